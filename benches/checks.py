@@ -1,0 +1,73 @@
+"""Makes sure that a contender's pass gives the output that it is timed for."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from benches.job import Job
+
+
+class WrongOutput(Exception):
+    """A contender did other work than the workload asks for."""
+
+
+class Check(Protocol):
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        """Consume one unpacked pass and return its number of samples, or raise `WrongOutput`."""
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Full NumPy batches of float32 images and int64 labels, with each sample once an epoch."""
+
+    shape: tuple[int, ...]
+    bounds: tuple[float, float]
+    epochs: int = 1
+    shuffled: bool = False
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        seen: list[int] = []
+        low, high = np.inf, -np.inf
+        for images, labels in items:
+            _expect_array("images", images, self.shape, "float32")
+            _expect_array("labels", labels, self.shape[:1], "int64")
+            low, high = min(low, float(images.min())), max(high, float(images.max()))
+            seen += labels.tolist()
+        written = job.labels * self.epochs
+        _expect("samples", len(seen), len(written))
+        if Counter(seen) != Counter(written):
+            raise WrongOutput("the labels are not those that were written")
+        if self.shuffled and seen == written:
+            raise WrongOutput("the samples are not shuffled")
+        least, most = self.bounds
+        if low < least - 0.01 or high > most + 0.01 or high - low < (most - least) / 2:
+            raise WrongOutput(f"values span {low:.3g} to {high:.3g}, not {least:.3g} to {most:.3g}")
+        return len(seen)
+
+
+@dataclass(frozen=True)
+class Payloads:
+    """The very bytes of every tar member or record."""
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        checksums = [zlib.crc32(payload) for payloads in items for payload in payloads]
+        _expect("payloads", len(checksums), sum(shard.payloads for shard in job.shards))
+        _expect("checksum", sum(checksums), sum(shard.checksum for shard in job.shards))
+        return job.samples
+
+
+def _expect_array(name: str, array: object, shape: tuple[int, ...], dtype: str) -> None:
+    if not isinstance(array, np.ndarray):
+        raise WrongOutput(f"{name}: got {type(array).__name__}, expected a NumPy array")
+    _expect(f"shape of {name}", array.shape, shape)
+    _expect(f"dtype of {name}", array.dtype.name, dtype)
+    _expect(f"{name} in C order", array.flags.c_contiguous, True)
+
+
+def _expect(what: str, got: object, expected: object) -> None:
+    if got != expected:
+        raise WrongOutput(f"{what}: got {got}, expected {expected}")

@@ -1,0 +1,80 @@
+"""The data sets: each is an endless, repeatable run of samples, cut into shards."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from benches.job import MNIST_PIXELS
+
+
+class Sample(NamedTuple):
+    key: str
+    data: bytes
+    label: int
+
+
+class Corpus(Protocol):
+    """A source of samples. It must pickle, since another process writes the shards."""
+
+    cache_key: str
+    """Names a folder of the cache, and changes whenever the samples would."""
+    description: str
+    member: str
+    """The data's field in a tar; the label's is `cls`."""
+    feature: str
+    """The data's feature in an Example; the label's is `label`."""
+
+    def samples(self, shard: int) -> Iterator[Sample]: ...
+
+
+class Photos:
+    """The JPEG files under a folder, repeated under new keys. A photo's label is its position."""
+
+    PER_SHARD = 256
+    MOST = 10_000
+
+    member = "jpg"
+    feature = "image"
+
+    def __init__(self, folder: Path) -> None:
+        named = sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+        spread = named[:: len(named) // self.MOST + 1]
+        self._paths = [path for path in spread if _is_jpeg(path)]
+        if not self._paths:
+            raise ValueError(f"no JPEG files under {folder}")
+        stats = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in self._paths]
+        digest = hashlib.sha256(repr((self.PER_SHARD, stats)).encode()).hexdigest()
+        mean_kb = sum(size for _, size, _ in stats) / len(stats) / 1000
+        self.cache_key = f"photos-{digest[:16]}"
+        self.description = f"{len(stats):,} JPEG photos of {mean_kb:,.0f} kB on average, repeated"
+
+    def samples(self, shard: int) -> Iterator[Sample]:
+        for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
+            label = position % len(self._paths)
+            yield Sample(f"{position:08d}", self._paths[label].read_bytes(), label)
+
+
+class Digits:
+    """Random bytes in the shape of MNIST's training set: 60,000 samples to a shard."""
+
+    PER_SHARD = 60_000
+
+    cache_key = f"digits-{PER_SHARD}"
+    description = f"synthetic samples of {MNIST_PIXELS} bytes and a label"
+    member = "raw"
+    feature = "image_raw"
+
+    def samples(self, shard: int) -> Iterator[Sample]:
+        rng = np.random.default_rng(shard)
+        for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
+            yield Sample(f"{position:08d}", rng.bytes(MNIST_PIXELS), int(rng.integers(10)))
+
+
+def _is_jpeg(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(3) == b"\xff\xd8\xff"

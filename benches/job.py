@@ -1,0 +1,58 @@
+"""What passes between the harness and a contender."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Final
+
+BATCH: Final = 64
+SIZE: Final = 224
+RESIZE: Final = 256
+MEAN: Final = (0.485, 0.456, 0.406)
+STD: Final = (0.229, 0.224, 0.225)
+
+MNIST_BATCH: Final = 1000
+MNIST_EPOCHS: Final = 2
+MNIST_PIXELS: Final = 28 * 28
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One file, with what its writer put in it."""
+
+    path: str
+    labels: list[int]
+    payloads: int
+    """Members of a tar, or records of a TFRecord file."""
+    checksum: int
+    """The sum of the payloads' CRC32s, which does not depend on their order."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The data to read and the threads, or worker processes, to read it with."""
+
+    shards: list[Shard]
+    threads: int
+
+    @property
+    def paths(self) -> list[str]:
+        return [shard.path for shard in self.shards]
+
+    @property
+    def labels(self) -> list[int]:
+        return [label for shard in self.shards for label in shard.labels]
+
+    @property
+    def samples(self) -> int:
+        return sum(len(shard.labels) for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A contender that is built and ready to make any number of passes over its job."""
+
+    begin: Callable[[], Iterator[Any]]
+    """Gives the iterator of one pass. The clock starts at its first `next`, so this may pay
+    fixed costs, but must not start on the data: a library that does goes inside a generator."""
+    unpack: Callable[[Any], Iterable[Any]] = tuple
+    """An item as (images, labels) or as its payloads, for the check alone. It is never timed."""

@@ -1,0 +1,93 @@
+"""Writes a corpus with the peers' own writers, and keeps the shards in a cache."""
+
+import json
+import multiprocessing
+import os
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+from benches.corpora import Corpus, Sample
+from benches.job import Shard
+
+Format = Literal["tar", "tfrecord"]
+
+WRITER_MODULES: dict[Format, str] = {"tar": "webdataset", "tfrecord": "tensorflow"}
+
+
+def cache_dir() -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root) / "shardline-dev" / "bench"
+
+
+def shards(corpus: Corpus, format: Format, count: int) -> list[Shard]:
+    """The first `count` shards of a corpus, written now if the cache lacks them."""
+    folder = cache_dir() / corpus.cache_key
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{number:05d}.{format}" for number in range(count)]
+    missing = [n for n, path in enumerate(paths) if not (path.exists() and _note(path).exists())]
+    if missing:
+        # A process that ends, so that no framework's threads outlive the writing.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            for number in missing:
+                pool.submit(_write, corpus, format, number, paths[number]).result()
+    return [Shard(str(path), **json.loads(_note(path).read_text())) for path in paths]
+
+
+def _note(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def _write(corpus: Corpus, format: Format, number: int, path: Path) -> None:
+    samples = list(corpus.samples(number))
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        payloads = _WRITERS[format](corpus, samples, partial)
+        # Without this the kernel would write the file back while a contender is timed.
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        note = {
+            "labels": [sample.label for sample in samples],
+            "payloads": len(payloads),
+            "checksum": sum(map(zlib.crc32, payloads)),
+        }
+        partial.replace(path)
+        partial.write_text(json.dumps(note))
+        partial.replace(_note(path))
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_tar(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequence[bytes]:
+    import webdataset
+
+    payloads = []
+    with path.open("wb") as file, webdataset.TarWriter(file, encoder=False) as writer:
+        for sample in samples:
+            label = str(sample.label).encode()
+            writer.write({"__key__": sample.key, corpus.member: sample.data, "cls": label})
+            payloads += [sample.data, label]
+    return payloads
+
+
+def _write_tfrecord(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequence[bytes]:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    import tensorflow as tf
+
+    payloads = []
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for sample in samples:
+            example = tf.train.Example()
+            example.features.feature[corpus.feature].bytes_list.value.append(sample.data)
+            example.features.feature["label"].int64_list.value.append(sample.label)
+            payloads.append(example.SerializeToString())
+            writer.write(payloads[-1])
+    return payloads
+
+
+_WRITERS: dict[Format, Callable[[Corpus, Iterable[Sample], Path], Sequence[bytes]]] = {
+    "tar": _write_tar,
+    "tfrecord": _write_tfrecord,
+}
