@@ -1,0 +1,32 @@
+"""Threads + OpenCV: the strongest do-it-yourself reader.
+
+simplejpeg decodes the whole photo, as it cannot crop, with the fast and less exact inverse DCT and
+upsampling; scaled decoding is slower on photos of ImageNet's size. `cv2.resize` with INTER_LINEAR
+does not antialias, so it reads four pixels for each that it writes however large the crop is. For
+eval only the part that the centre crop keeps is resized.
+"""
+
+import random
+
+import cv2
+import simplejpeg
+
+from benches.contenders import thread_pool
+from benches.job import MEAN, SIZE, STD, Job, Reader
+
+
+def images(job: Job, *, train: bool) -> Reader:
+    cv2.setNumThreads(0)
+    affine = [(1 / (255 * std), -mean / std) for mean, std in zip(MEAN, STD, strict=True)]
+
+    def fill(data: memoryview, slot: thread_pool.Images) -> None:
+        photo = simplejpeg.decode_jpeg(data, fastdct=True, fastupsample=True, strict=False)
+        box = thread_pool.crop_box(photo.shape[0], photo.shape[1], train=train)
+        crop = cv2.resize(photo[box], (SIZE, SIZE), interpolation=cv2.INTER_LINEAR)
+        if train and random.random() < 0.5:
+            crop = cv2.flip(crop, 1)
+        # The fastest way from uint8 to scaled floats that OpenCV offers to Python.
+        for plane, (scale, bias), out in zip(cv2.split(crop), affine, slot, strict=True):
+            cv2.addWeighted(plane, scale, plane, 0, bias, dst=out, dtype=cv2.CV_32F)
+
+    return thread_pool.reader(job, fill, shuffle=train)

@@ -1,0 +1,75 @@
+"""shardline, with its default settings."""
+
+from operator import itemgetter
+from typing import Any
+
+import shardline as sl
+
+from benches.contenders.common import deferred, single, tar_members
+from benches.job import (
+    BATCH,
+    MEAN,
+    MNIST_BATCH,
+    MNIST_EPOCHS,
+    MNIST_PIXELS,
+    RESIZE,
+    SIZE,
+    STD,
+    Job,
+    Reader,
+)
+
+
+def image_field(*, train: bool) -> sl.Image:
+    return sl.Image(
+        "jpg",
+        size=SIZE,
+        crop=sl.RandomResizedCrop() if train else sl.CenterCrop(resize=RESIZE),
+        hflip=0.5 if train else 0,
+        mean=MEAN,
+        std=STD,
+        dtype="float32",
+        layout="CHW",
+    )
+
+
+def image_loader(job: Job, *, train: bool, **options: Any) -> sl.Loader:
+    return sl.Loader(
+        job.paths,
+        {"image": image_field(train=train), "label": sl.Int("cls")},
+        batch_size=BATCH,
+        shuffle=train,
+        threads=job.threads,
+        **options,
+    )
+
+
+def images(job: Job, *, train: bool) -> Reader:
+    return _batches(image_loader(job, train=train))
+
+
+def mnist(job: Job) -> Reader:
+    pixels = sl.Packed(
+        "image_raw", "uint8", (MNIST_PIXELS,), dtype="float32", scale=1 / 255, bias=-0.5
+    )
+    loader = sl.Loader(
+        job.paths,
+        {"image": pixels, "label": sl.Int("label")},
+        batch_size=MNIST_BATCH,
+        shuffle=True,
+        epochs=MNIST_EPOCHS,
+        threads=job.threads,
+    )
+    return _batches(loader)
+
+
+def tar(job: Job) -> Reader:
+    return Reader(deferred(lambda: sl.read_tar(job.paths)), tar_members)
+
+
+def records(job: Job) -> Reader:
+    return Reader(deferred(lambda: sl.read_tfrecord(job.paths)), single)
+
+
+def _batches(loader: sl.Loader) -> Reader:
+    return Reader(deferred(lambda: loader), itemgetter("image", "label"))
