@@ -1,0 +1,102 @@
+"""The command line: runs the chosen workloads, prints their tables and updates a page."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from benches import environment, report
+from benches.corpora import Photos
+from benches.race import Race
+from benches.shards import cache_dir
+from benches.workload import Section, Settings, progress
+from benches.workloads import WORKLOADS
+
+
+def main() -> int:
+    parser = _parser()
+    arguments = parser.parse_args()
+    try:
+        cores = _pin(arguments.cores)
+        photos = Photos(arguments.photos)
+    except ValueError as error:
+        parser.error(str(error))
+    _allow_bytecode()
+    contenders = frozenset(arguments.contenders) if arguments.contenders else None
+    settings = Settings(photos, cores, arguments.rounds, contenders)
+
+    failed = []
+    for name in dict.fromkeys(arguments.only or WORKLOADS):
+        progress(name)
+        start = time.monotonic()
+        try:
+            section = WORKLOADS[name].run(settings)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
+        progress(f"  took {time.monotonic() - start:.0f} s")
+        if section.failed:
+            failed.append(name)
+        _publish(name, section, arguments.output)
+    _publish("environment", environment.describe(settings), arguments.output)
+    if failed:
+        progress(f"Failed: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    races = [workload for workload in WORKLOADS.values() if isinstance(workload, Race)]
+    keys = sorted({contender.key for race in races for contender in race.contenders})
+    parser = argparse.ArgumentParser(
+        prog="python -m benches", description="Time shardline beside its peers."
+    )
+    add = parser.add_argument
+    add("--photos", type=Path, required=True, metavar="DIR", help="a folder of JPEG photos")
+    for option, choices in [("--only", list(WORKLOADS)), ("--contenders", keys)]:
+        add(option, nargs="+", action="extend", choices=choices, metavar="NAME", help="%(choices)s")
+    add("--rounds", type=_positive, default=5, metavar="N", help="default: %(default)s")
+    add("--cores", type=_positive, metavar="N", help="default: all that this process may use")
+    add("--output", type=Path, metavar="FILE", help="a Markdown page whose sections to rewrite")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def _pin(wanted: int | None) -> int:
+    """Confine this process, and so every contender, to `wanted` cores, and return their number."""
+    if sys.platform == "linux":
+        cores = sorted(os.sched_getaffinity(0))[:wanted]
+        os.sched_setaffinity(0, cores)
+        count = len(cores)
+    else:
+        count = os.cpu_count() or 1
+    if wanted not in (None, count):
+        raise ValueError(f"cannot run on {wanted} cores here, only on {count}")
+    return count
+
+
+def _allow_bytecode() -> None:
+    """Where writing bytecode is turned off, let child processes keep theirs in our cache.
+
+    Each would otherwise compile its framework anew, and import time would measure the compiler.
+    """
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(cache_dir() / "bytecode"))
+
+
+def _publish(name: str, section: Section, output: Path | None) -> None:
+    body = report.render(section)
+    print(f"{body}\n", flush=True)
+    if output is not None:
+        report.update(output, name, body)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,40 @@
+"""What every workload takes and gives."""
+
+import sys
+from dataclasses import dataclass
+from typing import Protocol
+
+from benches.corpora import Corpus
+
+
+@dataclass(frozen=True)
+class Settings:
+    photos: Corpus
+    cores: int
+    rounds: int
+    contenders: frozenset[str] | None = None
+    """The keys of the contenders to run; None runs all."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A workload's result: a heading, a table, and paragraphs on how to read it."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    failed: bool = False
+    """Something could not be measured. A missed target is a result, not a failure."""
+
+
+class Workload(Protocol):
+    def run(self, settings: Settings) -> Section: ...
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,179 @@
+"""The list of workloads, with their contenders and targets."""
+
+from dataclasses import replace
+
+from benches.checks import Batches, Payloads
+from benches.corpora import Corpus, Digits
+from benches.import_time import ImportTime
+from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
+from benches.memory import Memory
+from benches.race import Contender, Race, Target
+from benches.workload import Settings, Workload
+
+
+def photos(settings: Settings) -> Corpus:
+    return settings.photos
+
+
+def digits(_: Settings) -> Corpus:
+    return Digits()
+
+
+def two_per_core(settings: Settings) -> int:
+    """Readers that split their work by shard get equal shares."""
+    return 2 * settings.cores
+
+
+def image_contenders(*, train: bool) -> tuple[Contender, ...]:
+    contenders = (
+        Contender("shardline", "shardline", "ours:images", ("shardline",)),
+        Contender("opencv", "threads + OpenCV, simplejpeg", "opencv:images", ("cv2", "simplejpeg")),
+        Contender("dali", "DALI on CPU", "dali:images", ("nvidia.dali",)),
+        Contender("tf.data", "tf.data", "tf_data:images", ("tensorflow",), "tfrecord"),
+        Contender("torchvision", "torchvision decode_jpeg", "vision:images", ("torchvision",)),
+        Contender(
+            "webdataset",
+            "webdataset with Pillow",
+            "wds:images",
+            ("webdataset", "PIL", "torchvision"),
+            most_rounds=3,
+        ),
+    )
+    return tuple(replace(contender, options={"train": train}) for contender in contenders)
+
+
+def tar_contenders(*, webdataset_rounds: int) -> tuple[Contender, ...]:
+    return (
+        Contender("shardline", "shardline read_tar", "ours:tar", ("shardline",)),
+        Contender("spdl", "spdl.io.iter_tarfile", "spdl_io:tar", ("spdl.io",)),
+        Contender(
+            "webdataset", "webdataset", "wds:tar", ("webdataset",), most_rounds=webdataset_rounds
+        ),
+    )
+
+
+IMAGE_BATCHES = Batches(
+    (BATCH, 3, SIZE, SIZE),
+    bounds=(
+        min(-mean / std for mean, std in zip(MEAN, STD, strict=True)),
+        max((1 - mean) / std for mean, std in zip(MEAN, STD, strict=True)),
+    ),
+)
+IMAGE_NOTE = (
+    f"Every reader gives normalized float32 NumPy batches of {BATCH} x 3 x {SIZE} x {SIZE}. "
+    "OpenCV and tf.data do less work than the others: they use the fast, less exact inverse DCT, "
+    "and resize without antialiasing. "
+    "tf.data reads TFRecord, the others tar."
+)
+TAR_NOTE = (
+    "Nothing is decoded, and each reader uses one thread. shardline and SPDL give views of a "
+    "mapped file without touching the members' bytes; webdataset copies them. SPDL gives members, "
+    "and is not charged for grouping them into samples."
+)
+
+TRAIN = Race(
+    f"Train: RandomResizedCrop {SIZE}, flip, normalize",
+    IMAGE_NOTE,
+    photos,
+    two_per_core,
+    replace(IMAGE_BATCHES, shuffled=True),
+    image_contenders(train=True),
+    (Target(1.25),),
+)
+
+WORKLOADS: dict[str, Workload] = {
+    "train": TRAIN,
+    "eval": Race(
+        f"Eval: resize 256, centre crop {SIZE}, normalize",
+        IMAGE_NOTE,
+        photos,
+        two_per_core,
+        IMAGE_BATCHES,
+        image_contenders(train=False),
+        (Target(1),),
+    ),
+    "small-tar": Race(
+        "Iterate a tar of small samples",
+        TAR_NOTE,
+        digits,
+        lambda _: 1,
+        Payloads(),
+        tar_contenders(webdataset_rounds=1),
+        (Target(5, against=("spdl",)),),
+    ),
+    "photo-tar": Race(
+        "Iterate photo tars",
+        TAR_NOTE,
+        photos,
+        lambda _: 16,
+        Payloads(),
+        tar_contenders(webdataset_rounds=3),
+        (Target(4, against=("spdl",)),),
+    ),
+    "photo-tfrecord": Race(
+        "Iterate photo TFRecords",
+        "Records are not parsed. shardline and tf.data check both CRCs of each record; the "
+        "tfrecord package checks none. Batched, tf.data reads shards on all cores and hands Python "
+        "many records in one call; the other readers use one thread.",
+        photos,
+        lambda _: 16,
+        Payloads(),
+        (
+            Contender(
+                "shardline", "shardline read_tfrecord", "ours:records", ("shardline",), "tfrecord"
+            ),
+            Contender("tf.data", "tf.data", "tf_data:records", ("tensorflow",), "tfrecord"),
+            Contender(
+                "tf.data-batched",
+                "tf.data, batched and parallel",
+                "tf_data:records_batched",
+                ("tensorflow",),
+                "tfrecord",
+            ),
+            Contender(
+                "tfrecord", "tfrecord package", "tfrecord_pkg:records", ("tfrecord",), "tfrecord"
+            ),
+        ),
+        (Target(3, against=("tf.data", "tf.data-batched")),),
+    ),
+    "mnist": Race(
+        "The MNIST pipeline",
+        "TFRecord Examples with `image_raw` and `label`, scaled to [-0.5, 0.5], shuffled, "
+        f"{MNIST_EPOCHS} epochs, float32 NumPy batches of {MNIST_BATCH:,}.",
+        digits,
+        lambda _: 1,
+        Batches((MNIST_BATCH, MNIST_PIXELS), (-0.5, 0.5), epochs=MNIST_EPOCHS, shuffled=True),
+        (
+            Contender("shardline", "shardline", "ours:mnist", ("shardline",), "tfrecord"),
+            Contender(
+                "tf.data-batched",
+                "tf.data, batched and parallel",
+                "tf_data:mnist_batched",
+                ("tensorflow",),
+                "tfrecord",
+            ),
+            Contender(
+                "tf.data",
+                "tf.data, as usually written",
+                "tf_data:mnist",
+                ("tensorflow",),
+                "tfrecord",
+                most_rounds=1,
+            ),
+        ),
+        (Target(8),),
+    ),
+    "scaling": replace(
+        TRAIN,
+        title="Thread scaling",
+        note="The train workload, with all cores open to both.",
+        contenders=tuple(
+            replace(TRAIN.contenders[0], label=label, threads=threads)
+            for label, threads in [("shardline, 2 threads", 2), ("shardline, 1 thread", 1)]
+        ),
+        shard_count=lambda _: 4,
+        targets=(Target(1.85),),
+    ),
+    "memory": Memory(),
+    "import": ImportTime(),
+}
