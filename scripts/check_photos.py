@@ -1,0 +1,150 @@
+"""Check decoding, crops and top-1 accuracy on a folder of ImageNet photos.
+
+The file at sorted position i has class i * --class-step. The model downloads from huggingface.co.
+Prints each figure, and exits with status 1 if any misses its limit.
+"""
+
+import argparse
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import shardline as sl
+import timm
+import torch
+from PIL import Image
+from shardline._native import crop_boxes
+from torchvision import transforms
+from torchvision.transforms.functional import resized_crop
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+SIZE = 224
+RESIZE = 256
+SCALE = (0.08, 1.0)
+RATIO = (3 / 4, 4 / 3)
+BATCH_SIZE = 25
+MAX_LEVELS = 2
+MAX_POINTS = 0.6
+
+
+def pillow_decode(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        return image.convert("RGB")
+
+
+def levels_apart(ours: npt.NDArray[np.uint8], reference: Image.Image) -> int:
+    return int(np.abs(ours.astype(np.int16) - np.asarray(reference)).max())
+
+
+def report(passed: bool, figure: str) -> bool:
+    print(f"{'ok  ' if passed else 'MISS'} {figure}", flush=True)
+    return passed
+
+
+def check_full_decodes(paths: list[Path]) -> bool:
+    equal = sum(
+        np.array_equal(sl.decode_image(path.read_bytes()), np.asarray(pillow_decode(path)))
+        for path in paths
+    )
+    return report(equal == len(paths), f"{equal} of {len(paths)} full decodes equal Pillow's")
+
+
+def check_center_crops(paths: list[Path]) -> bool:
+    field = sl.Image(size=SIZE, crop=sl.CenterCrop(resize=RESIZE))
+    reference = transforms.Compose([transforms.Resize(RESIZE), transforms.CenterCrop(SIZE)])
+    crops = sl.decode_images([path.read_bytes() for path in paths], field)
+    worst = max(
+        levels_apart(crop, reference(pillow_decode(path)))
+        for crop, path in zip(crops, paths, strict=True)
+    )
+    return report(worst <= MAX_LEVELS, f"centre crops differ by at most {worst} levels")
+
+
+def check_random_crops(paths: list[Path]) -> bool:
+    field = sl.Image(size=SIZE, crop=sl.RandomResizedCrop(scale=SCALE, ratio=RATIO))
+    crops = sl.decode_images([path.read_bytes() for path in paths], field, seed=0)
+    worst = 0
+    for position, path in enumerate(paths):
+        photo = pillow_decode(path)
+        box = crop_boxes(SCALE, RATIO, photo.height, photo.width, position + 1, 0)[position]
+        worst = max(worst, levels_apart(crops[position], resized_crop(photo, *box, [SIZE, SIZE])))
+    return report(worst <= MAX_LEVELS, f"random resized crops differ by at most {worst} levels")
+
+
+def torchvision_batches(paths: list[Path]) -> Iterable[torch.Tensor]:
+    prepare = transforms.Compose(
+        [
+            transforms.Resize(RESIZE),
+            transforms.CenterCrop(SIZE),
+            transforms.ToTensor(),
+            transforms.Normalize(MEAN, STD),
+        ]
+    )
+    for start in range(0, len(paths), BATCH_SIZE):
+        yield torch.stack([prepare(pillow_decode(p)) for p in paths[start : start + BATCH_SIZE]])
+
+
+def shardline_batches(paths: list[Path]) -> Iterable[torch.Tensor]:
+    image = sl.Image(
+        "jpg",
+        size=SIZE,
+        crop=sl.CenterCrop(resize=RESIZE),
+        mean=MEAN,
+        std=STD,
+        dtype="float32",
+        layout="CHW",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        shard = Path(folder, "photos.tar")
+        with tarfile.open(shard, "w", dereference=True) as archive:
+            for position, path in enumerate(paths):
+                archive.add(path, f"{position:06d}.jpg")
+        with sl.Loader(shard, {"image": image}, batch_size=BATCH_SIZE) as loader:
+            for batch in loader:
+                yield torch.from_numpy(batch["image"])
+
+
+def check_accuracy(paths: list[Path], model_name: str, class_step: int) -> bool:
+    model = timm.create_model(model_name, pretrained=True).eval()
+    classes = torch.arange(len(paths)) * class_step
+
+    def count_correct(batches: Iterable[torch.Tensor]) -> int:
+        with torch.inference_mode():
+            predicted = torch.cat([model(batch).argmax(dim=1) for batch in batches])
+        return int((predicted == classes).sum())
+
+    theirs = count_correct(torchvision_batches(paths))
+    ours = count_correct(shardline_batches(paths))
+    return report(
+        100 * abs(ours - theirs) / len(paths) <= MAX_POINTS,
+        f"{model_name} scores {ours / len(paths):.1%} top-1 through shardline"
+        f" and {theirs / len(paths):.1%} through torchvision",
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--class-step", type=int, default=1)
+    parser.add_argument("--model", default="resnet18.a1_in1k", help="a pretrained timm model")
+    args = parser.parse_args()
+
+    paths = sorted(p for p in args.folder.glob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not paths:
+        parser.error(f"no JPEG files in {args.folder}")
+    results = [
+        check_full_decodes(paths),
+        check_center_crops(paths),
+        check_random_crops(paths),
+        check_accuracy(paths, args.model, args.class_step),
+    ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
