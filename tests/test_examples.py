@@ -1,0 +1,49 @@
+"""Each program under examples/, run as a user would."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_demo_prints_a_rate_and_pictures_a_batch_of_its_own_photos(tmp_path):
+    output = run_python(EXAMPLES / "demo.py", "--batches", 2, "--output", tmp_path / "demo.png")
+    assert output.startswith("64 images")
+    assert re.search(r"^[\d,]+ images per second$", output, re.MULTILINE)
+    with PIL.Image.open(tmp_path / "demo.png") as picture:
+        assert picture.size == (8 * 224, 4 * 224)
+        assert np.asarray(picture).std() > 30
+
+
+@pytest.mark.parametrize(("build", "name"), [(tar_shard, "png"), (tfrecord_shard, "image/encoded")])
+def test_demo_pictures_the_users_shards_in_their_true_colours(tmp_path, build, name):
+    orange = encode(PIL.Image.new("RGB", (40, 30), (255, 128, 0)), "PNG")
+    for shard in range(2):
+        build(tmp_path / f"shard-{shard}", [{name: orange}] * 4)
+    shards, picture = tmp_path / "shard-{0..1}", tmp_path / "demo.png"
+    assert run_python(EXAMPLES / "demo.py", shards, "--output", picture).startswith("8 images")
+    with PIL.Image.open(picture) as sheet:
+        assert sheet.getcolors() == [(8 * 224 * 224, (255, 128, 0))]
+
+
+def test_imagenet_trains_on_full_batches_and_evaluates_every_image(tmp_path):
+    image = jpeg(60, 80)
+    train = tar_shard(tmp_path / "train.tar", [{"jpg": image, "cls": b"1"}] * 10)
+    samples = [{"image/encoded": image, "image/class/label": 1}] * 5
+    validation = tfrecord_shard(tmp_path / "validation.tfrecord", samples)
+    output = run_python(EXAMPLES / "imagenet.py", train, validation, "--batch-size", 4)
+    assert output.splitlines() == ["epoch 0, train: 8 images", "epoch 0, validation: 5 images"]
+
+
+def test_mnist_gives_two_shuffled_epochs_of_centred_digits(tmp_path):
+    digit = bytes([0, 255] * 392)
+    samples = [{"image_raw": digit, "label": n % 10} for n in range(2000)]
+    steps = run_python(EXAMPLES / "mnist.py", tfrecord_shard(tmp_path / "a", samples)).splitlines()
+    assert len(steps) == 4
+    assert all("float32 (1000, 28, 28) in [-0.50, 0.50]" in step for step in steps)
+    assert len({step.partition("labels")[2] for step in steps}) == 4
