@@ -1,0 +1,177 @@
+//! Uncompressed local tar and TFRecord shards, fetched by position.
+//!
+//! Bytes are read, never mapped: a copy costs little beside decoding, and a file that is cut short
+//! gives an error instead of a signal.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::cache::Cache;
+use super::index::{ShardIndex, Spans};
+use super::{Fetched, Indexed, Names, Sample};
+use crate::error::{DataError, Place};
+use crate::io::{Input, LocalFile, Source, Stamp};
+use crate::reader::Format;
+use crate::reader::tar::{self, Links};
+use crate::reader::tfrecord::Record;
+use crate::{Error, Result};
+
+const OPEN_FILES: u64 = 64;
+const LINK_TABLES: u64 = 64;
+/// A larger tar sample is walked member by member, so that unwanted fields are not read.
+const WHOLE_SAMPLE_BYTES: u64 = 512 << 10;
+
+pub struct IndexedShards {
+    shards: Vec<Shard>,
+    /// The id of each shard's first sample, then the count of all.
+    firsts: Vec<u64>,
+    damage: Vec<DataError>,
+    fingerprint: u64,
+    files: Cache<LocalFile>,
+    links: Cache<Links>,
+}
+
+struct Shard {
+    url: Arc<str>,
+    path: PathBuf,
+    stamp: Stamp,
+    format: Format,
+    spans: Spans,
+}
+
+impl IndexedShards {
+    pub(super) fn new(sources: &[Source], scanned: Vec<(Stamp, ShardIndex)>) -> Self {
+        let (mut shards, mut firsts, mut all_damage) = (Vec::new(), vec![0], Vec::new());
+        let mut hash = Xxh3::new();
+        for (source, (stamp, index)) in sources.iter().zip(scanned) {
+            let ShardIndex { format, spans, damage, digest } = index;
+            let count = spans.count() as u64;
+            hash.update([stamp.size, count, digest].map(u64::to_le_bytes).as_flattened());
+            firsts.push(firsts[shards.len()] + count);
+            all_damage.extend(damage);
+            let path = source.path().unwrap_or("".as_ref()).to_owned();
+            shards.push(Shard { url: source.url.clone(), path, stamp, format, spans });
+        }
+        IndexedShards {
+            shards,
+            firsts,
+            damage: all_damage,
+            fingerprint: hash.digest(),
+            files: Cache::new(OPEN_FILES),
+            links: Cache::new(LINK_TABLES),
+        }
+    }
+
+    /// Fetches `wanted`, which is sorted ids within shard `number`, each with its place in `out`.
+    fn fetch_from(
+        &self,
+        number: usize,
+        wanted: &[(u64, usize)],
+        names: &Names,
+        out: &mut [Option<Fetched>],
+    ) -> Result<()> {
+        let shard = &self.shards[number];
+        let file =
+            self.files.get(number as u64, || Ok((LocalFile::open(&shard.path, &shard.url)?, 1)))?;
+        let spans: Vec<_> = wanted
+            .iter()
+            .map(|(id, _)| shard.spans.get((id - self.firsts[number]) as usize))
+            .collect();
+        let is_walked = |span: &Range<u64>| {
+            shard.format == Format::Tar && span.end - span.start > WHOLE_SAMPLE_BYTES
+        };
+        let mut bytes = read_spans(&file, spans.iter().filter(|span| !is_walked(span)))?;
+        // Threads would fight over the shared name's reference count.
+        let url: Arc<str> = shard.url.as_ref().into();
+        let links = || {
+            let start = || Input::from_file(file.clone());
+            Ok((self.links.get(number as u64, || Ok((Links::scan(start())?, 1)))?, start()))
+        };
+        for (span, &(_, slot)) in spans.iter().zip(wanted) {
+            let mut take = || bytes.split_to((span.end - span.start) as usize);
+            let sample = match shard.format {
+                Format::TfRecord => Ok(Record::exactly(url.clone(), span.start, take()).map(boxed)),
+                Format::Tar => {
+                    let input = if is_walked(span) {
+                        let mut input = Input::from_file(file.clone());
+                        input.skip(span.start)?;
+                        input
+                    } else {
+                        Input::from_memory(url.clone(), take(), span.start)
+                    };
+                    tar::read_one(input, span.end, &names.keep, &links).map(|one| one.map(boxed))
+                }
+            };
+            out[slot] = Some(match sample {
+                Ok(Some(sample)) => Ok(sample),
+                Ok(None) => Err(Box::new(Place::at(&url, span.start).blame(
+                    "a header is damaged, or the shard no longer matches its index; \
+                     fetch the shard again",
+                ))),
+                Err(Error::Data(error)) => Err(error),
+                Err(error) => return Err(error),
+            });
+        }
+        file.verify(shard.stamp, spans[0].start)
+    }
+}
+
+fn boxed(sample: impl Sample + 'static) -> Box<dyn Sample> {
+    Box::new(sample)
+}
+
+/// The bytes of `spans` end to end, with one read for each run of neighbours.
+fn read_spans<'a>(file: &LocalFile, spans: impl Iterator<Item = &'a Range<u64>>) -> Result<Bytes> {
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for span in spans {
+        match runs.last_mut() {
+            Some(run) if run.end == span.start => run.end = span.end,
+            _ => runs.push(span.clone()),
+        }
+    }
+    let mut buffer = vec![0; runs.iter().map(|run| (run.end - run.start) as usize).sum()];
+    let mut at = 0;
+    for run in runs {
+        let length = (run.end - run.start) as usize;
+        file.read_at(&mut buffer[at..at + length], run.start)?;
+        at += length;
+    }
+    Ok(buffer.into())
+}
+
+impl Indexed for IndexedShards {
+    fn count(&self) -> u64 {
+        self.firsts[self.shards.len()]
+    }
+
+    fn sample_bytes(&self) -> u64 {
+        self.shards.iter().map(|shard| shard.stamp.size).sum::<u64>() / self.count().max(1)
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    fn damage(&self) -> &[DataError] {
+        &self.damage
+    }
+
+    fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>> {
+        let mut sorted: Vec<_> = ids.iter().copied().zip(0..).collect();
+        sorted.sort_unstable();
+        let mut out: Vec<_> = ids.iter().map(|_| None).collect();
+        let mut rest = &sorted[..];
+        while let Some(&(first, _)) = rest.first() {
+            let shard = self.firsts.partition_point(|&start| start <= first) - 1;
+            let wanted;
+            (wanted, rest) =
+                rest.split_at(rest.partition_point(|&(id, _)| id < self.firsts[shard + 1]));
+            self.fetch_from(shard, wanted, names, &mut out)?;
+        }
+        Ok(out.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,114 @@
+//! The two kinds of data set, and the samples that they give. The loader knows nothing else.
+
+mod cache;
+mod index;
+mod indexed;
+mod open;
+mod samples;
+mod streamed;
+
+use std::sync::Arc;
+
+pub use indexed::IndexedShards;
+pub use open::{IndexMode, open};
+pub use streamed::StreamedShards;
+
+use crate::Result;
+use crate::error::{DataError, Place};
+use crate::format::example::Feature;
+use crate::format::tar;
+use crate::io::Interrupt;
+use crate::reader::OnDamage;
+use crate::reader::tar::Keep;
+
+#[derive(Clone)]
+pub enum Data {
+    Indexed(Arc<dyn Indexed>),
+    Streamed(Arc<dyn Streamed>),
+}
+
+/// A sample, or why it is lost.
+pub type Fetched = Result<Box<dyn Sample>, Box<DataError>>;
+
+/// Samples that can be fetched by number. Neighbouring numbers are cheap to fetch together.
+pub trait Indexed: Send + Sync {
+    fn count(&self) -> u64;
+
+    /// The mean stored size of a sample, which sets how many make a block.
+    fn sample_bytes(&self) -> u64;
+
+    /// Tells this data from other data, wherever the files lie.
+    fn fingerprint(&self) -> u64;
+
+    /// Damage that was found on opening. What it cost is not among the samples.
+    fn damage(&self) -> &[DataError];
+
+    /// One result for each of `ids`. An error of the whole is one that must not be skipped.
+    fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>>;
+}
+
+/// Shards whose samples can only be read in turn.
+pub trait Streamed: Send + Sync {
+    fn shards(&self) -> usize;
+
+    /// Tells this data from other data.
+    fn fingerprint(&self) -> u64;
+
+    /// After an [`crate::Error::Data`], the samples go on with what follows the damage.
+    fn open(
+        &self,
+        shard: usize,
+        names: &Names,
+        on_damage: OnDamage,
+        interrupt: &Interrupt,
+    ) -> Result<SampleStream>;
+}
+
+pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
+
+pub trait Sample: Send + Sync {
+    fn place(&self) -> Place;
+
+    fn key(&self) -> Vec<u8>;
+
+    /// Its size in the shard.
+    fn stored_bytes(&self) -> u64;
+
+    /// Checks the sample, and sets `values[n]` if it has the `n`th of `names`.
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError>;
+
+    /// Says which names it has, for an error about one that it lacks.
+    fn describe_names(&self) -> String;
+
+    /// Copies its bytes out of any larger buffer, so that it can be kept for long.
+    fn compact(&mut self);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    List(Feature<'a>),
+}
+
+/// The names of the values that a consumer wants from each sample.
+pub struct Names {
+    exact: Vec<Vec<u8>>,
+    /// Tar fields are in lower case.
+    lower: Vec<Vec<u8>>,
+    keep: Keep,
+}
+
+impl Names {
+    pub fn new(exact: Vec<Vec<u8>>) -> Names {
+        let lower = exact.iter().map(|name| tar::lower(name).into_owned()).collect();
+        Names { keep: Keep::only(exact.iter().map(Vec::as_slice)), exact, lower }
+    }
+
+    pub fn count(&self) -> usize {
+        self.exact.len()
+    }
+}

@@ -1,0 +1,108 @@
+//! Tar samples and Example records as [`Sample`]s.
+
+use bytes::Bytes;
+
+use super::{Names, Sample, Value};
+use crate::error::{DataError, Place, Quoted};
+use crate::format::example::{self, Feature};
+use crate::format::tfrecord::HEADER;
+use crate::reader::tar::TarSample;
+use crate::reader::tfrecord::Record;
+
+impl Sample for TarSample {
+    fn place(&self) -> Place {
+        TarSample::place(self)
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.key.to_vec()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.end - self.start
+    }
+
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError> {
+        for (name, value) in names.lower.iter().zip(values) {
+            *value = self.member(name).and_then(|member| member.data.as_deref()).map(Value::Bytes);
+        }
+        Ok(())
+    }
+
+    fn describe_names(&self) -> String {
+        let fields: Vec<_> = self.members.iter().map(|member| &member.field[..]).collect();
+        let hint = match fields.iter().any(|field| field.contains(&b'.')) {
+            true => " (a field is all that follows the first dot in the file name)",
+            false => "",
+        };
+        format!("its fields are {}{hint}", list(&fields))
+    }
+
+    fn compact(&mut self) {
+        for data in self.members.iter_mut().filter_map(|member| member.data.as_mut()) {
+            *data = Bytes::copy_from_slice(data);
+        }
+    }
+}
+
+impl Sample for Record {
+    fn place(&self) -> Place {
+        Place::at(&self.url, self.offset).with_key(&self.key())
+    }
+
+    fn key(&self) -> Vec<u8> {
+        let name = self.url.rsplit(std::path::is_separator).next().unwrap_or_default();
+        format!("{name}:{}", self.offset).into_bytes()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        (HEADER + self.body.len()) as u64
+    }
+
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError> {
+        let data = self.data().map_err(|error| self.place().blame(error.cause))?;
+        if names.exact.is_empty() {
+            return Ok(());
+        }
+        let parsed = example::features(data, |name, message| {
+            if let Some(at) = names.exact.iter().position(|wanted| wanted == name) {
+                values[at] = Some(Value::List(Feature::parse(message)?));
+            }
+            Ok(())
+        });
+        parsed.map_err(|fault| self.place().blame(fault))
+    }
+
+    fn describe_names(&self) -> String {
+        let mut names = Vec::new();
+        // `values` has reported any fault by now.
+        let _ = example::features(self.data().unwrap_or_default(), |name, _| {
+            names.push(name);
+            Ok(())
+        });
+        names.sort_unstable();
+        format!("its features are {}", list(&names))
+    }
+
+    fn compact(&mut self) {
+        self.body = Bytes::copy_from_slice(&self.body);
+    }
+}
+
+fn list(names: &[&[u8]]) -> String {
+    const SHOWN: usize = 60;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| Quoted(name).to_string()).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}

@@ -1,0 +1,153 @@
+//! The errors that leave the crate, and safe printing of text that came from data.
+
+use std::fmt::{self, Display, Write};
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Damaged data. Only this kind can be skipped.
+    #[error(transparent)]
+    Data(Box<DataError>),
+    /// The bytes could not be had: an outage or a failed command.
+    #[error("{}: {}", Printable(url.as_bytes()), Printable(cause.as_bytes()))]
+    Read { url: Arc<str>, cause: String, errno: Option<i32> },
+    #[error("{}", Printable(.0.as_bytes()))]
+    NotFound(String),
+    /// An argument has a wrong value.
+    #[error("{0}")]
+    Invalid(String),
+    /// An argument has a wrong type.
+    #[error("{0}")]
+    Mistyped(String),
+    /// Raised by the caller's own code, and handed back untouched.
+    #[error(transparent)]
+    Caller(Box<dyn std::error::Error + Send + Sync>),
+    #[error("{0}")]
+    OutOfMemory(String),
+    #[error("the work was cancelled")]
+    Cancelled,
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub fn read(url: &Arc<str>, error: &std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => Error::NotFound(format!("{url}: no such file")),
+            _ => Error::Read {
+                url: url.clone(),
+                cause: error.to_string(),
+                errno: error.raw_os_error(),
+            },
+        }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Error::Invalid(message.into())
+    }
+}
+
+impl From<DataError> for Error {
+    fn from(error: DataError) -> Self {
+        Error::Data(Box::new(error))
+    }
+}
+
+/// Where in the data something lies. Bytes that the caller passed in have no place.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub url: Option<Arc<str>>,
+    /// In a compressed shard this counts decompressed bytes.
+    pub offset: Option<u64>,
+    pub key: Option<Vec<u8>>,
+}
+
+impl Place {
+    pub fn at(url: &Arc<str>, offset: u64) -> Self {
+        Place { url: Some(url.clone()), offset: Some(offset), key: None }
+    }
+
+    pub fn with_key(self, key: &[u8]) -> Self {
+        Place { key: Some(key.to_vec()), ..self }
+    }
+
+    pub fn blame(self, cause: impl Display) -> DataError {
+        DataError { place: self, cause: cause.to_string() }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct DataError {
+    pub place: Place,
+    /// What is wrong, and what to do about it.
+    pub cause: String,
+}
+
+impl Display for DataError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Place { url, offset, key } = &self.place;
+        let parts = [
+            url.as_ref().map(|url| Printable(url.as_bytes()).to_string()),
+            offset.map(|offset| format!("offset {offset}")),
+            key.as_ref().map(|key| format!("sample {}", Quoted(key))),
+        ];
+        let place = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        if !place.is_empty() {
+            write!(f, "{place}: ")?;
+        }
+        Printable(self.cause.as_bytes()).fmt(f)
+    }
+}
+
+/// Shows bytes as text, with control codes and invalid UTF-8 escaped.
+pub struct Printable<'a>(pub &'a [u8]);
+
+impl Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                let reorders_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+                if c.is_control() || reorders_text {
+                    write!(f, "{}", c.escape_default())?;
+                } else {
+                    f.write_char(c)?;
+                }
+            }
+            chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Like [`Printable`], in quotes and cut to a readable length.
+pub struct Quoted<'a>(pub &'a [u8]);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.0[..self.0.len().min(200)];
+        let more = if shown.len() < self.0.len() { "..." } else { "" };
+        write!(f, "'{}{more}'", Printable(shown))
+    }
+}
+
+/// Runs `work`, and turns a panic in it, or in a library under it, into an error.
+pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        Err(Error::Internal(format!("internal error, please report it: {text}")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_codes_from_data_are_escaped() {
+        let error = Place::at(&"a\n.tar".into(), 512).with_key(b"\x1b[2J\xff").blame("bad\x07");
+        assert_eq!(error.to_string(), r"a\n.tar, offset 512, sample '\u{1b}[2J\xff': bad\u{7}");
+    }
+}

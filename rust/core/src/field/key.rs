@@ -1,0 +1,16 @@
+//! `Key`: the name of the sample.
+
+use super::{Context, Fault, Field, Item, Shape, Slot};
+use crate::dataset::Value;
+
+pub struct Key;
+
+impl Field for Key {
+    fn shape(&self) -> Shape {
+        Shape::List
+    }
+
+    fn decode(&self, _: Value, context: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
+        Ok(Some(Item::Text(context.sample.key())))
+    }
+}

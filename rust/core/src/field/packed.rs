@@ -1,0 +1,111 @@
+//! `Packed`: raw numbers of one type, as x * scale + bias.
+
+use super::number::Number;
+use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use crate::array::{DType, Layout};
+use crate::dataset::Value;
+use crate::{Error, Result};
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    stored: DType,
+    big_endian: bool,
+    shape: Vec<usize>,
+    dtype: Option<DType>,
+    scale: f64,
+    bias: f64,
+}
+
+pub struct Packed {
+    stored: DType,
+    big_endian: bool,
+    layout: Layout,
+    /// Scale and bias, unless they change nothing.
+    affine: Option<(f64, f64)>,
+}
+
+impl Packed {
+    pub fn new(Options { stored, big_endian, shape, dtype, scale, bias }: Options) -> Result<Self> {
+        let affine = Some((scale, bias)).filter(|&affine| affine != (1.0, 0.0));
+        let keeps_type = affine.is_none() || stored == DType::Float64;
+        let dtype = dtype.unwrap_or(if keeps_type { stored } else { DType::Float32 });
+        if [stored, dtype].iter().any(|dtype| !dtype.is_float() && dtype.range().is_none()) {
+            return Err(Error::invalid("Packed needs real numbers"));
+        }
+        if !dtype.is_float() && (scale.fract() != 0.0 || bias.fract() != 0.0) {
+            return Err(Error::invalid("a fractional scale or bias needs a float dtype"));
+        }
+        let layout = Layout::new(stored, shape.clone()).and(Layout::new(dtype, shape));
+        let layout = layout.ok_or_else(|| Error::invalid("shape is too large"))?;
+        Ok(Packed { stored, big_endian, layout, affine })
+    }
+
+    /// A loop that vectorizes, for types whose every value a float32 holds.
+    fn to_floats<const N: usize>(
+        &self,
+        data: &[u8],
+        out: &mut [u8],
+        load: impl Fn([u8; N]) -> f32,
+    ) {
+        let (scale, bias) =
+            self.affine.map_or((1.0, 0.0), |(scale, bias)| (scale as f32, bias as f32));
+        for (out, &stored) in out.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
+            *out = (load(stored) * scale + bias).to_le_bytes();
+        }
+    }
+
+    fn convert_each(&self, data: &[u8], out: &mut [u8]) -> Result<(), Fault> {
+        let (size, dtype) = (self.stored.size(), self.layout.dtype);
+        for (out, stored) in out.chunks_exact_mut(dtype.size()).zip(data.chunks_exact(size)) {
+            let bytes = &mut [0; 8][..size];
+            bytes.copy_from_slice(stored);
+            if self.big_endian {
+                bytes.reverse();
+            }
+            let number = match (Number::load(self.stored, bytes), self.affine) {
+                (number, None) => number,
+                (Number::Int(int), Some((scale, bias))) if !dtype.is_float() => {
+                    Number::Int(int.saturating_mul(scale as i128).saturating_add(bias as i128))
+                }
+                (number, Some((scale, bias))) => Number::Float(number.float() * scale + bias),
+            };
+            number.store(dtype, out)?;
+        }
+        Ok(())
+    }
+}
+
+impl Field for Packed {
+    fn shape(&self) -> Shape {
+        Shape::Fixed(self.layout.clone())
+    }
+
+    fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+        let (data, out) = (one_string(value)?, slot.bytes);
+        let needed = self.layout.count() * self.stored.size();
+        if data.len() != needed {
+            let (found, shape, stored) = (data.len(), &self.layout.shape, self.stored.name());
+            return Err(bad(format!(
+                "it has {found} bytes, but shape {shape:?} of {stored} needs {needed}"
+            )));
+        }
+        match (self.stored, self.layout.dtype) {
+            _ if self.big_endian => self.convert_each(data, out)?,
+            (stored, dtype) if stored == dtype && self.affine.is_none() => {
+                out.copy_from_slice(data)
+            }
+            (DType::Uint8, DType::Float32) => self.to_floats(data, out, |[x]| x.into()),
+            (DType::Int8, DType::Float32) => self.to_floats(data, out, |[x]| (x as i8).into()),
+            (DType::Uint16, DType::Float32) => {
+                self.to_floats(data, out, |x| u16::from_le_bytes(x).into())
+            }
+            (DType::Int16, DType::Float32) => {
+                self.to_floats(data, out, |x| i16::from_le_bytes(x).into())
+            }
+            (DType::Float32, DType::Float32) => self.to_floats(data, out, f32::from_le_bytes),
+            _ => self.convert_each(data, out)?,
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,233 @@
+//! tf.train.Example and SequenceExample, read straight from the protobuf wire format.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the record is not a valid tf.train.Example: {}", match self {
+    Fault::Cut => "a field is cut short",
+    Fault::Varint => "a number is longer than 10 bytes",
+    Fault::Tag => "a field has an invalid tag",
+    Fault::Floats => "a float list's length is no multiple of 4",
+})]
+pub enum Fault {
+    Cut,
+    Varint,
+    Tag,
+    Floats,
+}
+
+type Result<T, E = Fault> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Present, with no list set.
+    Unset,
+    Bytes,
+    Float,
+    Int,
+}
+
+/// One feature. Its values are parsed only when they are asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Feature<'a> {
+    pub kind: Kind,
+    /// The Feature message, from where `kind` was last set.
+    message: &'a [u8],
+}
+
+/// Visits each feature of an Example, or of a SequenceExample's context, as name and message.
+/// Where a name repeats, the last one counts.
+#[inline]
+pub fn features<'a>(
+    record: &'a [u8],
+    visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
+) -> Result<()> {
+    entries(record, 1, visit)
+}
+
+/// Visits each feature list of a SequenceExample, as name and message for [`steps`].
+pub fn feature_lists<'a>(
+    record: &'a [u8],
+    visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
+) -> Result<()> {
+    entries(record, 2, visit)
+}
+
+pub fn steps(feature_list: &[u8]) -> Result<Vec<Feature<'_>>> {
+    let mut steps = Vec::new();
+    nested(feature_list, 1, |message| Feature::parse(message).map(|step| steps.push(step)))?;
+    Ok(steps)
+}
+
+#[inline]
+fn entries<'a>(
+    record: &'a [u8],
+    number: u64,
+    mut visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
+) -> Result<()> {
+    nested(record, number, |map| {
+        nested(map, 1, |mut entry| {
+            let (mut name, mut value): (&[u8], &[u8]) = (&[], &[]);
+            while let Some(field) = next_field(&mut entry)? {
+                match field {
+                    (1, Wire::Nested(bytes)) => name = bytes,
+                    (2, Wire::Nested(bytes)) => value = bytes,
+                    _ => {}
+                }
+            }
+            visit(name, value)
+        })
+    })
+}
+
+impl<'a> Feature<'a> {
+    #[inline]
+    pub fn parse(message: &'a [u8]) -> Result<Self> {
+        let (mut feature, mut rest) = (Feature { kind: Kind::Unset, message }, message);
+        loop {
+            let here = rest;
+            let kind = match next_field(&mut rest)? {
+                None => return Ok(feature),
+                Some((1, Wire::Nested(_))) => Kind::Bytes,
+                Some((2, Wire::Nested(_))) => Kind::Float,
+                Some((3, Wire::Nested(_))) => Kind::Int,
+                Some(_) => continue,
+            };
+            if kind != feature.kind {
+                feature = Feature { kind, message: here };
+            }
+        }
+    }
+
+    /// Visits the values of a bytes list; any other kind has none.
+    #[inline]
+    pub fn bytes(&self, mut visit: impl FnMut(&'a [u8])) -> Result<()> {
+        self.values(1, |value| {
+            if let Wire::Nested(bytes) = value {
+                visit(bytes);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub fn floats(&self, mut visit: impl FnMut(f32)) -> Result<()> {
+        self.values(2, |value| {
+            if let Wire::Nested(bytes) | Wire::Fixed32(bytes) = value {
+                let (floats, []) = bytes.as_chunks() else { return Err(Fault::Floats) };
+                floats.iter().for_each(|&float| visit(f32::from_le_bytes(float)));
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub fn ints(&self, mut visit: impl FnMut(i64)) -> Result<()> {
+        self.values(3, |value| {
+            match value {
+                Wire::Varint(int) => visit(int as i64),
+                Wire::Nested(mut packed) => {
+                    while !packed.is_empty() {
+                        visit(varint(&mut packed)? as i64);
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn values(&self, list: u64, mut visit: impl FnMut(Wire<'a>) -> Result<()>) -> Result<()> {
+        nested(self.message, list, |mut list| {
+            while let Some((number, value)) = next_field(&mut list)? {
+                if number == 1 {
+                    visit(value)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+enum Wire<'a> {
+    Varint(u64),
+    Nested(&'a [u8]),
+    Fixed32(&'a [u8]),
+    Other,
+}
+
+/// Visits each length-delimited field `number` of `message`.
+#[inline]
+fn nested<'a>(
+    mut message: &'a [u8],
+    number: u64,
+    mut visit: impl FnMut(&'a [u8]) -> Result<()>,
+) -> Result<()> {
+    while let Some(field) = next_field(&mut message)? {
+        match field {
+            (found, Wire::Nested(bytes)) if found == number => visit(bytes)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Wire<'a>)>> {
+    if message.is_empty() {
+        return Ok(None);
+    }
+    let tag = varint(message)?;
+    if tag < 8 || tag > u64::from(u32::MAX) {
+        return Err(Fault::Tag);
+    }
+    let value = match tag & 7 {
+        3 => skip_group(message, tag >> 3).map(|()| Wire::Other),
+        kind => plain_value(message, kind),
+    };
+    Ok(Some((tag >> 3, value?)))
+}
+
+#[inline(always)]
+fn plain_value<'a>(message: &mut &'a [u8], kind: u64) -> Result<Wire<'a>> {
+    let take = |message: &mut &'a [u8], count: u64| {
+        message.split_off(..usize::try_from(count).unwrap_or(usize::MAX)).ok_or(Fault::Cut)
+    };
+    match kind {
+        2 => varint(message).and_then(|length| take(message, length)).map(Wire::Nested),
+        0 => varint(message).map(Wire::Varint),
+        5 => take(message, 4).map(Wire::Fixed32),
+        1 => take(message, 8).map(|_| Wire::Other),
+        _ => Err(Fault::Tag),
+    }
+}
+
+/// Groups are long deprecated, but they are valid as unknown fields.
+#[cold]
+fn skip_group(message: &mut &[u8], number: u64) -> Result<()> {
+    let mut open = vec![number];
+    while let Some(&innermost) = open.last() {
+        let tag = varint(message)?;
+        match tag & 7 {
+            _ if tag < 8 || tag > u64::from(u32::MAX) || open.len() > 100 => {
+                return Err(Fault::Tag);
+            }
+            3 => open.push(tag >> 3),
+            4 if tag >> 3 == innermost => drop(open.pop()),
+            kind => _ = plain_value(message, kind)?,
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn varint(bytes: &mut &[u8]) -> Result<u64> {
+    let mut value = 0;
+    for (at, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 127) << (7 * at);
+        if byte < 128 {
+            *bytes = &bytes[at + 1..];
+            return Ok(value);
+        }
+    }
+    Err(if bytes.len() < 10 { Fault::Cut } else { Fault::Varint })
+}

@@ -1,0 +1,12 @@
+//! Parsers over bytes. None of them does I/O.
+
+pub mod example;
+pub mod json;
+pub mod npy;
+pub mod tar;
+pub mod tfrecord;
+
+/// Strips the byte order mark that some editors put before UTF-8 text.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
+}

@@ -1,0 +1,236 @@
+//! Tar headers (v7, ustar, star, GNU, PAX), and webdataset's way of naming members.
+
+use std::borrow::Cow;
+
+pub const BLOCK: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("a tar header fails its checksum")]
+    Checksum,
+    #[error("a tar header has an invalid size")]
+    Size,
+    #[error("a PAX header has a malformed record")]
+    Pax,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    HardLink,
+    Symlink,
+    Sparse,
+    /// The rest of a file that began on another volume.
+    Continuation,
+    /// A directory, device or FIFO: it has no data, whatever its size says.
+    Empty,
+    /// Data about the archive, such as a global PAX header or a volume label.
+    Metadata,
+    Pax,
+    LongName,
+    LongLink,
+}
+
+/// A header block.
+pub struct Header<'a>(&'a [u8; BLOCK]);
+
+impl<'a> Header<'a> {
+    #[inline]
+    pub fn parse(block: &'a [u8; BLOCK]) -> Result<Self, Fault> {
+        // 256 bytes cannot overflow a u16, and narrow sums vectorize best.
+        let sum = |bytes: &[u8]| u64::from(bytes.iter().map(|&b| u16::from(b)).sum::<u16>());
+        let field = &block[148..156];
+        let unsigned = sum(&block[..256]) + sum(&block[256..]) - sum(field) + 8 * 32;
+        // Old Sun and BSD tars summed signed bytes.
+        let signed =
+            || unsigned.checked_sub(256 * block.iter().filter(|&&b| b >= 128).count() as u64);
+        match octal(field) {
+            Some(stored) if stored == unsigned || stored > 0 && Some(stored) == signed() => {
+                Ok(Header(block))
+            }
+            _ => Err(Fault::Checksum),
+        }
+    }
+
+    /// A block that failed its checksum: whatever it says is only a hint.
+    pub fn unverified(block: &'a [u8; BLOCK]) -> Self {
+        Header(block)
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.0[156] {
+            b'1' => Kind::HardLink,
+            b'2' => Kind::Symlink,
+            b'3'..=b'6' => Kind::Empty,
+            b'x' | b'X' => Kind::Pax,
+            b'L' => Kind::LongName,
+            b'K' => Kind::LongLink,
+            b'S' => Kind::Sparse,
+            b'M' => Kind::Continuation,
+            b'g' | b'A' | b'D' | b'E' | b'I' | b'N' | b'V' => Kind::Metadata,
+            // POSIX has readers take every unknown type for a regular file.
+            _ => Kind::File,
+        }
+    }
+
+    pub fn size(&self) -> Result<u64, Fault> {
+        let field = &self.0[124..136];
+        let size = if field[0] == 0x80 {
+            field[1..].iter().try_fold(0u64, |n, &byte| Some(n.checked_mul(256)? | u64::from(byte)))
+        } else {
+            octal(field)
+        };
+        size.filter(|&size| size < 1 << 62).ok_or(Fault::Size)
+    }
+
+    /// The folder part that did not fit the name field, or nothing.
+    pub fn prefix(&self) -> &'a [u8] {
+        match (&self.0[257..263], &self.0[508..]) {
+            (b"ustar\0", b"tar\0") => until_nul(&self.0[345..476]),
+            (b"ustar\0", _) => until_nul(&self.0[345..500]),
+            _ => &[],
+        }
+    }
+
+    pub fn name(&self) -> &'a [u8] {
+        until_nul(&self.0[..100])
+    }
+
+    pub fn link(&self) -> &'a [u8] {
+        until_nul(&self.0[157..257])
+    }
+
+    /// Whether blocks that extend an old GNU sparse map follow.
+    pub fn has_sparse_extension(&self) -> bool {
+        self.kind() == Kind::Sparse && self.0[482] != 0
+    }
+}
+
+/// Whether `head` carries the ustar or GNU magic, whatever its checksum.
+pub fn has_magic(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar")
+}
+
+pub fn is_header(bytes: &[u8]) -> bool {
+    bytes.first_chunk().is_some_and(|block| Header::parse(block).is_ok())
+}
+
+pub fn padding(size: u64) -> u64 {
+    size.wrapping_neg() % BLOCK as u64
+}
+
+pub fn until_nul(field: &[u8]) -> &[u8] {
+    &field[..field.iter().position(|&byte| byte == 0).unwrap_or(field.len())]
+}
+
+fn octal(field: &[u8]) -> Option<u64> {
+    let field = &field[field.iter().take_while(|&&byte| byte == b' ').count()..];
+    let (digits, rest) =
+        field.split_at(field.iter().take_while(|b| matches!(b, b'0'..=b'7')).count());
+    let ends_well = rest.iter().all(|byte| matches!(byte, 0 | b' '));
+    ends_well.then(|| digits.iter().fold(0, |n, digit| n * 8 + u64::from(digit - b'0')))
+}
+
+fn decimal(digits: &[u8]) -> Option<u64> {
+    let plain = (1..=18).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    plain.then(|| digits.iter().fold(0, |n, digit| n * 10 + u64::from(digit - b'0')))
+}
+
+/// What a PAX header says of the next member.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Pax<'a> {
+    pub path: Option<&'a [u8]>,
+    pub link: Option<&'a [u8]>,
+    pub size: Option<u64>,
+    pub sparse: bool,
+}
+
+impl<'a> Pax<'a> {
+    pub fn parse(mut records: &'a [u8]) -> Result<Self, Fault> {
+        let (mut pax, mut sparse_name) = (Pax::default(), None);
+        while records.first().is_some_and(|&byte| byte != 0) {
+            let (key, value, rest) = Self::record(records).ok_or(Fault::Pax)?;
+            match key {
+                // An empty value means that the header's own stands.
+                _ if value.is_empty() => {}
+                b"path" => pax.path = Some(value),
+                b"linkpath" => pax.link = Some(value),
+                b"size" => pax.size = Some(decimal(value).ok_or(Fault::Size)?),
+                b"GNU.sparse.name" => sparse_name = Some(value),
+                _ => pax.sparse |= key.starts_with(b"GNU.sparse.") || key == b"SUN.holesdata",
+            }
+            records = rest;
+        }
+        Ok(Pax { path: sparse_name.or(pax.path), ..pax })
+    }
+
+    /// Splits `LENGTH key=value\n` off the front.
+    fn record(records: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+        let space = records.iter().position(|&byte| byte == b' ')?;
+        let length = usize::try_from(decimal(&records[..space])?).ok()?;
+        let (record, rest) = records.split_at_checked(length)?;
+        let pair = record.get(space + 1..)?.strip_suffix(b"\n")?;
+        let equals = pair.iter().position(|&byte| byte == b'=')?;
+        Some((&pair[..equals], &pair[equals + 1..], rest))
+    }
+}
+
+/// What a member's name makes of it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Role<'a> {
+    Field {
+        key: &'a [u8],
+        field: Cow<'a, [u8]>,
+    },
+    /// A hidden file, a macOS side file, or a folder.
+    Hidden,
+    NoDot,
+}
+
+pub fn role(name: &[u8]) -> Role<'_> {
+    let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let mut folders = name[..base].split(|&byte| byte == b'/');
+    if base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
+        return Role::Hidden;
+    }
+    match name[base..].iter().position(|&byte| byte == b'.') {
+        None => Role::NoDot,
+        Some(0) => Role::Hidden,
+        Some(dot) => {
+            Role::Field { key: &name[..base + dot], field: lower(&name[base + dot + 1..]) }
+        }
+    }
+}
+
+pub fn lower(name: &[u8]) -> Cow<'_, [u8]> {
+    if !name.iter().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
+        return name.into();
+    }
+    match std::str::from_utf8(name) {
+        Ok(text) => text.to_lowercase().into_bytes().into(),
+        Err(_) => name.to_ascii_lowercase().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_runs_to_the_first_dot_of_the_last_component() {
+        let field = Role::Field { key: b"v1.0/a", field: b"left.jpg".as_slice().into() };
+        assert_eq!(role(b"v1.0/a.Left.JPG"), field);
+        assert_eq!(role(b"v1.0/README"), Role::NoDot);
+        assert_eq!(role(b"x/._a.jpg"), Role::Hidden);
+        assert_eq!(role(b"__MACOSX/a.jpg"), Role::Hidden);
+    }
+
+    #[test]
+    fn pax_lengths_are_checked() {
+        let pax = Pax::parse(b"12 path=a=b\n11 size=42\n").unwrap();
+        assert_eq!((pax.path, pax.size), (Some(&b"a=b"[..]), Some(42)));
+        for bad in ["0 a=b\n", "99 path=a\n", "9 path=ab\n", "x path=a\n", "7 path\n"] {
+            assert_eq!(Pax::parse(bad.as_bytes()), Err(Fault::Pax), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Chooses the codec by content.
+
+use super::{Fault, Pixels, Rect, Size, png, turbo, webp};
+use crate::limits;
+
+/// An image whose header has been read.
+pub enum Encoded<'a> {
+    Jpeg(turbo::Jpeg<'a>),
+    Png(Box<png::Png<'a>>),
+    WebP(Box<webp::WebP<'a>>),
+}
+
+impl<'a> Encoded<'a> {
+    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+        let encoded = match data {
+            [] => return Err(Fault::Empty),
+            [0xff, 0xd8, ..] => Encoded::Jpeg(turbo::Jpeg::open(data)?),
+            [0x89, b'P', b'N', b'G', ..] => Encoded::Png(Box::new(png::Png::open(data)?)),
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+                Encoded::WebP(Box::new(webp::WebP::open(data)?))
+            }
+            _ => return Err(Fault::Unknown(other_format(data))),
+        };
+        let (size, limit) = (encoded.size(), limits::PIXELS);
+        match size.height as u64 * size.width as u64 {
+            0 => Err(Fault::Damaged("image", "it has no pixels".into())),
+            pixels if pixels > limit => Err(Fault::TooLarge { size, limit }),
+            _ => Ok(encoded),
+        }
+    }
+
+    pub fn size(&self) -> Size {
+        match self {
+            Encoded::Jpeg(jpeg) => jpeg.size,
+            Encoded::Png(png) => png.size(),
+            Encoded::WebP(webp) => webp.size(),
+        }
+    }
+
+    /// Decodes `region` at least.
+    pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+        match self {
+            Encoded::Jpeg(jpeg) => jpeg.decode(region, buffer),
+            Encoded::Png(png) => png.decode(buffer),
+            Encoded::WebP(webp) => webp.decode(buffer),
+        }
+    }
+}
+
+fn other_format(data: &[u8]) -> Option<&'static str> {
+    Some(match data {
+        [b'G', b'I', b'F', b'8', ..] => "a GIF",
+        [b'B', b'M', ..] => "a BMP",
+        [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => "a TIFF",
+        [_, _, _, _, b'f', b't', b'y', b'p', ..] => "AVIF, HEIC or a video",
+        [0x93, b'N', b'U', b'M', ..] => "a .npy array; use Array",
+        [b'<', ..] => "HTML or XML",
+        _ => return None,
+    })
+}
+
+/// Turns each pixel of `FROM` bytes into one of `TO` bytes, in place.
+pub fn narrow<const FROM: usize, const TO: usize>(
+    data: &mut [u8],
+    convert: impl Fn([u8; FROM]) -> [u8; TO],
+) -> &mut [u8] {
+    let count = data.len() / FROM;
+    for n in 0..count {
+        let pixel = convert(data.as_chunks().0[n]);
+        data.as_chunks_mut().0[n] = pixel;
+    }
+    &mut data[..count * TO]
+}

@@ -1,0 +1,183 @@
+//! Which part of an image goes where in the output. The arithmetic is torchvision's.
+
+use serde::Deserialize;
+
+use crate::plan::Rng;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Size {
+    pub height: usize,
+    pub width: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rect {
+    pub top: usize,
+    pub left: usize,
+    pub height: usize,
+    pub width: usize,
+}
+
+impl Size {
+    pub fn rect(self) -> Rect {
+        Rect { top: 0, left: 0, height: self.height, width: self.width }
+    }
+
+    pub fn area(self) -> usize {
+        self.height * self.width
+    }
+}
+
+impl Rect {
+    pub fn size(self) -> Size {
+        Size { height: self.height, width: self.width }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "kind", deny_unknown_fields)]
+pub enum Crop {
+    RandomResizedCrop { scale: [f64; 2], ratio: [f64; 2] },
+    CenterCrop { resize: Option<u32> },
+    Stretch,
+}
+
+/// One direction of a view. The source pixels `start..start + length` are resized to `resized`
+/// pixels, of which `count` are kept from `first` on, and put at `target` in the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    pub start: usize,
+    pub length: usize,
+    pub resized: usize,
+    pub first: usize,
+    pub count: usize,
+    pub target: usize,
+}
+
+impl Axis {
+    fn stretch(start: usize, length: usize, count: usize) -> Axis {
+        Axis { start, length, resized: count, first: 0, count, target: 0 }
+    }
+
+    /// The middle `wanted` of `resized` pixels. If there are fewer, the output has a border.
+    fn middle(length: usize, resized: usize, wanted: usize) -> Axis {
+        let first = (resized.saturating_sub(wanted) as f64 / 2.0).round_ties_even() as usize;
+        let target = wanted.saturating_sub(resized) / 2;
+        Axis { start: 0, length, resized, first, count: wanted.min(resized), target }
+    }
+
+    pub fn scale(&self) -> f64 {
+        self.length as f64 / self.resized as f64
+    }
+
+    /// The start and length of the source pixels that a filter of radius `support` reads.
+    fn reach(&self, support: f64) -> (usize, usize) {
+        let radius = support * self.scale().max(1.0);
+        let low = (self.first as f64 * self.scale() - radius).floor().max(0.0) as usize;
+        let high = ((self.first + self.count) as f64 * self.scale() + radius).ceil() as usize;
+        (self.start + low, high.min(self.length) - low)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View {
+    pub rows: Axis,
+    pub columns: Axis,
+}
+
+impl View {
+    pub fn stretch(rect: Rect, output: Size) -> View {
+        View {
+            rows: Axis::stretch(rect.top, rect.height, output.height),
+            columns: Axis::stretch(rect.left, rect.width, output.width),
+        }
+    }
+
+    /// The source pixels that a filter of radius `support` reads.
+    pub fn source(&self, support: f64) -> Rect {
+        let ((top, height), (left, width)) =
+            (self.rows.reach(support), self.columns.reach(support));
+        Rect { top, left, height, width }
+    }
+
+    /// The part of the output that the image covers.
+    pub fn target(&self) -> Rect {
+        let View { rows, columns } = self;
+        Rect { top: rows.target, left: columns.target, height: rows.count, width: columns.count }
+    }
+}
+
+impl Crop {
+    pub fn validate(&self) -> Result<()> {
+        let ordered = |[low, high]: [f64; 2]| low <= high && high > 0.0 && high.is_finite();
+        match *self {
+            Crop::RandomResizedCrop { scale, .. } if !(ordered(scale) && scale[0] >= 0.0) => Err(
+                Error::invalid("scale must be (least, most), with 0 <= least <= most and most > 0"),
+            ),
+            Crop::RandomResizedCrop { ratio, .. } if !(ordered(ratio) && ratio[0] > 0.0) => {
+                Err(Error::invalid("ratio must be (least, most), with 0 < least <= most"))
+            }
+            Crop::CenterCrop { resize: Some(0) } => {
+                Err(Error::invalid("resize must be at least 1"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn view(&self, image: Size, output: Size, rng: &mut Rng) -> View {
+        match *self {
+            Crop::Stretch => View::stretch(image.rect(), output),
+            Crop::RandomResizedCrop { scale, ratio } => {
+                View::stretch(random_box(image, scale, ratio, rng), output)
+            }
+            Crop::CenterCrop { resize } => {
+                let side =
+                    resize.map_or_else(|| covering_side(image, output), |side| side as usize);
+                let resized = with_shorter_side(image, side);
+                View {
+                    rows: Axis::middle(image.height, resized.height, output.height),
+                    columns: Axis::middle(image.width, resized.width, output.width),
+                }
+            }
+        }
+    }
+}
+
+fn with_shorter_side(Size { height, width }: Size, side: usize) -> Size {
+    if width <= height {
+        Size { height: side * height / width, width: side }
+    } else {
+        Size { height: side, width: side * width / height }
+    }
+}
+
+/// The least shorter side at which `image` covers `output`.
+fn covering_side(image: Size, output: Size) -> usize {
+    let shorter = image.height.min(image.width);
+    (output.height * shorter)
+        .div_ceil(image.height)
+        .max((output.width * shorter).div_ceil(image.width))
+}
+
+fn random_box(image: Size, scale: [f64; 2], ratio: [f64; 2], rng: &mut Rng) -> Rect {
+    let round = |x: f64| x.round_ties_even() as usize;
+    for _ in 0..10 {
+        let area = image.area() as f64 * rng.between(scale[0], scale[1]);
+        let aspect = rng.between(ratio[0].ln(), ratio[1].ln()).exp();
+        let (width, height) = (round((area * aspect).sqrt()), round((area / aspect).sqrt()));
+        if (1..=image.width).contains(&width) && (1..=image.height).contains(&height) {
+            let top = rng.below((image.height - height + 1) as u64) as usize;
+            let left = rng.below((image.width - width + 1) as u64) as usize;
+            return Rect { top, left, height, width };
+        }
+    }
+    let Size { mut height, mut width } = image;
+    let aspect = width as f64 / height as f64;
+    if aspect < ratio[0] {
+        height = round(width as f64 / ratio[0]).clamp(1, height);
+    } else if aspect > ratio[1] {
+        width = round(height as f64 * ratio[1]).clamp(1, width);
+    }
+    Rect { top: (image.height - height) / 2, left: (image.width - width) / 2, height, width }
+}

@@ -1,0 +1,47 @@
+//! PNG, through the `png` crate. Alpha is dropped, and 16-bit samples keep their high byte.
+
+use std::io::Cursor;
+
+use png::{Decoder, DecodingError, Reader, Transformations};
+
+use super::codec::narrow;
+use super::{Fault, Pixels, Size, room};
+
+pub struct Png<'a>(Reader<Cursor<&'a [u8]>>);
+
+impl<'a> Png<'a> {
+    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+        let mut decoder = Decoder::new(Cursor::new(data));
+        decoder.set_transformations(Transformations::normalize_to_color8());
+        decoder.set_ignore_text_chunk(true);
+        decoder.set_ignore_iccp_chunk(true);
+        decoder.read_info().map(Png).map_err(fault)
+    }
+
+    pub fn size(&self) -> Size {
+        let (width, height) = self.0.info().size();
+        Size { height: height as usize, width: width as usize }
+    }
+
+    pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+        let (size, samples) = (self.size(), self.0.output_color_type().0.samples());
+        let data = room(buffer, size.area() * samples);
+        let frame = self.0.next_frame(data).map_err(fault)?;
+        if frame.buffer_size() != data.len() {
+            return Err(Fault::Damaged("PNG", "its first frame does not fill it".into()));
+        }
+        let (channels, data) = match samples {
+            2 => (1, narrow(data, |[grey, _]| [grey])),
+            4 => (3, narrow(data, |[r, g, b, _]| [r, g, b])),
+            _ => (samples, data),
+        };
+        Ok(Pixels { rect: size.rect(), channels, data })
+    }
+}
+
+fn fault(error: DecodingError) -> Fault {
+    match error {
+        DecodingError::IoError(_) => Fault::Cut("PNG"),
+        error => Fault::Damaged("PNG", error.to_string()),
+    }
+}

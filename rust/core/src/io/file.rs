@@ -1,0 +1,79 @@
+//! Positioned reads of a regular local file that notice when it changes.
+
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use crate::error::Place;
+use crate::{Error, Result};
+
+/// What tells one version of a file from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    /// Nanoseconds since 1970.
+    pub modified: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Stamp {
+        let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Stamp { size: metadata.len(), modified: age.map_or(0, |age| age.as_nanos() as u64) }
+    }
+}
+
+pub struct LocalFile {
+    pub(super) file: File,
+    path: PathBuf,
+    pub url: Arc<str>,
+    /// As it was when the file was opened.
+    pub stamp: Stamp,
+}
+
+impl LocalFile {
+    pub fn open(path: &Path, url: &Arc<str>) -> Result<LocalFile> {
+        let failed = |error| Error::read(url, &error);
+        let file = File::open(path).map_err(failed)?;
+        let stamp = Stamp::of(&file.metadata().map_err(failed)?);
+        Ok(LocalFile { file, path: path.into(), url: url.clone(), stamp })
+    }
+
+    /// Fills `buffer` from `offset`. The range must lie within `stamp.size`.
+    pub fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+        while !buffer.is_empty() {
+            match read_some(&self.file, buffer, offset) {
+                Ok(0) => return Err(self.changed(offset)),
+                Ok(count) => (buffer, offset) = (&mut buffer[count..], offset + count as u64),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(Error::read(&self.url, &error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the path now names another version than `stamp`.
+    pub fn verify(&self, stamp: Stamp, offset: u64) -> Result<()> {
+        // A file that was only unlinked or moved still reads whole through our descriptor.
+        let now = self.path.metadata().or_else(|_| self.file.metadata());
+        let now = Stamp::of(&now.map_err(|error| Error::read(&self.url, &error))?);
+        if now == stamp && self.stamp == stamp { Ok(()) } else { Err(self.changed(offset)) }
+    }
+
+    fn changed(&self, offset: u64) -> Error {
+        let cause = "the shard was changed, replaced or cut short while it was being read; \
+                     open it again once it is stable";
+        Place::at(&self.url, offset).blame(cause).into()
+    }
+}
+
+#[cfg(unix)]
+fn read_some(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    std::os::unix::fs::FileExt::read_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+fn read_some(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
+}

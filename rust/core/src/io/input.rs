@@ -1,0 +1,247 @@
+//! A cursor over a shard's bytes that is the same for a map, a file and a stream.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::LocalFile;
+use super::stream::Stream;
+use crate::error::Place;
+use crate::{Error, Result};
+
+/// Read-ahead after a jump: enough for the headers and small members of one sample.
+const LEAST_AHEAD: usize = 4 << 10;
+/// Read-ahead when reading straight through. It stays in the L2 cache.
+const MOST_AHEAD: usize = 256 << 10;
+
+pub struct Input {
+    url: Arc<str>,
+    offset: u64,
+    window: Window,
+}
+
+enum Window {
+    /// `whole` begins at offset `base` of the shard, and `at` bytes of it are consumed.
+    Memory {
+        whole: Bytes,
+        base: u64,
+        at: usize,
+    },
+    Buffered(Buffered),
+}
+
+struct Buffered {
+    supply: Supply,
+    /// Begins at the cursor. The first `filled` bytes are data, and the rest is room.
+    buffer: BytesMut,
+    filled: usize,
+    ahead: usize,
+}
+
+enum Supply {
+    File(Arc<LocalFile>),
+    Stream(Stream),
+    Ended,
+}
+
+impl Input {
+    /// Over `bytes`, which lie at offset `base` of their shard.
+    pub fn from_memory(url: Arc<str>, bytes: Bytes, base: u64) -> Input {
+        Input { url, offset: base, window: Window::Memory { whole: bytes, base, at: 0 } }
+    }
+
+    pub fn from_file(file: Arc<LocalFile>) -> Input {
+        Input::buffered(file.url.clone(), Supply::File(file), LEAST_AHEAD)
+    }
+
+    pub fn from_stream(url: Arc<str>, stream: Stream) -> Input {
+        Input::buffered(url, Supply::Stream(stream), MOST_AHEAD)
+    }
+
+    fn buffered(url: Arc<str>, supply: Supply, ahead: usize) -> Input {
+        let window =
+            Window::Buffered(Buffered { supply, buffer: BytesMut::new(), filled: 0, ahead });
+        Input { url, offset: 0, window }
+    }
+
+    pub fn url(&self) -> &Arc<str> {
+        &self.url
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The bytes left, where that is known.
+    pub fn remaining(&self) -> Option<u64> {
+        match &self.window {
+            Window::Memory { whole, at, .. } => Some((whole.len() - at) as u64),
+            Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
+                Some(file.stamp.size - self.offset)
+            }
+            Window::Buffered(_) => None,
+        }
+    }
+
+    /// A second cursor at the start of the shard, if it can seek.
+    pub fn reopen(&self) -> Option<Input> {
+        match &self.window {
+            Window::Memory { whole, base: 0, .. } => {
+                Some(Input::from_memory(self.url.clone(), whole.clone(), 0))
+            }
+            Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
+                Some(Input::from_file(file.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// All bytes at hand: at least `count`, unless the shard ends first.
+    #[inline]
+    pub fn peek(&mut self, count: usize) -> Result<&[u8]> {
+        match &mut self.window {
+            Window::Memory { whole, at, .. } => Ok(&whole[*at..]),
+            Window::Buffered(buffered) => {
+                if buffered.filled < count {
+                    buffered.fill(count, &self.url, self.offset)?;
+                }
+                Ok(&buffered.buffer[..buffered.filled])
+            }
+        }
+    }
+
+    /// Consumes `count` bytes that `peek` has shown.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        self.offset += count as u64;
+        match &mut self.window {
+            Window::Memory { at, .. } => *at += count,
+            Window::Buffered(buffered) => {
+                buffered.buffer.advance(count);
+                buffered.filled -= count;
+            }
+        }
+    }
+
+    /// The next `count` bytes, without a copy. `None`, with nothing consumed, if there are fewer.
+    #[inline]
+    pub fn take(&mut self, count: u64) -> Result<Option<Bytes>> {
+        let Ok(count) = usize::try_from(count) else { return Ok(None) };
+        if self.remaining().is_some_and(|left| left < count as u64)
+            || self.peek(count)?.len() < count
+        {
+            return Ok(None);
+        }
+        self.offset += count as u64;
+        Ok(Some(match &mut self.window {
+            Window::Memory { whole, at, .. } => {
+                *at += count;
+                whole.slice(*at - count..*at)
+            }
+            Window::Buffered(buffered) => {
+                buffered.filled -= count;
+                buffered.buffer.split_to(count).freeze()
+            }
+        }))
+    }
+
+    /// Passes over `count` bytes, unread where possible. `false` if the shard ends first.
+    pub fn skip(&mut self, count: u64) -> Result<bool> {
+        let mut left = count;
+        loop {
+            let step = left.min(self.peek(0)?.len() as u64);
+            self.advance(step as usize);
+            left -= step;
+            if left == 0 {
+                return Ok(true);
+            }
+            if let Some(remaining) = self.remaining() {
+                if let Window::Buffered(buffered) = &mut self.window
+                    && count > 2 * LEAST_AHEAD as u64
+                {
+                    buffered.ahead = LEAST_AHEAD;
+                }
+                self.offset += left.min(remaining);
+                return Ok(left <= remaining);
+            }
+            if self.peek(1)?.is_empty() {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Whether reading has failed for good, so that there is nothing to resynchronize on.
+    pub fn is_ended(&self) -> bool {
+        matches!(self.window, Window::Buffered(Buffered { supply: Supply::Ended, .. }))
+    }
+}
+
+impl Buffered {
+    fn fill(&mut self, count: usize, url: &Arc<str>, offset: u64) -> Result<()> {
+        while self.filled < count {
+            let end = offset + self.filled as u64;
+            let missing = count - self.filled;
+            let got = match &mut self.supply {
+                Supply::Ended => return Ok(()),
+                Supply::File(file) => {
+                    let size = (file.stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
+                    self.ahead = MOST_AHEAD.min(2 * self.ahead);
+                    self.buffer.resize(self.filled + size, 0);
+                    let read = file.read_at(&mut self.buffer[self.filled..], end);
+                    // Once per large read costs nothing, and once at the end closes the gap.
+                    let checked = size >= MOST_AHEAD || end + size as u64 == file.stamp.size;
+                    read.and_then(|()| if checked { file.verify(file.stamp, end) } else { Ok(()) })
+                        .map(|()| size)
+                }
+                Supply::Stream(stream) => {
+                    if self.buffer.len() == self.filled {
+                        // `count` is untrusted, so room grows only as fast as data arrives.
+                        let room = missing.min(self.filled).max(self.ahead);
+                        self.buffer.resize(self.filled + room, 0);
+                    }
+                    let read = stream.read(&mut self.buffer[self.filled..]);
+                    read.map_err(|error| stream_error(error, url, end))
+                }
+            };
+            match got {
+                Ok(0) => break,
+                Ok(got) => self.filled += got,
+                Err(error) => {
+                    (self.supply, self.filled) = (Supply::Ended, 0);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A failure of the source comes wrapped. Any other is a decompressor's complaint.
+fn stream_error(error: io::Error, url: &Arc<str>, offset: u64) -> Error {
+    error.downcast::<Error>().unwrap_or_else(|error| {
+        let cause = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "the compressed data is cut short".to_owned(),
+            _ => format!("the compressed data is damaged ({error})"),
+        };
+        Place::at(url, offset).blame(format!("{cause}; fetch the shard again")).into()
+    })
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = io::BufRead::fill_buf(self)?.read(buffer)?;
+        self.advance(count);
+        Ok(count)
+    }
+}
+
+impl io::BufRead for Input {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek(1).map_err(io::Error::other)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.advance(count);
+    }
+}

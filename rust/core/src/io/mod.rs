@@ -1,0 +1,15 @@
+//! Getting at bytes: naming sources, opening them, and undoing compression.
+
+mod braces;
+pub mod compression;
+mod file;
+mod input;
+mod mapping;
+mod redact;
+mod source;
+mod stream;
+
+pub use file::{LocalFile, Stamp};
+pub use input::Input;
+pub use source::{IoMode, Location, Source, expand};
+pub use stream::{CallerStream, Interrupt};

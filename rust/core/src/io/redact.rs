@@ -1,0 +1,68 @@
+//! Removes signatures and credentials from a URL or command before it is shown.
+
+const SECRET_WORDS: [&str; 8] =
+    ["authorization", "bearer", "token", "secret", "password", "cookie", "api-key", "api_key"];
+const SECRET_FLAGS: [&str; 4] = ["-u", "--user", "-H", "--header"];
+
+/// `url` without its user, password, query and fragment.
+pub fn url(url: &str) -> String {
+    let url = url.split(['?', '#']).next().unwrap_or(url);
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let host_end = rest.find('/').unwrap_or(rest.len());
+    let host_start = rest[..host_end].rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host_start..])
+}
+
+/// `command` with its URLs redacted, and without headers and values that are named as secrets.
+pub fn command(command: &str) -> String {
+    let mut hide_next = false;
+    let shown = words(command).map(|word| {
+        let hidden = std::mem::take(&mut hide_next);
+        let name = word.split(['=', ':']).next().unwrap_or(word);
+        let lower = name.to_lowercase();
+        let secret = SECRET_FLAGS.contains(&name)
+            || !name.contains(['/', '.']) && SECRET_WORDS.iter().any(|w| lower.contains(w));
+        if hidden {
+            "***".to_owned()
+        } else if secret && name.len() < word.len() {
+            format!("{name}=***")
+        } else if word.contains("://") {
+            let shown = url(word);
+            let quote = word.chars().next().filter(|c| "'\"".contains(*c) && !shown.ends_with(*c));
+            shown + &quote.map(String::from).unwrap_or_default()
+        } else {
+            hide_next = secret && word.starts_with('-');
+            word.to_owned()
+        }
+    });
+    shown.collect::<Vec<_>>().join(" ")
+}
+
+/// Splits at the spaces outside quotes.
+fn words(command: &str) -> impl Iterator<Item = &str> {
+    let mut quote = None;
+    command.split(move |c| {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            _ => {}
+        }
+        c == ' ' && quote.is_none()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn secrets_leave_a_command() {
+        let command =
+            "curl -H 'Authorization: Bearer k' --token=k -u me:k 'https://me:k@h/a?sig=k'";
+        assert_eq!(super::command(command), "curl -H *** --token=*** -u *** 'https://h/a'");
+    }
+
+    #[test]
+    fn a_plain_command_stays() {
+        let command = "cat '/data/my tokens.tar'  tokens.tar | gzip -d";
+        assert_eq!(super::command(command), command);
+    }
+}

@@ -1,0 +1,17 @@
+//! shardline without Python: plan, fetch, decode, batch.
+
+pub mod array;
+pub mod dataset;
+pub mod error;
+pub mod field;
+pub mod format;
+pub mod image;
+pub mod io;
+pub mod limits;
+pub mod loader;
+pub mod options;
+pub mod plan;
+pub mod process;
+pub mod reader;
+
+pub use error::{Error, Result};

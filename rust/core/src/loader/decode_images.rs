@@ -1,0 +1,51 @@
+//! Decodes images that the caller holds, in parallel, into the caller's memory.
+
+use std::sync::Mutex;
+
+use crate::array::Layout;
+use crate::error::Place;
+use crate::image::{Scratch, Transform};
+use crate::io::Interrupt;
+use crate::plan::{Purpose, Rng};
+use crate::process::{in_parallel, lock};
+use crate::{Error, Result};
+
+/// The draws for the `index`th image of a call.
+pub fn image_draws(seed: u64, index: usize) -> Rng {
+    Rng::new(seed, Purpose::Sample).with(index as u64)
+}
+
+/// Fills `out`, which has the transform's layout once for each image. If the transform has no
+/// size, `out` is empty and each image gets an array of its own.
+pub fn decode_images(
+    images: &[&[u8]],
+    transform: &Transform,
+    out: &mut [u8],
+    seed: u64,
+    threads: usize,
+    interrupt: &Interrupt,
+) -> Result<Vec<(Layout, Vec<u8>)>> {
+    let size = transform.layout().map_or(0, |layout| layout.bytes());
+    if size.checked_mul(images.len()) != Some(out.len())
+        || size > 0 && !out.as_ptr().addr().is_multiple_of(transform.element_bytes())
+    {
+        return Err(Error::invalid("out has the wrong size, or is not aligned"));
+    }
+    let mut slots = out.chunks_exact_mut(size.max(1));
+    let slots: Vec<_> =
+        images.iter().map(|_| Mutex::new(slots.next().unwrap_or_default())).collect();
+    let idle = Mutex::new(Vec::<Scratch>::new());
+    let arrays = in_parallel(images.len(), threads, interrupt, |n, _| {
+        let mut scratch = lock(&idle).pop().unwrap_or_default();
+        let array = transform.apply(
+            images[n],
+            &mut image_draws(seed, n),
+            &mut scratch,
+            &mut lock(&slots[n]),
+        );
+        lock(&idle).push(scratch);
+        let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
+        array.map_err(|fault| Place::default().blame(format!("{number}{fault}")).into())
+    })?;
+    Ok(arrays.into_iter().flatten().collect())
+}

@@ -1,0 +1,222 @@
+//! The threads of one loop: one feeds steps, the others run their tasks, and results leave in order.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::Setup;
+use super::feed::{self, Feed, Position};
+use super::job::{self, Delivery, Task};
+use crate::Result;
+use crate::error::guard;
+use crate::image::Scratch;
+use crate::io::Interrupt;
+use crate::process::{cannot_spawn, lock};
+
+/// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
+const PATIENCE: Duration = Duration::from_millis(150);
+
+/// A feed, and the flag that interrupts its reads.
+pub struct Feeder {
+    feed: Box<dyn Feed>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Feeder {
+    pub fn new(setup: &Arc<Setup>) -> Feeder {
+        let cancelled = Arc::<AtomicBool>::default();
+        Feeder { feed: feed::new(setup, Interrupt::from_flag(cancelled.clone())), cancelled }
+    }
+}
+
+pub struct Engine {
+    /// Left alone in a forked child, where the threads do not exist and the locks may be held.
+    running: Option<Running>,
+    pid: u32,
+}
+
+struct Running {
+    shared: Arc<Shared>,
+    cancelled: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_task: Condvar,
+    has_room: Condvar,
+    /// A result is ready, or a thread has ended.
+    has_news: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    tasks: VecDeque<(u64, Task)>,
+    /// The steps in flight. The first is number `delivered`.
+    results: VecDeque<Option<Result<Delivery>>>,
+    delivered: u64,
+    stopping: bool,
+    ended_threads: usize,
+    /// The feed, once it has given its last step.
+    finished: Option<Feeder>,
+}
+
+impl Engine {
+    /// Prepares the steps from `start` up to epoch `end`.
+    pub fn start(
+        setup: &Arc<Setup>,
+        feeder: Feeder,
+        start: Position,
+        end: Option<u64>,
+    ) -> Result<Engine> {
+        let mut running = Running {
+            shared: Arc::default(),
+            cancelled: feeder.cancelled.clone(),
+            threads: Vec::new(),
+        };
+        running.spawn("shardline-feed", setup, move |shared, setup| {
+            shared.feed(setup, feeder, start, end)
+        })?;
+        for _ in 0..setup.threads {
+            running.spawn("shardline-work", setup, Shared::work)?;
+        }
+        Ok(Engine { running: Some(running), pid: std::process::id() })
+    }
+
+    /// Whether this is a forked child of the process that has the threads.
+    pub fn is_orphaned(&self) -> bool {
+        self.pid != std::process::id()
+    }
+
+    /// The next step's outcome, if it comes within `patience`.
+    pub fn next(&self, patience: Duration) -> Option<Result<Delivery>> {
+        let shared = &self.running.as_ref()?.shared;
+        let pending = |state: &mut State| !matches!(state.results.front(), Some(Some(_)));
+        let waited = shared.has_news.wait_timeout_while(lock(&shared.state), patience, pending);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let result = state.results.front_mut()?.take()?;
+        state.results.pop_front();
+        state.delivered += 1;
+        drop(state);
+        shared.has_room.notify_one();
+        Some(result)
+    }
+
+    /// Ends a loop that ran to its end, and gives its feed, which can go on where it stands.
+    pub fn finish(self) -> Option<Feeder> {
+        let feeder = lock(&self.running.as_ref()?.shared.state).finished.take()?;
+        drop(self);
+        feeder.cancelled.store(false, Relaxed);
+        Some(feeder)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self.is_orphaned() {
+            std::mem::forget(self.running.take());
+        }
+    }
+}
+
+impl Running {
+    fn spawn(
+        &mut self,
+        name: &str,
+        setup: &Arc<Setup>,
+        body: impl FnOnce(&Shared, &Setup) + Send + 'static,
+    ) -> Result<()> {
+        let (shared, setup) = (self.shared.clone(), setup.clone());
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            body(&shared, &setup);
+            lock(&shared.state).ended_threads += 1;
+            shared.has_news.notify_all();
+        });
+        self.threads.push(thread.map_err(cannot_spawn)?);
+        Ok(())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.cancelled.store(true, Relaxed);
+        let mut state = lock(&self.shared.state);
+        state.stopping = true;
+        self.shared.has_task.notify_all();
+        self.shared.has_room.notify_all();
+        let busy = |state: &mut State| state.ended_threads < self.threads.len();
+        let waited = self.shared.has_news.wait_timeout_while(state, PATIENCE, busy);
+        let (state, timeout) = waited.unwrap_or_else(PoisonError::into_inner);
+        drop(state);
+        if !timeout.timed_out() {
+            self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        }
+    }
+}
+
+impl Shared {
+    /// Waits while `blocked` holds. `None` if the loop is stopping.
+    fn wait(
+        &self,
+        signal: &Condvar,
+        blocked: impl Fn(&State) -> bool,
+    ) -> Option<MutexGuard<'_, State>> {
+        let waited =
+            signal.wait_while(lock(&self.state), |state| !state.stopping && blocked(state));
+        Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.stopping)
+    }
+
+    fn feed(&self, setup: &Setup, mut feeder: Feeder, mut at: Position, end: Option<u64>) {
+        for number in 0.. {
+            let started = Instant::now();
+            let step = guard(|| feeder.feed.step(at));
+            setup.work.read.add(started.elapsed());
+            if self.wait(&self.has_room, |state| state.results.len() >= setup.depth).is_none() {
+                return;
+            }
+            let here = at;
+            let tasks = step.and_then(|step| {
+                at = at.next(step.ends_epoch);
+                guard(|| job::divide(setup, here, step))
+            });
+            let mut state = lock(&self.state);
+            match tasks {
+                Ok(tasks) => {
+                    state.results.push_back(None);
+                    state.tasks.extend(tasks.into_iter().map(|task| (number, task)));
+                    self.has_task.notify_all();
+                }
+                Err(error) => {
+                    state.results.push_back(Some(Err(error)));
+                    self.has_news.notify_all();
+                    return;
+                }
+            }
+            if Some(at.epoch) == end {
+                state.finished = Some(feeder);
+                return;
+            }
+        }
+    }
+
+    fn work(&self, setup: &Setup) {
+        let mut scratch = Scratch::default();
+        while let Some((number, task)) = self
+            .wait(&self.has_task, |state| state.tasks.is_empty())
+            .and_then(|mut state| state.tasks.pop_front())
+        {
+            if let Some(result) = task.run(setup, &mut scratch) {
+                let mut state = lock(&self.state);
+                let place = (number - state.delivered) as usize;
+                state.results[place] = Some(result);
+                drop(state);
+                if place == 0 {
+                    self.has_news.notify_all();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Fetches picks and decodes them into sinks: the work that threads share.
+
+use std::time::Instant;
+
+use super::Setup;
+use super::feed::{Item, Pick};
+use super::outputs::Sink;
+use crate::Result;
+use crate::dataset::{Data, Fetched, Sample};
+use crate::error::DataError;
+use crate::image::Scratch;
+
+/// Decodes `picks` into the places from `first` on. Gives the places that failed, in order.
+pub fn fill(
+    setup: &Setup,
+    picks: &[Pick],
+    scratch: &mut Scratch,
+    sinks: &mut [Sink],
+    first: usize,
+) -> Result<Vec<(usize, DataError)>> {
+    let started = Instant::now();
+    let fetched = fetch(setup, picks)?;
+    let read = Instant::now();
+    let mut failures = Vec::new();
+    for (at, (pick, fetched)) in (first..).zip(picks.iter().zip(&fetched)) {
+        let decode = |sample| setup.outputs.decode(sample, &pick.draws, scratch, sinks, at);
+        if let Err(error) = sample(pick, fetched).and_then(decode) {
+            failures.push((at, error));
+        }
+    }
+    let times = std::mem::take(&mut scratch.times);
+    setup.work.read.add(read - started);
+    setup.work.decode.add(read.elapsed().saturating_sub(times.resize));
+    setup.work.resize.add(times.resize);
+    Ok(failures)
+}
+
+/// For each pick, its sample if that had to be fetched.
+pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
+    let mut all: Vec<_> = picks.iter().map(|_| None).collect();
+    for (number, data) in setup.sources.iter().enumerate() {
+        let Data::Indexed(data) = data else { continue };
+        let own = picks.iter().enumerate().filter_map(|(at, pick)| match pick.item {
+            Item::Id { source, id } if source == number => Some((at, id)),
+            _ => None,
+        });
+        let (places, ids): (Vec<_>, Vec<_>) = own.unzip();
+        for (at, fetched) in places.into_iter().zip(data.fetch(&ids, &setup.outputs.names)?) {
+            all[at] = Some(fetched);
+        }
+    }
+    Ok(all)
+}
+
+pub fn sample<'a>(
+    pick: &'a Pick,
+    fetched: &'a Option<Fetched>,
+) -> Result<&'a dyn Sample, DataError> {
+    match (&pick.item, fetched) {
+        (Item::Held(sample), _) => Ok(&**sample),
+        (_, Some(Ok(sample))) => Ok(&**sample),
+        (_, Some(Err(error))) => Err((**error).clone()),
+        (_, None) => unreachable!("every id is fetched"),
+    }
+}

@@ -1,0 +1,194 @@
+//! One step's work, divided into tasks, and put together by whichever thread ends the last.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::Setup;
+use super::batch::{Batch, Column};
+use super::feed::{Item, Position, Step};
+use super::fill::{fetch, fill, sample};
+use super::outputs::Sink;
+use super::pool::{Divided, Piece};
+use super::repair::repair;
+use crate::array::{DType, Layout};
+use crate::error::{DataError, guard};
+use crate::field::{self, Shape};
+use crate::image::Scratch;
+use crate::process::lock;
+use crate::{Error, Result};
+
+/// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
+/// the task's fixed costs vanish beside them.
+const TASK_BYTES: u64 = 192 << 10;
+
+/// What the consumer gets for one step.
+pub struct Delivery {
+    pub batch: Option<Batch>,
+    pub ends_epoch: bool,
+    /// The real samples that were decoded.
+    pub good: usize,
+    pub losses: Vec<DataError>,
+}
+
+struct Job {
+    at: Position,
+    step: Step,
+    /// `None` for a list.
+    layouts: Vec<Option<Layout>>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    buffers: Vec<Option<Divided>>,
+    parts: Vec<Option<Result<Part>>>,
+    pending: usize,
+}
+
+struct Part {
+    items: Vec<Vec<Option<field::Item>>>,
+    failures: Vec<(usize, DataError)>,
+}
+
+pub struct Task {
+    job: Arc<Job>,
+    number: usize,
+    range: Range<usize>,
+    pieces: Vec<Option<Piece>>,
+}
+
+/// At least one task.
+pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
+    let count = step.picks.len();
+    let mut layouts = Vec::new();
+    let mut buffers = Vec::new();
+    for (number, (field, pool)) in setup.outputs.fields().zip(&setup.pools).enumerate() {
+        let layout = match field.shape() {
+            Shape::Fixed(layout) => Some(layout),
+            Shape::Inferred => Some(infer_layout(setup, &step, number)?),
+            Shape::List => None,
+        };
+        let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(count));
+        buffers.push(bytes.map(|bytes| pool.take(bytes)).transpose()?.map(Divided::new));
+        layouts.push(layout);
+    }
+    let sample_bytes = step.picks.first().map_or(1, |pick| match &pick.item {
+        Item::Id { source, .. } => setup.sample_bytes[*source],
+        Item::Held(sample) => sample.stored_bytes(),
+    });
+    let size =
+        ((TASK_BYTES / sample_bytes.max(1)) as usize).min(count.div_ceil(setup.threads)).max(1);
+    let tasks = count.div_ceil(size).max(1);
+    let job = Arc::new(Job { at, step, layouts, progress: Mutex::default() });
+    let task = |number: usize| {
+        let range = number * count / tasks..(number + 1) * count / tasks;
+        let pieces = buffers.iter_mut().zip(&job.layouts);
+        let pieces = pieces.map(|(buffer, layout)| {
+            Some(buffer.as_mut()?.piece(layout.as_ref()?.bytes() * range.len()))
+        });
+        Task { job: job.clone(), number, pieces: pieces.collect(), range }
+    };
+    let all = (0..tasks).map(task).collect();
+    *lock(&job.progress) =
+        Progress { buffers, parts: (0..tasks).map(|_| None).collect(), pending: tasks };
+    Ok(all)
+}
+
+/// The first layout that two of the step's samples share, so that one odd sample is the bad one.
+fn infer_layout(setup: &Setup, step: &Step, output: usize) -> Result<Layout> {
+    let mut seen = Vec::new();
+    for picks in step.picks.chunks(2) {
+        for (pick, fetched) in picks.iter().zip(&fetch(setup, picks)?) {
+            match sample(pick, fetched)
+                .ok()
+                .and_then(|sample| setup.outputs.layout_in(output, sample))
+            {
+                Some(layout) if seen.contains(&layout) => return Ok(layout),
+                layout => seen.extend(layout),
+            }
+        }
+    }
+    // With no layout, every sample will fail for a reason of its own.
+    Ok(seen.into_iter().next().unwrap_or(Layout { dtype: DType::Uint8, shape: vec![0] }))
+}
+
+impl Task {
+    /// Gives the step's outcome if this was its last task.
+    pub fn run(self, setup: &Setup, scratch: &mut Scratch) -> Option<Result<Delivery>> {
+        let Task { job, number, range, mut pieces } = self;
+        let part = guard(|| {
+            let list = |layout: &Option<Layout>| {
+                range.clone().filter(|_| layout.is_none()).map(|_| None).collect()
+            };
+            let mut items: Vec<Vec<_>> = job.layouts.iter().map(list).collect();
+            let sinks = job.layouts.iter().zip(&mut pieces).zip(&mut items);
+            let sinks = sinks.map(|((layout, piece), items)| Sink {
+                layout: layout.as_ref(),
+                bytes: piece.as_deref_mut().unwrap_or_default(),
+                items,
+            });
+            let mut failures = fill(
+                setup,
+                &job.step.picks[range.clone()],
+                scratch,
+                &mut sinks.collect::<Vec<_>>(),
+                0,
+            )?;
+            failures.iter_mut().for_each(|(at, _)| *at += range.start);
+            Ok(Part { items, failures })
+        });
+        drop(pieces);
+        let mut progress = lock(&job.progress);
+        progress.parts[number] = Some(part);
+        progress.pending -= 1;
+        (progress.pending == 0)
+            .then(|| guard(|| job.assemble(std::mem::take(&mut progress), setup, scratch)))
+    }
+}
+
+impl Job {
+    fn assemble(
+        &self,
+        progress: Progress,
+        setup: &Setup,
+        scratch: &mut Scratch,
+    ) -> Result<Delivery> {
+        let Step { picks, real, ends_epoch, losses, .. } = &self.step;
+        let columns = progress.buffers.into_iter().zip(&self.layouts).map(|column| match column {
+            (Some(buffer), Some(layout)) => {
+                Column::Array { layout: layout.clone(), buffer: buffer.join() }
+            }
+            _ => Column::List(Vec::with_capacity(picks.len())),
+        });
+        let mask = (0..picks.len()).map(|at| at < *real).collect();
+        let mut batch = Batch { size: picks.len(), columns: columns.collect(), mask };
+        let mut failures = Vec::new();
+        for part in progress.parts.into_iter().flatten() {
+            let part = part?;
+            failures.extend(part.failures);
+            for (column, items) in batch.columns.iter_mut().zip(part.items) {
+                if let Column::List(all) = column {
+                    all.extend(items);
+                }
+            }
+        }
+        if let Some((_, error)) = failures.first() {
+            if setup.options.on_error == super::OnError::Raise {
+                return Err(Error::from(error.clone()));
+            }
+            repair(setup, self.at, &self.step, &failures, &mut batch, scratch)?;
+        }
+        // Padding repeats samples, and a repeat is no new loss.
+        failures.retain(|(at, _)| at < real);
+        Ok(Delivery {
+            batch: Some(batch).filter(|batch| batch.size > 0),
+            ends_epoch: *ends_epoch,
+            good: real - failures.len(),
+            losses: losses
+                .iter()
+                .cloned()
+                .chain(failures.into_iter().map(|(_, error)| error))
+                .collect(),
+        })
+    }
+}

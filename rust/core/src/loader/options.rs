@@ -1,0 +1,88 @@
+//! What a loader can be told.
+
+use serde::Deserialize;
+
+use crate::plan::Last;
+use crate::reader::OnDamage;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    Raise,
+    Skip,
+    Replace,
+}
+
+impl OnError {
+    pub fn on_damage(self) -> OnDamage {
+        if self == OnError::Raise { OnDamage::Stop } else { OnDamage::Resynchronize }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shuffling {
+    None,
+    Window,
+    Global,
+}
+
+/// How many losses one epoch may have on one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "expected a count, or a fraction from 0 to 1")]
+pub enum MaxErrors {
+    Count(u64),
+    Fraction(f64),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub batch_size: usize,
+    pub shuffle: Shuffling,
+    /// In bytes.
+    pub shuffle_window: Option<u64>,
+    pub seed: u64,
+    /// In one loop; `None` is endless.
+    pub epochs: Option<u64>,
+    pub last: Last,
+    pub threads: Option<usize>,
+    pub prefetch: usize,
+    pub on_error: OnError,
+    pub max_errors: Option<MaxErrors>,
+}
+
+impl Options {
+    pub fn validate(&self) -> Result<()> {
+        let counts = [
+            ("batch_size", Some(self.batch_size as u64), 1 << 31),
+            ("shuffle_window", self.shuffle_window, u64::MAX),
+            ("epochs", self.epochs, 1 << 31),
+            ("threads", self.threads.map(|threads| threads as u64), 4096),
+            ("prefetch", Some(self.prefetch as u64), 1 << 20),
+        ];
+        for (name, value, most) in counts {
+            match value {
+                Some(0) => return Err(Error::invalid(format!("{name} must be at least 1"))),
+                Some(value) if value > most => {
+                    return Err(Error::invalid(format!("{name} must be at most {most}")));
+                }
+                _ => {}
+            }
+        }
+        match self.max_errors {
+            Some(MaxErrors::Fraction(fraction)) if !(0.0..=1.0).contains(&fraction) => {
+                Err(Error::invalid("max_errors must be a count, or a fraction from 0 to 1"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// This process's place in a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ranks {
+    pub rank: u64,
+    pub world_size: u64,
+}

@@ -1,0 +1,99 @@
+//! Closes or refills the places of a batch whose samples were bad.
+
+use super::batch::{Batch, Column};
+use super::feed::{Item, Pick, Position, Step};
+use super::fill::{fetch, fill, sample};
+use super::{OnError, Setup};
+use crate::Result;
+use crate::dataset::Data;
+use crate::error::DataError;
+use crate::field::Shape;
+use crate::image::Scratch;
+use crate::plan::{Permutation, Purpose, Rng};
+
+const MOST_TRIES: u64 = 200;
+
+pub fn repair(
+    setup: &Setup,
+    at: Position,
+    step: &Step,
+    failures: &[(usize, DataError)],
+    batch: &mut Batch,
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let all_bad = failures.len() == batch.size;
+    let rng = Rng::new(setup.options.seed, Purpose::StandIn)
+        .with(at.epoch)
+        .with(at.step)
+        .with(setup.ranks.rank);
+    let mut holes = Vec::new();
+    for &(place, ref error) in failures {
+        let must_fill = all_bad && place == 0;
+        if setup.options.on_error == OnError::Skip && place < step.real && !must_fill {
+            holes.push(place);
+            continue;
+        }
+        batch.mask[place] = false;
+        let mut filled = false;
+        for pick in stand_ins(setup, step, place, rng.with(place as u64)) {
+            let picks = [pick];
+            if must_fill {
+                adopt_layouts(setup, &picks, batch)?;
+            }
+            filled = fill(setup, &picks, scratch, &mut batch.sinks(), place)?.is_empty();
+            if filled {
+                break;
+            }
+        }
+        // A plain stream promises no step count, so there a batch with nothing good can go.
+        if !filled && all_bad && setup.has_length() {
+            let cause = format!("{}; no good sample was found to stand in for it", error.cause);
+            return Err(error.place.clone().blame(cause).into());
+        } else if !filled {
+            holes.push(place);
+        }
+    }
+    batch.remove(&holes);
+    Ok(())
+}
+
+/// Other samples of the same source, or for a stream those at hand, in a random order.
+fn stand_ins<'a>(
+    setup: &'a Setup,
+    step: &'a Step,
+    place: usize,
+    rng: Rng,
+) -> impl Iterator<Item = Pick> + 'a {
+    let indexed = match step.picks[place].item {
+        Item::Id { source, .. } => match &setup.sources[source] {
+            Data::Indexed(data) => Some((source, data.count())),
+            Data::Streamed(_) => None,
+        },
+        Item::Held(_) => None,
+    };
+    let count = indexed.map_or((step.picks.len() + step.spares.len()) as u64, |(_, count)| count);
+    let order = Permutation::new(count, rng.clone());
+    (0..count.min(MOST_TRIES)).map(move |attempt| {
+        let id = order.get(attempt);
+        let item = match (indexed, step.picks.get(id as usize)) {
+            (Some((source, _)), _) => Item::Id { source, id },
+            (None, Some(pick)) => pick.item.clone(),
+            (None, None) => step.spares[id as usize - step.picks.len()].clone(),
+        };
+        Pick { item, draws: rng.with(attempt) }
+    })
+}
+
+/// A batch with no good sample has no inferred layouts to keep, so it takes its stand-in's.
+fn adopt_layouts(setup: &Setup, picks: &[Pick; 1], batch: &mut Batch) -> Result<()> {
+    for (number, field) in setup.outputs.fields().enumerate() {
+        if field.shape() == Shape::Inferred
+            && let Ok(sample) = sample(&picks[0], &fetch(setup, picks)?[0])
+            && let Some(layout) = setup.outputs.layout_in(number, sample)
+        {
+            let buffer = setup.pools[number].take(layout.bytes().saturating_mul(batch.size))?;
+            batch.columns[number] = Column::Array { layout, buffer };
+        }
+    }
+    Ok(())
+}

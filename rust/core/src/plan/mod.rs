@@ -1,0 +1,28 @@
+//! Which samples make step n. Everything here is a pure function of its arguments.
+//!
+//! Saved states depend on these functions: a change to any result needs a new [`ORDER_VERSION`],
+//! with the old algorithm kept for the states that name it.
+
+mod order;
+mod pass;
+mod permutation;
+mod rng;
+mod steps;
+
+pub use order::{Order, Shuffle};
+pub use pass::{Cut, Pass};
+pub use permutation::Permutation;
+pub use rng::{Purpose, Rng};
+pub use steps::{Last, Steps};
+
+pub const ORDER_VERSION: u32 = 1;
+
+/// The part of `0..count` that is lane `lane`'s, of `lanes`. The first lanes get one more.
+fn share(count: u64, lanes: u64, lane: u64) -> std::ops::Range<u64> {
+    let start = |lane: u64| lane * (count / lanes) + lane.min(count % lanes);
+    start(lane)..start(lane + 1)
+}
+
+fn length(range: &std::ops::Range<u64>) -> u64 {
+    range.end - range.start
+}

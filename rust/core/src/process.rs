@@ -1,0 +1,109 @@
+//! This process: its cores, work spread over them, and state that must not cross a fork.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+
+use crate::error::guard;
+use crate::io::Interrupt;
+use crate::{Error, Result};
+
+/// The cores that this process may use, by affinity and cgroup quota.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// `work(n)` for each `n` below `count`, on up to `threads` threads that live for this call alone.
+/// The error is that of the lowest `n` that failed. Only the caller's thread checks `interrupt`.
+pub fn in_parallel<T: Send>(
+    count: usize,
+    threads: usize,
+    interrupt: &Interrupt,
+    work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if count == 1 || threads == 1 {
+        return (0..count)
+            .map(|n| interrupt.check().and_then(|()| guard(|| work(n, interrupt))))
+            .collect();
+    }
+    let (next, interrupted) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
+    let inner = Interrupt::from_flag(interrupted.clone());
+    let run = || {
+        let mut results = Vec::new();
+        loop {
+            let n = next.fetch_add(1, Relaxed);
+            if n >= count {
+                return results;
+            }
+            let result = guard(|| work(n, &inner));
+            if result.is_err() {
+                next.store(count, Relaxed);
+            }
+            results.push((n, result));
+        }
+    };
+    let mut results = std::thread::scope(|scope| {
+        let (sender, receiver) = mpsc::channel();
+        for _ in 0..threads.min(count) {
+            let sender = sender.clone();
+            let spawned =
+                std::thread::Builder::new().spawn_scoped(scope, move || sender.send(run()));
+            spawned.map_err(cannot_spawn)?;
+        }
+        drop(sender);
+        let mut results = Vec::with_capacity(count);
+        loop {
+            match receiver.recv_timeout(Interrupt::PERIOD) {
+                Ok(some) => results.extend(some),
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok::<_, Error>(results),
+                Err(mpsc::RecvTimeoutError::Timeout) => interrupt.check().inspect_err(|_| {
+                    next.store(count, Relaxed);
+                    interrupted.store(true, Relaxed);
+                })?,
+            }
+        }
+    })?;
+    results.sort_unstable_by_key(|&(n, _)| n);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+pub fn cannot_spawn(error: std::io::Error) -> Error {
+    Error::Internal(format!("cannot start a thread ({error}); pass a smaller threads="))
+}
+
+/// Locks `mutex`. A panic is reported where it happens, so poison carries no news.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A value of which a forked child gets a fresh one.
+///
+/// The parent's may be locked, or half changed, by a thread that the child does not have, so the
+/// child neither uses nor drops it.
+pub struct PerProcess<T> {
+    pid: u32,
+    value: Option<T>,
+    child: OnceLock<Box<PerProcess<T>>>,
+}
+
+impl<T: Default> Default for PerProcess<T> {
+    fn default() -> Self {
+        PerProcess { pid: std::process::id(), value: Some(T::default()), child: OnceLock::new() }
+    }
+}
+
+impl<T: Default> PerProcess<T> {
+    pub fn get(&self) -> &T {
+        match &self.value {
+            Some(value) if self.pid == std::process::id() => value,
+            _ => self.child.get_or_init(Box::default).get(),
+        }
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if self.pid != std::process::id() {
+            std::mem::forget(self.value.take());
+        }
+    }
+}

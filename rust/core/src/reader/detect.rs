@@ -1,0 +1,108 @@
+//! Tells a shard's format and compression by its content.
+
+use super::OnDamage;
+use crate::Result;
+use crate::error::Place;
+use crate::format::{tar, tfrecord};
+use crate::io::Input;
+use crate::io::compression::Compression;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Tar,
+    TfRecord,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        match self {
+            Format::Tar => "tar",
+            Format::TfRecord => "TFRecord",
+        }
+    }
+}
+
+pub struct Opened {
+    /// The decompressed bytes.
+    pub input: Input,
+    pub format: Format,
+    pub compressed: bool,
+}
+
+/// Takes the compression off `input`, and checks that a shard of the `expected` format is left.
+pub fn open(mut input: Input, expected: Option<Format>, on_damage: OnDamage) -> Result<Opened> {
+    // An HTTP server may gzip what was compressed already.
+    const MOST_LAYERS: usize = 2;
+    let mut layers = 0;
+    let found = loop {
+        let found = by_first_header(&mut input)?;
+        match Compression::detect(input.peek(0)?) {
+            Some(compression) if found.is_none() && layers < MOST_LAYERS => {
+                (input, layers) = (compression.decode(input)?, layers + 1);
+            }
+            _ => break found,
+        }
+    };
+    let place = Place::at(input.url(), 0);
+    let format = match (found, expected) {
+        (Some(found), Some(expected)) if found != expected => {
+            let (found, expected) = (found.name(), expected.name());
+            let reader = format!("read_{}", found.to_lowercase());
+            let cause = format!("this is not a {expected} file but a {found} file; use {reader}");
+            return Err(place.blame(cause).into());
+        }
+        (Some(found), _) => found,
+        (None, _) => {
+            let named_tar =
+                [".tar", ".tgz"].iter().any(|suffix| file_name(input.url()).contains(suffix));
+            let head = input.peek(if on_damage == OnDamage::Stop { 0 } else { 1 << 20 })?;
+            if let Some(what) = impostor(head) {
+                return Err(place.blame(format!("this is not a shard but {what}")).into());
+            }
+            let by_name = if named_tar { Format::Tar } else { Format::TfRecord };
+            expected.or_else(|| by_later_header(head)).unwrap_or(by_name)
+        }
+    };
+    Ok(Opened { input, format, compressed: layers > 0 })
+}
+
+fn file_name(url: &str) -> &str {
+    url.rsplit(['/', '\\']).next().unwrap_or(url)
+}
+
+fn by_first_header(input: &mut Input) -> Result<Option<Format>> {
+    // A short TFRecord stream must not wait for a tar block's worth of bytes.
+    if tfrecord::is_header(input.peek(tfrecord::HEADER)?) {
+        return Ok(Some(Format::TfRecord));
+    }
+    let head = input.peek(tar::BLOCK)?;
+    let is_end_marker = head.starts_with(&[0; tar::BLOCK]);
+    let is_tar = tar::is_header(head)
+        || is_end_marker
+        || tar::has_magic(head) && Compression::detect(head).is_none();
+    Ok(is_tar.then_some(Format::Tar))
+}
+
+fn by_later_header(head: &[u8]) -> Option<Format> {
+    let head = &head[..head.len().min(1 << 20)];
+    if head.chunks(tar::BLOCK).any(tar::is_header) {
+        return Some(Format::Tar);
+    }
+    tfrecord::find_header(head).map(|_| Format::TfRecord)
+}
+
+/// Things that end up where a shard should be.
+fn impostor(head: &[u8]) -> Option<&'static str> {
+    let text = head[..head.len().min(64)].trim_ascii_start().to_ascii_lowercase();
+    let known: [(&[u8], _); 8] = [
+        (b"<!doctype html", "an HTML page; the download may need a login"),
+        (b"<html", "an HTML page; the download may need a login"),
+        (b"<?xml", "an XML document, perhaps a server's error message"),
+        (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"),
+        (b"pk\x03\x04", "a zip archive; repack it as tar"),
+        (b"par1\x15", "a Parquet file"),
+        (b"\x89hdf\r\n", "an HDF5 file"),
+        (b"\x89png\r\n", "a PNG image"),
+    ];
+    known.into_iter().find(|(start, _)| text.starts_with(start)).map(|(_, what)| what)
+}

@@ -1,0 +1,43 @@
+//! Walks through a shard, sample by sample.
+//!
+//! After a [`crate::Error::Data`] a walker can be asked again, and goes on with what follows.
+
+mod detect;
+mod sequence;
+pub mod tar;
+pub mod tfrecord;
+
+pub use detect::{Format, Opened, open};
+pub use sequence::{Sequence, Walker};
+
+use crate::Result;
+use crate::io::Input;
+
+/// What a walker does about damaged framing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDamage {
+    /// Reports it at once, and ends.
+    Stop,
+    /// Looks for the next valid header, and reports how far that was.
+    Resynchronize,
+}
+
+const FETCH_AGAIN: &str = "fetch the shard again, or pass on_error=\"skip\" to read the rest";
+
+/// Moves `input` to the first place that `find` accepts. `find` sees windows that overlap by
+/// `overlap` bytes. `false` if there is none.
+fn scan_for(
+    input: &mut Input,
+    overlap: usize,
+    find: impl Fn(&[u8]) -> Option<usize>,
+) -> Result<bool> {
+    loop {
+        let window = input.peek(overlap + 1)?;
+        let (length, found) = (window.len(), find(window));
+        if found.is_some() || length <= overlap {
+            input.advance(found.unwrap_or(length));
+            return Ok(found.is_some());
+        }
+        input.advance(length - overlap);
+    }
+}

@@ -1,0 +1,71 @@
+//! Walks through many shards in turn, opening each when it is reached.
+
+use std::collections::VecDeque;
+
+use crate::io::{Input, Interrupt, IoMode, Source};
+use crate::{Error, Result};
+
+/// The samples of one shard.
+pub trait Walker: Send {
+    type Item;
+
+    fn next(&mut self) -> Result<Option<Self::Item>>;
+
+    /// The offset reached.
+    fn offset(&self) -> u64;
+}
+
+type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
+
+pub struct Sequence<W: Walker> {
+    sources: std::vec::IntoIter<Source>,
+    mode: IoMode,
+    interrupt: Interrupt,
+    open: Open<W>,
+    current: Option<W>,
+    /// Whether the current shard is a regular file, so that reading ahead cannot stall.
+    steady: bool,
+}
+
+impl<W: Walker> Sequence<W> {
+    pub fn new(
+        sources: Vec<Source>,
+        mode: IoMode,
+        interrupt: Interrupt,
+        open: impl Fn(Input) -> Result<W> + Send + 'static,
+    ) -> Self {
+        let (sources, open) = (sources.into_iter(), Box::new(open));
+        Sequence { sources, mode, interrupt, open, current: None, steady: false }
+    }
+
+    /// Adds the next sample or error to `ready`, and a few more if they come without a wait.
+    /// Adds nothing at the end.
+    pub fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
+        const MOST_SAMPLES: usize = 128;
+        const MOST_BYTES: u64 = 1 << 20;
+        while ready.is_empty() {
+            let Some(walker) = &mut self.current else {
+                let Some(source) = self.sources.next() else { return };
+                self.steady = source.path().is_some();
+                match source.open(self.mode, &self.interrupt).and_then(&self.open) {
+                    Ok(walker) => self.current = Some(walker),
+                    Err(error) => ready.push_back(Err(error)),
+                }
+                continue;
+            };
+            let start = walker.offset();
+            loop {
+                let Some(item) = walker.next().transpose() else {
+                    self.current = None;
+                    break;
+                };
+                let failed = matches!(item, Err(ref error) if !matches!(error, Error::Data(_)));
+                ready.push_back(item);
+                let enough = ready.len() >= MOST_SAMPLES || walker.offset() - start >= MOST_BYTES;
+                if failed || enough || !self.steady {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Steps through the members of a tar, folding extension headers into the member that they describe.
+
+use bytes::Bytes;
+
+use super::Name;
+use crate::error::{Place, Quoted};
+use crate::format::tar::{self, BLOCK, Header, Kind, Pax};
+use crate::io::Input;
+use crate::reader::{FETCH_AGAIN, scan_for};
+use crate::{Error, Result, limits};
+
+/// A member whose headers have been read. The cursor stands at its data.
+pub struct Entry {
+    pub name: Name,
+    pub link: Vec<u8>,
+    pub kind: Kind,
+    pub size: u64,
+    /// The offset of its first header, extensions included.
+    pub start: u64,
+    pub data: u64,
+}
+
+pub enum Step {
+    Entry(Entry),
+    /// An end marker and the zeros after it. Another archive may follow.
+    Marker {
+        whole: bool,
+    },
+    /// The input ends between members.
+    End,
+    /// A header that cannot be trusted. The cursor stands at or after it.
+    Damage(Damage),
+}
+
+pub struct Damage {
+    pub offset: u64,
+    pub cause: String,
+    /// What the block seems to say, if it has a size.
+    pub hint: Option<Entry>,
+}
+
+pub struct Entries {
+    pub input: Input,
+}
+
+#[derive(Default)]
+struct Overrides {
+    name: Option<Name>,
+    link: Option<Vec<u8>>,
+    size: Option<u64>,
+    sparse: bool,
+}
+
+impl Entries {
+    pub fn next(&mut self) -> Result<Step> {
+        let start = self.input.offset();
+        let mut overrides = Overrides::default();
+        loop {
+            let offset = self.input.offset();
+            let damage = |cause: String, hint| Ok(Step::Damage(Damage { offset, cause, hint }));
+            let bytes = self.input.peek(BLOCK)?;
+            let Some(block) = bytes.first_chunk::<BLOCK>() else {
+                return match bytes.iter().any(|&byte| byte != 0) || offset > start {
+                    true => Err(self.cut(offset, "a header")),
+                    false => self.marker(),
+                };
+            };
+            let checked = Header::parse(block).and_then(|header| Ok((header.size()?, header)));
+            let (size, header) = match checked {
+                Ok(checked) => checked,
+                Err(_) if offset == start && *block == [0; BLOCK] => return self.marker(),
+                Err(fault) => {
+                    let header = Header::unverified(block);
+                    let foreign = offset == 0 && !tar::has_magic(block);
+                    let foreign = if foreign { ", or this is not a tar file" } else { "" };
+                    let hint = header
+                        .size()
+                        .ok()
+                        .map(|size| entry(&header, size, overrides, start, offset));
+                    self.input.advance(BLOCK);
+                    return damage(format!("{fault}{foreign}"), hint);
+                }
+            };
+            let kind = header.kind();
+            if !matches!(kind, Kind::Pax | Kind::LongName | Kind::LongLink) {
+                let extended = header.has_sparse_extension();
+                let mut entry = entry(&header, size, overrides, start, offset);
+                self.input.advance(BLOCK);
+                if extended {
+                    self.skip_sparse_map()?;
+                    entry.data = self.input.offset();
+                }
+                return Ok(Step::Entry(entry));
+            }
+            self.input.advance(BLOCK);
+            if size > limits::HEADER_BYTES {
+                let limit = limits::HEADER_BYTES;
+                return damage(
+                    format!(
+                        "a long name or PAX header of {size} bytes exceeds the limit of {limit}"
+                    ),
+                    None,
+                );
+            }
+            let padded = (size + tar::padding(size)) as usize;
+            let Some(body) = self.input.peek(padded)?.get(..padded) else {
+                return Err(self.cut(offset, "an extension header"));
+            };
+            let applied = overrides.apply(kind, &body[..size as usize]);
+            self.input.advance(padded);
+            if let Err(fault) = applied {
+                return damage(fault.to_string(), None);
+            }
+        }
+    }
+
+    /// The data of `entry`, which `next` has just given.
+    pub fn take(&mut self, entry: &Entry) -> Result<Bytes> {
+        match self.input.take(entry.size + tar::padding(entry.size))? {
+            Some(mut data) => {
+                data.truncate(entry.size as usize);
+                Ok(data)
+            }
+            None => Err(self.cut_in(entry)),
+        }
+    }
+
+    pub fn skip(&mut self, entry: &Entry) -> Result<()> {
+        let whole = self.input.skip(entry.size + tar::padding(entry.size))?;
+        if whole { Ok(()) } else { Err(self.cut_in(entry)) }
+    }
+
+    /// Moves to the next valid header, even if bytes were lost or added. `false` if there is none.
+    pub fn resynchronize(&mut self) -> Result<bool> {
+        // The last digits of the checksum field rule out nearly every position at once.
+        let plausible =
+            |block: &[u8]| block[152..154].iter().all(|byte| matches!(byte, b'0'..=b'7'));
+        scan_for(&mut self.input, BLOCK - 1, |window| {
+            window.windows(BLOCK).position(|block| plausible(block) && tar::is_header(block))
+        })
+    }
+
+    fn marker(&mut self) -> Result<Step> {
+        let offset = self.input.offset();
+        let more =
+            scan_for(&mut self.input, 0, |window| window.iter().position(|&byte| byte != 0))?;
+        let zeros = self.input.offset() - offset;
+        let whole = zeros >= 2 * BLOCK as u64;
+        let cause = match more {
+            false if zeros < BLOCK as u64 => return Ok(Step::End),
+            false => return Ok(Step::Marker { whole }),
+            true if !whole => "a block of zeros stands where a tar header should be",
+            true if tar::is_header(self.input.peek(BLOCK)?) => return Ok(Step::Marker { whole }),
+            true => "what follows the end marker is not a tar header, or fails its checksum",
+        };
+        Ok(Step::Damage(Damage { offset, cause: cause.into(), hint: None }))
+    }
+
+    fn skip_sparse_map(&mut self) -> Result<()> {
+        loop {
+            let offset = self.input.offset();
+            let Some(block) = self.input.take(BLOCK as u64)? else {
+                return Err(self.cut(offset, "a sparse map"));
+            };
+            if block[504] == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn cut_in(&self, entry: &Entry) -> Error {
+        self.cut(entry.start, &format!("member {} of {} bytes", Quoted(&entry.name), entry.size))
+    }
+
+    fn cut(&self, offset: u64, what: &str) -> Error {
+        let cause = format!("the shard is cut short in {what}; {FETCH_AGAIN}");
+        Place::at(self.input.url(), offset).blame(cause).into()
+    }
+}
+
+#[inline]
+fn entry(header: &Header, size: u64, overrides: Overrides, start: u64, offset: u64) -> Entry {
+    let name = overrides.name.unwrap_or_else(|| match header.prefix() {
+        [] => Name::from_slice(header.name()),
+        prefix => [prefix, b"/", header.name()].concat().into(),
+    });
+    let kind = if overrides.sparse { Kind::Sparse } else { header.kind() };
+    let (size, link) = match kind {
+        Kind::HardLink | Kind::Symlink => {
+            (0, overrides.link.unwrap_or_else(|| header.link().into()))
+        }
+        Kind::Empty => (0, Vec::new()),
+        _ => (overrides.size.unwrap_or(size), Vec::new()),
+    };
+    Entry { name, link, kind, size, start, data: offset + BLOCK as u64 }
+}
+
+impl Overrides {
+    fn apply(&mut self, kind: Kind, body: &[u8]) -> Result<(), tar::Fault> {
+        match kind {
+            Kind::LongName => self.name = Some(Name::from_slice(tar::until_nul(body))),
+            Kind::LongLink => self.link = Some(tar::until_nul(body).into()),
+            _ => {
+                let pax = Pax::parse(body)?;
+                self.name = pax.path.map(Name::from_slice).or(self.name.take());
+                self.link = pax.link.map(Vec::from).or(self.link.take());
+                self.size = pax.size.or(self.size);
+                self.sparse |= pax.sparse;
+            }
+        }
+        Ok(())
+    }
+}

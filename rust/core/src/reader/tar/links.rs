@@ -1,0 +1,87 @@
+//! Finds the bytes that a hard or symbolic link stands for, within its own shard.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::entries::{Entries, Entry, Step};
+use crate::error::Quoted;
+use crate::format::tar::Kind;
+use crate::io::Input;
+use crate::{Error, Result};
+
+/// Every member by name. It takes a pass over the headers, so it is made at the first link.
+pub struct Links(HashMap<Vec<u8>, Vec<Entry>>);
+
+impl Links {
+    /// `shard` stands at the start.
+    pub fn scan(shard: Input) -> Result<Links> {
+        let (mut entries, mut names) = (Entries { input: shard }, HashMap::<_, Vec<_>>::new());
+        let mut step = || match entries.next()? {
+            Step::Entry(entry) => {
+                entries.skip(&entry)?;
+                names.entry(normalize(&entry.name)).or_default().push(entry);
+                Ok(true)
+            }
+            Step::Marker { .. } => Ok(true),
+            Step::Damage(_) => entries.resynchronize(),
+            Step::End => Ok(false),
+        };
+        loop {
+            match step() {
+                Ok(true) => {}
+                // The damage is reported when the samples get there.
+                Ok(false) | Err(Error::Data(_)) => return Ok(Links(names)),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// The bytes that `link` stands for, read from `shard`, which stands at the start.
+    pub(super) fn read(&self, link: &Entry, mut shard: Input) -> Result<Result<Bytes, String>> {
+        let data = match self.follow(link) {
+            Some(target) if shard.skip(target.data)? => shard.take(target.size)?,
+            _ => None,
+        };
+        Ok(data.ok_or_else(|| {
+            format!(
+                "is a link to {}, which is no file in this shard; pack it with tar --dereference",
+                Quoted(&link.link)
+            )
+        }))
+    }
+
+    fn follow<'a>(&'a self, mut entry: &'a Entry) -> Option<&'a Entry> {
+        const MOST_HOPS: usize = 40;
+        for _ in 0..MOST_HOPS {
+            let name = match entry.kind {
+                Kind::File => return Some(entry),
+                Kind::HardLink => normalize(&entry.link),
+                Kind::Symlink if entry.link.starts_with(b"/") => normalize(&entry.link),
+                Kind::Symlink => normalize(&[&entry.name[..], b"/../", &entry.link].concat()),
+                _ => return None,
+            };
+            // The nearest earlier member of that name; only a symlink can point ahead.
+            let namesakes = self.0.get(&name)?;
+            let earlier = namesakes.partition_point(|other| other.start < entry.start);
+            entry = match earlier.checked_sub(1) {
+                Some(at) => &namesakes[at],
+                None => namesakes.first().filter(|_| entry.kind == Kind::Symlink)?,
+            };
+        }
+        None
+    }
+}
+
+fn normalize(path: &[u8]) -> Vec<u8> {
+    let mut parts: Vec<&[u8]> = Vec::new();
+    for (at, part) in path.split(|&byte| byte == b'/').enumerate() {
+        match part {
+            b"." => {}
+            b"" if at > 0 => {}
+            b".." if parts.last().is_some_and(|last| *last != b"..") => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join(&b'/')
+}

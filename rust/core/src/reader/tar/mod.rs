@@ -1,0 +1,13 @@
+//! The samples of a WebDataset tar shard.
+
+mod entries;
+mod links;
+mod sample;
+mod samples;
+
+pub use links::Links;
+pub use sample::{Keep, Member, TarSample};
+pub use samples::{TarSamples, read_one};
+
+/// Member names are short, and there is one for every few hundred nanoseconds of work.
+pub type Name = smallvec::SmallVec<[u8; 48]>;

@@ -1,0 +1,279 @@
+//! Groups neighbouring members into samples, and never lets a partial one out.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+
+use super::entries::{Damage, Entries, Entry, Step};
+use super::sample::{Draft, role};
+use super::{Keep, Links, TarSample};
+use crate::error::{DataError, Place, Quoted};
+use crate::format::tar::{self, BLOCK, Kind, Role};
+use crate::io::Input;
+use crate::reader::{FETCH_AGAIN, OnDamage, Walker};
+use crate::{Error, Result};
+
+pub struct TarSamples {
+    entries: Entries,
+    keep: Keep,
+    on_damage: OnDamage,
+    draft: Option<Draft>,
+    ready: VecDeque<Result<TarSample>>,
+    /// Hashes of this archive's keys.
+    seen: HashSet<u128>,
+    links: Option<Links>,
+    gap: Option<Gap>,
+    after_marker: bool,
+    ended: bool,
+    has_samples: bool,
+    /// The first file that is no field, to show if there turn out to be no others.
+    stray: Option<Vec<u8>>,
+}
+
+/// Damage whose neighbours are not judged yet: what was lost may belong to either.
+struct Gap {
+    error: DataError,
+    before: Option<Draft>,
+    /// The name that the lost member seems to have, if exactly one was lost.
+    lost: Option<Vec<u8>>,
+}
+
+impl TarSamples {
+    pub fn new(input: Input, keep: Keep, on_damage: OnDamage) -> Self {
+        TarSamples {
+            entries: Entries { input },
+            keep,
+            on_damage,
+            draft: None,
+            ready: VecDeque::new(),
+            seen: HashSet::new(),
+            links: None,
+            gap: None,
+            after_marker: false,
+            ended: false,
+            has_samples: false,
+            stray: None,
+        }
+    }
+
+    fn step(&mut self) -> Result<()> {
+        let step = self.entries.next()?;
+        let after_marker = std::mem::take(&mut self.after_marker);
+        match step {
+            Step::Entry(entry) => self.entry(&entry),
+            Step::Damage(damage) => self.damage(damage),
+            Step::Marker { whole } => {
+                self.close_draft();
+                self.seen.clear();
+                self.after_marker = true;
+                if whole {
+                    Ok(())
+                } else {
+                    Err(self.here("the shard is cut short in its end marker"))
+                }
+            }
+            Step::End if after_marker => {
+                self.ended = true;
+                let Some(name) = self.stray.take().filter(|_| !self.has_samples) else {
+                    return Ok(());
+                };
+                let cause = format!(
+                    "the archive has files but no sample: names such as {} need a dot and a \
+                     suffix, as in 0001.jpg, and must not be hidden",
+                    Quoted(&name)
+                );
+                Err(Place::at(self.entries.input.url(), 0).blame(cause).into())
+            }
+            Step::End if self.offset() == 0 => Err(self.here("the shard is empty (0 bytes)")),
+            Step::End => Err(self.here("the shard is cut short: it ends without tar's end marker")),
+        }
+    }
+
+    fn entry(&mut self, entry: &Entry) -> Result<()> {
+        let Role::Field { key, field } = role(entry) else {
+            if entry.kind == Kind::File && !entry.name.ends_with(b"/") {
+                self.stray.get_or_insert_with(|| entry.name.to_vec());
+            }
+            return self.entries.skip(entry);
+        };
+        if self.draft.as_ref().is_some_and(|draft| draft.sample.key[..] != *key) {
+            self.close_draft();
+        }
+        let draft = self.draft.get_or_insert_with(|| {
+            self.has_samples = true;
+            let mut draft = Draft::new(self.entries.input.url(), key, entry.start);
+            if !self.seen.insert(xxhash_rust::xxh3::xxh3_128(key)) {
+                let cause = "this key came before, but a sample's members must be adjacent; \
+                             pack the shard in sorted order (tar --sort=name)";
+                draft.spoil(entry.start, cause.into());
+            }
+            draft
+        });
+        let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
+        let shard = is_link.then(|| self.entries.input.reopen()).flatten();
+        draft.add(&mut self.entries, entry, &field, &self.keep, &mut |link| {
+            let (Some(scanned), Some(shard)) = (reopen(&shard), reopen(&shard)) else {
+                return Ok(Err("is a link, which needs an uncompressed file that can seek; \
+                               pack the shard with tar --dereference --hard-dereference"
+                    .into()));
+            };
+            match &mut self.links {
+                Some(links) => links.read(link, shard),
+                none => none.insert(Links::scan(scanned)?).read(link, shard),
+            }
+        })
+    }
+
+    #[inline]
+    fn close_draft(&mut self) {
+        let draft = self.draft.take();
+        match self.gap.take() {
+            None => self.ready.extend(draft.map(Draft::finish)),
+            Some(gap) => self.judge(gap, draft),
+        }
+    }
+
+    fn damage(&mut self, Damage { offset, cause, hint }: Damage) -> Result<()> {
+        let place = Place::at(self.entries.input.url(), offset);
+        if self.on_damage == OnDamage::Stop {
+            return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
+        }
+        if let Some(earlier) = self.gap.take() {
+            // With damage on both sides, the sample between is lost in any case.
+            let between = self.draft.take();
+            self.judge(Gap { lost: None, ..earlier }, between);
+        }
+        let found = self.entries.resynchronize()?;
+        let hint =
+            hint.filter(|hint| hint.data + hint.size + tar::padding(hint.size) == self.offset());
+        let lost = match hint {
+            Some(hint) if hint.kind == Kind::File => Some(hint.name.to_vec()),
+            hint if found => self.skip_orphan()?.filter(|_| hint.is_some()),
+            _ => None,
+        };
+        let goal = if found { "the next valid header" } else { "the end of the shard" };
+        let error =
+            place.blame(format!("{cause}; {} bytes lie before {goal}", self.offset() - offset));
+        self.gap = Some(Gap { error, before: self.draft.take(), lost });
+        if !found {
+            self.close_draft();
+            self.ended = true;
+        }
+        Ok(())
+    }
+
+    /// Passes over the next member if it may have lost the extension header that holds its real
+    /// name, and gives its short name.
+    fn skip_orphan(&mut self) -> Result<Option<Vec<u8>>> {
+        let block = self.entries.input.peek(BLOCK)?.first_chunk().map(tar::Header::unverified);
+        if block.is_none_or(|header| {
+            matches!(header.kind(), Kind::Pax | Kind::LongName | Kind::LongLink)
+        }) {
+            return Ok(None);
+        }
+        let Step::Entry(entry) = self.entries.next()? else { return Ok(None) };
+        self.entries.skip(&entry)?;
+        Ok(Some(entry.name.to_vec()))
+    }
+
+    /// Delivers each neighbour of `gap` that is shown to be whole, and reports the others.
+    #[cold]
+    fn judge(&mut self, Gap { mut error, before, lost }: Gap, after: Option<Draft>) {
+        let lost = lost.as_deref().map(tar::role);
+        let is_whole = |one: &Option<Draft>, other: &Option<Draft>| {
+            let (Some(Draft { sample, .. }), Some(Role::Field { key, field })) = (one, &lost)
+            else {
+                return false;
+            };
+            let other = other.as_ref().map(|other| &other.sample);
+            let other_is_short = other.is_some_and(|other| {
+                other.key[..] == **key && other.members.len() < sample.members.len()
+            });
+            sample.key[..] != **key
+                && other.is_none_or(|other| other.key != sample.key)
+                && (sample.member(field).is_some() || other_is_short)
+        };
+        let whole = [is_whole(&before, &after), is_whole(&after, &before)];
+        let mut keys = Vec::new();
+        let [before, after] = [(before, whole[0]), (after, whole[1])].map(|(draft, whole)| {
+            keys.extend(draft.iter().filter(|_| !whole).map(|draft| draft.sample.key.to_vec()));
+            draft.filter(|_| whole).map(Draft::finish)
+        });
+        keys.dedup();
+        if let (true, Some(Role::Field { key, .. })) = (keys.is_empty(), &lost) {
+            keys.push(key.to_vec());
+        }
+        error.place.key = keys.first().cloned();
+        let second = keys.get(1).map(|key| {
+            let cause = "this sample may have lost a member to the damage before it";
+            Err(error.place.clone().with_key(key).blame(cause).into())
+        });
+        self.ready.extend([before, Some(Err(error.into())), second, after].into_iter().flatten());
+    }
+
+    fn here(&self, cause: &str) -> Error {
+        Place::at(self.entries.input.url(), self.offset())
+            .blame(format!("{cause}; {FETCH_AGAIN}"))
+            .into()
+    }
+}
+
+fn reopen(shard: &Option<Input>) -> Option<Input> {
+    shard.as_ref().and_then(Input::reopen)
+}
+
+impl Walker for TarSamples {
+    type Item = TarSample;
+
+    fn next(&mut self) -> Result<Option<TarSample>> {
+        while self.ready.is_empty() && !self.ended {
+            if let Err(error) = self.step() {
+                self.ended = true;
+                if let Some(gap) = self.gap.take() {
+                    self.judge(gap, None);
+                }
+                let error = match self.draft.take() {
+                    Some(draft) => draft.name_in(error),
+                    None => error,
+                };
+                self.ready.push_back(Err(error));
+            }
+        }
+        self.ready.pop_front().transpose()
+    }
+
+    fn offset(&self) -> u64 {
+        self.entries.input.offset()
+    }
+}
+
+/// The one sample between the cursor and `end`; `None` if something else lies there.
+/// `shard` gives the table of links, and a cursor at the start of the shard.
+pub fn read_one(
+    input: Input,
+    end: u64,
+    keep: &Keep,
+    shard: &dyn Fn() -> Result<(Arc<Links>, Input)>,
+) -> Result<Option<TarSample>> {
+    let (mut entries, mut draft) = (Entries { input }, None);
+    let mut resolve = |link: &Entry| shard().and_then(|(links, shard)| links.read(link, shard));
+    while entries.input.offset() < end {
+        let entry = match entries.next()? {
+            Step::Entry(entry) => entry,
+            Step::Damage(Damage { offset, cause, .. }) => {
+                let place = Place::at(entries.input.url(), offset);
+                return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
+            }
+            Step::Marker { .. } | Step::End => return Ok(None),
+        };
+        let Role::Field { key, field } = role(&entry) else {
+            entries.skip(&entry)?;
+            continue;
+        };
+        let draft = draft.get_or_insert_with(|| Draft::new(entries.input.url(), key, entry.start));
+        if draft.sample.key[..] != *key {
+            return Ok(None);
+        }
+        draft.add(&mut entries, &entry, &field, keep, &mut resolve)?;
+    }
+    draft.filter(|_| entries.input.offset() == end).map(Draft::finish).transpose()
+}

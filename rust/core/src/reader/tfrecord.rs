@@ -1,0 +1,132 @@
+//! The records of a TFRecord shard.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{FETCH_AGAIN, OnDamage, Walker, scan_for};
+use crate::error::{DataError, Place};
+use crate::format::tfrecord::{self, FOOTER, HEADER};
+use crate::io::Input;
+use crate::{Error, Result};
+
+/// A record whose length has been checked. Its data has not, so that workers can share that.
+pub struct Record {
+    pub url: Arc<str>,
+    pub offset: u64,
+    /// The data and its CRC.
+    pub body: Bytes,
+}
+
+impl Record {
+    /// The record that fills `bytes` exactly, if one does.
+    pub fn exactly(url: Arc<str>, offset: u64, mut bytes: Bytes) -> Option<Record> {
+        let length = tfrecord::length(bytes.first_chunk()?).ok()?;
+        bytes::Buf::advance(&mut bytes, HEADER);
+        let whole = bytes.len().checked_sub(FOOTER)? as u64 == length;
+        whole.then_some(Record { url, offset, body: bytes })
+    }
+
+    /// The data, once its CRC is found right.
+    pub fn data(&self) -> Result<&[u8], DataError> {
+        tfrecord::data(&self.body).map_err(|fault| {
+            Place::at(&self.url, self.offset).blame(format!("{fault}; {FETCH_AGAIN}"))
+        })
+    }
+}
+
+pub struct Records {
+    input: Input,
+    on_damage: OnDamage,
+    ended: bool,
+}
+
+impl Records {
+    pub fn new(input: Input, on_damage: OnDamage) -> Self {
+        Records { input, on_damage, ended: false }
+    }
+
+    /// Passes over the next record, and gives its start and end.
+    pub fn next_span(&mut self) -> Result<Option<(u64, u64)>> {
+        let Some((offset, size)) = self.header()? else { return Ok(None) };
+        if !self.input.skip(size)? {
+            return Err(self.cut(offset, size));
+        }
+        Ok(Some((offset, self.input.offset())))
+    }
+
+    /// Consumes a header, and gives its offset and the size of the body.
+    fn header(&mut self) -> Result<Option<(u64, u64)>> {
+        let offset = self.input.offset();
+        if self.ended || self.input.peek(HEADER)?.is_empty() {
+            return Ok(None);
+        }
+        let place = |input: &Input| Place::at(input.url(), offset);
+        match self.input.peek(0)?.first_chunk().map(tfrecord::length) {
+            Some(Ok(length)) => {
+                self.input.advance(HEADER);
+                Ok(Some((offset, length.saturating_add(FOOTER as u64))))
+            }
+            Some(Err(fault)) => {
+                let foreign = if offset == 0 { ", or this is not a TFRecord file" } else { "" };
+                let outcome = self.resynchronize(offset)?;
+                Err(place(&self.input).blame(format!("{fault}{foreign}; {outcome}")).into())
+            }
+            None => {
+                self.ended = true;
+                let cause = format!("the shard is cut short in a record's header; {FETCH_AGAIN}");
+                Err(place(&self.input).blame(cause).into())
+            }
+        }
+    }
+
+    fn resynchronize(&mut self, offset: u64) -> Result<String> {
+        if self.on_damage == OnDamage::Stop {
+            self.ended = true;
+            return Ok(FETCH_AGAIN.into());
+        }
+        let found = scan_for(&mut self.input, HEADER - 1, tfrecord::find_header)?;
+        let goal = if found { "the next valid record" } else { "the end of the shard" };
+        Ok(format!("{} bytes lie before {goal}", self.input.offset() - offset))
+    }
+
+    fn cut(&mut self, offset: u64, size: u64) -> Error {
+        self.ended = true;
+        let length = size - FOOTER as u64;
+        let cause = format!("the shard is cut short in a record of {length} bytes; {FETCH_AGAIN}");
+        Place::at(self.input.url(), offset).blame(cause).into()
+    }
+}
+
+impl Walker for Records {
+    type Item = Record;
+
+    fn next(&mut self) -> Result<Option<Record>> {
+        let Some((offset, size)) = self.header()? else { return Ok(None) };
+        match self.input.take(size)? {
+            Some(body) => Ok(Some(Record { url: self.input.url().clone(), offset, body })),
+            None => Err(self.cut(offset, size)),
+        }
+    }
+
+    fn offset(&self) -> u64 {
+        self.input.offset()
+    }
+}
+
+/// The data of each record, with both CRCs checked.
+pub struct Checked(pub Records);
+
+impl Walker for Checked {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Result<Option<Bytes>> {
+        let Some(mut record) = self.0.next()? else { return Ok(None) };
+        record.body.truncate(record.data()?.len());
+        Ok(Some(record.body))
+    }
+
+    fn offset(&self) -> u64 {
+        self.0.offset()
+    }
+}
