@@ -1,0 +1,39 @@
+"""WebDataset tar and TFRecord shards to NumPy batches, fast and in a reproducible order."""
+
+from shardline._build import __version__, build_info
+from shardline._decode_images import decode_image, decode_images
+from shardline._errors import DataError, DataWarning, Error, ReadError
+from shardline._fields import Array, Bytes, Field, Float, Int, Json, Key, Packed, Text
+from shardline._image import CenterCrop, Image, RandomResizedCrop, Stretch
+from shardline._loader import Loader
+from shardline._native import parse_example, parse_sequence_example
+from shardline._readers import read_tar, read_tfrecord
+
+__all__ = [
+    "Array",
+    "Bytes",
+    "CenterCrop",
+    "DataError",
+    "DataWarning",
+    "Error",
+    "Field",
+    "Float",
+    "Image",
+    "Int",
+    "Json",
+    "Key",
+    "Loader",
+    "Packed",
+    "RandomResizedCrop",
+    "ReadError",
+    "Stretch",
+    "Text",
+    "__version__",
+    "build_info",
+    "decode_image",
+    "decode_images",
+    "parse_example",
+    "parse_sequence_example",
+    "read_tar",
+    "read_tfrecord",
+]

@@ -1,0 +1,31 @@
+"""Names of element types, bfloat16 included, which NumPy lacks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+def name_of(dtype: "DTypeLike") -> str:
+    if str(dtype).removeprefix("torch.") == "bfloat16":
+        return "bfloat16"
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        error = ValueError if isinstance(dtype, str) else TypeError
+        raise error(f"dtype: {dtype!r} is not a NumPy type, such as 'float32'") from None
+
+
+def resolve(name: str) -> "np.dtype[Any]":
+    return bfloat16() if name == "bfloat16" else np.dtype(name)
+
+
+def bfloat16() -> "np.dtype[Any]":
+    try:
+        dtype: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise ValueError("dtype='bfloat16' needs the ml_dtypes package") from None
+    return dtype

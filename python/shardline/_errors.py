@@ -1,0 +1,71 @@
+"""The exceptions and warnings."""
+
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+
+class Error(Exception):
+    """The base of shardline's own exceptions."""
+
+    __module__ = "shardline"
+
+
+class DataError(Error):
+    """Damaged data. `on_error` can skip it.
+
+    `url`, `offset` and `key` say where it is, and are None where that does not apply. In a
+    compressed shard the offset counts decompressed bytes.
+    """
+
+    __module__ = "shardline"
+
+    def __init__(
+        self,
+        message: str,
+        url: str | None = None,
+        offset: int | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.url = url
+        self.offset = offset
+        self.key = key
+
+
+class ReadError(Error, OSError):
+    """An outage or a failed `pipe:` command. No `on_error` skips it."""
+
+    __module__ = "shardline"
+
+    def __init__(self, message: str, url: str | None = None, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.url = url
+        self.errno = errno
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.url, self.errno)
+
+
+class DataWarning(UserWarning):
+    """Damaged data was passed over, as `on_error` allows."""
+
+    __module__ = "shardline"
+
+
+def warn_of_loss(message: str) -> None:
+    warnings.warn(f"skipped {message}", DataWarning, stacklevel=_callers_level())
+
+
+def warn_of_usage(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """The stack level of the first frame outside this package."""
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame and frame.f_globals.get("__package__") == "shardline":
+        frame, level = frame.f_back, level + 1
+    return level

@@ -1,0 +1,41 @@
+"""Hands options to the Rust core, which checks them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def encode(options: Mapping[str, Any]) -> str:
+    return json.dumps({name: _plain(name, value) for name, value in options.items()})
+
+
+def _plain(name: str, value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and tensors
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(name if key == "kind" else key, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"{name} cannot be a {type(value).__name__}")
+
+
+def as_list(value: Any) -> Any:
+    """A lone number as a list of one; anything else as it is."""
+    return [value] if isinstance(value, int | float | np.number) else value
+
+
+def seed_of(seed: int) -> int:
+    """Any integer as the 64 bits that the core takes."""
+    if not isinstance(seed, int | np.integer):
+        raise TypeError(f"seed must be an integer, not {type(seed).__name__}")
+    return int(seed) % 2**64
+
+
+def name_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")

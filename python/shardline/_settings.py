@@ -1,0 +1,26 @@
+"""The base of classes that only hold checked options."""
+
+from typing import Any, NoReturn
+
+
+class Settings:
+    """Frozen, and shown and pickled as its arguments."""
+
+    def _set(self, **arguments: Any) -> None:
+        vars(self).update(arguments)
+        self._check()
+
+    def _check(self) -> None:
+        """Raise ValueError or TypeError if an argument is wrong."""
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} cannot be changed; make a new one")
+
+    def __repr__(self) -> str:
+        defaults = type(self).__init__.__kwdefaults__ or {}
+        shown = [
+            f"{name}={value!r}" if name in defaults else repr(value)
+            for name, value in vars(self).items()
+            if repr(value) != repr(defaults.get(name))
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"

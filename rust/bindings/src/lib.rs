@@ -1,0 +1,45 @@
+//! `shardline._native`: conversions between Python and the core, and nothing else.
+
+mod buffers;
+mod decode_images;
+mod error;
+mod field;
+mod loader;
+mod parse_example;
+mod read_tar;
+mod read_tfrecord;
+mod reader;
+mod sources;
+mod values;
+
+use pyo3::prelude::*;
+
+// Buffers that the caller passes in are read with the GIL released, but are pinned while it is held.
+#[pymodule(gil_used = true)]
+mod _native {
+    use pyo3::prelude::*;
+    use pyo3::types::PyDict;
+    use shardline_core::image;
+
+    #[pymodule_export]
+    use crate::{
+        buffers::{Memory, View},
+        decode_images::{crop_boxes, decode_images},
+        field::{Field, check_crop},
+        loader::{Loader, Loop},
+        parse_example::{parse_example, parse_sequence_example},
+        read_tar::TarReader,
+        read_tfrecord::TFRecordReader,
+        sources::{Data, Sources},
+    };
+
+    #[pyfunction]
+    fn build_info(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+        let info = PyDict::new(py);
+        info.set_item("version", env!("CARGO_PKG_VERSION"))?;
+        info.set_item("debug", cfg!(debug_assertions))?;
+        info.set_item("libjpeg_turbo", image::TURBO_VERSION)?;
+        info.set_item("libjpeg_turbo_simd", image::TURBO_HAS_SIMD)?;
+        Ok(info)
+    }
+}

@@ -1,0 +1,83 @@
+//! `parse_example` and `parse_sequence_example`.
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList};
+use shardline_core::error::Place;
+use shardline_core::format::example::{self, Fault, Feature, Kind};
+
+use crate::buffers::Lent;
+use crate::error::OrRaise;
+use crate::values::text;
+
+/// Parse a serialized `tf.train.Example`.
+///
+/// Each feature becomes an int64 array, a float32 array or a list of bytes. One with no kind
+/// becomes an empty list.
+#[pyfunction]
+pub fn parse_example<'py>(record: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+    features(record.py(), &Lent::new(record)?)
+}
+
+/// Parse a serialized `tf.train.SequenceExample` into `(context, feature_lists)`.
+///
+/// The context is as `parse_example` gives it. Each feature list is a list with one such value for
+/// each step.
+#[pyfunction]
+pub fn parse_sequence_example<'py>(
+    record: &Bound<'py, PyAny>,
+) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyDict>)> {
+    let (py, record) = (record.py(), Lent::new(record)?);
+    let mut found = Vec::new();
+    checked(
+        py,
+        example::feature_lists(&record, |name, list| {
+            example::steps(list).map(|steps| found.push((name, steps)))
+        }),
+    )?;
+    let lists = PyDict::new(py);
+    for (name, steps) in found {
+        lists.set_item(
+            text(py, name)?,
+            steps.iter().map(|step| value(py, step)).collect::<PyResult<Vec<_>>>()?,
+        )?;
+    }
+    Ok((features(py, &record)?, lists))
+}
+
+fn features<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyDict>> {
+    let mut found = Vec::new();
+    checked(
+        py,
+        example::features(record, |name, message| {
+            Feature::parse(message).map(|feature| found.push((name, feature)))
+        }),
+    )?;
+    let features = PyDict::new(py);
+    found
+        .iter()
+        .try_for_each(|(name, feature)| features.set_item(text(py, name)?, value(py, feature)?))?;
+    Ok(features)
+}
+
+fn value<'py>(py: Python<'py>, feature: &Feature) -> PyResult<Bound<'py, PyAny>> {
+    let (mut ints, mut floats, mut strings) = (Vec::new(), Vec::new(), Vec::new());
+    Ok(match feature.kind {
+        Kind::Int => {
+            checked(py, feature.ints(|int| ints.push(int)))?;
+            PyArray1::from_slice(py, &ints).into_any()
+        }
+        Kind::Float => {
+            checked(py, feature.floats(|float| floats.push(float)))?;
+            PyArray1::from_slice(py, &floats).into_any()
+        }
+        Kind::Bytes | Kind::Unset => {
+            checked(py, feature.bytes(|bytes| strings.push(PyBytes::new(py, bytes))))?;
+            PyList::new(py, strings)?.into_any()
+        }
+    })
+}
+
+fn checked(py: Python, parsed: Result<(), Fault>) -> PyResult<()> {
+    parsed.map_err(|fault| Place::default().blame(fault).into()).or_raise(py)
+}

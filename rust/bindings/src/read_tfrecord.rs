@@ -1,0 +1,28 @@
+//! The iterator that `read_tfrecord` gives.
+
+use pyo3::prelude::*;
+use shardline_core::reader::Format;
+use shardline_core::reader::tfrecord::{Checked, Records};
+
+use crate::buffers::share;
+use crate::reader::{Reader, reader_methods};
+use crate::sources::Sources;
+
+/// An iterator over the records of TFRecord shards.
+#[pyclass(frozen, module = "shardline._native")]
+pub struct TFRecordReader {
+    reader: Reader<Checked>,
+    copy: bool,
+}
+
+reader_methods!(TFRecordReader {
+    #[new]
+    fn new(py: Python, sources: &Sources, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
+        let walk = |input, on_damage| Checked(Records::new(input, on_damage));
+        Ok(TFRecordReader { reader: Reader::new(py, sources, Format::TfRecord, on_error, io, walk)?, copy })
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.reader.next(py)?.map(|record| share(py, record, self.copy)).transpose()
+    }
+});

@@ -1,0 +1,128 @@
+//! What the tar and TFRecord readers share: reading without the GIL, and the error policy.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use shardline_core::io::{Input, IoMode};
+use shardline_core::loader::Notice;
+use shardline_core::reader::{self, Format, OnDamage, Sequence, Walker};
+use shardline_core::{Error, Result, options};
+
+use crate::error::{OrRaise, signals, warn};
+use crate::sources::Sources;
+
+pub struct Reader<W: Walker> {
+    /// `None` once it is closed, or has ended.
+    state: Mutex<Option<State<W>>>,
+    on_damage: OnDamage,
+    skipped: AtomicU64,
+}
+
+struct State<W: Walker> {
+    sequence: Sequence<W>,
+    ready: VecDeque<Result<W::Item>>,
+}
+
+impl<W: Walker<Item: Send>> Reader<W> {
+    pub fn new(
+        py: Python,
+        sources: &Sources,
+        format: Format,
+        on_error: &str,
+        io: &str,
+        walk: impl Fn(Input, OnDamage) -> W + Send + 'static,
+    ) -> PyResult<Self> {
+        let on_damage = match on_error {
+            "raise" => OnDamage::Stop,
+            "skip" => OnDamage::Resynchronize,
+            _ => {
+                return Err(PyValueError::new_err(format!(
+                    "on_error must be \"raise\" or \"skip\", not {on_error:?}"
+                )));
+            }
+        };
+        let mode: IoMode = options::choice("io", io).or_raise(py)?;
+        let open =
+            move |input| Ok(walk(reader::open(input, Some(format), on_damage)?.input, on_damage));
+        let state = State {
+            sequence: Sequence::new(sources.0.clone(), mode, signals(), open),
+            ready: VecDeque::new(),
+        };
+        Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into() })
+    }
+
+    #[inline]
+    pub fn next(&self, py: Python) -> PyResult<Option<W::Item>> {
+        loop {
+            let mut guard = self.lock(py);
+            let Some(State { sequence, ready }) = &mut *guard else { return Ok(None) };
+            if ready.is_empty() {
+                py.detach(|| sequence.read_some(ready));
+            }
+            match ready.pop_front() {
+                Some(Ok(item)) => return Ok(Some(item)),
+                Some(Err(Error::Data(loss))) if self.on_damage == OnDamage::Resynchronize => {
+                    drop(guard);
+                    self.skipped.fetch_add(1, Relaxed);
+                    warn(py, Notice::Loss(*loss))?;
+                }
+                end => {
+                    *guard = None;
+                    return end.transpose().or_raise(py);
+                }
+            }
+        }
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.skipped.load(Relaxed)
+    }
+
+    pub fn close(&self, py: Python) {
+        *self.lock(py) = None;
+    }
+
+    fn lock(&self, py: Python) -> MutexGuard<'_, Option<State<W>>> {
+        self.state.lock_py_attached(py).unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+/// A reader's Python methods: its own, then those of an iterator and a context manager.
+macro_rules! reader_methods {
+    ($class:ty { $($own:tt)* }) => {
+        #[pymethods]
+        impl $class {
+            $($own)*
+
+            /// How many damaged samples or stretches were passed over.
+            #[getter]
+            fn skipped(&self) -> u64 {
+                self.reader.skipped()
+            }
+
+            /// Closes the open shard, and ends its command if it has one.
+            fn close(&self, py: Python) {
+                self.reader.close(py);
+            }
+
+            fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+                this
+            }
+
+            fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+                this
+            }
+
+            #[pyo3(signature = (*_details))]
+            fn __exit__(&self, _details: &Bound<pyo3::types::PyTuple>) {
+                self.reader.close(_details.py());
+            }
+        }
+    };
+}
+
+pub(crate) use reader_methods;

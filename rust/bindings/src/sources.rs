@@ -1,0 +1,123 @@
+//! Python's paths, strings and file objects as shards, and shards as a data set.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use shardline_core::dataset::{self, IndexMode};
+use shardline_core::io::{CallerStream, Location, Source, expand};
+use shardline_core::process::cores;
+use shardline_core::{Error, Result};
+
+use crate::buffers::Lent;
+use crate::error::{OrRaise, in_python, signals};
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Sources(pub Vec<Source>);
+
+#[pymethods]
+impl Sources {
+    #[new]
+    fn new(py: Python, items: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        let mut sources = Vec::new();
+        for item in items {
+            // A string that is not UTF-8 can only be the name of a file.
+            if let Some(text) = item.cast::<PyString>().ok().and_then(|text| text.to_str().ok()) {
+                sources.extend(py.detach(|| expand(text)).or_raise(py)?);
+            } else if item.is_instance_of::<PyString>() || item.hasattr("__fspath__")? {
+                sources.push(Source::local(&item.extract::<PathBuf>()?).or_raise(py)?);
+            } else if item.hasattr("read")? {
+                sources.push(FileObject::source(item)?);
+            } else {
+                let kind = item.get_type().name()?;
+                return Err(PyTypeError::new_err(format!(
+                    "a source is a path, a string or a binary file object, not {kind}"
+                )));
+            }
+        }
+        if sources.is_empty() {
+            return Err(PyValueError::new_err("sources is empty"));
+        }
+        Ok(Sources(sources))
+    }
+}
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Data(pub dataset::Data);
+
+#[pymethods]
+impl Data {
+    #[new]
+    fn new(py: Python, sources: &Sources, index: bool) -> PyResult<Self> {
+        let mode = if index { IndexMode::Auto } else { IndexMode::Never };
+        py.detach(|| dataset::open(sources.0.clone(), &mode, cores(), &signals()))
+            .map(Data)
+            .or_raise(py)
+    }
+}
+
+struct FileObject {
+    url: Arc<str>,
+    file: Py<PyAny>,
+    /// Where it stood when it was handed over, if it can seek.
+    start: Option<u64>,
+    opened: AtomicBool,
+}
+
+impl FileObject {
+    fn source(file: Bound<PyAny>) -> PyResult<Source> {
+        if file.is_instance(&file.py().import("io")?.getattr("TextIOBase")?)? {
+            return Err(PyTypeError::new_err("a file object must be binary: open it with \"rb\""));
+        }
+        let name = file.getattr("name").and_then(|name| name.extract::<String>());
+        let url: Arc<str> = name.map_or("<file object>".into(), |name| Source::shown(&name).into());
+        let seekable =
+            file.call_method0("seekable").and_then(|answer| answer.is_truthy()).unwrap_or(false);
+        let start = seekable.then(|| file.call_method0("tell")?.extract()).transpose()?;
+        let file =
+            FileObject { url: url.clone(), file: file.unbind(), start, opened: false.into() };
+        Ok(Source { url, location: Location::Caller(Arc::new(file)) })
+    }
+}
+
+impl CallerStream for FileObject {
+    fn rewind(&self) -> Result<()> {
+        match (self.opened.swap(true, Ordering::Relaxed), self.start) {
+            (false, _) => Ok(()),
+            (true, Some(start)) => {
+                in_python(|py| self.file.call_method1(py, "seek", (start,)).map(drop))
+            }
+            (true, None) => Err(Error::Read {
+                url: self.url.clone(),
+                cause: "a file object that cannot seek can be read only once".into(),
+                errno: None,
+            }),
+        }
+    }
+
+    fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        in_python(|py| {
+            let file = self.file.bind(py);
+            // `read1` gives what has come, where `read` would wait for all that was asked for.
+            let mut data = file.call_method1("read1", (buffer.len(),));
+            if data.as_ref().is_err_and(|error| is_unsupported(py, error)) {
+                data = file.call_method1("read", (buffer.len(),));
+            }
+            let data = data?;
+            let lent = Lent::new(&data).ok().filter(|lent| lent.len() <= buffer.len()).ok_or_else(
+                || PyTypeError::new_err("a file object's read(n) must give at most n bytes"),
+            )?;
+            buffer[..lent.len()].copy_from_slice(&lent);
+            Ok(lent.len())
+        })
+    }
+}
+
+fn is_unsupported(py: Python, error: &PyErr) -> bool {
+    let unsupported = py.import("io").and_then(|io| io.getattr("UnsupportedOperation"));
+    error.is_instance_of::<pyo3::exceptions::PyAttributeError>(py)
+        || unsupported.is_ok_and(|class| error.is_instance(py, &class))
+}

@@ -1,0 +1,90 @@
+//! The core's results as Python objects.
+
+use jiter::JsonValue;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use shardline_core::array::{DType, Layout};
+use shardline_core::field::Item;
+use shardline_core::loader::Column;
+
+use crate::buffers::Memory;
+
+/// Bytes that are not UTF-8 become surrogate escapes, as in `tarfile` and `os`.
+#[inline]
+pub fn text<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => Ok(PyString::new(py, text)),
+        Err(_) => PyString::from_encoded_object(
+            &PyBytes::new(py, bytes),
+            Some(c"utf-8"),
+            Some(c"surrogateescape"),
+        ),
+    }
+}
+
+/// An array over `memory`, with `count` as a first axis if there is one.
+pub fn array<'py>(
+    py: Python<'py>,
+    memory: Memory,
+    count: Option<usize>,
+    layout: &Layout,
+) -> PyResult<Bound<'py, PyAny>> {
+    static NDARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let shape = PyTuple::new(py, count.iter().chain(&layout.shape).collect::<Vec<_>>())?;
+    let dtype = match layout.dtype {
+        DType::Bfloat16 => py.import("shardline._dtypes")?.call_method0("bfloat16")?,
+        dtype => dtype.name().into_bound_py_any(py)?,
+    };
+    NDARRAY.import(py, "numpy", "ndarray")?.call1((shape, dtype, memory))
+}
+
+/// `default` is what the column's field gives for samples that lack it.
+pub fn column<'py>(
+    column: Column,
+    size: usize,
+    default: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = default.py();
+    let items = match column {
+        Column::Array { layout, buffer } => return array(py, buffer.into(), Some(size), &layout),
+        Column::List(items) => items.into_iter().map(|item| match item {
+            Some(Item::Text(bytes)) => text(py, &bytes).map(Bound::into_any),
+            Some(Item::Bytes(bytes)) => Ok(PyBytes::new(py, &bytes).into_any()),
+            Some(Item::Json(value)) => json(py, &value),
+            Some(Item::Array(layout, bytes)) => array(py, bytes.into(), None, &layout),
+            // Each sample gets its own, in case the consumer changes it.
+            Some(Item::Default) | None if is_container(default) => {
+                py.import("copy")?.call_method1("deepcopy", (default,))
+            }
+            Some(Item::Default) | None => Ok(default.clone()),
+        }),
+    };
+    PyList::new(py, items.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+}
+
+fn is_container(object: &Bound<PyAny>) -> bool {
+    object.is_instance_of::<PyDict>() || object.is_instance_of::<PyList>()
+}
+
+fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        JsonValue::Null => Ok(py.None().into_bound(py)),
+        JsonValue::Bool(flag) => flag.into_bound_py_any(py),
+        JsonValue::Int(int) => int.into_bound_py_any(py),
+        JsonValue::BigInt(int) => int.into_bound_py_any(py),
+        JsonValue::Float(float) => float.into_bound_py_any(py),
+        JsonValue::Str(text) => text.into_bound_py_any(py),
+        JsonValue::Array(items) => items
+            .iter()
+            .map(|item| json(py, item))
+            .collect::<PyResult<Vec<_>>>()?
+            .into_bound_py_any(py),
+        JsonValue::Object(entries) => {
+            let dict = PyDict::new(py);
+            entries.iter().try_for_each(|(key, value)| dict.set_item(key, json(py, value)?))?;
+            Ok(dict.into_any())
+        }
+    }
+}
