@@ -63,7 +63,7 @@ def _shardline_build() -> str:
         import shardline as sl
     except ImportError:
         return "not installed"
-    details = ", ".join(f"{name}: {value}" for name, value in sl.build_info().items())
+    details = ", ".join(f"{k}: {v}" for k, v in sl.build_info().items() if k != "version")
     return f"{sl.__version__} ({details})"
 
 
