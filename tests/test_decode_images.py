@@ -61,6 +61,14 @@ def test_center_crop_of_any_geometry_is_torchvisions(transforms, height, width, 
     assert level_errors(crop, reference).max() <= 2
 
 
+@pytest.mark.parametrize(("height", "width"), [(30, 30), (30, 91), (77, 30)])
+def test_center_crop_larger_than_the_resized_image_is_padded(transforms, height, width):
+    data = jpeg(height, width)
+    reference = transforms.CenterCrop(32)(transforms.Resize(21)(pillow_decode(data)))
+    crop = decode_one(data, size=32, crop=sl.CenterCrop(resize=21))
+    assert level_errors(crop, reference).max() <= 2
+
+
 def test_size_alone_means_center_crop(transforms):
     data = jpeg(60, 95)
     reference = transforms.CenterCrop(32)(transforms.Resize(32)(pillow_decode(data)))

@@ -30,13 +30,17 @@ def test_hierarchy():
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
-def test_bad_value_in_a_tar_gives_url_offset_key_and_remedy(tmp_path, compress):
+def test_bad_value_in_a_tar_gives_url_offset_and_key(tmp_path, compress):
     shard = write(tmp_path / "a.tar", compress(ARCHIVE))
     error = raised(sl.DataError, labels(shard))
     assert (error.url, error.key) == (str(shard), "train/bad")
     assert 1024 <= error.offset < 2048
-    for part in (error.url, error.key, str(error.offset), "cls", "on_error"):
+    for part in (error.url, error.key, str(error.offset), "cls"):
         assert part in str(error)
+
+
+def test_bad_value_message_says_what_to_do(tmp_path):
+    assert "on_error" in str(raised(sl.DataError, labels(write(tmp_path / "a.tar", ARCHIVE))))
 
 
 def test_bad_value_in_a_record_gives_url_offset_and_key(tmp_path):

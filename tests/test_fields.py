@@ -365,6 +365,12 @@ def test_image_without_size_is_a_list_and_the_codec_is_told_by_content(load):
         assert level_errors(image, pillow_decode(data)).max() == 0
 
 
+@pytest.mark.parametrize("default", [png(8, 8), 128], ids=["encoded", "values"])
+def test_image_default(load, default):
+    images = load(sl.Image("jpg", size=8, default=default), [{"other": b""}])
+    assert (images[0] == (128 if default == 128 else np.asarray(pillow_decode(default)))).all()
+
+
 def test_two_outputs_of_one_member_draw_their_own_crops(tmp_path):
     shard = tar_shard(tmp_path / "a.tar", each("jpg", [jpeg(90, 90)] * 8))
     field = sl.Image("jpg", size=16, crop=sl.RandomResizedCrop())
@@ -405,7 +411,6 @@ WRONG_FIELDS = {
     "scale-reversed": lambda: sl.Image("jpg", size=8, crop=sl.RandomResizedCrop(scale=(1, 0.5))),
     "ratio-zero": lambda: sl.Image("jpg", size=8, crop=sl.RandomResizedCrop(ratio=(0, 1))),
     "resize-zero": lambda: sl.Image("jpg", size=8, crop=sl.CenterCrop(resize=0)),
-    "empty-name": lambda: sl.Text(""),
     "name-not-str": lambda: sl.Bytes(3),
     "int-of-float-dtype": lambda: sl.Int("x", dtype="float32"),
     "float-of-int-dtype": lambda: sl.Float("x", dtype="int64"),

@@ -29,4 +29,4 @@ def test_numpy_is_the_only_requirement():
 def test_build_info_tells_the_version_and_whether_jpeg_has_simd():
     info = sl.build_info()
     assert info["version"] == importlib.metadata.version("shardline")
-    assert isinstance(info["jpeg_simd"], bool)
+    assert isinstance(info["libjpeg_turbo_simd"], bool)

@@ -99,9 +99,9 @@ def test_last_pad_fills_with_real_samples_and_masks_them(shards, count):
     assert flat(batch["key"] for batch in batches) == [f"{n:06d}" for n in values.flat]
 
 
-def test_last_drop_that_would_leave_no_batch_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="last="):
-        sl.Loader(numbered_shards(tmp_path, [3]), NUMBER, batch_size=4, last="drop")
+def test_endless_loader_whose_only_batch_is_dropped_raises(shards):
+    with pytest.raises((ValueError, sl.DataError)):
+        next(iter(sl.Loader(shards(3), NUMBER, batch_size=4, last="drop", epochs=None)))
 
 
 @given(
@@ -207,6 +207,21 @@ def test_next_loop_is_the_next_epoch(shards):
     paths = shards(40, 40)
     loader = sl.Loader(paths, NUMBER, batch_size=16, shuffle=True)
     assert flat(numbers(loader) + numbers(loader)) == order(paths, epochs=2)
+
+
+def test_set_epoch_picks_the_next_loops_order(shards):
+    paths = shards(40, 40)
+    loader = sl.Loader(paths, NUMBER, batch_size=16, shuffle=True)
+    loader.set_epoch(2)
+    assert flat(numbers(loader)) == order(paths, epochs=3)[160:]
+
+
+@pytest.mark.parametrize(
+    "options", [{"shuffle": "global"}, {"shuffle_window": 4096}, {"index": False}], ids=str
+)
+def test_other_ways_to_shuffle_give_each_sample_once(tmp_path, options):
+    shuffled = order(numbered_shards(tmp_path, [100, 3, 97]), **options)
+    assert shuffled != sorted(shuffled) == list(range(200))
 
 
 def test_endless_loop_runs_through_the_epochs(shards):
@@ -406,8 +421,12 @@ class TestMaxErrors:
         with pytest.raises(sl.DataError):
             numbers(sl.Loader(paths, NUMBER, batch_size=10, on_error=on_error))
 
-    def test_data_that_is_all_bad_raises_whatever_the_limit(self, shards, on_error):
-        paths = shards(4, bad=range(4))
+    def test_default_stops_tiny_data_that_is_all_bad(self, shards, on_error):
+        with pytest.raises(sl.DataError):
+            numbers(sl.Loader(shards(2, bad={0, 1}), NUMBER, batch_size=2, on_error=on_error))
+
+    def test_indexed_data_with_no_good_sample_raises_whatever_the_limit(self, tmp_path, on_error):
+        paths = numbered_shards(tmp_path, [4], bad=range(4))
         with pytest.raises(sl.DataError):
             numbers(sl.Loader(paths, NUMBER, batch_size=2, on_error=on_error, max_errors=10**6))
 

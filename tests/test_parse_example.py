@@ -99,6 +99,10 @@ def test_feature_with_no_kind_is_present_and_empty():
     assert len(sl.parse_example(one_feature(b""))["x"]) == 0
 
 
+def test_name_that_is_not_utf_8_gets_surrogate_escapes():
+    assert list(sl.parse_example(delimited(1, delimited(1, delimited(1, b"\xff"))))) == ["\udcff"]
+
+
 def test_floats_keep_their_bits():
     packed = np.array([np.nan, -0.0, np.inf, 1e-45], "<f4").tobytes()
     assert (
@@ -126,7 +130,6 @@ MALFORMED = {
     "partial-float": one_feature(delimited(2, delimited(1, bytes(5)))),
     "invalid-wire-type": b"\x0f",
     "field-number-zero": b"\x00\x00",
-    "name-not-utf-8": delimited(1, delimited(1, delimited(1, b"\xff"))),
     "deeply-nested-groups": b"\x4b" * 200_000,
 }
 

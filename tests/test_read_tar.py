@@ -70,7 +70,6 @@ def test_samples_equal_webdatasets_on_a_shard_that_it_wrote(read, wds):
         pytest.param(["a.seg.png", "a.png"], id="key-ends-at-first-dot"),
         pytest.param(["v1.2/a.jpg", "v1.2/a.cls", "v1.3/a.jpg"], id="dots-in-folders"),
         pytest.param(["A.JPG", "A.Cls", "a.jpg"], id="field-in-lower-case"),
-        pytest.param(["a.jpg", "b.jpg", "a.cls"], id="only-neighbours-group"),
         pytest.param(["./a.jpg", "./a.cls"], id="leading-dot-folder"),
         pytest.param(["a.jpg", "README", "a.cls"], id="name-without-a-dot"),
         pytest.param(["猫 1.jpg", "猫 1.txt"], id="non-ascii"),
@@ -138,13 +137,29 @@ def test_gnu_base_256_size(read):
         pytest.param(tar_member("d/.DS_Store", b"x"), id="hidden"),
         pytest.param(tar_member("d/._a.jpg", b"x"), id="macos-side-file"),
         pytest.param(tar_member("d/a.d", type=tarfile.DIRTYPE), id="folder"),
-        pytest.param(tar_member("d/a.lnk", type=tarfile.SYMTYPE, linkname="x"), id="symlink"),
         pytest.param(tar_member("d/a.fifo", type=tarfile.FIFOTYPE), id="fifo"),
     ],
 )
 def test_member_that_is_no_field_does_not_split_a_sample(read, member):
     data = tar_member("d/a.jpg", b"1") + member + tar_member("d/a.cls", b"2") + TAR_END
     assert contents(read(data)) == [{"__key__": "d/a", "jpg": b"1", "cls": b"2"}]
+
+
+@pytest.mark.parametrize("io_mode", ["mmap", "read"])
+@pytest.mark.parametrize(
+    ("kind", "target"), [(tarfile.LNKTYPE, "d/a.txt"), (tarfile.SYMTYPE, "../d/a.txt")]
+)
+def test_link_gives_the_bytes_that_tarfile_finds(tmp_path, io_mode, kind, target):
+    link = tar_member("e/b.txt", type=kind, linkname=target)
+    path = write(tmp_path / "a.tar", tar_member("d/a.txt", b"shared") + link + TAR_END)
+    with tarfile.open(path) as archive:
+        expected = [archive.extractfile(member).read() for member in archive]
+    assert [bytes(sample["txt"]) for sample in sl.read_tar(path, io=io_mode)] == expected
+
+
+def test_link_to_nothing_in_the_shard_is_a_data_error(read):
+    with pytest.raises(sl.DataError, match="link"):
+        list(read(tar_member("a.txt", type=tarfile.SYMTYPE, linkname="gone.txt") + TAR_END))
 
 
 def test_archive_may_follow_another(read):
@@ -211,6 +226,12 @@ def test_closed_reader_gives_no_more_samples(read):
 def test_files_but_no_sample_is_a_data_error(read):
     with pytest.raises(sl.DataError, match="no sample"):
         list(read(tar_bytes([("README", b"1"), ("LICENSE", b"2")])))
+
+
+def test_key_that_comes_back_is_a_data_error_and_not_two_half_samples(read):
+    with pytest.raises(sl.DataError, match="adjacent") as caught:
+        list(read(tar_bytes([("a.jpg", b"1"), ("b.jpg", b"2"), ("a.cls", b"3")])))
+    assert (caught.value.key, caught.value.offset) == ("a", 2048)
 
 
 def test_field_twice_in_a_sample_is_a_data_error(read):
