@@ -45,7 +45,8 @@ def image_contenders(*, train: bool) -> tuple[Contender, ...]:
 def tar_contenders(*, webdataset_rounds: int) -> tuple[Contender, ...]:
     return (
         Contender("shardline", "shardline read_tar", "ours:tar", ("shardline",)),
-        Contender("spdl", "spdl.io.iter_tarfile", "spdl_io:tar", ("spdl.io",)),
+        Contender("spdl", "spdl.io.iter_tarfile", "spdl_io:samples", ("spdl.io",)),
+        Contender("spdl-members", "the same, not grouped", "spdl_io:members", ("spdl.io",)),
         Contender(
             "webdataset", "webdataset", "wds:tar", ("webdataset",), most_rounds=webdataset_rounds
         ),
@@ -68,7 +69,7 @@ IMAGE_NOTE = (
 TAR_NOTE = (
     "Nothing is decoded, and each reader uses one thread. shardline and SPDL give views of a "
     "mapped file without touching the members' bytes; webdataset copies them. SPDL gives members, "
-    "and is not charged for grouping them into samples."
+    "which a few lines of Python group into the same samples; its next row leaves that out."
 )
 
 TRAIN = Race(

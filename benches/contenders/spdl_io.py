@@ -1,18 +1,36 @@
-"""SPDL's tar parser over a mapped file, which beats giving it the file or its bytes.
+"""SPDL's tar parser over a mapped file, which beats giving it the file or its bytes."""
 
-It gives members, not samples, and is not charged for grouping them.
-"""
-
+from collections.abc import Iterator
 from itertools import chain
 
 from spdl.io import iter_tarfile
 
-from benches.contenders.common import mapped
+from benches.contenders.common import mapped, tar_members
 from benches.job import Job, Reader
 
 
-def tar(job: Job) -> Reader:
+def members(job: Job) -> Reader:
+    """Members, not samples: less than the other readers give."""
     return Reader(
         lambda: chain.from_iterable(iter_tarfile(mapped(path)) for path in job.paths),
         lambda member: [member[1]],
     )
+
+
+def samples(job: Job) -> Reader:
+    """The same dicts as the other readers, grouped with as little Python as can be."""
+
+    def grouped() -> Iterator[dict[str, object]]:
+        for path in job.paths:
+            current, sample = None, dict[str, object]()
+            for name, data in iter_tarfile(mapped(path)):
+                key, _, field = name.partition(".")
+                if key != current:
+                    if sample:
+                        yield sample
+                    current, sample = key, {"__key__": key, "__url__": path}
+                sample[field] = data
+            if sample:
+                yield sample
+
+    return Reader(grouped, tar_members)

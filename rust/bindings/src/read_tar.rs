@@ -31,11 +31,11 @@ reader_methods!(TarReader {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let Some(sample) = self.reader.next(py)? else { return Ok(None) };
+        let Some(mut sample) = self.reader.next(py)? else { return Ok(None) };
         // Making objects can run the garbage collector, and so another thread.
         match self.strings.try_lock() {
-            Ok(mut strings) => strings.dict(py, sample, self.copy).map(Some),
-            Err(_) => Strings::default().dict(py, sample, self.copy).map(Some),
+            Ok(mut strings) => strings.dict(py, &mut sample, self.copy).map(Some),
+            Err(_) => Strings::default().dict(py, &mut sample, self.copy).map(Some),
         }
     }
 });
@@ -51,7 +51,7 @@ impl Strings {
     pub fn dict<'py>(
         &mut self,
         py: Python<'py>,
-        sample: TarSample,
+        sample: &mut TarSample,
         copy: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
         let dict = PyDict::new(py);
@@ -61,8 +61,8 @@ impl Strings {
             .url
             .get_or_insert_with(|| (sample.url.clone(), PyString::new(py, &sample.url).unbind()));
         dict.set_item(intern!(py, "__url__"), &*url)?;
-        for member in sample.members {
-            if let Some(data) = member.data {
+        for member in &mut sample.members {
+            if let Some(data) = member.data.take() {
                 dict.set_item(self.field(py, &member.field)?, share(py, data, copy)?)?;
             }
         }

@@ -27,7 +27,7 @@ struct State<W: Walker> {
     ready: VecDeque<Result<W::Item>>,
 }
 
-impl<W: Walker<Item: Send>> Reader<W> {
+impl<W: Walker> Reader<W> {
     pub fn new(
         py: Python,
         sources: &Sources,
@@ -48,10 +48,8 @@ impl<W: Walker<Item: Send>> Reader<W> {
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
         let open =
             move |input| Ok(walk(reader::open(input, Some(format), on_damage)?.input, on_damage));
-        let state = State {
-            sequence: Sequence::new(sources.0.clone(), mode, signals(), open),
-            ready: VecDeque::new(),
-        };
+        let sequence = Sequence::new(sources.0.clone(), mode, signals(), open);
+        let state = State { sequence, ready: VecDeque::new() };
         Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into() })
     }
 
@@ -69,6 +67,10 @@ impl<W: Walker<Item: Send>> Reader<W> {
                     drop(guard);
                     self.skipped.fetch_add(1, Relaxed);
                     warn(py, Notice::Loss(*loss))?;
+                }
+                Some(Err(Error::Data(error))) => {
+                    *guard = None;
+                    return Err(error.skippable()).or_raise(py);
                 }
                 end => {
                     *guard = None;

@@ -85,6 +85,14 @@ pub struct DataError {
     pub cause: String,
 }
 
+impl DataError {
+    /// As an error for a caller that could have had it skipped.
+    pub fn skippable(mut self) -> Error {
+        self.cause += " (on_error=\"skip\" passes over bad data)";
+        self.into()
+    }
+}
+
 impl Display for DataError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Place { url, offset, key } = &self.place;

@@ -11,6 +11,7 @@ pub mod limits;
 pub mod loader;
 pub mod options;
 pub mod plan;
+mod prefetch;
 pub mod process;
 pub mod reader;
 

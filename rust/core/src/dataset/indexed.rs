@@ -15,6 +15,7 @@ use super::index::{ShardIndex, Spans};
 use super::{Fetched, Indexed, Names, Sample};
 use crate::error::{DataError, Place};
 use crate::io::{Input, LocalFile, Source, Stamp};
+use crate::prefetch::prefetch;
 use crate::reader::Format;
 use crate::reader::tar::{self, Links};
 use crate::reader::tfrecord::Record;
@@ -25,6 +26,11 @@ const LINK_TABLES: u64 = 64;
 /// A larger tar sample is walked member by member, so that unwanted fields are not read.
 const WHOLE_SAMPLE_BYTES: u64 = 512 << 10;
 
+/// A system call costs as much as all other work on a sample below this size...
+const SMALL_SAMPLE_BYTES: u64 = 8 << 10;
+/// ...so a data set of such samples is held in memory, if it is no larger than this.
+const RESIDENT_BYTES: u64 = 64 << 20;
+
 pub struct IndexedShards {
     shards: Vec<Shard>,
     /// The id of each shard's first sample, then the count of all.
@@ -33,6 +39,7 @@ pub struct IndexedShards {
     fingerprint: u64,
     files: Cache<LocalFile>,
     links: Cache<Links>,
+    resident: Option<Cache<Vec<u8>>>,
 }
 
 struct Shard {
@@ -56,7 +63,10 @@ impl IndexedShards {
             let path = source.path().unwrap_or("".as_ref()).to_owned();
             shards.push(Shard { url: source.url.clone(), path, stamp, format, spans });
         }
+        let bytes: u64 = shards.iter().map(|shard| shard.stamp.size).sum();
+        let is_small = bytes <= RESIDENT_BYTES.min(SMALL_SAMPLE_BYTES * firsts[shards.len()]);
         IndexedShards {
+            resident: is_small.then(|| Cache::new(RESIDENT_BYTES)),
             shards,
             firsts,
             damage: all_damage,
@@ -84,7 +94,17 @@ impl IndexedShards {
         let is_walked = |span: &Range<u64>| {
             shard.format == Format::Tar && span.end - span.start > WHOLE_SAMPLE_BYTES
         };
-        let mut bytes = read_spans(&file, spans.iter().filter(|span| !is_walked(span)))?;
+        let whole = spans.iter().filter(|span| !is_walked(span));
+        let bytes = match &self.resident {
+            Some(resident) => {
+                let load = || {
+                    Ok((read_spans(&file, [&(0..shard.stamp.size)].into_iter())?, shard.stamp.size))
+                };
+                copy_spans(&resident.get(number as u64, load)?, whole)
+            }
+            None => read_spans(&file, whole)?,
+        };
+        let mut bytes = Bytes::from(bytes);
         // Threads would fight over the shared name's reference count.
         let url: Arc<str> = shard.url.as_ref().into();
         let links = || {
@@ -103,7 +123,8 @@ impl IndexedShards {
                     } else {
                         Input::from_memory(url.clone(), take(), span.start)
                     };
-                    tar::read_one(input, span.end, &names.keep, &links).map(|one| one.map(boxed))
+                    tar::read_one(input, span.end, &names.keep, &links)
+                        .map(|one| one.map(|one| one as Box<dyn Sample>))
                 }
             };
             out[slot] = Some(match sample {
@@ -125,7 +146,10 @@ fn boxed(sample: impl Sample + 'static) -> Box<dyn Sample> {
 }
 
 /// The bytes of `spans` end to end, with one read for each run of neighbours.
-fn read_spans<'a>(file: &LocalFile, spans: impl Iterator<Item = &'a Range<u64>>) -> Result<Bytes> {
+fn read_spans<'a>(
+    file: &LocalFile,
+    spans: impl Iterator<Item = &'a Range<u64>>,
+) -> Result<Vec<u8>> {
     let mut runs: Vec<Range<u64>> = Vec::new();
     for span in spans {
         match runs.last_mut() {
@@ -140,7 +164,18 @@ fn read_spans<'a>(file: &LocalFile, spans: impl Iterator<Item = &'a Range<u64>>)
         file.read_at(&mut buffer[at..at + length], run.start)?;
         at += length;
     }
-    Ok(buffer.into())
+    Ok(buffer)
+}
+
+/// A copy costs less than threads counting references to the same bytes.
+fn copy_spans<'a>(shard: &[u8], spans: impl Iterator<Item = &'a Range<u64>>) -> Vec<u8> {
+    let parts: Vec<_> = spans.map(|span| &shard[span.start as usize..span.end as usize]).collect();
+    let mut buffer = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+    for (at, part) in parts.iter().enumerate() {
+        prefetch(parts.get(at + 2).copied().unwrap_or_default());
+        buffer.extend_from_slice(part);
+    }
+    buffer
 }
 
 impl Indexed for IndexedShards {

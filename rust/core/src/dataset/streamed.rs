@@ -37,13 +37,14 @@ impl Streamed for StreamedShards {
         let input = self.0[shard].open(IoMode::Read, interrupt)?;
         let Opened { input, format, .. } = reader::open(input, None, on_damage)?;
         Ok(match format {
-            Format::Tar => stream(TarSamples::new(input, names.keep.clone(), on_damage)),
-            Format::TfRecord => stream(Records::new(input, on_damage)),
+            Format::Tar => {
+                stream(TarSamples::new(input, names.keep.clone(), on_damage), |sample| sample)
+            }
+            Format::TfRecord => stream(Records::new(input, on_damage), |record| Box::new(record)),
         })
     }
 }
 
-fn stream<W: Walker<Item: Sample + 'static> + 'static>(mut walker: W) -> SampleStream {
-    let samples = std::iter::from_fn(move || walker.next().transpose());
-    Box::new(samples.map(|sample| sample.map(|sample| Box::new(sample) as Box<dyn Sample>)))
+fn stream<W: Walker>(mut walker: W, boxed: fn(W::Item) -> Box<dyn Sample>) -> SampleStream {
+    Box::new(std::iter::from_fn(move || walker.next().map(|item| item.map(boxed)).transpose()))
 }

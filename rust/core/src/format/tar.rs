@@ -37,10 +37,8 @@ pub struct Header<'a>(&'a [u8; BLOCK]);
 impl<'a> Header<'a> {
     #[inline]
     pub fn parse(block: &'a [u8; BLOCK]) -> Result<Self, Fault> {
-        // 256 bytes cannot overflow a u16, and narrow sums vectorize best.
-        let sum = |bytes: &[u8]| u64::from(bytes.iter().map(|&b| u16::from(b)).sum::<u16>());
         let field = &block[148..156];
-        let unsigned = sum(&block[..256]) + sum(&block[256..]) - sum(field) + 8 * 32;
+        let unsigned = sum(block) - sum(field) + 8 * u64::from(b' ');
         // Old Sun and BSD tars summed signed bytes.
         let signed =
             || unsigned.checked_sub(256 * block.iter().filter(|&&b| b >= 128).count() as u64);
@@ -73,6 +71,7 @@ impl<'a> Header<'a> {
         }
     }
 
+    #[inline]
     pub fn size(&self) -> Result<u64, Fault> {
         let field = &self.0[124..136];
         let size = if field[0] == 0x80 {
@@ -119,16 +118,34 @@ pub fn padding(size: u64) -> u64 {
     size.wrapping_neg() % BLOCK as u64
 }
 
+#[inline]
 pub fn until_nul(field: &[u8]) -> &[u8] {
     &field[..field.iter().position(|&byte| byte == 0).unwrap_or(field.len())]
 }
 
-fn octal(field: &[u8]) -> Option<u64> {
-    let field = &field[field.iter().take_while(|&&byte| byte == b' ').count()..];
-    let (digits, rest) =
-        field.split_at(field.iter().take_while(|b| matches!(b, b'0'..=b'7')).count());
-    let ends_well = rest.iter().all(|byte| matches!(byte, 0 | b' '));
-    ends_well.then(|| digits.iter().fold(0, |n, digit| n * 8 + u64::from(digit - b'0')))
+/// The sum of up to 512 bytes, eight at a time in four 16-bit lanes.
+#[inline]
+fn sum(bytes: &[u8]) -> u64 {
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    let lanes: u64 = words.map(|word| (word & EVEN) + (word >> 8 & EVEN)).sum();
+    [0, 16, 32, 48].map(|shift| lanes >> shift & 0xffff).iter().sum()
+}
+
+#[inline]
+fn octal(mut field: &[u8]) -> Option<u64> {
+    while let [b' ', rest @ ..] = field {
+        field = rest;
+    }
+    let mut value = 0;
+    // Sizes begin with many zeros.
+    while let [b'0', b'0', b'0', b'0', rest @ ..] = field {
+        field = rest;
+    }
+    while let [digit @ b'0'..=b'7', rest @ ..] = field {
+        (value, field) = (value * 8 + u64::from(digit - b'0'), rest);
+    }
+    field.iter().all(|byte| matches!(byte, 0 | b' ')).then_some(value)
 }
 
 fn decimal(digits: &[u8]) -> Option<u64> {
@@ -146,6 +163,7 @@ pub struct Pax<'a> {
 }
 
 impl<'a> Pax<'a> {
+    #[inline]
     pub fn parse(mut records: &'a [u8]) -> Result<Self, Fault> {
         let (mut pax, mut sparse_name) = (Pax::default(), None);
         while records.first().is_some_and(|&byte| byte != 0) {
@@ -187,6 +205,7 @@ pub enum Role<'a> {
     NoDot,
 }
 
+#[inline]
 pub fn role(name: &[u8]) -> Role<'_> {
     let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
     let mut folders = name[..base].split(|&byte| byte == b'/');
@@ -202,6 +221,7 @@ pub fn role(name: &[u8]) -> Role<'_> {
     }
 }
 
+#[inline]
 pub fn lower(name: &[u8]) -> Cow<'_, [u8]> {
     if !name.iter().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
         return name.into();

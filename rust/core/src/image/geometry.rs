@@ -70,14 +70,6 @@ impl Axis {
     pub fn scale(&self) -> f64 {
         self.length as f64 / self.resized as f64
     }
-
-    /// The start and length of the source pixels that a filter of radius `support` reads.
-    fn reach(&self, support: f64) -> (usize, usize) {
-        let radius = support * self.scale().max(1.0);
-        let low = (self.first as f64 * self.scale() - radius).floor().max(0.0) as usize;
-        let high = ((self.first + self.count) as f64 * self.scale() + radius).ceil() as usize;
-        (self.start + low, high.min(self.length) - low)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,13 +84,6 @@ impl View {
             rows: Axis::stretch(rect.top, rect.height, output.height),
             columns: Axis::stretch(rect.left, rect.width, output.width),
         }
-    }
-
-    /// The source pixels that a filter of radius `support` reads.
-    pub fn source(&self, support: f64) -> Rect {
-        let ((top, height), (left, width)) =
-            (self.rows.reach(support), self.columns.reach(support));
-        Rect { top, left, height, width }
     }
 
     /// The part of the output that the image covers.

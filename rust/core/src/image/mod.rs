@@ -1,7 +1,9 @@
 //! Encoded bytes to a slot of a batch: decode a region, resize, flip, normalize.
 
 mod codec;
+mod filter;
 mod geometry;
+mod kernels;
 mod output;
 mod png;
 mod resize;
@@ -9,8 +11,9 @@ mod transform;
 mod turbo;
 mod webp;
 
+pub use filter::Interpolation;
 pub use geometry::{Crop, Rect, Size};
-pub use resize::Interpolation;
+pub use kernels::name as resize_kernels;
 pub use transform::{Options, Scratch, Times, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
@@ -33,6 +36,53 @@ pub struct Pixels<'a> {
     pub rect: Rect,
     pub channels: usize,
     pub data: &'a mut [u8],
+}
+
+/// The rows of a region of an image, from the top.
+pub trait Rows {
+    /// 1 for grey, 3 for RGB.
+    fn channels(&self) -> usize;
+
+    /// Writes the next row's planes `pitch` bytes apart, perhaps into their slack too.
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault>;
+}
+
+impl Pixels<'_> {
+    /// `region` must lie within `rect`.
+    fn rows(&self, region: Rect) -> PixelRows<'_> {
+        let first = (region.top - self.rect.top) * self.rect.width + region.left - self.rect.left;
+        PixelRows { pixels: self, at: first * self.channels, width: region.width }
+    }
+}
+
+struct PixelRows<'a> {
+    pixels: &'a Pixels<'a>,
+    at: usize,
+    width: usize,
+}
+
+impl Rows for PixelRows<'_> {
+    fn channels(&self) -> usize {
+        self.pixels.channels
+    }
+
+    #[inline(always)]
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault> {
+        let Pixels { rect, channels, data } = self.pixels;
+        let row = &data[self.at..][..self.width * channels];
+        self.at += rect.width * channels;
+        if *channels == 1 {
+            planes[..self.width].copy_from_slice(row);
+            return Ok(());
+        }
+        let (red, rest) = planes.split_at_mut(pitch);
+        let (green, blue) = rest.split_at_mut(pitch);
+        for (((r, g), b), pixel) in red.iter_mut().zip(green).zip(blue).zip(row.as_chunks::<3>().0)
+        {
+            [*r, *g, *b] = *pixel;
+        }
+        Ok(())
+    }
 }
 
 /// The first `length` bytes of `buffer`, which only grows. They hold whatever was there.

@@ -1,10 +1,13 @@
-//! Flips, normalizes and lays out resized pixels, in one pass into the slot.
+//! Normalizes each resized row and lays it out in the slot.
 
-use bytemuck::Pod;
+use bytemuck::cast_slice_mut;
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{Rect, Size};
+use super::Size;
+use super::kernels::Kernels;
 use crate::array::DType;
+use crate::prefetch::prefetch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum Order {
@@ -15,121 +18,90 @@ pub enum Order {
 }
 
 pub struct Output {
-    pub channels: usize,
+    pub dtype: DType,
     pub order: Order,
-    tables: Tables,
+    /// Each channel's mean and standard deviation.
+    pub moments: Vec<(f32, f32)>,
 }
 
-/// For each channel, what each level becomes.
-enum Tables {
-    Bytes(Vec<[u8; 256]>),
-    Halves(Vec<[u16; 256]>),
-    Floats(Vec<[f32; 256]>),
-}
+/// Pixels are converted this many at a time, on the stack.
+const RUN: usize = 256;
 
 impl Output {
-    /// `moments` has each channel's mean and standard deviation.
-    pub fn new(dtype: DType, order: Order, moments: &[(f32, f32)]) -> Output {
-        fn tables<T>(moments: &[(f32, f32)], convert: impl Fn(f32) -> T) -> Vec<[T; 256]> {
-            let table = |&(mean, std)| {
-                std::array::from_fn(|level| convert((level as f32 / 255.0 - mean) / std))
-            };
-            moments.iter().map(table).collect()
+    /// Writes a row's `planes` at (`top`, `left`) of `slot`, an image of `size`. One plane serves
+    /// for all channels.
+    #[inline(always)]
+    pub fn write(
+        &self,
+        kernels: impl Kernels,
+        planes: &[&mut [u8]],
+        (top, left): (usize, usize),
+        size: Size,
+        slot: &mut [u8],
+    ) {
+        let plane = |channel: usize| &*planes[channel.min(planes.len() - 1)];
+        let (at, width, element) = (top * size.width + left, planes[0].len(), self.dtype.size());
+        if self.order == Order::Planar || self.moments.len() == 1 {
+            for channel in 0..self.moments.len() {
+                let out = &mut slot[(channel * size.area() + at) * element..];
+                // The slot is far from the cache, and a row is too short for the CPU to notice.
+                prefetch(
+                    out.get(size.width * element..2 * size.width * element).unwrap_or_default(),
+                );
+                let out = &mut out[..width * element];
+                self.convert(kernels, plane(channel), channel, out);
+            }
+            return;
         }
-        let tables = match dtype {
-            DType::Float32 => Tables::Floats(tables(moments, |x| x)),
-            DType::Float16 => Tables::Halves(tables(moments, |x| f16::from_f32(x).to_bits())),
-            DType::Bfloat16 => Tables::Halves(tables(moments, |x| bf16::from_f32(x).to_bits())),
-            _ => Tables::Bytes(vec![std::array::from_fn(|level| level as u8); moments.len()]),
-        };
-        Output { channels: moments.len(), order, tables }
+        let out = &mut slot[3 * at * element..][..3 * width * element];
+        if self.dtype == DType::Uint8 {
+            return interleave([plane(0), plane(1), plane(2)], out);
+        }
+        let mut runs = [[0u32; RUN]; 3];
+        for (start, out) in (0..).step_by(RUN).zip(out.chunks_mut(3 * RUN * element)) {
+            let length = RUN.min(width - start);
+            for (channel, run) in runs.iter_mut().enumerate() {
+                let run = &mut cast_slice_mut(run)[..length * element];
+                self.convert(kernels, &plane(channel)[start..start + length], channel, run);
+            }
+            match element {
+                2 => interleave::<u16>(
+                    runs.each_ref().map(|run| bytemuck::cast_slice(run)),
+                    cast_slice_mut(out),
+                ),
+                _ => interleave::<u32>(runs.each_ref().map(|run| &run[..]), cast_slice_mut(out)),
+            }
+        }
     }
 
-    /// `pixels`, grey or RGB, go to `target` within an output of `size`. The rest is black.
-    pub fn write(&self, pixels: &[u8], mut target: Rect, size: Size, flip: bool, slot: &mut [u8]) {
-        if flip {
-            target.left = size.width - target.left - target.width;
-        }
-        let job = Job { pixels, target, size, flip, order: self.order };
-        match &self.tables {
-            Tables::Bytes(_) if job.is_plain_copy(slot) => slot.copy_from_slice(pixels),
-            Tables::Bytes(tables) => job.run(tables, slot),
-            Tables::Halves(tables) => job.run(tables, slot),
-            Tables::Floats(tables) => job.run(tables, slot),
+    #[inline(always)]
+    fn convert(&self, kernels: impl Kernels, levels: &[u8], channel: usize, out: &mut [u8]) {
+        let moments = self.moments[channel];
+        match self.dtype {
+            DType::Uint8 => out.copy_from_slice(levels),
+            DType::Float32 => kernels.normalize(levels, moments, cast_slice_mut(out)),
+            dtype => {
+                let mut floats = [0.0; RUN];
+                for (levels, out) in levels.chunks(RUN).zip(out.chunks_mut(2 * RUN)) {
+                    let floats = &mut floats[..levels.len()];
+                    kernels.normalize(levels, moments, floats);
+                    match dtype {
+                        DType::Float16 => {
+                            cast_slice_mut::<_, f16>(out).convert_from_f32_slice(floats)
+                        }
+                        _ => cast_slice_mut::<_, bf16>(out).convert_from_f32_slice(floats),
+                    }
+                }
+            }
         }
     }
 }
 
-struct Job<'a> {
-    pixels: &'a [u8],
-    target: Rect,
-    size: Size,
-    flip: bool,
-    order: Order,
-}
-
-impl Job<'_> {
-    fn is_plain_copy(&self, slot: &[u8]) -> bool {
-        let same_shape = self.target == self.size.rect() && slot.len() == self.pixels.len();
-        same_shape && !self.flip && self.order == Order::Interleaved
-    }
-
-    fn run<T: Pod>(&self, tables: &[[T; 256]], slot: &mut [u8]) {
-        let out = bytemuck::cast_slice_mut(slot);
-        match (tables, self.pixels.len() / self.target.size().area()) {
-            ([table], _) => self.fill(out, |[level]| [table[level as usize]]),
-            ([r, g, b], 1) => {
-                self.fill(out, |[level]| [r, g, b].map(|table| table[level as usize]))
-            }
-            ([r, g, b], _) => {
-                self.fill(out, |[x, y, z]| [r[x as usize], g[y as usize], b[z as usize]])
-            }
-            _ => unreachable!("an output has 1 or 3 channels"),
-        }
-    }
-
-    fn fill<T: Copy, const FROM: usize, const TO: usize>(
-        &self,
-        out: &mut [T],
-        convert: impl Fn([u8; FROM]) -> [T; TO],
-    ) {
-        let Job { target, size, .. } = *self;
-        if target != size.rect() {
-            let black = convert([0; FROM]);
-            match self.order {
-                Order::Interleaved => out.as_chunks_mut().0.fill(black),
-                Order::Planar => {
-                    out.chunks_mut(size.area()).zip(black).for_each(|(plane, x)| plane.fill(x))
-                }
-            }
-        }
-        for (y, row) in self.pixels.as_chunks().0.chunks_exact(target.width).enumerate() {
-            let at = (target.top + y) * size.width + target.left;
-            let row = row.iter().map(|&pixel| convert(pixel));
-            if self.flip { self.put(out, at, row.rev()) } else { self.put(out, at, row) }
-        }
-    }
-
-    #[inline]
-    fn put<T: Copy, const N: usize>(
-        &self,
-        out: &mut [T],
-        at: usize,
-        row: impl Iterator<Item = [T; N]>,
-    ) {
-        let width = self.target.width;
-        match self.order {
-            Order::Interleaved => {
-                out.as_chunks_mut().0[at..].iter_mut().zip(row).for_each(|(out, x)| *out = x)
-            }
-            Order::Planar => {
-                let mut planes = out.chunks_exact_mut(self.size.area());
-                let mut lines: [_; N] =
-                    std::array::from_fn(|_| &mut planes.next().expect("N planes")[at..at + width]);
-                for (x, pixel) in (0..width).zip(row) {
-                    lines.iter_mut().zip(pixel).for_each(|(line, value)| line[x] = value);
-                }
-            }
-        }
+#[inline(always)]
+fn interleave<T: Copy>([red, green, blue]: [&[T]; 3], out: &mut [T]) {
+    for (out, ((&r, &g), &b)) in
+        out.as_chunks_mut().0.iter_mut().zip(red.iter().zip(green).zip(blue))
+    {
+        *out = [r, g, b];
     }
 }

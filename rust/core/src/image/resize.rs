@@ -1,92 +1,110 @@
-//! Antialiased resizing, through `fast_image_resize`.
+//! Resizes planar rows as they are decoded, so that no stage leaves the cache.
+//!
+//! Rows are combined first, which vectorizes as it stands; the costlier pass across then runs only
+//! on the output's rows.
 
-use fast_image_resize::images::{CroppedImage, Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use super::filter::Filter;
+use super::geometry::View;
+use super::kernels::{Kernels, SLACK};
+use super::{Fault, Interpolation, Rect, Rows, room};
 
-use super::geometry::{Axis, View};
-use super::{Pixels, room};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Interpolation {
-    Bilinear,
-    Bicubic,
-    Lanczos,
-    Nearest,
-}
-
-impl Interpolation {
-    /// The filter's radius, in pixels of the coarser image.
-    pub fn support(self) -> f64 {
-        match self {
-            Interpolation::Nearest | Interpolation::Bilinear => 1.0,
-            Interpolation::Bicubic => 2.0,
-            Interpolation::Lanczos => 3.0,
-        }
-    }
-}
-
+/// The two filters of a view.
 #[derive(Default)]
-pub struct Resize {
-    resizer: Resizer,
-    buffer: Vec<u8>,
+pub struct Filters {
+    rows: Filter,
+    columns: Filter,
 }
 
-impl Resize {
-    /// `pixels` must cover the view's source.
-    pub fn apply(&mut self, pixels: &Pixels, view: &View, interpolation: Interpolation) -> &[u8] {
-        let target = view.target();
-        let out = room(&mut self.buffer, target.size().area() * pixels.channels);
-        let filter = match interpolation {
-            Interpolation::Bilinear => FilterType::Bilinear,
-            Interpolation::Bicubic => FilterType::CatmullRom,
-            Interpolation::Lanczos => FilterType::Lanczos3,
-            Interpolation::Nearest => return nearest(pixels, view, out),
-        };
-        let kind = if pixels.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
-        let (held, source) = (pixels.rect, view.source(interpolation.support()));
-        let held_image =
-            ImageRef::new(held.width as u32, held.height as u32, pixels.data, kind).expect("sized");
-        // A filter must not read past the crop box, even where more was decoded.
-        let [left, top, width, height] =
-            [source.left - held.left, source.top - held.top, source.width, source.height]
-                .map(|n| n as u32);
-        let image = CroppedImage::new(&held_image, left, top, width, height).expect("decoded");
-        let window = |axis: &Axis, start: usize, length: usize| {
-            let low = (axis.first as f64 * axis.scale() - (start - axis.start) as f64).max(0.0);
-            (
-                low,
-                (axis.count as f64 * axis.scale())
-                    .min((length as f64 - low) * (1.0 - f64::EPSILON)),
-            )
-        };
-        let (x, w) = window(&view.columns, source.left, source.width);
-        let (y, h) = window(&view.rows, source.top, source.height);
-        let options =
-            ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(x, y, w, h);
-        let mut resized =
-            Image::from_slice_u8(target.width as u32, target.height as u32, out, kind)
-                .expect("sized");
-        self.resizer.resize(&image, &mut resized, &options).expect("the window lies in the image");
-        out
+impl Filters {
+    /// Gives the part of the image that is needed.
+    pub fn prepare(&mut self, view: &View, interpolation: Interpolation) -> Rect {
+        self.rows.prepare(&view.rows, interpolation);
+        self.columns.prepare(&view.columns, interpolation);
+        let (rows, columns) = (&self.rows.source, &self.columns.source);
+        Rect { top: rows.start, left: columns.start, height: rows.len(), width: columns.len() }
     }
 }
 
-fn nearest<'a>(pixels: &Pixels, view: &View, out: &'a mut [u8]) -> &'a [u8] {
-    let picks = |axis: &Axis, held: usize| -> Vec<usize> {
-        // Pillow adds the step up pixel by pixel, and its rounding decides the ties.
-        let centres =
-            std::iter::successors(Some(axis.scale() / 2.0), |centre| Some(centre + axis.scale()));
-        let pick = |centre: f64| axis.start + (centre as usize).min(axis.length - 1) - held;
-        centres.skip(axis.first).take(axis.count).map(pick).collect()
-    };
-    let (channels, columns) = (pixels.channels, picks(&view.columns, pixels.rect.left));
-    let rows = out.chunks_exact_mut(columns.len() * channels);
-    for (out, row) in rows.zip(picks(&view.rows, pixels.rect.top)) {
-        let row = &pixels.data[row * pixels.rect.width * channels..];
-        for (out, column) in out.chunks_exact_mut(channels).zip(&columns) {
-            out.copy_from_slice(&row[column * channels..][..channels]);
+pub struct Resizer<K: Kernels> {
+    across: K::Across,
+    /// The latest source rows, each as its planes in turn.
+    ring: Vec<u8>,
+    starts: Vec<usize>,
+    line: Vec<u8>,
+    resized: Vec<u8>,
+}
+
+impl<K: Kernels> Default for Resizer<K> {
+    fn default() -> Self {
+        let (across, ring, starts, line, resized) = Default::default();
+        Resizer { across, ring, starts, line, resized }
+    }
+}
+
+impl<K: Kernels> Resizer<K> {
+    /// Reads the rows of the filters' source, and gives each output row's planes to `emit`.
+    /// With `grey`, colour becomes one plane.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        kernels: K,
+        Filters { rows, columns }: &Filters,
+        source: &mut impl Rows,
+        grey: bool,
+        mut emit: impl FnMut(usize, &mut [&mut [u8]]),
+    ) -> Result<(), Fault> {
+        let (width, count, held) = (columns.source.len(), columns.spans.len(), source.channels());
+        let channels = if grey { 1 } else { held };
+        let (pitch, resized_pitch) = (width + columns.taps + SLACK, count + SLACK);
+        let ring = room(&mut self.ring, rows.taps * held * pitch);
+        let line = room(&mut self.line, pitch);
+        let resized = room(&mut self.resized, 3 * resized_pitch);
+        if !columns.is_identity {
+            kernels.prepare(columns, &mut self.across);
         }
+        let place = |row: usize| row % rows.taps * held * pitch;
+        let mut read = 0;
+        for (y, &(first, taps)) in rows.spans.iter().enumerate() {
+            while read < first + taps {
+                let planes = &mut ring[place(read)..][..held * pitch];
+                source.read_row(planes, pitch)?;
+                if channels < held {
+                    to_grey(planes, pitch);
+                }
+                read += 1;
+            }
+            self.starts.clear();
+            self.starts.extend((first..first + taps.next_multiple_of(2)).map(place));
+            let outputs = resized.chunks_exact_mut(resized_pitch).take(channels);
+            for (channel, out) in outputs.enumerate() {
+                let (plane, weights) = (&ring[channel * pitch..], rows.weights_of(y));
+                match (taps, columns.is_identity) {
+                    (1, true) => out[..count].copy_from_slice(&plane[self.starts[0]..][..count]),
+                    (1, false) => {
+                        kernels.across(columns, &self.across, &plane[self.starts[0]..], out)
+                    }
+                    (_, true) => kernels.down(plane, &self.starts, weights, width, out),
+                    (_, false) => {
+                        kernels.down(plane, &self.starts, weights, width, line);
+                        kernels.across(columns, &self.across, line, out);
+                    }
+                }
+            }
+            let mut outputs = resized.chunks_exact_mut(resized_pitch);
+            let mut planes: [_; 3] =
+                std::array::from_fn(|_| &mut outputs.next().expect("three")[..count]);
+            emit(y, &mut planes[..channels]);
+        }
+        Ok(())
     }
-    out
+}
+
+/// Pillow's RGB to L, into the first plane.
+#[inline(always)]
+fn to_grey(planes: &mut [u8], pitch: usize) {
+    let (red, rest) = planes.split_at_mut(pitch);
+    for (r, (&g, &b)) in red.iter_mut().zip(rest.iter().zip(&rest[pitch..])) {
+        *r = ((u32::from(*r) * 19595 + u32::from(g) * 38470 + u32::from(b) * 7471 + 0x8000) >> 16)
+            as u8;
+    }
 }

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::codec::{Encoded, narrow};
+use super::codec::Encoded;
 use super::geometry::View;
+use super::kernels::{Best, Kernels, Plain};
 use super::output::{Order, Output};
-use super::resize::Resize;
-use super::{Crop, Fault, Interpolation, Size};
+use super::resize::{Filters, Resizer};
+use super::{Crop, Fault, Interpolation, Rect, Rows, Size};
 use crate::array::{DType, Layout};
 use crate::plan::Rng;
 use crate::{Error, Result};
@@ -39,7 +40,9 @@ pub struct Options {
 #[derive(Default)]
 pub struct Scratch {
     decoded: Vec<u8>,
-    resize: Resize,
+    filters: Filters,
+    best: Resizer<Best>,
+    plain: Resizer<Plain>,
     pub times: Times,
 }
 
@@ -53,7 +56,6 @@ pub struct Transform {
     crop: Crop,
     hflip: f64,
     interpolation: Interpolation,
-    dtype: DType,
     output: Output,
 }
 
@@ -97,8 +99,7 @@ impl Transform {
             crop,
             hflip,
             interpolation,
-            dtype,
-            output: Output::new(dtype, layout, &moments),
+            output: Output { dtype, order: layout, moments },
         })
     }
 
@@ -108,15 +109,15 @@ impl Transform {
     }
 
     pub fn element_bytes(&self) -> usize {
-        self.dtype.size()
+        self.output.dtype.size()
     }
 
     fn layout_at(&self, Size { height, width }: Size) -> Layout {
         let shape = match self.output.order {
-            Order::Interleaved => vec![height, width, self.output.channels],
-            Order::Planar => vec![self.output.channels, height, width],
+            Order::Interleaved => vec![height, width, self.output.moments.len()],
+            Order::Planar => vec![self.output.moments.len(), height, width],
         };
-        Layout { dtype: self.dtype, shape }
+        Layout { dtype: self.output.dtype, shape }
     }
 
     /// Fills `slot`, which has this transform's `layout`. Without one, gives a new array instead.
@@ -134,25 +135,67 @@ impl Transform {
             None => View::stretch(size.rect(), size),
         };
         let flip = rng.unit() < self.hflip;
-        let mut pixels =
-            encoded.decode(view.source(self.interpolation.support()), &mut scratch.decoded)?;
+        let region = scratch.filters.prepare(&view, self.interpolation);
+        let pixels = encoded.decode(region, &mut scratch.decoded)?;
         let decoded = Instant::now();
-        if pixels.channels > self.output.channels {
-            (pixels.channels, pixels.data) = (1, narrow(pixels.data, luma));
-        }
-        let mut own = None;
-        if self.size.is_some() {
-            let resized = scratch.resize.apply(&pixels, &view, self.interpolation);
-            self.output.write(resized, view.target(), size, flip, slot);
-        } else {
-            let layout = self.layout_at(size);
-            let mut array = vec![0; layout.bytes()];
-            self.output.write(pixels.data, size.rect(), size, flip, &mut array);
-            own = Some((layout, array));
+        let mut own = self.size.is_none().then(|| self.layout_at(size)).map(|layout| {
+            let array = vec![0; layout.bytes()];
+            (layout, array)
+        });
+        let slot = own.as_mut().map_or(slot, |(_, array)| array);
+        let job =
+            Job { transform: self, filters: &scratch.filters, target: view.target(), size, flip };
+        match Best::detect() {
+            Some(best) => job.render(best, &mut scratch.best, &mut pixels.rows(region), slot)?,
+            None => job.render(Plain, &mut scratch.plain, &mut pixels.rows(region), slot)?,
         }
         scratch.times.resize += decoded.elapsed();
         scratch.shrink();
         Ok(own)
+    }
+}
+
+struct Job<'a> {
+    transform: &'a Transform,
+    filters: &'a Filters,
+    /// The part of the output, of `size`, that the image covers before any flip.
+    target: Rect,
+    size: Size,
+    flip: bool,
+}
+
+impl Job<'_> {
+    fn render<K: Kernels>(
+        &self,
+        kernels: K,
+        resizer: &mut Resizer<K>,
+        rows: &mut impl Rows,
+        slot: &mut [u8],
+    ) -> Result<(), Fault> {
+        let Job { transform: Transform { output, .. }, target, size, flip, .. } = *self;
+        if target != size.rect() {
+            let black = [&mut vec![0; size.width][..]];
+            (0..size.height).for_each(|y| output.write(Plain, &black, (y, 0), size, slot));
+        }
+        let left = if flip { size.width - target.left - target.width } else { target.left };
+        kernels.run(
+            #[inline(always)]
+            || {
+                resizer.run(
+                    kernels,
+                    self.filters,
+                    rows,
+                    output.moments.len() == 1,
+                    #[inline(always)]
+                    |y, planes| {
+                        for plane in planes.iter_mut().filter(|_| flip) {
+                            plane.reverse();
+                        }
+                        output.write(kernels, planes, (target.top + y, left), size, slot);
+                    },
+                )
+            },
+        )
     }
 }
 
@@ -163,10 +206,4 @@ impl Scratch {
             *self = Scratch { times: self.times, ..Scratch::default() };
         }
     }
-}
-
-/// Pillow's RGB to L.
-fn luma(rgb: [u8; 3]) -> [u8; 1] {
-    let [r, g, b] = rgb.map(u32::from);
-    [((r * 19595 + g * 38470 + b * 7471 + 0x8000) >> 16) as u8]
 }

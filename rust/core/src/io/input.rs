@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::LocalFile;
+use super::mapped::Mapped;
 use super::stream::Stream;
 use crate::error::Place;
 use crate::{Error, Result};
@@ -22,12 +23,12 @@ pub struct Input {
 }
 
 enum Window {
-    /// `whole` begins at offset `base` of the shard, and `at` bytes of it are consumed.
+    /// `at` bytes of `whole` are consumed.
     Memory {
         whole: Bytes,
-        base: u64,
         at: usize,
     },
+    Mapped(Mapped),
     Buffered(Buffered),
 }
 
@@ -48,7 +49,12 @@ enum Supply {
 impl Input {
     /// Over `bytes`, which lie at offset `base` of their shard.
     pub fn from_memory(url: Arc<str>, bytes: Bytes, base: u64) -> Input {
-        Input { url, offset: base, window: Window::Memory { whole: bytes, base, at: 0 } }
+        Input { url, offset: base, window: Window::Memory { whole: bytes, at: 0 } }
+    }
+
+    /// `map` is all of `file`.
+    pub fn from_map(file: Arc<LocalFile>, map: Bytes) -> Input {
+        Input { url: file.url.clone(), offset: 0, window: Window::Mapped(Mapped::new(file, map)) }
     }
 
     pub fn from_file(file: Arc<LocalFile>) -> Input {
@@ -73,10 +79,16 @@ impl Input {
         self.offset
     }
 
+    pub fn is_mapped(&self) -> bool {
+        matches!(self.window, Window::Mapped(_))
+    }
+
     /// The bytes left, where that is known.
+    #[inline]
     pub fn remaining(&self) -> Option<u64> {
         match &self.window {
             Window::Memory { whole, at, .. } => Some((whole.len() - at) as u64),
+            Window::Mapped(mapped) => Some(mapped.map.len() as u64 - self.offset),
             Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
                 Some(file.stamp.size - self.offset)
             }
@@ -87,8 +99,8 @@ impl Input {
     /// A second cursor at the start of the shard, if it can seek.
     pub fn reopen(&self) -> Option<Input> {
         match &self.window {
-            Window::Memory { whole, base: 0, .. } => {
-                Some(Input::from_memory(self.url.clone(), whole.clone(), 0))
+            Window::Mapped(mapped) => {
+                Some(Input::from_map(mapped.file.clone(), mapped.map.clone()))
             }
             Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
                 Some(Input::from_file(file.clone()))
@@ -98,10 +110,11 @@ impl Input {
     }
 
     /// All bytes at hand: at least `count`, unless the shard ends first.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self, count: usize) -> Result<&[u8]> {
         match &mut self.window {
             Window::Memory { whole, at, .. } => Ok(&whole[*at..]),
+            Window::Mapped(mapped) => mapped.peek(self.offset as usize, count),
             Window::Buffered(buffered) => {
                 if buffered.filled < count {
                     buffered.fill(count, &self.url, self.offset)?;
@@ -112,11 +125,12 @@ impl Input {
     }
 
     /// Consumes `count` bytes that `peek` has shown.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.offset += count as u64;
         match &mut self.window {
             Window::Memory { at, .. } => *at += count,
+            Window::Mapped(mapped) => mapped.pass(self.offset as usize, count),
             Window::Buffered(buffered) => {
                 buffered.buffer.advance(count);
                 buffered.filled -= count;
@@ -125,11 +139,12 @@ impl Input {
     }
 
     /// The next `count` bytes, without a copy. `None`, with nothing consumed, if there are fewer.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, count: u64) -> Result<Option<Bytes>> {
         let Ok(count) = usize::try_from(count) else { return Ok(None) };
+        let is_buffered = matches!(self.window, Window::Buffered(_));
         if self.remaining().is_some_and(|left| left < count as u64)
-            || self.peek(count)?.len() < count
+            || is_buffered && self.peek(count)?.len() < count
         {
             return Ok(None);
         }
@@ -138,6 +153,11 @@ impl Input {
             Window::Memory { whole, at, .. } => {
                 *at += count;
                 whole.slice(*at - count..*at)
+            }
+            Window::Mapped(mapped) => {
+                let end = self.offset as usize;
+                mapped.pass(end, count);
+                mapped.map.slice(end - count..end)
             }
             Window::Buffered(buffered) => {
                 buffered.filled -= count;
@@ -148,6 +168,10 @@ impl Input {
 
     /// Passes over `count` bytes, unread where possible. `false` if the shard ends first.
     pub fn skip(&mut self, count: u64) -> Result<bool> {
+        if let (Some(remaining), Window::Mapped(_)) = (self.remaining(), &self.window) {
+            self.advance(count.min(remaining) as usize);
+            return Ok(count <= remaining);
+        }
         let mut left = count;
         loop {
             let step = left.min(self.peek(0)?.len() as u64);
@@ -170,14 +194,10 @@ impl Input {
             }
         }
     }
-
-    /// Whether reading has failed for good, so that there is nothing to resynchronize on.
-    pub fn is_ended(&self) -> bool {
-        matches!(self.window, Window::Buffered(Buffered { supply: Supply::Ended, .. }))
-    }
 }
 
 impl Buffered {
+    #[inline(never)]
     fn fill(&mut self, count: usize, url: &Arc<str>, offset: u64) -> Result<()> {
         while self.filled < count {
             let end = offset + self.filled as u64;

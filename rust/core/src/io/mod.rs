@@ -4,6 +4,7 @@ mod braces;
 pub mod compression;
 mod file;
 mod input;
+mod mapped;
 mod mapping;
 mod redact;
 mod source;

@@ -72,7 +72,7 @@ impl Source {
             Location::File(path) => {
                 let file = LocalFile::open(path, url)?;
                 return Ok(match mapping::map(&file, mode)? {
-                    Some(bytes) => Input::from_memory(url.clone(), bytes, 0),
+                    Some(bytes) => Input::from_map(Arc::new(file), bytes),
                     None => Input::from_file(Arc::new(file)),
                 });
             }

@@ -10,12 +10,12 @@ use super::fill::{fetch, fill, sample};
 use super::outputs::Sink;
 use super::pool::{Divided, Piece};
 use super::repair::repair;
+use crate::Result;
 use crate::array::{DType, Layout};
 use crate::error::{DataError, guard};
 use crate::field::{self, Shape};
 use crate::image::Scratch;
 use crate::process::lock;
-use crate::{Error, Result};
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
 /// the task's fixed costs vanish beside them.
@@ -174,7 +174,7 @@ impl Job {
         }
         if let Some((_, error)) = failures.first() {
             if setup.options.on_error == super::OnError::Raise {
-                return Err(Error::from(error.clone()));
+                return Err(error.clone().skippable());
             }
             repair(setup, self.at, &self.step, &failures, &mut batch, scratch)?;
         }

@@ -10,7 +10,11 @@ use crate::error::{DataError, Quoted};
 use crate::field::{Context, Fault, Field, Item, Shape, Slot};
 use crate::image::Scratch;
 use crate::plan::Rng;
+use crate::prefetch::prefetch;
 use crate::{Error, Result};
+
+/// The next slot of this size is fetched into the cache while this one is filled.
+const SMALL_SLOT_BYTES: usize = 8 << 10;
 
 /// What stands in for a value that a sample lacks.
 #[derive(Clone, Debug)]
@@ -113,6 +117,9 @@ impl Outputs {
         for (bound, sink) in self.bound.iter().zip(sinks) {
             let mut context = Context { sample, rng: draws.with(bound.draw_key), scratch };
             let size = sink.layout.map_or(0, Layout::bytes);
+            if size <= SMALL_SLOT_BYTES {
+                prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
+            }
             let slot = Slot { layout: sink.layout, bytes: &mut sink.bytes[at * size..][..size] };
             if let Some(item) = bound.decode(&values, &mut context, slot)? {
                 sink.items[at] = Some(item);

@@ -22,7 +22,7 @@ pub enum OnDamage {
     Resynchronize,
 }
 
-const FETCH_AGAIN: &str = "fetch the shard again, or pass on_error=\"skip\" to read the rest";
+const FETCH_AGAIN: &str = "fetch the shard again";
 
 /// Moves `input` to the first place that `find` accepts. `find` sees windows that overlap by
 /// `overlap` bytes. `false` if there is none.

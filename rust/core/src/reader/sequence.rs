@@ -6,13 +6,12 @@ use crate::io::{Input, Interrupt, IoMode, Source};
 use crate::{Error, Result};
 
 /// The samples of one shard.
-pub trait Walker: Send {
-    type Item;
+pub trait Walker: Send + 'static {
+    type Item: Send + 'static;
 
     fn next(&mut self) -> Result<Option<Self::Item>>;
 
-    /// The offset reached.
-    fn offset(&self) -> u64;
+    fn input(&self) -> &Input;
 }
 
 type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
@@ -42,7 +41,6 @@ impl<W: Walker> Sequence<W> {
     /// Adds nothing at the end.
     pub fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
         const MOST_SAMPLES: usize = 128;
-        const MOST_BYTES: u64 = 1 << 20;
         while ready.is_empty() {
             let Some(walker) = &mut self.current else {
                 let Some(source) = self.sources.next() else { return };
@@ -53,7 +51,9 @@ impl<W: Walker> Sequence<W> {
                 }
                 continue;
             };
-            let start = walker.offset();
+            // Views of a map hold no memory.
+            let most_bytes = if walker.input().is_mapped() { 16 << 20 } else { 1 << 20 };
+            let start = walker.input().offset();
             loop {
                 let Some(item) = walker.next().transpose() else {
                     self.current = None;
@@ -61,7 +61,8 @@ impl<W: Walker> Sequence<W> {
                 };
                 let failed = matches!(item, Err(ref error) if !matches!(error, Error::Data(_)));
                 ready.push_back(item);
-                let enough = ready.len() >= MOST_SAMPLES || walker.offset() - start >= MOST_BYTES;
+                let enough =
+                    ready.len() >= MOST_SAMPLES || walker.input().offset() - start >= most_bytes;
                 if failed || enough || !self.steady {
                     break;
                 }

@@ -109,8 +109,8 @@ impl Walker for Records {
         }
     }
 
-    fn offset(&self) -> u64 {
-        self.input.offset()
+    fn input(&self) -> &Input {
+        &self.input
     }
 }
 
@@ -126,7 +126,7 @@ impl Walker for Checked {
         Ok(Some(record.body))
     }
 
-    fn offset(&self) -> u64 {
-        self.0.offset()
+    fn input(&self) -> &Input {
+        self.0.input()
     }
 }

@@ -35,7 +35,9 @@ impl Feed for IndexedFeed {
     fn step(&mut self, at: Position) -> Result<Step> {
         let Setup { options, ranks, shuffles, .. } = &*self.setup;
         let losses = match self.data.damage() {
-            [first, ..] if options.on_error == OnError::Raise => return Err(first.clone().into()),
+            [first, ..] if options.on_error == OnError::Raise => {
+                return Err(first.clone().skippable());
+            }
             damage if at.step == 0 => damage.to_vec(),
             _ => Vec::new(),
         };

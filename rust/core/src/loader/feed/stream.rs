@@ -112,6 +112,7 @@ impl Stream {
             };
             match error {
                 Error::Data(loss) if options.on_error != OnError::Raise => self.losses.push(*loss),
+                Error::Data(error) => return Err(error.skippable()),
                 error => return Err(error),
             }
         }

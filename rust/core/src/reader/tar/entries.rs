@@ -29,7 +29,7 @@ pub enum Step {
     /// The input ends between members.
     End,
     /// A header that cannot be trusted. The cursor stands at or after it.
-    Damage(Damage),
+    Damage(Box<Damage>),
 }
 
 pub struct Damage {
@@ -52,12 +52,14 @@ struct Overrides {
 }
 
 impl Entries {
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Step> {
         let start = self.input.offset();
         let mut overrides = Overrides::default();
         loop {
             let offset = self.input.offset();
-            let damage = |cause: String, hint| Ok(Step::Damage(Damage { offset, cause, hint }));
+            let damage =
+                |cause: String, hint| Ok(Step::Damage(Box::new(Damage { offset, cause, hint })));
             let bytes = self.input.peek(BLOCK)?;
             let Some(block) = bytes.first_chunk::<BLOCK>() else {
                 return match bytes.iter().any(|&byte| byte != 0) || offset > start {
@@ -115,6 +117,7 @@ impl Entries {
     }
 
     /// The data of `entry`, which `next` has just given.
+    #[inline]
     pub fn take(&mut self, entry: &Entry) -> Result<Bytes> {
         match self.input.take(entry.size + tar::padding(entry.size))? {
             Some(mut data) => {
@@ -140,6 +143,7 @@ impl Entries {
         })
     }
 
+    #[cold]
     fn marker(&mut self) -> Result<Step> {
         let offset = self.input.offset();
         let more =
@@ -153,7 +157,7 @@ impl Entries {
             true if tar::is_header(self.input.peek(BLOCK)?) => return Ok(Step::Marker { whole }),
             true => "what follows the end marker is not a tar header, or fails its checksum",
         };
-        Ok(Step::Damage(Damage { offset, cause: cause.into(), hint: None }))
+        Ok(Step::Damage(Box::new(Damage { offset, cause: cause.into(), hint: None })))
     }
 
     fn skip_sparse_map(&mut self) -> Result<()> {
@@ -168,17 +172,19 @@ impl Entries {
         }
     }
 
+    #[cold]
     fn cut_in(&self, entry: &Entry) -> Error {
         self.cut(entry.start, &format!("member {} of {} bytes", Quoted(&entry.name), entry.size))
     }
 
+    #[cold]
     fn cut(&self, offset: u64, what: &str) -> Error {
         let cause = format!("the shard is cut short in {what}; {FETCH_AGAIN}");
         Place::at(self.input.url(), offset).blame(cause).into()
     }
 }
 
-#[inline]
+#[inline(always)]
 fn entry(header: &Header, size: u64, overrides: Overrides, start: u64, offset: u64) -> Entry {
     let name = overrides.name.unwrap_or_else(|| match header.prefix() {
         [] => Name::from_slice(header.name()),
@@ -196,14 +202,19 @@ fn entry(header: &Header, size: u64, overrides: Overrides, start: u64, offset: u
 }
 
 impl Overrides {
+    #[inline]
     fn apply(&mut self, kind: Kind, body: &[u8]) -> Result<(), tar::Fault> {
         match kind {
             Kind::LongName => self.name = Some(Name::from_slice(tar::until_nul(body))),
             Kind::LongLink => self.link = Some(tar::until_nul(body).into()),
             _ => {
                 let pax = Pax::parse(body)?;
-                self.name = pax.path.map(Name::from_slice).or(self.name.take());
-                self.link = pax.link.map(Vec::from).or(self.link.take());
+                if let Some(path) = pax.path {
+                    self.name = Some(Name::from_slice(path));
+                }
+                if let Some(link) = pax.link {
+                    self.link = Some(link.into());
+                }
                 self.size = pax.size.or(self.size);
                 self.sparse |= pax.sparse;
             }

@@ -62,18 +62,19 @@ pub type Resolve<'a> = &'a mut dyn FnMut(&Entry) -> Result<Result<Bytes, String>
 
 /// A sample that is being put together.
 pub struct Draft {
-    pub sample: TarSample,
+    pub sample: Box<TarSample>,
     /// The first reason why it cannot be delivered.
-    pub flaw: Option<DataError>,
+    pub flaw: Option<Box<DataError>>,
 }
 
 impl Draft {
     pub fn new(url: &Arc<str>, key: &[u8], start: u64) -> Draft {
         let (url, key, members) = (url.clone(), Name::from_slice(key), SmallVec::new());
-        Draft { sample: TarSample { url, key, start, end: start, members }, flaw: None }
+        Draft { sample: Box::new(TarSample { url, key, start, end: start, members }), flaw: None }
     }
 
     /// Consumes the data of `entry`, which is this sample's `field`.
+    #[inline(always)]
     pub fn add(
         &mut self,
         entries: &mut Entries,
@@ -105,7 +106,7 @@ impl Draft {
 
     pub fn spoil(&mut self, offset: u64, cause: String) {
         let place = Place { offset: Some(offset), ..self.sample.place() };
-        self.flaw.get_or_insert(place.blame(cause));
+        self.flaw.get_or_insert(Box::new(place.blame(cause)));
     }
 
     /// Puts this sample's key into `error`.
@@ -117,9 +118,9 @@ impl Draft {
     }
 
     #[inline]
-    pub fn finish(self) -> Result<TarSample> {
+    pub fn finish(self) -> Result<Box<TarSample>> {
         if let Some(flaw) = self.flaw {
-            return Err(flaw.into());
+            return Err(Error::Data(flaw));
         }
         match self.clash() {
             None => Ok(self.sample),

@@ -1,9 +1,10 @@
 //! Groups neighbouring members into samples, and never lets a partial one out.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::entries::{Damage, Entries, Entry, Step};
+use super::keys::Keys;
 use super::sample::{Draft, role};
 use super::{Keep, Links, TarSample};
 use crate::error::{DataError, Place, Quoted};
@@ -17,11 +18,10 @@ pub struct TarSamples {
     keep: Keep,
     on_damage: OnDamage,
     draft: Option<Draft>,
-    ready: VecDeque<Result<TarSample>>,
-    /// Hashes of this archive's keys.
-    seen: HashSet<u128>,
+    ready: VecDeque<Result<Box<TarSample>>>,
+    seen: Keys,
     links: Option<Links>,
-    gap: Option<Gap>,
+    gap: Option<Box<Gap>>,
     after_marker: bool,
     ended: bool,
     has_samples: bool,
@@ -45,7 +45,7 @@ impl TarSamples {
             on_damage,
             draft: None,
             ready: VecDeque::new(),
-            seen: HashSet::new(),
+            seen: Keys::default(),
             links: None,
             gap: None,
             after_marker: false,
@@ -60,10 +60,10 @@ impl TarSamples {
         let after_marker = std::mem::take(&mut self.after_marker);
         match step {
             Step::Entry(entry) => self.entry(&entry),
-            Step::Damage(damage) => self.damage(damage),
+            Step::Damage(damage) => self.damage(*damage),
             Step::Marker { whole } => {
                 self.close_draft();
-                self.seen.clear();
+                self.seen = Keys::default();
                 self.after_marker = true;
                 if whole {
                     Ok(())
@@ -101,7 +101,7 @@ impl TarSamples {
         let draft = self.draft.get_or_insert_with(|| {
             self.has_samples = true;
             let mut draft = Draft::new(self.entries.input.url(), key, entry.start);
-            if !self.seen.insert(xxhash_rust::xxh3::xxh3_128(key)) {
+            if !self.seen.insert(key) {
                 let cause = "this key came before, but a sample's members must be adjacent; \
                              pack the shard in sorted order (tar --sort=name)";
                 draft.spoil(entry.start, cause.into());
@@ -109,7 +109,7 @@ impl TarSamples {
             draft
         });
         let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
-        let shard = is_link.then(|| self.entries.input.reopen()).flatten();
+        let shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
         draft.add(&mut self.entries, entry, &field, &self.keep, &mut |link| {
             let (Some(scanned), Some(shard)) = (reopen(&shard), reopen(&shard)) else {
                 return Ok(Err("is a link, which needs an uncompressed file that can seek; \
@@ -128,10 +128,11 @@ impl TarSamples {
         let draft = self.draft.take();
         match self.gap.take() {
             None => self.ready.extend(draft.map(Draft::finish)),
-            Some(gap) => self.judge(gap, draft),
+            Some(gap) => self.judge(*gap, draft),
         }
     }
 
+    #[cold]
     fn damage(&mut self, Damage { offset, cause, hint }: Damage) -> Result<()> {
         let place = Place::at(self.entries.input.url(), offset);
         if self.on_damage == OnDamage::Stop {
@@ -140,7 +141,7 @@ impl TarSamples {
         if let Some(earlier) = self.gap.take() {
             // With damage on both sides, the sample between is lost in any case.
             let between = self.draft.take();
-            self.judge(Gap { lost: None, ..earlier }, between);
+            self.judge(Gap { lost: None, ..*earlier }, between);
         }
         let found = self.entries.resynchronize()?;
         let hint =
@@ -153,7 +154,7 @@ impl TarSamples {
         let goal = if found { "the next valid header" } else { "the end of the shard" };
         let error =
             place.blame(format!("{cause}; {} bytes lie before {goal}", self.offset() - offset));
-        self.gap = Some(Gap { error, before: self.draft.take(), lost });
+        self.gap = Some(Box::new(Gap { error, before: self.draft.take(), lost }));
         if !found {
             self.close_draft();
             self.ended = true;
@@ -184,7 +185,7 @@ impl TarSamples {
             else {
                 return false;
             };
-            let other = other.as_ref().map(|other| &other.sample);
+            let other = other.as_ref().map(|other| &*other.sample);
             let other_is_short = other.is_some_and(|other| {
                 other.key[..] == **key && other.members.len() < sample.members.len()
             });
@@ -210,6 +211,10 @@ impl TarSamples {
         self.ready.extend([before, Some(Err(error.into())), second, after].into_iter().flatten());
     }
 
+    fn offset(&self) -> u64 {
+        self.entries.input.offset()
+    }
+
     fn here(&self, cause: &str) -> Error {
         Place::at(self.entries.input.url(), self.offset())
             .blame(format!("{cause}; {FETCH_AGAIN}"))
@@ -217,19 +222,19 @@ impl TarSamples {
     }
 }
 
-fn reopen(shard: &Option<Input>) -> Option<Input> {
-    shard.as_ref().and_then(Input::reopen)
+fn reopen(shard: &Option<Box<Input>>) -> Option<Input> {
+    shard.as_deref().and_then(Input::reopen)
 }
 
 impl Walker for TarSamples {
-    type Item = TarSample;
+    type Item = Box<TarSample>;
 
-    fn next(&mut self) -> Result<Option<TarSample>> {
+    fn next(&mut self) -> Result<Option<Box<TarSample>>> {
         while self.ready.is_empty() && !self.ended {
             if let Err(error) = self.step() {
                 self.ended = true;
                 if let Some(gap) = self.gap.take() {
-                    self.judge(gap, None);
+                    self.judge(*gap, None);
                 }
                 let error = match self.draft.take() {
                     Some(draft) => draft.name_in(error),
@@ -241,8 +246,8 @@ impl Walker for TarSamples {
         self.ready.pop_front().transpose()
     }
 
-    fn offset(&self) -> u64 {
-        self.entries.input.offset()
+    fn input(&self) -> &Input {
+        &self.entries.input
     }
 }
 
@@ -253,13 +258,14 @@ pub fn read_one(
     end: u64,
     keep: &Keep,
     shard: &dyn Fn() -> Result<(Arc<Links>, Input)>,
-) -> Result<Option<TarSample>> {
+) -> Result<Option<Box<TarSample>>> {
     let (mut entries, mut draft) = (Entries { input }, None);
     let mut resolve = |link: &Entry| shard().and_then(|(links, shard)| links.read(link, shard));
     while entries.input.offset() < end {
         let entry = match entries.next()? {
             Step::Entry(entry) => entry,
-            Step::Damage(Damage { offset, cause, .. }) => {
+            Step::Damage(damage) => {
+                let Damage { offset, cause, .. } = *damage;
                 let place = Place::at(entries.input.url(), offset);
                 return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
             }

@@ -1,0 +1,172 @@
+//! The kernels for x86-64 with AVX2.
+
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::Kernels;
+use crate::image::filter::{Filter, PRECISION};
+
+#[derive(Clone, Copy)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub const NAME: &str = "avx2";
+
+    pub fn detect() -> Option<Avx2> {
+        is_x86_feature_detected!("avx2").then_some(Avx2(()))
+    }
+}
+
+/// Output pixels go in groups of eight, one to each 32-bit lane, and their taps in pairs.
+#[derive(Default)]
+pub struct Across {
+    groups: Vec<Group>,
+    /// For each group and pair of taps, the two weights of each lane.
+    weights: Vec<[[i16; 2]; 8]>,
+    pairs: usize,
+    /// Whether every four neighbouring lanes find a pair within the same 16 bytes.
+    is_dense: bool,
+    /// No load goes past this many bytes.
+    reach: usize,
+}
+
+struct Group {
+    starts: [u32; 8],
+    /// Spreads each half's 16 bytes into its lanes' pairs, as 16-bit numbers.
+    shuffle: [[u8; 4]; 8],
+}
+
+impl Kernels for Avx2 {
+    type Across = Across;
+
+    #[inline(always)]
+    fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: `self` proves AVX2.
+        unsafe { with_avx2(work) }
+    }
+
+    fn down(self, rows: &[u8], starts: &[usize], weights: &[i16], width: usize, out: &mut [u8]) {
+        // SAFETY: `self` proves AVX2.
+        unsafe { down(rows, starts, weights, &mut out[..width.next_multiple_of(32)]) }
+    }
+
+    fn prepare(self, filter: &Filter, across: &mut Across) {
+        let Across { groups, weights, .. } = across;
+        groups.clear();
+        weights.clear();
+        let (mut is_dense, last) = (true, filter.spans.len() - 1);
+        for first in (0..filter.spans.len().next_multiple_of(16)).step_by(8) {
+            let outputs: [_; 8] = std::array::from_fn(|lane| last.min(first + lane));
+            let starts = outputs.map(|output| filter.spans[output].0 as u32);
+            let offsets: [_; 8] =
+                std::array::from_fn(|lane| starts[lane].wrapping_sub(starts[lane & 4]));
+            is_dense &= offsets.iter().all(|&offset| offset <= 14);
+            groups.push(Group {
+                starts,
+                shuffle: offsets.map(|at| [at as u8, 128, (at as u8).wrapping_add(1), 128]),
+            });
+            let pairs = outputs.map(|output| filter.weights_of(output).as_chunks::<2>().0);
+            weights.extend((0..filter.taps / 2).map(|pair| pairs.map(|weights| weights[pair])));
+        }
+        let furthest = groups.iter().flat_map(|group| group.starts).max().unwrap_or(0);
+        (across.pairs, across.is_dense) = (filter.taps / 2, is_dense);
+        across.reach = furthest as usize + filter.taps + 16;
+    }
+
+    fn across(self, _: &Filter, across: &Across, line: &[u8], out: &mut [u8]) {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            match (across.is_dense, across.pairs) {
+                (false, _) => across.apply::<false>(across.pairs, line, out),
+                (true, 1) => across.apply::<true>(1, line, out),
+                (true, 2) => across.apply::<true>(2, line, out),
+                (true, pairs) => across.apply::<true>(pairs, line, out),
+            }
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn rounding() -> __m256i {
+    _mm256_set1_epi32(1 << (PRECISION - 1))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn narrow(low: __m256i, high: __m256i) -> __m256i {
+    const SHIFT: i32 = PRECISION as i32;
+    _mm256_packs_epi32(_mm256_srai_epi32::<SHIFT>(low), _mm256_srai_epi32::<SHIFT>(high))
+}
+
+#[target_feature(enable = "avx2")]
+fn down(rows: &[u8], starts: &[usize], weights: &[i16], out: &mut [u8]) {
+    let zero = _mm256_setzero_si256();
+    assert!(starts.iter().all(|&start| rows[start..].len() >= out.len()));
+    for (x, out) in (0..).step_by(32).zip(out.as_chunks_mut::<32>().0) {
+        let mut sums = [rounding(); 4];
+        for (starts, &weights) in starts.as_chunks::<2>().0.iter().zip(weights.as_chunks::<2>().0) {
+            // SAFETY: x + 32 is at most `out.len()`, and every row has that many bytes.
+            let load =
+                |start: usize| unsafe { _mm256_loadu_si256(rows.as_ptr().add(start + x).cast()) };
+            let (a, b) = (load(starts[0]), load(starts[1]));
+            let (low, high) = (_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b));
+            let pairs = [
+                _mm256_unpacklo_epi8(low, zero),
+                _mm256_unpackhi_epi8(low, zero),
+                _mm256_unpacklo_epi8(high, zero),
+                _mm256_unpackhi_epi8(high, zero),
+            ];
+            let weights = _mm256_set1_epi32(cast(weights));
+            for (sum, pairs) in sums.iter_mut().zip(pairs) {
+                *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, weights));
+            }
+        }
+        *out = cast(_mm256_packus_epi16(narrow(sums[0], sums[1]), narrow(sums[2], sums[3])));
+    }
+}
+
+impl Across {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn apply<const DENSE: bool>(&self, pairs: usize, line: &[u8], out: &mut [u8]) {
+        assert!(line.len() >= self.reach && pairs == self.pairs);
+        let sum = |group: &Group, weights: &[[[i16; 2]; 8]]| {
+            let mut sum = rounding();
+            for (pair, &weights) in weights.iter().enumerate() {
+                // SAFETY: a load is of at most 16 bytes, at a start plus fewer than the taps, which
+                // is within `reach`.
+                let pixels = unsafe {
+                    let base = line.as_ptr().add(2 * pair);
+                    if DENSE {
+                        let [low, high] =
+                            [0, 4].map(|lane| base.add(group.starts[lane] as usize).cast());
+                        _mm256_shuffle_epi8(_mm256_loadu2_m128i(high, low), cast(group.shuffle))
+                    } else {
+                        let quads = _mm256_i32gather_epi32::<1>(base.cast(), cast(group.starts));
+                        let spread = [0u8, 4, 8, 12, 0, 4, 8, 12].map(|at| [at, 128, at + 1, 128]);
+                        _mm256_shuffle_epi8(quads, cast(spread))
+                    }
+                };
+                sum = _mm256_add_epi32(sum, _mm256_madd_epi16(pixels, cast(weights)));
+            }
+            sum
+        };
+        let twins = self.groups.as_chunks::<2>().0.iter().zip(self.weights.chunks_exact(2 * pairs));
+        for ((groups, weights), out) in twins.zip(out.as_chunks_mut::<16>().0) {
+            let (first, second) = weights.split_at(pairs);
+            let words = narrow(sum(&groups[0], first), sum(&groups[1], second));
+            let bytes = _mm256_packus_epi16(words, words);
+            let ordered =
+                _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
+            *out = cast(_mm256_castsi256_si128(ordered));
+        }
+    }
+}

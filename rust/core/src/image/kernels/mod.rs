@@ -1,0 +1,88 @@
+//! The inner loops of resizing and output, chosen once for the CPU. All give the same bits.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod plain;
+
+use super::filter::Filter;
+
+/// Rows and lines have this many spare bytes at their ends, so that vectors need no tail loop.
+pub const SLACK: usize = 64;
+
+/// Holding a value proves that the CPU can run its kernels.
+pub trait Kernels: Copy {
+    /// What `across` needs of a filter, laid out for it.
+    type Across: Default;
+
+    /// Runs `work` compiled for this CPU, so that the plain loops inlined in it vectorize.
+    fn run<T>(self, work: impl FnOnce() -> T) -> T;
+
+    /// Sets `out[..width]` to the weighted sum of the rows that begin at `starts` in `rows`.
+    /// There is an even number of them.
+    fn down(self, rows: &[u8], starts: &[usize], weights: &[i16], width: usize, out: &mut [u8]);
+
+    fn prepare(self, filter: &Filter, across: &mut Self::Across);
+
+    /// Resizes `line`, which has room for the filter's source, its taps and the slack.
+    fn across(self, filter: &Filter, across: &Self::Across, line: &[u8], out: &mut [u8]);
+
+    /// Sets each of `out` to `(level / 255 - mean) / std`.
+    #[inline(always)]
+    fn normalize(self, levels: &[u8], (mean, std): (f32, f32), out: &mut [f32]) {
+        for (out, &level) in out.iter_mut().zip(levels) {
+            *out = (f32::from(level) / 255.0 - mean) / std;
+        }
+    }
+}
+
+pub use plain::Plain;
+
+#[cfg(target_arch = "x86_64")]
+pub use avx2::Avx2 as Best;
+#[cfg(not(target_arch = "x86_64"))]
+pub use plain::Plain as Best;
+
+/// The name of the kernels in use.
+pub fn name() -> &'static str {
+    if Best::detect().is_some() { Best::NAME } else { Plain::NAME }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::Interpolation::*;
+    use crate::image::geometry::Axis;
+    use crate::plan::{Purpose, Rng};
+
+    #[test]
+    fn the_best_kernels_equal_the_plain_ones() {
+        let Some(best) = Best::detect() else { return };
+        for seed in 0..3000 {
+            let mut rng = Rng::new(seed, Purpose::Sample);
+            let (length, count) = (1 + rng.below(400) as usize, 1 + rng.below(90) as usize);
+            let axis = Axis { start: 0, length, resized: count, first: 0, count, target: 0 };
+            let (mut filter, mut across) = (Filter::default(), Default::default());
+            filter.prepare(&axis, [Bilinear, Bicubic, Lanczos, Nearest][seed as usize % 4]);
+            best.prepare(&filter, &mut across);
+            // Extremes make the sharper filters overshoot.
+            let level = |_| [0, 255, rng.bits() as u8][rng.below(3) as usize];
+            let line: Vec<_> = (0..length + filter.taps + SLACK + count).map(level).collect();
+            let (mut got, mut want) = (vec![0; count + SLACK], vec![0; count + SLACK]);
+
+            best.across(&filter, &across, &line, &mut got);
+            Plain.across(&filter, &(), &line, &mut want);
+            assert_eq!(got[..count], want[..count], "across, seed {seed}");
+
+            let starts: Vec<_> = (0..filter.taps).map(|tap| tap * 7 % length).collect();
+            best.down(&line, &starts, filter.weights_of(count / 2), count, &mut got);
+            Plain.down(&line, &starts, filter.weights_of(count / 2), count, &mut want);
+            assert_eq!(got[..count], want[..count], "down, seed {seed}");
+
+            let (mut got, mut want) = (vec![0.0; count + 8], vec![0.0; count + 8]);
+            let part = seed as usize % 8..seed as usize % 8 + count;
+            best.normalize(&line, (0.485, 0.229), &mut got[part.clone()]);
+            Plain.normalize(&line, (0.485, 0.229), &mut want[part]);
+            assert_eq!(got, want, "normalize, seed {seed}");
+        }
+    }
+}

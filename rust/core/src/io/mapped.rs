@@ -1,0 +1,57 @@
+//! Looks at a mapped file with as few page faults and cache misses as can be.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::LocalFile;
+use crate::Result;
+use crate::prefetch::prefetch;
+
+/// After a jump this long, the next header's page is probably not mapped. Reading the header costs
+/// a fifth of the fault, which maps its neighbours too, and of unmapping them all.
+const FAR: usize = 6 << 10;
+/// Enough for the headers and small members between two large ones.
+const PROBE: usize = 4 << 10;
+const PREFETCH_AHEAD: usize = 6 << 10;
+
+pub struct Mapped {
+    pub file: Arc<LocalFile>,
+    pub map: Bytes,
+    /// A copy of the bytes at `probe_at`.
+    probe: Vec<u8>,
+    probe_at: usize,
+    jumped: bool,
+}
+
+impl Mapped {
+    pub fn new(file: Arc<LocalFile>, map: Bytes) -> Mapped {
+        Mapped { file, map, probe: Vec::new(), probe_at: 0, jumped: true }
+    }
+
+    /// At least `count` bytes from `at`, if the file has them.
+    #[inline]
+    pub fn peek(&mut self, at: usize, count: usize) -> Result<&[u8]> {
+        if std::mem::take(&mut self.jumped) {
+            self.probe.resize(PROBE.min(self.map.len() - at), 0);
+            self.probe_at = at;
+            self.file.read_at(&mut self.probe, at as u64)?;
+        }
+        Ok(match self.probe.get(at - self.probe_at..) {
+            Some(probed) if probed.len() >= count.max(1) => probed,
+            _ => &self.map[at..],
+        })
+    }
+
+    /// Notes that the cursor has moved `count` bytes on, to `at`.
+    #[inline]
+    pub fn pass(&mut self, at: usize, count: usize) {
+        if count >= FAR {
+            self.jumped = true;
+        } else if count <= PREFETCH_AHEAD && at > self.probe_at + PROBE {
+            prefetch(
+                self.map.get(at + PREFETCH_AHEAD - count..at + PREFETCH_AHEAD).unwrap_or_default(),
+            );
+        }
+    }
+}
