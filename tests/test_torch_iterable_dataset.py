@@ -1,0 +1,179 @@
+"""shardline.torch.IterableDataset in a DataLoader, against a plain Loader's epochs."""
+
+import copy
+import functools
+import gzip
+import multiprocessing
+import os
+import sys
+
+import pytest
+import shardline as sl
+import shardline.torch
+import torch
+from builders import numbered_shards, tar_shard
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+FIELDS = {"n": sl.Int("cls")}
+
+
+@pytest.fixture
+def shards(tmp_path):
+    return numbered_shards(tmp_path, [20, 3, 15])
+
+
+def numbers(batches):
+    return [batch["n"].tolist() for batch in batches]
+
+
+def pair(shards, **options):
+    """A data set, and a function that gives what its loop from some epoch must hold."""
+    options |= {"batch_size": 4, "shuffle": True}
+
+    def loop(epoch):
+        loader = sl.Loader(shards, FIELDS, **options)
+        loader.set_epoch(epoch)
+        return numbers(loader)
+
+    assert loop(0) != loop(1)
+    return shardline.torch.IterableDataset(shards, FIELDS, **options), loop
+
+
+def data_loader(dataset, workers, start="fork", **options):
+    context = start if workers else None
+    return torch.utils.data.DataLoader(
+        dataset, batch_size=None, num_workers=workers, multiprocessing_context=context, **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("workers", "start", "persistent"),
+    [
+        (0, None, False),
+        (1, "fork", False),
+        (3, "fork", False),
+        (3, "fork", True),
+        (2, "spawn", True),
+    ],
+)
+def test_each_loop_is_the_next_epoch_until_one_is_set(shards, workers, start, persistent):
+    dataset, loop = pair(shards)
+    batches = data_loader(dataset, workers, start, persistent_workers=persistent)
+    assert len(batches) == len(loop(0))
+    assert [numbers(batches) for _ in range(3)] == [loop(0), loop(1), loop(2)]
+    dataset.set_epoch(1)
+    assert [numbers(batches) for _ in range(2)] == [loop(1), loop(2)]
+
+
+def test_workers_spawned_anew_move_on_an_epoch(shards):
+    dataset, loop = pair(shards)
+    batches = data_loader(dataset, 2, "spawn")
+    assert [numbers(batches) for _ in range(2)] == [loop(0), loop(1)]
+
+
+def test_epochs_move_on_with_one_torch_seed_and_changing_worker_counts(shards):
+    dataset, loop = pair(shards)
+    for epoch, workers in enumerate([3, 3, 2, 0, 3, 1, 2, 2, 3, 3]):
+        torch.manual_seed(0)
+        assert numbers(data_loader(dataset, workers)) == loop(epoch)
+
+
+def hold_back(event, late, worker):
+    if worker == late:
+        event.wait()
+
+
+def test_a_worker_that_starts_after_a_later_loop_has_run_joins_its_own(shards):
+    dataset, loop = pair(shards)
+    event = multiprocessing.get_context("fork").Event()
+    late = data_loader(dataset, 2, worker_init_fn=functools.partial(hold_back, event, 1))
+    first = iter(late)
+    head = numbers([next(first)])
+    second = numbers(data_loader(dataset, 2))
+    event.set()
+    assert (head + numbers(first), second) == (loop(0), loop(1))
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_break_ends_the_epoch(shards, persistent):
+    dataset, loop = pair(shards)
+    batches = data_loader(dataset, 3, persistent_workers=persistent)
+    assert numbers([next(iter(batches))]) == loop(0)[:1]
+    assert numbers(batches) == loop(1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epochs": 2},
+        {"steps_per_epoch": 2},
+        {"steps_per_epoch": 7, "epochs": 2},
+        {"rank": 1, "world_size": 2, "last": "pad"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["indexed", "streamed"])
+def test_workers_follow_the_order_options(tmp_path, options, compress):
+    if compress is not bytes and "rank" in options:
+        options = options | {"steps_per_epoch": 4}
+    dataset, loop = pair(numbered_shards(tmp_path, [20, 3, 15], compress=compress), **options)
+    batches = data_loader(dataset, 3)
+    assert [numbers(batches) for _ in range(2)] == [loop(0), loop(options.get("epochs", 1))]
+
+
+def test_a_copy_counts_epochs_on_its_own(shards):
+    dataset, loop = pair(shards)
+    dataset.set_epoch(4)
+    batches = data_loader(copy.deepcopy(dataset), 2)
+    assert [numbers(batches) for _ in range(2)] == [loop(4), loop(5)]
+    assert numbers(dataset) == loop(4)
+
+
+def test_batches_from_workers_stay_intact_and_give_their_buffers_back(tmp_path):
+    samples = [{"bin": bytes([n]) * 1000} for n in range(200)]
+    fields = {"x": sl.Packed("bin", "uint8", 1000, dtype="bfloat16")}
+    dataset = shardline.torch.IterableDataset(tar_shard(tmp_path / "a.tar", samples), fields, 1)
+
+    def with_stats(batch):
+        return batch["x"], dataset._loader.stats()["buffers_allocated"]
+
+    tensors, buffers = zip(*data_loader(dataset, 2, collate_fn=with_stats), strict=True)
+    expected = torch.arange(200, dtype=torch.bfloat16)[:, None].expand(-1, 1000)
+    torch.testing.assert_close(torch.cat(tensors), expected, rtol=0, atol=0)
+    assert 0 < max(buffers) < 30
+
+
+if sys.platform == "linux":
+
+    def test_workers_share_the_threads(shards):
+        def started(threads):
+            """How many threads the first of three workers has, before it sends anything."""
+            dataset = shardline.torch.IterableDataset(
+                shards, FIELDS, 4, threads=threads, epochs=None
+            )
+            batches = data_loader(dataset, 3, collate_fn=lambda _: os.listdir("/proc/self/task"))
+            return len(next(iter(batches)))
+
+        assert started(12) - started(3) == 3
+
+
+def test_ranks_forked_from_one_process_count_their_own_epochs(shards, monkeypatch):
+    dataset = shardline.torch.IterableDataset(shards, FIELDS, 4, shuffle=True)
+    dataset.set_epoch(2)
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in (0, 1):
+        monkeypatch.setenv("RANK", str(rank))
+        process = context.Process(target=lambda: results.put(numbers(data_loader(dataset, 2))))
+        process.start()
+        process.join()
+        assert process.exitcode == 0
+        _, loop = pair(shards, rank=rank, world_size=2)
+        assert results.get() == loop(2)
+
+
+def test_device_options_are_refused(shards):
+    with pytest.raises(TypeError, match="pass pin_memory to the DataLoader"):
+        shardline.torch.IterableDataset(shards, FIELDS, 4, pin_memory=True)
