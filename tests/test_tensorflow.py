@@ -1,0 +1,161 @@
+"""shardline.tensorflow.as_dataset, alone and under Keras."""
+
+import gzip
+import itertools
+
+import keras
+import numpy as np
+import pytest
+import shardline as sl
+import tensorflow as tf
+from builders import TAR_END, jpeg, npy, numbered_shards, tar_member, tar_shard, write
+from shardline.tensorflow import as_dataset
+
+FIELDS = {"n": sl.Int("cls")}
+
+
+@pytest.fixture
+def shards(tmp_path):
+    return numbered_shards(tmp_path, [20, 3, 15])
+
+
+def numbers(batches):
+    return [np.asarray(batch["n"]).tolist() for batch in batches]
+
+
+def test_every_kind_of_field_has_its_spec_and_the_loaders_values(tmp_path):
+    samples = [
+        {"jpg": jpeg(20, 30, seed=n), "npy": npy(np.full((2, 3), n, "i2")), "bin": b"a\0\0"}
+        | {"txt": f"é{n}".encode(), "cls": b"%d" % n}
+        for n in range(5)
+    ]
+    fields = {
+        "image": sl.Image("jpg", size=(8, 6), dtype="bfloat16"),
+        "label": sl.Int("cls", dtype="int32"),
+        "packed": sl.Packed("bin", "uint8", 3, scale=0.5),
+        "array": sl.Array("npy"),
+        "text": sl.Text("txt"),
+        "absent": sl.Text("caption", default="none"),
+        "bytes": sl.Bytes("bin"),
+    }
+    arguments = tar_shard(tmp_path / "a.tar", samples), fields, 4
+    dataset = as_dataset(sl.Loader(*arguments, last="pad", shuffle=True))
+    assert dataset.element_spec == {
+        "image": tf.TensorSpec([4, 8, 6, 3], tf.bfloat16),
+        "label": tf.TensorSpec([4], tf.int32),
+        "packed": tf.TensorSpec([4, 3], tf.float32),
+        "array": tf.TensorSpec([4, None, None], tf.int16),
+        "text": tf.TensorSpec([4], tf.string),
+        "absent": tf.TensorSpec([4], tf.string),
+        "bytes": tf.TensorSpec([4], tf.string),
+        "__mask__": tf.TensorSpec([4], tf.bool),
+    }
+    reference = sl.Loader(*arguments, last="pad", shuffle=True)
+    for batch, expected in zip(dataset.as_numpy_iterator(), reference, strict=True):
+        for name in ("image", "label", "packed", "array", "__mask__"):
+            np.testing.assert_array_equal(batch[name], expected[name], strict=True)
+        for name in ("text", "absent"):
+            assert [text.decode() for text in batch[name]] == expected[name]
+        assert list(batch["bytes"]) == [b"a\0\0"] * 4
+
+
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_images_of_their_own_sizes_are_ragged(tmp_path, layout, mode):
+    shard = tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(5, 9)}, {"jpg": jpeg(7, 4)}])
+    loader = sl.Loader(shard, {"image": sl.Image("jpg", layout=layout, mode=mode)}, 2)
+    [batch], [expected] = as_dataset(loader), loader
+    assert batch["image"].to_list() == [image.tolist() for image in expected["image"]]
+
+
+def test_a_key_that_is_not_utf8_keeps_its_bytes(tmp_path):
+    shard = write(tmp_path / "a.tar", tar_member("caf\udce9.cls", b"1") + TAR_END)
+    [batch] = as_dataset(sl.Loader(shard, {"key": sl.Key()}, 1))
+    assert batch["key"].numpy().tolist() == [b"caf\xe9"]
+
+
+@pytest.mark.parametrize("field", [sl.Json("cls"), sl.Text("txt", default=None)], ids=repr)
+def test_fields_that_no_tensor_can_hold_are_refused(shards, field):
+    with pytest.raises(TypeError, match="'meta'"):
+        as_dataset(sl.Loader(shards, {"meta": field}, 4))
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "steps"),
+    [
+        ({}, None, 10),
+        ({"epochs": 2}, None, 20),
+        ({"last": "drop"}, 4, 9),
+        ({"last": "drop", "on_error": "skip"}, None, 9),
+        ({"last": "pad", "on_error": "replace"}, 4, 10),
+        ({"steps_per_epoch": 13}, 4, 13),
+        ({"last": "drop", "rank": 1, "world_size": 2}, 4, 4),
+    ],
+    ids=str,
+)
+def test_batch_size_and_cardinality_are_known_where_they_can_be(shards, options, size, steps):
+    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, **options))
+    assert dataset.element_spec["n"].shape.as_list() == [size]
+    assert len(dataset) == len(list(dataset)) == steps
+
+
+def test_streamed_data_has_unknown_cardinality(tmp_path):
+    shards = numbered_shards(tmp_path, [5], compress=gzip.compress)
+    dataset = as_dataset(sl.Loader(shards, FIELDS, 4))
+    assert dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY
+    assert numbers(dataset) == [[0, 1, 2, 3], [4]]
+
+
+def test_an_endless_loader_has_infinite_cardinality(shards):
+    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, epochs=None))
+    assert dataset.cardinality() == tf.data.INFINITE_CARDINALITY
+    assert len(list(dataset.take(25))) == 25
+
+
+def test_tensors_that_are_kept_are_not_overwritten(shards):
+    kept = list(as_dataset(sl.Loader(shards, FIELDS, 1, threads=1)))
+    assert numbers(kept) == [[n] for n in range(38)]
+
+
+def test_a_bad_sample_stops_the_dataset_with_its_message(tmp_path):
+    dataset = as_dataset(sl.Loader(numbered_shards(tmp_path, [8], bad=[5]), FIELDS, 4))
+    with pytest.raises(tf.errors.OpError, match="000005"):
+        list(dataset)
+
+
+def test_a_state_taken_mid_epoch_resumes(tmp_path):
+    shard = tar_shard(tmp_path / "a.tar", [{"npy": npy(np.array(n))} for n in range(38)])
+    first, second, reference = (
+        sl.Loader(shard, {"n": sl.Array("npy")}, 4, shuffle=True) for _ in range(3)
+    )
+    head = numbers(itertools.islice(as_dataset(first), 3))
+    second.load_state_dict(first.state_dict())
+    dataset = as_dataset(second)
+    assert head + numbers(dataset) == numbers(reference)
+    assert numbers(dataset) == numbers(reference)
+
+
+@pytest.mark.parametrize(
+    ("options", "fit_options"),
+    [({}, {}), ({"index": False}, {}), ({"epochs": None}, {"steps_per_epoch": 10})],
+    ids=["indexed", "streamed", "endless"],
+)
+def test_keras_learns_from_a_new_order_each_epoch(shards, options, fit_options):
+    seen = []
+
+    def record(n):
+        seen.append(n.tolist())
+        return n
+
+    def example(batch):
+        n = tf.ensure_shape(tf.numpy_function(record, [batch["n"]], tf.int64), [None])
+        return n, n % 3
+
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((), dtype="int64"), keras.layers.Embedding(38, 3)])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.SGD(1.0), loss, metrics=["accuracy"])
+    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, shuffle=True, **options)).map(example)
+    history = model.fit(dataset, epochs=3, shuffle=False, verbose=0, **fit_options).history
+    assert seen == numbers(sl.Loader(shards, FIELDS, 4, shuffle=True, **options | {"epochs": 3}))
+    assert history["accuracy"][-1] == 1
