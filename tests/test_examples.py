@@ -1,12 +1,15 @@
 """Each program under examples/, run as a user would."""
 
+import gzip
 import re
+import struct
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import PIL.ImageDraw
 import pytest
-from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard
+from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard, write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -47,3 +50,39 @@ def test_mnist_gives_two_shuffled_epochs_of_centred_digits(tmp_path):
     assert len(steps) == 4
     assert all("float32 (1000, 28, 28) in [-0.50, 0.50]" in step for step in steps)
     assert len({step.partition("labels")[2] for step in steps}) == 4
+
+
+def drawn_digits(count):
+    """Printed digits on noise, at random places, and their labels."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 10, count, np.uint8)
+    images = []
+    for label in labels:
+        image = PIL.Image.fromarray(rng.integers(0, 60, (28, 28), np.uint8))
+        PIL.ImageDraw.Draw(image).text(tuple(rng.integers(7, 12, 2)), str(label), fill=255)
+        images.append(np.asarray(image))
+    return np.stack(images), labels
+
+
+def idx_bytes(array):
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+
+
+def test_train_torch_recognises_held_out_digits(tmp_path):
+    images, labels = drawn_digits(2500)
+    files = (
+        write(tmp_path / "images.gz", gzip.compress(idx_bytes(images))),
+        write(tmp_path / "labels", idx_bytes(labels)),
+    )
+    last = run_python(EXAMPLES / "train_torch.py", *files).splitlines()[-1]
+    assert float(re.fullmatch(r"epoch 2: (.*)% of 500 held-out digits", last)[1]) > 95
+
+
+def test_train_jax_lowers_its_loss_each_epoch(tmp_path):
+    samples = [
+        {"image_raw": image.tobytes(), "label": int(label)}
+        for image, label in zip(*drawn_digits(600), strict=True)
+    ]
+    output = run_python(EXAMPLES / "train_jax.py", tfrecord_shard(tmp_path / "a", samples))
+    first, second, third = (float(line.split()[-1]) for line in output.splitlines())
+    assert first > second > third
