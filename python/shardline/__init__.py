@@ -1,11 +1,14 @@
 """WebDataset tar and TFRecord shards to NumPy batches, fast and in a reproducible order."""
 
 from shardline._build import __version__, build_info
+from shardline._dataset import Dataset
 from shardline._decode_images import decode_image, decode_images
 from shardline._errors import DataError, DataWarning, Error, ReadError
 from shardline._fields import Array, Bytes, Field, Float, Int, Json, Key, Packed, Text
 from shardline._image import CenterCrop, Image, RandomResizedCrop, Stretch
+from shardline._index import write_index
 from shardline._loader import Loader
+from shardline._mix import Mix
 from shardline._native import parse_example, parse_sequence_example
 from shardline._readers import read_tar, read_tfrecord
 
@@ -15,6 +18,7 @@ __all__ = [
     "CenterCrop",
     "DataError",
     "DataWarning",
+    "Dataset",
     "Error",
     "Field",
     "Float",
@@ -23,6 +27,7 @@ __all__ = [
     "Json",
     "Key",
     "Loader",
+    "Mix",
     "Packed",
     "RandomResizedCrop",
     "ReadError",
@@ -36,4 +41,5 @@ __all__ = [
     "parse_sequence_example",
     "read_tar",
     "read_tfrecord",
+    "write_index",
 ]

@@ -9,8 +9,12 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
+def is_bfloat16(dtype: object) -> bool:
+    return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.") == "bfloat16"
+
+
 def name_of(dtype: "DTypeLike") -> str:
-    if str(dtype).removeprefix("torch.") == "bfloat16":
+    if is_bfloat16(dtype):
         return "bfloat16"
     try:
         return np.dtype(dtype).name
@@ -29,3 +33,10 @@ def bfloat16() -> "np.dtype[Any]":
     except ImportError:
         raise ValueError("dtype='bfloat16' needs the ml_dtypes package") from None
     return dtype
+
+
+def bfloat16_bits(values: "np.ndarray[Any, Any]") -> "np.ndarray[Any, Any]":
+    """Rounded to the nearest, with ties to even."""
+    bits = values.astype(np.float32).view(np.uint32).astype(np.uint64)
+    rounded: np.ndarray[Any, Any] = (bits + 0x7FFF + (bits // 0x10000 % 2)) // 0x10000
+    return rounded.astype(np.uint16)

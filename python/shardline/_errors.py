@@ -49,13 +49,13 @@ class ReadError(Error, OSError):
 
 
 class DataWarning(UserWarning):
-    """Damaged data was passed over, as `on_error` allows."""
+    """Damaged data that was passed over, as `on_error` allows, or that indexing came upon."""
 
     __module__ = "shardline"
 
 
-def warn_of_loss(message: str) -> None:
-    warnings.warn(f"skipped {message}", DataWarning, stacklevel=_callers_level())
+def warn_of_damage(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=_callers_level())
 
 
 def warn_of_usage(message: str) -> None:

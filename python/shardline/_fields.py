@@ -2,7 +2,7 @@
 
 import enum
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -82,12 +82,26 @@ class Field(Settings):
         return Output(name, self._sources(), field, *self._fallback(field))
 
 
+def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
+    example = 'as in {"label": sl.Int("cls")}'
+    if not isinstance(fields, Mapping):
+        raise TypeError(f"fields must be a dict, {example}")
+    for name, field in fields.items():
+        if not isinstance(name, str) or not isinstance(field, Field):
+            raise TypeError(
+                f"fields maps names to fields, {example}, not {name!r} to {field!r}"
+            )
+        if name == "__mask__":
+            raise ValueError('"__mask__" is reserved for last="pad"')
+    return [field._output(name) for name, field in fields.items()]
+
+
 def _slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:
     given = np.asarray(default)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"default must be a number or an array of numbers, not {default!r}")
     with np.errstate(invalid="ignore"):
-        converted = given.astype(_dtypes.resolve(dtype))
+        converted = _dtypes.bfloat16_bits(given) if dtype == "bfloat16" else given.astype(dtype)
     if "float" not in dtype and not np.array_equal(converted, given):
         raise ValueError(f"default={default!r} does not fit dtype {dtype}")
     try:

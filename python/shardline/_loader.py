@@ -1,13 +1,18 @@
 """The Loader."""
 
+import json
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, Self
 
-from shardline import _native
-from shardline._fields import Field, Output
+from shardline import _dtypes, _native, _ranks
+from shardline._dataset import Dataset
+from shardline._fields import Field, outputs_of
+from shardline._index import Index, mode_of
+from shardline._mix import Mix
 from shardline._options import encode, seed_of
-from shardline._sources import Sources, expand
+from shardline._shards import Shards
+from shardline._sources import Sources
 
 
 class Loader:
@@ -16,27 +21,33 @@ class Loader:
     A batch's memory is reused only after it, and every view or tensor over it, is gone.
 
     Args:
-        sources: As for `read_tar`. The format is told by content.
+        sources: As for `read_tar`, or a `Dataset` or a `Mix`. The format is told by content.
         fields: For each key of a batch, what to put there.
-        batch_size: Samples in a batch.
+        batch_size: Samples in a batch, on each rank.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
             "global" is a full permutation.
         seed: With the epoch, decides the order and every random draw.
         shuffle_window: The window in bytes: 1 GiB by default, or 256 MiB for streamed data.
         epochs: Epochs in one `for` loop; None is endless.
+        steps_per_epoch: Makes epochs this many full batches, which carry on through the data.
         last: An epoch's last batch is "short", or is dropped ("drop"), or is filled with repeats
             ("pad"), in which case every batch has a boolean `__mask__`.
-        threads: By default, the cores that this process may use.
+        rank: With `world_size`, this process's place in the job. By default they are found at
+            first use, from torch.distributed, JAX, or RANK and WORLD_SIZE.
+        threads: By default, the cores that this process may use, shared among this host's ranks.
         prefetch: Batches prepared ahead of the consumer.
-        index: False streams even those files that could be indexed.
+        index: "auto" indexes uncompressed files and streams the rest. True refuses to stream,
+            False always streams, and a path names the folder of index files.
         on_error: A bad sample raises, or is left out ("skip"), or gives its place to another
             ("replace").
         max_errors: A count or a fraction of bad samples in one epoch, past which they raise.
     """
 
+    _bfloat16_as_bits = False
+
     def __init__(
         self,
-        sources: Sources,
+        sources: Sources | Dataset | Mix,
         fields: Mapping[str, Field],
         batch_size: int,
         *,
@@ -44,53 +55,79 @@ class Loader:
         seed: int = 0,
         shuffle_window: int | None = None,
         epochs: int | None = 1,
+        steps_per_epoch: int | None = None,
         last: Literal["short", "drop", "pad"] = "short",
-        threads: int | None = None,
-        prefetch: int = 2,
-        index: bool | Literal["auto"] = "auto",
         rank: int | None = None,
         world_size: int | None = None,
+        threads: int | None = None,
+        prefetch: int = 2,
+        index: Index = "auto",
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: float | None = None,
     ) -> None:
         if shuffle not in (False, True, "global"):
             raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}')
-        if rank not in (None, 0) or world_size not in (None, 1):
-            raise ValueError("only one rank is supported")
-        options = encode(
-            {
-                "batch_size": batch_size,
-                "shuffle": "global" if shuffle == "global" else "window" if shuffle else "none",
-                "shuffle_window": shuffle_window,
-                "seed": seed_of(seed),
-                "epochs": epochs,
-                "last": last,
-                "threads": threads,
-                "prefetch": prefetch,
-                "on_error": on_error,
-                "max_errors": max_errors,
-            }
-        )
-        _native.Loader.check_options(options)
-        outputs = _outputs(fields)
-        self._core = _native.Loader(_native.Data(expand(sources), bool(index)), outputs, options)
+        if isinstance(sources, Mix) and steps_per_epoch is None:
+            raise ValueError("a Mix has no end of its own; pass steps_per_epoch=")
+        self._options: dict[str, Any] = {
+            "batch_size": batch_size,
+            "shuffle": "global" if shuffle == "global" else "window" if shuffle else "none",
+            "shuffle_window": shuffle_window,
+            "seed": seed_of(seed),
+            "epochs": epochs,
+            "steps_per_epoch": steps_per_epoch,
+            "last": last,
+            "threads": threads,
+            "prefetch": prefetch,
+            "on_error": on_error,
+            "max_errors": max_errors,
+        }
+        _native.Loader.check_options(encode(self._options))
+        outputs_of(fields)
+        self._fields = dict(fields)
+        dtypes = (getattr(field, "dtype", None) for field in fields.values())
+        if not self._bfloat16_as_bits and any(map(_dtypes.is_bfloat16, dtypes)):
+            _dtypes.bfloat16()
+        given = _ranks.checked(rank, world_size)
+        mode = mode_of(index)
+        mix = sources if isinstance(sources, Mix) else Mix([sources])
+        self._shards = [_open(source, mode) for source in mix.sources]
+        self._weights = mix.weights
+        self._closed = False
+        self._place = given and _ranks.place(*given, threads)
+        # Until the ranks are known, this one checks the arguments and has empty statistics.
+        self._core = self._build(self._place or _ranks.place(0, 1, threads))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         # A generator, so that a loop takes its epoch at its first batch and not at iter().
-        yield from self._core.begin()
+        yield from self._loop()
 
     def __len__(self) -> int:
         """The steps of one whole loop."""
-        return self._core.steps()
+        return self._ready().steps()
 
     def __bool__(self) -> bool:
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next loop start with this epoch."""
+        """Make the next loop start with this epoch. A state loaded within it is not rewound."""
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
-        self._core.set_epoch(epoch)
+        self._ready().set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
+        state: dict[str, Any] = json.loads(self._ready().save_state()[0])
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next loop go on from a saved position, on any world size and batch size.
+
+        Raises ValueError if the state is of other data, or of another seed or shuffle.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")
+        self._ready().load_state(encode(state_dict), True)
 
     def stats(self) -> dict[str, float]:
         """Counts and seconds so far. A stage's seconds are summed over all threads."""
@@ -98,6 +135,7 @@ class Loader:
 
     def close(self) -> None:
         """Stop the threads and free the idle buffers. Batches already received stay valid."""
+        self._closed = True
         self._core.close()
 
     def __enter__(self) -> Self:
@@ -106,15 +144,63 @@ class Loader:
     def __exit__(self, *details: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        return f"<Loader of {list(self._fields)} in batches of {self._options['batch_size']}>"
 
-def _outputs(fields: Mapping[str, Field]) -> list[Output]:
-    if not isinstance(fields, Mapping):
-        raise TypeError('fields must be a dict, as in {"label": sl.Int("cls")}')
-    for name, field in fields.items():
-        if not isinstance(name, str) or not isinstance(field, Field):
-            raise TypeError(
-                f'fields must map names to fields such as sl.Int("cls"), not {name!r} to {field!r}'
-            )
-        if name == "__mask__":
-            raise ValueError('"__mask__" is reserved for last="pad"')
-    return [field._output(name) for name, field in fields.items()]
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_core": self._place and self._core.save_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._core = self._build(self._place or _ranks.place(0, 1, self._options["threads"]))
+        if state["_core"]:
+            self._core.load_state(*state["_core"])
+
+    # For the framework adapters.
+
+    def _allocator(self) -> Callable[[int], Any] | None:
+        """A function that gives so many writable bytes, aligned to 64, for the pools."""
+        return None
+
+    def _loop(self, *, ahead: bool = False) -> _native.Loop:
+        """With `ahead`, a batch counts as received only at the loop's `confirm()`."""
+        _ranks.check_not_in_worker()
+        return self._ready().begin(0, 1, ahead)
+
+    def _worker_loop(self, worker: int, workers: int, epoch: int) -> _native.Loop:
+        """One worker's share of the steps and threads of a loop that starts at `epoch`."""
+        self.set_epoch(epoch)
+        return self._core.begin(worker, workers, False)
+
+    def _placement(self) -> _ranks.Placement:
+        """The ranks and threads, which are fixed from now on."""
+        if self._place is None:
+            place = _ranks.place(*_ranks.detect(), self._options["threads"])
+            core = self._build(place)
+            if self._place is None:  # unless another thread was first
+                self._core, self._place = core, place
+        return self._place
+
+    def _ready(self) -> _native.Loader:
+        self._placement()
+        return self._core
+
+    def _build(self, place: _ranks.Placement) -> _native.Loader:
+        core = _native.Loader(
+            [
+                (shards.data, weight)
+                for shards, weight in zip(self._shards, self._weights, strict=True)
+            ],
+            outputs_of(self._fields),
+            encode({**self._options, "threads": place.threads}),
+            (place.rank, place.world_size),
+            self._allocator(),
+            self._bfloat16_as_bits,
+        )
+        if self._closed:
+            core.close()
+        return core
+
+
+def _open(source: Sources | Dataset, index: bool | str | None) -> Shards:
+    return source._shards if isinstance(source, Dataset) else Shards(source, index)

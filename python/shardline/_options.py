@@ -1,7 +1,7 @@
 """Hands options to the Rust core, which checks them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,3 +39,12 @@ def seed_of(seed: int) -> int:
 
 def name_bytes(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
+
+
+def field_names(fields: Iterable[str] | None) -> list[bytes] | None:
+    if fields is None:
+        return None
+    given = [fields] if isinstance(fields, str) else list(fields)
+    if not all(isinstance(field, str) for field in given):
+        raise TypeError("fields must be strings, as in ['jpg', 'cls']")
+    return [name_bytes(name) for field in given for name in field.split(";")]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from shardline import _native
-from shardline._options import name_bytes
+from shardline._options import field_names
 from shardline._sources import Sources, expand
 
 
@@ -27,13 +27,7 @@ def read_tar(
         io: Whether to map local files. "auto" does, except on network and FUSE mounts. A mapped
             file must not be cut short while views of it are in use.
     """
-    names = None
-    if fields is not None:
-        given = [fields] if isinstance(fields, str) else list(fields)
-        if not all(isinstance(field, str) for field in given):
-            raise TypeError("fields must be strings, as in ['jpg', 'cls']")
-        names = [name_bytes(name) for field in given for name in field.split(";")]
-    return _native.TarReader(expand(sources), names, copy, on_error, io)
+    return _native.TarReader(expand(sources), field_names(fields), copy, on_error, io)
 
 
 def read_tfrecord(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, cast
 
 from shardline import _native
 
@@ -15,8 +15,15 @@ Source = str | os.PathLike[str] | BinaryFile
 Sources = Source | Iterable[Source]
 
 
+def listed(sources: Sources) -> list[Source]:
+    if (
+        isinstance(sources, str | bytes)
+        or hasattr(sources, "read")
+        or not isinstance(sources, Iterable)
+    ):
+        return [cast(Source, sources)]
+    return list(sources)
+
+
 def expand(sources: Sources) -> _native.Sources:
-    is_one = isinstance(sources, str | bytes) or hasattr(sources, "read")
-    return _native.Sources(
-        list(sources) if isinstance(sources, Iterable) and not is_one else [sources]
-    )
+    return _native.Sources(listed(sources))

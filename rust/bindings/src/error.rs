@@ -75,7 +75,8 @@ pub fn signals() -> Interrupt {
 
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
     match notice {
-        Notice::Loss(loss) => class(py, "warn_of_loss")?.call1((loss.to_string(),)),
+        Notice::Loss(loss) => class(py, "warn_of_damage")?.call1((format!("skipped {loss}"),)),
+        Notice::Damage(damage) => class(py, "warn_of_damage")?.call1((damage.to_string(),)),
         Notice::Usage(message) => class(py, "warn_of_usage")?.call1((message,)),
     }
     .map(drop)

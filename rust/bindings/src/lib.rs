@@ -1,6 +1,7 @@
 //! `shardline._native`: conversions between Python and the core, and nothing else.
 
 mod buffers;
+mod dataset;
 mod decode_images;
 mod error;
 mod field;
@@ -24,14 +25,20 @@ mod _native {
     #[pymodule_export]
     use crate::{
         buffers::{Memory, View},
+        dataset::{Data, write_index},
         decode_images::{crop_boxes, decode_images},
         field::{Field, check_crop},
         loader::{Loader, Loop},
         parse_example::{parse_example, parse_sequence_example},
         read_tar::TarReader,
         read_tfrecord::TFRecordReader,
-        sources::{Data, Sources},
+        sources::Sources,
     };
+
+    #[pyfunction]
+    fn cores() -> usize {
+        shardline_core::process::cores()
+    }
 
     #[pyfunction]
     fn build_info(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {

@@ -1,18 +1,22 @@
 //! The loader and its loops.
 
-use std::sync::Mutex;
+use shardline_core::array::DType;
+use std::sync::{Arc, Mutex};
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use shardline_core::loader::{self, Batch, Figure, LoopId, Next, Options, Outputs, Ranks, Setup};
+use shardline_core::loader::{
+    self, Allocator, Batch, Consumer, Figure, LoopId, Next, Options, Outputs, Ranks, Setup,
+};
 use shardline_core::options;
 use shardline_core::plan::Last;
 use shardline_core::process::lock;
 
-use crate::error::{OrRaise, warn};
+use crate::buffers::LentMut;
+use crate::dataset::Data;
+use crate::error::{OrRaise, in_python, warn};
 use crate::field::OutputSpec;
-use crate::sources::Data;
 use crate::values::column;
 
 #[pyclass(frozen, module = "shardline._native")]
@@ -21,20 +25,37 @@ pub struct Loader {
     core: Mutex<loader::Loader>,
     outputs: Vec<OutputSpec>,
     has_mask: bool,
+    bfloat16: DType,
 }
 
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(py: Python, data: &Data, outputs: Vec<OutputSpec>, options: &str) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        sources: Vec<(Py<Data>, f64)>,
+        outputs: Vec<OutputSpec>,
+        options: &str,
+        ranks: (u64, u64),
+        allocator: Option<Py<PyAny>>,
+        bfloat16_as_bits: bool,
+    ) -> PyResult<Self> {
         let options: Options = options::parse(options).or_raise(py)?;
         let has_mask = options.last == Last::Pad;
-        let bound =
-            Outputs::new(outputs.iter().map(|spec| spec.output(py)).collect::<PyResult<_>>()?)
-                .or_raise(py)?;
-        let ranks = Ranks { rank: 0, world_size: 1 };
-        let setup = Setup::new(data.0.clone(), bound, options, ranks, None).or_raise(py)?;
-        Ok(Loader { core: Mutex::new(loader::Loader::new(setup)), outputs, has_mask })
+        let sources =
+            sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();
+        let bound = outputs.iter().map(|spec| spec.output(py)).collect::<PyResult<_>>()?;
+        let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
+        let setup = Outputs::new(bound).and_then(|bound| {
+            Setup::new(sources, bound, options, ranks, allocator.map(allocate_with))
+        });
+        let bfloat16 = if bfloat16_as_bits { DType::Uint16 } else { DType::Bfloat16 };
+        Ok(Loader {
+            core: Mutex::new(loader::Loader::new(setup.or_raise(py)?)),
+            outputs,
+            has_mask,
+            bfloat16,
+        })
     }
 
     #[staticmethod]
@@ -42,9 +63,34 @@ impl Loader {
         options::parse::<Options>(options).and_then(|options| options.validate()).or_raise(py)
     }
 
-    fn begin(this: Py<Self>, py: Python) -> PyResult<Loop> {
-        let id = this.get().with(py, loader::Loader::begin)?.or_raise(py)?;
-        Ok(Loop { loader: this, id })
+    fn begin(
+        this: Py<Self>,
+        py: Python,
+        worker: u64,
+        workers: u64,
+        confirms: bool,
+    ) -> PyResult<Loop> {
+        let consumer = Consumer { worker, workers: workers.max(1), confirms };
+        // The loop exists before any warning can be raised as an error, so that it is stopped then.
+        let (id, notices) = py.detach(|| {
+            let mut core = lock(&this.get().core);
+            (core.begin(consumer), core.take_notices())
+        });
+        let begun = Loop { id: id.or_raise(py)?, loader: this };
+        notices.into_iter().try_for_each(|notice| warn(py, notice)).map(|()| begun)
+    }
+
+    /// The state as JSON, and whether it was loaded and not yet gone on from.
+    fn save_state(&self, py: Python) -> PyResult<(String, bool)> {
+        self.with(py, |core| (core.save_state(), core.is_resuming()))
+    }
+
+    fn load_state(&self, py: Python, state: &str, resuming: bool) -> PyResult<()> {
+        self.with(py, |core| core.load_state(state, resuming))?.or_raise(py)
+    }
+
+    fn planned_ids(&self, py: Python, epoch: u32, step: u32) -> PyResult<Vec<u64>> {
+        self.with(py, |core| core.planned_ids(epoch.into(), step.into()))?.or_raise(py)
     }
 
     fn steps(&self, py: Python) -> PyResult<u64> {
@@ -89,13 +135,23 @@ impl Loader {
     fn dict<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let dict = PyDict::new(py);
         for (output, values) in self.outputs.iter().zip(batch.columns) {
-            dict.set_item(&output.name, column(values, batch.size, output.default.bind(py))?)?;
+            dict.set_item(
+                &output.name,
+                column(values, batch.size, output.default.bind(py), self.bfloat16)?,
+            )?;
         }
         if self.has_mask {
             dict.set_item("__mask__", PyArray1::from_slice(py, &batch.mask))?;
         }
         Ok(dict)
     }
+}
+
+/// `allocate` takes a size and gives a writable buffer.
+fn allocate_with(allocate: Py<PyAny>) -> Allocator {
+    Arc::new(move |bytes| {
+        in_python(|py| Ok(Box::new(LentMut::new(&allocate.bind(py).call1((bytes,))?, &[])?) as _))
+    })
 }
 
 /// One `for` loop. Its threads stop when it ends or is dropped.
@@ -109,6 +165,10 @@ pub struct Loop {
 impl Loop {
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
         this
+    }
+
+    fn confirm(&self, py: Python) -> PyResult<()> {
+        self.loader.get().with(py, |core| core.confirm(self.id))
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {

@@ -1,4 +1,4 @@
-//! Python's paths, strings and file objects as shards, and shards as a data set.
+//! Python's paths, strings and file objects as shards.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,13 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use shardline_core::dataset::{self, IndexMode};
 use shardline_core::io::{CallerStream, Location, Source, expand};
-use shardline_core::process::cores;
 use shardline_core::{Error, Result};
 
 use crate::buffers::Lent;
-use crate::error::{OrRaise, in_python, signals};
+use crate::error::{OrRaise, in_python};
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Sources(pub Vec<Source>);
@@ -43,19 +41,18 @@ impl Sources {
         }
         Ok(Sources(sources))
     }
-}
 
-#[pyclass(frozen, module = "shardline._native")]
-pub struct Data(pub dataset::Data);
+    /// The absolute path of each shard, and the name that it is shown by, if all are files.
+    fn files(&self) -> Option<Vec<(PathBuf, &str)>> {
+        self.0.iter().map(|source| Some((source.path()?.to_owned(), &*source.url))).collect()
+    }
 
-#[pymethods]
-impl Data {
-    #[new]
-    fn new(py: Python, sources: &Sources, index: bool) -> PyResult<Self> {
-        let mode = if index { IndexMode::Auto } else { IndexMode::Never };
-        py.detach(|| dataset::open(sources.0.clone(), &mode, cores(), &signals()))
-            .map(Data)
-            .or_raise(py)
+    #[staticmethod]
+    fn from_files(py: Python, files: Vec<(PathBuf, String)>) -> PyResult<Self> {
+        let sources = files
+            .into_iter()
+            .map(|(path, url)| Ok(Source { url: url.into(), ..Source::local(&path)? }));
+        sources.collect::<Result<_>>().map(Sources).or_raise(py)
     }
 }
 

@@ -40,20 +40,27 @@ pub fn array<'py>(
     NDARRAY.import(py, "numpy", "ndarray")?.call1((shape, dtype, memory))
 }
 
-/// `default` is what the column's field gives for samples that lack it.
+/// `default` is what the column's field gives for samples that lack it. bfloat16 is shown as
+/// the type `bfloat16`.
 pub fn column<'py>(
     column: Column,
     size: usize,
     default: &Bound<'py, PyAny>,
+    bfloat16: DType,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = default.py();
+    let shown = |layout: Layout| {
+        if layout.dtype == DType::Bfloat16 { Layout { dtype: bfloat16, ..layout } } else { layout }
+    };
     let items = match column {
-        Column::Array { layout, buffer } => return array(py, buffer.into(), Some(size), &layout),
+        Column::Array { layout, buffer } => {
+            return array(py, buffer.into(), Some(size), &shown(layout));
+        }
         Column::List(items) => items.into_iter().map(|item| match item {
             Some(Item::Text(bytes)) => text(py, &bytes).map(Bound::into_any),
             Some(Item::Bytes(bytes)) => Ok(PyBytes::new(py, &bytes).into_any()),
             Some(Item::Json(value)) => json(py, &value),
-            Some(Item::Array(layout, bytes)) => array(py, bytes.into(), None, &layout),
+            Some(Item::Array(layout, bytes)) => array(py, bytes.into(), None, &shown(layout)),
             // Each sample gets its own, in case the consumer changes it.
             Some(Item::Default) | None if is_container(default) => {
                 py.import("copy")?.call_method1("deepcopy", (default,))

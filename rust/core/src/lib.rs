@@ -13,6 +13,7 @@ pub mod options;
 pub mod plan;
 mod prefetch;
 pub mod process;
+mod progress_bar;
 pub mod reader;
 
 pub use error::{Error, Result};

@@ -12,6 +12,15 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// How many files one data set may keep open.
+pub fn spare_descriptors() -> u64 {
+    #[cfg(unix)]
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let limit: Option<u64> = None;
+    limit.map_or(1024, |limit| limit / 8).clamp(1, 1024)
+}
+
 /// `work(n)` for each `n` below `count`, on up to `threads` threads that live for this call alone.
 /// The error is that of the lowest `n` that failed. Only the caller's thread checks `interrupt`.
 pub fn in_parallel<T: Send>(

@@ -11,17 +11,19 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::cache::Cache;
-use super::index::{ShardIndex, Spans};
+use super::index::{Found, PAGE, Spans, Store, Summary};
 use super::{Fetched, Indexed, Names, Sample};
 use crate::error::{DataError, Place};
-use crate::io::{Input, LocalFile, Source, Stamp};
+use crate::io::{Input, LocalFile, Source};
 use crate::prefetch::prefetch;
+use crate::process::spare_descriptors;
 use crate::reader::Format;
 use crate::reader::tar::{self, Links};
 use crate::reader::tfrecord::Record;
 use crate::{Error, Result};
 
-const OPEN_FILES: u64 = 64;
+/// Enough for the pages under a default shuffle window.
+const OFFSET_BYTES: u64 = 96 << 20;
 const LINK_TABLES: u64 = 64;
 /// A larger tar sample is walked member by member, so that unwanted fields are not read.
 const WHOLE_SAMPLE_BYTES: u64 = 512 << 10;
@@ -37,6 +39,9 @@ pub struct IndexedShards {
     firsts: Vec<u64>,
     damage: Vec<DataError>,
     fingerprint: u64,
+    store: Store,
+    /// By the id of their first sample.
+    pages: Cache<Spans>,
     files: Cache<LocalFile>,
     links: Cache<Links>,
     resident: Option<Cache<Vec<u8>>>,
@@ -45,35 +50,55 @@ pub struct IndexedShards {
 struct Shard {
     url: Arc<str>,
     path: PathBuf,
-    stamp: Stamp,
-    format: Format,
-    spans: Spans,
+    index: Found,
 }
 
 impl IndexedShards {
-    pub(super) fn new(sources: &[Source], scanned: Vec<(Stamp, ShardIndex)>) -> Self {
-        let (mut shards, mut firsts, mut all_damage) = (Vec::new(), vec![0], Vec::new());
-        let mut hash = Xxh3::new();
-        for (source, (stamp, index)) in sources.iter().zip(scanned) {
-            let ShardIndex { format, spans, damage, digest } = index;
-            let count = spans.count() as u64;
-            hash.update([stamp.size, count, digest].map(u64::to_le_bytes).as_flattened());
-            firsts.push(firsts[shards.len()] + count);
-            all_damage.extend(damage);
+    pub(super) fn new(sources: &[Source], indexes: Vec<Found>, store: Store) -> Self {
+        let (mut shards, mut firsts, mut damage) = (Vec::new(), vec![0], Vec::new());
+        let (mut hash, mut bytes) = (Xxh3::new(), 0);
+        for (source, mut index) in sources.iter().zip(indexes) {
+            hash.update(&index.summary.identity());
+            bytes += index.summary.stamp.size;
+            firsts.push(firsts[shards.len()] + index.summary.count);
+            damage.append(&mut index.summary.damage);
             let path = source.path().unwrap_or("".as_ref()).to_owned();
-            shards.push(Shard { url: source.url.clone(), path, stamp, format, spans });
+            shards.push(Shard { url: source.url.clone(), path, index });
         }
-        let bytes: u64 = shards.iter().map(|shard| shard.stamp.size).sum();
-        let is_small = bytes <= RESIDENT_BYTES.min(SMALL_SAMPLE_BYTES * firsts[shards.len()]);
+        let is_small =
+            bytes <= RESIDENT_BYTES.min(SMALL_SAMPLE_BYTES.saturating_mul(firsts[shards.len()]));
         IndexedShards {
-            resident: is_small.then(|| Cache::new(RESIDENT_BYTES)),
             shards,
             firsts,
-            damage: all_damage,
+            damage,
             fingerprint: hash.digest(),
-            files: Cache::new(OPEN_FILES),
+            store,
+            pages: Cache::new(OFFSET_BYTES),
+            files: Cache::new(spare_descriptors()),
             links: Cache::new(LINK_TABLES),
+            resident: is_small.then(|| Cache::new(RESIDENT_BYTES)),
         }
+    }
+
+    /// The byte ranges of `wanted`, which is sorted ids within shard `number`.
+    fn spans(
+        &self,
+        number: usize,
+        file: &Arc<LocalFile>,
+        wanted: &[(u64, usize)],
+    ) -> Result<Vec<Range<u64>>> {
+        let (shard, first) = (&self.shards[number], self.firsts[number]);
+        let mut spans = Vec::with_capacity(wanted.len());
+        for run in wanted.chunk_by(|a, b| (a.0 - first) / PAGE == (b.0 - first) / PAGE) {
+            let page = (run[0].0 - first) / PAGE;
+            let table = self.pages.get(first + page * PAGE, || {
+                let table = self.store.page(&shard.path, file, &shard.index, page)?;
+                let cost = table.memory();
+                Ok((table, cost))
+            })?;
+            spans.extend(run.iter().map(|(id, _)| table.get(((id - first) % PAGE) as usize)));
+        }
+        Ok(spans)
     }
 
     /// Fetches `wanted`, which is sorted ids within shard `number`, each with its place in `out`.
@@ -87,19 +112,14 @@ impl IndexedShards {
         let shard = &self.shards[number];
         let file =
             self.files.get(number as u64, || Ok((LocalFile::open(&shard.path, &shard.url)?, 1)))?;
-        let spans: Vec<_> = wanted
-            .iter()
-            .map(|(id, _)| shard.spans.get((id - self.firsts[number]) as usize))
-            .collect();
-        let is_walked = |span: &Range<u64>| {
-            shard.format == Format::Tar && span.end - span.start > WHOLE_SAMPLE_BYTES
-        };
+        let Summary { format, stamp, .. } = shard.index.summary;
+        let spans = self.spans(number, &file, wanted)?;
+        let is_walked =
+            |span: &Range<u64>| format == Format::Tar && span.end - span.start > WHOLE_SAMPLE_BYTES;
         let whole = spans.iter().filter(|span| !is_walked(span));
         let bytes = match &self.resident {
             Some(resident) => {
-                let load = || {
-                    Ok((read_spans(&file, [&(0..shard.stamp.size)].into_iter())?, shard.stamp.size))
-                };
+                let load = || Ok((read_spans(&file, [&(0..stamp.size)].into_iter())?, stamp.size));
                 copy_spans(&resident.get(number as u64, load)?, whole)
             }
             None => read_spans(&file, whole)?,
@@ -113,7 +133,7 @@ impl IndexedShards {
         };
         for (span, &(_, slot)) in spans.iter().zip(wanted) {
             let mut take = || bytes.split_to((span.end - span.start) as usize);
-            let sample = match shard.format {
+            let sample = match format {
                 Format::TfRecord => Ok(Record::exactly(url.clone(), span.start, take()).map(boxed)),
                 Format::Tar => {
                     let input = if is_walked(span) {
@@ -137,7 +157,7 @@ impl IndexedShards {
                 Err(error) => return Err(error),
             });
         }
-        file.verify(shard.stamp, spans[0].start)
+        file.verify(stamp, spans[0].start)
     }
 }
 
@@ -184,7 +204,8 @@ impl Indexed for IndexedShards {
     }
 
     fn sample_bytes(&self) -> u64 {
-        self.shards.iter().map(|shard| shard.stamp.size).sum::<u64>() / self.count().max(1)
+        self.shards.iter().map(|shard| shard.index.summary.stamp.size).sum::<u64>()
+            / self.count().max(1)
     }
 
     fn fingerprint(&self) -> u64 {

@@ -6,12 +6,14 @@ mod indexed;
 mod open;
 mod samples;
 mod streamed;
+mod subset;
 
 use std::sync::Arc;
 
 pub use indexed::IndexedShards;
-pub use open::{IndexMode, open};
+pub use open::{IndexMode, open, write_index};
 pub use streamed::StreamedShards;
+pub use subset::Subset;
 
 use crate::Result;
 use crate::error::{DataError, Place};
@@ -19,12 +21,21 @@ use crate::format::example::Feature;
 use crate::format::tar;
 use crate::io::Interrupt;
 use crate::reader::OnDamage;
-use crate::reader::tar::Keep;
+use crate::reader::tar::{Keep, TarSample};
 
 #[derive(Clone)]
 pub enum Data {
     Indexed(Arc<dyn Indexed>),
     Streamed(Arc<dyn Streamed>),
+}
+
+impl Data {
+    pub fn indexed(&self) -> Option<&Arc<dyn Indexed>> {
+        match self {
+            Data::Indexed(data) => Some(data),
+            Data::Streamed(_) => None,
+        }
+    }
 }
 
 /// A sample, or why it is lost.
@@ -84,8 +95,16 @@ pub trait Sample: Send + Sync {
     /// Says which names it has, for an error about one that it lacks.
     fn describe_names(&self) -> String;
 
+    /// The sample as it is stored, once it is checked.
+    fn stored(self: Box<Self>) -> Result<Stored, DataError>;
+
     /// Copies its bytes out of any larger buffer, so that it can be kept for long.
     fn compact(&mut self);
+}
+
+pub enum Stored {
+    Members(Box<TarSample>),
+    Record(bytes::Bytes),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +125,11 @@ impl Names {
     pub fn new(exact: Vec<Vec<u8>>) -> Names {
         let lower = exact.iter().map(|name| tar::lower(name).into_owned()).collect();
         Names { keep: Keep::only(exact.iter().map(Vec::as_slice)), exact, lower }
+    }
+
+    /// For [`Sample::stored`], with every field.
+    pub fn all() -> Names {
+        Names { keep: Keep::All, ..Names::new(Vec::new()) }
     }
 
     pub fn count(&self) -> usize {

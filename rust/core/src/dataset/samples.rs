@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Names, Sample, Value};
+use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::HEADER;
@@ -40,6 +40,10 @@ impl Sample for TarSample {
             false => "",
         };
         format!("its fields are {}{hint}", list(&fields))
+    }
+
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        Ok(Stored::Members(self))
     }
 
     fn compact(&mut self) {
@@ -90,6 +94,11 @@ impl Sample for Record {
         });
         names.sort_unstable();
         format!("its features are {}", list(&names))
+    }
+
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        let data = self.data().map_err(|error| self.place().blame(error.cause))?;
+        Ok(Stored::Record(self.body.slice_ref(data)))
     }
 
     fn compact(&mut self) {

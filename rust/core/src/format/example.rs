@@ -220,7 +220,7 @@ fn skip_group(message: &mut &[u8], number: u64) -> Result<()> {
 }
 
 #[inline(always)]
-fn varint(bytes: &mut &[u8]) -> Result<u64> {
+pub(crate) fn varint(bytes: &mut &[u8]) -> Result<u64> {
     let mut value = 0;
     for (at, &byte) in bytes.iter().take(10).enumerate() {
         value |= u64::from(byte & 127) << (7 * at);

@@ -150,7 +150,7 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
     }
     let home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let path = home.unwrap_or_else(|| name.into());
-    if path.exists() || !name.contains(['*', '?', '[']) {
+    if !name.contains(['*', '?', '[']) || path.exists() {
         return Ok(vec![Source::local(&path)?]);
     }
     glob(&path.to_string_lossy())

@@ -6,9 +6,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::Setup;
-use super::feed::{self, Feed, Position};
+use super::feed::{self, Feed, Step};
 use super::job::{self, Delivery, Task};
+use super::progress::{Origin, Position};
+use super::{Consumer, Setup};
 use crate::Result;
 use crate::error::guard;
 use crate::image::Scratch;
@@ -20,15 +21,31 @@ const PATIENCE: Duration = Duration::from_millis(150);
 
 /// A feed, and the flag that interrupts its reads.
 pub struct Feeder {
-    feed: Box<dyn Feed>,
+    pub feed: Box<dyn Feed>,
+    pub origin: Origin,
     cancelled: Arc<AtomicBool>,
 }
 
 impl Feeder {
-    pub fn new(setup: &Arc<Setup>) -> Feeder {
+    pub fn new(setup: &Arc<Setup>, origin: &Origin) -> Feeder {
         let cancelled = Arc::<AtomicBool>::default();
-        Feeder { feed: feed::new(setup, Interrupt::from_flag(cancelled.clone())), cancelled }
+        Feeder {
+            feed: feed::new(setup, origin, Interrupt::from_flag(cancelled.clone())),
+            origin: origin.clone(),
+            cancelled,
+        }
     }
+}
+
+/// The steps that an engine prepares.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub start: Position,
+    /// How many steps of the loop lie before `start`.
+    pub steps_before: u64,
+    /// The epoch before which it ends.
+    pub end: Option<u64>,
+    pub consumer: Consumer,
 }
 
 pub struct Engine {
@@ -65,22 +82,16 @@ struct State {
 }
 
 impl Engine {
-    /// Prepares the steps from `start` up to epoch `end`.
-    pub fn start(
-        setup: &Arc<Setup>,
-        feeder: Feeder,
-        start: Position,
-        end: Option<u64>,
-    ) -> Result<Engine> {
+    pub fn start(setup: &Arc<Setup>, feeder: Feeder, stretch: Stretch) -> Result<Engine> {
         let mut running = Running {
             shared: Arc::default(),
             cancelled: feeder.cancelled.clone(),
             threads: Vec::new(),
         };
         running.spawn("shardline-feed", setup, move |shared, setup| {
-            shared.feed(setup, feeder, start, end)
+            shared.feed(setup, feeder, stretch)
         })?;
-        for _ in 0..setup.threads {
+        for _ in 0..(setup.threads / stretch.consumer.workers as usize).max(1) {
             running.spawn("shardline-work", setup, Shared::work)?;
         }
         Ok(Engine { running: Some(running), pid: std::process::id() })
@@ -169,18 +180,30 @@ impl Shared {
         Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.stopping)
     }
 
-    fn feed(&self, setup: &Setup, mut feeder: Feeder, mut at: Position, end: Option<u64>) {
+    fn feed(&self, setup: &Setup, mut feeder: Feeder, stretch: Stretch) {
+        let Stretch { start: mut at, steps_before, end, consumer } = stretch;
         for number in 0.. {
             let started = Instant::now();
             let step = guard(|| feeder.feed.step(at));
             setup.work.read.add(started.elapsed());
-            if self.wait(&self.has_room, |state| state.results.len() >= setup.depth).is_none() {
+            if self
+                .wait(&self.has_room, |state| {
+                    state.results.len() >= setup.depth * consumer.workers as usize
+                })
+                .is_none()
+            {
                 return;
             }
             let here = at;
             let tasks = step.and_then(|step| {
                 at = at.next(step.ends_epoch);
-                guard(|| job::divide(setup, here, step))
+                let is_own = (steps_before + number) % consumer.workers == consumer.worker;
+                let others = Step {
+                    ends_epoch: step.ends_epoch,
+                    is_others: !step.picks.is_empty(),
+                    ..Step::default()
+                };
+                guard(|| job::divide(setup, here, if is_own { step } else { others }))
             });
             let mut state = lock(&self.state);
             match tasks {

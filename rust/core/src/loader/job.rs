@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use super::Setup;
 use super::batch::{Batch, Column};
-use super::feed::{Item, Position, Step};
+use super::feed::{Item, Step};
 use super::fill::{fetch, fill, sample};
 use super::outputs::Sink;
 use super::pool::{Divided, Piece};
+use super::progress::Position;
 use super::repair::repair;
 use crate::Result;
 use crate::array::{DType, Layout};
@@ -25,6 +26,8 @@ const TASK_BYTES: u64 = 192 << 10;
 pub struct Delivery {
     pub batch: Option<Batch>,
     pub ends_epoch: bool,
+    /// Whether there was nothing to make a batch of.
+    pub is_void: bool,
     /// The real samples that were decoded.
     pub good: usize,
     pub losses: Vec<DataError>,
@@ -64,6 +67,7 @@ pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
     let mut buffers = Vec::new();
     for (number, (field, pool)) in setup.outputs.fields().zip(&setup.pools).enumerate() {
         let layout = match field.shape() {
+            _ if count == 0 => None,
             Shape::Fixed(layout) => Some(layout),
             Shape::Inferred => Some(infer_layout(setup, &step, number)?),
             Shape::List => None,
@@ -183,6 +187,7 @@ impl Job {
         Ok(Delivery {
             batch: Some(batch).filter(|batch| batch.size > 0),
             ends_epoch: *ends_epoch,
+            is_void: picks.is_empty() && !self.step.is_others,
             good: real - failures.len(),
             losses: losses
                 .iter()

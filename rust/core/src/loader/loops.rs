@@ -1,27 +1,27 @@
 //! The consumer's side of a loader: its loops, and how far they have come.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::budget::Budget;
-use super::engine::{Engine, Feeder};
-use super::feed::Position;
+use super::engine::{Engine, Feeder, Stretch};
+use super::feed::Item;
+use super::progress::{Position, Progress};
 use super::stats::{Figure, Received};
-use super::{Batch, Setup, Shuffling};
+use super::{Batch, Setup, Shuffling, state};
 use crate::error::DataError;
 use crate::io::Interrupt;
-use crate::process::PerProcess;
+use crate::process::{PerProcess, lock};
 use crate::{Error, Result};
 
 pub struct Loader {
     setup: Arc<Setup>,
-    /// The step after the last that was delivered.
-    at: Position,
+    progress: Progress,
     loops: HashMap<LoopId, Loop>,
     loops_begun: u64,
-    /// The feed of the last loop that ran to its end.
-    feeder: PerProcess<std::sync::Mutex<Option<Feeder>>>,
+    /// The feed of the last loop that ran to its end, whose streams need not be read again.
+    feeder: PerProcess<Mutex<Option<Feeder>>>,
     received: Received,
     notices: Vec<Notice>,
     closed: bool,
@@ -30,11 +30,23 @@ pub struct Loader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LoopId(u64);
 
+/// How a loop is consumed.
+#[derive(Clone, Copy, Debug)]
+pub struct Consumer {
+    /// It gets steps `worker`, `worker + workers` and so on, and that share of the threads.
+    pub worker: u64,
+    pub workers: u64,
+    /// Whether a batch counts as received only once it is confirmed.
+    pub confirms: bool,
+}
+
 struct Loop {
-    engine: Engine,
-    at: Position,
-    /// The epoch before which it ends.
-    end: Option<u64>,
+    /// `None` once it has ended.
+    engine: Option<Engine>,
+    stretch: Stretch,
+    progress: Progress,
+    /// The progress after each batch that is yet to be confirmed.
+    unconfirmed: VecDeque<Progress>,
     budget: Budget,
 }
 
@@ -48,6 +60,8 @@ pub enum Next {
 /// Something that the user should be warned of.
 pub enum Notice {
     Loss(DataError),
+    /// Damage that has cost nothing yet, or may be none.
+    Damage(DataError),
     Usage(String),
 }
 
@@ -55,7 +69,7 @@ impl Loader {
     pub fn new(setup: Setup) -> Loader {
         Loader {
             setup: Arc::new(setup),
-            at: Position::default(),
+            progress: Progress::default(),
             loops: HashMap::new(),
             loops_begun: 0,
             feeder: PerProcess::default(),
@@ -70,34 +84,79 @@ impl Loader {
         match (self.setup.epoch_steps()?, self.setup.options.epochs) {
             (Some(steps), Some(epochs)) => Ok(steps.saturating_mul(epochs)),
             (_, None) => Err(Error::Mistyped("a loader with epochs=None has no length".into())),
-            (None, _) => Err(Error::Mistyped("streamed data has no length".into())),
+            (None, _) => {
+                Err(Error::Mistyped("streamed data has no length without steps_per_epoch=".into()))
+            }
         }
     }
 
     pub fn set_epoch(&mut self, epoch: u64) {
-        self.at = Position { epoch, step: 0 };
+        if !(self.progress.resuming && self.progress.at.epoch == epoch) {
+            self.progress = self.progress.at_epoch(epoch);
+        }
+    }
+
+    pub fn save_state(&self) -> String {
+        state::save(&self.setup, &self.progress)
+    }
+
+    /// Whether the next loop goes on from a loaded state, and does not start its epoch again.
+    pub fn is_resuming(&self) -> bool {
+        self.progress.resuming
+    }
+
+    pub fn load_state(&mut self, json: &str, resuming: bool) -> Result<()> {
+        self.progress = Progress { resuming, ..state::load(&self.setup, json)? };
+        Ok(())
+    }
+
+    /// The numbers of the indexed samples that a step holds. No shard is read.
+    pub fn planned_ids(&self, epoch: u64, step: u64) -> Result<Vec<u64>> {
+        let step =
+            Feeder::new(&self.setup, &Default::default()).feed.step(Position { epoch, step })?;
+        let ids = step.picks.iter().filter_map(|pick| match pick.item {
+            Item::Id { id, .. } => Some(id),
+            Item::Held(_) => None,
+        });
+        Ok(ids.collect())
     }
 
     /// Starts the threads of a new loop.
-    pub fn begin(&mut self) -> Result<LoopId> {
+    pub fn begin(&mut self, consumer: Consumer) -> Result<LoopId> {
         self.check_open()?;
-        let options = &self.setup.options;
-        if self.at.step > 0 && options.shuffle != Shuffling::None {
-            self.notices.push(Notice::Usage(format!(
-                "the last loop stopped within epoch {}, so this one repeats that epoch's order; \
-                 call set_epoch() to choose the epoch",
-                self.at.epoch
-            )));
+        let Position { epoch, step } = self.progress.at;
+        if !self.progress.resuming {
+            if step > 0 && self.setup.options.shuffle != Shuffling::None {
+                self.notices.push(Notice::Usage(format!(
+                    "the last loop stopped within epoch {epoch}, so this one starts that epoch again \
+                     in the same order; call set_epoch() to choose the epoch"
+                )));
+            }
+            self.progress = self.progress.at_epoch(epoch);
         }
-        self.at.step = 0;
-        let end = options.epochs.map(|epochs| self.at.epoch + epochs);
-        let feeder = crate::process::lock(self.feeder.get())
-            .take()
-            .unwrap_or_else(|| Feeder::new(&self.setup));
-        let engine = Engine::start(&self.setup, feeder, self.at, end)?;
+        let progress = self.progress.clone();
+        let end = self
+            .setup
+            .options
+            .epochs
+            .map(|epochs| epoch + epochs.saturating_sub(progress.epochs_done).max(1));
+        let stretch = Stretch { start: progress.at, steps_before: 0, end, consumer };
+        let feeder =
+            lock(self.feeder.get()).take().filter(|feeder| feeder.origin == progress.origin);
+        let feeder = feeder.unwrap_or_else(|| Feeder::new(&self.setup, &progress.origin));
+        let engine = Some(Engine::start(&self.setup, feeder, stretch)?);
         self.loops_begun += 1;
         let id = LoopId(self.loops_begun);
-        self.loops.insert(id, Loop { engine, at: self.at, end, budget: Budget::default() });
+        self.loops.insert(
+            id,
+            Loop {
+                engine,
+                stretch,
+                progress,
+                unconfirmed: VecDeque::new(),
+                budget: Budget::default(),
+            },
+        );
         Ok(id)
     }
 
@@ -105,48 +164,64 @@ impl Loader {
     pub fn next(&mut self, id: LoopId) -> Result<Next> {
         self.check_open()?;
         let Some(mut running) = self.loops.remove(&id) else { return Ok(Next::End) };
-        let next = self.advance(&mut running)?;
-        if Some(running.at.epoch) == running.end {
-            *crate::process::lock(self.feeder.get()) = running.engine.finish();
-        } else {
-            self.loops.insert(id, running);
+        let next = self.advance(&mut running);
+        if next.is_err() {
+            running.engine = None;
+        } else if Some(running.progress.at.epoch) == running.stretch.end
+            && let Some(engine) = running.engine.take()
+        {
+            *lock(self.feeder.get()) = engine.finish();
         }
-        Ok(next)
+        self.loops.insert(id, running);
+        next
     }
 
     fn advance(&mut self, running: &mut Loop) -> Result<Next> {
-        if running.engine.is_orphaned() {
-            running.engine =
-                Engine::start(&self.setup, Feeder::new(&self.setup), running.at, running.end)?;
+        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget } = running else {
+            return Ok(Next::End);
+        };
+        if engine.is_orphaned() {
+            *engine =
+                Engine::start(&self.setup, Feeder::new(&self.setup, &progress.origin), *stretch)?;
         }
         let started = Instant::now();
-        let delivery = running.engine.next(Interrupt::PERIOD);
+        let delivery = engine.next(Interrupt::PERIOD);
         self.received.waited += started.elapsed();
         let Some(delivery) = delivery.transpose()? else { return Ok(Next::Pending) };
         let limit = self.setup.options.max_errors;
-        let charged = running.budget.charge(
-            limit,
-            delivery.good as u64,
-            &delivery.losses,
-            delivery.ends_epoch,
-        );
+        let charged =
+            budget.charge(limit, delivery.good as u64, &delivery.losses, delivery.ends_epoch);
         self.received.skipped += delivery.losses.len() as u64;
         self.notices.extend(delivery.losses.into_iter().map(Notice::Loss));
         charged?;
-        if delivery.batch.is_none() && delivery.ends_epoch && running.at.step == 0 {
+        if delivery.is_void && progress.at.step == 0 {
             let message =
                 "the epoch has no batch: the data is empty, or last=\"drop\" drops all of it";
-            if running.end.is_none() {
+            if stretch.end.is_none() {
                 return Err(Error::invalid(message));
             }
             self.notices.push(Notice::Usage(message.into()));
         }
-        running.at = running.at.next(delivery.ends_epoch);
-        self.at = running.at;
+        progress.advance(delivery.ends_epoch, stretch.end);
+        (stretch.start, stretch.steps_before) = (progress.at, stretch.steps_before + 1);
+        if stretch.consumer.confirms && delivery.batch.is_some() {
+            unconfirmed.push_back(progress.clone());
+        } else {
+            unconfirmed.back_mut().unwrap_or(&mut self.progress).clone_from(progress);
+        }
         let Some(batch) = delivery.batch else { return Ok(Next::Pending) };
         self.received.samples += batch.size as u64;
         self.received.batches += 1;
         Ok(Next::Batch(batch))
+    }
+
+    /// Counts the oldest unconfirmed batch as received.
+    pub fn confirm(&mut self, id: LoopId) {
+        if let Some(progress) =
+            self.loops.get_mut(&id).and_then(|running| running.unconfirmed.pop_front())
+        {
+            self.progress = progress;
+        }
     }
 
     /// Stops a loop that the consumer has left.
@@ -159,18 +234,7 @@ impl Loader {
     }
 
     pub fn stats(&self) -> Vec<(&'static str, Figure)> {
-        let (Setup { work, pools, threads, .. }, received) = (&*self.setup, self.received);
-        vec![
-            ("samples", Figure::Count(received.samples)),
-            ("batches", Figure::Count(received.batches)),
-            ("skipped", Figure::Count(received.skipped)),
-            ("threads", Figure::Count(*threads as u64)),
-            ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
-            ("read_seconds", Figure::Seconds(work.read.seconds())),
-            ("decode_seconds", Figure::Seconds(work.decode.seconds())),
-            ("resize_seconds", Figure::Seconds(work.resize.seconds())),
-            ("wait_seconds", Figure::Seconds(received.waited.as_secs_f64())),
-        ]
+        super::stats::figures(&self.setup, self.received)
     }
 
     pub fn close(&mut self) {

@@ -11,13 +11,15 @@ mod loops;
 mod options;
 mod outputs;
 mod pool;
+mod progress;
 mod repair;
 mod setup;
+mod state;
 mod stats;
 
 pub use batch::{Batch, Column};
 pub use decode_images::{decode_images, image_draws};
-pub use loops::{Loader, LoopId, Next, Notice};
+pub use loops::{Consumer, Loader, LoopId, Next, Notice};
 pub use options::{MaxErrors, OnError, Options, Ranks, Shuffling};
 pub use outputs::{Fallback, Output, Outputs};
 pub use pool::{Allocator, Buffer, Memory};

@@ -1,6 +1,6 @@
 //! What a loader can be told.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::plan::Last;
 use crate::reader::OnDamage;
@@ -20,7 +20,7 @@ impl OnError {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shuffling {
     None,
@@ -37,7 +37,7 @@ pub enum MaxErrors {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub batch_size: usize,
     pub shuffle: Shuffling,
@@ -46,11 +46,30 @@ pub struct Options {
     pub seed: u64,
     /// In one loop; `None` is endless.
     pub epochs: Option<u64>,
+    pub steps_per_epoch: Option<u64>,
     pub last: Last,
     pub threads: Option<usize>,
     pub prefetch: usize,
     pub on_error: OnError,
     pub max_errors: Option<MaxErrors>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            batch_size: 1,
+            shuffle: Shuffling::None,
+            shuffle_window: None,
+            seed: 0,
+            epochs: Some(1),
+            steps_per_epoch: None,
+            last: Last::Short,
+            threads: None,
+            prefetch: 2,
+            on_error: OnError::Raise,
+            max_errors: None,
+        }
+    }
 }
 
 impl Options {
@@ -59,6 +78,7 @@ impl Options {
             ("batch_size", Some(self.batch_size as u64), 1 << 31),
             ("shuffle_window", self.shuffle_window, u64::MAX),
             ("epochs", self.epochs, 1 << 31),
+            ("steps_per_epoch", self.steps_per_epoch, 1 << 39),
             ("threads", self.threads.map(|threads| threads as u64), 4096),
             ("prefetch", Some(self.prefetch as u64), 1 << 20),
         ];
@@ -85,4 +105,16 @@ impl Options {
 pub struct Ranks {
     pub rank: u64,
     pub world_size: u64,
+}
+
+impl Ranks {
+    pub fn validate(&self) -> Result<()> {
+        if self.rank < self.world_size && self.world_size <= 1 << 31 {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "rank must be from 0 to world_size - 1, not {} of {}",
+            self.rank, self.world_size
+        )))
+    }
 }

@@ -1,11 +1,11 @@
 //! Closes or refills the places of a batch whose samples were bad.
 
 use super::batch::{Batch, Column};
-use super::feed::{Item, Pick, Position, Step};
+use super::feed::{Item, Pick, Step};
 use super::fill::{fetch, fill, sample};
+use super::progress::Position;
 use super::{OnError, Setup};
 use crate::Result;
-use crate::dataset::Data;
 use crate::error::DataError;
 use crate::field::Shape;
 use crate::image::Scratch;
@@ -65,10 +65,9 @@ fn stand_ins<'a>(
     rng: Rng,
 ) -> impl Iterator<Item = Pick> + 'a {
     let indexed = match step.picks[place].item {
-        Item::Id { source, .. } => match &setup.sources[source] {
-            Data::Indexed(data) => Some((source, data.count())),
-            Data::Streamed(_) => None,
-        },
+        Item::Id { source, .. } => {
+            setup.sources[source].indexed().map(|data| (source, data.count()))
+        }
         Item::Held(_) => None,
     };
     let count = indexed.map_or((step.picks.len() + step.spares.len()) as u64, |(_, count)| count);

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use super::feed::{shuffle_of, steps_of};
 use super::pool::Pool;
+use super::state::Division;
 use super::stats::Work;
 use super::{Allocator, Options, Outputs, Ranks, Shuffling};
 use crate::dataset::Data;
-use crate::plan::Shuffle;
+use crate::plan::{Cursor, Mixer, Order, Pass, Shuffle};
 use crate::process::cores;
 use crate::{Error, Result};
 
+const WINDOW_BYTES: u64 = 1 << 30;
+
 pub struct Setup {
     pub(super) sources: Vec<Data>,
-    /// For each source; they mean nothing for a streamed one.
-    pub(super) shuffles: Vec<Shuffle>,
+    pub(super) mixer: Mixer,
+    /// For each source; zero for a streamed one.
     pub(super) sample_bytes: Vec<u64>,
     pub(super) outputs: Outputs,
     pub(super) options: Options,
@@ -25,56 +27,125 @@ pub struct Setup {
     /// One for each output.
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) work: Work,
+    fingerprint: std::sync::OnceLock<u64>,
 }
 
 impl Setup {
+    /// `sources` has each one's weight. Several need `steps_per_epoch`.
     pub fn new(
-        data: Data,
+        sources: Vec<(Data, f64)>,
         outputs: Outputs,
         options: Options,
         ranks: Ranks,
         allocator: Option<Allocator>,
     ) -> Result<Setup> {
         options.validate()?;
-        let (shuffle, sample_bytes) = match &data {
-            Data::Indexed(data) => (shuffle_of(&**data, &options), data.sample_bytes()),
-            Data::Streamed(_) if options.shuffle == Shuffling::Global => {
-                return Err(Error::invalid(
-                    "shuffle=\"global\" needs uncompressed files that can seek",
-                ));
-            }
-            Data::Streamed(_) => (Shuffle::None, 0),
-        };
+        ranks.validate()?;
+        sources.iter().try_for_each(|(data, weight)| {
+            check_source(data, *weight, sources.len(), &options, ranks)
+        })?;
+        let (sources, weights): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
         let threads = options.threads.unwrap_or_else(cores);
         // Batches smaller than the thread count would leave threads idle.
         let depth = options.prefetch.max(threads.div_ceil(options.batch_size));
-        // The consumer holds one batch while it asks for the next.
-        let pools = outputs.fields().map(|_| Pool::new(depth + 2, allocator.clone())).collect();
         let setup = Setup {
-            sources: vec![data],
-            shuffles: vec![shuffle],
-            sample_bytes: vec![sample_bytes],
+            mixer: Mixer::new(&weights)?,
+            sample_bytes: sources
+                .iter()
+                .map(|data| data.indexed().map_or(0, |data| data.sample_bytes()))
+                .collect(),
+            // The consumer holds one batch while it asks for the next, and perhaps two that are on
+            // their way to a device.
+            pools: outputs.fields().map(|_| Pool::new(depth + 4, allocator.clone())).collect(),
+            sources,
             outputs,
             options,
             ranks,
             threads,
             depth,
-            pools,
             work: Work::default(),
+            fingerprint: Default::default(),
         };
         setup.epoch_steps()?;
         Ok(setup)
     }
 
+    pub(super) fn division(&self) -> Division {
+        let Options { batch_size, last, steps_per_epoch, .. } = self.options;
+        Division {
+            world_size: self.ranks.world_size,
+            batch_size: batch_size as u64,
+            last,
+            steps_per_epoch,
+        }
+    }
+
     pub(super) fn has_length(&self) -> bool {
-        matches!(self.sources[0], Data::Indexed(_))
+        self.options.steps_per_epoch.is_some() || self.sources[0].indexed().is_some()
     }
 
     /// The steps of a whole epoch, if they can be known.
     pub(super) fn epoch_steps(&self) -> Result<Option<u64>> {
-        match &self.sources[0] {
-            Data::Indexed(data) => Ok(Some(steps_of(data.count(), self)?.count)),
-            Data::Streamed(_) => Ok(None),
+        match (self.options.steps_per_epoch, self.sources[0].indexed()) {
+            (None, Some(data)) => Ok(Some(self.division().steps(data.count())?.count)),
+            (steps, _) => Ok(steps),
         }
     }
+
+    /// What is left of pass `number` over an indexed source of `count` samples.
+    pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
+        let Options { shuffle, shuffle_window, seed, .. } = self.options;
+        let shuffle = match shuffle {
+            Shuffling::None => Shuffle::None,
+            Shuffling::Global => Shuffle::Global,
+            Shuffling::Window => Shuffle::within(
+                shuffle_window.unwrap_or(WINDOW_BYTES),
+                count,
+                self.sample_bytes[source],
+            ),
+        };
+        Pass::new(
+            Order::new(count, shuffle, seed, [source as u64, number]),
+            cursor.cuts_of(number),
+            self.ranks.world_size,
+        )
+    }
+
+    pub(super) fn fingerprint(&self) -> u64 {
+        *self.fingerprint.get_or_init(|| {
+            let sources = self.sources.iter().flat_map(|data| match data {
+                Data::Indexed(data) => [0, data.fingerprint()],
+                Data::Streamed(data) => [1, data.fingerprint()],
+            });
+            let words: Vec<u64> = sources.chain(self.mixer.shares()).collect();
+            xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&words))
+        })
+    }
+}
+
+fn check_source(
+    data: &Data,
+    weight: f64,
+    sources: usize,
+    options: &Options,
+    ranks: Ranks,
+) -> Result<()> {
+    let cycles = options.steps_per_epoch.is_some();
+    let problem = match data {
+        _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
+        Data::Streamed(_) if options.shuffle == Shuffling::Global => {
+            "shuffle=\"global\" needs indexed data: uncompressed files that can seek"
+        }
+        Data::Streamed(_) if ranks.world_size > 1 && !cycles => {
+            "ranks cannot know how much streamed data each has; pass steps_per_epoch="
+        }
+        Data::Indexed(data) if cycles && data.count() == 0 && weight > 0.0 => {
+            match data.damage().first() {
+                Some(damage) => return Err(damage.clone().into()),
+                None => "steps_per_epoch cannot be filled from data with no samples",
+            }
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(problem))
 }

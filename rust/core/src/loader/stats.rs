@@ -38,3 +38,18 @@ pub enum Figure {
     Count(u64),
     Seconds(f64),
 }
+
+pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, Figure)> {
+    let super::Setup { work, pools, threads, .. } = setup;
+    vec![
+        ("samples", Figure::Count(received.samples)),
+        ("batches", Figure::Count(received.batches)),
+        ("skipped", Figure::Count(received.skipped)),
+        ("threads", Figure::Count(*threads as u64)),
+        ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
+        ("read_seconds", Figure::Seconds(work.read.seconds())),
+        ("decode_seconds", Figure::Seconds(work.decode.seconds())),
+        ("resize_seconds", Figure::Seconds(work.resize.seconds())),
+        ("wait_seconds", Figure::Seconds(received.waited.as_secs_f64())),
+    ]
+}

@@ -3,12 +3,16 @@
 //! Saved states depend on these functions: a change to any result needs a new [`ORDER_VERSION`],
 //! with the old algorithm kept for the states that name it.
 
+mod cycle;
+mod mixer;
 mod order;
 mod pass;
 mod permutation;
 mod rng;
 mod steps;
 
+pub use cycle::Cursor;
+pub use mixer::Mixer;
 pub use order::{Order, Shuffle};
 pub use pass::{Cut, Pass};
 pub use permutation::Permutation;

@@ -7,10 +7,12 @@ use crate::format::{tar, tfrecord};
 use crate::io::Input;
 use crate::io::compression::Compression;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The numbers and names are stored in index files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
-    Tar,
-    TfRecord,
+    Tar = 0,
+    TfRecord = 1,
 }
 
 impl Format {

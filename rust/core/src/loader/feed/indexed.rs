@@ -2,62 +2,41 @@
 
 use std::sync::Arc;
 
-use super::{Feed, Item, Pick, Position, Step, pass_draws};
+use super::{Feed, Item, Pick, Step, known_damage, pass_draws};
 use crate::Result;
-use crate::dataset::Indexed;
-use crate::loader::{OnError, Options, Setup, Shuffling};
-use crate::plan::{Last, Order, Pass, Shuffle, Steps};
-
-const WINDOW_BYTES: u64 = 1 << 30;
-
-pub fn shuffle_of(data: &dyn Indexed, options: &Options) -> Shuffle {
-    match options.shuffle {
-        Shuffling::None => Shuffle::None,
-        Shuffling::Global => Shuffle::Global,
-        Shuffling::Window => Shuffle::within(
-            options.shuffle_window.unwrap_or(WINDOW_BYTES),
-            data.count(),
-            data.sample_bytes(),
-        ),
-    }
-}
-
-pub fn steps_of(samples: u64, setup: &Setup) -> Result<Steps> {
-    Steps::new(samples, setup.ranks.world_size, setup.options.batch_size as u64, setup.options.last)
-}
+use crate::loader::Setup;
+use crate::loader::progress::{Origin, Position};
+use crate::plan::Last;
 
 pub struct IndexedFeed {
     pub setup: Arc<Setup>,
-    pub data: Arc<dyn Indexed>,
+    pub count: u64,
+    pub origin: Origin,
 }
 
 impl Feed for IndexedFeed {
     fn step(&mut self, at: Position) -> Result<Step> {
-        let Setup { options, ranks, shuffles, .. } = &*self.setup;
-        let losses = match self.data.damage() {
-            [first, ..] if options.on_error == OnError::Raise => {
-                return Err(first.clone().skippable());
-            }
-            damage if at.step == 0 => damage.to_vec(),
-            _ => Vec::new(),
+        let (setup, rank) = (&*self.setup, self.setup.ranks.rank);
+        let (cursor, number) = self.origin.within_epoch(at);
+        let pass = setup.pass(0, self.count, &cursor, at.epoch);
+        let steps = setup.division().steps(pass.remaining())?;
+        let mut step = Step {
+            ends_epoch: number + 1 >= steps.count,
+            losses: known_damage(setup, at)?,
+            ..Step::default()
         };
-        let order = Order::new(self.data.count(), shuffles[0], options.seed, [0, at.epoch]);
-        let pass = Pass::new(order, Vec::new(), ranks.world_size);
-        let steps = steps_of(pass.remaining(), &self.setup)?;
-        let mut step = Step { ends_epoch: at.step + 1 >= steps.count, losses, ..Step::default() };
-        if at.step >= steps.count {
+        if number >= steps.count {
             return Ok(step);
         }
-        let draws = pass_draws(&self.setup, 0, at.epoch);
+        let draws = pass_draws(setup, 0, at.epoch);
         let pick = |id| Pick { item: Item::Id { source: 0, id }, draws: draws.with(id) };
-        step.picks
-            .extend(steps.range(ranks.rank, at.step).map(|index| pick(pass.id(ranks.rank, index))));
+        step.picks.extend(steps.range(rank, number).map(|index| pick(pass.id(rank, index))));
         step.real = step.picks.len();
-        if options.last == Last::Pad {
+        if setup.options.last == Last::Pad {
             if step.picks.is_empty() {
                 step.picks.push(pick(pass.id(0, 0)));
             }
-            step.pad(options.batch_size);
+            step.pad(setup.options.batch_size);
         }
         Ok(step)
     }

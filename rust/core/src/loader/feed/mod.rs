@@ -1,34 +1,19 @@
 //! Turns a position into the samples of that step, by the plan or by reading on.
 
+mod cycling;
 mod indexed;
 mod stream;
 mod streamed;
 
 use std::sync::Arc;
 
-use super::Setup;
+use super::progress::{Origin, Position};
+use super::{OnError, Setup};
 use crate::Result;
 use crate::dataset::{Data, Sample};
 use crate::error::DataError;
 use crate::io::Interrupt;
 use crate::plan::{Purpose, Rng};
-
-pub use indexed::{shuffle_of, steps_of};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub epoch: u64,
-    pub step: u64,
-}
-
-impl Position {
-    pub fn next(self, ends_epoch: bool) -> Position {
-        match ends_epoch {
-            true => Position { epoch: self.epoch + 1, step: 0 },
-            false => Position { step: self.step + 1, ..self },
-        }
-    }
-}
 
 #[derive(Clone)]
 pub enum Item {
@@ -48,8 +33,9 @@ pub struct Pick {
 
 #[derive(Default)]
 pub struct Step {
-    /// Empty only where an epoch has no batch at all.
+    /// Empty where the epoch has no batch left, or the step is another worker's.
     pub picks: Vec<Pick>,
+    pub is_others: bool,
     /// The picks after this many are padding.
     pub real: usize,
     pub ends_epoch: bool,
@@ -74,16 +60,36 @@ pub trait Feed: Send {
     fn step(&mut self, at: Position) -> Result<Step>;
 }
 
-pub fn new(setup: &Arc<Setup>, interrupt: Interrupt) -> Box<dyn Feed> {
-    match &setup.sources[0] {
+pub fn new(setup: &Arc<Setup>, origin: &Origin, interrupt: Interrupt) -> Box<dyn Feed> {
+    let (setup, origin) = (setup.clone(), origin.clone());
+    match setup.sources[0].clone() {
+        _ if setup.options.steps_per_epoch.is_some() => {
+            Box::new(cycling::CyclingFeed::new(setup, &origin, &interrupt))
+        }
         Data::Indexed(data) => {
-            Box::new(indexed::IndexedFeed { setup: setup.clone(), data: data.clone() })
+            Box::new(indexed::IndexedFeed { setup, count: data.count(), origin })
         }
         Data::Streamed(data) => {
-            let stream = stream::Stream::new(setup.clone(), 0, data.clone(), interrupt);
-            Box::new(streamed::StreamedFeed::new(setup.clone(), stream))
+            let stream = stream::Stream::new(setup.clone(), 0, data, interrupt);
+            Box::new(streamed::StreamedFeed::new(setup, origin, stream))
         }
     }
+}
+
+/// The damage that indexing found: an error at once, or the losses of each epoch's first step.
+fn known_damage(setup: &Setup, at: Position) -> Result<Vec<DataError>> {
+    let mut damage =
+        setup.sources.iter().filter_map(Data::indexed).flat_map(|data| data.damage()).cloned();
+    match setup.options.on_error {
+        OnError::Raise => damage.next().map_or(Ok(Vec::new()), |first| Err(first.skippable())),
+        _ if at.step == 0 => Ok(damage.collect()),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// How many streamed samples next to a batch are kept to stand in for its bad ones.
+fn spare_count(setup: &Setup) -> usize {
+    if setup.options.on_error == OnError::Raise { 0 } else { 8 }
 }
 
 /// The root of the draws for the samples of one pass over one source.

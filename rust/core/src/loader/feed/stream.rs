@@ -15,26 +15,36 @@ const BUFFER_BYTES: u64 = 256 << 20;
 /// What holding a sample costs beyond its stored bytes.
 const OVERHEAD_BYTES: u64 = 192;
 
+type Drawn = (Box<dyn Sample>, Rng);
+
 pub struct Stream {
     setup: Arc<Setup>,
     source: usize,
     data: Arc<dyn Streamed>,
     interrupt: Interrupt,
-    pass: Pass,
+    /// The samples in each shard that has been read to its end.
+    counts: Vec<Option<u64>>,
+    reading: Reading,
+    buffer: Vec<Drawn>,
+    buffered_bytes: u64,
+    shuffler: Rng,
     /// Damage passed over since this was last emptied.
     pub losses: Vec<DataError>,
 }
 
-struct Pass {
+/// The way through one lane of one pass.
+#[derive(Default)]
+struct Reading {
+    pass: u64,
+    /// How many lanes after the rank's own this is.
+    shift: u64,
     /// The shards still to open, last first.
     shards: Vec<usize>,
-    open: Option<SampleStream>,
-    /// Samples read so far, other ranks' included.
+    /// The open shard's number, the samples read before it, and its samples.
+    open: Option<(usize, u64, SampleStream)>,
+    /// Other lanes' samples count too.
     read: u64,
-    draws: Rng,
-    buffer: Vec<(Box<dyn Sample>, Rng)>,
-    buffered_bytes: u64,
-    shuffler: Rng,
+    has_given: bool,
 }
 
 impl Stream {
@@ -44,112 +54,151 @@ impl Stream {
         data: Arc<dyn Streamed>,
         interrupt: Interrupt,
     ) -> Self {
-        let pass = Pass::new(&setup, source, data.shards(), 0);
-        Stream { setup, source, data, interrupt, pass, losses: Vec::new() }
+        let (counts, shuffler) = (vec![None; data.shards()], Rng::new(0, Purpose::Buffer));
+        let (reading, buffer, losses) = Default::default();
+        Stream {
+            setup,
+            source,
+            data,
+            interrupt,
+            counts,
+            reading,
+            buffer,
+            buffered_bytes: 0,
+            shuffler,
+            losses,
+        }
     }
 
     pub fn start(&mut self, pass: u64) {
-        self.pass = Pass::new(&self.setup, self.source, self.data.shards(), pass);
-        self.losses.clear();
+        self.reading = self.lane(pass, 0);
+        (self.buffer, self.buffered_bytes) = Default::default();
+        self.shuffler = self.rng(Purpose::Buffer, pass).with(self.setup.ranks.rank);
     }
 
     /// `None` at the end of the pass.
     pub fn next(&mut self) -> Result<Option<Pick>> {
         let options = &self.setup.options;
-        let next = if options.shuffle == Shuffling::None {
-            self.read()?
-        } else {
-            let capacity = options.shuffle_window.unwrap_or(BUFFER_BYTES);
-            while self.pass.buffered_bytes < capacity
-                && let Some((mut sample, draws)) = self.read()?
-            {
-                sample.compact();
-                self.pass.buffered_bytes += sample.stored_bytes() + OVERHEAD_BYTES;
-                self.pass.buffer.push((sample, draws));
-            }
-            self.pass.draw()
+        let next = match options.shuffle {
+            Shuffling::None => self.read()?,
+            _ => self.draw(options.shuffle_window.unwrap_or(BUFFER_BYTES))?,
         };
         Ok(next.map(|(sample, draws)| Pick { item: Item::Held(sample.into()), draws }))
     }
 
-    fn read(&mut self) -> Result<Option<(Box<dyn Sample>, Rng)>> {
-        let Setup { options, ranks, outputs, .. } = &*self.setup;
-        let by_sample = splits_by_sample(&self.setup, self.data.shards());
-        let pass = &mut self.pass;
-        loop {
-            self.interrupt.check()?;
-            let error = match pass.open.as_mut().and_then(Iterator::next) {
-                Some(Ok(sample)) => {
-                    let number = pass.read;
-                    pass.read += 1;
-                    if !by_sample {
-                        return Ok(Some((
-                            sample,
-                            pass.draws.with(number * ranks.world_size + ranks.rank),
-                        )));
-                    } else if number % ranks.world_size == ranks.rank {
-                        return Ok(Some((sample, pass.draws.with(number))));
-                    }
-                    continue;
-                }
-                Some(Err(error)) => error,
-                None => {
-                    pass.open = None;
-                    let Some(shard) = pass.shards.pop() else { return Ok(None) };
-                    match self.data.open(
-                        shard,
-                        &outputs.names,
-                        options.on_error.on_damage(),
-                        &self.interrupt,
-                    ) {
-                        Ok(samples) => {
-                            pass.open = Some(samples);
-                            continue;
-                        }
-                        Err(error) => error,
-                    }
-                }
-            };
-            match error {
-                Error::Data(loss) if options.on_error != OnError::Raise => self.losses.push(*loss),
-                Error::Data(error) => return Err(error.skippable()),
-                error => return Err(error),
+    /// The samples that `pass` gives, if its shards have been read before.
+    pub fn length_of(&self, pass: u64) -> Option<u64> {
+        let lanes = self.setup.ranks.world_size;
+        for shift in 0..lanes {
+            let mut length: u64 = self
+                .lane(pass, shift)
+                .shards
+                .iter()
+                .map(|&shard| self.counts[shard])
+                .sum::<Option<_>>()?;
+            if self.splits_by_sample() {
+                length = length.saturating_sub(self.lane_number(shift)).div_ceil(lanes);
+            }
+            if length > 0 {
+                return Some(length);
             }
         }
+        Some(0)
     }
-}
 
-/// With fewer shards than ranks, every rank reads them all and keeps its share of the samples.
-fn splits_by_sample(setup: &Setup, shards: usize) -> bool {
-    (shards as u64) < setup.ranks.world_size
-}
-
-impl Pass {
-    fn new(setup: &Setup, source: usize, shards: usize, pass: u64) -> Pass {
-        let Setup { options, ranks, .. } = setup;
-        let rng = |purpose| Rng::new(options.seed, purpose).with(source as u64).with(pass);
-        let permutation = Permutation::new(shards as u64, rng(Purpose::Shards));
-        let shuffled = options.shuffle != Shuffling::None;
-        let own = (0..shards as u64)
-            .rev()
-            .filter(|n| splits_by_sample(setup, shards) || n % ranks.world_size == ranks.rank);
-        Pass {
-            shards: own.map(|n| if shuffled { permutation.get(n) } else { n } as usize).collect(),
-            open: None,
-            read: 0,
-            draws: pass_draws(setup, source, pass),
-            buffer: Vec::new(),
-            buffered_bytes: 0,
-            shuffler: rng(Purpose::Buffer).with(ranks.rank),
+    fn draw(&mut self, capacity: u64) -> Result<Option<Drawn>> {
+        while self.buffered_bytes < capacity
+            && let Some((mut sample, draws)) = self.read()?
+        {
+            sample.compact();
+            self.buffered_bytes += sample.stored_bytes() + OVERHEAD_BYTES;
+            self.buffer.push((sample, draws));
         }
-    }
-
-    fn draw(&mut self) -> Option<(Box<dyn Sample>, Rng)> {
         if self.buffer.is_empty() {
-            return None;
+            return Ok(None);
         }
         let drawn = self.buffer.swap_remove(self.shuffler.below(self.buffer.len() as u64) as usize);
         self.buffered_bytes -= drawn.0.stored_bytes() + OVERHEAD_BYTES;
-        Some(drawn)
+        Ok(Some(drawn))
+    }
+
+    fn read(&mut self) -> Result<Option<Drawn>> {
+        let lanes = self.setup.ranks.world_size;
+        loop {
+            self.interrupt.check()?;
+            let Reading { pass, shift, has_given, .. } = self.reading;
+            match self.read_any() {
+                Ok(Some(sample)) => {
+                    let (number, lane) = (self.reading.read - 1, self.lane_number(shift));
+                    let number =
+                        if self.splits_by_sample() { number } else { number * lanes + lane };
+                    if number % lanes == lane {
+                        self.reading.has_given = true;
+                        return Ok(Some((
+                            sample,
+                            pass_draws(&self.setup, self.source, pass).with(number),
+                        )));
+                    }
+                }
+                // A rank must not stall the others, so one whose lane is empty repeats the next.
+                Ok(None) if !has_given && shift + 1 < lanes => {
+                    self.reading = self.lane(pass, shift + 1)
+                }
+                Ok(None) => return Ok(None),
+                Err(Error::Data(error)) if self.setup.options.on_error == OnError::Raise => {
+                    return Err(error.skippable());
+                }
+                Err(Error::Data(loss)) => self.losses.push(*loss),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// The next sample in the lane's shards.
+    fn read_any(&mut self) -> Result<Option<Box<dyn Sample>>> {
+        let reading = &mut self.reading;
+        loop {
+            if let Some((shard, before, samples)) = &mut reading.open {
+                if let Some(sample) = samples.next().transpose()? {
+                    reading.read += 1;
+                    return Ok(Some(sample));
+                }
+                self.counts[*shard] = Some(reading.read - *before);
+                reading.open = None;
+            }
+            let Some(shard) = reading.shards.pop() else { return Ok(None) };
+            let on_damage = self.setup.options.on_error.on_damage();
+            let samples =
+                self.data.open(shard, &self.setup.outputs.names, on_damage, &self.interrupt);
+            reading.open =
+                Some((shard, reading.read, samples.inspect_err(|_| self.counts[shard] = Some(0))?));
+        }
+    }
+
+    /// With fewer shards than ranks, every rank reads them all and keeps its share of the samples.
+    fn splits_by_sample(&self) -> bool {
+        (self.counts.len() as u64) < self.setup.ranks.world_size
+    }
+
+    fn lane_number(&self, shift: u64) -> u64 {
+        (self.setup.ranks.rank + shift) % self.setup.ranks.world_size
+    }
+
+    fn lane(&self, pass: u64, shift: u64) -> Reading {
+        let count = self.counts.len() as u64;
+        let order = Permutation::new(count, self.rng(Purpose::Shards, pass));
+        let shuffled = self.setup.options.shuffle != Shuffling::None;
+        let is_own = |n: &u64| {
+            self.splits_by_sample() || n % self.setup.ranks.world_size == self.lane_number(shift)
+        };
+        let shards = (0..count)
+            .rev()
+            .filter(is_own)
+            .map(|n| if shuffled { order.get(n) } else { n } as usize);
+        Reading { pass, shift, shards: shards.collect(), ..Reading::default() }
+    }
+
+    fn rng(&self, purpose: Purpose, pass: u64) -> Rng {
+        Rng::new(self.setup.options.seed, purpose).with(self.source as u64).with(pass)
     }
 }

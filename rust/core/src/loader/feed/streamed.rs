@@ -4,16 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::stream::Stream;
-use super::{Feed, Item, Pick, Position, Step};
-use crate::loader::{OnError, Setup};
+use super::{Feed, Item, Pick, Step, spare_count};
+use crate::loader::Setup;
+use crate::loader::progress::{Origin, Position};
 use crate::plan::Last;
 use crate::{Error, Result};
 
-/// How many samples before and after a batch can stand in for its bad ones.
-const SPARES: usize = 8;
-
 pub struct StreamedFeed {
     setup: Arc<Setup>,
+    origin: Origin,
     stream: Stream,
     /// The position that the stream stands at, once it has started.
     next: Option<Position>,
@@ -25,9 +24,10 @@ pub struct StreamedFeed {
 }
 
 impl StreamedFeed {
-    pub fn new(setup: Arc<Setup>, stream: Stream) -> Self {
+    pub fn new(setup: Arc<Setup>, origin: Origin, stream: Stream) -> Self {
         StreamedFeed {
             setup,
+            origin,
             stream,
             next: None,
             ahead: VecDeque::new(),
@@ -39,7 +39,7 @@ impl StreamedFeed {
     fn read_step(&mut self) -> Result<Step> {
         let options = &self.setup.options;
         let size = options.batch_size;
-        let spares = if options.on_error == OnError::Raise { 0 } else { SPARES };
+        let spares = spare_count(&self.setup);
         let least = if options.last == Last::Drop { size } else { 1 };
         while self.failure.is_none() && self.ahead.len() < size + least.max(spares) {
             match self.stream.next() {
@@ -60,6 +60,7 @@ impl StreamedFeed {
             losses: std::mem::take(&mut self.stream.losses),
             picks,
             real,
+            is_others: false,
         };
         self.behind
             .extend(step.picks[real.saturating_sub(spares)..].iter().map(|pick| pick.item.clone()));
@@ -76,11 +77,16 @@ impl Feed for StreamedFeed {
         if at.step == 0 || self.next != Some(at) {
             self.stream.start(at.epoch);
             (self.ahead, self.behind, self.failure) = Default::default();
-            for _ in 0..at.step {
+            self.stream.losses.clear();
+            let (cursor, steps) = self.origin.within_epoch(at);
+            let too_short = || Error::invalid("the data ends before the step that the state names");
+            for _ in 0..cursor.read {
+                self.stream.next()?.ok_or_else(too_short)?;
+                self.stream.losses.clear();
+            }
+            for _ in 0..steps {
                 if self.read_step()?.ends_epoch {
-                    return Err(Error::invalid(
-                        "the data ends before the step that the state names",
-                    ));
+                    return Err(too_short());
                 }
             }
         }

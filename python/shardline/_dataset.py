@@ -1,0 +1,101 @@
+"""Samples by number."""
+
+import copy
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
+
+import numpy as np
+
+from shardline import _native
+from shardline._fields import Field, outputs_of
+from shardline._index import Index, mode_of
+from shardline._options import encode, field_names
+from shardline._shards import Shards
+from shardline._sources import Sources
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class Dataset:
+    """Uncompressed shards as a sequence: a torch map-style dataset, and a source for `Loader`.
+
+    `data[i]` is a dict of `__key__`, `__url__` and each field's bytes, or a TFRecord's bytes.
+
+    Args:
+        sources: Files, as for `read_tar`.
+        fields: The tar fields that `data[i]` gives; by default all.
+        index: A folder of index files. By default they are looked for beside the shards, and made
+            in the user's cache.
+        on_error: With "skip", damage that indexing finds gives warnings, and what it cost is left
+            out. Damage within a sample always raises when that sample is asked for.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        *,
+        fields: Iterable[str] | None = None,
+        index: Index = "auto",
+        on_error: Literal["raise", "skip"] = "raise",
+    ) -> None:
+        if on_error not in ("raise", "skip"):
+            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
+        if (mode := mode_of(index)) is False:
+            raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
+        self._fields = field_names(fields)
+        self._shards = Shards(sources, mode or True, accepts_damage=on_error == "skip")
+
+    def __len__(self) -> int:
+        return self._shards.data.count()
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return self.select(np.arange(*index.indices(len(self))))
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        """Several samples at once, as torch's DataLoader asks for them."""
+        return self._shards.data.get([operator.index(n) for n in indices], self._fields)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} samples>"
+
+    def select(self, which: "ArrayLike") -> Self:
+        """A subset, by a boolean mask or by indices in the order given. Nothing is read."""
+        chosen, count = np.asarray(which), len(self)
+        if chosen.ndim != 1 or (chosen.dtype == bool and len(chosen) != count):
+            raise ValueError(f"select takes indices or a mask of {count}, not shape {chosen.shape}")
+        if chosen.dtype == bool:
+            chosen = np.flatnonzero(chosen)
+        elif chosen.size and chosen.dtype.kind not in "iu":
+            raise TypeError(f"select takes booleans or integers, not {chosen.dtype}")
+        if chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
+            raise IndexError(f"an index is out of range for {count} samples")
+        subset = copy.copy(self)
+        subset._shards = self._shards.select(
+            (chosen.astype(np.int64) % (count or 1)).view(np.uint64)
+        )
+        return subset
+
+    def column(self, field: Field, *, threads: int | None = None) -> Any:
+        """One field of every sample, in order, as a `Loader` would give it in a single batch."""
+        outputs = outputs_of({"column": field})
+        if not len(self):
+            layout = outputs[0].field.layout()
+            return np.empty((0, *layout[1]), layout[0]) if layout else []
+        options = encode({"batch_size": 4096, "threads": threads})
+        loader = _native.Loader([(self._shards.data, 1)], outputs, options, (0, 1), None, False)
+        parts = [batch["column"] for batch in loader.begin(0, 1, False)]
+        return (
+            list(itertools.chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+        )

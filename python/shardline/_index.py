@@ -1,0 +1,28 @@
+"""Index files."""
+
+import os
+from typing import Literal
+
+from shardline import _native
+from shardline._sources import Sources, expand
+
+Index = bool | Literal["auto"] | str | os.PathLike[str]
+
+
+def write_index(sources: Sources, folder: str | os.PathLike[str] | None = None) -> None:
+    """Write an index file for each shard, and a manifest of counts, for all who use the shards.
+
+    They go beside the shards, where they are found by themselves, or into `folder`, which is then
+    passed as `index=`. With the manifest a job starts without opening any shard. Damage that the
+    scan finds is recorded, and gives a `DataWarning`.
+    """
+    _native.write_index(expand(sources), folder)
+
+
+def mode_of(index: Index) -> bool | str | None:
+    """`index=` as the core takes it: None for "auto", and a folder by its absolute path."""
+    if isinstance(index, bool):
+        return index
+    if not isinstance(index, str | os.PathLike):
+        raise TypeError(f'index must be "auto", True, False or a folder, not {index!r}')
+    return None if index == "auto" else os.path.abspath(index)

@@ -1,0 +1,37 @@
+"""Several sources as one."""
+
+import math
+from collections.abc import Iterable
+
+from shardline._dataset import Dataset
+from shardline._settings import Settings
+from shardline._sources import Sources, listed
+
+
+class Mix(Settings):
+    """Sources that each give a share of the samples, for a `Loader` with `steps_per_epoch`.
+
+    Every stretch of samples has the shares almost exactly, and each source cycles at its own pace.
+
+    Args:
+        sources: Each is a `Dataset`, or shards as for `read_tar`.
+        weights: The shares, in any unit. By default they are equal.
+    """
+
+    sources: "list[Dataset | Sources]"
+    weights: list[float]
+
+    def __init__(
+        self, sources: "Iterable[Dataset | Sources]", weights: Iterable[float] | None = None
+    ) -> None:
+        if isinstance(sources, str | Dataset):
+            raise TypeError("a Mix takes a list of sources")
+        parts = [one if isinstance(one, Dataset) else listed(one) for one in sources]
+        shares = [1.0] * len(parts) if weights is None else [float(one) for one in weights]
+        self._set(sources=parts, weights=shares)
+
+    def _check(self) -> None:
+        if len(self.weights) != len(self.sources) or not self.sources:
+            raise ValueError("a Mix needs at least one source, and as many weights as sources")
+        if not (min(self.weights) >= 0 and 0 < sum(self.weights) < math.inf):
+            raise ValueError("weights must be finite and not negative, and one must be positive")

@@ -1,0 +1,52 @@
+"""Opened shards, in a form that another process can open again."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from shardline import _native
+from shardline._errors import DataError
+from shardline._sources import Sources, expand, listed
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Shards:
+    """A data set, or with `ids` a subset of one. It pickles as its files, not their contents."""
+
+    def __init__(
+        self, sources: Sources, index: bool | str | None, *, accepts_damage: bool | None = None
+    ) -> None:
+        """Damage that indexing finds is settled now if `accepts_damage` is given."""
+        self._given = listed(sources)
+        self._sources = expand(self._given)
+        self._index = index
+        self._ids: NDArray[Any] | None = None
+        self._whole = self.data = _native.Data(self._sources, index)
+        self._is_settled = accepts_damage is not None
+        if accepts_damage is not None:
+            self._whole = self.data = self._whole.settled(accepts_damage, quiet=False)
+
+    def select(self, ids: "NDArray[Any]") -> "Shards":
+        """`ids` is uint64, and counts within this subset."""
+        subset = object.__new__(Shards)
+        vars(subset).update(vars(self), _ids=ids if self._ids is None else self._ids[ids])
+        subset.data = self._whole.select(ids if subset._ids is None else subset._ids)
+        return subset
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        # Patterns are not expanded again: the folder, or the working directory, may have changed.
+        files = self._sources.files()
+        fingerprint = self._whole.fingerprint() if self._is_settled else None
+        return files, None if files else self._given, self._index, self._ids, fingerprint
+
+    def __setstate__(self, state: Iterable[Any]) -> None:
+        files, self._given, self._index, self._ids, fingerprint = state
+        self._sources = _native.Sources.from_files(files) if files else expand(self._given)
+        self._whole = _native.Data(self._sources, self._index)
+        self._is_settled = fingerprint is not None
+        if self._is_settled:
+            if self._whole.fingerprint() != fingerprint:
+                raise DataError("the shards have changed since this Dataset was pickled")
+            self._whole = self._whole.settled(True, quiet=True)
+        self.data = self._whole if self._ids is None else self._whole.select(self._ids)

@@ -1,0 +1,111 @@
+//! Shards as a data set, and their index files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::{PyIndexError, PyTypeError};
+use pyo3::prelude::*;
+use shardline_core::Error;
+use shardline_core::dataset::{self, IndexMode, Indexed, Names, Stored, Subset};
+use shardline_core::loader::Notice;
+
+use crate::buffers::share;
+use crate::error::{OrRaise, signals, warn};
+use crate::read_tar::Strings;
+use crate::sources::Sources;
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Data(pub dataset::Data);
+
+#[derive(FromPyObject)]
+enum Index {
+    Wanted(bool),
+    Folder(PathBuf),
+}
+
+#[pymethods]
+impl Data {
+    #[new]
+    fn new(py: Python, sources: &Sources, index: Option<Index>) -> PyResult<Self> {
+        let mode = match index {
+            None => IndexMode::Auto,
+            Some(Index::Wanted(true)) => IndexMode::Always,
+            Some(Index::Wanted(false)) => IndexMode::Never,
+            Some(Index::Folder(folder)) => IndexMode::Folder(folder),
+        };
+        let (data, doubts) =
+            py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
+        doubts.into_iter().try_for_each(|doubt| warn(py, Notice::Damage(doubt)))?;
+        Ok(Data(data))
+    }
+
+    fn count(&self) -> PyResult<u64> {
+        Ok(self.indexed()?.count())
+    }
+
+    fn fingerprint(&self) -> PyResult<u64> {
+        Ok(self.indexed()?.fingerprint())
+    }
+
+    /// Raises the first damage that indexing found, or warns of all and gives the data without it.
+    fn settled(&self, py: Python, skip: bool, quiet: bool) -> PyResult<Data> {
+        for damage in self.indexed()?.damage().iter().filter(|_| !quiet).cloned() {
+            match skip {
+                true => warn(py, Notice::Loss(damage))?,
+                false => return Err(damage.skippable()).or_raise(py),
+            }
+        }
+        Ok(Data(dataset::Data::Indexed(Arc::new(Subset::all(self.indexed()?.clone())))))
+    }
+
+    fn select(&self, ids: PyReadonlyArray1<u64>) -> PyResult<Data> {
+        let subset =
+            Subset::new(self.indexed()?.clone(), ids.as_array().to_vec()).or_raise(ids.py())?;
+        Ok(Data(dataset::Data::Indexed(Arc::new(subset))))
+    }
+
+    /// Negative numbers count from the end.
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        ids: Vec<i128>,
+        fields: Option<Vec<Vec<u8>>>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let (data, names) = (self.indexed()?, fields.map_or_else(Names::all, Names::new));
+        let count = i128::from(data.count());
+        let ids = ids.into_iter().map(|id| match (-count..count).contains(&id) {
+            true => Ok(id.rem_euclid(count) as u64),
+            false => Err(PyIndexError::new_err(format!(
+                "index {id} is out of range for {count} samples"
+            ))),
+        });
+        let ids = ids.collect::<PyResult<Vec<_>>>()?;
+        let stored = py.detach(|| {
+            let samples = data.fetch(&ids, &names)?.into_iter();
+            samples
+                .map(|sample| Ok(sample.map_err(Error::Data)?.stored()?))
+                .collect::<Result<Vec<_>, Error>>()
+        });
+        let mut strings = Strings::default();
+        let objects = stored.or_raise(py)?.into_iter().map(|sample| match sample {
+            Stored::Members(mut sample) => strings.dict(py, &mut sample, true).map(Bound::into_any),
+            Stored::Record(record) => share(py, record, true),
+        });
+        objects.collect()
+    }
+}
+
+impl Data {
+    fn indexed(&self) -> PyResult<&Arc<dyn Indexed>> {
+        self.0.indexed().ok_or_else(|| PyTypeError::new_err("the data is not indexed"))
+    }
+}
+
+#[pyfunction]
+pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> PyResult<()> {
+    let damage = py
+        .detach(|| dataset::write_index(&sources.0, folder.as_deref(), &signals()))
+        .or_raise(py)?;
+    damage.into_iter().try_for_each(|damage| warn(py, Notice::Damage(damage)))
+}

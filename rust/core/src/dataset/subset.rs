@@ -1,0 +1,55 @@
+//! Some of an indexed data set's samples, in a given order.
+
+use std::sync::Arc;
+
+use super::{Fetched, Indexed, Names};
+use crate::error::DataError;
+use crate::{Error, Result};
+
+pub struct Subset {
+    whole: Arc<dyn Indexed>,
+    /// `None` is all of them.
+    ids: Option<Vec<u64>>,
+}
+
+impl Subset {
+    pub fn all(whole: Arc<dyn Indexed>) -> Subset {
+        Subset { whole, ids: None }
+    }
+
+    pub fn new(whole: Arc<dyn Indexed>, ids: Vec<u64>) -> Result<Subset> {
+        match ids.iter().find(|&&id| id >= whole.count()) {
+            Some(id) => {
+                Err(Error::invalid(format!("there is no sample {id} among {}", whole.count())))
+            }
+            None => Ok(Subset { whole, ids: Some(ids) }),
+        }
+    }
+}
+
+impl Indexed for Subset {
+    fn count(&self) -> u64 {
+        self.ids.as_ref().map_or(self.whole.count(), |ids| ids.len() as u64)
+    }
+
+    fn sample_bytes(&self) -> u64 {
+        self.whole.sample_bytes()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let whole = self.whole.fingerprint();
+        self.ids.as_ref().map_or(whole, |ids| {
+            xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::cast_slice(ids), whole)
+        })
+    }
+
+    /// What the damage cost was never on offer, so a subset has not lost it.
+    fn damage(&self) -> &[DataError] {
+        &[]
+    }
+
+    fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>> {
+        let Some(own) = &self.ids else { return self.whole.fetch(ids, names) };
+        self.whole.fetch(&ids.iter().map(|&id| own[id as usize]).collect::<Vec<_>>(), names)
+    }
+}

@@ -1,0 +1,28 @@
+//! Files of our own: where they go by default, and how they appear only when whole.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = variable("SHARDLINE_CACHE_DIR").or_else(|| {
+        let caches =
+            variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        Some(caches?.join("shardline"))
+    });
+    std::path::absolute(folder?).ok()
+}
+
+/// Readers see the old file or the new, however many processes write at once. Nothing is synced,
+/// so the content must carry its own checks.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // Made as any other file is, since a private one would shut out those who share the data.
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let random = format!(".shardline-{}-", std::process::id());
+    let mut file = tempfile::Builder::new().prefix(&random).make_in(folder, create)?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}

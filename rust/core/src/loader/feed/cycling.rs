@@ -1,0 +1,153 @@
+//! Epochs of a fixed length, which carry on through one source or a mix of several.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::stream::Stream;
+use super::{Feed, Item, Pick, Step, known_damage, pass_draws, spare_count};
+use crate::dataset::Data;
+use crate::io::Interrupt;
+use crate::loader::Setup;
+use crate::loader::progress::{Origin, Position};
+use crate::plan::{Cursor, Pass};
+use crate::{Error, Result};
+
+pub struct CyclingFeed {
+    setup: Arc<Setup>,
+    start: Position,
+    supplies: Vec<(Cursor, Supply)>,
+}
+
+enum Supply {
+    /// The count, and the pass that was last used.
+    Indexed(u64, Option<(u64, Pass)>),
+    Streamed(Box<Endless>),
+}
+
+impl CyclingFeed {
+    pub fn new(setup: Arc<Setup>, origin: &Origin, interrupt: &Interrupt) -> Self {
+        let supplies = setup.sources.iter().enumerate().map(|(source, data)| {
+            let supply = match data {
+                Data::Indexed(data) => Supply::Indexed(data.count(), None),
+                Data::Streamed(data) => {
+                    let stream =
+                        Stream::new(setup.clone(), source, data.clone(), interrupt.clone());
+                    Supply::Streamed(Box::new(Endless {
+                        stream,
+                        pass: None,
+                        next: 0,
+                        ahead: VecDeque::new(),
+                    }))
+                }
+            };
+            (origin.cursor(source), supply)
+        });
+        CyclingFeed { supplies: supplies.collect(), start: origin.at, setup }
+    }
+}
+
+impl Feed for CyclingFeed {
+    fn step(&mut self, at: Position) -> Result<Step> {
+        let setup = &*self.setup;
+        let (division, rank) = (setup.division(), setup.ranks.rank);
+        let (first, lanes) = (division.taken(self.start, at)?, division.world_size);
+        let ends_epoch = Some(at.step + 1) == division.steps_per_epoch;
+        let mut step = Step { ends_epoch, losses: known_damage(setup, at)?, ..Step::default() };
+        for n in first..first + division.batch_size {
+            let (source, index) = setup.mixer.pick(n);
+            let (cursor, supply) = &mut self.supplies[source];
+            step.picks.push(match supply {
+                Supply::Streamed(endless) => {
+                    endless.get(cursor.read + index, spare_count(setup))?
+                }
+                Supply::Indexed(count, current) => {
+                    let (number, place) = cursor.locate(*count, index * lanes + rank);
+                    current.take_if(|(known, _)| *known != number);
+                    let (_, pass) = current.get_or_insert_with(|| {
+                        (number, setup.pass(source, *count, cursor, number))
+                    });
+                    let id = pass.id(place % lanes, place / lanes);
+                    Pick {
+                        item: Item::Id { source, id },
+                        draws: pass_draws(setup, source, number).with(id),
+                    }
+                }
+            });
+        }
+        step.real = step.picks.len();
+        for (_, supply) in &mut self.supplies {
+            if let Supply::Streamed(endless) = supply {
+                step.losses.append(&mut endless.stream.losses);
+                step.spares.extend(endless.ahead.iter().map(|pick| pick.item.clone()));
+            }
+        }
+        Ok(step)
+    }
+}
+
+/// A stream's passes, end to end.
+struct Endless {
+    stream: Stream,
+    /// The pass that is being read.
+    pass: Option<u64>,
+    /// The number of the sample at the front of `ahead`.
+    next: u64,
+    ahead: VecDeque<Pick>,
+}
+
+impl Endless {
+    /// Sample `number`, with `spares` more read ahead.
+    fn get(&mut self, number: u64, spares: usize) -> Result<Pick> {
+        if number < self.next {
+            (self.pass, self.next, self.ahead) = Default::default();
+        }
+        if number > self.next {
+            self.seek(number, spares)?;
+        }
+        self.read_ahead(1 + spares, None)?;
+        self.next += 1;
+        Ok(self.ahead.pop_front().expect("it was read"))
+    }
+
+    /// Reads past samples, and past their damage, which was reported when they were first met.
+    fn seek(&mut self, number: u64, spares: usize) -> Result<()> {
+        while self.next < number {
+            self.read_ahead(1, Some(number))?;
+            if self.next < number {
+                self.ahead.pop_front();
+                self.next += 1;
+            }
+        }
+        self.read_ahead(spares, None)?;
+        self.stream.losses.clear();
+        Ok(())
+    }
+
+    /// On the way to `goal`, whole passes of a known length are not read at all.
+    fn read_ahead(&mut self, count: usize, goal: Option<u64>) -> Result<()> {
+        while self.ahead.len() < count {
+            if let Some(pick) = self.pass.map(|_| self.stream.next()).transpose()?.flatten() {
+                self.ahead.push_back(pick);
+                continue;
+            }
+            if self.pass.is_some_and(|pass| self.stream.length_of(pass) == Some(0)) {
+                let first =
+                    self.stream.losses.first().map(|loss| format!(": {loss}")).unwrap_or_default();
+                return Err(Error::invalid(format!(
+                    "steps_per_epoch cannot be filled from data with no samples{first}"
+                )));
+            }
+            let mut pass = self.pass.map_or(0, |pass| pass + 1);
+            while let Some(length) = goal.and_then(|goal| {
+                self.stream
+                    .length_of(pass)
+                    .filter(|&length| length > 0 && self.next + length <= goal)
+            }) {
+                (pass, self.next) = (pass + 1, self.next + length);
+            }
+            self.stream.start(pass);
+            self.pass = Some(pass);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! How far a loader has come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Cursor;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub epoch: u64,
+    pub step: u64,
+}
+
+impl Position {
+    pub fn next(self, ends_epoch: bool) -> Position {
+        match ends_epoch {
+            true => Position { epoch: self.epoch + 1, step: 0 },
+            false => Position { step: self.step + 1, ..self },
+        }
+    }
+}
+
+/// Where the present world size and batch size took over from others, if they did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub at: Position,
+    /// One for each source, or none.
+    pub cursors: Vec<Cursor>,
+}
+
+impl Origin {
+    pub fn cursor(&self, source: usize) -> Cursor {
+        self.cursors.get(source).cloned().unwrap_or_default()
+    }
+
+    /// For epochs that are one pass each: the cursor in `at`'s epoch, and the steps since.
+    pub fn within_epoch(&self, at: Position) -> (Cursor, u64) {
+        if at.epoch == self.at.epoch {
+            (Cursor { pass: at.epoch, ..self.cursor(0) }, at.step - self.at.step)
+        } else {
+            (Cursor { pass: at.epoch, ..Cursor::default() }, at.step)
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The step after the last that was received. It never lies before the origin.
+    pub at: Position,
+    pub origin: Origin,
+    /// The epochs that the present loop has finished.
+    pub epochs_done: u64,
+    /// Whether a state was loaded, and nothing has been received since.
+    pub resuming: bool,
+}
+
+impl Progress {
+    /// The start of a new loop at `epoch`.
+    pub fn at_epoch(&self, epoch: u64) -> Progress {
+        let at = Position { epoch, step: 0 };
+        let origin = if at < self.origin.at { Origin::default() } else { self.origin.clone() };
+        Progress { at, origin, epochs_done: 0, resuming: false }
+    }
+
+    /// Moves past one step, in a loop that ends before epoch `end`.
+    pub fn advance(&mut self, ends_epoch: bool, end: Option<u64>) {
+        self.at = self.at.next(ends_epoch);
+        self.epochs_done =
+            if Some(self.at.epoch) == end { 0 } else { self.epochs_done + u64::from(ends_epoch) };
+        self.resuming = false;
+    }
+}
