@@ -16,8 +16,9 @@ __version__: str = build_info()["version"]
 if build_info()["debug"]:
     warnings.warn("shardline is a slow debug build; build it with --release", stacklevel=2)
 if not build_info()["libjpeg_turbo_simd"]:
+    _slow = "JPEGs" if build_info()["jpeg_kernels"] == "plain" else "progressive and unusual JPEGs"
     warnings.warn(
-        "shardline was built without nasm, so libjpeg-turbo has no SIMD and is much "
-        "slower; install nasm from your system's packages and build again",
+        f"shardline was built without nasm, so libjpeg-turbo has no SIMD and {_slow} decode more "
+        "slowly; install nasm from your system's packages and build again",
         stacklevel=2,
     )

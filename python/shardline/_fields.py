@@ -88,9 +88,7 @@ def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
         raise TypeError(f"fields must be a dict, {example}")
     for name, field in fields.items():
         if not isinstance(name, str) or not isinstance(field, Field):
-            raise TypeError(
-                f"fields maps names to fields, {example}, not {name!r} to {field!r}"
-            )
+            raise TypeError(f"fields maps names to fields, {example}, not {name!r} to {field!r}")
         if name == "__mask__":
             raise ValueError('"__mask__" is reserved for last="pad"')
     return [field._output(name) for name, field in fields.items()]

@@ -71,6 +71,8 @@ class Image(Field):
         crop: Which part of the image fills the output. The default is `CenterCrop()`.
         hflip: The probability of a left-right flip.
         interpolation: The resize filter. All but "nearest" antialias.
+        scaled_decode: Shrink a large baseline JPEG by 2, 4 or 8 while decoding it, where the
+            output is that much smaller. It is faster, and changes pixels by a few levels.
         mode: "RGB", or "L" for one grey channel.
         dtype: uint8, or float16, bfloat16 or float32 for `(pixel / 255 - mean) / std`.
         layout: "HWC" or "CHW".
@@ -83,6 +85,7 @@ class Image(Field):
     crop: Crop | None
     hflip: float
     interpolation: Interpolation
+    scaled_decode: bool
     mode: Literal["RGB", "L"]
     dtype: "DTypeLike"
     layout: Literal["HWC", "CHW"]
@@ -97,6 +100,7 @@ class Image(Field):
         crop: Crop | None = None,
         hflip: float = 0,
         interpolation: Interpolation = "bilinear",
+        scaled_decode: bool = False,
         mode: Literal["RGB", "L"] = "RGB",
         dtype: "DTypeLike" = "uint8",
         layout: Literal["HWC", "CHW"] = "HWC",
@@ -110,6 +114,7 @@ class Image(Field):
             crop=crop,
             hflip=hflip,
             interpolation=interpolation,
+            scaled_decode=scaled_decode,
             mode=mode,
             dtype=dtype,
             layout=layout,
@@ -132,6 +137,7 @@ class Image(Field):
             "crop": self.crop and self.crop._options(),
             "hflip": self.hflip,
             "interpolation": self.interpolation,
+            "scaled_decode": self.scaled_decode,
             "mode": self.mode,
             "dtype": _dtypes.name_of(self.dtype),
             "layout": self.layout,

@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from shardline import _dtypes, _native, _ranks
 from shardline._dataset import Dataset
@@ -94,6 +94,7 @@ class Loader:
         self._shards = [_open(source, mode) for source in mix.sources]
         self._weights = mix.weights
         self._closed = False
+        self._finds_ranks = given is None
         self._place = given and _ranks.place(*given, threads)
         # Until the ranks are known, this one checks the arguments and has empty statistics.
         self._core = self._build(self._place or _ranks.place(0, 1, threads))
@@ -173,13 +174,25 @@ class Loader:
         return self._core.begin(worker, workers, False)
 
     def _placement(self) -> _ranks.Placement:
-        """The ranks and threads, which are fixed from now on."""
+        """The ranks and threads. Those that were found follow a process group that starts later."""
         if self._place is None:
-            place = _ranks.place(*_ranks.detect(), self._options["threads"])
-            core = self._build(place)
-            if self._place is None:  # unless another thread was first
-                self._core, self._place = core, place
-        return self._place
+            self._move_to(_ranks.detect())
+        elif (
+            self._finds_ranks and (group := _ranks.of_process_group()) and group != self._place[:2]
+        ):
+            self._move_to(group)
+        return cast(_ranks.Placement, self._place)
+
+    def _move_to(self, ranks: tuple[int, int]) -> None:
+        old, place = self._core, _ranks.place(*ranks, self._options["threads"])
+        core = self._build(place)
+        state, resuming = old.save_state()
+        if self._place is not None and (resuming or json.loads(state)["step"]):
+            core.load_state(state, resuming)
+        else:
+            core.set_epoch(json.loads(state)["epoch"])
+        if self._core is old:  # unless another thread was first
+            self._core, self._place = core, place
 
     def _ready(self) -> _native.Loader:
         self._placement()

@@ -41,14 +41,20 @@ def checked(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     return int(rank), int(world_size)
 
 
-def detect() -> tuple[int, int]:
-    """The rank and the world size."""
+def of_process_group() -> tuple[int, int] | None:
     torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()
     # Asking JAX anything else would start its back end.
     if jax and getattr(jax.distributed, "is_initialized", bool)():
         return jax.process_index(), jax.process_count()
+    return None
+
+
+def detect() -> tuple[int, int]:
+    """The rank and the world size."""
+    if group := of_process_group():
+        return group
     rank, world_size = _number("RANK"), _number("WORLD_SIZE")
     if rank is not None and world_size is not None:
         return rank, world_size

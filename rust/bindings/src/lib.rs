@@ -45,6 +45,7 @@ mod _native {
         let info = PyDict::new(py);
         info.set_item("version", env!("CARGO_PKG_VERSION"))?;
         info.set_item("debug", cfg!(debug_assertions))?;
+        info.set_item("jpeg_kernels", image::jpeg_kernels())?;
         info.set_item("resize_kernels", image::resize_kernels())?;
         info.set_item("libjpeg_turbo", image::TURBO_VERSION)?;
         info.set_item("libjpeg_turbo_simd", image::TURBO_HAS_SIMD)?;

@@ -15,7 +15,7 @@ impl Field for Transform {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
-        let own = self.apply(one_string(value)?, &mut context.rng, context.scratch, slot.bytes);
+        let own = self.apply(one_string(value)?, &context.rng, context.scratch, slot.bytes);
         Ok(own.map_err(bad)?.map(|(layout, array)| Item::Array(layout, array)))
     }
 }

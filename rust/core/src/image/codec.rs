@@ -21,12 +21,8 @@ impl<'a> Encoded<'a> {
             }
             _ => return Err(Fault::Unknown(other_format(data))),
         };
-        let (size, limit) = (encoded.size(), limits::PIXELS);
-        match size.height as u64 * size.width as u64 {
-            0 => Err(Fault::Damaged("image", "it has no pixels".into())),
-            pixels if pixels > limit => Err(Fault::TooLarge { size, limit }),
-            _ => Ok(encoded),
-        }
+        check_size(encoded.size())?;
+        Ok(encoded)
     }
 
     pub fn size(&self) -> Size {
@@ -44,6 +40,14 @@ impl<'a> Encoded<'a> {
             Encoded::Png(png) => png.decode(buffer),
             Encoded::WebP(webp) => webp.decode(buffer),
         }
+    }
+}
+
+pub fn check_size(size: Size) -> Result<Size, Fault> {
+    match size.height as u64 * size.width as u64 {
+        0 => Err(Fault::Damaged("image", "it has no pixels".into())),
+        pixels if pixels > limits::PIXELS => Err(Fault::TooLarge { size, limit: limits::PIXELS }),
+        _ => Ok(size),
     }
 }
 

@@ -29,11 +29,37 @@ pub struct Filter {
     exact: Vec<f64>,
 }
 
+/// An [`Axis`] in the pixels that are decoded. After shrinking, it begins `offset` into the first.
+struct Line {
+    start: usize,
+    length: usize,
+    offset: f64,
+    scale: f64,
+    first: usize,
+    count: usize,
+}
+
+impl Line {
+    fn new(axis: &Axis, shrink: usize) -> Line {
+        let start = axis.start / shrink;
+        Line {
+            start,
+            length: (axis.start + axis.length).div_ceil(shrink) - start,
+            offset: (axis.start % shrink) as f64 / shrink as f64,
+            scale: axis.scale() / shrink as f64,
+            first: axis.first,
+            count: axis.count,
+        }
+    }
+}
+
 impl Filter {
-    pub fn prepare(&mut self, axis: &Axis, interpolation: Interpolation) {
+    /// For an image that has been made `shrink` times smaller than `axis` has it.
+    pub fn prepare(&mut self, axis: &Axis, interpolation: Interpolation, shrink: usize) {
+        let axis = &Line::new(axis, shrink);
         self.spans.clear();
         self.weights.clear();
-        self.is_identity = axis.length == axis.resized;
+        self.is_identity = axis.scale == 1.0 && axis.offset == 0.0;
         match interpolation {
             _ if self.is_identity => self.pick(axis),
             Interpolation::Nearest => self.pick(axis),
@@ -51,10 +77,11 @@ impl Filter {
         &self.weights[output * self.taps..][..self.taps]
     }
 
-    fn pick(&mut self, axis: &Axis) {
+    fn pick(&mut self, axis: &Line) {
         // Pillow adds the step up pixel by pixel, and its rounding decides the ties.
-        let scale = axis.scale();
-        let centres = std::iter::successors(Some(scale / 2.0), |centre| Some(centre + scale));
+        let scale = axis.scale;
+        let centres =
+            std::iter::successors(Some(axis.offset + scale / 2.0), |centre| Some(centre + scale));
         let centres = centres.skip(axis.first).take(axis.count);
         self.spans.extend(centres.map(|centre| ((centre as usize).min(axis.length - 1), 1)));
         self.taps = 2;
@@ -62,10 +89,10 @@ impl Filter {
     }
 
     /// `kernel` is asked only for distances from 0 up to `support`.
-    fn convolve(&mut self, axis: &Axis, support: f64, kernel: impl Fn(f64) -> f64) {
-        let scale = axis.scale();
+    fn convolve(&mut self, axis: &Line, support: f64, kernel: impl Fn(f64) -> f64) {
+        let scale = axis.scale;
         let (radius, narrowing) = (support * scale.max(1.0), 1.0 / scale.max(1.0));
-        let centre = |output: usize| ((axis.first + output) as f64 + 0.5) * scale;
+        let centre = |output: usize| axis.offset + ((axis.first + output) as f64 + 0.5) * scale;
         self.spans.extend((0..axis.count).map(|output| {
             let low = (centre(output) - radius + 0.5) as usize;
             (low, ((centre(output) + radius + 0.5) as usize).min(axis.length) - low)

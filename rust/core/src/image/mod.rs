@@ -1,20 +1,24 @@
 //! Encoded bytes to a slot of a batch: decode a region, resize, flip, normalize.
 
+mod baseline;
 mod codec;
 mod filter;
 mod geometry;
 mod kernels;
 mod output;
 mod png;
+mod render;
 mod resize;
 mod transform;
 mod turbo;
 mod webp;
 
+pub use baseline::name as jpeg_kernels;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Rect, Size};
 pub use kernels::name as resize_kernels;
-pub use transform::{Options, Scratch, Times, Transform};
+pub use render::{OwnArray, Scratch, Tally};
+pub use transform::{Options, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
 #[derive(Debug, thiserror::Error)]

@@ -16,10 +16,10 @@ pub struct Filters {
 }
 
 impl Filters {
-    /// Gives the part of the image that is needed.
-    pub fn prepare(&mut self, view: &View, interpolation: Interpolation) -> Rect {
-        self.rows.prepare(&view.rows, interpolation);
-        self.columns.prepare(&view.columns, interpolation);
+    /// Gives the part of the image that is needed, once that is `shrink` times smaller.
+    pub fn prepare(&mut self, view: &View, interpolation: Interpolation, shrink: usize) -> Rect {
+        self.rows.prepare(&view.rows, interpolation, shrink);
+        self.columns.prepare(&view.columns, interpolation, shrink);
         let (rows, columns) = (&self.rows.source, &self.columns.source);
         Rect { top: rows.start, left: columns.start, height: rows.len(), width: columns.len() }
     }
@@ -42,6 +42,10 @@ impl<K: Kernels> Default for Resizer<K> {
 }
 
 impl<K: Kernels> Resizer<K> {
+    pub fn memory(&self) -> usize {
+        self.ring.len()
+    }
+
     /// Reads the rows of the filters' source, and gives each output row's planes to `emit`.
     /// With `grey`, colour becomes one plane.
     #[inline(always)]

@@ -1,17 +1,10 @@
-//! An image field's options, checked, and the way of one image through the stages.
-
-use std::time::{Duration, Instant};
+//! An image field's options, checked.
 
 use serde::Deserialize;
 
-use super::codec::Encoded;
-use super::geometry::View;
-use super::kernels::{Best, Kernels, Plain};
 use super::output::{Order, Output};
-use super::resize::{Filters, Resizer};
-use super::{Crop, Fault, Interpolation, Rect, Rows, Size};
+use super::{Crop, Interpolation, Size};
 use crate::array::{DType, Layout};
-use crate::plan::Rng;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -29,6 +22,7 @@ pub struct Options {
     pub crop: Option<Crop>,
     pub hflip: f64,
     pub interpolation: Interpolation,
+    pub scaled_decode: bool,
     pub mode: Mode,
     pub dtype: DType,
     pub layout: Order,
@@ -36,33 +30,30 @@ pub struct Options {
     pub std: Option<Vec<f32>>,
 }
 
-/// A thread's working memory, kept from image to image.
-#[derive(Default)]
-pub struct Scratch {
-    decoded: Vec<u8>,
-    filters: Filters,
-    best: Resizer<Best>,
-    plain: Resizer<Plain>,
-    pub times: Times,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Times {
-    pub resize: Duration,
-}
-
 pub struct Transform {
-    size: Option<Size>,
-    crop: Crop,
-    hflip: f64,
-    interpolation: Interpolation,
-    output: Output,
+    pub(super) size: Option<Size>,
+    pub(super) crop: Crop,
+    pub(super) hflip: f64,
+    pub(super) interpolation: Interpolation,
+    pub(super) scaled_decode: bool,
+    pub(super) output: Output,
 }
 
 impl Transform {
     pub fn new(options: Options) -> Result<Transform> {
         const LONGEST_SIDE: usize = 1 << 15;
-        let Options { size, crop, hflip, interpolation, mode, dtype, layout, mean, std } = options;
+        let Options {
+            size,
+            crop,
+            hflip,
+            interpolation,
+            scaled_decode,
+            mode,
+            dtype,
+            layout,
+            mean,
+            std,
+        } = options;
         let require =
             |ok: bool, message: &str| if ok { Ok(()) } else { Err(Error::invalid(message)) };
         let fits = |size: Size| {
@@ -99,6 +90,7 @@ impl Transform {
             crop,
             hflip,
             interpolation,
+            scaled_decode,
             output: Output { dtype, order: layout, moments },
         })
     }
@@ -112,98 +104,11 @@ impl Transform {
         self.output.dtype.size()
     }
 
-    fn layout_at(&self, Size { height, width }: Size) -> Layout {
+    pub(super) fn layout_at(&self, Size { height, width }: Size) -> Layout {
         let shape = match self.output.order {
             Order::Interleaved => vec![height, width, self.output.moments.len()],
             Order::Planar => vec![self.output.moments.len(), height, width],
         };
         Layout { dtype: self.output.dtype, shape }
-    }
-
-    /// Fills `slot`, which has this transform's `layout`. Without one, gives a new array instead.
-    pub fn apply(
-        &self,
-        data: &[u8],
-        rng: &mut Rng,
-        scratch: &mut Scratch,
-        slot: &mut [u8],
-    ) -> Result<Option<(Layout, Vec<u8>)>, Fault> {
-        let encoded = Encoded::open(data)?;
-        let size = self.size.unwrap_or(encoded.size());
-        let view = match self.size {
-            Some(size) => self.crop.view(encoded.size(), size, rng),
-            None => View::stretch(size.rect(), size),
-        };
-        let flip = rng.unit() < self.hflip;
-        let region = scratch.filters.prepare(&view, self.interpolation);
-        let pixels = encoded.decode(region, &mut scratch.decoded)?;
-        let decoded = Instant::now();
-        let mut own = self.size.is_none().then(|| self.layout_at(size)).map(|layout| {
-            let array = vec![0; layout.bytes()];
-            (layout, array)
-        });
-        let slot = own.as_mut().map_or(slot, |(_, array)| array);
-        let job =
-            Job { transform: self, filters: &scratch.filters, target: view.target(), size, flip };
-        match Best::detect() {
-            Some(best) => job.render(best, &mut scratch.best, &mut pixels.rows(region), slot)?,
-            None => job.render(Plain, &mut scratch.plain, &mut pixels.rows(region), slot)?,
-        }
-        scratch.times.resize += decoded.elapsed();
-        scratch.shrink();
-        Ok(own)
-    }
-}
-
-struct Job<'a> {
-    transform: &'a Transform,
-    filters: &'a Filters,
-    /// The part of the output, of `size`, that the image covers before any flip.
-    target: Rect,
-    size: Size,
-    flip: bool,
-}
-
-impl Job<'_> {
-    fn render<K: Kernels>(
-        &self,
-        kernels: K,
-        resizer: &mut Resizer<K>,
-        rows: &mut impl Rows,
-        slot: &mut [u8],
-    ) -> Result<(), Fault> {
-        let Job { transform: Transform { output, .. }, target, size, flip, .. } = *self;
-        if target != size.rect() {
-            let black = [&mut vec![0; size.width][..]];
-            (0..size.height).for_each(|y| output.write(Plain, &black, (y, 0), size, slot));
-        }
-        let left = if flip { size.width - target.left - target.width } else { target.left };
-        kernels.run(
-            #[inline(always)]
-            || {
-                resizer.run(
-                    kernels,
-                    self.filters,
-                    rows,
-                    output.moments.len() == 1,
-                    #[inline(always)]
-                    |y, planes| {
-                        for plane in planes.iter_mut().filter(|_| flip) {
-                            plane.reverse();
-                        }
-                        output.write(kernels, planes, (target.top + y, left), size, slot);
-                    },
-                )
-            },
-        )
-    }
-}
-
-impl Scratch {
-    /// One giant image must not cost its memory for the rest of a run.
-    fn shrink(&mut self) {
-        if self.decoded.len() > 64 << 20 {
-            *self = Scratch { times: self.times, ..Scratch::default() };
-        }
     }
 }

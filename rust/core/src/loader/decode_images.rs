@@ -37,12 +37,8 @@ pub fn decode_images(
     let idle = Mutex::new(Vec::<Scratch>::new());
     let arrays = in_parallel(images.len(), threads, interrupt, |n, _| {
         let mut scratch = lock(&idle).pop().unwrap_or_default();
-        let array = transform.apply(
-            images[n],
-            &mut image_draws(seed, n),
-            &mut scratch,
-            &mut lock(&slots[n]),
-        );
+        let array =
+            transform.apply(images[n], &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));
         lock(&idle).push(scratch);
         let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
         array.map_err(|fault| Place::default().blame(format!("{number}{fault}")).into())

@@ -1,5 +1,6 @@
 //! Fetches picks and decodes them into sinks: the work that threads share.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Setup;
@@ -28,10 +29,12 @@ pub fn fill(
             failures.push((at, error));
         }
     }
-    let times = std::mem::take(&mut scratch.times);
+    let tally = std::mem::take(&mut scratch.tally);
+    setup.work.own_jpegs.fetch_add(tally.own_jpegs, Relaxed);
+    setup.work.turbo_jpegs.fetch_add(tally.turbo_jpegs, Relaxed);
     setup.work.read.add(read - started);
-    setup.work.decode.add(read.elapsed().saturating_sub(times.resize));
-    setup.work.resize.add(times.resize);
+    setup.work.decode.add(read.elapsed().saturating_sub(tally.resize));
+    setup.work.resize.add(tally.resize);
     Ok(failures)
 }
 

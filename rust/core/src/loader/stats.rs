@@ -23,6 +23,8 @@ pub struct Work {
     pub read: Clock,
     pub decode: Clock,
     pub resize: Clock,
+    pub own_jpegs: AtomicU64,
+    pub turbo_jpegs: AtomicU64,
 }
 
 /// What the consumer received.
@@ -47,6 +49,8 @@ pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, F
         ("skipped", Figure::Count(received.skipped)),
         ("threads", Figure::Count(*threads as u64)),
         ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
+        ("jpegs_native", Figure::Count(work.own_jpegs.load(Relaxed))),
+        ("jpegs_libjpeg_turbo", Figure::Count(work.turbo_jpegs.load(Relaxed))),
         ("read_seconds", Figure::Seconds(work.read.seconds())),
         ("decode_seconds", Figure::Seconds(work.decode.seconds())),
         ("resize_seconds", Figure::Seconds(work.resize.seconds())),

@@ -1,0 +1,201 @@
+//! A region's rows: which strips they need, and their way from YCbCr to RGB.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::blocks::Coder;
+use crate::header::Header;
+use crate::kernels::{Cpu, Kernels, SLACK, with_kernels};
+use crate::scan::Scan;
+use crate::strips::{MARGIN, Strips};
+use crate::tables::{AcTable, DcTable, SKIP_BITS, SkipStep, Tables};
+use crate::unstuff::Unstuffed;
+use crate::{Result, require};
+
+/// In pixels of the image after any shrinking.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
+/// Makes each side so many times shorter, rounding up. Each component is averaged by itself, so
+/// this is near libjpeg's scaled decoding but not equal to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shrink {
+    None = 1,
+    Half = 2,
+    Quarter = 4,
+    Eighth = 8,
+}
+
+/// One thread's tables and working memory, kept from image to image.
+#[derive(Default)]
+pub struct Decoder {
+    tables: Tables,
+    in_use: Vec<(Arc<DcTable>, Arc<AcTable>)>,
+    data: Unstuffed,
+    strips: Strips,
+    chroma: [Vec<u8>; 2],
+}
+
+impl Decoder {
+    /// Panics unless `region` is a part of the image, and not empty.
+    pub fn rows<'a>(
+        &'a mut self,
+        cpu: Cpu,
+        header: &Header,
+        shrink: Shrink,
+        region: Region,
+    ) -> Result<Rows<'a>> {
+        let (side, (across, down)) = (8 / shrink as usize, header.sampling);
+        let [width, height] =
+            [header.width, header.height].map(|length| length.div_ceil(shrink as usize));
+        assert!(!region.rows.is_empty() && region.rows.end <= height);
+        assert!(!region.columns.is_empty() && region.columns.end <= width);
+
+        let mcus = header.mcus().0 * header.mcus().1;
+        let interval = if header.restart_interval == 0 { mcus } else { header.restart_interval };
+        self.data.fill(header.scan)?;
+        require(self.data.bounds.len() - 1 == mcus.div_ceil(interval))?;
+
+        self.in_use.clear();
+        for component in &header.components {
+            self.in_use.push(self.tables.get(component.dc, component.ac)?);
+        }
+        let columns = mcus_under(&region.columns, across, side, width);
+        let first_strip = mcus_under(&region.rows, down, side, height).start;
+        static UNUSED: [SkipStep; 1 << SKIP_BITS] = [0; _];
+        let skips = first_strip > 0 || columns.len() < header.mcus().0 || shrink == Shrink::Eighth;
+        let coders = [0, 1, 2].map(|channel: usize| {
+            let (dc, ac) = &self.in_use[channel.min(header.channels - 1)];
+            Coder { dc, ac, skips: if skips { ac.skips() } else { &UNUSED } }
+        });
+
+        let left = region.columns.start - columns.start * across * side;
+        self.strips.prepare(header, side, columns, width.div_ceil(across));
+        let room = if across == 2 { region.columns.len() + 2 * SLACK } else { 0 };
+        self.chroma.iter_mut().for_each(|row| row.resize(row.len().max(room), 0));
+        Ok(Rows {
+            cpu,
+            scan: Scan::new(&self.data, coders, interval),
+            strips: &mut self.strips,
+            chroma: &mut self.chroma,
+            channels: header.channels,
+            sampling: header.sampling,
+            side,
+            last_chroma_row: (height - 1) / down,
+            left,
+            width: region.columns.len(),
+            rows: region.rows,
+            next_strip: first_strip,
+        })
+    }
+
+    /// The bytes that it holds on to.
+    pub fn memory(&self) -> usize {
+        self.data.bytes.capacity()
+    }
+}
+
+/// The MCUs that `pixels` depend on, in a direction in which luma has `factor` blocks of `side`.
+fn mcus_under(pixels: &Range<usize>, factor: usize, side: usize, length: usize) -> Range<usize> {
+    // Subsampled chroma is interpolated from the sample that the next pixel lies in.
+    let reach = factor - 1;
+    pixels.start.saturating_sub(reach) / (factor * side)
+        ..length.min(pixels.end + reach).div_ceil(factor * side)
+}
+
+pub struct Rows<'a> {
+    cpu: Cpu,
+    scan: Scan<'a>,
+    strips: &'a mut Strips,
+    chroma: &'a mut [Vec<u8>; 2],
+    channels: usize,
+    sampling: (usize, usize),
+    side: usize,
+    last_chroma_row: usize,
+    /// Where the region begins in the luma plane.
+    left: usize,
+    width: usize,
+    /// Those still to come.
+    rows: Range<usize>,
+    next_strip: usize,
+}
+
+impl Rows<'_> {
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The chroma row that the next row lies in, and the one that it leans towards.
+    fn chroma_rows(&self) -> (usize, usize) {
+        match (self.rows.start, self.sampling.1) {
+            (y, 1) => (y, y),
+            (y, _) => (
+                y / 2,
+                if y % 2 == 0 {
+                    (y / 2).saturating_sub(1)
+                } else {
+                    self.last_chroma_row.min(y / 2 + 1)
+                },
+            ),
+        }
+    }
+
+    /// Whether the next row needs entropy decoding first.
+    #[inline]
+    pub fn needs_strip(&self) -> bool {
+        let (near, far) = self.chroma_rows();
+        near.max(far) >= self.next_strip * self.side
+    }
+
+    /// Decodes the strips that the next row needs. `read` does this by itself; it stands apart so
+    /// that the stage can be timed.
+    pub fn decode_strips(&mut self) -> Result<()> {
+        while self.needs_strip() {
+            with_kernels!(self.cpu, kernels => self.strips.decode(kernels, &mut self.scan, self.next_strip))?;
+            self.next_strip += 1;
+        }
+        Ok(())
+    }
+
+    /// Writes the next row: a grey plane, or red, green and blue planes `pitch` bytes apart. Each
+    /// needs [`SLACK`] bytes beyond the region's width, which may be overwritten.
+    pub fn read(&mut self, planes: &mut [u8], pitch: usize) -> Result<()> {
+        assert!(!self.rows.is_empty());
+        self.decode_strips()?;
+        with_kernels!(self.cpu, kernels => self.convert(kernels, planes, pitch));
+        self.rows.start += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn convert(&mut self, kernels: impl Kernels, planes: &mut [u8], pitch: usize) {
+        let [luma, chroma @ ..] = &self.strips.planes;
+        let (luma, width) = (&luma.row(self.rows.start)[MARGIN + self.left..], self.width);
+        if self.channels == 1 {
+            return planes[..width].copy_from_slice(&luma[..width]);
+        }
+        let (near, far) = self.chroma_rows();
+        let [cb, cr] = if self.sampling.0 == 1 {
+            chroma.each_ref().map(|plane| &plane.row(near)[MARGIN + self.left..])
+        } else {
+            let (start, odd) = (MARGIN + self.left / 2 - 1, self.left % 2);
+            let rounding = if self.sampling.1 == 2 { [8, 7] } else { [4, 8] };
+            for (plane, out) in chroma.iter().zip(self.chroma.iter_mut()) {
+                kernels.upsample(
+                    &plane.row(near)[start..],
+                    &plane.row(far)[start..],
+                    rounding,
+                    odd + width,
+                    out,
+                );
+            }
+            self.chroma.each_ref().map(|row| &row[odd..])
+        };
+        let (red, rest) = planes.split_at_mut(pitch);
+        let (green, blue) = rest.split_at_mut(pitch);
+        kernels.colour([luma, cb, cr], width, [red, green, blue]);
+    }
+}

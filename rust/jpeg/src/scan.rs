@@ -1,0 +1,110 @@
+//! Moves through a scan MCU by MCU, across restart intervals.
+
+use crate::blocks::{Coder, Cursor};
+use crate::kernels::{PAIR, PAIR_ROW};
+use crate::unstuff::Unstuffed;
+use crate::{Result, Unsupported, require};
+
+/// The coefficient buffer has this many pairs of blocks for each row of blocks in an MCU.
+pub const PAIRS_IN_RUN: usize = 4;
+
+/// How an MCU is made up. As constants, so that the loops over its blocks unroll.
+pub struct Shape<const ACROSS: usize, const DOWN: usize, const CHANNELS: usize>;
+
+pub struct Scan<'a> {
+    data: &'a Unstuffed,
+    coders: [Coder<'a>; 3],
+    /// MCUs in a restart interval.
+    interval: usize,
+    /// The interval that the cursor is in, and the next MCU.
+    segment: usize,
+    mcu: usize,
+    cursor: Cursor,
+    predictions: [i16; 3],
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(data: &'a Unstuffed, coders: [Coder<'a>; 3], interval: usize) -> Self {
+        let cursor = Cursor::at_byte(&data.bytes, 0);
+        Scan { data, coders, interval, segment: 0, mcu: 0, cursor, predictions: [0; 3] }
+    }
+
+    /// Fails if the blocks read so far ran past the end of their interval.
+    pub fn check(&self) -> Result<()> {
+        require(self.cursor.bit <= 8 * self.data.bounds[self.segment + 1])
+    }
+
+    /// Jumps to the interval that holds `mcu`, unless the cursor is in it.
+    #[inline(always)]
+    fn enter(&mut self, mcu: usize) -> Result<()> {
+        if mcu >= (self.segment + 1) * self.interval {
+            self.check()?;
+            self.segment = mcu / self.interval;
+            self.mcu = self.segment * self.interval;
+            self.cursor = Cursor::at_byte(&self.data.bytes, self.data.bounds[self.segment]);
+            self.predictions = [0; 3];
+        }
+        Ok(())
+    }
+
+    /// Moves on to `mcu`, keeping only the DC sums.
+    #[inline(always)]
+    pub fn skip_to<const A: usize, const D: usize, const C: usize>(
+        &mut self,
+        _: Shape<A, D, C>,
+        mcu: usize,
+    ) -> Result<()> {
+        self.enter(mcu)?;
+        let (mut cursor, bytes) = (self.cursor, &self.data.bytes[..]);
+        for _ in self.mcu..mcu {
+            for (channel, (coder, prediction)) in
+                self.coders.iter().zip(&mut self.predictions).enumerate().take(C)
+            {
+                for _ in 0..if channel == 0 { A * D } else { 1 } {
+                    *prediction = prediction.wrapping_add(cursor.skip(bytes, coder)?);
+                }
+            }
+        }
+        (self.cursor, self.mcu) = (cursor, mcu);
+        Ok(())
+    }
+
+    /// Reads `count` MCUs into `buffer`, which must be zero: a run of pairs for each luma row of
+    /// blocks, then for each chroma. Without `AC`, only the DC coefficients are set.
+    #[inline(always)]
+    pub fn read<const A: usize, const D: usize, const C: usize, const AC: bool>(
+        &mut self,
+        _: Shape<A, D, C>,
+        count: usize,
+        buffer: &mut [i16],
+    ) -> Result<()> {
+        let bytes = &self.data.bytes[..];
+        for n in 0..count {
+            self.enter(self.mcu)?;
+            let mut cursor = self.cursor;
+            for (channel, (coder, prediction)) in
+                self.coders.iter().zip(&mut self.predictions).enumerate().take(C)
+            {
+                for number in 0..if channel == 0 { A * D } else { 1 } {
+                    let (run, column) = if channel == 0 {
+                        (number / A, n * A + number % A)
+                    } else {
+                        (D + channel - 1, n)
+                    };
+                    let start =
+                        (run * PAIRS_IN_RUN + column / 2) * PAIR + column % 2 * PAIR_ROW / 2;
+                    let block = buffer[start..].first_chunk_mut().ok_or(Unsupported)?;
+                    let difference = if AC {
+                        cursor.read(bytes, coder, block)?
+                    } else {
+                        cursor.skip(bytes, coder)?
+                    };
+                    *prediction = prediction.wrapping_add(difference);
+                    block[0] = *prediction;
+                }
+            }
+            (self.cursor, self.mcu) = (cursor, self.mcu + 1);
+        }
+        Ok(())
+    }
+}
