@@ -1,9 +1,11 @@
 """Shards, Examples and images for the tests, made without shardline."""
 
 import bz2
+import functools
 import gzip
 import io
 import lzma
+import os
 import struct
 import subprocess
 import sys
@@ -34,6 +36,12 @@ def write(path, data):
     path.unlink(missing_ok=True)
     path.write_bytes(data)
     return path
+
+
+def overwrite_unnoticed(path, data):
+    """Replace a file's bytes and put its modification time back."""
+    before = path.stat()
+    os.utime(write(path, data), ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def flip_byte(data, offset):
@@ -150,6 +158,22 @@ def tfrecord_bytes(records):
 def tfrecord_shard(path, samples):
     """A shard of Examples, each given as {feature: values}."""
     return write(path, tfrecord_bytes(example_bytes(sample) for sample in samples))
+
+
+@functools.cache
+def numbered_record(number, *, bad=False):
+    """A framed Example whose "cls" is `number`, or no number. All have the same size."""
+    return tfrecord_bytes([example_bytes({"cls": b"??????" if bad else b"%06d" % number})])
+
+
+def numbered_tfrecords(folder, counts, *, first=0, bad=(), compress=bytes):
+    """As `numbered_shards`, but quick enough for thousands of samples."""
+    paths = []
+    for shard, count in enumerate(counts):
+        data = b"".join(numbered_record(n, bad=n in bad) for n in range(first, first + count))
+        paths.append(write(folder / f"shard-{shard}.tfrecord", compress(data)))
+        first += count
+    return paths
 
 
 # Example

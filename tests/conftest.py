@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("shardline")
 
+pytest.register_assert_rewrite("loops")
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 
@@ -40,6 +42,14 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHARDLINE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """The folder of cached indexes, for one test alone."""
+    root = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(root))
+    return root / "index"
 
 
 @pytest.fixture(scope="session")

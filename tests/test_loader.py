@@ -32,8 +32,8 @@ from builders import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from loops import NUMBER, flat, numbers
 
-NUMBER = {"n": sl.Int("cls")}
 TRAINING = {
     "image": sl.Image(
         "jpg",
@@ -55,14 +55,6 @@ def shards(request, tmp_path):
     """Makes numbered shards that can seek, or compressed ones that must be streamed."""
     compress = STORAGE[request.param]
     return lambda *counts, bad=(): numbered_shards(tmp_path, counts, bad=bad, compress=compress)
-
-
-def numbers(loader):
-    return [batch["n"].tolist() for batch in loader]
-
-
-def flat(batches):
-    return list(itertools.chain.from_iterable(batches))
 
 
 def batch_bytes(loader):
