@@ -1,0 +1,604 @@
+"""Index files and the manifest: where they go, when they are trusted, and when they are not."""
+
+import contextlib
+import fcntl
+import gzip
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+import warnings
+from dataclasses import dataclass
+
+import pytest
+import shardline as sl
+from builders import (
+    TAR_END,
+    flip_byte,
+    numbered_shards,
+    numbered_tfrecords,
+    overwrite_unnoticed,
+    run_code,
+    tar_member,
+    tar_shard,
+    write,
+)
+from loops import NUMBER, RECORD_BYTES, flat, numbers, take
+
+pytestmark = pytest.mark.usefixtures("cache")
+
+MANIFEST = "shardline-manifest.json"
+COUNT = 1000
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    build: object
+    sample_bytes: int
+
+    def shard(self, folder, count=COUNT):
+        (path,) = self.build(folder, [count])
+        return path
+
+    def trip_a_scan(self, path):
+        """Damage one header, far from where a check for staleness looks."""
+        overwrite_unnoticed(path, flip_byte(path.read_bytes(), 371 * self.sample_bytes + 1))
+
+
+TAR = Format("tar", numbered_shards, 1024)
+TFRECORD = Format("tfrecord", numbered_tfrecords, RECORD_BYTES)
+
+
+@pytest.fixture(params=[TAR, TFRECORD], ids=lambda format: format.name)
+def format(request):
+    return request.param
+
+
+def loaded(sources, **options):
+    return flat(numbers(sl.Loader(sources, NUMBER, batch_size=250, **options)))
+
+
+def files_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def names_in(folder):
+    return [path.name for path in files_in(folder)]
+
+
+def assert_is_not_scanned(format, path, **options):
+    format.trip_a_scan(path)
+    data = sl.Dataset(path, **options)
+    assert len(data) == COUNT
+    assert data[::111].column(sl.Int("cls")).tolist() == list(range(0, COUNT, 111))
+
+
+@pytest.fixture(params=["cache", "beside", "folder"])
+def index(request, tmp_path, cache):
+    """Indexes a shard in one of the three places, and gives the file and the options to use it."""
+
+    def make(path):
+        if request.param == "cache":
+            sl.Dataset(path)
+            return *files_in(cache), {}
+        folder = tmp_path / "indexes" if request.param == "folder" else None
+        sl.write_index(path, folder=folder)
+        ((folder or path.parent) / MANIFEST).unlink()
+        return (folder or path.parent) / f"{path.name}.slidx", {"index": folder or "auto"}
+
+    return make
+
+
+# Where indexes go
+
+
+def test_shard_without_an_index_is_scanned(tmp_path, format):
+    path = format.shard(tmp_path)
+    format.trip_a_scan(path)
+    with pytest.raises(sl.DataError):
+        sl.Dataset(path)
+
+
+def test_index_spares_the_scan(tmp_path, format, index):
+    path = format.shard(tmp_path / "data")
+    _, options = index(path)
+    assert_is_not_scanned(format, path, **options)
+
+
+def test_default_is_the_cache_and_the_data_folder_is_left_alone(tmp_path, cache):
+    paths = numbered_shards(tmp_path, [3, 4])
+    assert loaded(paths) == list(range(7))
+    assert files_in(tmp_path) == paths
+    assert len(files_in(cache)) == 2
+
+
+def test_cache_tells_apart_shards_of_one_name_size_and_time(tmp_path, cache):
+    paths = [TAR.shard(tmp_path / str(count), count) for count in (3, 5)]
+    for path in paths:
+        os.utime(path, (1, 1))
+    assert [len(sl.Dataset(path)) for path in paths * 2] == [3, 5, 3, 5]
+
+
+def test_streaming_writes_no_index(tmp_path, cache):
+    assert loaded(numbered_shards(tmp_path, [3]), index=False) == [0, 1, 2]
+    assert files_in(cache) == []
+
+
+@pytest.mark.parametrize("beside", [True, False])
+def test_write_index_writes_a_file_for_each_shard_and_a_manifest(tmp_path, beside):
+    paths = numbered_shards(tmp_path / "data", [3, 0])
+    folder = None if beside else tmp_path / "new" / "folder"
+    sl.write_index(paths, folder=folder)
+    expected = [MANIFEST, *(f"{path.name}.slidx" for path in paths)]
+    assert set(files_in(tmp_path)) == {*paths, *((folder or paths[0].parent) / n for n in expected)}
+
+
+def test_named_folder_receives_the_missing_index_files(tmp_path, cache):
+    paths = numbered_shards(tmp_path / "data", [3, 4])
+    sl.write_index(paths[0], folder=tmp_path / "indexes")
+    assert loaded(paths, index=str(tmp_path / "indexes")) == list(range(7))
+    assert names_in(tmp_path / "indexes") == ["shard-0.tar.slidx", "shard-1.tar.slidx", MANIFEST]
+    assert files_in(cache) == []
+
+
+def test_shards_of_one_name_are_not_confused_in_one_folder(tmp_path):
+    paths = [TAR.shard(tmp_path / str(count), count) for count in (3, 5)]
+    for _ in range(2):
+        assert loaded(paths, index=tmp_path / "indexes") == [*range(3), *range(5)]
+
+
+def test_write_index_refuses_shards_of_one_name_for_one_folder(tmp_path):
+    paths = [TAR.shard(tmp_path / str(count), count) for count in (3, 5)]
+    with pytest.raises(ValueError, match="name"):
+        sl.write_index(paths, folder=tmp_path / "indexes")
+
+
+@pytest.mark.parametrize("pattern", ["shard-*", "*"])
+def test_glob_gives_the_same_shards_after_they_are_indexed(tmp_path, pattern):
+    numbered_tfrecords(tmp_path, [3, 4])
+    sl.write_index(f"{tmp_path}/{pattern}")
+    assert loaded(f"{tmp_path}/{pattern}") == list(range(7))
+
+
+def test_index_is_compact(tmp_path, format):
+    path = format.shard(tmp_path)
+    sl.write_index(path)
+    assert (tmp_path / f"{path.name}.slidx").stat().st_size < 8 * COUNT
+
+
+def test_compressed_shard_cannot_be_indexed(tmp_path):
+    with pytest.raises(ValueError, match=r"shard-0\.tar"):
+        sl.write_index(numbered_shards(tmp_path, [3], compress=gzip.compress))
+
+
+def test_order_and_state_do_not_depend_on_where_the_index_came_from(tmp_path, format):
+    paths = format.build(tmp_path / "data", [30, 0, 50])
+
+    def run():
+        loader = sl.Loader(paths, NUMBER, batch_size=8, shuffle=True, shuffle_window=1000)
+        return numbers(take(loader, 5)), loader.state_dict()
+
+    scanned, cached = run(), run()
+    sl.write_index(paths)
+    assert scanned == cached == run()
+
+
+# Folders that cannot be written. A file in a folder's place stops even root.
+
+
+def test_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(write(tmp_path / "file", b"") / "cache"))
+    assert loaded(numbered_shards(tmp_path, [3, 4])) == list(range(7))
+
+
+def test_stale_index_that_cannot_be_replaced_is_done_without(tmp_path):
+    path = TAR.shard(tmp_path, 3)
+    (tmp_path / f"{path.name}.slidx").mkdir()
+    (tmp_path / MANIFEST).mkdir()
+    assert loaded(path) == loaded(path, index=tmp_path) == [0, 1, 2]
+    assert files_in(tmp_path) == [path]
+
+
+def test_named_pipes_in_the_place_of_indexes_are_not_waited_for(tmp_path):
+    path = TAR.shard(tmp_path, 3)
+    for name in (f"{path.name}.slidx", f"{path.name}.idx", MANIFEST):
+        os.mkfifo(tmp_path / name)
+    code = """
+        import signal, sys
+        import shardline as sl
+
+        signal.alarm(10)  # Only ends a hang.
+        print(len(sl.Dataset(sys.argv[1])))
+    """
+    assert run_code(code, path) == "3\n"
+
+
+def test_write_index_says_when_it_cannot_write(tmp_path):
+    with pytest.raises(OSError, match="occupied"):
+        sl.write_index(TAR.shard(tmp_path, 3), folder=write(tmp_path / "occupied", b"") / "indexes")
+
+
+# Stale and damaged indexes
+
+
+def test_shard_that_grew_is_indexed_again(tmp_path, format, index):
+    path = format.shard(tmp_path / "data", 20)
+    _, options = index(path)
+    overwrite_unnoticed(path, format.shard(tmp_path / "longer", 40).read_bytes())
+    assert loaded(path, **options) == list(range(40))
+
+
+def test_shard_with_other_samples_but_the_same_size_and_time_is_indexed_again(tmp_path, index):
+    path = TAR.shard(tmp_path / "data", 3)
+    _, options = index(path)
+    other = TAR.shard(tmp_path / "other", 7).read_bytes()
+    assert len(other) == path.stat().st_size
+    overwrite_unnoticed(path, other)
+    assert loaded(path, **options) == list(range(7))
+
+
+def test_shard_with_a_new_time_is_scanned_again(tmp_path, format, index):
+    path = format.shard(tmp_path / "data")
+    _, options = index(path)
+    format.trip_a_scan(path)
+    os.utime(path, (1, 1))
+    with pytest.raises(sl.DataError):
+        sl.Dataset(path, **options)
+
+
+def test_index_with_any_byte_wrong_or_missing_is_not_believed(tmp_path, index):
+    samples = [{"cls": b"%d" % n, "bin": bytes(700 * n)} for n in range(5)]
+    path = tar_shard(tmp_path / "data" / "a.tar", samples)
+    file, options = index(path)
+    good = file.read_bytes()
+    for offset in range(len(good)):
+        for damaged in (flip_byte(good, offset), good[:offset]):
+            write(file, damaged)
+            assert loaded(path, threads=1, **options) == list(range(5))
+
+
+def test_damaged_index_in_the_cache_is_rebuilt(tmp_path, cache):
+    path = TAR.shard(tmp_path, 5)
+    sl.Dataset(path)
+    (file,) = files_in(cache)
+    good = file.read_bytes()
+    write(file, flip_byte(good, len(good) // 2))
+    assert loaded(path) == list(range(5))
+    assert file.read_bytes() == good
+
+
+def test_tfrecord_cut_between_records_is_caught_by_its_index(tmp_path, index):
+    path = TFRECORD.shard(tmp_path / "data")
+    file, options = index(path)
+    write(path, path.read_bytes()[: 600 * RECORD_BYTES])
+    if file.is_relative_to(tmp_path):
+        for _ in range(2):
+            with pytest.raises(sl.DataError, match="cut short"):
+                loaded(path, **options)
+    else:
+        with pytest.warns(sl.DataWarning):
+            assert loaded(path) == list(range(600))
+        with warnings.catch_warnings(action="error"):
+            assert loaded(path) == list(range(600))
+
+
+def test_tfrecord_that_is_cut_short_can_be_skipped_or_indexed_anew(tmp_path):
+    sl.write_index(TFRECORD.shard(tmp_path, 10))
+    path = TFRECORD.shard(tmp_path, 5)
+    with pytest.warns(sl.DataWarning, match="cut short"):
+        assert loaded(path, on_error="skip") == list(range(5))
+    sl.write_index(path)
+    assert loaded(path) == list(range(5))
+
+
+def test_shorter_tfrecord_with_other_records_is_only_stale(tmp_path, index):
+    path = TFRECORD.shard(tmp_path / "data")
+    _, options = index(path)
+    numbered_tfrecords(path.parent, [600], first=5000)
+    with warnings.catch_warnings(action="error"):
+        assert loaded(path, **options) == list(range(5000, 5600))
+
+
+def test_shard_that_changes_under_a_loader_raises(tmp_path, format):
+    path = format.shard(tmp_path, 40)
+    loader = sl.Loader(path, NUMBER, batch_size=4)
+    format.shard(tmp_path, 20)
+    with pytest.raises(sl.Error):
+        list(loader)
+
+
+def test_ranks_that_start_together_build_one_sound_index(tmp_path, cache):
+    paths = numbered_tfrecords(tmp_path / "data", [50] * 120)
+    code = """
+        import multiprocessing, sys
+        import shardline as sl
+
+        def run(rank):
+            barrier.wait()
+            loader = sl.Loader(sys.argv[1:], {"n": sl.Int("cls")}, 500, rank=rank, world_size=4)
+            samples = [n for batch in loader for n in batch["n"].tolist()]
+            assert samples == list(range(1500 * rank, 1500 * rank + 1500))
+            barrier.wait()
+            sl.write_index(sys.argv[1:])
+
+        context = multiprocessing.get_context("fork")
+        barrier = context.Barrier(4, timeout=60)
+        processes = [context.Process(target=run, args=[rank]) for rank in range(4)]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+        sys.exit(any(process.exitcode for process in processes))
+    """
+    run_code(code, *paths)
+    assert len(files_in(cache)) == len(paths)
+    sl.write_index(paths, folder=tmp_path / "alone")
+    together = [path for path in files_in(tmp_path / "data") if path not in paths]
+    assert [(file.name, file.read_bytes()) for file in together] == [
+        (file.name, file.read_bytes()) for file in files_in(tmp_path / "alone")
+    ]
+
+
+# Other tools' indexes
+
+
+def dali_tar_index(path):
+    """The text that DALI's wds2idx writes."""
+    samples = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            key, _, field = member.name.partition(".")
+            group = f"{field} {member.offset_data} {member.size} {member.name}"
+            samples.setdefault(key, []).append(group)
+    lines = [f"v1.2 {len(samples)}", *map(" ".join, samples.values())]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def foreign_index(format, path):
+    """For TFRecord, DALI's tfrecord2idx and the tfrecord package write the same text."""
+    if format is TAR:
+        return dali_tar_index(path)
+    starts = range(0, path.stat().st_size, RECORD_BYTES)
+    return "".join(f"{start} {RECORD_BYTES}\n" for start in starts).encode()
+
+
+@pytest.mark.parametrize("suffix", [".idx", ".index", ".tfindex"])
+@pytest.mark.parametrize("part", ["name", "stem"])
+@pytest.mark.parametrize("beside", [True, False])
+def test_foreign_index_is_found(tmp_path, suffix, part, beside):
+    path = TFRECORD.shard(tmp_path / "data")
+    folder = path.parent if beside else tmp_path / "indexes"
+    write(folder / (getattr(path, part) + suffix), foreign_index(TFRECORD, path))
+    assert_is_not_scanned(TFRECORD, path, index="auto" if beside else folder)
+
+
+def test_index_from_the_tfrecord_package(tmp_path):
+    tool = pytest.importorskip("tfrecord.tools.tfrecord2idx")
+    path = TFRECORD.shard(tmp_path)
+    tool.create_indices(str(tmp_path))
+    assert_is_not_scanned(TFRECORD, path)
+
+
+def test_dali_tar_index_spares_the_scan(tmp_path):
+    path = TAR.shard(tmp_path)
+    write(path.with_suffix(".idx"), dali_tar_index(path))
+    assert_is_not_scanned(TAR, path)
+
+
+def test_dali_index_of_a_tar_with_pax_headers_gives_whole_samples(tmp_path, wds):
+    path = tmp_path / "a.tar"
+    keys = [f"{'é' * 60 * (n % 3)}{n}" for n in range(30)]
+    with path.open("wb") as file, wds.TarWriter(file, encoder=False) as writer:
+        for n, key in enumerate(keys):
+            writer.write({"__key__": key, "bin": bytes(200 * n), "cls": b"%d" % n})
+    write(path.with_suffix(".idx"), dali_tar_index(path))
+    assert list(sl.Dataset(path)) == list(sl.read_tar(path, copy=True))
+
+
+def test_state_does_not_depend_on_a_foreign_index(tmp_path, format):
+    path = format.shard(tmp_path / "a", 40)
+    copy = shutil.copytree(path.parent, tmp_path / "b") / path.name
+    write(copy.with_suffix(".idx"), foreign_index(format, copy))
+    scanned, foreign = (sl.Loader(p, NUMBER, batch_size=4, shuffle=True) for p in (path, copy))
+    assert numbers(take(scanned, 3)) == numbers(take(foreign, 3))
+    assert scanned.state_dict() == foreign.state_dict()
+
+
+def without_line(text, number):
+    lines = text.splitlines(keepends=True)
+    del lines[number]
+    return b"".join(lines)
+
+
+FOREIGN_DAMAGE = {
+    "empty": lambda text: b"",
+    "binary": lambda text: bytes(range(256)),
+    "cut-in-a-line": lambda text: text[: len(text) // 2 + 1],
+    "line-missing": lambda text: without_line(text, 17),
+    "last-line-missing": lambda text: without_line(text, -1),
+    "huge-numbers": lambda text: re.sub(rb"\d+", b"%d" % (2**64 - 1), text),
+    "huge-count": lambda text: b"v1.2 %d\n" % 2**62 + without_line(text, 0),
+}
+
+
+@pytest.mark.parametrize("damage", FOREIGN_DAMAGE)
+def test_damaged_foreign_index_is_ignored(tmp_path, format, damage):
+    path = format.shard(tmp_path, 50)
+    write(path.with_suffix(".idx"), FOREIGN_DAMAGE[damage](foreign_index(format, path)))
+    assert loaded(path) == list(range(50))
+
+
+def test_foreign_index_of_a_shard_that_grew_is_ignored(tmp_path, format):
+    path = format.shard(tmp_path, 3)
+    write(path.with_suffix(".idx"), foreign_index(format, path))
+    assert loaded(format.shard(tmp_path, 4)) == [0, 1, 2, 3]
+
+
+def test_foreign_index_of_other_records_with_the_same_total_size_is_ignored(tmp_path):
+    path = TFRECORD.shard(tmp_path, 4)
+    write(path.with_suffix(".idx"), b"0 %d\n%d %d\n" % ((2 * RECORD_BYTES,) * 3))
+    assert loaded(path) == [0, 1, 2, 3]
+
+
+def test_tfrecord_cut_between_records_is_caught_by_a_foreign_index(tmp_path):
+    path = TFRECORD.shard(tmp_path, 50)
+    write(path.with_suffix(".idx"), foreign_index(TFRECORD, path))
+    with pytest.raises(sl.DataError, match="cut short"):
+        loaded(TFRECORD.shard(tmp_path, 49))
+
+
+# The manifest
+
+
+def manifest_in(folder):
+    return json.loads((folder / MANIFEST).read_text())
+
+
+def test_manifest_describes_each_shard(tmp_path):
+    paths = [TAR.shard(tmp_path, 3), TFRECORD.shard(tmp_path, 5)]
+    sl.write_index(paths)
+    manifest = manifest_in(tmp_path)
+    for entry in manifest["shards"].values():
+        assert re.fullmatch("[0-9a-f]{16}", entry.pop("probe"))
+    expected = {
+        path.name: {
+            "format": path.suffix[1:],
+            "size": path.stat().st_size,
+            "modified": path.stat().st_mtime_ns,
+            "count": count,
+            "damaged": False,
+        }
+        for path, count in zip(paths, [3, 5], strict=True)
+    }
+    assert manifest == {"version": 1, "shards": expected}
+
+
+def test_indexing_more_shards_keeps_the_manifests_other_entries(tmp_path):
+    paths = numbered_shards(tmp_path, [3, 4])
+    for path in paths:
+        sl.write_index(path)
+    assert list(manifest_in(tmp_path)["shards"]) == [path.name for path in paths]
+
+
+@pytest.mark.parametrize("beside", [True, False])
+def test_manifest_lets_a_rank_start_without_opening_the_other_shards(tmp_path, format, beside):
+    mine, theirs = format.build(tmp_path / "data", [20, 20])
+    folder = None if beside else tmp_path / "indexes"
+    sl.write_index([mine, theirs], folder=folder)
+    for file in tmp_path.rglob("*.slidx"):
+        file.unlink()
+    overwrite_unnoticed(theirs, b"?" * theirs.stat().st_size)
+    options = {"index": folder or "auto", "world_size": 2}
+    assert loaded([mine, theirs], rank=0, **options) == list(range(20))
+    other = sl.Loader([mine, theirs], NUMBER, batch_size=5, rank=1, **options)
+    assert len(other) == 4
+    with pytest.raises(sl.Error):
+        list(other)
+
+
+def test_manifest_does_not_hide_damage(tmp_path):
+    path = TAR.shard(tmp_path, 10)
+    with pytest.warns(sl.DataWarning):
+        sl.write_index(write(path, path.read_bytes()[:5000]))
+    assert manifest_in(tmp_path)["shards"][path.name]["damaged"]
+    with pytest.raises(sl.DataError):
+        sl.Dataset(path)
+
+
+def test_manifest_entry_of_a_changed_shard_is_not_trusted(tmp_path):
+    sl.write_index(TAR.shard(tmp_path, 3))
+    os.utime(path := TAR.shard(tmp_path, 7), (1, 1))
+    assert loaded(path) == list(range(7))
+
+
+@pytest.mark.parametrize("count", [4, 6])
+def test_wrong_count_in_a_manifest_raises_when_the_shard_is_read(tmp_path, count):
+    sl.write_index(path := TAR.shard(tmp_path, 5))
+    manifest = manifest_in(tmp_path)
+    manifest["shards"][path.name]["count"] = count
+    (tmp_path / MANIFEST).write_text(json.dumps(manifest))
+    with pytest.raises(sl.Error):
+        loaded(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda text: text[:-20], id="cut"),
+        pytest.param(lambda text: "[]", id="no-object"),
+        pytest.param(lambda text: re.sub(r'("count": ?)5', r"\g<1>-5", text), id="negative"),
+        pytest.param(lambda text: re.sub(r'("count": ?)5', rf"\g<1>{2**64 - 1}", text), id="huge"),
+        pytest.param(
+            lambda text: re.sub(r'("(version|count)": ?)\d', r"\g<1>2", text), id="next-version"
+        ),
+    ],
+)
+def test_damaged_manifest_is_ignored(tmp_path, change):
+    sl.write_index(paths := numbered_shards(tmp_path, [5, 5]))
+    text = (tmp_path / MANIFEST).read_text()
+    assert change(text) != text
+    (tmp_path / MANIFEST).write_text(change(text))
+    assert loaded(paths) == list(range(10))
+
+
+# Scale
+
+
+def test_5000_shards_load_under_a_limit_of_256_descriptors(tmp_path):
+    # Large enough together that the loader cannot simply keep them all in memory.
+    for n in range(5000):
+        path = write(tmp_path / f"{n:04d}.tar", tar_member(f"{n}.cls", b"%d" % n) + TAR_END)
+        os.truncate(path, 1 << 15)
+    code = """
+        import resource, sys
+        import shardline as sl
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        for index in ("auto", False):
+            fields = {"n": sl.Int("cls")}
+            loader = sl.Loader(sys.argv[1], fields, 500, shuffle=True, threads=8, index=index)
+            print(sorted(n for batch in loader for n in batch["n"].tolist()) == list(range(5000)))
+    """
+    assert run_code(code, tmp_path / "*.tar") == "True\nTrue\n"
+
+
+# The progress bar
+
+LONG_SECONDS = 1.2
+
+
+def stderr_of_a_long_scan(paths, reader, writer):
+    """A lease holds up the opening of the last shard, as a slow file system would."""
+    code = "import sys, shardline as sl; sl.Dataset(sys.argv[1:])"
+    previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
+    with paths[-1].open("r+b") as leased:
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        process = subprocess.Popen(
+            [sys.executable, "-c", code, *paths], stderr=writer, env=os.environ | {"TERM": "xterm"}
+        )
+        os.close(writer)
+        while fcntl.fcntl(leased, fcntl.F_GETLEASE) == fcntl.F_WRLCK and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(LONG_SECONDS)
+    signal.signal(signal.SIGIO, previous)
+    shown = b""
+    # A terminal ends with an error, and a pipe with an empty read.
+    with open(reader, "rb", buffering=0) as stream, contextlib.suppress(OSError):
+        while chunk := stream.read(4096):
+            shown += chunk
+    assert process.wait() == 0, shown
+    return shown
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file leases")
+def test_long_scan_shows_its_progress_on_a_terminal_and_nowhere_else(tmp_path):
+    shown = stderr_of_a_long_scan(numbered_shards(tmp_path / "a", [2] * 7), *pty.openpty())
+    assert re.search(rb"\d/7", shown)
+    assert b"/7" not in stderr_of_a_long_scan(numbered_shards(tmp_path / "b", [2] * 7), *os.pipe())
