@@ -1,0 +1,142 @@
+"""What users keep on disk, against the files in golden/: an index, a manifest and saved states.
+
+A failure here means that existing files would be misread, or that a saved job would resume in
+another order. Raise that format's version and add new golden files; never rewrite these.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import shardline as sl
+from builders import (
+    TAR_END,
+    flip_byte,
+    numbered_tfrecords,
+    overwrite_unnoticed,
+    tar_member,
+    write,
+)
+from loops import take
+
+pytestmark = pytest.mark.usefixtures("cache")
+
+GOLDEN = Path(__file__).parent / "golden"
+MANIFEST = "shardline-manifest.json"
+MODIFIED_NS = 1_700_000_000 * 10**9
+COUNTS = {"shard-0.tar": 400, "shard-0.tfrecord": 1000}
+
+
+def build_shards(folder):
+    members = [
+        tar_member(f"{n:06d}.bin", bytes(n * 37 % 1500)) + tar_member(f"{n:06d}.cls", b"%d" % n)
+        for n in range(400)
+    ]
+    tar = write(folder / "shard-0.tar", b"".join(members) + TAR_END)
+    (tfrecord,) = numbered_tfrecords(folder, [1000], first=400)
+    for path in (tar, tfrecord):
+        os.utime(path, ns=(MODIFIED_NS, MODIFIED_NS))
+    return tar, tfrecord
+
+
+@pytest.fixture
+def shards(tmp_path):
+    return build_shards(tmp_path)
+
+
+def test_index_files_and_manifest_are_written_as_before(shards, tmp_path):
+    sl.write_index(shards)
+    for name in COUNTS:
+        written, golden = (folder / f"{name}.slidx" for folder in (tmp_path, GOLDEN / "index-1"))
+        assert written.read_bytes() == golden.read_bytes()
+    written, golden = (folder / MANIFEST for folder in (tmp_path, GOLDEN / "index-1"))
+    assert json.loads(written.read_text()) == json.loads(golden.read_text())
+
+
+@pytest.mark.usefixtures("shards")
+@pytest.mark.parametrize(
+    ("name", "first", "header"),
+    [("shard-0.tar", 0, b"000148.bin"), ("shard-0.tfrecord", 400, b"000771")],
+)
+def test_golden_index_gives_the_samples_of_a_shard_that_cannot_be_scanned(
+    tmp_path, name, first, header
+):
+    path = tmp_path / name
+    stored = path.read_bytes()
+    if name.endswith("tar"):
+        offset = stored.index(header)
+    else:
+        offset = stored.index(header) - stored.index(b"000400")
+    overwrite_unnoticed(path, flip_byte(stored, offset))
+    with pytest.raises(sl.DataError):
+        sl.Dataset(path, index=tmp_path / "no-indexes")
+    shutil.copy(GOLDEN / "index-1" / f"{name}.slidx", tmp_path)
+    data = sl.Dataset(path)
+    assert len(data) == COUNTS[name]
+    assert data[::3].column(sl.Int("cls")).tolist() == list(range(first, first + len(data), 3))
+
+
+def test_golden_manifest_gives_the_counts_of_shards_that_cannot_be_read(shards, tmp_path):
+    expected = sl.Loader(shards, {"key": sl.Key()}, batch_size=1).state_dict()
+    for path in shards:
+        overwrite_unnoticed(path, b"?" * path.stat().st_size)
+    shutil.copy(GOLDEN / "index-1" / MANIFEST, tmp_path)
+    loader = sl.Loader(shards, {"key": sl.Key()}, batch_size=1)
+    assert (len(loader), loader.state_dict()) == (sum(COUNTS.values()), expected)
+
+
+WINDOWED = {"shuffle": True, "shuffle_window": 800_000}
+# For each job: its sources, its options, and the world size and steps of each run before the save.
+JOBS = {
+    "windows": (list, WINDOWED, [(2, 130)]),
+    "global": (list, {"shuffle": "global"}, [(2, 30)]),
+    "resized": (list, WINDOWED, [(3, 20), (5, 7), (2, 9)]),
+    "fixed-steps": (list, WINDOWED | {"steps_per_epoch": 40}, [(2, 115)]),
+    "streamed": (list, {"shuffle": True, "shuffle_window": 4000, "index": False}, [(1, 250)]),
+    "mix": (
+        lambda shards: sl.Mix(shards, weights=[0.7, 0.3]),
+        WINDOWED | {"steps_per_epoch": 40},
+        [(2, 55)],
+    ),
+}
+
+
+def loader_of(job, shards, world_size):
+    sources, options, _ = JOBS[job]
+    options = options | {"seed": 5, "epochs": None, "rank": world_size - 1}
+    return sl.Loader(sources(shards), {"key": sl.Key()}, 6, world_size=world_size, **options)
+
+
+def saved_by(job, shards):
+    state = None
+    for world_size, steps in JOBS[job][2]:
+        loader = loader_of(job, shards, world_size)
+        if state is not None:
+            loader.load_state_dict(state)
+        take(loader, steps)
+        state = loader.state_dict()
+    return state
+
+
+def keys_after(job, shards, state):
+    world_size, _ = JOBS[job][2][-1]
+    loader = loader_of(job, shards, world_size)
+    loader.load_state_dict(state)
+    return [batch["key"] for batch in take(loader, 4)]
+
+
+def golden_job(job):
+    return json.loads((GOLDEN / "state-1" / f"{job}.json").read_text())
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_state_is_saved_as_before(shards, job):
+    assert saved_by(job, shards) == golden_job(job)["state"]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_golden_state_resumes_with_the_same_keys(shards, job):
+    golden = golden_job(job)
+    assert keys_after(job, shards, golden["state"]) == golden["keys"]
