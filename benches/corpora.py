@@ -58,18 +58,19 @@ class Photos:
 
 
 class Digits:
-    """Random bytes in the shape of MNIST's training set: 60,000 samples to a shard."""
+    """Random bytes in the shape of MNIST's training set, which by default fills one shard."""
 
-    PER_SHARD = 60_000
-
-    cache_key = f"digits-{PER_SHARD}"
     description = f"synthetic samples of {MNIST_PIXELS} bytes and a label"
     member = "raw"
     feature = "image_raw"
 
+    def __init__(self, per_shard: int = 60_000) -> None:
+        self._per_shard = per_shard
+        self.cache_key = f"digits-{per_shard}"
+
     def samples(self, shard: int) -> Iterator[Sample]:
         rng = np.random.default_rng(shard)
-        for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
+        for position in range(shard * self._per_shard, (shard + 1) * self._per_shard):
             yield Sample(f"{position:08d}", rng.bytes(MNIST_PIXELS), int(rng.integers(10)))
 
 

@@ -1,14 +1,13 @@
-"""The workload that measures the loader's own memory, on some data and on ten times as much."""
+"""The workloads that measure the loader's own memory: on more data, and with a shuffle."""
 
-import multiprocessing
 import sys
-import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from benches.gauges import memory_status, watching
 from benches.job import BATCH, SIZE, Job
+from benches.process import in_fresh_process
 from benches.shards import shards
 from benches.workload import Section, Settings, progress, verdict
 
@@ -19,7 +18,8 @@ ALLOWANCE = 100 * MB
 SAME_WITHIN = 0.05
 SHARD_COUNTS = (4, 40)
 STALL_SECONDS = 1.0
-SAMPLE_SECONDS = 0.005
+WINDOW_BYTES = 2**30
+WINDOW_SHARE = 0.05
 
 
 class Usage(NamedTuple):
@@ -38,8 +38,7 @@ class Memory:
         for count in SHARD_COUNTS:
             job = Job(shards(settings.photos, "tar", count), settings.cores)
             progress(f"  {job.samples:,} samples")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                peak = pool.submit(_peak_of_one_epoch, job).result()
+            peak = in_fresh_process(_peak_of_one_epoch, job, True)
             target = f"under {limit / MB:,.0f} MB: {verdict(peak.own <= limit)}"
             if peaks:
                 same = peak.own <= peaks[0].own * (1 + SAME_WITHIN)
@@ -56,31 +55,42 @@ class Memory:
         return Section(title, ["Samples", "Own memory", "Mapped files", "Target"], rows, [note])
 
 
-def _peak_of_one_epoch(job: Job) -> Usage:
+class WindowMemory:
+    def run(self, settings: Settings) -> Section:
+        title = "Memory of the shuffle window"
+        if sys.platform != "linux":
+            return Section(title, [], [], ["Measured on Linux only."])
+        job = Job(shards(settings.photos, "tar", SHARD_COUNTS[-1]), settings.cores)
+        size = sum(Path(path).stat().st_size for path in job.paths)
+        plain, shuffled = (in_fresh_process(_peak_of_one_epoch, job, on) for on in (False, True))
+        limit = WINDOW_SHARE * min(size, WINDOW_BYTES)
+        met = sum(shuffled) - sum(plain) <= limit
+        target = f"at most {limit / MB:,.0f} MB more: {verdict(met)}"
+        rows = [
+            ["`shuffle=False`", *(f"{n / MB:,.0f} MB" for n in plain), ""],
+            ["`shuffle=True`", *(f"{n / MB:,.0f} MB" for n in shuffled), target],
+        ]
+        note = (
+            f"One epoch of the train workload over {size / MB:,.0f} MB of shards, with the default "
+            f"window of {WINDOW_BYTES / MB:,.0f} MB. The target is {WINDOW_SHARE:.0%} of the bytes "
+            "in the window, in own memory and mapped files together."
+        )
+        return Section(title, ["Order", "Own memory", "Mapped files", "Target"], rows, [note])
+
+
+def _peak_of_one_epoch(job: Job, shuffle: bool) -> Usage:
     from benches.contenders.ours import image_loader
 
-    before = peak = _usage()
-    done = threading.Event()
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(SAMPLE_SECONDS):
-            now = _usage()
-            peak = Usage(max(peak.own, now.own), max(peak.mapped, now.mapped))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        for step, _batch in enumerate(image_loader(job, train=True, prefetch=PREFETCH)):
+    before = _usage()
+    with watching(_usage) as readings:
+        loader = image_loader(job, train=True, shuffle=shuffle, prefetch=PREFETCH)
+        for step, _batch in enumerate(loader):
             if step in (2, 3):
                 time.sleep(STALL_SECONDS)
-    finally:
-        done.set()
-        watcher.join()
-    return Usage(peak.own - before.own, peak.mapped - before.mapped)
+    own, mapped = map(max, zip(*readings, strict=True))
+    return Usage(own - before.own, mapped - before.mapped)
 
 
 def _usage() -> Usage:
-    lines = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
-    resident = {words[0]: int(words[1]) * 1024 for words in lines if words[0].startswith("Rss")}
-    return Usage(resident["RssAnon:"] + resident["RssShmem:"], resident["RssFile:"])
+    status = memory_status()
+    return Usage(status["RssAnon"] + status["RssShmem"], status["RssFile"])

@@ -1,4 +1,4 @@
-"""A contender's process, seen from the harness: frozen except while it answers a call."""
+"""The processes that do the measured work, seen from the harness."""
 
 import contextlib
 import multiprocessing
@@ -7,11 +7,21 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 CALL_TIMEOUT_SECONDS = 600
+
+T = TypeVar("T")
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: object) -> T:
+    """For work that must start with nothing in memory, or that changes its process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 class ContenderFailed(Exception):

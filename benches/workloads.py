@@ -6,8 +6,12 @@ from benches.checks import Batches, Payloads
 from benches.corpora import Corpus, Digits
 from benches.import_time import ImportTime
 from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
-from benches.memory import Memory
+from benches.many_shards import ManyShards
+from benches.memory import Memory, WindowMemory
+from benches.planning import Planning
 from benches.race import Contender, Race, Target
+from benches.resume import Resume
+from benches.shuffle_quality import ShuffleQuality
 from benches.workload import Settings, Workload
 
 
@@ -81,6 +85,35 @@ TRAIN = Race(
     image_contenders(train=True),
     (Target(1.25),),
 )
+
+
+def shuffle_race(*, cold: bool) -> Race:
+    cache = (
+        "Before each pass the shards are dropped from the page cache; a cache in the disk or its "
+        "host may still hold them."
+        if cold
+        else "The shards are in the page cache."
+    )
+    return Race(
+        f"Shuffled against sequential training, {'cold' if cold else 'warm'} cache",
+        "The train workload. Data of up to 1 GiB fits the shuffle window and is fully permuted, "
+        f"which scatters the reads most. {cache}",
+        photos,
+        lambda _: 16,
+        IMAGE_BATCHES,
+        tuple(
+            Contender(
+                "shardline",
+                f"`shuffle={shuffle}`",
+                "ours:training",
+                ("shardline",),
+                options={"shuffle": shuffle, "cold": cold},
+            )
+            for shuffle in (True, False)
+        ),
+        () if cold else (Target(0.95),),
+    )
+
 
 WORKLOADS: dict[str, Workload] = {
     "train": TRAIN,
@@ -175,6 +208,13 @@ WORKLOADS: dict[str, Workload] = {
         shard_count=lambda _: 4,
         targets=(Target(1.85),),
     ),
+    "shuffle-quality": ShuffleQuality(),
+    "shuffle-warm": shuffle_race(cold=False),
+    "shuffle-cold": shuffle_race(cold=True),
+    "planning": Planning(),
+    "resume": Resume(),
+    "many-shards": ManyShards(),
     "memory": Memory(),
+    "window-memory": WindowMemory(),
     "import": ImportTime(),
 }

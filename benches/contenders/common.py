@@ -1,6 +1,9 @@
 """Small parts that several contenders share."""
 
 import mmap
+import os
+import resource
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -9,6 +12,20 @@ from typing import Any
 def deferred(make: Callable[[], Iterable[Any]]) -> Callable[[], Iterator[Any]]:
     """A `Reader.begin` that leaves all to the first `next`, without a Python frame per item."""
     return lambda: chain.from_iterable(make() for _ in range(1))
+
+
+def evict(paths: Iterable[str]) -> None:
+    """Drop files from the page cache, and make sure that they have left it."""
+    if sys.platform != "linux":
+        raise OSError("the page cache can be emptied on Linux only")
+    for path in paths:
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            os.pread(file.fileno(), 1, file.seek(-1, os.SEEK_END))
+            if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == before:
+                raise OSError(f"{path} is read without a disk, so it cannot be made cold")
 
 
 def single(record: object) -> list[object]:

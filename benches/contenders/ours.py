@@ -1,11 +1,12 @@
 """shardline, with its default settings."""
 
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
 import shardline as sl
 
-from benches.contenders.common import deferred, single, tar_members
+from benches.contenders.common import deferred, evict, single, tar_members
 from benches.job import (
     BATCH,
     MEAN,
@@ -38,14 +39,23 @@ def image_loader(job: Job, *, train: bool, **options: Any) -> sl.Loader:
         job.paths,
         {"image": image_field(train=train), "label": sl.Int("cls")},
         batch_size=BATCH,
-        shuffle=train,
         threads=job.threads,
-        **options,
+        **{"shuffle": train, **options},
     )
 
 
 def images(job: Job, *, train: bool) -> Reader:
     return _batches(image_loader(job, train=train))
+
+
+def training(job: Job, *, shuffle: bool, cold: bool) -> Reader:
+    warm = _batches(image_loader(job, train=True, shuffle=shuffle))
+
+    def begin_cold() -> Iterator[Any]:
+        evict(job.paths)
+        return warm.begin()
+
+    return Reader(begin_cold, warm.unpack) if cold else warm
 
 
 def mnist(job: Job) -> Reader:
