@@ -2,7 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
 pub mod plain;
+#[cfg(test)]
+mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -62,6 +66,8 @@ pub enum Cpu {
     Plain,
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
 }
 
 impl Cpu {
@@ -71,6 +77,10 @@ impl Cpu {
         if let Some(avx2) = avx2::Avx2::detect() {
             return Cpu::Avx2(avx2);
         }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(neon) = neon::Neon::detect() {
+            return Cpu::Neon(neon);
+        }
         Cpu::Plain
     }
 
@@ -79,6 +89,8 @@ impl Cpu {
             Cpu::Plain => "plain",
             #[cfg(target_arch = "x86_64")]
             Cpu::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Cpu::Neon(_) => "neon",
         }
     }
 }
@@ -93,6 +105,8 @@ macro_rules! with_kernels {
             }
             #[cfg(target_arch = "x86_64")]
             $crate::Cpu::Avx2($kernels) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::Cpu::Neon($kernels) => $body,
         }
     };
 }

@@ -2,6 +2,9 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "only `Best` is ever detected"))]
 mod plain;
 
 use super::filter::Filter;
@@ -39,7 +42,9 @@ pub use plain::Plain;
 
 #[cfg(target_arch = "x86_64")]
 pub use avx2::Avx2 as Best;
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon as Best;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub use plain::Plain as Best;
 
 /// The name of the kernels in use.
