@@ -4,6 +4,9 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shardline-dev
 PYTHON ?= python3
 VENV ?= $(CACHE)/venv
 CARGO_TARGET_DIR ?= $(CACHE)/target
+TARGET = jpeg
+SECONDS = 600
+SANITIZER = address
 
 BIN := $(abspath $(VENV))/bin
 export CARGO_TARGET_DIR
@@ -19,12 +22,13 @@ GET_NASM := Install nasm (apt-get install nasm, dnf install nasm or brew install
 
 install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix --group ,$(1))
 
-.PHONY: help build demo test lint bench bench-requirements claim-target-dir
+.PHONY: help build demo test lint fuzz bench bench-requirements claim-target-dir
 
 help:
 	@echo "make demo [SHARDS=...]  load photos, print images per second, save demo.png"
 	@echo "make test               run the Rust and Python tests"
 	@echo "make lint               check formatting, lints, types and stubs"
+	@echo "make fuzz TARGET=jpeg   fuzz a parser against its oracle for SECONDS=$(SECONDS)"
 	@echo "make bench PHOTOS=DIR   compare with other loaders, write docs/benchmarks.md"
 	@echo "make build              install a release build into $(VENV)"
 
@@ -70,6 +74,17 @@ lint: build
 	cargo clippy --workspace --all-targets -- -D warnings
 	"$(BIN)/mypy"
 	"$(BIN)/python" -m mypy.stubtest shardline._native
+
+# RUSTC_BOOTSTRAP lets stable Rust use a sanitizer. Where it has none, pass SANITIZER=none.
+# The corpus grows from run to run, and an input that fails is saved beside it.
+fuzz: FUZZ := $(CACHE)/fuzz
+fuzz: $(BIN)/uv
+	$(call install,build demo)
+	cargo fuzz --version || cargo install --locked --root "$(VENV)" cargo-fuzz
+	"$(BIN)/python" rust/fuzz/seeds/$(TARGET).py "$(FUZZ)/corpus/$(TARGET)"
+	RUSTC_BOOTSTRAP=1 CARGO_TARGET_DIR="$(FUZZ)/target" cargo fuzz run --fuzz-dir rust/fuzz \
+		--sanitizer $(SANITIZER) --debug-assertions $(TARGET) "$(FUZZ)/corpus/$(TARGET)" -- \
+		-max_total_time=$(SECONDS) -max_len=8192 -timeout=20 -artifact_prefix="$(FUZZ)/$(TARGET)-"
 
 bench-requirements:
 	$(if $(PHOTOS),,$(error Name a folder of JPEG photos: make bench PHOTOS=DIR))
