@@ -1,5 +1,6 @@
 """Makes sure that a contender's pass gives the output that it is timed for."""
 
+import io
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from benches.contenders.common import jpegs
 from benches.job import Job
 
 
@@ -57,6 +59,25 @@ class Payloads:
         checksums = [zlib.crc32(payload) for payloads in items for payload in payloads]
         _expect("payloads", len(checksums), sum(shard.payloads for shard in job.shards))
         _expect("checksum", sum(checksums), sum(shard.checksum for shard in job.shards))
+        return job.samples
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Each JPEG as a whole RGB array. The first few must have Pillow's pixels."""
+
+    compared: int
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        from PIL import Image
+
+        for number, (data, [pixels]) in enumerate(zip(jpegs(job.paths), items, strict=True)):
+            photo = Image.open(io.BytesIO(data))
+            _expect_array("pixels", pixels, (photo.height, photo.width, 3), "uint8")
+            # Decoders convert CMYK each in their own way.
+            if number < self.compared and photo.mode != "CMYK":
+                expected = np.asarray(photo.convert("RGB"))
+                _expect("Pillow's pixels", np.array_equal(pixels, expected), True)
         return job.samples
 
 

@@ -56,3 +56,5 @@ class Reader:
     fixed costs, but must not start on the data: a library that does goes inside a generator."""
     unpack: Callable[[Any], Iterable[Any]] = tuple
     """An item as (images, labels) or as its payloads, for the check alone. It is never timed."""
+    clock: Callable[[], float] | None = None
+    """The running seconds of one stage, which then stand for both the time and the CPU time."""

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -35,7 +35,7 @@ class ContenderProcess:
     prefetching or spinning threads can take time from the contender whose turn it is.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         self._connection, theirs = multiprocessing.Pipe()
         program = "from benches.worker import main; main()"
@@ -44,6 +44,7 @@ class ContenderProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", program, str(theirs.fileno())],
                 cwd=ROOT,
+                env={**os.environ, **(environment or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,

@@ -26,6 +26,8 @@ class Contender:
     """Modules without which it is listed as not installed."""
     format: Format = "tar"
     options: dict[str, object] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    """Variables to set for its process."""
     threads: int | None = None
     """One for each core, unless given."""
     most_rounds: int | None = None
@@ -75,7 +77,10 @@ class Race:
         present = [entry for entry in entries if entry.absence is None]
         jobs = [self._job(entry.contender, corpus, settings) for entry in present]
         with contextlib.ExitStack() as stack:
-            running = [(entry, stack.enter_context(ContenderProcess())) for entry in present]
+            running = [
+                (entry, stack.enter_context(ContenderProcess(entry.contender.environment)))
+                for entry in present
+            ]
             _build(running, jobs)
             samples = _check(running, self.check)
             for number in range(settings.rounds):

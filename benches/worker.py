@@ -55,13 +55,17 @@ class Session:
     def turn(self) -> Turn:
         """Time whole passes, each from nothing prefetched to nothing left, for long enough."""
         samples, seconds, cpu_seconds = 0, 0.0, 0.0
+        clock, cpu_clock = (
+            self._reader.clock or time.perf_counter,
+            self._reader.clock or _cpu_seconds,
+        )
         while seconds < TURN_SECONDS:
             items = self._reader.begin()
-            cpu_start = _cpu_seconds()
-            start = time.perf_counter()
+            cpu_start = cpu_clock()
+            start = clock()
             deque(items, maxlen=0)
-            seconds += time.perf_counter() - start
-            cpu_seconds += _cpu_seconds() - cpu_start
+            seconds += clock() - start
+            cpu_seconds += cpu_clock() - cpu_start
             samples += self._samples
         return Turn(samples, seconds, cpu_seconds)
 

@@ -1,22 +1,37 @@
 """The list of workloads, with their contenders and targets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from benches.checks import Batches, Payloads
+from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.import_time import ImportTime
 from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
 from benches.many_shards import ManyShards
 from benches.memory import Memory, WindowMemory
+from benches.photo_sizes import LargePhotos, WebImages
 from benches.planning import Planning
 from benches.race import Contender, Race, Target
 from benches.resume import Resume
+from benches.scaled_error import ScaledError
 from benches.shuffle_quality import ShuffleQuality
 from benches.workload import Settings, Workload
 
 
 def photos(settings: Settings) -> Corpus:
     return settings.photos
+
+
+def web_images(settings: Settings) -> Corpus:
+    return WebImages(settings.photos)
+
+
+def large_photos(settings: Settings) -> Corpus:
+    return LargePhotos(settings.photos)
+
+
+def batch_of_large_photos(settings: Settings) -> Corpus:
+    return LargePhotos(settings.photos, per_shard=BATCH)
 
 
 def digits(_: Settings) -> Corpus:
@@ -83,8 +98,93 @@ TRAIN = Race(
     two_per_core,
     replace(IMAGE_BATCHES, shuffled=True),
     image_contenders(train=True),
-    (Target(1.25),),
+    (
+        Target(1.25),
+        Target(3, against=("dali",)),
+        Target(2.2, against=("opencv",)),
+        Target(8, against=("webdataset",)),
+    ),
 )
+
+TURBO = "libjpeg-turbo"
+NO_SLOWER = Target(1, against=(TURBO,))
+ONE_CORE = Contender(
+    "shardline", "shardline, whole pipeline", "ours:one_core", ("shardline",), threads=1
+)
+DECODE_IMAGE = Contender("shardline", "shardline decode_image", "ours:full_decode", ("shardline",))
+
+
+def turbo_path(ours: Contender) -> Contender:
+    label = "shardline's libjpeg-turbo path"
+    return replace(ours, key=TURBO, label=label, environment={"SHARDLINE_JPEG": TURBO})
+
+
+CROP_DECODE = replace(
+    TRAIN,
+    title="One core: the whole train pipeline against libjpeg-turbo's crop decode",
+    note="The first row is all of the train workload, from the shard to the normalized batch. "
+    "The second is only the `decode_seconds` of the same loader with "
+    "`SHARDLINE_JPEG=libjpeg-turbo`: the same crops, decoded but not read, resized or normalized. "
+    "Its CPU column shows those seconds too.",
+    contenders=(
+        ONE_CORE,
+        replace(
+            turbo_path(ONE_CORE),
+            label="libjpeg-turbo, crop decode alone",
+            options={"decode_alone": True},
+        ),
+    ),
+    shard_count=lambda _: 2,
+    targets=(Target(1),),
+)
+
+FULL_DECODE = Race(
+    "Full decode",
+    "One thread turns each JPEG into a new RGB array, with the accurate inverse DCT and smooth "
+    "chroma upsampling, so all give the same pixels.",
+    photos,
+    lambda _: 1,
+    Decoded(compared=16),
+    (
+        DECODE_IMAGE,
+        Contender("simplejpeg", "simplejpeg", "opencv:accurate_simplejpeg", ("cv2", "simplejpeg")),
+        turbo_path(DECODE_IMAGE),
+    ),
+    (Target(1.2, against=("simplejpeg",)), NO_SLOWER),
+)
+
+
+def brief(*contenders: Contender) -> tuple[Contender, ...]:
+    return tuple(replace(contender, most_rounds=3) for contender in contenders)
+
+
+def train_on(name: str, corpus: Callable[[Settings], Corpus], *, scaled: bool = False) -> Race:
+    ours, opencv, *_ = TRAIN.contenders
+    shrinking = replace(
+        ours, label="shardline, `scaled_decode=True`", options={"train": True, "scaled": True}
+    )
+    return replace(
+        TRAIN,
+        title=f"Train on {name}",
+        note="The train workload. OpenCV does less work: it uses the fast, less exact inverse DCT, "
+        "and resizes without antialiasing.",
+        corpus=corpus,
+        shard_count=lambda _: 1 if scaled else 4,
+        contenders=brief(ours, turbo_path(ours), opencv, *[shrinking] * scaled),
+        targets=(NO_SLOWER,),
+    )
+
+
+def full_decode_of(name: str, corpus: Callable[[Settings], Corpus]) -> Race:
+    opencv = Contender("opencv", "OpenCV imdecode", "opencv:imdecode", ("cv2", "simplejpeg"))
+    return replace(
+        FULL_DECODE,
+        title=f"Full decode of {name}",
+        corpus=corpus,
+        check=Decoded(compared=2),
+        contenders=brief(DECODE_IMAGE, turbo_path(DECODE_IMAGE), opencv),
+        targets=(NO_SLOWER,),
+    )
 
 
 def shuffle_race(*, cold: bool) -> Race:
@@ -124,8 +224,15 @@ WORKLOADS: dict[str, Workload] = {
         two_per_core,
         IMAGE_BATCHES,
         image_contenders(train=False),
-        (Target(1),),
+        (Target(1.7),),
     ),
+    "crop-decode": CROP_DECODE,
+    "full-decode": FULL_DECODE,
+    "web-train": train_on("web images", web_images),
+    "web-decode": full_decode_of("web images", web_images),
+    "large-train": train_on("12-megapixel photos", batch_of_large_photos, scaled=True),
+    "large-decode": full_decode_of("12-megapixel photos", large_photos),
+    "scaled-error": ScaledError(large_photos),
     "small-tar": Race(
         "Iterate a tar of small samples",
         TAR_NOTE,

@@ -4,9 +4,12 @@ import mmap
 import os
 import resource
 import sys
+import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
+
+from benches.job import Job, Reader
 
 
 def deferred(make: Callable[[], Iterable[Any]]) -> Callable[[], Iterator[Any]]:
@@ -34,6 +37,21 @@ def single(record: object) -> list[object]:
 
 def tar_members(sample: Mapping[str, object]) -> list[object]:
     return [value for field, value in sample.items() if not field.startswith("__")]
+
+
+def jpegs(paths: Iterable[str]) -> Iterator[memoryview]:
+    """The `jpg` members of tar files."""
+    for path in paths:
+        view = mapped(path)
+        with tarfile.open(path) as archive:
+            spans = [(m.offset_data, m.size) for m in archive if m.name.endswith(".jpg")]
+        yield from (view[start : start + size] for start, size in spans)
+
+
+def decoding(job: Job, decode: Callable[[memoryview], object]) -> Reader:
+    """Calls `decode` on each JPEG in turn."""
+    files = list(jpegs(job.paths))
+    return Reader(lambda: map(decode, files), single)
 
 
 def mapped(path: str, *, writable: bool = False) -> memoryview:

@@ -9,9 +9,11 @@ eval only the part that the centre crop keeps is resized.
 import random
 
 import cv2
+import numpy as np
 import simplejpeg
 
 from benches.contenders import thread_pool
+from benches.contenders.common import decoding
 from benches.job import MEAN, SIZE, STD, Job, Reader
 
 
@@ -30,3 +32,16 @@ def images(job: Job, *, train: bool) -> Reader:
             cv2.addWeighted(plane, scale, plane, 0, bias, dst=out, dtype=cv2.CV_32F)
 
     return thread_pool.reader(job, fill, shuffle=train)
+
+
+def imdecode(job: Job) -> Reader:
+    cv2.setNumThreads(0)
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    return decoding(job, lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), flags))
+
+
+def accurate_simplejpeg(job: Job) -> Reader:
+    return decoding(
+        job,
+        lambda data: simplejpeg.decode_jpeg(data, fastdct=False, fastupsample=False, strict=False),
+    )

@@ -1,12 +1,15 @@
 """shardline, with its default settings."""
 
+import os
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
 import shardline as sl
 
-from benches.contenders.common import deferred, evict, single, tar_members
+from benches.contenders.common import decoding, deferred, evict, single, tar_members
 from benches.job import (
     BATCH,
     MEAN,
@@ -21,12 +24,13 @@ from benches.job import (
 )
 
 
-def image_field(*, train: bool) -> sl.Image:
+def image_field(*, train: bool, scaled: bool = False) -> sl.Image:
     return sl.Image(
         "jpg",
         size=SIZE,
         crop=sl.RandomResizedCrop() if train else sl.CenterCrop(resize=RESIZE),
         hflip=0.5 if train else 0,
+        scaled_decode=scaled,
         mean=MEAN,
         std=STD,
         dtype="float32",
@@ -34,18 +38,30 @@ def image_field(*, train: bool) -> sl.Image:
     )
 
 
-def image_loader(job: Job, *, train: bool, **options: Any) -> sl.Loader:
+def image_loader(job: Job, *, train: bool, scaled: bool = False, **options: Any) -> sl.Loader:
     return sl.Loader(
         job.paths,
-        {"image": image_field(train=train), "label": sl.Int("cls")},
+        {"image": image_field(train=train, scaled=scaled), "label": sl.Int("cls")},
         batch_size=BATCH,
         threads=job.threads,
         **{"shuffle": train, **options},
     )
 
 
-def images(job: Job, *, train: bool) -> Reader:
-    return _batches(image_loader(job, train=train))
+def images(job: Job, *, train: bool, scaled: bool = False) -> Reader:
+    return _batches(image_loader(job, train=train, scaled=scaled))
+
+
+def one_core(job: Job, *, decode_alone: bool = False) -> Reader:
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    loader = image_loader(job, train=True)
+    whole = _batches(loader)
+    return replace(whole, clock=lambda: loader.stats()["decode_seconds"]) if decode_alone else whole
+
+
+def full_decode(job: Job) -> Reader:
+    return decoding(job, sl.decode_image)
 
 
 def training(job: Job, *, shuffle: bool, cold: bool) -> Reader:
