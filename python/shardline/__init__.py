@@ -1,5 +1,7 @@
 """WebDataset tar and TFRecord shards to NumPy batches, fast and in a reproducible order."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from shardline._build import __version__, build_info
 from shardline._dataset import Dataset
 from shardline._decode_images import decode_image, decode_images
@@ -7,10 +9,12 @@ from shardline._errors import DataError, DataWarning, Error, ReadError
 from shardline._fields import Array, Bytes, Field, Float, Int, Json, Key, Packed, Text
 from shardline._image import CenterCrop, Image, RandomResizedCrop, Stretch
 from shardline._index import write_index
+from shardline._limits import limits, set_limits
 from shardline._loader import Loader
 from shardline._mix import Mix
 from shardline._native import parse_example, parse_sequence_example
 from shardline._readers import read_tar, read_tfrecord
+from shardline._suggest import hint as _hint
 
 __all__ = [
     "Array",
@@ -37,9 +41,17 @@ __all__ = [
     "build_info",
     "decode_image",
     "decode_images",
+    "limits",
     "parse_example",
     "parse_sequence_example",
     "read_tar",
     "read_tfrecord",
+    "set_limits",
     "write_index",
 ]
+
+if not _TYPE_CHECKING:  # Checkers would take every name for valid.
+
+    def __getattr__(name: str) -> object:
+        advice = "" if name.startswith("_") else _hint(name, __all__)
+        raise AttributeError(f"module 'shardline' has no attribute {name!r}{advice}")

@@ -14,6 +14,7 @@ from shardline._index import Index, mode_of
 from shardline._options import encode, field_names
 from shardline._shards import Shards
 from shardline._sources import Sources
+from shardline._suggest import hint, suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -33,6 +34,7 @@ class Dataset:
             out. Damage within a sample always raises when that sample is asked for.
     """
 
+    @suggests_keywords
     def __init__(
         self,
         sources: Sources,
@@ -42,7 +44,8 @@ class Dataset:
         on_error: Literal["raise", "skip"] = "raise",
     ) -> None:
         if on_error not in ("raise", "skip"):
-            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}')
+            advice = hint(str(on_error), ["raise", "skip"])
+            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}{advice}')
         if (mode := mode_of(index)) is False:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
         self._fields = field_names(fields)
@@ -87,6 +90,7 @@ class Dataset:
         )
         return subset
 
+    @suggests_keywords
     def column(self, field: Field, *, threads: int | None = None) -> Any:
         """One field of every sample, in order, as a `Loader` would give it in a single batch."""
         outputs = outputs_of({"column": field})

@@ -9,6 +9,7 @@ import numpy as np
 from shardline import _dtypes, _native
 from shardline._image import Image
 from shardline._options import encode, seed_of
+from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -22,6 +23,7 @@ def decode_image(data: "ReadableBuffer") -> "NDArray[np.uint8]":
     return _native.decode_images([data], _WHOLE_RGB, None, 0, 1)[0]
 
 
+@suggests_keywords
 def decode_images(
     buffers: "Iterable[ReadableBuffer]",
     image: Image,

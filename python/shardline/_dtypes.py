@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shardline._suggest import hint
+
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
@@ -20,7 +22,8 @@ def name_of(dtype: "DTypeLike") -> str:
         return np.dtype(dtype).name
     except TypeError:
         error = ValueError if isinstance(dtype, str) else TypeError
-        raise error(f"dtype: {dtype!r} is not a NumPy type, such as 'float32'") from None
+        advice = hint(str(dtype), ["uint8", "int32", "int64", "float16", "bfloat16", "float32"])
+        raise error(f"dtype: {dtype!r} is not a NumPy type{advice}") from None
 
 
 def resolve(name: str) -> "np.dtype[Any]":

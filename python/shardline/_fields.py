@@ -10,6 +10,7 @@ import numpy as np
 from shardline import _dtypes, _native
 from shardline._options import as_list, encode, name_bytes
 from shardline._settings import Settings
+from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -87,6 +88,8 @@ def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
     if not isinstance(fields, Mapping):
         raise TypeError(f"fields must be a dict, {example}")
     for name, field in fields.items():
+        if isinstance(field, type) and issubclass(field, Field):
+            raise TypeError(f"{name!r} is the class {field.__name__}; call it, {example}")
         if not isinstance(name, str) or not isinstance(field, Field):
             raise TypeError(f"fields maps names to fields, {example}, not {name!r} to {field!r}")
         if name == "__mask__":
@@ -130,6 +133,7 @@ class Int(_Numbers):
     `path` picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys.
     """
 
+    @suggests_keywords
     def __init__(
         self,
         name: str,
@@ -145,6 +149,7 @@ class Int(_Numbers):
 class Float(_Numbers):
     """Floats from decimal text, an Example's list, or JSON by `path`, as one array."""
 
+    @suggests_keywords
     def __init__(
         self,
         name: str,
@@ -169,6 +174,7 @@ class Packed(Field):
     scale: float
     bias: float
 
+    @suggests_keywords
     def __init__(
         self,
         name: str,
@@ -203,6 +209,7 @@ class Packed(Field):
 
 
 class _Plain(Field):
+    @suggests_keywords
     def __init__(self, name: str, *, default: Any = REQUIRED) -> None:
         self._set(name=name, default=default)
 
@@ -224,6 +231,7 @@ class Text(Field):
 
     path: JsonPath
 
+    @suggests_keywords
     def __init__(self, name: str, *, path: JsonPath = None, default: Any = REQUIRED) -> None:
         self._set(name=name, path=path, default=default)
 

@@ -9,6 +9,7 @@ from shardline import _dtypes, _native
 from shardline._fields import REQUIRED, Fallback, Field
 from shardline._options import as_list, encode
 from shardline._settings import Settings
+from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -30,6 +31,7 @@ class RandomResizedCrop(_Crop):
     scale: tuple[float, float]
     ratio: tuple[float, float]
 
+    @suggests_keywords
     def __init__(
         self,
         *,
@@ -48,6 +50,7 @@ class CenterCrop(_Crop):
 
     resize: int | None
 
+    @suggests_keywords
     def __init__(self, *, resize: int | None = None) -> None:
         self._set(resize=resize)
 
@@ -92,6 +95,7 @@ class Image(Field):
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
 
+    @suggests_keywords
     def __init__(
         self,
         name: str | None = None,

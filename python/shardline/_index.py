@@ -5,10 +5,12 @@ from typing import Literal
 
 from shardline import _native
 from shardline._sources import Sources, expand
+from shardline._suggest import suggests_keywords
 
 Index = bool | Literal["auto"] | str | os.PathLike[str]
 
 
+@suggests_keywords
 def write_index(sources: Sources, folder: str | os.PathLike[str] | None = None) -> None:
     """Write an index file for each shard, and a manifest of counts, for all who use the shards.
 

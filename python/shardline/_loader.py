@@ -1,18 +1,25 @@
 """The Loader."""
 
+import atexit
+import contextlib
 import json
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, Self, cast
 
 from shardline import _dtypes, _native, _ranks
 from shardline._dataset import Dataset
+from shardline._errors import Error
 from shardline._fields import Field, outputs_of
 from shardline._index import Index, mode_of
 from shardline._mix import Mix
 from shardline._options import encode, seed_of
 from shardline._shards import Shards
 from shardline._sources import Sources
+from shardline._suggest import hint, suggests_keywords
+
+_live: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
 
 class Loader:
@@ -45,6 +52,7 @@ class Loader:
 
     _bfloat16_as_bits = False
 
+    @suggests_keywords
     def __init__(
         self,
         sources: Sources | Dataset | Mix,
@@ -66,7 +74,8 @@ class Loader:
         max_errors: float | None = None,
     ) -> None:
         if shuffle not in (False, True, "global"):
-            raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}')
+            advice = hint(str(shuffle), ["global"])
+            raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}{advice}')
         if isinstance(sources, Mix) and steps_per_epoch is None:
             raise ValueError("a Mix has no end of its own; pass steps_per_epoch=")
         self._options: dict[str, Any] = {
@@ -212,8 +221,17 @@ class Loader:
         )
         if self._closed:
             core.close()
+        _live.add(self)
         return core
 
 
 def _open(source: Sources | Dataset, index: bool | str | None) -> Shards:
     return source._shards if isinstance(source, Dataset) else Shards(source, index)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Ends commands, and threads that might call into an interpreter that is shutting down."""
+    for loader in list(_live):
+        with contextlib.suppress(Error, AttributeError):
+            loader.close()

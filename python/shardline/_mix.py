@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from shardline._dataset import Dataset
 from shardline._settings import Settings
 from shardline._sources import Sources, listed
+from shardline._suggest import suggests_keywords
 
 
 class Mix(Settings):
@@ -21,6 +22,7 @@ class Mix(Settings):
     sources: "list[Dataset | Sources]"
     weights: list[float]
 
+    @suggests_keywords
     def __init__(
         self, sources: "Iterable[Dataset | Sources]", weights: Iterable[float] | None = None
     ) -> None:

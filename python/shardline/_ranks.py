@@ -1,10 +1,9 @@
 """Finds this process's place in a job, without importing any framework."""
 
-import operator
 import os
 import re
 import sys
-from typing import NamedTuple
+from typing import NamedTuple, SupportsIndex
 
 from shardline import _native
 
@@ -36,7 +35,9 @@ def checked(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
         rank = 0
     if rank is None or world_size is None:
         raise ValueError("pass both rank= and world_size=, or neither")
-    if not 0 <= operator.index(rank) < operator.index(world_size):
+    if not (isinstance(rank, SupportsIndex) and isinstance(world_size, SupportsIndex)):
+        raise TypeError(f"rank and world_size must be integers, not {rank!r} and {world_size!r}")
+    if not 0 <= rank < world_size:
         raise ValueError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
     return int(rank), int(world_size)
 
@@ -58,16 +59,16 @@ def detect() -> tuple[int, int]:
     rank, world_size = _number("RANK"), _number("WORLD_SIZE")
     if rank is not None and world_size is not None:
         return rank, world_size
-    for name in _LAUNCHERS:
-        # A step of one task within a larger allocation is one process.
-        if name == "SLURM_NTASKS" and _number("SLURM_STEP_NUM_TASKS") == 1:
-            continue
-        if (count := _number(name) or 1) > 1:
-            raise ValueError(
-                f"{name}={count} shows a job of several processes, but not which this one is; pass "
-                "rank= and world_size=, or initialize torch.distributed or JAX first. To read all "
-                "the data in this process, pass rank=0, world_size=1"
-            )
+    counts = {name: _number(name) or 1 for name in _LAUNCHERS}
+    if _number("SLURM_STEP_NUM_TASKS") == 1:  # one process within a larger allocation
+        del counts["SLURM_NTASKS"]
+    signs = [f"{name}={count}" for name, count in counts.items() if count > 1]
+    if signs or rank:
+        raise ValueError(
+            f"{signs[0] if signs else f'RANK={rank}'} shows a job of several processes, but not "
+            "this one's place in it; pass rank= and world_size=, or initialize torch.distributed "
+            "or JAX first. To read all the data in this process, pass rank=0, world_size=1"
+        )
     return 0, 1
 
 

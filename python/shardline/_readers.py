@@ -6,8 +6,10 @@ from typing import Literal
 from shardline import _native
 from shardline._options import field_names
 from shardline._sources import Sources, expand
+from shardline._suggest import suggests_keywords
 
 
+@suggests_keywords
 def read_tar(
     sources: Sources,
     *,
@@ -30,6 +32,7 @@ def read_tar(
     return _native.TarReader(expand(sources), field_names(fields), copy, on_error, io)
 
 
+@suggests_keywords
 def read_tfrecord(
     sources: Sources,
     *,

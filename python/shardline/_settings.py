@@ -17,7 +17,8 @@ class Settings:
         raise AttributeError(f"{type(self).__name__} cannot be changed; make a new one")
 
     def __repr__(self) -> str:
-        defaults = type(self).__init__.__kwdefaults__ or {}
+        init = type(self).__init__
+        defaults = getattr(init, "__wrapped__", init).__kwdefaults__ or {}
         shown = [
             f"{name}={value!r}" if name in defaults else repr(value)
             for name, value in vars(self).items()

@@ -13,6 +13,9 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use shardline_core::loader::Buffer;
+use shardline_core::memory::ensure_room;
+
+use crate::error::OrRaise;
 
 /// Read-only bytes of a shard, behind a memoryview.
 #[pyclass(frozen, module = "shardline._native")]
@@ -35,9 +38,15 @@ impl View {
 #[inline]
 pub fn share(py: Python<'_>, bytes: Bytes, copy: bool) -> PyResult<Bound<'_, PyAny>> {
     match copy {
-        true => Ok(PyBytes::new(py, &bytes).into_any()),
+        true => Ok(copy_of(py, &bytes)?.into_any()),
         false => Ok(PyMemoryView::from(Bound::new(py, View(bytes))?.as_any())?.into_any()),
     }
+}
+
+/// Raises MemoryError where `PyBytes::new` would panic.
+#[inline]
+pub fn copy_of<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    ensure_room(bytes.len()).map_err(Into::into).or_raise(py).map(|()| PyBytes::new(py, bytes))
 }
 
 /// Writable memory behind an array. It is freed, or pooled, when the last view of it is gone.

@@ -5,6 +5,7 @@ mod dataset;
 mod decode_images;
 mod error;
 mod field;
+mod limits;
 mod loader;
 mod parse_example;
 mod read_tar;
@@ -28,6 +29,7 @@ mod _native {
         dataset::{Data, write_index},
         decode_images::{crop_boxes, decode_images},
         field::{Field, check_crop},
+        limits::swap_limits,
         loader::{Loader, Loop},
         parse_example::{parse_example, parse_sequence_example},
         read_tar::TarReader,

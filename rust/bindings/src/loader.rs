@@ -1,7 +1,7 @@
 //! The loader and its loops.
 
 use shardline_core::array::DType;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
@@ -11,7 +11,7 @@ use shardline_core::loader::{
 };
 use shardline_core::options;
 use shardline_core::plan::Last;
-use shardline_core::process::lock;
+use shardline_core::process::ForkAwareMutex;
 
 use crate::buffers::LentMut;
 use crate::dataset::Data;
@@ -22,7 +22,7 @@ use crate::values::column;
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
     /// Locked only without the GIL, since the loader's threads may need that.
-    core: Mutex<loader::Loader>,
+    core: ForkAwareMutex<loader::Loader>,
     outputs: Vec<OutputSpec>,
     has_mask: bool,
     bfloat16: DType,
@@ -51,7 +51,7 @@ impl Loader {
         });
         let bfloat16 = if bfloat16_as_bits { DType::Uint16 } else { DType::Bfloat16 };
         Ok(Loader {
-            core: Mutex::new(loader::Loader::new(setup.or_raise(py)?)),
+            core: ForkAwareMutex::new(loader::Loader::new(setup.or_raise(py)?)),
             outputs,
             has_mask,
             bfloat16,
@@ -72,10 +72,11 @@ impl Loader {
     ) -> PyResult<Loop> {
         let consumer = Consumer { worker, workers: workers.max(1), confirms };
         // The loop exists before any warning can be raised as an error, so that it is stopped then.
-        let (id, notices) = py.detach(|| {
-            let mut core = lock(&this.get().core);
-            (core.begin(consumer), core.take_notices())
-        });
+        let (id, notices) = py
+            .detach(|| {
+                this.get().core.lock().map(|mut core| (core.begin(consumer), core.take_notices()))
+            })
+            .or_raise(py)?;
         let begun = Loop { id: id.or_raise(py)?, loader: this };
         notices.into_iter().try_for_each(|notice| warn(py, notice)).map(|()| begun)
     }
@@ -124,10 +125,9 @@ impl Loader {
         py: Python,
         action: impl FnOnce(&mut loader::Loader) -> T + Send,
     ) -> PyResult<T> {
-        let (result, notices) = py.detach(|| {
-            let mut core = lock(&self.core);
-            (action(&mut core), core.take_notices())
-        });
+        let (result, notices) = py
+            .detach(|| self.core.lock().map(|mut core| (action(&mut core), core.take_notices())))
+            .or_raise(py)?;
         notices.into_iter().try_for_each(|notice| warn(py, notice))?;
         Ok(result)
     }
@@ -186,6 +186,6 @@ impl Loop {
 impl Drop for Loop {
     fn drop(&mut self) {
         let core = &self.loader.get().core;
-        Python::try_attach(|py| py.detach(|| lock(core).abandon(self.id)));
+        Python::try_attach(|py| py.detach(|| core.lock().map(|mut core| core.abandon(self.id))));
     }
 }

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use shardline_core::io::{Input, IoMode};
@@ -36,15 +35,7 @@ impl<W: Walker> Reader<W> {
         io: &str,
         walk: impl Fn(Input, OnDamage) -> W + Send + 'static,
     ) -> PyResult<Self> {
-        let on_damage = match on_error {
-            "raise" => OnDamage::Stop,
-            "skip" => OnDamage::Resynchronize,
-            _ => {
-                return Err(PyValueError::new_err(format!(
-                    "on_error must be \"raise\" or \"skip\", not {on_error:?}"
-                )));
-            }
-        };
+        let on_damage: OnDamage = options::choice("on_error", on_error).or_raise(py)?;
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
         let open =
             move |input| Ok(walk(reader::open(input, Some(format), on_damage)?.input, on_damage));

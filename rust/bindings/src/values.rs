@@ -9,7 +9,7 @@ use shardline_core::array::{DType, Layout};
 use shardline_core::field::Item;
 use shardline_core::loader::Column;
 
-use crate::buffers::Memory;
+use crate::buffers::{Memory, copy_of};
 
 /// Bytes that are not UTF-8 become surrogate escapes, as in `tarfile` and `os`.
 #[inline]
@@ -58,7 +58,7 @@ pub fn column<'py>(
         }
         Column::List(items) => items.into_iter().map(|item| match item {
             Some(Item::Text(bytes)) => text(py, &bytes).map(Bound::into_any),
-            Some(Item::Bytes(bytes)) => Ok(PyBytes::new(py, &bytes).into_any()),
+            Some(Item::Bytes(bytes)) => copy_of(py, &bytes).map(Bound::into_any),
             Some(Item::Json(value)) => json(py, &value),
             Some(Item::Array(layout, bytes)) => array(py, bytes.into(), None, &shown(layout)),
             // Each sample gets its own, in case the consumer changes it.

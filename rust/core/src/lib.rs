@@ -9,6 +9,7 @@ pub mod image;
 pub mod io;
 pub mod limits;
 pub mod loader;
+pub mod memory;
 pub mod options;
 pub mod plan;
 mod prefetch;

@@ -1,8 +1,66 @@
-//! Bounds on what damaged or hostile data can make us allocate or compute.
+//! Bounds on what damaged or hostile data can make us allocate or compute, for the whole process.
 
-/// Pixels in one image.
-pub const PIXELS: u64 = 1 << 28;
-/// Scans in one progressive JPEG.
-pub const SCANS: u32 = 500;
-/// Bytes in one PAX header or GNU long name.
-pub const HEADER_BYTES: u64 = 16 << 20;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub struct Limit {
+    pub name: &'static str,
+    value: AtomicU64,
+}
+
+/// In one image.
+pub static PIXELS: Limit = Limit::new("pixels", 1 << 28);
+/// In one progressive JPEG.
+pub static SCANS: Limit = Limit::new("scans", 500);
+/// In a tar member's name.
+pub static NAME_BYTES: Limit = Limit::new("name_bytes", 64 << 10);
+/// In one PAX header or GNU long name.
+pub static HEADER_BYTES: Limit = Limit::new("header_bytes", 16 << 20);
+/// In one record or member that has to be held in memory.
+pub static RECORD_BYTES: Limit = Limit::new("record_bytes", 16 << 30);
+/// Likewise, within a compressed shard, where a small file can claim much.
+pub static DECOMPRESSED_BYTES: Limit = Limit::new("decompressed_bytes", 2 << 30);
+
+pub static ALL: [&Limit; 6] =
+    [&PIXELS, &SCANS, &NAME_BYTES, &HEADER_BYTES, &RECORD_BYTES, &DECOMPRESSED_BYTES];
+
+impl Limit {
+    const fn new(name: &'static str, value: u64) -> Limit {
+        Limit { name, value: AtomicU64::new(value) }
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.value.load(Relaxed)
+    }
+
+    pub fn set(&self, value: u64) {
+        self.value.store(value, Relaxed);
+    }
+
+    #[inline]
+    pub fn check(&self, amount: u64) -> Result<(), Exceeded> {
+        if amount <= self.get() { Ok(()) } else { Err(self.exceeded()) }
+    }
+
+    pub fn exceeded(&self) -> Exceeded {
+        Exceeded { name: self.name, limit: self.get() }
+    }
+}
+
+/// Reads on from a phrase such as "the image".
+#[derive(Clone, Copy, Debug)]
+pub struct Exceeded {
+    name: &'static str,
+    limit: u64,
+}
+
+impl fmt::Display for Exceeded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Exceeded { name, limit } = self;
+        write!(
+            f,
+            "exceeds the limit of {limit}; if it is sound, raise that with sl.set_limits({name}=...)"
+        )
+    }
+}

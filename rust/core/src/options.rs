@@ -7,16 +7,29 @@ use crate::{Error, Result};
 pub fn parse<T: DeserializeOwned>(options: &str) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(options)).map_err(
         |error| {
-            let cause = error.inner().to_string().replace("variant", "choice").replace('`', "\"");
+            let cause = error.inner().to_string();
             let cause = cause.rsplit_once(" at line ").map_or(&cause[..], |(cause, _)| cause);
-            let message = format!("{}: {cause}", error.path());
-            if cause.starts_with("invalid type") {
-                Error::Mistyped(message)
-            } else {
-                Error::Invalid(message)
-            }
+            let shown = cause
+                .replace("expected value", "expected a string")
+                .replace("variant", "choice")
+                .replace('`', "\"");
+            let message =
+                format!("{}: {shown}{}", error.path(), suggestion(cause).unwrap_or_default());
+            // Serde asks for a "value" where an enum's name should stand.
+            let is_mistyped = cause.starts_with("invalid type") || cause == "expected value";
+            if is_mistyped { Error::Mistyped(message) } else { Error::Invalid(message) }
         },
     )
+}
+
+/// Serde's complaint about a choice quotes what was given, then each that there is.
+fn suggestion(cause: &str) -> Option<String> {
+    let mut quoted = cause.strip_prefix("unknown variant ")?.split('`').skip(1).step_by(2);
+    let given = quoted.next()?.to_lowercase();
+    let likeness =
+        |choice: &str| strsim::normalized_damerau_levenshtein(&given, &choice.to_lowercase());
+    let nearest = quoted.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    (likeness(nearest) >= 0.5).then(|| format!("; did you mean \"{nearest}\"?"))
 }
 
 /// The choice that `value` names, for the option `name`.

@@ -1,7 +1,7 @@
 //! This process: its cores, work spread over them, and state that must not cross a fork.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError, mpsc};
 
 use crate::error::guard;
 use crate::io::Interrupt;
@@ -82,6 +82,40 @@ pub fn cannot_spawn(error: std::io::Error) -> Error {
 /// Locks `mutex`. A panic is reported where it happens, so poison carries no news.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A mutex that a forked child does not wait for if it was locked at the fork, since no thread
+/// there would ever unlock it.
+pub struct ForkAwareMutex<T> {
+    inner: Mutex<T>,
+    /// The last process known to have found it usable.
+    owner: AtomicU32,
+}
+
+impl<T> ForkAwareMutex<T> {
+    pub fn new(value: T) -> Self {
+        ForkAwareMutex { inner: Mutex::new(value), owner: std::process::id().into() }
+    }
+
+    pub fn lock(&self) -> Result<MutexGuard<'_, T>> {
+        let pid = std::process::id();
+        // Another thread of the child may be here too, so one failed try proves nothing.
+        for _ in 0..100 {
+            if self.owner.load(Relaxed) == pid {
+                return Ok(lock(&self.inner));
+            }
+            match self.inner.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    std::thread::sleep(std::time::Duration::from_millis(1))
+                }
+                _ => self.owner.store(pid, Relaxed),
+            }
+        }
+        Err(Error::Internal(
+            "another thread was using this loader when the process forked; make a new one here"
+                .into(),
+        ))
+    }
 }
 
 /// A value of which a forked child gets a fresh one.

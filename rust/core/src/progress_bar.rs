@@ -6,6 +6,7 @@ use indicatif::{ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const QUIET: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct ProgressBar(indicatif::ProgressBar);
 
 impl ProgressBar {

@@ -17,10 +17,10 @@ use crate::error::{DataError, Place};
 use crate::io::{Input, LocalFile, Source};
 use crate::prefetch::prefetch;
 use crate::process::spare_descriptors;
-use crate::reader::Format;
 use crate::reader::tar::{self, Links};
-use crate::reader::tfrecord::Record;
-use crate::{Error, Result};
+use crate::reader::tfrecord::{Record, Records};
+use crate::reader::{Format, OnDamage, Walker};
+use crate::{Error, Result, limits, memory};
 
 /// Enough for the pages under a default shuffle window.
 const OFFSET_BYTES: u64 = 96 << 20;
@@ -80,6 +80,30 @@ impl IndexedShards {
         }
     }
 
+    fn file(&self, number: usize) -> Result<Arc<LocalFile>> {
+        let Shard { path, url, .. } = &self.shards[number];
+        self.files.get(number as u64, || Ok((LocalFile::open(path, url)?, 1)))
+    }
+
+    /// Calls `visit` with each shard's number and its part of `ids`, sorted, each with its place.
+    fn by_shard(
+        &self,
+        ids: &[u64],
+        mut visit: impl FnMut(usize, &[(u64, usize)]) -> Result<()>,
+    ) -> Result<()> {
+        let mut sorted: Vec<_> = ids.iter().copied().zip(0..).collect();
+        sorted.sort_unstable();
+        let mut rest = &sorted[..];
+        while let Some(&(first, _)) = rest.first() {
+            let shard = self.firsts.partition_point(|&start| start <= first) - 1;
+            let wanted;
+            (wanted, rest) =
+                rest.split_at(rest.partition_point(|&(id, _)| id < self.firsts[shard + 1]));
+            visit(shard, wanted)?;
+        }
+        Ok(())
+    }
+
     /// The byte ranges of `wanted`, which is sorted ids within shard `number`.
     fn spans(
         &self,
@@ -110,12 +134,15 @@ impl IndexedShards {
         out: &mut [Option<Fetched>],
     ) -> Result<()> {
         let shard = &self.shards[number];
-        let file =
-            self.files.get(number as u64, || Ok((LocalFile::open(&shard.path, &shard.url)?, 1)))?;
+        let file = self.file(number)?;
         let Summary { format, stamp, .. } = shard.index.summary;
         let spans = self.spans(number, &file, wanted)?;
-        let is_walked =
-            |span: &Range<u64>| format == Format::Tar && span.end - span.start > WHOLE_SAMPLE_BYTES;
+        // A sample that could exceed a limit is left to the walkers, which know them.
+        let most_whole = match format {
+            Format::Tar => WHOLE_SAMPLE_BYTES.min(limits::RECORD_BYTES.get()),
+            Format::TfRecord => limits::RECORD_BYTES.get(),
+        };
+        let is_walked = |span: &Range<u64>| span.end - span.start > most_whole;
         let whole = spans.iter().filter(|span| !is_walked(span));
         let bytes = match &self.resident {
             Some(resident) => {
@@ -133,19 +160,25 @@ impl IndexedShards {
         };
         for (span, &(_, slot)) in spans.iter().zip(wanted) {
             let mut take = || bytes.split_to((span.end - span.start) as usize);
-            let sample = match format {
-                Format::TfRecord => Ok(Record::exactly(url.clone(), span.start, take()).map(boxed)),
-                Format::Tar => {
-                    let input = if is_walked(span) {
-                        let mut input = Input::from_file(file.clone());
-                        input.skip(span.start)?;
-                        input
-                    } else {
-                        Input::from_memory(url.clone(), take(), span.start)
-                    };
-                    tar::read_one(input, span.end, &names.keep, &links)
-                        .map(|one| one.map(|one| one as Box<dyn Sample>))
+            let cursor = || {
+                let mut input = Input::from_file(file.clone());
+                input.skip(span.start).map(|_| input)
+            };
+            let read_tar = |input| {
+                Ok(tar::read_one(input, span.end, &names.keep, &links)?
+                    .map(|one| one as Box<dyn Sample>))
+            };
+            let sample = match (format, is_walked(span)) {
+                (Format::TfRecord, false) => {
+                    Ok(Record::exactly(url.clone(), span.start, take()).map(boxed))
                 }
+                (Format::TfRecord, true) => {
+                    Records::new(cursor()?, OnDamage::Stop).next().map(|one| one.map(boxed))
+                }
+                (Format::Tar, false) => {
+                    read_tar(Input::from_memory(url.clone(), take(), span.start))
+                }
+                (Format::Tar, true) => read_tar(cursor()?),
             };
             out[slot] = Some(match sample {
                 Ok(Some(sample)) => Ok(sample),
@@ -177,7 +210,7 @@ fn read_spans<'a>(
             _ => runs.push(span.clone()),
         }
     }
-    let mut buffer = vec![0; runs.iter().map(|run| (run.end - run.start) as usize).sum()];
+    let mut buffer = memory::zeroed(runs.iter().map(|run| (run.end - run.start) as usize).sum())?;
     let mut at = 0;
     for run in runs {
         let length = (run.end - run.start) as usize;
@@ -216,18 +249,21 @@ impl Indexed for IndexedShards {
         &self.damage
     }
 
+    fn expect(&self, ids: &[u64]) {
+        // Any failure comes again when the sample is fetched.
+        _ = self.by_shard(ids, |number, wanted| {
+            let file = self.file(number)?;
+            let spans = self.spans(number, &file, wanted)?.into_iter();
+            spans
+                .filter(|span| span.end - span.start <= WHOLE_SAMPLE_BYTES)
+                .for_each(|span| file.expect(span));
+            Ok(())
+        });
+    }
+
     fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>> {
-        let mut sorted: Vec<_> = ids.iter().copied().zip(0..).collect();
-        sorted.sort_unstable();
         let mut out: Vec<_> = ids.iter().map(|_| None).collect();
-        let mut rest = &sorted[..];
-        while let Some(&(first, _)) = rest.first() {
-            let shard = self.firsts.partition_point(|&start| start <= first) - 1;
-            let wanted;
-            (wanted, rest) =
-                rest.split_at(rest.partition_point(|&(id, _)| id < self.firsts[shard + 1]));
-            self.fetch_from(shard, wanted, names, &mut out)?;
-        }
+        self.by_shard(ids, |shard, wanted| self.fetch_from(shard, wanted, names, &mut out))?;
         Ok(out.into_iter().flatten().collect())
     }
 }

@@ -1,7 +1,7 @@
 //! The two kinds of data set, and the samples that they give. The loader knows nothing else.
 
 mod cache;
-mod index;
+pub mod index;
 mod indexed;
 mod open;
 mod samples;
@@ -53,6 +53,9 @@ pub trait Indexed: Send + Sync {
 
     /// Damage that was found on opening. What it cost is not among the samples.
     fn damage(&self) -> &[DataError];
+
+    /// Tells storage that these samples will soon be fetched. It does not wait for them.
+    fn expect(&self, _ids: &[u64]) {}
 
     /// One result for each of `ids`. An error of the whole is one that must not be skipped.
     fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>>;

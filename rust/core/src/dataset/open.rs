@@ -114,6 +114,8 @@ fn each_shard<T: Send>(
     work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let bar = ProgressBar::new("indexing shards", count as u64);
+    let (ticking, outer) = (bar.clone(), interrupt.clone());
+    let interrupt = &Interrupt::new(move || outer.check().map(|()| ticking.advance(0)));
     // A cold scan waits for the disk, so more threads than cores pay.
     let threads = (2 * cores()).clamp(8, 32);
     in_parallel(count, threads, interrupt, |n, interrupt| {

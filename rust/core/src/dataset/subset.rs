@@ -17,6 +17,10 @@ impl Subset {
         Subset { whole, ids: None }
     }
 
+    fn in_whole(&self, ids: &[u64]) -> Vec<u64> {
+        ids.iter().map(|&id| self.ids.as_ref().map_or(id, |own| own[id as usize])).collect()
+    }
+
     pub fn new(whole: Arc<dyn Indexed>, ids: Vec<u64>) -> Result<Subset> {
         match ids.iter().find(|&&id| id >= whole.count()) {
             Some(id) => {
@@ -48,8 +52,11 @@ impl Indexed for Subset {
         &[]
     }
 
+    fn expect(&self, ids: &[u64]) {
+        self.whole.expect(&self.in_whole(ids));
+    }
+
     fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>> {
-        let Some(own) = &self.ids else { return self.whole.fetch(ids, names) };
-        self.whole.fetch(&ids.iter().map(|&id| own[id as usize]).collect::<Vec<_>>(), names)
+        self.whole.fetch(&self.in_whole(ids), names)
     }
 }

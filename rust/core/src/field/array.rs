@@ -1,9 +1,9 @@
 //! `Array`: .npy values, stacked.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::Layout;
 use crate::dataset::Value;
-use crate::format::npy::Npy;
+use crate::format::npy::{self, Npy};
 
 pub struct Array;
 
@@ -17,7 +17,11 @@ impl Field for Array {
     }
 
     fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
-        let npy = Npy::parse(one_string(value)?).map_err(bad)?;
+        let data = one_string(value)?;
+        let npy = Npy::parse(data).map_err(|fault| match fault {
+            npy::Fault::Magic => bad(format!("{fault}{}", advice(data))),
+            fault => bad(fault),
+        })?;
         if let Some(batch) = slot.layout.filter(|&batch| *batch != npy.layout) {
             let own = npy.layout;
             return Err(bad(format!("its dtype and shape are {own}, but its batch has {batch}")));

@@ -11,6 +11,6 @@ impl Field for Bytes {
     }
 
     fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
-        Ok(Some(Item::Bytes(one_string(value)?.to_vec())))
+        Ok(Some(Item::Bytes(crate::memory::copied(one_string(value)?)?)))
     }
 }

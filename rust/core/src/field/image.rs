@@ -16,6 +16,10 @@ impl Field for Transform {
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
         let own = self.apply(one_string(value)?, &context.rng, context.scratch, slot.bytes);
-        Ok(own.map_err(bad)?.map(|(layout, array)| Item::Array(layout, array)))
+        let own = own.map_err(|fault| match fault {
+            crate::image::Fault::OutOfMemory(error) => error.into(),
+            fault => bad(fault),
+        });
+        Ok(own?.map(|(layout, array)| Item::Array(layout, array)))
     }
 }

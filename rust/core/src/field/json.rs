@@ -1,6 +1,6 @@
 //! `Json`: a parsed document.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::dataset::Value;
 use crate::format::json::{self, JsonValue};
 
@@ -12,17 +12,25 @@ impl Field for Json {
     }
 
     fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
-        let document = json::find(one_string(value)?, &[]).map_err(bad)?;
+        let document = find(value, &[])?;
         Ok(document.map(|document| Item::Json(document.into_static())))
     }
 }
 
 /// The value at `path` in the document `value`. Null counts as missing.
 pub fn at_path<'a>(value: Value<'a>, path: &[String]) -> Result<JsonValue<'a>, Fault> {
-    match json::find(one_string(value)?, path).map_err(bad)? {
+    match find(value, path)? {
         None | Some(JsonValue::Null) => {
             Err(Fault::Missing(format!("it has no value at {:?}", path.join("."))))
         }
         Some(found) => Ok(found),
     }
+}
+
+fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, Fault> {
+    let data = one_string(value)?;
+    let is_meant_as_json = matches!(data.trim_ascii_start(), [] | [b'{' | b'[', ..]);
+    json::find(data, path).map_err(|fault| {
+        bad(format!("{fault}{}", if is_meant_as_json { "" } else { advice(data) }))
+    })
 }

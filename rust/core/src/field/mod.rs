@@ -18,6 +18,7 @@ use crate::dataset::{Sample, Value};
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
 use crate::image::Scratch;
+use crate::memory::OutOfMemory;
 use crate::options::parse;
 use crate::plan::Rng;
 use crate::{Error, Result};
@@ -95,6 +96,29 @@ pub enum Fault {
     /// The value is there but holds nothing to decode, so a default applies.
     Missing(String),
     Bad(String),
+    /// No fault of the data, so it is never skipped.
+    OutOfMemory(OutOfMemory),
+}
+
+impl From<OutOfMemory> for Fault {
+    fn from(error: OutOfMemory) -> Fault {
+        Fault::OutOfMemory(error)
+    }
+}
+
+/// Names the field that suits `data`, if its kind shows.
+fn advice(data: &[u8]) -> &'static str {
+    match data {
+        [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => "; it is an image, so use Image",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+            "; it is an image, so use Image"
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "; it is a .npy array, so use Array",
+        [b'{', ..] => "; it looks like JSON, so use Json, or path= to pick a value",
+        _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
+        _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
+        _ => "; for text use Text",
+    }
 }
 
 fn bad(cause: impl Display) -> Fault {

@@ -2,7 +2,7 @@
 
 use super::json::at_path;
 use super::number::Number;
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::dataset::Value;
 use crate::error::Quoted;
@@ -87,12 +87,7 @@ fn visit_text(text: &[u8], visit: &mut impl FnMut(Number)) -> Result<(), Fault> 
     let separates = |byte: &u8| byte.is_ascii_whitespace() || b",[]".contains(byte);
     for word in without_bom(text).split(separates).filter(|word| !word.is_empty()) {
         visit(std::str::from_utf8(word).ok().and_then(Number::parse).ok_or_else(|| {
-            let hint = match word[0] {
-                b'{' => "; pass path= to pick one out of JSON",
-                0x93 => "; use Array for .npy",
-                _ => "",
-            };
-            bad(format!("{} is not a number{hint}", Quoted(&word[..word.len().min(40)])))
+            bad(format!("{} is not a number{}", Quoted(&word[..word.len().min(24)]), advice(text)))
         })?);
     }
     Ok(())

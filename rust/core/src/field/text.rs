@@ -1,10 +1,11 @@
 //! `Text`: UTF-8 text, or a string within JSON.
 
 use super::json::at_path;
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::dataset::Value;
 use crate::format::json::JsonValue;
 use crate::format::without_bom;
+use crate::memory::ensure_room;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,9 +24,13 @@ impl Field for Text {
                 JsonValue::Str(text) => text.into_owned(),
                 _ => return Err(bad(format!("the value at {:?} is not a string", path.join(".")))),
             },
-            None => std::str::from_utf8(without_bom(one_string(value)?))
-                .map_err(|error| bad(format!("it is not UTF-8 text ({error}); use Bytes")))?
-                .to_owned(),
+            None => {
+                let data = one_string(value)?;
+                let not_text =
+                    |error| bad(format!("it is not UTF-8 text ({error}){}", advice(data)));
+                ensure_room(data.len())?;
+                std::str::from_utf8(without_bom(data)).map_err(not_text)?.to_owned()
+            }
         };
         Ok(Some(Item::Text(text.into_bytes())))
     }

@@ -46,8 +46,10 @@ impl<'a> Encoded<'a> {
 pub fn check_size(size: Size) -> Result<Size, Fault> {
     match size.height as u64 * size.width as u64 {
         0 => Err(Fault::Damaged("image", "it has no pixels".into())),
-        pixels if pixels > limits::PIXELS => Err(Fault::TooLarge { size, limit: limits::PIXELS }),
-        _ => Ok(size),
+        pixels => limits::PIXELS
+            .check(pixels)
+            .map(|()| size)
+            .map_err(|exceeded| Fault::TooLarge(size, exceeded)),
     }
 }
 
@@ -58,6 +60,8 @@ fn other_format(data: &[u8]) -> Option<&'static str> {
         [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => "a TIFF",
         [_, _, _, _, b'f', b't', b'y', b'p', ..] => "AVIF, HEIC or a video",
         [0x93, b'N', b'U', b'M', ..] => "a .npy array; use Array",
+        [b'{' | b'[', ..] => "JSON; use Json",
+        [b'0'..=b'9', ..] if data.len() < 24 => "a number; use Int or Float",
         [b'<', ..] => "HTML or XML",
         _ => return None,
     })

@@ -80,9 +80,10 @@ impl Filter {
     fn pick(&mut self, axis: &Line) {
         // Pillow adds the step up pixel by pixel, and its rounding decides the ties.
         let scale = axis.scale;
-        let centres =
-            std::iter::successors(Some(axis.offset + scale / 2.0), |centre| Some(centre + scale));
-        let centres = centres.skip(axis.first).take(axis.count);
+        let jumped = if axis.first < 1 << 16 { 0 } else { axis.first };
+        let start = axis.offset + (jumped as f64 + 0.5) * scale;
+        let centres = std::iter::successors(Some(start), |centre| Some(centre + scale));
+        let centres = centres.skip(axis.first - jumped).take(axis.count);
         self.spans.extend(centres.map(|centre| ((centre as usize).min(axis.length - 1), 1)));
         self.taps = 2;
         self.weights.extend([1 << PRECISION, 0].repeat(axis.count));

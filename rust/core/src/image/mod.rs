@@ -21,6 +21,9 @@ pub use render::{OwnArray, Scratch, Tally};
 pub use transform::{Options, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
+use crate::limits::Exceeded;
+use crate::memory::{OutOfMemory, zeroed};
+
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the image is empty (0 bytes)")]
@@ -29,8 +32,12 @@ pub enum Fault {
     Unknown(Option<&'static str>),
     #[error("the {0} is cut short")]
     Cut(&'static str),
-    #[error("the image has {} x {} pixels, which exceeds the limit of {limit}", size.width, size.height)]
-    TooLarge { size: Size, limit: u64 },
+    #[error("the image has {} x {} pixels, which {}", .0.width, .0.height, .1)]
+    TooLarge(Size, Exceeded),
+    #[error("the JPEG's number of scans {0}")]
+    TooManyScans(Exceeded),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
     #[error("the {0} cannot be decoded: {1}")]
     Damaged(&'static str, String),
 }
@@ -90,10 +97,11 @@ impl Rows for PixelRows<'_> {
 }
 
 /// The first `length` bytes of `buffer`, which only grows. They hold whatever was there.
-fn room(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
+fn room(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], OutOfMemory> {
     if buffer.len() < length {
-        // Fresh zero pages cost nothing until they are touched; growing in place would copy.
-        *buffer = vec![0; length];
+        // Growing in place would copy, and hold both for a while.
+        *buffer = Vec::new();
+        *buffer = zeroed(length)?;
     }
-    &mut buffer[..length]
+    Ok(&mut buffer[..length])
 }

@@ -25,7 +25,7 @@ impl<'a> Png<'a> {
 
     pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
         let (size, samples) = (self.size(), self.0.output_color_type().0.samples());
-        let data = room(buffer, size.area() * samples);
+        let data = room(buffer, size.area() * samples)?;
         let frame = self.0.next_frame(data).map_err(fault)?;
         if frame.buffer_size() != data.len() {
             return Err(Fault::Damaged("PNG", "its first frame does not fill it".into()));

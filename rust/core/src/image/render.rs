@@ -11,6 +11,7 @@ use super::kernels::{Best, Kernels, Plain};
 use super::resize::{Filters, Resizer};
 use super::{Fault, Rect, Rows, Size, Transform};
 use crate::array::Layout;
+use crate::memory::{ensure_room, zeroed};
 use crate::plan::Rng;
 
 /// A thread's working memory, kept from image to image.
@@ -97,6 +98,8 @@ impl Transform {
     ) -> Result<Option<OwnArray>, Fault> {
         let encoded = Encoded::open(data)?;
         let (plan, is_jpeg) = (self.plan(encoded.size(), rng), matches!(encoded, Encoded::Jpeg(_)));
+        // The filters grow with the sides, and those of a PNG are not bounded.
+        ensure_room(64 * encoded.size().height.max(encoded.size().width))?;
         let region = scratch.resizers.filters.prepare(&plan.view, self.interpolation, 1);
         let pixels = encoded.decode(region, &mut scratch.decoded)?;
         let decoded = Instant::now();
@@ -121,10 +124,9 @@ impl Transform {
         rows: &mut impl Rows,
         slot: &mut [u8],
     ) -> Result<Option<OwnArray>, Fault> {
-        let mut own = self.size.is_none().then(|| self.layout_at(plan.size)).map(|layout| {
-            let array = vec![0; layout.bytes()];
-            (layout, array)
-        });
+        let layout = self.size.is_none().then(|| self.layout_at(plan.size));
+        let mut own =
+            layout.map(|layout| zeroed(layout.bytes()).map(|array| (layout, array))).transpose()?;
         let slot = own.as_mut().map_or(slot, |(_, array)| array);
         let Resizers { filters, best, plain } = resizers;
         match Best::detect() {

@@ -60,9 +60,9 @@ impl<K: Kernels> Resizer<K> {
         let (width, count, held) = (columns.source.len(), columns.spans.len(), source.channels());
         let channels = if grey { 1 } else { held };
         let (pitch, resized_pitch) = (width + columns.taps + SLACK, count + SLACK);
-        let ring = room(&mut self.ring, rows.taps * held * pitch);
-        let line = room(&mut self.line, pitch);
-        let resized = room(&mut self.resized, 3 * resized_pitch);
+        let ring = room(&mut self.ring, rows.taps * held * pitch)?;
+        let line = room(&mut self.line, pitch)?;
+        let resized = room(&mut self.resized, 3 * resized_pitch)?;
         if !columns.is_identity {
             kernels.prepare(columns, &mut self.across);
         }

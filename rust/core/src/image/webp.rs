@@ -7,6 +7,7 @@ use image_webp::{DecodingError, WebPDecoder};
 use super::codec::narrow;
 use super::{Fault, Pixels, Size, room};
 use crate::limits;
+use crate::memory::ensure_room;
 
 pub struct WebP<'a>(WebPDecoder<Cursor<&'a [u8]>>);
 
@@ -18,7 +19,9 @@ impl<'a> WebP<'a> {
             return Err(Fault::Cut("WebP"));
         }
         let mut decoder = WebPDecoder::new(Cursor::new(data)).map_err(fault)?;
-        decoder.set_memory_limit(usize::try_from(4 * limits::PIXELS).unwrap_or(usize::MAX));
+        decoder.set_memory_limit(
+            usize::try_from(limits::PIXELS.get().saturating_mul(4)).unwrap_or(usize::MAX),
+        );
         Ok(WebP(decoder))
     }
 
@@ -29,7 +32,9 @@ impl<'a> WebP<'a> {
 
     pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
         let (size, alpha) = (self.size(), self.0.has_alpha());
-        let data = room(buffer, size.area() * if alpha { 4 } else { 3 });
+        // The decoder has planes of its own.
+        ensure_room(size.area().saturating_mul(12))?;
+        let data = room(buffer, size.area() * if alpha { 4 } else { 3 })?;
         self.0.read_image(data).map_err(fault)?;
         let data = if alpha { narrow(data, |[r, g, b, _]| [r, g, b]) } else { data };
         Ok(Pixels { rect: size.rect(), channels: 3, data })

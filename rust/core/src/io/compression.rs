@@ -58,7 +58,7 @@ impl Compression {
             Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
             Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
         };
-        Ok(Input::from_stream(url, stream))
+        Ok(Input::from_decompressor(url, stream))
     }
 }
 

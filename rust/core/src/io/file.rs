@@ -53,6 +53,19 @@ impl LocalFile {
         Ok(())
     }
 
+    /// Has the kernel start reading `range` into the page cache.
+    pub fn expect(&self, range: std::ops::Range<u64>) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(
+            &self.file,
+            range.start,
+            std::num::NonZeroU64::new(range.end - range.start),
+            rustix::fs::Advice::WillNeed,
+        );
+        #[cfg(not(target_os = "linux"))]
+        let _ = range;
+    }
+
     /// Fails if the path now names another version than `stamp`.
     pub fn verify(&self, stamp: Stamp, offset: u64) -> Result<()> {
         // A file that was only unlinked or moved still reads whole through our descriptor.

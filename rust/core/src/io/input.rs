@@ -9,6 +9,8 @@ use super::LocalFile;
 use super::mapped::Mapped;
 use super::stream::Stream;
 use crate::error::Place;
+use crate::limits::{self, Exceeded};
+use crate::memory::{OutOfMemory, ensure_room};
 use crate::{Error, Result};
 
 /// Read-ahead after a jump: enough for the headers and small members of one sample.
@@ -20,6 +22,7 @@ pub struct Input {
     url: Arc<str>,
     offset: u64,
     window: Window,
+    is_decompressed: bool,
 }
 
 enum Window {
@@ -49,12 +52,22 @@ enum Supply {
 impl Input {
     /// Over `bytes`, which lie at offset `base` of their shard.
     pub fn from_memory(url: Arc<str>, bytes: Bytes, base: u64) -> Input {
-        Input { url, offset: base, window: Window::Memory { whole: bytes, at: 0 } }
+        Input {
+            is_decompressed: false,
+            url,
+            offset: base,
+            window: Window::Memory { whole: bytes, at: 0 },
+        }
     }
 
     /// `map` is all of `file`.
     pub fn from_map(file: Arc<LocalFile>, map: Bytes) -> Input {
-        Input { url: file.url.clone(), offset: 0, window: Window::Mapped(Mapped::new(file, map)) }
+        Input {
+            is_decompressed: false,
+            url: file.url.clone(),
+            offset: 0,
+            window: Window::Mapped(Mapped::new(file, map)),
+        }
     }
 
     pub fn from_file(file: Arc<LocalFile>) -> Input {
@@ -65,10 +78,24 @@ impl Input {
         Input::buffered(url, Supply::Stream(stream), MOST_AHEAD)
     }
 
+    pub fn from_decompressor(url: Arc<str>, stream: Stream) -> Input {
+        Input { is_decompressed: true, ..Input::from_stream(url, stream) }
+    }
+
+    /// Whether `take` may hold `count` bytes. More than the shard has is left for it to report.
+    #[inline]
+    pub fn may_take(&self, count: u64) -> Result<(), Exceeded> {
+        if self.is_mapped() || self.remaining().is_some_and(|left| left < count) {
+            return Ok(());
+        }
+        limits::RECORD_BYTES.check(count)?;
+        if self.is_decompressed { limits::DECOMPRESSED_BYTES.check(count) } else { Ok(()) }
+    }
+
     fn buffered(url: Arc<str>, supply: Supply, ahead: usize) -> Input {
         let window =
             Window::Buffered(Buffered { supply, buffer: BytesMut::new(), filled: 0, ahead });
-        Input { url, offset: 0, window }
+        Input { is_decompressed: false, url, offset: 0, window }
     }
 
     pub fn url(&self) -> &Arc<str> {
@@ -207,7 +234,7 @@ impl Buffered {
                 Supply::File(file) => {
                     let size = (file.stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
                     self.ahead = MOST_AHEAD.min(2 * self.ahead);
-                    self.buffer.resize(self.filled + size, 0);
+                    resize(&mut self.buffer, self.filled + size)?;
                     let read = file.read_at(&mut self.buffer[self.filled..], end);
                     // Once per large read costs nothing, and once at the end closes the gap.
                     let checked = size >= MOST_AHEAD || end + size as u64 == file.stamp.size;
@@ -218,7 +245,7 @@ impl Buffered {
                     if self.buffer.len() == self.filled {
                         // `count` is untrusted, so room grows only as fast as data arrives.
                         let room = missing.min(self.filled).max(self.ahead);
-                        self.buffer.resize(self.filled + room, 0);
+                        resize(&mut self.buffer, self.filled + room)?;
                     }
                     let read = stream.read(&mut self.buffer[self.filled..]);
                     read.map_err(|error| stream_error(error, url, end))
@@ -235,6 +262,15 @@ impl Buffered {
         }
         Ok(())
     }
+}
+
+fn resize(buffer: &mut BytesMut, length: usize) -> Result<(), OutOfMemory> {
+    if length > buffer.capacity() {
+        // It may double its capacity.
+        ensure_room(length.max(2 * buffer.capacity()))?;
+    }
+    buffer.resize(length, 0);
+    Ok(())
 }
 
 /// A failure of the source comes wrapped. Any other is a decompressor's complaint.

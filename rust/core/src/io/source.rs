@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::own_files::{FOREIGN_INDEX_SUFFIXES, INDEX_SUFFIX, MANIFEST_NAME};
 use super::stream::{self, CallerStream, Interrupt};
 use super::{Input, LocalFile, braces, mapping, redact};
 use crate::{Error, Result};
@@ -165,9 +166,25 @@ fn glob(pattern: &str) -> Result<Vec<Source>> {
         .collect::<Result<Vec<_>, _>>()
         .map_err(|error| Error::read(&error.path().to_string_lossy().into(), error.error()))?;
     paths.retain(|path| !path.is_dir());
+    drop_indexes(&mut paths);
     if paths.is_empty() {
         return Err(Error::NotFound(format!("{pattern}: no file matches")));
     }
     paths.sort_by(|a, b| a.as_os_str().as_encoded_bytes().cmp(b.as_os_str().as_encoded_bytes()));
     paths.iter().map(|path| Source::local(path)).collect()
+}
+
+/// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.
+fn drop_indexes(paths: &mut Vec<PathBuf>) {
+    let has_suffix = |path: &Path, suffixes: &[&str]| {
+        suffixes.iter().any(|&suffix| path.extension() == Some(suffix.as_ref()))
+    };
+    paths.retain(|path| !has_suffix(path, &[INDEX_SUFFIX]) && !path.ends_with(MANIFEST_NAME));
+    let is_foreign = |path: &Path| has_suffix(path, &FOREIGN_INDEX_SUFFIXES);
+    if paths.iter().any(|path| is_foreign(path)) {
+        let shards = paths.iter().filter(|path| !is_foreign(path));
+        let stems: std::collections::HashSet<_> =
+            shards.flat_map(|path| [path.clone(), path.with_extension("")]).collect();
+        paths.retain(|path| !(is_foreign(path) && stems.contains(&path.with_extension(""))));
+    }
 }

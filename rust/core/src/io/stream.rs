@@ -139,6 +139,14 @@ impl Running {
 
 impl Read for Running {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.parent != std::process::id() {
+            let cause = "the command's output belongs to the process that this one was forked from; open the source again here";
+            return Err(io::Error::other(Error::Read {
+                url: self.pipe.url.clone(),
+                cause: cause.into(),
+                errno: None,
+            }));
+        }
         let count = self.pipe.read(buffer)?;
         if count == 0 && !buffer.is_empty() {
             self.finish().map_err(io::Error::other)?;

@@ -14,6 +14,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// For an epoch that is resumed after `seen` samples, whose losses were judged before.
+    pub fn after(seen: u64) -> Budget {
+        Budget { seen, ..Budget::default() }
+    }
+
     /// Counts one step, in which `good` samples were decoded.
     pub fn charge(
         &mut self,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use crate::array::Layout;
 use crate::error::Place;
-use crate::image::{Scratch, Transform};
+use crate::image::{Fault, Scratch, Transform};
 use crate::io::Interrupt;
 use crate::plan::{Purpose, Rng};
 use crate::process::{in_parallel, lock};
@@ -41,7 +41,10 @@ pub fn decode_images(
             transform.apply(images[n], &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));
         lock(&idle).push(scratch);
         let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
-        array.map_err(|fault| Place::default().blame(format!("{number}{fault}")).into())
+        array.map_err(|fault| match fault {
+            Fault::OutOfMemory(error) => error.into(),
+            fault => Place::default().blame(format!("{number}{fault}")).into(),
+        })
     })?;
     Ok(arrays.into_iter().flatten().collect())
 }

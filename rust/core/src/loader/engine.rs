@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::feed::{self, Feed, Step};
+use super::fill::announce;
 use super::job::{self, Delivery, Task};
 use super::progress::{Origin, Position};
 use super::{Consumer, Setup};
@@ -184,7 +185,13 @@ impl Shared {
         let Stretch { start: mut at, steps_before, end, consumer } = stretch;
         for number in 0.. {
             let started = Instant::now();
-            let step = guard(|| feeder.feed.step(at));
+            let is_own = (steps_before + number) % consumer.workers == consumer.worker;
+            let step = guard(|| {
+                feeder
+                    .feed
+                    .step(at)
+                    .inspect(|step| announce(setup, if is_own { &step.picks } else { &[] }))
+            });
             setup.work.read.add(started.elapsed());
             if self
                 .wait(&self.has_room, |state| {
@@ -197,7 +204,6 @@ impl Shared {
             let here = at;
             let tasks = step.and_then(|step| {
                 at = at.next(step.ends_epoch);
-                let is_own = (steps_before + number) % consumer.workers == consumer.worker;
                 let others = Step {
                     ends_epoch: step.ends_epoch,
                     is_others: !step.picks.is_empty(),

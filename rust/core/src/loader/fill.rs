@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::Setup;
 use super::feed::{Item, Pick};
 use super::outputs::Sink;
-use crate::Result;
+use super::{Setup, Shuffling};
 use crate::dataset::{Data, Fetched, Sample};
 use crate::error::DataError;
 use crate::image::Scratch;
+use crate::{Error, Result};
 
 /// Decodes `picks` into the places from `first` on. Gives the places that failed, in order.
 pub fn fill(
@@ -25,8 +25,9 @@ pub fn fill(
     let mut failures = Vec::new();
     for (at, (pick, fetched)) in (first..).zip(picks.iter().zip(&fetched)) {
         let decode = |sample| setup.outputs.decode(sample, &pick.draws, scratch, sinks, at);
-        if let Err(error) = sample(pick, fetched).and_then(decode) {
-            failures.push((at, error));
+        match sample(pick, fetched).map_err(Error::from).and_then(decode) {
+            Err(Error::Data(error)) => failures.push((at, *error)),
+            done => done?,
         }
     }
     let tally = std::mem::take(&mut scratch.tally);
@@ -43,16 +44,36 @@ pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
     let mut all: Vec<_> = picks.iter().map(|_| None).collect();
     for (number, data) in setup.sources.iter().enumerate() {
         let Data::Indexed(data) = data else { continue };
-        let own = picks.iter().enumerate().filter_map(|(at, pick)| match pick.item {
-            Item::Id { source, id } if source == number => Some((at, id)),
-            _ => None,
-        });
-        let (places, ids): (Vec<_>, Vec<_>) = own.unzip();
+        let (places, ids) = ids_of(picks, number);
         for (at, fetched) in places.into_iter().zip(data.fetch(&ids, &setup.outputs.names)?) {
             all[at] = Some(fetched);
         }
     }
     Ok(all)
+}
+
+/// Lets storage fetch `picks` while the steps before them are decoded.
+pub fn announce(setup: &Setup, picks: &[Pick]) {
+    /// For smaller samples the system call would cost a warm cache more than it saves a cold one.
+    const LEAST_BYTES: u64 = 8 << 10;
+    for (number, data) in setup.sources.iter().enumerate() {
+        // The kernel reads ahead of sequential reads by itself.
+        if let Data::Indexed(data) = data
+            && setup.options.shuffle != Shuffling::None
+            && setup.sample_bytes[number] >= LEAST_BYTES
+        {
+            data.expect(&ids_of(picks, number).1);
+        }
+    }
+}
+
+/// The places and ids of the picks from indexed source `number`.
+fn ids_of(picks: &[Pick], number: usize) -> (Vec<usize>, Vec<u64>) {
+    let own = picks.iter().enumerate().filter_map(|(at, pick)| match pick.item {
+        Item::Id { source, id } if source == number => Some((at, id)),
+        _ => None,
+    });
+    own.unzip()
 }
 
 pub fn sample<'a>(

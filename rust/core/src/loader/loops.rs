@@ -141,22 +141,16 @@ impl Loader {
             .epochs
             .map(|epochs| epoch + epochs.saturating_sub(progress.epochs_done).max(1));
         let stretch = Stretch { start: progress.at, steps_before: 0, end, consumer };
+        let budget =
+            Budget::after(progress.at.step.saturating_mul(self.setup.options.batch_size as u64));
         let feeder =
             lock(self.feeder.get()).take().filter(|feeder| feeder.origin == progress.origin);
         let feeder = feeder.unwrap_or_else(|| Feeder::new(&self.setup, &progress.origin));
         let engine = Some(Engine::start(&self.setup, feeder, stretch)?);
         self.loops_begun += 1;
         let id = LoopId(self.loops_begun);
-        self.loops.insert(
-            id,
-            Loop {
-                engine,
-                stretch,
-                progress,
-                unconfirmed: VecDeque::new(),
-                budget: Budget::default(),
-            },
-        );
+        self.loops
+            .insert(id, Loop { engine, stretch, progress, unconfirmed: VecDeque::new(), budget });
         Ok(id)
     }
 

@@ -112,7 +112,7 @@ impl Outputs {
         scratch: &mut Scratch,
         sinks: &mut [Sink],
         at: usize,
-    ) -> Result<(), DataError> {
+    ) -> Result<()> {
         let values = self.values(sample)?;
         for (bound, sink) in self.bound.iter().zip(sinks) {
             let mut context = Context { sample, rng: draws.with(bound.draw_key), scratch };
@@ -150,11 +150,13 @@ impl Bound {
         values: &[Option<Value>],
         context: &mut Context,
         slot: Slot,
-    ) -> Result<Option<Item>, DataError> {
+    ) -> Result<Option<Item>> {
         let Output { field, sources, fallback, .. } = &self.output;
         let Slot { layout, bytes } = slot;
         let sample = context.sample;
-        let blame = |name, cause| sample.place().blame(format!("field {}: {cause}", Quoted(name)));
+        let blame = |name, cause| {
+            Error::from(sample.place().blame(format!("field {}: {cause}", Quoted(name))))
+        };
         let found =
             self.find(values).or(sources.is_empty().then_some((&[][..], Value::Bytes(&[]))));
         let emptiness = match found
@@ -162,6 +164,7 @@ impl Bound {
         {
             Some((_, Ok(item))) => return Ok(item),
             Some((name, Err(Fault::Bad(cause)))) => return Err(blame(name, cause)),
+            Some((_, Err(Fault::OutOfMemory(error)))) => return Err(error.into()),
             Some((name, Err(Fault::Missing(cause)))) => Some((name, cause)),
             None => None,
         };
@@ -173,17 +176,23 @@ impl Bound {
             }
             (Fallback::Stored(default), _) => field
                 .decode(Value::Bytes(default), context, Slot { layout, bytes })
-                .map_err(|(Fault::Bad(cause) | Fault::Missing(cause))| {
-                    blame(&sources[0], format!("its default: {cause}"))
+                .map_err(|fault| match fault {
+                    Fault::Bad(cause) | Fault::Missing(cause) => {
+                        blame(&sources[0], format!("its default: {cause}"))
+                    }
+                    Fault::OutOfMemory(error) => error.into(),
                 }),
             (Fallback::None, Some((name, cause))) => {
                 Err(blame(name, format!("{cause}; pass default= to allow that")))
             }
-            (Fallback::None, None) => Err(sample.place().blame(format!(
-                "field {} is missing, and {}; correct the name, or pass default=",
-                Quoted(&sources.join(&b';')),
-                sample.describe_names()
-            ))),
+            (Fallback::None, None) => Err(sample
+                .place()
+                .blame(format!(
+                    "field {} is missing, and {}; correct the name, or pass default=",
+                    Quoted(&sources.join(&b';')),
+                    sample.describe_names()
+                ))
+                .into()),
         }
     }
 }

@@ -14,11 +14,13 @@ use crate::Result;
 use crate::io::Input;
 
 /// What a walker does about damaged framing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum OnDamage {
     /// Reports it at once, and ends.
+    #[serde(rename = "raise")]
     Stop,
     /// Looks for the next valid header, and reports how far that was.
+    #[serde(rename = "skip")]
     Resynchronize,
 }
 

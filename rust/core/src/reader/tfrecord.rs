@@ -103,6 +103,13 @@ impl Walker for Records {
 
     fn next(&mut self) -> Result<Option<Record>> {
         let Some((offset, size)) = self.header()? else { return Ok(None) };
+        let length = size - FOOTER as u64;
+        if let Err(exceeded) = self.input.may_take(length) {
+            self.ended = self.on_damage == OnDamage::Stop || !self.input.skip(size)?;
+            return Err(Place::at(self.input.url(), offset)
+                .blame(format!("a record of {length} bytes {exceeded}"))
+                .into());
+        }
         match self.input.take(size)? {
             Some(body) => Ok(Some(Record { url: self.input.url().clone(), offset, body })),
             None => Err(self.cut(offset, size)),

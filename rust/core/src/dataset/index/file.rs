@@ -11,7 +11,6 @@ use crate::error::{DataError, Place};
 use crate::io::Stamp;
 use crate::reader::Format;
 
-pub const SUFFIX: &str = "slidx";
 const MAGIC: u64 = u64::from_le_bytes(*b"SLINDEX\0");
 const VERSION: u64 = 1;
 const HEADER_WORDS: usize = 10;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Spans;
 use crate::format::tar::{self, Role};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
+use crate::io::own_files::FOREIGN_INDEX_SUFFIXES;
 use crate::io::{Input, LocalFile};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::{Format, OnDamage, Walker};
@@ -17,7 +18,7 @@ const SPOT_CHECKS: usize = 16;
 pub fn names(shard: &Path, folder: &Path) -> Vec<PathBuf> {
     let stems = [shard.file_name(), shard.file_stem()].into_iter().flatten();
     let names = stems.flat_map(|stem| {
-        [".idx", ".index", ".tfindex"].map(|suffix| [stem, suffix.as_ref()].join("".as_ref()))
+        FOREIGN_INDEX_SUFFIXES.map(|suffix| [stem, suffix.as_ref()].join(".".as_ref()))
     });
     names.map(|name| folder.join(name)).collect()
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Summary;
 use crate::io::Stamp;
+use crate::io::own_files::{MANIFEST_NAME, open_regular};
 use crate::reader::Format;
 
-pub const NAME: &str = "shardline-manifest.json";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -33,9 +33,8 @@ struct Entry {
 impl Manifest {
     /// An empty one if `folder` has none that can be read.
     pub fn read(folder: &Path) -> Manifest {
-        let manifest = std::fs::read(folder.join(NAME))
-            .ok()
-            .and_then(|json| serde_json::from_slice(&json).ok());
+        let manifest = open_regular(&folder.join(MANIFEST_NAME))
+            .and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
         manifest
             .filter(|manifest: &Manifest| manifest.version == VERSION)
             .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() })

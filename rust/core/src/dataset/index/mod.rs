@@ -1,7 +1,7 @@
 //! Where each sample of a shard lies: found by a scan of its headers, and kept in index files.
 
-mod file;
-mod foreign;
+pub mod file;
+pub mod foreign;
 mod manifest;
 mod scan;
 mod spans;

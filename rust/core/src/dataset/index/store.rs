@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::file::{self, IndexFile};
-use super::manifest::{self, Manifest};
+use super::manifest::Manifest;
 use super::{ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
-use crate::io::{Interrupt, LocalFile, Stamp, cache_folder, write_atomically};
+use crate::io::own_files::{
+    INDEX_SUFFIX, MANIFEST_NAME, cache_folder, open_regular, write_atomically,
+};
+use crate::io::{Interrupt, LocalFile, Stamp};
 use crate::reader::Format;
 use crate::{Error, Result};
 
@@ -179,7 +182,7 @@ impl Store {
             }
         }
         manifests.iter().try_for_each(|(folder, manifest)| {
-            write(&folder.join(manifest::NAME), &manifest.encode())
+            write(&folder.join(MANIFEST_NAME), &manifest.encode())
         })
     }
 
@@ -215,18 +218,18 @@ impl Store {
 
     pub fn own_path(&self, shard: &Path) -> PathBuf {
         let mut name = shard.file_name().unwrap_or_default().to_owned();
-        name.push(format!(".{}", file::SUFFIX));
+        name.push(format!(".{}", INDEX_SUFFIX));
         self.folder_of(shard).join(name)
     }
 
     fn cached_path(&self, shard: &Path) -> Option<PathBuf> {
         let hash = xxhash_rust::xxh3::xxh3_128(shard.as_os_str().as_encoded_bytes());
-        Some(self.cache.as_ref()?.join(format!("{hash:032x}.{}", file::SUFFIX)))
+        Some(self.cache.as_ref()?.join(format!("{hash:032x}.{}", INDEX_SUFFIX)))
     }
 }
 
 fn open(path: &Path) -> Option<IndexFile<File>> {
-    File::open(path).ok().map(IndexFile)
+    open_regular(path).map(IndexFile)
 }
 
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {

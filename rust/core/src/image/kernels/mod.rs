@@ -4,7 +4,6 @@
 mod avx2;
 #[cfg(target_arch = "aarch64")]
 mod neon;
-#[cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "only `Best` is ever detected"))]
 mod plain;
 
 use super::filter::Filter;

@@ -9,7 +9,7 @@ pub struct Plain;
 impl Plain {
     pub const NAME: &str = "plain";
 
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub fn detect() -> Option<Plain> {
         Some(Plain)
     }

@@ -27,7 +27,7 @@ pub struct Header {
 pub type Failure = String;
 
 impl<'a> Handle<'a> {
-    pub fn new(data: &'a [u8], stop_on_warning: bool, scan_limit: u32) -> Result<Self, Failure> {
+    pub fn new(data: &'a [u8], stop_on_warning: bool, scan_limit: u64) -> Result<Self, Failure> {
         // SAFETY: takes no pointers.
         let raw = unsafe { tj::tj3Init(tj::TJINIT_TJINIT_DECOMPRESS as c_int) };
         if raw.is_null() {

@@ -29,7 +29,7 @@ impl<'a> Jpeg<'a> {
             Ending::Unmarked => [data, &[0xff, 0xd9]].concat().into(),
             Ending::Cut => return Err(Fault::Cut("JPEG")),
         };
-        let header = Handle::new(&data, false, limits::SCANS)
+        let header = Handle::new(&data, false, limits::SCANS.get())
             .and_then(|mut handle| handle.read_header(is_harmless));
         let mut header = header.map_err(fault)?;
         if matches!(data, Cow::Owned(_)) {
@@ -48,7 +48,7 @@ impl<'a> Jpeg<'a> {
             Rect { left, width: right - left, ..region }
         });
         let channels = self.header.channels;
-        let data = room(buffer, rect.size().area() * channels);
+        let data = room(buffer, rect.size().area() * channels)?;
         // A warning followed by a fatal error still counts as a warning, but the message is the
         // error's. So a tolerant run is good only if its message is the harmless one.
         match self.run(rect, data, true) {
@@ -65,7 +65,7 @@ impl<'a> Jpeg<'a> {
     }
 
     fn run(&self, rect: Rect, out: &mut [u8], strict: bool) -> Result<(), Failure> {
-        let mut handle = Handle::new(&self.data, strict, limits::SCANS)?;
+        let mut handle = Handle::new(&self.data, strict, limits::SCANS.get())?;
         handle.read_header(|failure| !strict && is_harmless(failure))?;
         if rect != self.size.rect() {
             handle.crop(rect)?;
@@ -89,6 +89,12 @@ fn is_harmless(message: &str) -> bool {
 fn fault(message: Failure) -> Fault {
     if message.to_lowercase().contains("premature end") {
         return Fault::Cut("JPEG");
+    }
+    if message.contains("has more than") {
+        return Fault::TooManyScans(limits::SCANS.exceeded());
+    }
+    if message.contains("Insufficient memory") {
+        return Fault::OutOfMemory(crate::memory::OutOfMemory(None));
     }
     Fault::Damaged("JPEG", message)
 }

@@ -95,12 +95,9 @@ impl Entries {
                 return Ok(Step::Entry(entry));
             }
             self.input.advance(BLOCK);
-            if size > limits::HEADER_BYTES {
-                let limit = limits::HEADER_BYTES;
+            if let Err(exceeded) = limits::HEADER_BYTES.check(size) {
                 return damage(
-                    format!(
-                        "a long name or PAX header of {size} bytes exceeds the limit of {limit}"
-                    ),
+                    format!("a long name or PAX header of {size} bytes {exceeded}"),
                     None,
                 );
             }

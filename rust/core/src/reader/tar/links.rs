@@ -39,7 +39,11 @@ impl Links {
 
     /// The bytes that `link` stands for, read from `shard`, which stands at the start.
     pub(super) fn read(&self, link: &Entry, mut shard: Input) -> Result<Result<Bytes, String>> {
-        let data = match self.follow(link) {
+        let target = self.follow(link);
+        if let Some(Err(exceeded)) = target.map(|target| shard.may_take(target.size)) {
+            return Ok(Err(format!("is a link to a member that {exceeded}")));
+        }
+        let data = match target {
             Some(target) if shard.skip(target.data)? => shard.take(target.size)?,
             _ => None,
         };

@@ -10,7 +10,8 @@ use super::Name;
 use super::entries::{Entries, Entry};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::tar::{self, Kind, Role};
-use crate::{Error, Result};
+use crate::reader::OnDamage;
+use crate::{Error, Result, limits};
 
 /// The fields whose bytes are wanted.
 #[derive(Clone)]
@@ -81,9 +82,30 @@ impl Draft {
         entry: &Entry,
         field: &[u8],
         keep: &Keep,
+        on_damage: OnDamage,
         resolve: Resolve,
     ) -> Result<()> {
         let wanted = keep.wants(field);
+        let name = limits::NAME_BYTES
+            .check(entry.name.len() as u64)
+            .map_err(|exceeded| ("a name", entry.name.len() as u64, exceeded));
+        let size = if wanted { entries.input.may_take(entry.size) } else { Ok(()) };
+        if let Err((what, bytes, exceeded)) =
+            name.and(size.map_err(|exceeded| ("data", entry.size, exceeded)))
+        {
+            self.spoil(
+                entry.start,
+                format!(
+                    "member {} has {what} of {bytes} bytes, which {exceeded}",
+                    Quoted(&entry.name)
+                ),
+            );
+            // Passing over it could mean decompressing it all, which only pays if more is wanted.
+            if let Some(flaw) = self.flaw.take_if(|_| on_damage == OnDamage::Stop) {
+                return Err(Error::Data(flaw));
+            }
+            return entries.skip(entry);
+        }
         let data = match entry.kind {
             Kind::File if wanted => entries.take(entry).map(|data| Some(Ok(data))),
             _ if !wanted => entries.skip(entry).map(|()| None),

@@ -110,7 +110,7 @@ impl TarSamples {
         });
         let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
         let shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
-        draft.add(&mut self.entries, entry, &field, &self.keep, &mut |link| {
+        draft.add(&mut self.entries, entry, &field, &self.keep, self.on_damage, &mut |link| {
             let (Some(scanned), Some(shard)) = (reopen(&shard), reopen(&shard)) else {
                 return Ok(Err("is a link, which needs an uncompressed file that can seek; \
                                pack the shard with tar --dereference --hard-dereference"
@@ -279,7 +279,7 @@ pub fn read_one(
         if draft.sample.key[..] != *key {
             return Ok(None);
         }
-        draft.add(&mut entries, &entry, &field, keep, &mut resolve)?;
+        draft.add(&mut entries, &entry, &field, keep, OnDamage::Stop, &mut resolve)?;
     }
     draft.filter(|_| entries.input.offset() == end).map(Draft::finish).transpose()
 }

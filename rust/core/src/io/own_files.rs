@@ -1,7 +1,17 @@
-//! Files of our own: where they go by default, and how they appear only when whole.
+//! Files of our own: their names, where they go by default, and how they appear only when whole.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+pub const INDEX_SUFFIX: &str = "slidx";
+pub const MANIFEST_NAME: &str = "shardline-manifest.json";
+/// Those that the users of DALI and the `tfrecord` package give their indexes.
+pub const FOREIGN_INDEX_SUFFIXES: [&str; 3] = ["idx", "index", "tfindex"];
+
+/// `None` for anything but a regular file, since opening a FIFO would wait for a writer.
+pub fn open_regular(path: &Path) -> Option<std::fs::File> {
+    path.is_file().then(|| std::fs::File::open(path).ok()).flatten()
+}
 
 pub fn cache_folder() -> Option<PathBuf> {
     let variable =

@@ -1,0 +1,44 @@
+"""Suggests the right name for a mistyped one."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+# What other loaders call the same things.
+_SYNONYMS = {
+    "num_workers": "threads",
+    "num_threads": "threads",
+    "prefetch_factor": "prefetch",
+    "drop_last": "last",
+    "drop_remainder": "last",
+    "handler": "on_error",
+    "String": "Text",
+    "DataLoader": "Loader",
+}
+
+
+def hint(given: str, names: Iterable[str]) -> str:
+    """The end of a message about `given`, which is none of `names`."""
+    import difflib
+
+    known = {name.lower(): name for name in names}
+    meant = _SYNONYMS.get(given, given).lower()
+    nearest = difflib.get_close_matches(meant, known, n=1)
+    return f"; did you mean {known[nearest[0]]!r}?" if nearest else ""
+
+
+def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    code = function.__code__
+    names = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]) - {"self"}
+    title = function.__qualname__.removesuffix(".__init__")
+
+    @functools.wraps(function)
+    def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        for name in kwargs.keys() - names:
+            raise TypeError(f"{title}() has no argument {name!r}{hint(name, sorted(names))}")
+        return function(*args, **kwargs)
+
+    return checked
