@@ -48,6 +48,11 @@ def flip_byte(data, offset):
     return data[:offset] + bytes([data[offset] ^ 0xFF]) + data[offset + 1 :]
 
 
+def flip_bit(data, bit):
+    offset = bit // 8
+    return data[:offset] + bytes([data[offset] ^ 1 << bit % 8]) + data[offset + 1 :]
+
+
 def noise(size, seed=0):
     return np.random.default_rng(seed).bytes(size)
 
@@ -75,6 +80,25 @@ def tar_member(name, data=b"", *, format=tarfile.USTAR_FORMAT, **attributes):
     for attribute, value in attributes.items():
         setattr(member, attribute, value)
     return member.tobuf(format) + data + bytes(-len(data) % tarfile.BLOCKSIZE)
+
+
+def patch_header(member, patches, *, signed=False):
+    """`member` with {offset: bytes} written into its first header, and the checksum made right."""
+    header = bytearray(member[: tarfile.BLOCKSIZE])
+    for offset, data in patches.items():
+        header[offset : offset + len(data)] = data
+    header[148:156] = b"%06o\0 " % tarfile.calc_chksums(header)[signed]
+    return bytes(header) + member[tarfile.BLOCKSIZE :]
+
+
+def sample_members(samples, **attributes):
+    """The members of samples in the form that `contents` gives, with no end marker."""
+    return b"".join(
+        tar_member(f"{sample['__key__']}.{field}", data, **attributes)
+        for sample in samples
+        for field, data in sample.items()
+        if field != "__key__"
+    )
 
 
 TAR_END = bytes(2 * tarfile.BLOCKSIZE)
