@@ -208,3 +208,21 @@ def test_damaged_byte_raises_nothing_but_a_data_error(codec):
     for offset in [*range(200), *range(200, len(data), 23)]:
         with contextlib.suppress(sl.DataError):
             sl.decode_image(flip_byte(data, offset))
+
+
+@pytest.mark.parametrize(
+    ("sound", "harmless"),
+    [
+        (b"\xff\xdb", b"\1\2\3\xff\xdb"),
+        (b"JFIF\0\1", b"JFIF\0\7"),
+        (b"\x03\x11\x00\x3f\x00", b"\x03\x11\x00\x00\x00"),
+    ],
+    ids=["junk", "revision", "scan parameters"],
+)
+def test_a_harmless_fault_in_the_header_hides_no_damage(sound, harmless):
+    whole = jpeg(64, 64)
+    odd = whole.replace(sound, harmless, 1)
+    assert odd != whole
+    assert np.array_equal(sl.decode_image(odd), sl.decode_image(whole))
+    with pytest.raises(sl.DataError, match="cut short"):
+        sl.decode_image(odd[:-200] + b"\xff\xd9")

@@ -426,3 +426,26 @@ WRONG_FIELDS = {
 def test_wrong_argument_is_refused_at_construction(mistake):
     with pytest.raises((TypeError, ValueError)):
         WRONG_FIELDS[mistake]()
+
+
+@pytest.mark.parametrize(
+    ("field", "stored", "cause"),
+    [
+        (sl.Float("x", dtype="float16"), b"70000", "out of the range"),
+        (sl.Int("x", path="a", shape=(2, 3)), b'{"a": [[1, 2], [3, 4], [5, 6]]}', "shape"),
+    ],
+)
+def test_a_value_is_not_bent_to_fit(tmp_path, field, stored, cause):
+    with pytest.raises(sl.DataError, match=cause):
+        list(sl.Loader(tar_shard(tmp_path / "a.tar", [{"x": stored}]), {"x": field}, 1))
+
+
+def test_a_default_that_is_no_image_is_refused_at_once():
+    with pytest.raises(ValueError, match="default"):
+        sl.Image("jpg", size=8, default=b"junk")
+
+
+def test_torch_dtypes_name_the_same_types(tmp_path, torch):
+    fields = {"x": sl.Float("x", dtype=torch.float16)}
+    (batch,) = sl.Loader(tar_shard(tmp_path / "a.tar", [{"x": b"1"}]), fields, 1)
+    assert batch["x"].dtype == np.float16

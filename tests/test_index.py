@@ -380,9 +380,10 @@ def test_foreign_index_is_found(tmp_path, suffix, part, beside):
 
 
 def test_index_from_the_tfrecord_package(tmp_path):
-    tool = pytest.importorskip("tfrecord.tools.tfrecord2idx")
     path = TFRECORD.shard(tmp_path)
-    tool.create_indices(str(tmp_path))
+    # In a process of its own, since its protobuf definitions clash with TensorFlow's.
+    code = "import sys, tfrecord.tools.tfrecord2idx as tool; tool.create_indices(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     assert_is_not_scanned(TFRECORD, path)
 
 
@@ -602,3 +603,9 @@ def test_long_scan_shows_its_progress_on_a_terminal_and_nowhere_else(tmp_path):
     shown = stderr_of_a_long_scan(numbered_shards(tmp_path / "a", [2] * 7), *pty.openpty())
     assert re.search(rb"\d/7", shown)
     assert b"/7" not in stderr_of_a_long_scan(numbered_shards(tmp_path / "b", [2] * 7), *os.pipe())
+
+
+def test_a_mistyped_auto_makes_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="did you mean 'auto'"):
+        sl.Dataset(TAR.shard(tmp_path), index="atuo")

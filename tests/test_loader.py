@@ -20,6 +20,7 @@ from builders import (
     jpeg,
     level_errors,
     noise,
+    numbered_record,
     numbered_shards,
     pillow_decode,
     png,
@@ -543,3 +544,28 @@ def test_wrong_fields_are_refused_at_construction(tmp_path, fields):
 def test_missing_file_is_reported_at_construction(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"gone\.tar"):
         sl.Loader(tmp_path / "gone.tar", NUMBER, batch_size=2)
+
+
+@pytest.mark.parametrize("max_errors", [None, 0.03])
+def test_damage_found_by_indexing_is_judged_against_all_the_data(tmp_path, max_errors):
+    records = [numbered_record(n) for n in range(6000)]
+    records[25::50] = [flip_byte(record, 0) for record in records[25::50]]
+    path = write(tmp_path / "a", b"".join(records))
+    loader = sl.Loader(path, {"n": sl.Int("cls")}, 64, on_error="skip", max_errors=max_errors)
+    with pytest.warns(sl.DataWarning):
+        assert sum(len(batch["n"]) for batch in loader) == 5880
+    assert loader.stats()["skipped"] == 120
+
+
+def test_the_default_limit_stops_data_whose_shards_are_mostly_cut(tmp_path):
+    shards = numbered_shards(tmp_path, [50] * 5)
+    for shard in shards[1:]:
+        write(shard, shard.read_bytes()[:5000])
+    with pytest.raises(sl.DataError, match="max_errors"):
+        list(sl.Loader(shards, {"n": sl.Int("cls")}, 8, on_error="skip"))
+
+
+def test_a_window_that_looks_like_a_sample_count_warns_for_a_stream(tmp_path):
+    shards, fields = numbered_shards(tmp_path, [4]), {"n": sl.Int("cls")}
+    with pytest.warns(UserWarning, match="in bytes"):
+        sl.Loader(shards, fields, 2, shuffle=True, shuffle_window=1000, index=False)

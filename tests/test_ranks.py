@@ -63,12 +63,17 @@ def test_rank_and_world_size_come_from_the_environment(make, launch):
     assert (len(loader), samples(loader)) == (2, share(2, 3))
 
 
-def test_ranks_are_found_at_first_use_and_then_kept(make, launch):
+def test_ranks_are_found_at_first_use(make, launch):
     loader = make()
     launch(RANK=1, WORLD_SIZE=2)
     assert samples(loader) == share(1, 2)
-    launch(RANK=0, WORLD_SIZE=3)
-    assert samples(loader) == share(1, 2)
+
+
+def test_ranks_follow_a_launch_that_comes_after_first_use(make, launch):
+    loader = make()
+    assert samples(loader) == share(0, 1)
+    launch(RANK=1, WORLD_SIZE=3)
+    assert samples(loader) == share(1, 3)
 
 
 def test_arguments_win_over_the_environment(make, launch):

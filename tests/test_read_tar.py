@@ -301,3 +301,8 @@ def test_skip_never_gives_part_of_a_cut_sample(read):
 def test_wrong_argument_is_refused_at_construction(options):
     with pytest.raises((TypeError, ValueError)):
         sl.read_tar(io.BytesIO(THREE), **options)
+
+
+def test_webdatasets_metadata_folder_is_no_sample(tmp_path, wds):
+    path = write(tmp_path / "a.tar", tar_bytes([("__meta__/info.json", b"{}"), ("a.cls", b"1")]))
+    assert keys(sl.read_tar(path)) == keys(wds.WebDataset(str(path), shardshuffle=False)) == ["a"]

@@ -349,3 +349,31 @@ def test_state_with_any_value_out_of_place_is_refused_or_repeats_nothing(
             continue
         seen = flat(numbers(loader))
         assert len(seen) == len(set(seen)), state
+
+
+def test_repeating_the_epoch_that_a_state_has_finished_warns(tmp_path):
+    shards = numbered_shards(tmp_path, [8])
+    first, second = (sl.Loader(shards, {"n": sl.Int("cls")}, batch_size=4) for _ in range(2))
+    list(first)
+    second.load_state_dict(first.state_dict())
+    with pytest.warns(UserWarning, match="after the last batch of epoch 0"):
+        second.set_epoch(0)
+
+
+def test_a_live_loop_does_not_overwrite_a_loaded_state(tmp_path):
+    loader = sl.Loader(numbered_shards(tmp_path, [8]), {"n": sl.Int("cls")}, batch_size=2)
+    batches = iter(loader)
+    next(batches)
+    state = loader.state_dict()
+    loader.load_state_dict(state)
+    next(batches)
+    assert loader.state_dict() == state
+
+
+def test_break_after_a_new_batch_size_restarts_where_that_took_over(tmp_path):
+    shards, fields = numbered_shards(tmp_path, [400]), {"n": sl.Int("cls")}
+    old, new = (sl.Loader(shards, fields, batch_size=n, steps_per_epoch=10) for n in (4, 16))
+    old.set_epoch(2)
+    next(iter(old))
+    new.load_state_dict(old.state_dict())
+    assert [next(iter(new))["n"][0] for _ in range(2)] == [84, 84]

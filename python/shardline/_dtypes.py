@@ -19,7 +19,8 @@ def name_of(dtype: "DTypeLike") -> str:
     if is_bfloat16(dtype):
         return "bfloat16"
     try:
-        return np.dtype(dtype).name
+        is_torch = type(dtype).__module__ == "torch"
+        return np.dtype(str(dtype).removeprefix("torch.") if is_torch else dtype).name
     except TypeError:
         error = ValueError if isinstance(dtype, str) else TypeError
         advice = hint(str(dtype), ["uint8", "int32", "int64", "float16", "bfloat16", "float32"])

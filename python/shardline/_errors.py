@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from types import FrameType
 from typing import Any
 
 
@@ -55,17 +54,18 @@ class DataWarning(UserWarning):
 
 
 def warn_of_damage(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=_callers_level())
+    _warn(message, DataWarning)
 
 
 def warn_of_usage(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=_callers_level())
+    _warn(message, UserWarning)
 
 
-def _callers_level() -> int:
-    """The stack level of the first frame outside this package."""
-    frame: FrameType | None = sys._getframe(1)
-    level = 1
-    while frame and frame.f_globals.get("__package__") == "shardline":
-        frame, level = frame.f_back, level + 1
-    return level
+def _warn(message: str, category: type[Warning]) -> None:
+    """Blames the first frame outside this package."""
+    frame = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__package__")).split(".")[0] == "shardline":
+        frame = frame.f_back
+    # Without a registry, which would keep every loss's text for good.
+    module = frame.f_globals.get("__name__", "<string>")
+    warnings.warn_explicit(message, category, frame.f_code.co_filename, frame.f_lineno, module)

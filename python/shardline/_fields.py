@@ -200,7 +200,7 @@ class Packed(Field):
         stored = _dtypes.name_of(self.stored)
         return {
             "stored": stored,
-            "big_endian": stored != "bfloat16" and np.dtype(self.stored).byteorder == ">",
+            "big_endian": getattr(self.stored, "byteorder", str(self.stored))[0] == ">",
             "shape": as_list(self.shape),
             "dtype": None if self.dtype is None else _dtypes.name_of(self.dtype),
             "scale": self.scale,

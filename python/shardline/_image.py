@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from shardline import _dtypes, _native
+from shardline._errors import DataError
 from shardline._fields import REQUIRED, Fallback, Field
 from shardline._options import as_list, encode
 from shardline._settings import Settings
@@ -75,7 +76,8 @@ class Image(Field):
         hflip: The probability of a left-right flip.
         interpolation: The resize filter. All but "nearest" antialias.
         scaled_decode: Shrink a large baseline JPEG by 2, 4 or 8 while decoding it, where the
-            output is that much smaller. It is faster, and changes pixels by a few levels.
+            output is that much smaller. It is faster, and changes pixels by about 2 levels on
+            average, and by 20 or more at sharp edges.
         mode: "RGB", or "L" for one grey channel.
         dtype: uint8, or float16, bfloat16 or float32 for `(pixel / 255 - mean) / std`.
         layout: "HWC" or "CHW".
@@ -151,5 +153,9 @@ class Image(Field):
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         if isinstance(self.default, bytes):
+            try:
+                _native.decode_images([self.default], encode(Image()._options()), None, 0, 1)
+            except DataError as error:
+                raise ValueError(f"default: {error}") from None
             return "stored", self.default
         return super()._fallback(field)

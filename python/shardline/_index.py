@@ -5,13 +5,13 @@ from typing import Literal
 
 from shardline import _native
 from shardline._sources import Sources, expand
-from shardline._suggest import suggests_keywords
+from shardline._suggest import hint, suggests_keywords
 
 Index = bool | Literal["auto"] | str | os.PathLike[str]
 
 
 @suggests_keywords
-def write_index(sources: Sources, folder: str | os.PathLike[str] | None = None) -> None:
+def write_index(sources: Sources, *, folder: str | os.PathLike[str] | None = None) -> None:
     """Write an index file for each shard, and a manifest of counts, for all who use the shards.
 
     They go beside the shards, where they are found by themselves, or into `folder`, which is then
@@ -27,4 +27,11 @@ def mode_of(index: Index) -> bool | str | None:
         return index
     if not isinstance(index, str | os.PathLike):
         raise TypeError(f'index must be "auto", True, False or a folder, not {index!r}')
-    return None if index == "auto" else os.path.abspath(index)
+    if index == "auto":
+        return None
+    is_word = isinstance(index, str) and index.isalpha() and not os.path.isdir(index)
+    if is_word and (advice := hint(str(index), ["auto", "True", "False"])):
+        raise ValueError(
+            f"index={index!r} is no folder{advice} For a new folder, write './{index}'"
+        )
+    return os.path.abspath(index)

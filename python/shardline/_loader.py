@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, cast
 
 from shardline import _dtypes, _native, _ranks
 from shardline._dataset import Dataset
-from shardline._errors import Error
+from shardline._errors import Error, warn_of_usage
 from shardline._fields import Field, outputs_of
 from shardline._index import Index, mode_of
 from shardline._mix import Mix
@@ -102,6 +102,11 @@ class Loader:
         mix = sources if isinstance(sources, Mix) else Mix([sources])
         self._shards = [_open(source, mode) for source in mix.sources]
         self._weights = mix.weights
+        is_streamed = not all(shards.data.is_indexed() for shards in self._shards)
+        if shuffle and is_streamed and shuffle_window and shuffle_window < 2**16:
+            warn_of_usage(
+                f"shuffle_window is in bytes, and {shuffle_window} hardly shuffles a stream"
+            )
         self._closed = False
         self._finds_ranks = given is None
         self._place = given and _ranks.place(*given, threads)
@@ -183,12 +188,10 @@ class Loader:
         return self._core.begin(worker, workers, False)
 
     def _placement(self) -> _ranks.Placement:
-        """The ranks and threads. Those that were found follow a process group that starts later."""
+        """The ranks and threads. Those that were found follow a launch that comes later."""
         if self._place is None:
             self._move_to(_ranks.detect())
-        elif (
-            self._finds_ranks and (group := _ranks.of_process_group()) and group != self._place[:2]
-        ):
+        elif self._finds_ranks and (group := _ranks.announced()) and group != self._place[:2]:
             self._move_to(group)
         return cast(_ranks.Placement, self._place)
 

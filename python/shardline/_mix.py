@@ -24,7 +24,7 @@ class Mix(Settings):
 
     @suggests_keywords
     def __init__(
-        self, sources: "Iterable[Dataset | Sources]", weights: Iterable[float] | None = None
+        self, sources: "Iterable[Dataset | Sources]", *, weights: Iterable[float] | None = None
     ) -> None:
         if isinstance(sources, str | Dataset):
             raise TypeError("a Mix takes a list of sources")

@@ -42,23 +42,23 @@ def checked(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     return int(rank), int(world_size)
 
 
-def of_process_group() -> tuple[int, int] | None:
+def announced() -> tuple[int, int] | None:
+    """The rank and the world size, if a process group or the environment tells them."""
     torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()
     # Asking JAX anything else would start its back end.
     if jax and getattr(jax.distributed, "is_initialized", bool)():
         return jax.process_index(), jax.process_count()
-    return None
+    rank, world_size = _number("RANK"), _number("WORLD_SIZE")
+    return None if rank is None or world_size is None else (rank, world_size)
 
 
 def detect() -> tuple[int, int]:
-    """The rank and the world size."""
-    if group := of_process_group():
-        return group
-    rank, world_size = _number("RANK"), _number("WORLD_SIZE")
-    if rank is not None and world_size is not None:
-        return rank, world_size
+    """The rank and the world size, which must be known if there are several."""
+    if ranks := announced():
+        return ranks
+    rank = _number("RANK")
     counts = {name: _number(name) or 1 for name in _LAUNCHERS}
     if _number("SLURM_STEP_NUM_TASKS") == 1:  # one process within a larger allocation
         del counts["SLURM_NTASKS"]

@@ -40,6 +40,10 @@ impl Data {
         Ok(Data(data))
     }
 
+    fn is_indexed(&self) -> bool {
+        self.0.indexed().is_some()
+    }
+
     fn count(&self) -> PyResult<u64> {
         Ok(self.indexed()?.count())
     }

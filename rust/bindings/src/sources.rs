@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::io::{CallerStream, Location, Source, expand};
+use shardline_core::process::ForkAwareMutex;
 use shardline_core::{Error, Result};
 
 use crate::buffers::Lent;
@@ -61,7 +61,10 @@ struct FileObject {
     file: Py<PyAny>,
     /// Where it stood when it was handed over, if it can seek.
     start: Option<u64>,
-    opened: AtomicBool,
+    /// How far it has come from there, or `None` after a failure. Locked only without the GIL.
+    position: ForkAwareMutex<Option<u64>>,
+    /// The process that it belongs to, if it has a descriptor, whose offset a fork would share.
+    owner: Option<u32>,
 }
 
 impl FileObject {
@@ -74,27 +77,40 @@ impl FileObject {
         let seekable =
             file.call_method0("seekable").and_then(|answer| answer.is_truthy()).unwrap_or(false);
         let start = seekable.then(|| file.call_method0("tell")?.extract()).transpose()?;
-        let file =
-            FileObject { url: url.clone(), file: file.unbind(), start, opened: false.into() };
+        let owner = file.call_method0("fileno").is_ok().then(std::process::id);
+        let file = FileObject {
+            url: url.clone(),
+            file: file.unbind(),
+            start,
+            position: ForkAwareMutex::new(Some(0)),
+            owner,
+        };
         Ok(Source { url, location: Location::Caller(Arc::new(file)) })
     }
 }
 
 impl CallerStream for FileObject {
-    fn rewind(&self) -> Result<()> {
-        match (self.opened.swap(true, Ordering::Relaxed), self.start) {
-            (false, _) => Ok(()),
-            (true, Some(start)) => {
-                in_python(|py| self.file.call_method1(py, "seek", (start,)).map(drop))
-            }
-            (true, None) => Err(Error::Read {
-                url: self.url.clone(),
-                cause: "a file object that cannot seek can be read only once".into(),
-                errno: None,
-            }),
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let refuse = |cause: &str| {
+            Err(Error::Read { url: self.url.clone(), cause: cause.into(), errno: None })
+        };
+        if self.owner.is_some_and(|owner| owner != std::process::id()) {
+            return refuse("an open file cannot be shared with a forked process; pass its path");
         }
+        let mut position = self.position.lock()?;
+        if *position != Some(offset) {
+            let Some(start) = self.start else {
+                return refuse("a file object that cannot seek can be read only once");
+            };
+            in_python(|py| self.file.call_method1(py, "seek", (start + offset,)).map(drop))?;
+        }
+        let count = self.read(buffer);
+        *position = count.as_ref().ok().map(|&count| offset + count as u64);
+        count
     }
+}
 
+impl FileObject {
     fn read(&self, buffer: &mut [u8]) -> Result<usize> {
         in_python(|py| {
             let file = self.file.bind(py);

@@ -38,6 +38,7 @@ pub struct IndexedShards {
     /// The id of each shard's first sample, then the count of all.
     firsts: Vec<u64>,
     damage: Vec<DataError>,
+    likely_losses: u64,
     fingerprint: u64,
     store: Store,
     /// By the id of their first sample.
@@ -56,6 +57,7 @@ struct Shard {
 impl IndexedShards {
     pub(super) fn new(sources: &[Source], indexes: Vec<Found>, store: Store) -> Self {
         let (mut shards, mut firsts, mut damage) = (Vec::new(), vec![0], Vec::new());
+        let likely_losses = likely_losses(&indexes);
         let (mut hash, mut bytes) = (Xxh3::new(), 0);
         for (source, mut index) in sources.iter().zip(indexes) {
             hash.update(&index.summary.identity());
@@ -71,6 +73,7 @@ impl IndexedShards {
             shards,
             firsts,
             damage,
+            likely_losses,
             fingerprint: hash.digest(),
             store,
             pages: Cache::new(OFFSET_BYTES),
@@ -194,6 +197,17 @@ impl IndexedShards {
     }
 }
 
+/// A cut hides how much is gone, so a damaged shard is taken to have been as long as the others.
+fn likely_losses(indexes: &[Found]) -> u64 {
+    let (sound, damaged): (Vec<_>, Vec<_>) =
+        indexes.iter().map(|index| &index.summary).partition(|summary| summary.damage.is_empty());
+    let usual = sound.iter().map(|summary| summary.count).sum::<u64>() / sound.len().max(1) as u64;
+    damaged
+        .iter()
+        .map(|summary| usual.saturating_sub(summary.count).max(summary.damage.len() as u64))
+        .sum()
+}
+
 fn boxed(sample: impl Sample + 'static) -> Box<dyn Sample> {
     Box::new(sample)
 }
@@ -247,6 +261,10 @@ impl Indexed for IndexedShards {
 
     fn damage(&self) -> &[DataError] {
         &self.damage
+    }
+
+    fn likely_losses(&self) -> u64 {
+        self.likely_losses
     }
 
     fn expect(&self, ids: &[u64]) {

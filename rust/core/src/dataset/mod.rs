@@ -54,6 +54,11 @@ pub trait Indexed: Send + Sync {
     /// Damage that was found on opening. What it cost is not among the samples.
     fn damage(&self) -> &[DataError];
 
+    /// A guess at how many samples that damage has cost.
+    fn likely_losses(&self) -> u64 {
+        self.damage().len() as u64
+    }
+
     /// Tells storage that these samples will soon be fetched. It does not wait for them.
     fn expect(&self, _ids: &[u64]) {}
 

@@ -50,6 +50,13 @@ impl Number {
                 DType::Float32 => out.copy_from_slice(&(self.float() as f32).to_le_bytes()),
                 _ => out.copy_from_slice(&self.float().to_le_bytes()),
             }
+            if self.float().is_finite() && Number::load(dtype, out).float().is_infinite() {
+                return Err(bad(format!(
+                    "{} is out of the range of {}",
+                    self.float(),
+                    dtype.name()
+                )));
+            }
             return Ok(());
         };
         let int = match self {

@@ -47,7 +47,13 @@ impl Numbers {
 
     fn visit(&self, value: Value, visit: &mut impl FnMut(Number)) -> Result<(), Fault> {
         match (value, &self.path) {
-            (_, Some(path)) => visit_json(&at_path(value, path)?, visit),
+            (_, Some(path)) => {
+                let (found, shape) = (at_path(value, path)?, &self.layout.shape);
+                if shape.len() > 1 && is_nested(&found) && !has_shape(&found, shape) {
+                    return Err(bad(format!("its nested lists do not have shape {shape:?}")));
+                }
+                visit_json(&found, visit)
+            }
             (Value::List(list), _) if list.kind == Kind::Int => {
                 list.ints(|int| visit(Number::Int(int.into()))).map_err(bad)
             }
@@ -106,4 +112,18 @@ fn visit_json(value: &JsonValue, visit: &mut impl FnMut(Number)) -> Result<(), F
         }
     }
     Ok(())
+}
+
+fn is_nested(value: &JsonValue) -> bool {
+    matches!(value, JsonValue::Array(items) if matches!(items.first(), Some(JsonValue::Array(_))))
+}
+
+fn has_shape(value: &JsonValue, shape: &[usize]) -> bool {
+    match (value, shape) {
+        (JsonValue::Array(items), [length, rest @ ..]) => {
+            items.len() == *length && items.iter().all(|item| has_shape(item, rest))
+        }
+        (JsonValue::Array(_), []) => false,
+        (_, shape) => shape.is_empty(),
+    }
 }

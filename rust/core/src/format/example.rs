@@ -6,12 +6,15 @@
     Fault::Varint => "a number is longer than 10 bytes",
     Fault::Tag => "a field has an invalid tag",
     Fault::Floats => "a float list's length is no multiple of 4",
+    Fault::Parts => "a feature comes in several parts",
 })]
 pub enum Fault {
     Cut,
     Varint,
     Tag,
     Floats,
+    /// Protobuf would merge the parts, which a view cannot do. No writer makes them.
+    Parts,
 }
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -69,7 +72,8 @@ fn entries<'a>(
             while let Some(field) = next_field(&mut entry)? {
                 match field {
                     (1, Wire::Nested(bytes)) => name = bytes,
-                    (2, Wire::Nested(bytes)) => value = bytes,
+                    (2, Wire::Nested(bytes)) if value.is_empty() => value = bytes,
+                    (2, Wire::Nested(_)) => return Err(Fault::Parts),
                     _ => {}
                 }
             }

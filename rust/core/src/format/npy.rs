@@ -72,7 +72,11 @@ impl<'a> Npy<'a> {
 
 /// The text that follows `key` in the header's dict literal.
 fn entry<'a>(header: &'a str, key: &str) -> Result<&'a str, Fault> {
-    let after = header.split_once(key).and_then(|(_, after)| after.strip_prefix(['\'', '"']));
+    // Python would take the last of a repeated key.
+    let after = header
+        .split_once(key)
+        .filter(|(_, after)| !after.contains(key))
+        .and_then(|(_, after)| after.strip_prefix(['\'', '"']));
     let value = after.and_then(|after| after.trim_start().strip_prefix(':'));
     value.map(str::trim_start).ok_or(Fault::Header)
 }

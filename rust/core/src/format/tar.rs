@@ -114,6 +114,24 @@ pub fn is_header(bytes: &[u8]) -> bool {
     bytes.first_chunk().is_some_and(|block| Header::parse(block).is_ok())
 }
 
+/// Whether a writer could have ended an archive of `length` bytes with so many `zeros`: two blocks,
+/// then as many as fill its last record.
+pub fn is_end_padding(length: u64, zeros: u64, ends_file: bool) -> bool {
+    const MARKER: u64 = 2 * BLOCK as u64;
+    const USUAL: u64 = 20 * BLOCK as u64;
+    let fills =
+        |record: u64, most: u64| (length + zeros).is_multiple_of(record) && zeros < most + MARKER;
+    let mut others = [10, 63, 126, 200]
+        .into_iter()
+        .chain((5..=13).map(|power| 1 << power))
+        .map(|blocks| blocks * BLOCK as u64);
+    zeros <= MARKER + BLOCK as u64
+        || ends_file && zeros < USUAL + MARKER
+        // An empty archive may be joined on.
+        || fills(USUAL, 2 * USUAL)
+        || length > 0 && others.any(|record| fills(record, record))
+}
+
 pub fn padding(size: u64) -> u64 {
     size.wrapping_neg() % BLOCK as u64
 }
@@ -209,7 +227,10 @@ pub enum Role<'a> {
 pub fn role(name: &[u8]) -> Role<'_> {
     let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
     let mut folders = name[..base].split(|&byte| byte == b'/');
-    if base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
+    // webdataset keeps metadata under names such as `__meta__`.
+    let is_meta = name.starts_with(b"__")
+        && folders.clone().next().is_some_and(|top| top.len() > 3 && top.ends_with(b"__"));
+    if is_meta || base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
         return Role::Hidden;
     }
     match name[base..].iter().position(|&byte| byte == b'.') {

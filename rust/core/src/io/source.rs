@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::own_files::{FOREIGN_INDEX_SUFFIXES, INDEX_SUFFIX, MANIFEST_NAME};
 use super::stream::{self, CallerStream, Interrupt};
@@ -23,8 +23,8 @@ pub enum Location {
     File(PathBuf),
     /// A FIFO or device.
     Special(PathBuf),
-    /// The flag is set once it has been opened.
-    Stdin(Arc<AtomicBool>),
+    /// Holds the id of the process that may read it, until it is opened.
+    Stdin(Arc<AtomicU32>),
     Command(String),
     Caller(Arc<dyn CallerStream>),
 }
@@ -78,17 +78,17 @@ impl Source {
                 });
             }
             Location::Special(path) => stream::special(path, url, interrupt)?,
-            Location::Stdin(opened) if opened.swap(true, Ordering::Relaxed) => {
+            Location::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
                 return Err(Error::Read {
                     url: url.clone(),
-                    cause: "standard input can be read only once; use a file or a pipe: command"
+                    cause: "standard input can be read only once, and not in a forked process; use a file or a pipe: command"
                         .into(),
                     errno: None,
                 });
             }
             Location::Stdin(_) => stream::stdin(url, interrupt)?,
             Location::Command(command) => stream::command(command, url, interrupt)?,
-            Location::Caller(caller) => stream::caller(caller)?,
+            Location::Caller(caller) => stream::caller(caller),
         };
         Ok(Input::from_stream(url.clone(), stream))
     }
@@ -138,7 +138,10 @@ fn split_alternatives(text: &str) -> Vec<&str> {
 
 fn resolve(name: &str) -> Result<Vec<Source>> {
     if name == "-" {
-        return Ok(vec![Source { url: "-".into(), location: Location::Stdin(Arc::default()) }]);
+        return Ok(vec![Source {
+            url: "-".into(),
+            location: Location::Stdin(Arc::new(std::process::id().into())),
+        }]);
     }
     if let Some(command) = name.strip_prefix("pipe:") {
         let url = format!("pipe:{}", redact::command(command)).into();

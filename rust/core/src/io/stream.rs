@@ -44,20 +44,21 @@ impl Interrupt {
 
 /// A stream that the caller owns, such as a Python file object.
 pub trait CallerStream: Send + Sync {
-    /// Goes back to where the stream stood when it was handed over.
-    fn rewind(&self) -> Result<()>;
-    fn read(&self, buffer: &mut [u8]) -> Result<usize>;
+    /// `offset` counts from where the stream stood when it was handed over. Each reader of the
+    /// stream has its own, so that none can move another's place.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize>;
 }
 
-pub fn caller(caller: &Arc<dyn CallerStream>) -> Result<Stream> {
-    struct Adapter(Arc<dyn CallerStream>);
+pub fn caller(caller: &Arc<dyn CallerStream>) -> Stream {
+    struct Adapter(Arc<dyn CallerStream>, u64);
     impl Read for Adapter {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            self.0.read(buffer).map_err(io::Error::other)
+            let count = self.0.read_at(buffer, self.1).map_err(io::Error::other)?;
+            self.1 += count as u64;
+            Ok(count)
         }
     }
-    caller.rewind()?;
-    Ok(Box::new(Adapter(caller.clone())))
+    Box::new(Adapter(caller.clone(), 0))
 }
 
 pub fn special(path: &Path, url: &Arc<str>, interrupt: &Interrupt) -> Result<Stream> {

@@ -1,6 +1,7 @@
 //! Decides when an epoch has lost too many samples.
 
 use super::MaxErrors;
+use crate::dataset::Indexed;
 use crate::error::DataError;
 
 /// A share means little until this many samples have been seen.
@@ -13,20 +14,46 @@ pub struct Budget {
     latest: Option<DataError>,
 }
 
+fn exceeds(limit: Option<MaxErrors>, lost: u64, share: f64) -> bool {
+    match limit {
+        Some(MaxErrors::Count(most)) => lost > most,
+        Some(MaxErrors::Fraction(most)) => share > most,
+        None => lost > 100 && share > 0.1 || lost > 2 && share > 0.5,
+    }
+}
+
+/// Judges the damage that indexing found against all of the data, since it is known at once.
+pub fn judge_known(limit: Option<MaxErrors>, data: &dyn Indexed) -> Result<(), DataError> {
+    let Some(DataError { place, cause }) = data.damage().last().cloned() else { return Ok(()) };
+    let (lost, count, likely) = (data.damage().len() as u64, data.count(), data.likely_losses());
+    let is_mostly_gone = limit.is_none() && (count == 0 || lost > 2 && likely > count);
+    if !is_mostly_gone && !exceeds(limit, lost, lost as f64 / (count + lost) as f64) {
+        return Ok(());
+    }
+    Err(place.blame(format!(
+        "damage in {lost} places has cost about {likely} samples and left {count}, which is more than \
+         max_errors allows; the latest: {cause}"
+    )))
+}
+
 impl Budget {
     /// For an epoch that is resumed after `seen` samples, whose losses were judged before.
     pub fn after(seen: u64) -> Budget {
         Budget { seen, ..Budget::default() }
     }
 
-    /// Counts one step, in which `good` samples were decoded.
+    /// Counts one step, in which `good` samples were decoded. The first `known` losses were found by
+    /// indexing, and their share is judged elsewhere.
     pub fn charge(
         &mut self,
         limit: Option<MaxErrors>,
         good: u64,
+        known: usize,
         losses: &[DataError],
         ends_epoch: bool,
     ) -> Result<(), DataError> {
+        let losses =
+            if matches!(limit, Some(MaxErrors::Count(_))) { losses } else { &losses[known..] };
         self.lost += losses.len() as u64;
         self.seen += good + losses.len() as u64;
         if let Some(latest) = losses.last() {
@@ -35,13 +62,7 @@ impl Budget {
         let Budget { seen, lost, .. } = *self;
         let share =
             lost as f64 / if ends_epoch { seen.max(1) } else { seen.max(ENOUGH_SEEN) } as f64;
-        let exceeded = match limit {
-            Some(MaxErrors::Count(most)) => lost > most,
-            Some(MaxErrors::Fraction(most)) => share > most,
-            None => {
-                lost > 100 && share > 0.1 || lost > 2 && share > 0.5 || lost == seen && ends_epoch
-            }
-        };
+        let exceeded = exceeds(limit, lost, share) || limit.is_none() && lost == seen && ends_epoch;
         match self.latest.take_if(|_| exceeded) {
             Some(DataError { place, cause }) => Err(place.blame(format!(
                 "{lost} of the {seen} samples read in this epoch are bad, which is more than \

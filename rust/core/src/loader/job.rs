@@ -31,6 +31,8 @@ pub struct Delivery {
     /// The real samples that were decoded.
     pub good: usize,
     pub losses: Vec<DataError>,
+    /// How many of them, at the front, indexing found.
+    pub known: usize,
 }
 
 struct Job {
@@ -157,7 +159,7 @@ impl Job {
         setup: &Setup,
         scratch: &mut Scratch,
     ) -> Result<Delivery> {
-        let Step { picks, real, ends_epoch, losses, .. } = &self.step;
+        let Step { picks, real, ends_epoch, losses, known, .. } = &self.step;
         let columns = progress.buffers.into_iter().zip(&self.layouts).map(|column| match column {
             (Some(buffer), Some(layout)) => {
                 Column::Array { layout: layout.clone(), buffer: buffer.join() }
@@ -189,8 +191,10 @@ impl Job {
             ends_epoch: *ends_epoch,
             is_void: picks.is_empty() && !self.step.is_others,
             good: real - failures.len(),
-            losses: losses
+            known: known.len(),
+            losses: known
                 .iter()
+                .chain(losses)
                 .cloned()
                 .chain(failures.into_iter().map(|(_, error)| error))
                 .collect(),

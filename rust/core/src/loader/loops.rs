@@ -48,6 +48,8 @@ struct Loop {
     /// The progress after each batch that is yet to be confirmed.
     unconfirmed: VecDeque<Progress>,
     budget: Budget,
+    /// Whether a state was loaded since it began, which its batches must not overwrite.
+    is_outdated: bool,
 }
 
 pub enum Next {
@@ -91,8 +93,16 @@ impl Loader {
     }
 
     pub fn set_epoch(&mut self, epoch: u64) {
-        if !(self.progress.resuming && self.progress.at.epoch == epoch) {
-            self.progress = self.progress.at_epoch(epoch);
+        let Progress { at, resuming, .. } = self.progress;
+        if resuming && at == (Position { epoch: epoch + 1, step: 0 }) {
+            self.notices.push(Notice::Usage(format!(
+                "the loaded state was saved after the last batch of epoch {epoch}, so set_epoch({epoch}) repeats \
+                 that epoch; go on with state[\"epoch\"]"
+            )));
+        }
+        if !(resuming && at.epoch == epoch) {
+            self.progress =
+                self.progress.at_epoch(epoch, self.setup.options.steps_per_epoch.is_some());
         }
     }
 
@@ -107,6 +117,7 @@ impl Loader {
 
     pub fn load_state(&mut self, json: &str, resuming: bool) -> Result<()> {
         self.progress = Progress { resuming, ..state::load(&self.setup, json)? };
+        self.loops.values_mut().for_each(|running| running.is_outdated = true);
         Ok(())
     }
 
@@ -132,7 +143,8 @@ impl Loader {
                      in the same order; call set_epoch() to choose the epoch"
                 )));
             }
-            self.progress = self.progress.at_epoch(epoch);
+            self.progress =
+                self.progress.at_epoch(epoch, self.setup.options.steps_per_epoch.is_some());
         }
         let progress = self.progress.clone();
         let end = self
@@ -149,8 +161,17 @@ impl Loader {
         let engine = Some(Engine::start(&self.setup, feeder, stretch)?);
         self.loops_begun += 1;
         let id = LoopId(self.loops_begun);
-        self.loops
-            .insert(id, Loop { engine, stretch, progress, unconfirmed: VecDeque::new(), budget });
+        self.loops.insert(
+            id,
+            Loop {
+                engine,
+                stretch,
+                progress,
+                unconfirmed: VecDeque::new(),
+                budget,
+                is_outdated: false,
+            },
+        );
         Ok(id)
     }
 
@@ -171,7 +192,9 @@ impl Loader {
     }
 
     fn advance(&mut self, running: &mut Loop) -> Result<Next> {
-        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget } = running else {
+        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget, is_outdated } =
+            running
+        else {
             return Ok(Next::End);
         };
         if engine.is_orphaned() {
@@ -183,8 +206,13 @@ impl Loader {
         self.received.waited += started.elapsed();
         let Some(delivery) = delivery.transpose()? else { return Ok(Next::Pending) };
         let limit = self.setup.options.max_errors;
-        let charged =
-            budget.charge(limit, delivery.good as u64, &delivery.losses, delivery.ends_epoch);
+        let charged = budget.charge(
+            limit,
+            delivery.good as u64,
+            delivery.known,
+            &delivery.losses,
+            delivery.ends_epoch,
+        );
         self.received.skipped += delivery.losses.len() as u64;
         self.notices.extend(delivery.losses.into_iter().map(Notice::Loss));
         charged?;
@@ -198,7 +226,9 @@ impl Loader {
         }
         progress.advance(delivery.ends_epoch, stretch.end);
         (stretch.start, stretch.steps_before) = (progress.at, stretch.steps_before + 1);
-        if stretch.consumer.confirms && delivery.batch.is_some() {
+        if *is_outdated {
+            unconfirmed.clear();
+        } else if stretch.consumer.confirms && delivery.batch.is_some() {
             unconfirmed.push_back(progress.clone());
         } else {
             unconfirmed.back_mut().unwrap_or(&mut self.progress).clone_from(progress);
@@ -211,8 +241,11 @@ impl Loader {
 
     /// Counts the oldest unconfirmed batch as received.
     pub fn confirm(&mut self, id: LoopId) {
-        if let Some(progress) =
-            self.loops.get_mut(&id).and_then(|running| running.unconfirmed.pop_front())
+        if let Some(progress) = self
+            .loops
+            .get_mut(&id)
+            .filter(|running| !running.is_outdated)
+            .and_then(|running| running.unconfirmed.pop_front())
         {
             self.progress = progress;
         }

@@ -55,8 +55,13 @@ pub struct Progress {
 
 impl Progress {
     /// The start of a new loop at `epoch`.
-    pub fn at_epoch(&self, epoch: u64) -> Progress {
-        let at = Position { epoch, step: 0 };
+    pub fn at_epoch(&self, epoch: u64, cycles: bool) -> Progress {
+        // With a fixed length, steps before the origin had another size and cannot be replayed.
+        let at = if cycles && epoch == self.origin.at.epoch {
+            self.origin.at
+        } else {
+            Position { epoch, step: 0 }
+        };
         let origin = if at < self.origin.at { Origin::default() } else { self.origin.clone() };
         Progress { at, origin, epochs_done: 0, resuming: false }
     }

@@ -135,7 +135,7 @@ impl Store {
             if let Some(index) = scan::scan(file, &Interrupt::never())? {
                 let encoded = file::encode(&index);
                 let read = IndexFile(Cursor::new(&encoded)).page(summary, page, &mut spans);
-                if !self.save(shard, &encoded) {
+                if !(index.summary.damage.is_empty() && self.save(shard, &encoded)) {
                     _ = table.0.set(encoded);
                 }
                 if read.is_some() {
@@ -201,8 +201,12 @@ impl Store {
 
     fn keep(&self, shard: &Path, index: ShardIndex) -> Found {
         let encoded = file::encode(&index);
-        let table =
-            if self.save(shard, &encoded) { Table::default() } else { Table(encoded.into()) };
+        // Damage is judged anew each time, since a higher limit can make it none.
+        let table = if index.summary.damage.is_empty() && self.save(shard, &encoded) {
+            Table::default()
+        } else {
+            Table(encoded.into())
+        };
         Found { summary: index.summary, table, doubt: None }
     }
 

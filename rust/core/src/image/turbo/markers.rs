@@ -1,4 +1,5 @@
-//! Walks a JPEG's markers to see whether it reaches its end, without decoding it.
+//! Walks a JPEG's markers without decoding it: to see whether it reaches its end, and to mend
+//! harmless faults in its header.
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -24,4 +25,32 @@ pub fn ending(data: &[u8]) -> Ending {
         }
     }
     if scans == 1 && !progressive && at <= data.len() { Ending::Unmarked } else { Ending::Cut }
+}
+
+/// A copy without the faults before the first scan that the library only warns of. It reports just
+/// an image's first warning, so these would hide a later one that matters.
+pub fn mended(data: &[u8]) -> Option<Vec<u8>> {
+    let (mut copy, mut rest, mut is_sequential) = (data[..2].to_vec(), &data[2..], false);
+    loop {
+        let at = rest
+            .windows(2)
+            .position(|pair| pair[0] == 0xff && !matches!(pair[1], 0 | 1 | 0xd0..=0xd7 | 0xff))?;
+        let &[_, marker, high, low] = rest[at..].first_chunk()?;
+        let (segment, after) =
+            rest[at..].split_at_checked(2 + usize::from(u16::from_be_bytes([high, low])).max(2))?;
+        let start = copy.len() + 4;
+        copy.extend(segment);
+        is_sequential |= matches!(marker, 0xc0 | 0xc1 | 0xc9);
+        match (marker, &mut copy[start..]) {
+            (0xe0, [b'J', b'F', b'I', b'F', 0, major, ..]) => *major = 1,
+            (0xda, [_, .., first, last, precision]) if is_sequential => {
+                [*first, *last, *precision] = [0, 63, 0]
+            }
+            _ => {}
+        }
+        if marker == 0xda {
+            return (!data.starts_with(&copy)).then(|| [&copy[..], after].concat());
+        }
+        rest = after;
+    }
 }

@@ -19,24 +19,30 @@ pub struct Jpeg<'a> {
     pub size: Size,
     data: Cow<'a, [u8]>,
     header: Header,
+    is_unmarked: bool,
 }
 
 impl<'a> Jpeg<'a> {
     pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
         // The library would miss a cut that lies below the crop.
-        let data = match markers::ending(data) {
+        let ending = markers::ending(data);
+        let mut data = match ending {
             Ending::Whole => Cow::from(data),
             Ending::Unmarked => [data, &[0xff, 0xd9]].concat().into(),
             Ending::Cut => return Err(Fault::Cut("JPEG")),
         };
+        if let Some(mended) = markers::mended(&data) {
+            data = mended.into();
+        }
         let header = Handle::new(&data, false, limits::SCANS.get())
             .and_then(|mut handle| handle.read_header(is_harmless));
         let mut header = header.map_err(fault)?;
-        if matches!(data, Cow::Owned(_)) {
+        let is_unmarked = ending == Ending::Unmarked;
+        if is_unmarked {
             // Only decoding all of it shows that nothing but the marker was missing.
             header.mcu_width = None;
         }
-        Ok(Jpeg { size: header.size, data, header })
+        Ok(Jpeg { size: header.size, data, header, is_unmarked })
     }
 
     pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
@@ -52,9 +58,12 @@ impl<'a> Jpeg<'a> {
         // A warning followed by a fatal error still counts as a warning, but the message is the
         // error's. So a tolerant run is good only if its message is the harmless one.
         match self.run(rect, data, true) {
-            Err(failure) if is_harmless(&failure) && matches!(self.data, Cow::Borrowed(_)) => self
-                .run(rect, data, false)
-                .or_else(|f| if is_harmless(&f) { Ok(()) } else { Err(f) }),
+            Err(failure)
+                if is_harmless(&failure) && (!self.is_unmarked || failure.ends_with("0xd9")) =>
+            {
+                self.run(rect, data, false)
+                    .or_else(|f| if is_harmless(&f) { Ok(()) } else { Err(f) })
+            }
             done => done,
         }
         .map_err(fault)?;

@@ -37,6 +37,7 @@ impl CyclingFeed {
                         pass: None,
                         next: 0,
                         ahead: VecDeque::new(),
+                        failure: None,
                     }))
                 }
             };
@@ -52,7 +53,7 @@ impl Feed for CyclingFeed {
         let (division, rank) = (setup.division(), setup.ranks.rank);
         let (first, lanes) = (division.taken(self.start, at)?, division.world_size);
         let ends_epoch = Some(at.step + 1) == division.steps_per_epoch;
-        let mut step = Step { ends_epoch, losses: known_damage(setup, at)?, ..Step::default() };
+        let mut step = Step { ends_epoch, known: known_damage(setup, at)?, ..Step::default() };
         for n in first..first + division.batch_size {
             let (source, index) = setup.mixer.pick(n);
             let (cursor, supply) = &mut self.supplies[source];
@@ -93,18 +94,25 @@ struct Endless {
     /// The number of the sample at the front of `ahead`.
     next: u64,
     ahead: VecDeque<Pick>,
+    /// Met while reading spares, and raised only if the samples get that far.
+    failure: Option<Error>,
 }
 
 impl Endless {
     /// Sample `number`, with `spares` more read ahead.
     fn get(&mut self, number: u64, spares: usize) -> Result<Pick> {
-        if number < self.next {
-            (self.pass, self.next, self.ahead) = Default::default();
+        if number < self.next || number > self.next && self.failure.is_some() {
+            (self.pass, self.next, self.ahead, self.failure) = Default::default();
         }
         if number > self.next {
             self.seek(number, spares)?;
         }
-        self.read_ahead(1 + spares, None)?;
+        if self.failure.is_none() {
+            self.failure = self.read_ahead(1 + spares, None).err();
+        }
+        if let Some(error) = self.failure.take_if(|_| self.ahead.is_empty()) {
+            return Err(error);
+        }
         self.next += 1;
         Ok(self.ahead.pop_front().expect("it was read"))
     }
@@ -118,7 +126,7 @@ impl Endless {
                 self.next += 1;
             }
         }
-        self.read_ahead(spares, None)?;
+        self.failure = self.read_ahead(spares, None).err();
         self.stream.losses.clear();
         Ok(())
     }

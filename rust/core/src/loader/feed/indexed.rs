@@ -22,7 +22,7 @@ impl Feed for IndexedFeed {
         let steps = setup.division().steps(pass.remaining())?;
         let mut step = Step {
             ends_epoch: number + 1 >= steps.count,
-            losses: known_damage(setup, at)?,
+            known: known_damage(setup, at)?,
             ..Step::default()
         };
         if number >= steps.count {

@@ -7,6 +7,7 @@ mod streamed;
 
 use std::sync::Arc;
 
+use super::budget::judge_known;
 use super::progress::{Origin, Position};
 use super::{OnError, Setup};
 use crate::Result;
@@ -41,6 +42,8 @@ pub struct Step {
     pub ends_epoch: bool,
     /// Damage that was passed over on the way to these samples.
     pub losses: Vec<DataError>,
+    /// Damage that indexing found.
+    pub known: Vec<DataError>,
     /// Streamed samples near this step, which can stand in for bad ones.
     pub spares: Vec<Item>,
 }
@@ -82,7 +85,11 @@ fn known_damage(setup: &Setup, at: Position) -> Result<Vec<DataError>> {
         setup.sources.iter().filter_map(Data::indexed).flat_map(|data| data.damage()).cloned();
     match setup.options.on_error {
         OnError::Raise => damage.next().map_or(Ok(Vec::new()), |first| Err(first.skippable())),
-        _ if at.step == 0 => Ok(damage.collect()),
+        _ if at.step == 0 => {
+            let mut sources = setup.sources.iter().filter_map(Data::indexed);
+            sources.try_for_each(|data| judge_known(setup.options.max_errors, &**data))?;
+            Ok(damage.collect())
+        }
         _ => Ok(Vec::new()),
     }
 }

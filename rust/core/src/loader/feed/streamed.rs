@@ -60,7 +60,7 @@ impl StreamedFeed {
             losses: std::mem::take(&mut self.stream.losses),
             picks,
             real,
-            is_others: false,
+            ..Step::default()
         };
         self.behind
             .extend(step.picks[real.saturating_sub(spares)..].iter().map(|pick| pick.item.clone()));

@@ -41,6 +41,8 @@ pub struct Damage {
 
 pub struct Entries {
     pub input: Input,
+    /// Where the present one of several joined archives begins.
+    archive: u64,
 }
 
 #[derive(Default)]
@@ -52,6 +54,10 @@ struct Overrides {
 }
 
 impl Entries {
+    pub fn new(input: Input) -> Entries {
+        Entries { input, archive: 0 }
+    }
+
     #[inline(always)]
     pub fn next(&mut self) -> Result<Step> {
         let start = self.input.offset();
@@ -147,7 +153,18 @@ impl Entries {
             scan_for(&mut self.input, 0, |window| window.iter().position(|&byte| byte != 0))?;
         let zeros = self.input.offset() - offset;
         let whole = zeros >= 2 * BLOCK as u64;
+        let end = self.input.offset();
+        let archive = std::mem::replace(&mut self.archive, end);
+        let is_padding = tar::is_end_padding(offset - archive, zeros, !more)
+            || tar::is_end_padding(offset, zeros, !more);
         let cause = match more {
+            _ if whole && !is_padding => {
+                self.archive = archive;
+                let cause = format!(
+                    "{zeros} bytes of zeros are no writer's end marker, but a hole or an unfinished download"
+                );
+                return Ok(Step::Damage(Box::new(Damage { offset, cause, hint: None })));
+            }
             false if zeros < BLOCK as u64 => return Ok(Step::End),
             false => return Ok(Step::Marker { whole }),
             true if !whole => "a block of zeros stands where a tar header should be",

@@ -16,7 +16,7 @@ pub struct Links(HashMap<Vec<u8>, Vec<Entry>>);
 impl Links {
     /// `shard` stands at the start.
     pub fn scan(shard: Input) -> Result<Links> {
-        let (mut entries, mut names) = (Entries { input: shard }, HashMap::<_, Vec<_>>::new());
+        let (mut entries, mut names) = (Entries::new(shard), HashMap::<_, Vec<_>>::new());
         let mut step = || match entries.next()? {
             Step::Entry(entry) => {
                 entries.skip(&entry)?;

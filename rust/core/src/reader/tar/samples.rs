@@ -40,7 +40,7 @@ struct Gap {
 impl TarSamples {
     pub fn new(input: Input, keep: Keep, on_damage: OnDamage) -> Self {
         TarSamples {
-            entries: Entries { input },
+            entries: Entries::new(input),
             keep,
             on_damage,
             draft: None,
@@ -259,7 +259,7 @@ pub fn read_one(
     keep: &Keep,
     shard: &dyn Fn() -> Result<(Arc<Links>, Input)>,
 ) -> Result<Option<Box<TarSample>>> {
-    let (mut entries, mut draft) = (Entries { input }, None);
+    let (mut entries, mut draft) = (Entries::new(input), None);
     let mut resolve = |link: &Entry| shard().and_then(|(links, shard)| links.read(link, shard));
     while entries.input.offset() < end {
         let entry = match entries.next()? {
