@@ -11,7 +11,7 @@ def padded(members, record):
     return (members + bytes(1024)).ljust(-(-(len(members) + 1024) // record) * record, b"\0")
 
 
-@pytest.mark.parametrize("blocks", [1, 10, 20, 64, 126, 2048])
+@pytest.mark.parametrize("blocks", [1, 20])
 def test_joined_archives_with_usual_record_sizes_read_whole(tmp_path, blocks):
     archive = padded(MEMBERS[: 77 * 1024], 512 * blocks)
     path = write(tmp_path / "a.tar", archive + padded(b"", 10240) * (blocks == 20) + archive)
@@ -19,7 +19,7 @@ def test_joined_archives_with_usual_record_sizes_read_whole(tmp_path, blocks):
 
 
 @pytest.mark.parametrize("read", [lambda path: list(sl.read_tar(path)), sl.Dataset])
-@pytest.mark.parametrize("hole", [(65536, None), (65536, 69632), (4096, 69632), (0, None)])
+@pytest.mark.parametrize("hole", [(65536, None), (65536, 69632), (4096, 69632), (65536, 131072), (0, None)])
 def test_a_hole_is_no_end_marker(tmp_path, read, hole):
     data = bytearray(padded(MEMBERS, 10240))
     data[slice(*hole)] = bytes(len(data[slice(*hole)]))

@@ -235,6 +235,7 @@ def _open(source: Sources | Dataset, index: bool | str | None) -> Shards:
 @atexit.register
 def _close_all() -> None:
     """Ends commands, and threads that might call into an interpreter that is shutting down."""
+    _native.prepare_exit()
     for loader in list(_live):
         with contextlib.suppress(Error, AttributeError):
             loader.close()

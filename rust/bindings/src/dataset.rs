@@ -11,7 +11,8 @@ use shardline_core::dataset::{self, IndexMode, Indexed, Names, Stored, Subset};
 use shardline_core::loader::Notice;
 
 use crate::buffers::share;
-use crate::error::{OrRaise, signals, warn};
+use crate::error::{OrRaise, warn};
+use crate::interpreter::signals;
 use crate::read_tar::Strings;
 use crate::sources::Sources;
 

@@ -6,7 +6,8 @@ use shardline_core::process::cores;
 use shardline_core::{loader, options};
 
 use crate::buffers::{Lent, LentMut};
-use crate::error::{OrRaise, signals};
+use crate::error::OrRaise;
+use crate::interpreter::signals;
 use crate::values::array;
 
 /// Fills `out`, or without one gives an array for each image.

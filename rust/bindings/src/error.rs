@@ -1,16 +1,14 @@
-//! The one conversion of errors, warnings and signals between Rust and Python.
+//! The one conversion of errors and warnings from Rust to Python.
 
-use std::sync::Mutex;
-use std::time::Instant;
-
-use pyo3::exceptions::{PyFileNotFoundError, PyMemoryError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyFileNotFoundError, PyMemoryError, PySystemExit, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 use shardline_core::Error;
 use shardline_core::error::DataError;
-use shardline_core::io::Interrupt;
 use shardline_core::loader::Notice;
-use shardline_core::process::lock;
 
+use crate::interpreter::is_left_behind;
 use crate::values::text;
 
 pub trait OrRaise<T> {
@@ -30,6 +28,8 @@ fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
     let message = error.to_string();
     Ok(match error {
+        // A daemon thread ends without a traceback.
+        _ if is_left_behind() => PySystemExit::new_err(()),
         Error::Data(error) => {
             let DataError { place, .. } = *error;
             let key = place.key.map(|key| text(py, &key)).transpose()?;
@@ -51,25 +51,6 @@ fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
         Error::Caller(_) | Error::Cancelled | Error::Internal(_) => {
             PyErr::from_value(class(py, "Error")?.call1((message,))?)
         }
-    })
-}
-
-/// Runs Python code from any thread, and carries its exception through the core.
-pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
-    Python::try_attach(call)
-        .ok_or(Error::Cancelled)?
-        .map_err(|error| Error::Caller(Box::new(error)))
-}
-
-/// Lets Ctrl-C end a wait. It takes the GIL at most once in half a period.
-pub fn signals() -> Interrupt {
-    let checked = Mutex::new(Instant::now());
-    Interrupt::new(move || {
-        if lock(&checked).elapsed() < Interrupt::PERIOD / 2 {
-            return Ok(());
-        }
-        *lock(&checked) = Instant::now();
-        in_python(|py| py.check_signals())
     })
 }
 

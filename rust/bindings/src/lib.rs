@@ -5,6 +5,8 @@ mod dataset;
 mod decode_images;
 mod error;
 mod field;
+mod file_object;
+mod interpreter;
 mod limits;
 mod loader;
 mod parse_example;
@@ -29,6 +31,7 @@ mod _native {
         dataset::{Data, write_index},
         decode_images::{crop_boxes, decode_images},
         field::{Field, check_crop},
+        interpreter::prepare_exit,
         limits::swap_limits,
         loader::{Loader, Loop},
         parse_example::{parse_example, parse_sequence_example},
@@ -36,6 +39,11 @@ mod _native {
         read_tfrecord::TFRecordReader,
         sources::Sources,
     };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::interpreter::warm_up(module.py())
+    }
 
     #[pyfunction]
     fn cores() -> usize {

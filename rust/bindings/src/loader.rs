@@ -15,8 +15,9 @@ use shardline_core::process::ForkAwareMutex;
 
 use crate::buffers::LentMut;
 use crate::dataset::Data;
-use crate::error::{OrRaise, in_python, warn};
+use crate::error::{OrRaise, warn};
 use crate::field::OutputSpec;
+use crate::interpreter::in_python;
 use crate::values::column;
 
 #[pyclass(frozen, module = "shardline._native")]

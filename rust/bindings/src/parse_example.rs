@@ -1,12 +1,13 @@
 //! `parse_example` and `parse_sequence_example`.
 
-use numpy::PyArray1;
+use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList};
+use pyo3::types::{PyDict, PyList};
 use shardline_core::error::Place;
 use shardline_core::format::example::{self, Fault, Feature, Kind};
+use shardline_core::memory::ensure_room;
 
-use crate::buffers::Lent;
+use crate::buffers::{Lent, copy_of};
 use crate::error::OrRaise;
 use crate::values::text;
 
@@ -61,21 +62,35 @@ fn features<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyDict>>
 }
 
 fn value<'py>(py: Python<'py>, feature: &Feature) -> PyResult<Bound<'py, PyAny>> {
-    let (mut ints, mut floats, mut strings) = (Vec::new(), Vec::new(), Vec::new());
-    Ok(match feature.kind {
-        Kind::Int => {
-            checked(py, feature.ints(|int| ints.push(int)))?;
-            PyArray1::from_slice(py, &ints).into_any()
-        }
-        Kind::Float => {
-            checked(py, feature.floats(|float| floats.push(float)))?;
-            PyArray1::from_slice(py, &floats).into_any()
-        }
+    match feature.kind {
+        Kind::Int => numbers(py, |visit| feature.ints(visit)),
+        Kind::Float => numbers(py, |visit| feature.floats(visit)),
         Kind::Bytes | Kind::Unset => {
-            checked(py, feature.bytes(|bytes| strings.push(PyBytes::new(py, bytes))))?;
-            PyList::new(py, strings)?.into_any()
+            let (strings, mut done) = (PyList::empty(py), Ok(()));
+            checked(
+                py,
+                feature.bytes(|bytes| {
+                    if done.is_ok() {
+                        done = copy_of(py, bytes).and_then(|bytes| strings.append(bytes))
+                    }
+                }),
+            )?;
+            done.map(|()| strings.into_any())
         }
-    })
+    }
+}
+
+/// Counts the values first, so that the array is the only allocation.
+fn numbers<T: Element>(
+    py: Python<'_>,
+    each: impl Fn(&mut dyn FnMut(T)) -> Result<(), Fault>,
+) -> PyResult<Bound<'_, PyAny>> {
+    let mut count = 0;
+    checked(py, each(&mut |_| count += 1))?;
+    ensure_room(count * size_of::<T>()).map_err(Into::into).or_raise(py)?;
+    let mut values = Vec::with_capacity(count);
+    checked(py, each(&mut |value| values.push(value)))?;
+    Ok(PyArray1::from_vec(py, values).into_any())
 }
 
 fn checked(py: Python, parsed: Result<(), Fault>) -> PyResult<()> {

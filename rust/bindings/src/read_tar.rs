@@ -54,13 +54,13 @@ impl Strings {
         sample: &mut TarSample,
         copy: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let dict = PyDict::new(py);
-        dict.set_item(intern!(py, "__key__"), text(py, &sample.key)?)?;
+        let (dict, [key_name, url_name]) = (PyDict::new(py), reserved_keys(py));
+        dict.set_item(key_name, text(py, &sample.key)?)?;
         self.url.take_if(|(url, _)| !Arc::ptr_eq(url, &sample.url));
         let (_, url) = self
             .url
             .get_or_insert_with(|| (sample.url.clone(), PyString::new(py, &sample.url).unbind()));
-        dict.set_item(intern!(py, "__url__"), &*url)?;
+        dict.set_item(url_name, &*url)?;
         for member in &mut sample.members {
             if let Some(data) = member.data.take() {
                 dict.set_item(self.field(py, &member.field)?, share(py, data, copy)?)?;
@@ -80,4 +80,8 @@ impl Strings {
         }
         Ok(string)
     }
+}
+
+pub fn reserved_keys(py: Python<'_>) -> [&Bound<'_, PyString>; 2] {
+    [intern!(py, "__key__"), intern!(py, "__url__")]
 }

@@ -1,17 +1,18 @@
 //! What the tar and TFRecord readers share: reading without the GIL, and the error policy.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use shardline_core::io::{Input, IoMode};
+use shardline_core::io::{Input, Interrupt, IoMode};
 use shardline_core::loader::Notice;
 use shardline_core::reader::{self, Format, OnDamage, Sequence, Walker};
 use shardline_core::{Error, Result, options};
 
-use crate::error::{OrRaise, signals, warn};
+use crate::error::{OrRaise, warn};
+use crate::interpreter::signals;
 use crate::sources::Sources;
 
 pub struct Reader<W: Walker> {
@@ -19,6 +20,8 @@ pub struct Reader<W: Walker> {
     state: Mutex<Option<State<W>>>,
     on_damage: OnDamage,
     skipped: AtomicU64,
+    /// Ends the wait of a thread that holds the state.
+    closed: Arc<AtomicBool>,
 }
 
 struct State<W: Walker> {
@@ -39,9 +42,12 @@ impl<W: Walker> Reader<W> {
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
         let open =
             move |input| Ok(walk(reader::open(input, Some(format), on_damage)?.input, on_damage));
-        let sequence = Sequence::new(sources.0.clone(), mode, signals(), open);
+        let closed = Arc::<AtomicBool>::default();
+        let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
+        let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));
+        let sequence = Sequence::new(sources.0.clone(), mode, interrupt, open);
         let state = State { sequence, ready: VecDeque::new() };
-        Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into() })
+        Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into(), closed })
     }
 
     #[inline]
@@ -54,6 +60,7 @@ impl<W: Walker> Reader<W> {
             }
             match ready.pop_front() {
                 Some(Ok(item)) => return Ok(Some(item)),
+                Some(Err(Error::Cancelled)) if self.closed.load(Relaxed) => *guard = None,
                 Some(Err(Error::Data(loss))) if self.on_damage == OnDamage::Resynchronize => {
                     drop(guard);
                     self.skipped.fetch_add(1, Relaxed);
@@ -76,6 +83,7 @@ impl<W: Walker> Reader<W> {
     }
 
     pub fn close(&self, py: Python) {
+        self.closed.store(true, Relaxed);
         *self.lock(py) = None;
     }
 

@@ -62,7 +62,9 @@ impl Number {
         let int = match self {
             Number::Int(int) => int,
             Number::Float(float) if float.fract() == 0.0 => float as i128,
-            Number::Float(float) => return Err(bad(format!("{float} is not an integer"))),
+            Number::Float(float) => {
+                return Err(bad(format!("{float} is not an integer; for such values use Float")));
+            }
         };
         if !(least..=most).contains(&int) {
             return Err(bad(format!("{int} is out of the range of {}", dtype.name())));

@@ -55,6 +55,12 @@ impl<'a> Header<'a> {
         Header(block)
     }
 
+    /// By how much the stored checksum exceeds the block's sum.
+    pub fn checksum_excess(&self) -> Option<i64> {
+        let field = &self.0[148..156];
+        Some(octal(field)? as i64 - (sum(self.0) - sum(field) + 8 * u64::from(b' ')) as i64)
+    }
+
     pub fn kind(&self) -> Kind {
         match self.0[156] {
             b'1' => Kind::HardLink,
@@ -119,17 +125,19 @@ pub fn is_header(bytes: &[u8]) -> bool {
 pub fn is_end_padding(length: u64, zeros: u64, ends_file: bool) -> bool {
     const MARKER: u64 = 2 * BLOCK as u64;
     const USUAL: u64 = 20 * BLOCK as u64;
-    let fills =
-        |record: u64, most: u64| (length + zeros).is_multiple_of(record) && zeros < most + MARKER;
-    let mut others = [10, 63, 126, 200]
+    let fills = |zeros: u64, record: u64| {
+        (length + zeros).is_multiple_of(record) && zeros < record + MARKER
+    };
+    // An empty archive may be joined on.
+    let mut own = [0, MARKER, USUAL]
         .into_iter()
-        .chain((5..=13).map(|power| 1 << power))
-        .map(|blocks| blocks * BLOCK as u64);
-    zeros <= MARKER + BLOCK as u64
-        || ends_file && zeros < USUAL + MARKER
-        // An empty archive may be joined on.
-        || fills(USUAL, 2 * USUAL)
-        || length > 0 && others.any(|record| fills(record, record))
+        .filter_map(|empty| zeros.checked_sub(empty))
+        .filter(|&zeros| zeros >= MARKER);
+    let is_usual = own.any(|zeros| zeros <= MARKER + BLOCK as u64 || fills(zeros, USUAL));
+    // Holes end on powers of two, so larger records are believed only at the end of the file.
+    let mut large = [63, 126, 200].into_iter().chain((5..=13).map(|power| 1 << power));
+    let is_large = length > 0 && large.any(|blocks| fills(zeros, blocks * BLOCK as u64));
+    is_usual || ends_file && (is_large || zeros < USUAL + MARKER)
 }
 
 pub fn padding(size: u64) -> u64 {

@@ -40,8 +40,12 @@ impl Compression {
 
     /// The decompressed bytes of every member or frame in `input`.
     pub fn decode(self, input: Input) -> Result<Input> {
+        input.decompressed(|input| self.decoder(input))
+    }
+
+    fn decoder(self, input: Input) -> Result<Stream> {
         let url = input.url().clone();
-        let stream: Stream = match self {
+        Ok(match self {
             Compression::Gzip => {
                 Box::new(Members::new(input, GzDecoder::new, GzDecoder::into_inner))
             }
@@ -57,8 +61,7 @@ impl Compression {
             }
             Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
             Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
-        };
-        Ok(Input::from_decompressor(url, stream))
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::LocalFile;
 use super::mapped::Mapped;
-use super::stream::Stream;
+use super::stream::{Interrupt, Stream};
 use crate::error::Place;
 use crate::limits::{self, Exceeded};
 use crate::memory::{OutOfMemory, ensure_room};
@@ -23,6 +23,7 @@ pub struct Input {
     offset: u64,
     window: Window,
     is_decompressed: bool,
+    interrupt: Option<Interrupt>,
 }
 
 enum Window {
@@ -54,6 +55,7 @@ impl Input {
     pub fn from_memory(url: Arc<str>, bytes: Bytes, base: u64) -> Input {
         Input {
             is_decompressed: false,
+            interrupt: None,
             url,
             offset: base,
             window: Window::Memory { whole: bytes, at: 0 },
@@ -64,6 +66,7 @@ impl Input {
     pub fn from_map(file: Arc<LocalFile>, map: Bytes) -> Input {
         Input {
             is_decompressed: false,
+            interrupt: None,
             url: file.url.clone(),
             offset: 0,
             window: Window::Mapped(Mapped::new(file, map)),
@@ -78,8 +81,19 @@ impl Input {
         Input::buffered(url, Supply::Stream(stream), MOST_AHEAD)
     }
 
-    pub fn from_decompressor(url: Arc<str>, stream: Stream) -> Input {
-        Input { is_decompressed: true, ..Input::from_stream(url, stream) }
+    /// Lets `interrupt` end a long pass over the bytes.
+    pub fn interruptible(self, interrupt: &Interrupt) -> Input {
+        Input { interrupt: Some(interrupt.clone()), ..self }
+    }
+
+    pub fn check_interrupt(&self) -> Result<()> {
+        self.interrupt.as_ref().map_or(Ok(()), Interrupt::check)
+    }
+
+    /// The output of the decompressor that `decompress` puts over this input.
+    pub fn decompressed(self, decompress: impl FnOnce(Input) -> Result<Stream>) -> Result<Input> {
+        let (url, interrupt) = (self.url.clone(), self.interrupt.clone());
+        Ok(Input { is_decompressed: true, interrupt, ..Input::from_stream(url, decompress(self)?) })
     }
 
     /// Whether `take` may hold `count` bytes. More than the shard has is left for it to report.
@@ -95,7 +109,7 @@ impl Input {
     fn buffered(url: Arc<str>, supply: Supply, ahead: usize) -> Input {
         let window =
             Window::Buffered(Buffered { supply, buffer: BytesMut::new(), filled: 0, ahead });
-        Input { is_decompressed: false, url, offset: 0, window }
+        Input { is_decompressed: false, interrupt: None, url, offset: 0, window }
     }
 
     pub fn url(&self) -> &Arc<str> {
@@ -144,7 +158,7 @@ impl Input {
             Window::Mapped(mapped) => mapped.peek(self.offset as usize, count),
             Window::Buffered(buffered) => {
                 if buffered.filled < count {
-                    buffered.fill(count, &self.url, self.offset)?;
+                    buffered.fill(count, &self.url, self.offset, self.interrupt.as_ref())?;
                 }
                 Ok(&buffered.buffer[..buffered.filled])
             }
@@ -225,8 +239,15 @@ impl Input {
 
 impl Buffered {
     #[inline(never)]
-    fn fill(&mut self, count: usize, url: &Arc<str>, offset: u64) -> Result<()> {
+    fn fill(
+        &mut self,
+        count: usize,
+        url: &Arc<str>,
+        offset: u64,
+        interrupt: Option<&Interrupt>,
+    ) -> Result<()> {
         while self.filled < count {
+            interrupt.map_or(Ok(()), Interrupt::check)?;
             let end = offset + self.filled as u64;
             let missing = count - self.filled;
             let got = match &mut self.supply {

@@ -72,10 +72,11 @@ impl Source {
         let stream = match &self.location {
             Location::File(path) => {
                 let file = LocalFile::open(path, url)?;
-                return Ok(match mapping::map(&file, mode)? {
+                let input = match mapping::map(&file, mode)? {
                     Some(bytes) => Input::from_map(Arc::new(file), bytes),
                     None => Input::from_file(Arc::new(file)),
-                });
+                };
+                return Ok(input.interruptible(interrupt));
             }
             Location::Special(path) => stream::special(path, url, interrupt)?,
             Location::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
@@ -90,7 +91,7 @@ impl Source {
             Location::Command(command) => stream::command(command, url, interrupt)?,
             Location::Caller(caller) => stream::caller(caller),
         };
-        Ok(Input::from_stream(url.clone(), stream))
+        Ok(Input::from_stream(url.clone(), stream).interruptible(interrupt))
     }
 }
 

@@ -34,7 +34,9 @@ fn scan_for(
     find: impl Fn(&[u8]) -> Option<usize>,
 ) -> Result<bool> {
     loop {
+        input.check_interrupt()?;
         let window = input.peek(overlap + 1)?;
+        let window = &window[..window.len().min(1 << 20)];
         let (length, found) = (window.len(), find(window));
         if found.is_some() || length <= overlap {
             input.advance(found.unwrap_or(length));

@@ -28,7 +28,11 @@ pub fn scan(file: &Arc<LocalFile>, interrupt: &Interrupt) -> Result<Option<Shard
             interrupt.check()?;
         }
     };
-    let format = match reader::open(Input::from_file(file.clone()), None, OnDamage::Resynchronize) {
+    let format = match reader::open(
+        Input::from_file(file.clone()).interruptible(interrupt),
+        None,
+        OnDamage::Resynchronize,
+    ) {
         Ok(Opened { compressed: true, .. }) => return Ok(None),
         Ok(Opened { input, format: Format::Tar, .. }) => {
             let mut samples = TarSamples::new(input, Keep::only([]), OnDamage::Resynchronize);

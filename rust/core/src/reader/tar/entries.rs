@@ -37,6 +37,8 @@ pub struct Damage {
     pub cause: String,
     /// What the block seems to say, if it has a size.
     pub hint: Option<Entry>,
+    /// By how much its checksum is off, if it has one.
+    pub excess: Option<i64>,
 }
 
 pub struct Entries {
@@ -64,8 +66,9 @@ impl Entries {
         let mut overrides = Overrides::default();
         loop {
             let offset = self.input.offset();
-            let damage =
-                |cause: String, hint| Ok(Step::Damage(Box::new(Damage { offset, cause, hint })));
+            let damage = |cause: String, hint, excess| {
+                Ok(Step::Damage(Box::new(Damage { offset, cause, hint, excess })))
+            };
             let bytes = self.input.peek(BLOCK)?;
             let Some(block) = bytes.first_chunk::<BLOCK>() else {
                 return match bytes.iter().any(|&byte| byte != 0) || offset > start {
@@ -85,8 +88,9 @@ impl Entries {
                         .size()
                         .ok()
                         .map(|size| entry(&header, size, overrides, start, offset));
+                    let excess = header.checksum_excess();
                     self.input.advance(BLOCK);
-                    return damage(format!("{fault}{foreign}"), hint);
+                    return damage(format!("{fault}{foreign}"), hint, excess);
                 }
             };
             let kind = header.kind();
@@ -101,9 +105,20 @@ impl Entries {
                 return Ok(Step::Entry(entry));
             }
             self.input.advance(BLOCK);
+            let itself = || {
+                Some(Entry {
+                    name: Name::new(),
+                    link: Vec::new(),
+                    kind,
+                    size,
+                    start,
+                    data: offset + BLOCK as u64,
+                })
+            };
             if let Err(exceeded) = limits::HEADER_BYTES.check(size) {
                 return damage(
                     format!("a long name or PAX header of {size} bytes {exceeded}"),
+                    itself(),
                     None,
                 );
             }
@@ -114,7 +129,7 @@ impl Entries {
             let applied = overrides.apply(kind, &body[..size as usize]);
             self.input.advance(padded);
             if let Err(fault) = applied {
-                return damage(fault.to_string(), None);
+                return damage(fault.to_string(), itself(), None);
             }
         }
     }
@@ -134,6 +149,29 @@ impl Entries {
     pub fn skip(&mut self, entry: &Entry) -> Result<()> {
         let whole = self.input.skip(entry.size + tar::padding(entry.size))?;
         if whole { Ok(()) } else { Err(self.cut_in(entry)) }
+    }
+
+    /// Passes over the data of a damaged member if that is a tar itself, whose members must not be
+    /// taken for this archive's.
+    pub fn skip_inner_archive(&mut self, member: &Entry) -> Result<()> {
+        const MOST_PEEKED: u64 = 256 << 20;
+        let could_be = member.kind == Kind::File
+            && member.data == self.input.offset()
+            && (3 * BLOCK as u64..MOST_PEEKED).contains(&member.size);
+        if could_be
+            && member.size.is_multiple_of(BLOCK as u64)
+            && tar::is_header(self.input.peek(BLOCK)?)
+        {
+            let size = member.size as usize;
+            let bytes = self.input.peek(size + BLOCK)?;
+            let has_marker = bytes.get(size - 2 * BLOCK..size) == Some(&[0; 2 * BLOCK]);
+            if has_marker
+                && (tar::is_header(&bytes[size..]) || bytes[size..].starts_with(&[0; BLOCK]))
+            {
+                self.input.advance(size);
+            }
+        }
+        Ok(())
     }
 
     /// Moves to the next valid header, even if bytes were lost or added. `false` if there is none.
@@ -163,7 +201,12 @@ impl Entries {
                 let cause = format!(
                     "{zeros} bytes of zeros are no writer's end marker, but a hole or an unfinished download"
                 );
-                return Ok(Step::Damage(Box::new(Damage { offset, cause, hint: None })));
+                return Ok(Step::Damage(Box::new(Damage {
+                    offset,
+                    cause,
+                    hint: None,
+                    excess: None,
+                })));
             }
             false if zeros < BLOCK as u64 => return Ok(Step::End),
             false => return Ok(Step::Marker { whole }),
@@ -171,7 +214,7 @@ impl Entries {
             true if tar::is_header(self.input.peek(BLOCK)?) => return Ok(Step::Marker { whole }),
             true => "what follows the end marker is not a tar header, or fails its checksum",
         };
-        Ok(Step::Damage(Box::new(Damage { offset, cause: cause.into(), hint: None })))
+        Ok(Step::Damage(Box::new(Damage { offset, cause: cause.into(), hint: None, excess: None })))
     }
 
     fn skip_sparse_map(&mut self) -> Result<()> {

@@ -11,19 +11,27 @@ use crate::io::Input;
 use crate::{Error, Result};
 
 /// Every member by name. It takes a pass over the headers, so it is made at the first link.
-pub struct Links(HashMap<Vec<u8>, Vec<Entry>>);
+pub struct Links {
+    names: HashMap<Vec<u8>, Vec<Entry>>,
+    /// Where each of several joined archives ends. A link stays within its own.
+    ends: Vec<u64>,
+}
 
 impl Links {
     /// `shard` stands at the start.
     pub fn scan(shard: Input) -> Result<Links> {
         let (mut entries, mut names) = (Entries::new(shard), HashMap::<_, Vec<_>>::new());
+        let mut ends = Vec::new();
         let mut step = || match entries.next()? {
             Step::Entry(entry) => {
                 entries.skip(&entry)?;
                 names.entry(normalize(&entry.name)).or_default().push(entry);
                 Ok(true)
             }
-            Step::Marker { .. } => Ok(true),
+            Step::Marker { .. } => {
+                ends.push(entries.input.offset());
+                Ok(true)
+            }
             Step::Damage(_) => entries.resynchronize(),
             Step::End => Ok(false),
         };
@@ -31,7 +39,7 @@ impl Links {
             match step() {
                 Ok(true) => {}
                 // The damage is reported when the samples get there.
-                Ok(false) | Err(Error::Data(_)) => return Ok(Links(names)),
+                Ok(false) | Err(Error::Data(_)) => return Ok(Links { names, ends }),
                 Err(error) => return Err(error),
             }
         }
@@ -66,7 +74,12 @@ impl Links {
                 _ => return None,
             };
             // The nearest earlier member of that name; only a symlink can point ahead.
-            let namesakes = self.0.get(&name)?;
+            let archive = |entry: &Entry| self.ends.partition_point(|&end| end <= entry.start);
+            let namesakes = self.names.get(&name)?;
+            let namesakes =
+                &namesakes[namesakes.partition_point(|other| archive(other) < archive(entry))..];
+            let namesakes =
+                &namesakes[..namesakes.partition_point(|other| archive(other) == archive(entry))];
             let earlier = namesakes.partition_point(|other| other.start < entry.start);
             entry = match earlier.checked_sub(1) {
                 Some(at) => &namesakes[at],

@@ -1,6 +1,7 @@
 //! The samples of a WebDataset tar shard.
 
 mod entries;
+mod gap;
 mod keys;
 mod links;
 mod sample;

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::entries::{Damage, Entries, Entry, Step};
+use super::gap::Gap;
 use super::keys::Keys;
 use super::sample::{Draft, role};
 use super::{Keep, Links, TarSample};
-use crate::error::{DataError, Place, Quoted};
+use crate::error::{Place, Quoted};
 use crate::format::tar::{self, BLOCK, Kind, Role};
 use crate::io::Input;
 use crate::reader::{FETCH_AGAIN, OnDamage, Walker};
@@ -27,14 +28,6 @@ pub struct TarSamples {
     has_samples: bool,
     /// The first file that is no field, to show if there turn out to be no others.
     stray: Option<Vec<u8>>,
-}
-
-/// Damage whose neighbours are not judged yet: what was lost may belong to either.
-struct Gap {
-    error: DataError,
-    before: Option<Draft>,
-    /// The name that the lost member seems to have, if exactly one was lost.
-    lost: Option<Vec<u8>>,
 }
 
 impl TarSamples {
@@ -128,12 +121,12 @@ impl TarSamples {
         let draft = self.draft.take();
         match self.gap.take() {
             None => self.ready.extend(draft.map(Draft::finish)),
-            Some(gap) => self.judge(*gap, draft),
+            Some(gap) => self.ready.extend(gap.judge(draft)),
         }
     }
 
     #[cold]
-    fn damage(&mut self, Damage { offset, cause, hint }: Damage) -> Result<()> {
+    fn damage(&mut self, Damage { offset, cause, hint, excess }: Damage) -> Result<()> {
         let place = Place::at(self.entries.input.url(), offset);
         if self.on_damage == OnDamage::Stop {
             return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
@@ -141,20 +134,27 @@ impl TarSamples {
         if let Some(earlier) = self.gap.take() {
             // With damage on both sides, the sample between is lost in any case.
             let between = self.draft.take();
-            self.judge(Gap { lost: None, ..*earlier }, between);
+            self.ready.extend(Gap { is_exact: false, ..*earlier }.judge(between));
         }
+        hint.iter().try_for_each(|member| self.entries.skip_inner_archive(member))?;
         let found = self.entries.resynchronize()?;
         let hint =
             hint.filter(|hint| hint.data + hint.size + tar::padding(hint.size) == self.offset());
-        let lost = match hint {
-            Some(hint) if hint.kind == Kind::File => Some(hint.name.to_vec()),
-            hint if found => self.skip_orphan()?.filter(|_| hint.is_some()),
-            _ => None,
+        let (lost, excess) = match &hint {
+            Some(hint) if hint.kind == Kind::File => (Some(hint.name.to_vec()), excess),
+            _ if found => (self.skip_orphan()?, None),
+            _ => (None, None),
         };
         let goal = if found { "the next valid header" } else { "the end of the shard" };
         let error =
             place.blame(format!("{cause}; {} bytes lie before {goal}", self.offset() - offset));
-        self.gap = Some(Box::new(Gap { error, before: self.draft.take(), lost }));
+        self.gap = Some(Box::new(Gap {
+            error,
+            before: self.draft.take(),
+            lost,
+            is_exact: hint.is_some(),
+            excess,
+        }));
         if !found {
             self.close_draft();
             self.ended = true;
@@ -174,41 +174,6 @@ impl TarSamples {
         let Step::Entry(entry) = self.entries.next()? else { return Ok(None) };
         self.entries.skip(&entry)?;
         Ok(Some(entry.name.to_vec()))
-    }
-
-    /// Delivers each neighbour of `gap` that is shown to be whole, and reports the others.
-    #[cold]
-    fn judge(&mut self, Gap { mut error, before, lost }: Gap, after: Option<Draft>) {
-        let lost = lost.as_deref().map(tar::role);
-        let is_whole = |one: &Option<Draft>, other: &Option<Draft>| {
-            let (Some(Draft { sample, .. }), Some(Role::Field { key, field })) = (one, &lost)
-            else {
-                return false;
-            };
-            let other = other.as_ref().map(|other| &*other.sample);
-            let other_is_short = other.is_some_and(|other| {
-                other.key[..] == **key && other.members.len() < sample.members.len()
-            });
-            sample.key[..] != **key
-                && other.is_none_or(|other| other.key != sample.key)
-                && (sample.member(field).is_some() || other_is_short)
-        };
-        let whole = [is_whole(&before, &after), is_whole(&after, &before)];
-        let mut keys = Vec::new();
-        let [before, after] = [(before, whole[0]), (after, whole[1])].map(|(draft, whole)| {
-            keys.extend(draft.iter().filter(|_| !whole).map(|draft| draft.sample.key.to_vec()));
-            draft.filter(|_| whole).map(Draft::finish)
-        });
-        keys.dedup();
-        if let (true, Some(Role::Field { key, .. })) = (keys.is_empty(), &lost) {
-            keys.push(key.to_vec());
-        }
-        error.place.key = keys.first().cloned();
-        let second = keys.get(1).map(|key| {
-            let cause = "this sample may have lost a member to the damage before it";
-            Err(error.place.clone().with_key(key).blame(cause).into())
-        });
-        self.ready.extend([before, Some(Err(error.into())), second, after].into_iter().flatten());
     }
 
     fn offset(&self) -> u64 {
@@ -234,7 +199,7 @@ impl Walker for TarSamples {
             if let Err(error) = self.step() {
                 self.ended = true;
                 if let Some(gap) = self.gap.take() {
-                    self.judge(*gap, None);
+                    self.ready.extend(gap.judge(None));
                 }
                 let error = match self.draft.take() {
                     Some(draft) => draft.name_in(error),

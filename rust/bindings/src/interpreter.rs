@@ -1,0 +1,72 @@
+//! Calls into Python from any thread, and keeps them safe across a fork and at exit.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyRange};
+use shardline_core::Error;
+use shardline_core::array::{DType, Layout};
+use shardline_core::io::Interrupt;
+use shardline_core::process::lock;
+
+static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+/// The thread that is shutting the interpreter down, once one is.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+/// Whether the interpreter is ending under this thread.
+pub fn is_left_behind() -> bool {
+    EXITING.get().is_some_and(|&exiting| exiting != thread::current().id())
+}
+
+/// Runs Python code, and carries its exception through the core.
+pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
+    CALLS_IN_FLIGHT.fetch_add(1, SeqCst);
+    let result = if is_left_behind() { None } else { Python::try_attach(call) };
+    CALLS_IN_FLIGHT.fetch_sub(1, SeqCst);
+    result.ok_or(Error::Cancelled)?.map_err(|error| Error::Caller(Box::new(error)))
+}
+
+/// Lets Ctrl-C end a wait. It takes the GIL at most once in half a period.
+pub fn signals() -> Interrupt {
+    let checked = Mutex::new(Instant::now());
+    Interrupt::new(move || {
+        if lock(&checked).elapsed() < Interrupt::PERIOD / 2 {
+            return Ok(());
+        }
+        *lock(&checked) = Instant::now();
+        in_python(|py| py.check_signals())
+    })
+}
+
+/// Python ends a thread that asks for the GIL during its shutdown, which aborts the process if Rust
+/// code lies below. So from now on no call starts, and those in flight get a moment to end.
+#[pyfunction]
+pub fn prepare_exit(py: Python) {
+    _ = EXITING.set(thread::current().id());
+    let deadline = Instant::now() + Duration::from_secs(1);
+    py.detach(|| {
+        while CALLS_IN_FLIGHT.load(SeqCst) > 0 && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(1));
+        }
+    });
+}
+
+/// Fills the cells that PyO3 and rust-numpy fill at first use. A child forked while another thread
+/// was filling one would wait for it forever.
+pub fn warm_up(py: Python) -> PyResult<()> {
+    PyList::new(py, [0])?.extract::<Vec<u64>>()?;
+    PyRange::new(py, 0, 1)?.extract::<Vec<u64>>()?;
+    PyArray1::from_vec(py, vec![0u64]).try_readonly()?;
+    crate::values::array(
+        py,
+        vec![0].into(),
+        None,
+        &Layout { dtype: DType::Uint8, shape: vec![1] },
+    )?;
+    crate::read_tar::reserved_keys(py);
+    Ok(())
+}
