@@ -19,7 +19,9 @@ def test_joined_archives_with_usual_record_sizes_read_whole(tmp_path, blocks):
 
 
 @pytest.mark.parametrize("read", [lambda path: list(sl.read_tar(path)), sl.Dataset])
-@pytest.mark.parametrize("hole", [(65536, None), (65536, 69632), (4096, 69632), (65536, 131072), (0, None)])
+@pytest.mark.parametrize(
+    "hole", [(65536, None), (65536, 69632), (4096, 69632), (65536, 131072), (0, None)]
+)
 def test_a_hole_is_no_end_marker(tmp_path, read, hole):
     data = bytearray(padded(MEMBERS, 10240))
     data[slice(*hole)] = bytes(len(data[slice(*hole)]))

@@ -69,7 +69,10 @@ impl CallerStream for FileObject {
 impl Drop for FileObject {
     /// Closing the file can release the GIL, so this too must not run during shutdown.
     fn drop(&mut self) {
-        _ = in_python(|_| Ok(self.file.take()).map(drop));
+        _ = in_python(|_| {
+            self.file = None;
+            Ok(())
+        });
         std::mem::forget(self.file.take());
     }
 }
