@@ -6,6 +6,7 @@ use std::sync::Arc;
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
+use pyo3::types::PyBool;
 use shardline_core::Error;
 use shardline_core::dataset::{self, IndexMode, Indexed, Names, Stored, Subset};
 use shardline_core::loader::Notice;
@@ -19,21 +20,17 @@ use crate::sources::Sources;
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Data(pub dataset::Data);
 
-#[derive(FromPyObject)]
-enum Index {
-    Wanted(bool),
-    Folder(PathBuf),
-}
-
 #[pymethods]
 impl Data {
     #[new]
-    fn new(py: Python, sources: &Sources, index: Option<Index>) -> PyResult<Self> {
+    fn new(py: Python, sources: &Sources, index: Option<Bound<PyAny>>) -> PyResult<Self> {
         let mode = match index {
             None => IndexMode::Auto,
-            Some(Index::Wanted(true)) => IndexMode::Always,
-            Some(Index::Wanted(false)) => IndexMode::Never,
-            Some(Index::Folder(folder)) => IndexMode::Folder(folder),
+            Some(folder) if !folder.is_instance_of::<PyBool>() => {
+                IndexMode::Folder(folder.extract()?)
+            }
+            Some(wanted) if wanted.is_truthy()? => IndexMode::Always,
+            Some(_) => IndexMode::Never,
         };
         let (data, doubts) =
             py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;

@@ -35,7 +35,6 @@ pub fn check_crop(py: Python, options: &str) -> PyResult<()> {
 }
 
 /// `shardline._fields.Output`.
-#[derive(FromPyObject)]
 pub struct OutputSpec {
     pub name: String,
     sources: Vec<Vec<u8>>,
@@ -45,6 +44,12 @@ pub struct OutputSpec {
 }
 
 impl OutputSpec {
+    /// As a tuple, since deriving this would intern names at first use (see `warm_up`).
+    pub fn new(output: &Bound<PyAny>) -> PyResult<Self> {
+        let (name, sources, field, fallback, default) = output.extract()?;
+        Ok(OutputSpec { name, sources, field, fallback, default })
+    }
+
     pub fn output(&self, py: Python) -> PyResult<Output> {
         let fallback = match self.fallback.as_str() {
             "stored" => Fallback::Stored(self.default.extract(py)?),

@@ -59,6 +59,7 @@ pub fn prepare_exit(py: Python) {
 /// was filling one would wait for it forever.
 pub fn warm_up(py: Python) -> PyResult<()> {
     PyList::new(py, [0])?.extract::<Vec<u64>>()?;
+    "".into_pyobject(py)?.extract::<std::path::PathBuf>()?;
     PyRange::new(py, 0, 1)?.extract::<Vec<u64>>()?;
     PyArray1::from_vec(py, vec![0u64]).try_readonly()?;
     crate::values::array(

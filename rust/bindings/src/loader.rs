@@ -35,13 +35,14 @@ impl Loader {
     fn new(
         py: Python,
         sources: Vec<(Py<Data>, f64)>,
-        outputs: Vec<OutputSpec>,
+        outputs: Vec<Bound<PyAny>>,
         options: &str,
         ranks: (u64, u64),
         allocator: Option<Py<PyAny>>,
         bfloat16_as_bits: bool,
     ) -> PyResult<Self> {
         let options: Options = options::parse(options).or_raise(py)?;
+        let outputs = outputs.iter().map(OutputSpec::new).collect::<PyResult<Vec<_>>>()?;
         let has_mask = options.last == Last::Pad;
         let sources =
             sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();

@@ -1,5 +1,6 @@
 //! Python's paths, strings and file objects as shards.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -42,8 +43,8 @@ impl Sources {
     }
 
     /// The absolute path of each shard, and the name that it is shown by, if all are files.
-    fn files(&self) -> Option<Vec<(PathBuf, &str)>> {
-        self.0.iter().map(|source| Some((source.path()?.to_owned(), &*source.url))).collect()
+    fn files(&self) -> Option<Vec<(&OsStr, &str)>> {
+        self.0.iter().map(|source| Some((source.path()?.as_os_str(), &*source.url))).collect()
     }
 
     #[staticmethod]
