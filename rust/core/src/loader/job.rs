@@ -65,6 +65,8 @@ pub struct Task {
 /// At least one task.
 pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
     let count = step.picks.len();
+    // A short last batch takes a whole buffer, so that the next epoch can use it.
+    let capacity = if at.step > 0 { setup.options.batch_size } else { count };
     let mut layouts = Vec::new();
     let mut buffers = Vec::new();
     for (number, (field, pool)) in setup.outputs.fields().zip(&setup.pools).enumerate() {
@@ -74,7 +76,7 @@ pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
             Shape::Inferred => Some(infer_layout(setup, &step, number)?),
             Shape::List => None,
         };
-        let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(count));
+        let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(capacity));
         buffers.push(bytes.map(|bytes| pool.take(bytes)).transpose()?.map(Divided::new));
         layouts.push(layout);
     }
