@@ -12,6 +12,7 @@ import sys
 import tarfile
 import textwrap
 import zlib
+from dataclasses import dataclass
 from importlib.resources import files
 
 import numpy as np
@@ -28,6 +29,7 @@ COMPRESSORS = {
     "bzip2": bz2.compress,
     "xz": lzma.compress,
 }
+STORAGE = {"indexed": bytes, "streamed": gzip.compress}
 
 
 def write(path, data):
@@ -42,6 +44,10 @@ def overwrite_unnoticed(path, data):
     """Replace a file's bytes and put its modification time back."""
     before = path.stat()
     os.utime(write(path, data), ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def files_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def flip_byte(data, offset):
@@ -235,6 +241,38 @@ def feature_entry(name, feature):
 def example_bytes(features):
     entries = (feature_entry(name, feature_bytes(values)) for name, values in features.items())
     return delimited(1, b"".join(entries))
+
+
+# Either format
+
+MANIFEST = "shardline-manifest.json"
+LONG_SHARD = 1000
+
+
+@dataclass(frozen=True)
+class Format:
+    """A shard format, for the tests that hold for each."""
+
+    name: str
+    build: object
+    sample_bytes: int
+
+    def shard(self, folder, count=LONG_SHARD):
+        (path,) = self.build(folder, [count])
+        return path
+
+    def trip_a_scan(self, path):
+        """Damage one header, far from where a check for staleness looks."""
+        overwrite_unnoticed(path, flip_byte(path.read_bytes(), 371 * self.sample_bytes + 1))
+
+
+TAR = Format("tar", numbered_shards, 1024)
+TFRECORD = Format("tfrecord", numbered_tfrecords, len(numbered_record(0)))
+
+SIX = {
+    "tar": tar_bytes((f"{n}.cls", b"%d" % n) for n in range(6)),
+    "tfrecord": tfrecord_bytes(example_bytes({"cls": n}) for n in range(6)),
+}
 
 
 # Images

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from builders import STORAGE, TAR, TFRECORD, numbered_shards
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -56,6 +57,18 @@ def cache(tmp_path_factory, monkeypatch):
 def scratch(tmp_path_factory):
     """A folder for property tests, whose examples cannot each have a `tmp_path`."""
     return tmp_path_factory.mktemp("scratch")
+
+
+@pytest.fixture(params=[TAR, TFRECORD], ids=lambda format: format.name)
+def format(request):
+    return request.param
+
+
+@pytest.fixture(params=STORAGE)
+def shards_of(request, tmp_path):
+    """Makes numbered shards that can seek, or compressed ones that must be streamed."""
+    compress = STORAGE[request.param]
+    return lambda *counts, bad=(): numbered_shards(tmp_path, counts, bad=bad, compress=compress)
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import shardline as sl
-from builders import numbered_record, numbered_tfrecords
+from builders import LONG_SHARD, MEAN, STD, numbered_record, numbered_tfrecords
 from hypothesis import strategies as st
 
 NUMBER = {"n": sl.Int("cls")}
+TRAINING = {
+    "image": sl.Image(
+        "jpg",
+        size=24,
+        crop=sl.RandomResizedCrop(),
+        hflip=0.5,
+        mean=MEAN,
+        std=STD,
+        dtype="float16",
+        layout="CHW",
+    ),
+    "label": sl.Int("cls"),
+}
 RECORD_BYTES = len(numbered_record(0))
 LASTS = ["short", "drop", "pad"]
 
@@ -31,6 +44,17 @@ def exactly(batches):
 
 def flat(batches):
     return list(itertools.chain.from_iterable(batches))
+
+
+def loaded(sources, **options):
+    return flat(numbers(sl.Loader(sources, NUMBER, batch_size=250, **options)))
+
+
+def assert_is_not_scanned(format, path, **options):
+    format.trip_a_scan(path)
+    data = sl.Dataset(path, **options)
+    assert len(data) == LONG_SHARD
+    assert data[::111].column(sl.Int("cls")).tolist() == list(range(0, LONG_SHARD, 111))
 
 
 def take(loader, steps):

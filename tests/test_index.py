@@ -1,25 +1,18 @@
-"""Index files and the manifest: where they go, when they are trusted, and when they are not."""
+"""Our index files: where they go, when they are trusted, and when they are not."""
 
-import contextlib
-import fcntl
 import gzip
-import json
 import os
-import pty
-import re
-import shutil
-import signal
-import subprocess
-import sys
-import tarfile
-import time
 import warnings
-from dataclasses import dataclass
 
 import pytest
 import shardline as sl
 from builders import (
+    LONG_SHARD,
+    MANIFEST,
+    TAR,
     TAR_END,
+    TFRECORD,
+    files_in,
     flip_byte,
     numbered_shards,
     numbered_tfrecords,
@@ -29,55 +22,13 @@ from builders import (
     tar_shard,
     write,
 )
-from loops import NUMBER, RECORD_BYTES, flat, numbers, take
+from loops import NUMBER, RECORD_BYTES, assert_is_not_scanned, loaded, numbers, take
 
 pytestmark = pytest.mark.usefixtures("cache")
-
-MANIFEST = "shardline-manifest.json"
-COUNT = 1000
-
-
-@dataclass(frozen=True)
-class Format:
-    name: str
-    build: object
-    sample_bytes: int
-
-    def shard(self, folder, count=COUNT):
-        (path,) = self.build(folder, [count])
-        return path
-
-    def trip_a_scan(self, path):
-        """Damage one header, far from where a check for staleness looks."""
-        overwrite_unnoticed(path, flip_byte(path.read_bytes(), 371 * self.sample_bytes + 1))
-
-
-TAR = Format("tar", numbered_shards, 1024)
-TFRECORD = Format("tfrecord", numbered_tfrecords, RECORD_BYTES)
-
-
-@pytest.fixture(params=[TAR, TFRECORD], ids=lambda format: format.name)
-def format(request):
-    return request.param
-
-
-def loaded(sources, **options):
-    return flat(numbers(sl.Loader(sources, NUMBER, batch_size=250, **options)))
-
-
-def files_in(folder):
-    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def names_in(folder):
     return [path.name for path in files_in(folder)]
-
-
-def assert_is_not_scanned(format, path, **options):
-    format.trip_a_scan(path)
-    data = sl.Dataset(path, **options)
-    assert len(data) == COUNT
-    assert data[::111].column(sl.Int("cls")).tolist() == list(range(0, COUNT, 111))
 
 
 @pytest.fixture(params=["cache", "beside", "folder"])
@@ -170,7 +121,7 @@ def test_glob_gives_the_same_shards_after_they_are_indexed(tmp_path, pattern):
 def test_index_is_compact(tmp_path, format):
     path = format.shard(tmp_path)
     sl.write_index(path)
-    assert (tmp_path / f"{path.name}.slidx").stat().st_size < 8 * COUNT
+    assert (tmp_path / f"{path.name}.slidx").stat().st_size < 8 * LONG_SHARD
 
 
 def test_compressed_shard_cannot_be_indexed(tmp_path):
@@ -188,6 +139,12 @@ def test_order_and_state_do_not_depend_on_where_the_index_came_from(tmp_path, fo
     scanned, cached = run(), run()
     sl.write_index(paths)
     assert scanned == cached == run()
+
+
+def test_a_mistyped_auto_makes_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="did you mean 'auto'"):
+        sl.Dataset(TAR.shard(tmp_path), index="atuo")
 
 
 # Folders that cannot be written. A file in a folder's place stops even root.
@@ -346,209 +303,6 @@ def test_ranks_that_start_together_build_one_sound_index(tmp_path, cache):
     ]
 
 
-# Other tools' indexes
-
-
-def dali_tar_index(path):
-    """The text that DALI's wds2idx writes."""
-    samples = {}
-    with tarfile.open(path) as archive:
-        for member in archive:
-            key, _, field = member.name.partition(".")
-            group = f"{field} {member.offset_data} {member.size} {member.name}"
-            samples.setdefault(key, []).append(group)
-    lines = [f"v1.2 {len(samples)}", *map(" ".join, samples.values())]
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
-def foreign_index(format, path):
-    """For TFRecord, DALI's tfrecord2idx and the tfrecord package write the same text."""
-    if format is TAR:
-        return dali_tar_index(path)
-    starts = range(0, path.stat().st_size, RECORD_BYTES)
-    return "".join(f"{start} {RECORD_BYTES}\n" for start in starts).encode()
-
-
-@pytest.mark.parametrize("suffix", [".idx", ".index", ".tfindex"])
-@pytest.mark.parametrize("part", ["name", "stem"])
-@pytest.mark.parametrize("beside", [True, False])
-def test_foreign_index_is_found(tmp_path, suffix, part, beside):
-    path = TFRECORD.shard(tmp_path / "data")
-    folder = path.parent if beside else tmp_path / "indexes"
-    write(folder / (getattr(path, part) + suffix), foreign_index(TFRECORD, path))
-    assert_is_not_scanned(TFRECORD, path, index="auto" if beside else folder)
-
-
-def test_index_from_the_tfrecord_package(tmp_path):
-    path = TFRECORD.shard(tmp_path)
-    # In a process of its own, since its protobuf definitions clash with TensorFlow's.
-    code = "import sys, tfrecord.tools.tfrecord2idx as tool; tool.create_indices(sys.argv[1])"
-    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
-    assert_is_not_scanned(TFRECORD, path)
-
-
-def test_dali_tar_index_spares_the_scan(tmp_path):
-    path = TAR.shard(tmp_path)
-    write(path.with_suffix(".idx"), dali_tar_index(path))
-    assert_is_not_scanned(TAR, path)
-
-
-def test_dali_index_of_a_tar_with_pax_headers_gives_whole_samples(tmp_path, wds):
-    path = tmp_path / "a.tar"
-    keys = [f"{'é' * 60 * (n % 3)}{n}" for n in range(30)]
-    with path.open("wb") as file, wds.TarWriter(file, encoder=False) as writer:
-        for n, key in enumerate(keys):
-            writer.write({"__key__": key, "bin": bytes(200 * n), "cls": b"%d" % n})
-    write(path.with_suffix(".idx"), dali_tar_index(path))
-    assert list(sl.Dataset(path)) == list(sl.read_tar(path, copy=True))
-
-
-def test_state_does_not_depend_on_a_foreign_index(tmp_path, format):
-    path = format.shard(tmp_path / "a", 40)
-    copy = shutil.copytree(path.parent, tmp_path / "b") / path.name
-    write(copy.with_suffix(".idx"), foreign_index(format, copy))
-    scanned, foreign = (sl.Loader(p, NUMBER, batch_size=4, shuffle=True) for p in (path, copy))
-    assert numbers(take(scanned, 3)) == numbers(take(foreign, 3))
-    assert scanned.state_dict() == foreign.state_dict()
-
-
-def without_line(text, number):
-    lines = text.splitlines(keepends=True)
-    del lines[number]
-    return b"".join(lines)
-
-
-FOREIGN_DAMAGE = {
-    "empty": lambda text: b"",
-    "binary": lambda text: bytes(range(256)),
-    "cut-in-a-line": lambda text: text[: len(text) // 2 + 1],
-    "line-missing": lambda text: without_line(text, 17),
-    "last-line-missing": lambda text: without_line(text, -1),
-    "huge-numbers": lambda text: re.sub(rb"\d+", b"%d" % (2**64 - 1), text),
-    "huge-count": lambda text: b"v1.2 %d\n" % 2**62 + without_line(text, 0),
-}
-
-
-@pytest.mark.parametrize("damage", FOREIGN_DAMAGE)
-def test_damaged_foreign_index_is_ignored(tmp_path, format, damage):
-    path = format.shard(tmp_path, 50)
-    write(path.with_suffix(".idx"), FOREIGN_DAMAGE[damage](foreign_index(format, path)))
-    assert loaded(path) == list(range(50))
-
-
-def test_foreign_index_of_a_shard_that_grew_is_ignored(tmp_path, format):
-    path = format.shard(tmp_path, 3)
-    write(path.with_suffix(".idx"), foreign_index(format, path))
-    assert loaded(format.shard(tmp_path, 4)) == [0, 1, 2, 3]
-
-
-def test_foreign_index_of_other_records_with_the_same_total_size_is_ignored(tmp_path):
-    path = TFRECORD.shard(tmp_path, 4)
-    write(path.with_suffix(".idx"), b"0 %d\n%d %d\n" % ((2 * RECORD_BYTES,) * 3))
-    assert loaded(path) == [0, 1, 2, 3]
-
-
-def test_tfrecord_cut_between_records_is_caught_by_a_foreign_index(tmp_path):
-    path = TFRECORD.shard(tmp_path, 50)
-    write(path.with_suffix(".idx"), foreign_index(TFRECORD, path))
-    with pytest.raises(sl.DataError, match="cut short"):
-        loaded(TFRECORD.shard(tmp_path, 49))
-
-
-# The manifest
-
-
-def manifest_in(folder):
-    return json.loads((folder / MANIFEST).read_text())
-
-
-def test_manifest_describes_each_shard(tmp_path):
-    paths = [TAR.shard(tmp_path, 3), TFRECORD.shard(tmp_path, 5)]
-    sl.write_index(paths)
-    manifest = manifest_in(tmp_path)
-    for entry in manifest["shards"].values():
-        assert re.fullmatch("[0-9a-f]{16}", entry.pop("probe"))
-    expected = {
-        path.name: {
-            "format": path.suffix[1:],
-            "size": path.stat().st_size,
-            "modified": path.stat().st_mtime_ns,
-            "count": count,
-            "damaged": False,
-        }
-        for path, count in zip(paths, [3, 5], strict=True)
-    }
-    assert manifest == {"version": 1, "shards": expected}
-
-
-def test_indexing_more_shards_keeps_the_manifests_other_entries(tmp_path):
-    paths = numbered_shards(tmp_path, [3, 4])
-    for path in paths:
-        sl.write_index(path)
-    assert list(manifest_in(tmp_path)["shards"]) == [path.name for path in paths]
-
-
-@pytest.mark.parametrize("beside", [True, False])
-def test_manifest_lets_a_rank_start_without_opening_the_other_shards(tmp_path, format, beside):
-    mine, theirs = format.build(tmp_path / "data", [20, 20])
-    folder = None if beside else tmp_path / "indexes"
-    sl.write_index([mine, theirs], folder=folder)
-    for file in tmp_path.rglob("*.slidx"):
-        file.unlink()
-    overwrite_unnoticed(theirs, b"?" * theirs.stat().st_size)
-    options = {"index": folder or "auto", "world_size": 2}
-    assert loaded([mine, theirs], rank=0, **options) == list(range(20))
-    other = sl.Loader([mine, theirs], NUMBER, batch_size=5, rank=1, **options)
-    assert len(other) == 4
-    with pytest.raises(sl.Error):
-        list(other)
-
-
-def test_manifest_does_not_hide_damage(tmp_path):
-    path = TAR.shard(tmp_path, 10)
-    with pytest.warns(sl.DataWarning):
-        sl.write_index(write(path, path.read_bytes()[:5000]))
-    assert manifest_in(tmp_path)["shards"][path.name]["damaged"]
-    with pytest.raises(sl.DataError):
-        sl.Dataset(path)
-
-
-def test_manifest_entry_of_a_changed_shard_is_not_trusted(tmp_path):
-    sl.write_index(TAR.shard(tmp_path, 3))
-    os.utime(path := TAR.shard(tmp_path, 7), (1, 1))
-    assert loaded(path) == list(range(7))
-
-
-@pytest.mark.parametrize("count", [4, 6])
-def test_wrong_count_in_a_manifest_raises_when_the_shard_is_read(tmp_path, count):
-    sl.write_index(path := TAR.shard(tmp_path, 5))
-    manifest = manifest_in(tmp_path)
-    manifest["shards"][path.name]["count"] = count
-    (tmp_path / MANIFEST).write_text(json.dumps(manifest))
-    with pytest.raises(sl.Error):
-        loaded(path)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        pytest.param(lambda text: text[:-20], id="cut"),
-        pytest.param(lambda text: "[]", id="no-object"),
-        pytest.param(lambda text: re.sub(r'("count": ?)5', r"\g<1>-5", text), id="negative"),
-        pytest.param(lambda text: re.sub(r'("count": ?)5', rf"\g<1>{2**64 - 1}", text), id="huge"),
-        pytest.param(
-            lambda text: re.sub(r'("(version|count)": ?)\d', r"\g<1>2", text), id="next-version"
-        ),
-    ],
-)
-def test_damaged_manifest_is_ignored(tmp_path, change):
-    sl.write_index(paths := numbered_shards(tmp_path, [5, 5]))
-    text = (tmp_path / MANIFEST).read_text()
-    assert change(text) != text
-    (tmp_path / MANIFEST).write_text(change(text))
-    assert loaded(paths) == list(range(10))
-
-
 # Scale
 
 
@@ -568,44 +322,3 @@ def test_5000_shards_load_under_a_limit_of_256_descriptors(tmp_path):
             print(sorted(n for batch in loader for n in batch["n"].tolist()) == list(range(5000)))
     """
     assert run_code(code, tmp_path / "*.tar") == "True\nTrue\n"
-
-
-# The progress bar
-
-LONG_SECONDS = 1.2
-
-
-def stderr_of_a_long_scan(paths, reader, writer):
-    """A lease holds up the opening of the last shard, as a slow file system would."""
-    code = "import sys, shardline as sl; sl.Dataset(sys.argv[1:])"
-    previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
-    with paths[-1].open("r+b") as leased:
-        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        process = subprocess.Popen(
-            [sys.executable, "-c", code, *paths], stderr=writer, env=os.environ | {"TERM": "xterm"}
-        )
-        os.close(writer)
-        while fcntl.fcntl(leased, fcntl.F_GETLEASE) == fcntl.F_WRLCK and process.poll() is None:
-            time.sleep(0.01)
-        time.sleep(LONG_SECONDS)
-    signal.signal(signal.SIGIO, previous)
-    shown = b""
-    # A terminal ends with an error, and a pipe with an empty read.
-    with open(reader, "rb", buffering=0) as stream, contextlib.suppress(OSError):
-        while chunk := stream.read(4096):
-            shown += chunk
-    assert process.wait() == 0, shown
-    return shown
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file leases")
-def test_long_scan_shows_its_progress_on_a_terminal_and_nowhere_else(tmp_path):
-    shown = stderr_of_a_long_scan(numbered_shards(tmp_path / "a", [2] * 7), *pty.openpty())
-    assert re.search(rb"\d/7", shown)
-    assert b"/7" not in stderr_of_a_long_scan(numbered_shards(tmp_path / "b", [2] * 7), *os.pipe())
-
-
-def test_a_mistyped_auto_makes_no_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(ValueError, match="did you mean 'auto'"):
-        sl.Dataset(TAR.shard(tmp_path), index="atuo")
