@@ -1,9 +1,9 @@
 """Write small Examples into the given folder, as first inputs of the `example` target."""
 
 import struct
-import sys
 from collections.abc import Iterator
-from pathlib import Path
+
+from _corpus import write_corpus
 
 
 def nested(number: int, *parts: bytes) -> bytes:
@@ -39,12 +39,5 @@ def seeds() -> Iterator[bytes]:
     yield nested(1, *(entry(b"%d" % n, feature) for n, feature in enumerate(FEATURES)))
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()):
-        (folder / f"seed-{number:03d}").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds())

@@ -1,9 +1,10 @@
 """Write small indexes into the given folder, as first inputs of the `index` target."""
 
 import struct
-import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from _corpus import write_corpus
 
 RECIPE, FILE, FORGE, TEXT = (bytes([choice]) for choice in range(4))
 GOLDEN = Path(__file__).parents[3] / "tests" / "golden"
@@ -28,12 +29,5 @@ def seeds() -> Iterator[bytes]:
     yield f"v1.2 3\n{''.join(lines)}".encode() + TEXT
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()):
-        (folder / f"seed-{number:03d}").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds())

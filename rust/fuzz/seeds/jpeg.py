@@ -2,12 +2,11 @@
 
 import io
 import itertools
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _corpus import write_corpus
 from PIL import Image
 
 # The target takes its region from an input's last bytes.
@@ -49,12 +48,5 @@ def seeds(rng: np.random.Generator) -> Iterator[bytes]:
         yield encode((20, 20), mode, 10, **options)
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds(np.random.default_rng(0))):
-        (folder / f"seed-{number:03d}.jpg").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds(np.random.default_rng(0)), ".jpg")

@@ -2,11 +2,10 @@
 
 import io
 import itertools
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
+from _corpus import write_corpus
 
 DTYPES = ["?", "u1", "<i2", ">u4", "<i8", "<f2", ">f8", ">c8", "<c16", "S3", "i4,f4"]
 SHAPES = [(), (0, 2), (5,), (2, 3, 4)]
@@ -23,12 +22,5 @@ def seeds() -> Iterator[bytes]:
             yield buffer.getvalue() + REPAIR
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()):
-        (folder / f"seed-{number:03d}").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds())

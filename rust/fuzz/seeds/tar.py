@@ -1,10 +1,10 @@
 """Write small tars of each dialect into the given folder, as first inputs of the `tar` target."""
 
 import io
-import sys
 import tarfile
 from collections.abc import Iterator
-from pathlib import Path
+
+from _corpus import write_corpus
 
 # A name, a type, and a link's target.
 Member = tuple[str, bytes, str]
@@ -50,12 +50,5 @@ def seeds() -> Iterator[bytes]:
     yield b"\0\x0cshort\xff\x00\xff\xff\0"
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()):
-        (folder / f"seed-{number:03d}").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds())

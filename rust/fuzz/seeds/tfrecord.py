@@ -1,9 +1,9 @@
 """Write small TFRecord files into the given folder, as first inputs of the `tfrecord` target."""
 
 import struct
-import sys
 from collections.abc import Iterator
-from pathlib import Path
+
+from _corpus import write_corpus
 
 # The target makes a CRC right unless it begins with a zero.
 RIGHT, WRONG = b"crc!", bytes(4)
@@ -23,12 +23,5 @@ def seeds() -> Iterator[bytes]:
         yield struct.pack("<Q", length) + RIGHT + REPAIR
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()):
-        (folder / f"seed-{number:03d}").write_bytes(data)
-
-
 if __name__ == "__main__":
-    main()
+    write_corpus(seeds())
