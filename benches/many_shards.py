@@ -1,7 +1,6 @@
 """The workload that loads thousands of shards with few file descriptors."""
 
 import resource
-import sys
 import tempfile
 import time
 from statistics import median
@@ -13,7 +12,7 @@ from benches.gauges import open_descriptors, watching
 from benches.job import MNIST_PIXELS, Job
 from benches.process import in_fresh_process
 from benches.shards import shards
-from benches.workload import Section, Settings
+from benches.workload import LinuxWorkload, Section, Settings
 
 SHARDS = 5000
 PER_SHARD = 20
@@ -27,11 +26,10 @@ class Run(NamedTuple):
     descriptors: int
 
 
-class ManyShards:
-    def run(self, settings: Settings) -> Section:
-        title = f"{SHARDS:,} shards under `ulimit -n {DESCRIPTORS}`"
-        if sys.platform != "linux":
-            return Section(title, [], [], ["Measured on Linux only."])
+class ManyShards(LinuxWorkload):
+    title = f"{SHARDS:,} shards under `ulimit -n {DESCRIPTORS}`"
+
+    def measure(self, settings: Settings) -> Section:
         corpus = Digits(PER_SHARD)
         job = Job(shards(corpus, "tar", SHARDS), settings.cores)
         rounds = [_three_starts(job) for _ in range(settings.rounds)]
@@ -51,7 +49,7 @@ class ManyShards:
             f"are medians of {settings.rounds} rounds."
         )
         header = ["Starting with", "Start-up", "Samples/s", "Most descriptors seen open"]
-        return Section(title, header, rows, [note])
+        return Section(self.title, header, rows, [note])
 
 
 def _three_starts(job: Job) -> list[Run]:

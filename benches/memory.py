@@ -1,6 +1,5 @@
 """The workloads that measure the loader's own memory: on more data, and with a shuffle."""
 
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from benches.gauges import memory_status, watching
 from benches.job import BATCH, SIZE, Job
 from benches.process import in_fresh_process
 from benches.shards import shards
-from benches.workload import Section, Settings, progress, verdict
+from benches.workload import LinuxWorkload, Section, Settings, progress, verdict
 
 MB = 1e6
 BATCH_BYTES = BATCH * (3 * SIZE * SIZE * 4 + 8)
@@ -27,11 +26,10 @@ class Usage(NamedTuple):
     mapped: int
 
 
-class Memory:
-    def run(self, settings: Settings) -> Section:
-        title = "The loader's own memory"
-        if sys.platform != "linux":
-            return Section(title, [], [], ["Measured on Linux only."])
+class Memory(LinuxWorkload):
+    title = "The loader's own memory"
+
+    def measure(self, settings: Settings) -> Section:
         limit = (PREFETCH + 2) * BATCH_BYTES + ALLOWANCE
         rows = []
         peaks: list[Usage] = []
@@ -52,14 +50,15 @@ class Memory:
             f"{PREFETCH + 2} batches of {BATCH_BYTES / MB:.1f} MB, plus {ALLOWANCE / MB:.0f} MB. "
             "Mapped files are page cache, which `top` counts but the kernel takes back at will."
         )
-        return Section(title, ["Samples", "Own memory", "Mapped files", "Target"], rows, [note])
+        return Section(
+            self.title, ["Samples", "Own memory", "Mapped files", "Target"], rows, [note]
+        )
 
 
-class WindowMemory:
-    def run(self, settings: Settings) -> Section:
-        title = "Memory of the shuffle window"
-        if sys.platform != "linux":
-            return Section(title, [], [], ["Measured on Linux only."])
+class WindowMemory(LinuxWorkload):
+    title = "Memory of the shuffle window"
+
+    def measure(self, settings: Settings) -> Section:
         job = Job(shards(settings.photos, "tar", SHARD_COUNTS[-1]), settings.cores)
         size = sum(Path(path).stat().st_size for path in job.paths)
         plain, shuffled = (in_fresh_process(_peak_of_one_epoch, job, on) for on in (False, True))
@@ -75,7 +74,7 @@ class WindowMemory:
             f"window of {WINDOW_BYTES / MB:,.0f} MB. The target is {WINDOW_SHARE:.0%} of the bytes "
             "in the window, in own memory and mapped files together."
         )
-        return Section(title, ["Order", "Own memory", "Mapped files", "Target"], rows, [note])
+        return Section(self.title, ["Order", "Own memory", "Mapped files", "Target"], rows, [note])
 
 
 def _peak_of_one_epoch(job: Job, shuffle: bool) -> Usage:

@@ -1,6 +1,5 @@
 """The workload that measures how a rank starts on a billion samples."""
 
-import sys
 import time
 from statistics import median
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from benches.checks import WrongOutput
 from benches.gauges import memory_status
 from benches.hollow import hollow_shards
 from benches.process import in_fresh_process
-from benches.workload import Section, Settings, verdict
+from benches.workload import LinuxWorkload, Section, Settings, verdict
 
 SHARDS = 100_000
 PER_SHARD = 10_000
@@ -27,11 +26,10 @@ class Start(NamedTuple):
     last_step_seconds: float
 
 
-class Planning:
-    def run(self, settings: Settings) -> Section:
-        title = "Planning a billion samples"
-        if sys.platform != "linux":
-            return Section(title, [], [], ["Measured on Linux only."])
+class Planning(LinuxWorkload):
+    title = "Planning a billion samples"
+
+    def measure(self, settings: Settings) -> Section:
         with hollow_shards([PER_SHARD] * SHARDS) as pattern:
             starts = [in_fresh_process(_start, pattern) for _ in range(settings.rounds)]
         seconds, megabytes, first, last = map(median, zip(*starts, strict=True))
@@ -55,7 +53,7 @@ class Planning:
             "and their metadata is in the kernel's cache; no sample is read. The median of "
             f"{len(starts)} fresh processes."
         )
-        return Section(title, ["For one rank", "Cost", "Target"], rows, [note])
+        return Section(self.title, ["For one rank", "Cost", "Target"], rows, [note])
 
 
 def _start(pattern: str) -> Start:

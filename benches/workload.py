@@ -1,6 +1,7 @@
 """What every workload takes and gives."""
 
 import sys
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,6 +31,20 @@ class Section:
 
 class Workload(Protocol):
     def run(self, settings: Settings) -> Section: ...
+
+
+class LinuxWorkload(ABC):
+    """A workload whose gauges read /proc. Elsewhere its section says so."""
+
+    title: str
+
+    def run(self, settings: Settings) -> Section:
+        if sys.platform != "linux":
+            return Section(self.title, [], [], ["Measured on Linux only."])
+        return self.measure(settings)
+
+    @abstractmethod
+    def measure(self, settings: Settings) -> Section: ...
 
 
 def verdict(met: bool) -> str:
