@@ -14,9 +14,11 @@ import textwrap
 import zlib
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import pytest
 import zstandard
 
 MEAN = (0.485, 0.456, 0.406)
@@ -61,6 +63,13 @@ def flip_bit(data, bit):
 
 def noise(size, seed=0):
     return np.random.default_rng(seed).bytes(size)
+
+
+def bytes_read():
+    """What this process has read from files so far."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux counts a process's reads")
+    return int(Path("/proc/self/io").read_text().split("rchar:")[1].split()[0])
 
 
 def run_python(*arguments, stdin=b""):

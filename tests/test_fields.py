@@ -1,6 +1,7 @@
 """Each field type, from tar members and from Example features."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -449,3 +450,28 @@ def test_torch_dtypes_name_the_same_types(tmp_path, torch):
     fields = {"x": sl.Float("x", dtype=torch.float16)}
     (batch,) = sl.Loader(tar_shard(tmp_path / "a.tar", [{"x": b"1"}]), fields, 1)
     assert batch["x"].dtype == np.float16
+
+
+def test_bfloat16_is_ml_dtypes_rounding_of_float32(tmp_path):
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    shard = tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(20, 30), "bin": b"abc", "txt": b"0.3"}])
+
+    def batch(dtype):
+        fields = {
+            "image": sl.Image("jpg", size=8, mean=MEAN, std=STD, dtype=dtype),
+            "packed": sl.Packed("bin", "uint8", 3, dtype=dtype, scale=0.37),
+            "float": sl.Float("txt", dtype=dtype),
+        }
+        return next(iter(sl.Loader(shard, fields, batch_size=1)))
+
+    narrow = batch("bfloat16")
+    for name, wide in batch("float32").items():
+        assert narrow[name].dtype == ml_dtypes.bfloat16
+        assert narrow[name].tobytes() == wide.astype(ml_dtypes.bfloat16).tobytes()
+
+
+def test_bfloat16_without_ml_dtypes_names_the_package(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    shard = tar_shard(tmp_path / "a.tar", [{"txt": b"0.3"}])
+    with pytest.raises(ValueError, match="ml_dtypes"):
+        sl.Loader(shard, {"x": sl.Float("txt", dtype="bfloat16")}, batch_size=1)

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import sys
 import warnings
 
 import pytest
@@ -12,14 +13,17 @@ from builders import (
     TAR,
     TAR_END,
     TFRECORD,
+    bytes_read,
     files_in,
     flip_byte,
     numbered_shards,
     numbered_tfrecords,
     overwrite_unnoticed,
     run_code,
+    tar_bytes,
     tar_member,
     tar_shard,
+    tfrecord_bytes,
     write,
 )
 from loops import NUMBER, RECORD_BYTES, assert_is_not_scanned, loaded, numbers, take
@@ -45,6 +49,38 @@ def index(request, tmp_path, cache):
         return (folder or path.parent) / f"{path.name}.slidx", {"index": folder or "auto"}
 
     return make
+
+
+# The scan
+
+
+def test_scan_reads_headers_and_passes_over_data(tmp_path, format):
+    data = bytes(1 << 19)
+    one = tfrecord_bytes([data])
+    content = tar_bytes((f"{n}.bin", data) for n in range(60)) if format is TAR else one * 60
+    path = write(tmp_path / "shard", content)
+    before = bytes_read()
+    assert len(sl.Dataset(path)) == 60
+    assert bytes_read() - before < len(content) / 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file leases")
+def test_shards_are_scanned_in_parallel(tmp_path, cache):
+    code = """
+        import fcntl, glob, signal, sys, threading, time
+        import shardline as sl
+
+        cache, *paths = sys.argv[1:]
+        signal.signal(signal.SIGIO, signal.SIG_IGN)
+        signal.alarm(30)  # Only ends a hang, and before the kernel would end the lease.
+        # A lease holds up the opening of one shard, until a later one is indexed.
+        with open(paths[1], "r+b") as leased:
+            fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            threading.Thread(target=lambda: print(len(sl.Dataset(paths)))).start()
+            while len(glob.glob(f"{cache}/**/*.slidx", recursive=True)) < 2:
+                time.sleep(0.01)
+    """
+    assert run_code(code, cache, *numbered_shards(tmp_path, [2] * 7)) == "14\n"
 
 
 # Where indexes go
@@ -122,6 +158,17 @@ def test_index_is_compact(tmp_path, format):
     path = format.shard(tmp_path)
     sl.write_index(path)
     assert (tmp_path / f"{path.name}.slidx").stat().st_size < 8 * LONG_SHARD
+
+
+def test_index_and_manifest_are_replaced_whole_and_never_written_in_place(tmp_path):
+    sl.write_index(path := TAR.shard(tmp_path, 3))
+    files = [file for file in files_in(tmp_path) if file != path]
+    old = [file.read_bytes() for file in files]
+    with files[0].open("rb") as index, files[1].open("rb") as manifest:
+        sl.write_index(TAR.shard(tmp_path, 30))
+        assert [index.read(), manifest.read()] == old
+    assert files_in(tmp_path) == [path, *files]
+    assert all(file.read_bytes() not in old for file in files)
 
 
 def test_compressed_shard_cannot_be_indexed(tmp_path):

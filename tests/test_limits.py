@@ -445,3 +445,12 @@ def test_batch_that_does_not_fit_is_a_memory_error(tmp_path):
         "sl.decode_images([next(sl.read_tar(path))['img']] * 64, sl.Image(size=4000))",
     ]
     assert_all(under_a_cap(path, *attempts), "MemoryError")
+
+
+@pytest.mark.parametrize("compress", [False, True], ids=["plain", "zstd"])
+def test_member_below_the_limits_needs_little_more_memory_than_its_size(tmp_path, compress):
+    size = 128 << 20
+    before, after = framing("tar", size)
+    path = (bomb if compress else with_a_hole)(tmp_path / "a.tar", before, size, after)
+    for attempt in attempts_to_read("tar")[:2]:
+        assert under_a_cap(path, attempt) == {attempt: "no error"}

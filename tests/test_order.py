@@ -1,14 +1,12 @@
 """The order of indexed data: each sample once, equal steps, and how well it is shuffled."""
 
 import itertools
-import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 import shardline as sl
-from builders import numbered_shards, numbered_tfrecords, tar_shard
+from builders import bytes_read, numbered_shards, numbered_tfrecords, tar_shard
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from loops import (
@@ -184,11 +182,6 @@ def test_order_does_not_depend_on_threads_prefetch_or_batch_size(large):
     assert others == [one, one]
 
 
-def bytes_read():
-    return int(Path("/proc/self/io").read_text().split("rchar:")[1].split()[0])
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a process's reads")
 def test_ranks_together_fetch_each_byte_about_once(tmp_path):
     paths = [tar_shard(tmp_path / name, [{"bin": bytes(40_000)}] * 70) for name in "abc"]
     options = {"batch_size": 8, "shuffle": True, "shuffle_window": 10**6, "world_size": 4}

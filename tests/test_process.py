@@ -194,6 +194,29 @@ def test_ctrl_c_reaches_a_reader_that_passes_over_a_terabyte(tmp_path, what):
     ]
 
 
+@pytest.mark.parametrize(
+    "make", ["sl.read_{}", "partial(sl.read_{}, io='read')", "sl.Dataset", "loader"]
+)
+def test_ctrl_c_reaches_a_search_through_a_terabyte_of_junk(tmp_path, format, make):
+    start = format.shard(tmp_path, 4).read_bytes()[: 4 * format.sample_bytes]
+    os.truncate(path := write(tmp_path / "junk", start + b"?" * 512), 2**40)
+    code = f"""
+        from functools import partial
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.alarm(10)
+        try:
+            threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
+            list({make.format(format.name)}(path, on_error="skip"))
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    try:
+        assert run(code, path) == ["interrupted"]
+    finally:
+        path.unlink()
+
+
 def test_loader_is_usable_after_ctrl_c(shard):
     code = f"""
         endless = loader(epochs=None)
@@ -287,6 +310,32 @@ def test_ten_thousand_dropped_loaders_leak_nothing(tmp_path):
 
 
 # Threads
+
+
+@pytest.mark.parametrize(
+    "work",
+    ["sl.decode_image(data)", "sl.decode_images([data], field, threads=1)", "next(batches)"],
+)
+def test_other_threads_run_while_images_are_decoded(tmp_path, work):
+    code = f"""
+        data, field = sl.Dataset(path)[0]["jpg"], sl.Image("jpg", size=64)
+        batches = iter(sl.Loader(path, {{"x": field}}, batch_size=1, threads=1, epochs=None))
+        {work}
+        main_has_run = False
+
+        def decode():
+            for _ in range(500):
+                {work}
+                if main_has_run:
+                    break
+            print(main_has_run)
+
+        # With no forced switches, `start` returns only when the new thread gives up the GIL.
+        sys.setswitchinterval(1000)
+        threading.Thread(target=decode).start()
+        main_has_run = True
+    """
+    assert run(code, tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(500, 500)}])) == ["True"]
 
 
 def test_threads_that_share_a_reader_get_each_sample_once(shard):

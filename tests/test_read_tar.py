@@ -10,6 +10,7 @@ import pytest
 import shardline as sl
 from builders import (
     TAR_END,
+    bytes_read,
     contents,
     flip_byte,
     jpeg,
@@ -306,3 +307,10 @@ def test_wrong_argument_is_refused_at_construction(options):
 def test_webdatasets_metadata_folder_is_no_sample(tmp_path, wds):
     path = write(tmp_path / "a.tar", tar_bytes([("__meta__/info.json", b"{}"), ("a.cls", b"1")]))
     assert keys(sl.read_tar(path)) == keys(wds.WebDataset(str(path), shardshuffle=False)) == ["a"]
+
+
+def test_bytes_of_unwanted_members_are_not_read(tmp_path):
+    path = tar_shard(tmp_path / "a.tar", [{"bin": bytes(1 << 20), "cls": b"1"}] * 30)
+    before = bytes_read()
+    assert len(list(sl.read_tar(path, io="read", fields=["cls"]))) == 30
+    assert bytes_read() - before < path.stat().st_size / 10
