@@ -7,6 +7,7 @@ from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.import_time import ImportTime
 from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
+from benches.linear_cost import LinearCost
 from benches.many_shards import ManyShards
 from benches.memory import Memory, WindowMemory
 from benches.photo_sizes import LargePhotos, WebImages
@@ -321,6 +322,7 @@ WORKLOADS: dict[str, Workload] = {
     "planning": Planning(),
     "resume": Resume(),
     "many-shards": ManyShards(),
+    "linear-cost": LinearCost(),
     "memory": Memory(),
     "window-memory": WindowMemory(),
     "import": ImportTime(),
