@@ -1,6 +1,7 @@
 //! shardline without Python: plan, fetch, decode, batch.
 
 pub mod array;
+mod cpu;
 pub mod dataset;
 pub mod error;
 pub mod field;
@@ -12,7 +13,6 @@ pub mod loader;
 pub mod memory;
 pub mod options;
 pub mod plan;
-mod prefetch;
 pub mod process;
 mod progress_bar;
 pub mod reader;

@@ -28,3 +28,11 @@ pub fn ensure_room(bytes: usize) -> Result<(), OutOfMemory> {
 pub fn copied(bytes: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
     ensure_room(bytes.len()).map(|()| bytes.to_vec())
 }
+
+/// Zeros on huge pages, which are several times faster to write first, and spare the TLB ever after.
+pub fn huge(bytes: usize) -> Result<memmap2::MmapMut, OutOfMemory> {
+    let memory = memmap2::MmapMut::map_anon(bytes).map_err(|_| OutOfMemory(Some(bytes)))?;
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    Ok(memory)
+}

@@ -13,9 +13,9 @@ use xxhash_rust::xxh3::Xxh3;
 use super::cache::Cache;
 use super::index::{Found, PAGE, Spans, Store, Summary};
 use super::{Fetched, Indexed, Names, Sample};
+use crate::cpu::prefetch;
 use crate::error::{DataError, Place};
 use crate::io::{Input, LocalFile, Source};
-use crate::prefetch::prefetch;
 use crate::process::spare_descriptors;
 use crate::reader::tar::{self, Links};
 use crate::reader::tfrecord::{Record, Records};
@@ -45,7 +45,7 @@ pub struct IndexedShards {
     pages: Cache<Spans>,
     files: Cache<LocalFile>,
     links: Cache<Links>,
-    resident: Option<Cache<Vec<u8>>>,
+    resident: Option<Cache<memmap2::MmapMut>>,
 }
 
 struct Shard {
@@ -149,7 +149,10 @@ impl IndexedShards {
         let whole = spans.iter().filter(|span| !is_walked(span));
         let bytes = match &self.resident {
             Some(resident) => {
-                let load = || Ok((read_spans(&file, [&(0..stamp.size)].into_iter())?, stamp.size));
+                let load = || {
+                    let mut all = memory::huge(stamp.size as usize)?;
+                    file.read_at(&mut all, 0).map(|()| (all, stamp.size))
+                };
                 copy_spans(&resident.get(number as u64, load)?, whole)
             }
             None => read_spans(&file, whole)?,

@@ -50,9 +50,14 @@ impl Packed {
     ) {
         let (scale, bias) =
             self.affine.map_or((1.0, 0.0), |(scale, bias)| (scale as f32, bias as f32));
-        for (out, &stored) in out.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
-            *out = (load(stored) * scale + bias).to_le_bytes();
-        }
+        crate::cpu::vectorized(
+            #[inline(always)]
+            || {
+                for (out, &stored) in out.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
+                    *out = (load(stored) * scale + bias).to_le_bytes();
+                }
+            },
+        );
     }
 
     fn convert_each(&self, data: &[u8], out: &mut [u8]) -> Result<(), Fault> {

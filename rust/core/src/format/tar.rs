@@ -37,12 +37,11 @@ pub struct Header<'a>(&'a [u8; BLOCK]);
 impl<'a> Header<'a> {
     #[inline]
     pub fn parse(block: &'a [u8; BLOCK]) -> Result<Self, Fault> {
-        let field = &block[148..156];
-        let unsigned = sum(block) - sum(field) + 8 * u64::from(b' ');
+        let unsigned = checksum(block);
         // Old Sun and BSD tars summed signed bytes.
         let signed =
             || unsigned.checked_sub(256 * block.iter().filter(|&&b| b >= 128).count() as u64);
-        match octal(field) {
+        match octal(&block[148..156]) {
             Some(stored) if stored == unsigned || stored > 0 && Some(stored) == signed() => {
                 Ok(Header(block))
             }
@@ -57,8 +56,7 @@ impl<'a> Header<'a> {
 
     /// By how much the stored checksum exceeds the block's sum.
     pub fn checksum_excess(&self) -> Option<i64> {
-        let field = &self.0[148..156];
-        Some(octal(field)? as i64 - (sum(self.0) - sum(field) + 8 * u64::from(b' ')) as i64)
+        Some(octal(&self.0[148..156])? as i64 - checksum(self.0) as i64)
     }
 
     pub fn kind(&self) -> Kind {
@@ -149,25 +147,38 @@ pub fn until_nul(field: &[u8]) -> &[u8] {
     &field[..field.iter().position(|&byte| byte == 0).unwrap_or(field.len())]
 }
 
-/// The sum of up to 512 bytes, eight at a time in four 16-bit lanes.
+/// The sum of a header's bytes, with spaces in place of its checksum.
 #[inline]
-fn sum(bytes: &[u8]) -> u64 {
-    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
-    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-    let lanes: u64 = words.map(|word| (word & EVEN) + (word >> 8 & EVEN)).sum();
-    [0, 16, 32, 48].map(|shift| lanes >> shift & 0xffff).iter().sum()
+fn checksum(block: &[u8; BLOCK]) -> u64 {
+    let field: u64 = block[148..156].iter().map(|&byte| u64::from(byte)).sum();
+    crate::cpu::byte_sum(block) - field + 8 * u64::from(b' ')
 }
 
+/// Eight octal digits at once.
 #[inline]
-fn octal(mut field: &[u8]) -> Option<u64> {
+fn octal_word(digits: [u8; 8]) -> Option<u64> {
+    let word = u64::from_be_bytes(digits) ^ u64::from_be_bytes([b'0'; 8]);
+    let pairs = (word | word >> 5) & 0x003f_003f_003f_003f;
+    let fours = (pairs | pairs >> 10) & 0x0000_0fff_0000_0fff;
+    (word & !0x0707_0707_0707_0707 == 0).then_some((fours | fours >> 20) & 0xff_ffff)
+}
+
+#[inline(always)]
+fn octal(field: &[u8]) -> Option<u64> {
+    // A checksum, and a size below 16 MiB, as nearly every writer puts them.
+    let usual = match *field {
+        [a, b, c, d, e, f, 0, b' '] => octal_word([b'0', b'0', a, b, c, d, e, f]),
+        [b'0', b'0', b'0', a, b, c, d, e, f, g, h, 0] => octal_word([a, b, c, d, e, f, g, h]),
+        _ => None,
+    };
+    usual.or_else(|| any_octal(field))
+}
+
+fn any_octal(mut field: &[u8]) -> Option<u64> {
     while let [b' ', rest @ ..] = field {
         field = rest;
     }
     let mut value = 0;
-    // Sizes begin with many zeros.
-    while let [b'0', b'0', b'0', b'0', rest @ ..] = field {
-        field = rest;
-    }
     while let [digit @ b'0'..=b'7', rest @ ..] = field {
         (value, field) = (value * 8 + u64::from(digit - b'0'), rest);
     }
@@ -272,6 +283,18 @@ mod tests {
         assert_eq!(role(b"v1.0/README"), Role::NoDot);
         assert_eq!(role(b"x/._a.jpg"), Role::Hidden);
         assert_eq!(role(b"__MACOSX/a.jpg"), Role::Hidden);
+    }
+
+    #[test]
+    fn the_quick_way_to_read_a_number_agrees_with_the_plain_one() {
+        for field in [&b"012345\0 "[..], b"00076543210\0"] {
+            for (at, byte) in (0..field.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)))
+            {
+                let mut field = field.to_vec();
+                field[at] = byte;
+                assert_eq!(octal(&field), any_octal(&field), "{field:?}");
+            }
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use super::Size;
 use super::kernels::Kernels;
 use crate::array::DType;
-use crate::prefetch::prefetch;
+use crate::cpu::prefetch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum Order {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use crate::array::Layout;
+use crate::cpu::prefetch;
 use crate::dataset::{Names, Sample, Value};
 use crate::error::{DataError, Quoted};
 use crate::field::{Context, Fault, Field, Item, Shape, Slot};
 use crate::image::Scratch;
 use crate::plan::Rng;
-use crate::prefetch::prefetch;
 use crate::{Error, Result};
 
 /// The next slot of this size is fetched into the cache while this one is filled.

@@ -61,13 +61,7 @@ impl Pool {
 }
 
 fn allocate(bytes: usize) -> Result<Memory> {
-    let failed =
-        |error| Error::OutOfMemory(format!("cannot allocate a batch of {bytes} bytes: {error}"));
-    let memory = memmap2::MmapMut::map_anon(bytes).map_err(failed)?;
-    // Huge pages make the first write several times faster, and spare the TLB ever after.
-    #[cfg(target_os = "linux")]
-    let _ = memory.advise(memmap2::Advice::HugePage);
-    Ok(Box::new(memory))
+    Ok(Box::new(crate::memory::huge(bytes)?))
 }
 
 /// Returns to its pool when it is dropped.

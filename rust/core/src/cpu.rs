@@ -1,0 +1,47 @@
+//! Small uses of instructions that portable code does not reach.
+
+#![allow(unsafe_code)]
+
+/// Asks the CPU to start loading `bytes`. Pages that are not mapped yet are left alone.
+#[inline]
+pub fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.chunks(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}
+
+/// Runs `work`, which must be inlined, with wider vectors if the CPU has them.
+#[inline]
+pub fn vectorized(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide(work: impl FnOnce()) {
+            work()
+        }
+        // SAFETY: the CPU has AVX2.
+        return unsafe { wide(work) };
+    }
+    work()
+}
+
+#[inline]
+pub fn byte_sum(block: &[u8; 512]) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE2.
+    unsafe {
+        use std::arch::x86_64::{_mm_add_epi64, _mm_sad_epu8, _mm_setzero_si128};
+        let zero = _mm_setzero_si128();
+        let parts = block.as_chunks::<16>().0.iter();
+        let sums = parts.map(|&part| _mm_sad_epu8(bytemuck::cast(part), zero));
+        let [low, high]: [u64; 2] = bytemuck::cast(sums.fold(zero, |a, b| _mm_add_epi64(a, b)));
+        low + high
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    block.iter().map(|&byte| u32::from(byte)).sum::<u32>().into()
+}
