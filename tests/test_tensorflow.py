@@ -9,9 +9,8 @@ import pytest
 import shardline as sl
 import tensorflow as tf
 from builders import TAR_END, jpeg, npy, numbered_shards, tar_member, tar_shard, write
+from loops import NUMBER
 from shardline.tensorflow import as_dataset
-
-FIELDS = {"n": sl.Int("cls")}
 
 
 @pytest.fixture
@@ -94,31 +93,31 @@ def test_fields_that_no_tensor_can_hold_are_refused(shards, field):
     ids=str,
 )
 def test_batch_size_and_cardinality_are_known_where_they_can_be(shards, options, size, steps):
-    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, **options))
+    dataset = as_dataset(sl.Loader(shards, NUMBER, 4, **options))
     assert dataset.element_spec["n"].shape.as_list() == [size]
     assert len(dataset) == len(list(dataset)) == steps
 
 
 def test_streamed_data_has_unknown_cardinality(tmp_path):
     shards = numbered_shards(tmp_path, [5], compress=gzip.compress)
-    dataset = as_dataset(sl.Loader(shards, FIELDS, 4))
+    dataset = as_dataset(sl.Loader(shards, NUMBER, 4))
     assert dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY
     assert numbers(dataset) == [[0, 1, 2, 3], [4]]
 
 
 def test_an_endless_loader_has_infinite_cardinality(shards):
-    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, epochs=None))
+    dataset = as_dataset(sl.Loader(shards, NUMBER, 4, epochs=None))
     assert dataset.cardinality() == tf.data.INFINITE_CARDINALITY
     assert len(list(dataset.take(25))) == 25
 
 
 def test_tensors_that_are_kept_are_not_overwritten(shards):
-    kept = list(as_dataset(sl.Loader(shards, FIELDS, 1, threads=1)))
+    kept = list(as_dataset(sl.Loader(shards, NUMBER, 1, threads=1)))
     assert numbers(kept) == [[n] for n in range(38)]
 
 
 def test_a_bad_sample_stops_the_dataset_with_its_message(tmp_path):
-    dataset = as_dataset(sl.Loader(numbered_shards(tmp_path, [8], bad=[5]), FIELDS, 4))
+    dataset = as_dataset(sl.Loader(numbered_shards(tmp_path, [8], bad=[5]), NUMBER, 4))
     with pytest.raises(tf.errors.OpError, match="000005"):
         list(dataset)
 
@@ -155,7 +154,7 @@ def test_keras_learns_from_a_new_order_each_epoch(shards, options, fit_options):
     model = keras.Sequential([keras.Input((), dtype="int64"), keras.layers.Embedding(38, 3)])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.SGD(1.0), loss, metrics=["accuracy"])
-    dataset = as_dataset(sl.Loader(shards, FIELDS, 4, shuffle=True, **options)).map(example)
+    dataset = as_dataset(sl.Loader(shards, NUMBER, 4, shuffle=True, **options)).map(example)
     history = model.fit(dataset, epochs=3, shuffle=False, verbose=0, **fit_options).history
-    assert seen == numbers(sl.Loader(shards, FIELDS, 4, shuffle=True, **options | {"epochs": 3}))
+    assert seen == numbers(sl.Loader(shards, NUMBER, 4, shuffle=True, **options | {"epochs": 3}))
     assert history["accuracy"][-1] == 1

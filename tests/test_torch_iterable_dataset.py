@@ -12,10 +12,9 @@ import shardline as sl
 import shardline.torch
 import torch
 from builders import numbered_shards, tar_shard
+from loops import NUMBER, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
-
-FIELDS = {"n": sl.Int("cls")}
 
 
 @pytest.fixture
@@ -23,21 +22,17 @@ def shards(tmp_path):
     return numbered_shards(tmp_path, [20, 3, 15])
 
 
-def numbers(batches):
-    return [batch["n"].tolist() for batch in batches]
-
-
 def pair(shards, **options):
     """A data set, and a function that gives what its loop from some epoch must hold."""
     options |= {"batch_size": 4, "shuffle": True}
 
     def loop(epoch):
-        loader = sl.Loader(shards, FIELDS, **options)
+        loader = sl.Loader(shards, NUMBER, **options)
         loader.set_epoch(epoch)
         return numbers(loader)
 
     assert loop(0) != loop(1)
-    return shardline.torch.IterableDataset(shards, FIELDS, **options), loop
+    return shardline.torch.IterableDataset(shards, NUMBER, **options), loop
 
 
 def data_loader(dataset, workers, start="fork", **options):
@@ -150,7 +145,7 @@ if sys.platform == "linux":
         def started(threads):
             """How many threads the first of three workers has, before it sends anything."""
             dataset = shardline.torch.IterableDataset(
-                shards, FIELDS, 4, threads=threads, epochs=None
+                shards, NUMBER, 4, threads=threads, epochs=None
             )
             batches = data_loader(dataset, 3, collate_fn=lambda _: os.listdir("/proc/self/task"))
             return len(next(iter(batches)))
@@ -159,7 +154,7 @@ if sys.platform == "linux":
 
 
 def test_ranks_forked_from_one_process_count_their_own_epochs(shards, monkeypatch):
-    dataset = shardline.torch.IterableDataset(shards, FIELDS, 4, shuffle=True)
+    dataset = shardline.torch.IterableDataset(shards, NUMBER, 4, shuffle=True)
     dataset.set_epoch(2)
     context = multiprocessing.get_context("fork")
     results = context.SimpleQueue()
@@ -176,4 +171,4 @@ def test_ranks_forked_from_one_process_count_their_own_epochs(shards, monkeypatc
 
 def test_device_options_are_refused(shards):
     with pytest.raises(TypeError, match="pass pin_memory to the DataLoader"):
-        shardline.torch.IterableDataset(shards, FIELDS, 4, pin_memory=True)
+        shardline.torch.IterableDataset(shards, NUMBER, 4, pin_memory=True)

@@ -13,17 +13,12 @@ import shardline as sl
 import shardline.torch
 import torch
 from builders import jpeg, npy, numbered_shards, run_code, tar_shard
-
-FIELDS = {"n": sl.Int("cls")}
+from loops import NUMBER, numbers
 
 
 @pytest.fixture
 def shards(tmp_path):
     return numbered_shards(tmp_path, [50, 3, 41])
-
-
-def numbers(batches):
-    return [batch["n"].tolist() for batch in batches]
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
@@ -51,14 +46,14 @@ def test_arrays_become_tensors_and_lists_stay(tmp_path, device):
 
 
 def test_a_view_of_a_tensor_keeps_the_loaders_own_buffer(shards):
-    loader = shardline.torch.Loader(shards, FIELDS, 2, threads=1)
+    loader = shardline.torch.Loader(shards, NUMBER, 2, threads=1)
     views = [batch["n"][1:] for batch in loader]
     assert torch.cat(views).tolist() == list(range(1, 94, 2))
     assert loader.stats()["buffers_allocated"] >= len(views)
 
 
 def test_buffers_are_reused_once_their_tensors_are_gone(shards):
-    loader = shardline.torch.Loader(shards, FIELDS, 1, threads=1)
+    loader = shardline.torch.Loader(shards, NUMBER, 1, threads=1)
     assert len(numbers(loader)) == 94
     assert loader.stats()["buffers_allocated"] < 20
 
@@ -93,11 +88,11 @@ def test_bfloat16_is_torchs_rounding_of_float32_and_needs_no_ml_dtypes(tmp_path)
 )
 def test_wrong_options_raise_at_construction(shards, options, error):
     with pytest.raises(error, match=next(iter(options))):
-        shardline.torch.Loader(shards, FIELDS, 4, **options)
+        shardline.torch.Loader(shards, NUMBER, 4, **options)
 
 
 def test_a_pickled_loader_keeps_its_device_and_position(shards):
-    loader = shardline.torch.Loader(shards, FIELDS, 40, device="meta")
+    loader = shardline.torch.Loader(shards, NUMBER, 40, device="meta")
     next(iter(loader))
     copy = pickle.loads(pickle.dumps(loader))
     assert copy.state_dict() == loader.state_dict()
@@ -106,7 +101,7 @@ def test_a_pickled_loader_keeps_its_device_and_position(shards):
 
 def test_pinning_without_cuda_warns_and_carries_on(shards, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    loader = shardline.torch.Loader(shards, FIELDS, 50, pin_memory=True)
+    loader = shardline.torch.Loader(shards, NUMBER, 50, pin_memory=True)
     with pytest.warns(UserWarning, match="not pinned"):
         assert numbers(loader) == [list(range(50)), list(range(50, 94))]
 
@@ -117,7 +112,7 @@ def test_pinning_without_cuda_warns_and_carries_on(shards, monkeypatch):
 @pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["indexed", "streamed"])
 @pytest.mark.parametrize("count", [12, 14])
 def test_the_state_counts_only_batches_received(tmp_path, compress, count):
-    arguments = numbered_shards(tmp_path, [count], compress=compress), FIELDS, 4
+    arguments = numbered_shards(tmp_path, [count], compress=compress), NUMBER, 4
 
     def history(loader):
         return [(batch["n"].tolist(), loader.state_dict()) for _ in range(2) for batch in loader]
@@ -127,7 +122,7 @@ def test_the_state_counts_only_batches_received(tmp_path, compress, count):
 
 
 def test_a_break_before_the_last_batch_does_not_end_the_epoch(shards):
-    loader = shardline.torch.Loader(shards, FIELDS, 10, shuffle=True, device="cpu")
+    loader = shardline.torch.Loader(shards, NUMBER, 10, shuffle=True, device="cpu")
     first = numbers(itertools.islice(loader, len(loader) - 1))
     with pytest.warns(UserWarning, match="epoch 0"):
         assert numbers(loader)[:-1] == first
@@ -135,7 +130,7 @@ def test_a_break_before_the_last_batch_does_not_end_the_epoch(shards):
 
 def test_an_error_comes_after_the_batch_before_it(tmp_path):
     shards = numbered_shards(tmp_path, [8], bad=[5])
-    batches = iter(shardline.torch.Loader(shards, FIELDS, 2, device="cpu"))
+    batches = iter(shardline.torch.Loader(shards, NUMBER, 2, device="cpu"))
     assert numbers(itertools.islice(batches, 2)) == [[0, 1], [2, 3]]
     with pytest.raises(sl.DataError):
         next(batches)
@@ -206,14 +201,14 @@ def gpu(monkeypatch):
 def test_simulated_batches_are_decoded_into_pinned_memory(shards, gpu):
     addresses = {
         batch["n"].data_ptr()
-        for batch in shardline.torch.Loader(shards, FIELDS, 4, pin_memory=True)
+        for batch in shardline.torch.Loader(shards, NUMBER, 4, pin_memory=True)
     }
     assert addresses
     assert addresses <= {tensor.data_ptr() for tensor in gpu.pinned}
 
 
 def test_simulated_copies_run_one_batch_ahead_on_a_side_stream(shards, gpu):
-    for step, batch in enumerate(shardline.torch.Loader(shards, FIELDS, 1, device="cuda")):
+    for step, batch in enumerate(shardline.torch.Loader(shards, NUMBER, 1, device="cuda")):
         assert batch["n"].tolist() == [step]
         assert (gpu.side.done, len(gpu.side.copies)) == (step + 1, min(step + 2, 94))
         assert gpu.recorded[step:] == [(batch["n"].data_ptr(), gpu.main)]
@@ -224,13 +219,13 @@ def test_simulated_copies_run_one_batch_ahead_on_a_side_stream(shards, gpu):
 
 
 def test_simulated_copy_in_flight_is_waited_for_at_a_break(shards, gpu):
-    for _ in shardline.torch.Loader(shards, FIELDS, 1, device="cuda"):
+    for _ in shardline.torch.Loader(shards, NUMBER, 1, device="cuda"):
         break
     assert (gpu.side.done, gpu.side.sources_dropped_early) == (2, 0)
 
 
 def test_simulated_copies_by_the_user_hold_pinned_memory_until_they_are_done(shards, gpu):
-    loader = shardline.torch.Loader(shards, FIELDS, 2, pin_memory=True, threads=1)
+    loader = shardline.torch.Loader(shards, NUMBER, 2, pin_memory=True, threads=1)
     copies = []
     for _ in range(4):
         for batch in loader:
@@ -249,7 +244,7 @@ if torch.cuda.is_available():
     @pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}])
     def test_cuda_batches_are_intact_while_the_gpu_lags(shards, options):
         copies = []
-        for batch in shardline.torch.Loader(shards, FIELDS, 1, **options):
+        for batch in shardline.torch.Loader(shards, NUMBER, 1, **options):
             assert batch["n"].is_cuda if "device" in options else batch["n"].is_pinned()
             torch.cuda._sleep(10_000_000)
             copies.append(batch["n"].to("cuda", non_blocking=True).clone())

@@ -18,11 +18,11 @@ from accelerate import Accelerator
 from builders import numbered_shards
 from jobs.lightning_model import Model, trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
+from loops import NUMBER, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
 JOBS = Path(__file__).parent / "jobs"
-FIELDS = {"n": sl.Int("cls")}
 COUNTS = [37, 5, 19]
 EVERY_SAMPLE = list(range(sum(COUNTS)))
 
@@ -30,10 +30,6 @@ EVERY_SAMPLE = list(range(sum(COUNTS)))
 @pytest.fixture
 def shards(tmp_path):
     return numbered_shards(tmp_path, COUNTS)
-
-
-def numbers(batches):
-    return [batch["n"].tolist() for batch in batches]
 
 
 def free_port():
@@ -101,7 +97,7 @@ def test_lightning_ranks_each_get_their_share(tmp_path, shards):
     status, output = launch(JOBS / "lightning_job.py", tmp_path, **address)
     assert status == 0, output
     for rank in (0, 1):
-        loader = sl.Loader(shards, FIELDS, 4, shuffle=True, rank=rank, world_size=2)
+        loader = sl.Loader(shards, NUMBER, 4, shuffle=True, rank=rank, world_size=2)
         first, second = numbers(loader), numbers(loader)
         received = json.loads((tmp_path / f"rank-{rank}.json").read_text())
         assert received == {"loader": first + second, "worker": first}
@@ -111,14 +107,14 @@ def test_lightning_ranks_each_get_their_share(tmp_path, shards):
 def test_lightning_resumes_from_any_step_to_the_same_weights(tmp_path, shards, device):
     def fit(checkpoint=None, **options):
         model = Model()
-        loader = shardline.torch.Loader(shards, FIELDS, 16, shuffle=True, device=device)
+        loader = shardline.torch.Loader(shards, NUMBER, 16, shuffle=True, device=device)
         trainer(tmp_path, max_epochs=3, **options).fit(model, loader, ckpt_path=checkpoint)
         return model
 
     every_step = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
     every_epoch = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
     whole = fit(callbacks=[every_step, every_epoch])
-    assert whole.seen == numbers(sl.Loader(shards, FIELDS, 16, shuffle=True, epochs=3))
+    assert whole.seen == numbers(sl.Loader(shards, NUMBER, 16, shuffle=True, epochs=3))
 
     checkpoints = {f"step={step}": step for step in range(1, 12)} | {"epoch=0": 4, "epoch=1": 8}
     for name, step in checkpoints.items():
@@ -129,10 +125,10 @@ def test_lightning_resumes_from_any_step_to_the_same_weights(tmp_path, shards, d
 
 def test_lightning_moves_on_from_epochs_that_it_cuts_short_and_validates_in_full(tmp_path, shards):
     model = Model()
-    train = shardline.torch.Loader(shards, FIELDS, 4, shuffle=True)
-    validation = shardline.torch.Loader(shards, FIELDS, 4)
+    train = shardline.torch.Loader(shards, NUMBER, 4, shuffle=True)
+    validation = shardline.torch.Loader(shards, NUMBER, 4)
     trainer(tmp_path, max_epochs=2, limit_train_batches=3).fit(model, train, validation)
-    reference = sl.Loader(shards, FIELDS, 4, shuffle=True)
+    reference = sl.Loader(shards, NUMBER, 4, shuffle=True)
     assert model.seen == numbers(reference)[:3] + numbers(reference)[:3]
     sanity_check = EVERY_SAMPLE[:8]
     assert model.validated == sanity_check + 2 * EVERY_SAMPLE
@@ -142,7 +138,7 @@ def test_lightning_moves_on_from_epochs_that_it_cuts_short_and_validates_in_full
 def test_lightning_resumes_from_checkpoints_taken_at_validation(tmp_path, shards, interval):
     def fit(checkpoint=None, **options):
         model = Model()
-        loaders = (shardline.torch.Loader(shards, FIELDS, 16, shuffle=s) for s in (True, False))
+        loaders = (shardline.torch.Loader(shards, NUMBER, 16, shuffle=s) for s in (True, False))
         fitter = trainer(tmp_path, max_epochs=3, val_check_interval=interval, **options)
         fitter.fit(model, *loaders, ckpt_path=checkpoint)
         return model.seen
@@ -156,7 +152,7 @@ def test_lightning_resumes_from_checkpoints_taken_at_validation(tmp_path, shards
 def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
     class WithData(Model):
         def train_dataloader(self):
-            dataset = shardline.torch.IterableDataset(shards, FIELDS, 16, shuffle=True)
+            dataset = shardline.torch.IterableDataset(shards, NUMBER, 16, shuffle=True)
             dataset.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
             return torch.utils.data.DataLoader(dataset, batch_size=None)
 
@@ -164,19 +160,19 @@ def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
     saver = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
     trainer(tmp_path, max_epochs=3, callbacks=[saver]).fit(whole)
     trainer(tmp_path, max_epochs=3).fit(resumed, ckpt_path=tmp_path / "epoch=0.ckpt")
-    assert whole.seen == numbers(sl.Loader(shards, FIELDS, 16, shuffle=True, epochs=3))
+    assert whole.seen == numbers(sl.Loader(shards, NUMBER, 16, shuffle=True, epochs=3))
     assert resumed.seen == whole.seen[4:]
 
 
 def test_lightning_predicts_every_sample(tmp_path, shards):
-    batches = trainer(tmp_path).predict(Model(), shardline.torch.Loader(shards, FIELDS, 4))
+    batches = trainer(tmp_path).predict(Model(), shardline.torch.Loader(shards, NUMBER, 4))
     assert torch.cat(batches).tolist() == EVERY_SAMPLE
 
 
 def test_accelerate_leaves_the_loader_alone_and_checkpoints_it(tmp_path, shards):
     def train(*, save_at=None, resume=False):
         accelerator, model = Accelerator(cpu=True), Model()
-        loader = shardline.torch.Loader(shards, FIELDS, 8, shuffle=True, device=accelerator.device)
+        loader = shardline.torch.Loader(shards, NUMBER, 8, shuffle=True, device=accelerator.device)
         model, optimizer, prepared = accelerator.prepare(
             model, model.configure_optimizers(), loader
         )
