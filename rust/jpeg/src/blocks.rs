@@ -1,12 +1,13 @@
 //! Reads or skips one block. Nearly all of the decoder's time is spent here.
 //!
 //! The pace is set by a chain: a look-up gives a step's length, which gives the next index. So the
-//! index is always cut from bits already at hand, and fresh ones are loaded beside the look-up.
+//! index is always cut from bits already at hand, fresh ones are loaded beside the look-up, and the
+//! lengths have small tables of their own.
 
 use crate::header::ZIGZAG;
 use crate::huffman::END;
 use crate::kernels::PAIR_ROW;
-use crate::tables::{AcTable, DC_BITS, DcTable, PAIR_BITS, SKIP_BITS, SkipStep};
+use crate::tables::{AcTable, DC_BITS, DcTable, PAIR_BITS, SKIP_BITS, Skips};
 use crate::unstuff::PADDING;
 use crate::{Result, Unsupported, require};
 
@@ -27,23 +28,28 @@ static PLACES: [u8; 256] = {
 pub struct Coder<'a> {
     pub dc: &'a DcTable,
     pub ac: &'a AcTable,
-    pub skips: &'a [SkipStep; 1 << SKIP_BITS],
+    pub skips: &'a Skips,
 }
 
 /// A place in the unstuffed bytes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Cursor {
-    pub bit: usize,
-    /// The bits from there on, from the top. At least 13 are valid.
+    /// The bits from there on, from the top.
     ahead: u64,
+    /// How many of `ahead` are counted as loaded: from 12 to 63.
+    held: u32,
+    /// The byte that follows those.
+    next: usize,
 }
 
 impl Cursor {
     pub fn at_byte(bytes: &[u8], byte: usize) -> Cursor {
-        Cursor {
-            bit: 8 * byte,
-            ahead: bytes[byte..].first_chunk().map_or(0, |&word| u64::from_be_bytes(word)),
-        }
+        let ahead = bytes[byte..].first_chunk().map_or(0, |&word| u64::from_be_bytes(word));
+        Cursor { ahead, held: 56, next: byte + 7 }
+    }
+
+    pub fn bit(&self) -> usize {
+        8 * self.next - self.held as usize
     }
 
     /// Writes the AC coefficients into `block`, which must be zero, and gives the DC difference.
@@ -72,20 +78,22 @@ impl Cursor {
 /// The bits of one block.
 struct Bits<'a> {
     bytes: &'a [u8; PADDING],
-    at: usize,
     ahead: u64,
+    held: u32,
+    /// A block has at most 64 symbols of 31 bits, so a byte counts its bytes.
+    next: u8,
 }
 
 impl<'a> Bits<'a> {
     #[inline(always)]
     fn new(bytes: &'a [u8], cursor: Cursor) -> Result<Self> {
-        let bytes = bytes.get(cursor.bit / 8..).and_then(<[u8]>::first_chunk).ok_or(Unsupported)?;
-        Ok(Bits { bytes, at: cursor.bit % 8, ahead: cursor.ahead })
+        let bytes = bytes.get(cursor.next..).and_then(<[u8]>::first_chunk).ok_or(Unsupported)?;
+        Ok(Bits { bytes, ahead: cursor.ahead, held: cursor.held, next: 0 })
     }
 
     #[inline(always)]
     fn cursor(&self, start: Cursor) -> Cursor {
-        Cursor { bit: (start.bit & !7) + self.at, ahead: self.ahead }
+        Cursor { ahead: self.ahead, held: self.held, next: start.next + usize::from(self.next) }
     }
 
     #[inline(always)]
@@ -93,18 +101,20 @@ impl<'a> Bits<'a> {
         (self.ahead >> (64 - width)) as usize
     }
 
-    /// Makes at least 57 bits valid. A block has at most 64 symbols of 31 bits, so a byte counts it.
+    /// Makes at least 56 bits valid. The load's address is known since the last refill, so it does
+    /// not wait for the steps in between.
     #[inline(always)]
     fn refill(&mut self) {
-        let word =
-            self.bytes[usize::from((self.at / 8) as u8)..].first_chunk().expect("it is padded");
-        self.ahead = u64::from_be_bytes(*word) << (self.at % 8);
+        let word = self.bytes[self.next.into()..].first_chunk().expect("it is padded");
+        self.ahead |= u64::from_be_bytes(*word).wrapping_shr(self.held);
+        self.next = self.next.wrapping_add(((self.held ^ 56) / 8) as u8);
+        self.held |= 56;
     }
 
     #[inline(always)]
     fn consume(&mut self, bits: u8) {
         self.ahead = self.ahead.wrapping_shl(bits.into());
-        self.at += usize::from(bits);
+        self.held -= u32::from(bits);
     }
 
     #[inline(always)]
@@ -147,9 +157,10 @@ impl<'a> Bits<'a> {
     ) -> Result<()> {
         loop {
             let mut first;
-            let step = 'steps: loop {
+            let (bits, step) = 'steps: loop {
                 for refills in [false, true] {
-                    let step = &table.pairs[self.index(PAIR_BITS)];
+                    let index = self.index(PAIR_BITS);
+                    let (bits, step) = (table.lengths[index], &table.pairs[index]);
                     if refills {
                         self.refill();
                     }
@@ -158,17 +169,17 @@ impl<'a> Bits<'a> {
                     write(first, step.first_value.into());
                     write(place, self.value(step.shift, step.constant));
                     if place >= 63 {
-                        break 'steps step;
+                        break 'steps (bits, step);
                     }
-                    self.consume(step.bits);
+                    self.consume(bits);
                 }
             };
-            if step.bits != 0 {
+            if bits != 0 {
                 // If the first symbol filled the block, the second was the next block's bits.
                 let (last, bits) = std::hint::select_unpredictable(
                     first >= 63,
                     (first, step.first_bits),
-                    (place, step.bits),
+                    (place, bits),
                 );
                 self.consume(bits);
                 return require(!(64..END).contains(&last));
@@ -186,27 +197,26 @@ impl<'a> Bits<'a> {
     #[inline(always)]
     fn skip(&mut self, coder: &Coder) -> Result<()> {
         let mut place = 0u32;
-        let step = 'steps: loop {
+        let (bits, advance) = 'steps: loop {
             for refills in [false, true] {
-                let step = coder.skips[self.index(SKIP_BITS)];
+                let index = self.index(SKIP_BITS);
+                let (bits, advance) = (coder.skips.lengths[index], coder.skips.advances[index]);
                 if refills {
                     self.refill();
                 }
-                place += u32::from(step >> 8);
+                place += u32::from(advance);
                 if place >= 63 {
-                    break 'steps step;
+                    break 'steps (bits, advance);
                 }
-                self.consume(step as u8);
+                self.consume(bits);
             }
         };
         // The step ends with the block if it lands on the last place, or reaches its own end of block.
-        if step as u8 != 0
-            && (place == 63 || place.wrapping_sub(END.into()) < 63 && step >> 8 >= END.into())
-        {
-            self.consume(step as u8);
+        if bits != 0 && (place == 63 || place.wrapping_sub(END.into()) < 63 && advance >= END) {
+            self.consume(bits);
             return Ok(());
         }
-        self.pairs(coder.ac, (place - u32::from(step >> 8)) as u8, |_, _| {})
+        self.pairs(coder.ac, (place - u32::from(advance)) as u8, |_, _| {})
     }
 }
 

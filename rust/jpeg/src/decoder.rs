@@ -8,7 +8,7 @@ use crate::header::Header;
 use crate::kernels::{Cpu, Kernels, SLACK, with_kernels};
 use crate::scan::Scan;
 use crate::strips::{MARGIN, Strips};
-use crate::tables::{AcTable, DcTable, SKIP_BITS, SkipStep, Tables};
+use crate::tables::{AcTable, DcTable, Skips, Tables};
 use crate::unstuff::Unstuffed;
 use crate::{Result, require};
 
@@ -65,11 +65,11 @@ impl Decoder {
         }
         let columns = mcus_under(&region.columns, across, side, width);
         let first_strip = mcus_under(&region.rows, down, side, height).start;
-        static UNUSED: [SkipStep; 1 << SKIP_BITS] = [0; _];
+
         let skips = first_strip > 0 || columns.len() < header.mcus().0 || shrink == Shrink::Eighth;
         let coders = [0, 1, 2].map(|channel: usize| {
             let (dc, ac) = &self.in_use[channel.min(header.channels - 1)];
-            Coder { dc, ac, skips: if skips { ac.skips() } else { &UNUSED } }
+            Coder { dc, ac, skips: if skips { ac.skips() } else { &Skips::NONE } }
         });
 
         let left = region.columns.start - columns.start * across * side;

@@ -31,7 +31,7 @@ impl<'a> Scan<'a> {
 
     /// Fails if the blocks read so far ran past the end of their interval.
     pub fn check(&self) -> Result<()> {
-        require(self.cursor.bit <= 8 * self.data.bounds[self.segment + 1])
+        require(self.cursor.bit() <= 8 * self.data.bounds[self.segment + 1])
     }
 
     /// Jumps to the interval that holds `mcu`, unless the cursor is in it.
@@ -57,13 +57,17 @@ impl<'a> Scan<'a> {
         self.enter(mcu)?;
         let (mut cursor, bytes) = (self.cursor, &self.data.bytes[..]);
         for _ in self.mcu..mcu {
-            for (channel, (coder, prediction)) in
-                self.coders.iter().zip(&mut self.predictions).enumerate().take(C)
-            {
-                for _ in 0..if channel == 0 { A * D } else { 1 } {
-                    *prediction = prediction.wrapping_add(cursor.skip(bytes, coder)?);
-                }
-            }
+            each_channel::<C>(
+                #[inline(always)]
+                |channel| {
+                    for _ in 0..if channel == 0 { A * D } else { 1 } {
+                        let difference = cursor.skip(bytes, &self.coders[channel])?;
+                        self.predictions[channel] =
+                            self.predictions[channel].wrapping_add(difference);
+                    }
+                    Ok(())
+                },
+            )?;
         }
         (self.cursor, self.mcu) = (cursor, mcu);
         Ok(())
@@ -82,29 +86,44 @@ impl<'a> Scan<'a> {
         for n in 0..count {
             self.enter(self.mcu)?;
             let mut cursor = self.cursor;
-            for (channel, (coder, prediction)) in
-                self.coders.iter().zip(&mut self.predictions).enumerate().take(C)
-            {
-                for number in 0..if channel == 0 { A * D } else { 1 } {
-                    let (run, column) = if channel == 0 {
-                        (number / A, n * A + number % A)
-                    } else {
-                        (D + channel - 1, n)
-                    };
-                    let start =
-                        (run * PAIRS_IN_RUN + column / 2) * PAIR + column % 2 * PAIR_ROW / 2;
-                    let block = buffer[start..].first_chunk_mut().ok_or(Unsupported)?;
-                    let difference = if AC {
-                        cursor.read(bytes, coder, block)?
-                    } else {
-                        cursor.skip(bytes, coder)?
-                    };
-                    *prediction = prediction.wrapping_add(difference);
-                    block[0] = *prediction;
-                }
-            }
+            each_channel::<C>(
+                #[inline(always)]
+                |channel| {
+                    let (coder, prediction) =
+                        (&self.coders[channel], &mut self.predictions[channel]);
+                    for number in 0..if channel == 0 { A * D } else { 1 } {
+                        let (run, column) = if channel == 0 {
+                            (number / A, n * A + number % A)
+                        } else {
+                            (D + channel - 1, n)
+                        };
+                        let start =
+                            (run * PAIRS_IN_RUN + column / 2) * PAIR + column % 2 * PAIR_ROW / 2;
+                        let block = buffer[start..].first_chunk_mut().ok_or(Unsupported)?;
+                        let difference = if AC {
+                            cursor.read(bytes, coder, block)?
+                        } else {
+                            cursor.skip(bytes, coder)?
+                        };
+                        *prediction = prediction.wrapping_add(difference);
+                        block[0] = *prediction;
+                    }
+                    Ok(())
+                },
+            )?;
             (self.cursor, self.mcu) = (cursor, self.mcu + 1);
         }
         Ok(())
     }
+}
+
+/// A loop written out, so that each channel has branches of its own for the CPU to predict.
+#[inline(always)]
+fn each_channel<const C: usize>(mut visit: impl FnMut(usize) -> Result<()>) -> Result<()> {
+    visit(0)?;
+    if C == 3 {
+        visit(1)?;
+        visit(2)?;
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::{Result, require};
 pub const DC_BITS: u32 = 9;
 pub const PAIR_BITS: u32 = 10;
 pub const SKIP_BITS: u32 = 12;
-/// Larger values take the plain way, so that two steps and the next index fit in 57 bits.
+/// Larger values take the plain way, so that two steps and the next index fit in 56 bits.
 const MOST_SIZE: u32 = 10;
 
 /// One DC symbol. `bits` is zero if the word is too long for the table.
@@ -38,9 +38,15 @@ pub struct PairStep {
     pub first_value: i8,
 }
 
-/// As many AC symbols as fit, without their values: the bits in the low byte and the advance in the
-/// high one, so that joining two steps is one addition.
-pub type SkipStep = u16;
+/// Steps over as many AC symbols as fit, without their values.
+pub struct Skips {
+    pub lengths: [u8; 1 << SKIP_BITS],
+    pub advances: [u8; 1 << SKIP_BITS],
+}
+
+impl Skips {
+    pub const NONE: Skips = Skips { lengths: [0; _], advances: [0; _] };
+}
 
 pub struct DcTable {
     pub steps: [DcStep; 1 << DC_BITS],
@@ -49,9 +55,11 @@ pub struct DcTable {
 
 pub struct AcTable {
     pub pairs: [PairStep; 1 << PAIR_BITS],
+    /// Each pair's `bits` again. The next index waits for these alone, and they stay in the cache.
+    pub lengths: [u8; 1 << PAIR_BITS],
     pub plain: Canonical,
     words: Vec<Word>,
-    skips: OnceLock<Box<[SkipStep; 1 << SKIP_BITS]>>,
+    skips: OnceLock<Box<Skips>>,
 }
 
 /// Calls `fill` with the indices that begin with each word that fits `width` bits along with its
@@ -133,16 +141,19 @@ impl AcTable {
                 });
             }
         }
-        Ok(AcTable { pairs, plain: Canonical::new(&words), words, skips: OnceLock::new() })
+        let lengths = std::array::from_fn(|index| pairs[index].bits);
+        Ok(AcTable { pairs, lengths, plain: Canonical::new(&words), words, skips: OnceLock::new() })
     }
 
     /// Made when first needed, since a whole image has nothing to skip.
-    pub fn skips(&self) -> &[SkipStep; 1 << SKIP_BITS] {
+    pub fn skips(&self) -> &Skips {
         self.skips.get_or_init(|| {
+            // A step has its bits in the low byte and its advance in the high one, so that joining
+            // two is one addition.
             // The table for each width is made from those for fewer bits, and stands at 2^width.
             let mut all = vec![0; 2 << SKIP_BITS];
             // A step too long for the table ends the block without taking a bit.
-            all[1 << SKIP_BITS..].fill(SkipStep::from(END) << 8);
+            all[1 << SKIP_BITS..].fill(u16::from(END) << 8);
             for width in 1..=SKIP_BITS {
                 let (narrower, table) = all.split_at_mut(1 << width);
                 let words = self.words.iter().take_while(|word| word.length <= width);
@@ -163,7 +174,14 @@ impl AcTable {
                     }
                 }
             }
-            Box::new(all[1 << SKIP_BITS..].try_into().expect("it is the upper half"))
+            let steps = &all[1 << SKIP_BITS..];
+            let mut skips = Box::new(Skips::NONE);
+            for ((bits, advance), step) in
+                skips.lengths.iter_mut().zip(&mut skips.advances).zip(steps)
+            {
+                [*bits, *advance] = step.to_le_bytes();
+            }
+            skips
         })
     }
 }

@@ -4,10 +4,12 @@ use crate::{Result, Unsupported, require};
 
 /// More than the longest block, so that one check of the bounds serves a whole block.
 pub const PADDING: usize = 264;
+/// That check begins after the word that a cursor has loaded ahead.
+const ZEROS: usize = 8 + PADDING;
 
 #[derive(Default)]
 pub struct Unstuffed {
-    /// Followed by [`PADDING`] zeros.
+    /// Followed by [`ZEROS`] zeros.
     pub bytes: Vec<u8>,
     /// Where each restart interval begins, then where the last ends.
     pub bounds: Vec<usize>,
@@ -17,7 +19,7 @@ impl Unstuffed {
     /// The scan must end in the end-of-image marker, so a cut shows whatever the region.
     pub fn fill(&mut self, scan: &[u8]) -> Result<()> {
         self.bytes.clear();
-        self.bytes.reserve(scan.len() + PADDING);
+        self.bytes.reserve(scan.len() + ZEROS);
         self.bounds.clear();
         self.bounds.push(0);
         let mut copied = 0;
@@ -31,7 +33,7 @@ impl Unstuffed {
             }
             self.bounds.push(self.bytes.len());
             if marker == 0xd9 {
-                self.bytes.extend([0; PADDING]);
+                self.bytes.extend([0; ZEROS]);
                 return Ok(());
             }
             require(usize::from(marker) == 0xd0 + (self.bounds.len() - 2) % 8)?;
