@@ -17,7 +17,8 @@ impl Avx2 {
         let has_all = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("movbe");
+            && is_x86_feature_detected!("movbe")
+            && is_x86_feature_detected!("popcnt");
         has_all.then_some(Avx2(()))
     }
 }
@@ -25,7 +26,7 @@ impl Avx2 {
 impl Kernels for Avx2 {
     #[inline(always)]
     fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
         fn with_features<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
@@ -57,14 +58,21 @@ impl Kernels for Avx2 {
 
 #[target_feature(enable = "avx2")]
 fn idct(pairs: &mut [Pair], quantization: &Quantization, out: &mut [u8], pitch: usize) -> bool {
+    // One aligned local makes the compiler align all that it spills. Otherwise spills may straddle
+    // cache lines or pages, depending on where the thread's stack lies.
+    std::hint::black_box(_mm256_setzero_si256());
     let mut large = _mm256_setzero_si256();
-    for (number, pair) in pairs.iter_mut().enumerate() {
-        let mut rows: [__m256i; 8] = cast(std::mem::take(&mut pair.rows));
+    // A loop for each pass: in one, the chain of both is too long for the CPU to overlap the pairs.
+    for pair in pairs.iter_mut() {
+        let mut rows: [__m256i; 8] = cast(pair.rows);
         for (row, &factors) in rows.iter_mut().zip(&quantization.0) {
             *row = _mm256_mullo_epi16(*row, cast(factors));
         }
         large = _mm256_or_si256(large, _mm256_add_epi16(rows[0], _mm256_set1_epi16(LIMIT)));
-        let x = transform::<{ SHIFTS[1] }>(transpose(transform::<{ SHIFTS[0] }>(rows)));
+        pair.rows = cast(transpose(transform::<{ SHIFTS[0] }>(rows)));
+    }
+    for (number, pair) in pairs.iter_mut().enumerate() {
+        let x = transform::<{ SHIFTS[1] }>(cast(std::mem::take(&mut pair.rows)));
         // Each vector is now a column. Narrowing first halves the work of turning them into rows.
         let bytes = |a, b| _mm256_xor_si256(_mm256_packs_epi16(a, b), _mm256_set1_epi8(-128));
         let (c04, c15, c26, c37) =
