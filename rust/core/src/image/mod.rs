@@ -24,6 +24,8 @@ pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 use crate::limits::Exceeded;
 use crate::memory::{OutOfMemory, zeroed};
 
+const CACHE_LINE: usize = 64;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the image is empty (0 bytes)")]

@@ -145,12 +145,13 @@ impl Transform {
         rows: &mut impl Rows,
         slot: &mut [u8],
     ) -> Result<(), Fault> {
-        let (output, target): (_, Rect) = (&self.output, view.target());
+        let (output, target) = (&self.output, view.target());
         if target != size.rect() {
             let black = [&mut vec![0; size.width][..]];
             (0..size.height).for_each(|y| output.write(Plain, &black, (y, 0), size, slot));
         }
         let left = if flip { size.width - target.left - target.width } else { target.left };
+        let mut write = output.writer(kernels, Rect { left, ..target }, size, slot);
         kernels.run(
             #[inline(always)]
             || {
@@ -164,7 +165,7 @@ impl Transform {
                         for plane in planes.iter_mut().filter(|_| flip) {
                             plane.reverse();
                         }
-                        output.write(kernels, planes, (target.top + y, left), size, slot);
+                        write(y, planes);
                     },
                 )
             },

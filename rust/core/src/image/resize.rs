@@ -6,7 +6,7 @@
 use super::filter::Filter;
 use super::geometry::View;
 use super::kernels::{Kernels, SLACK};
-use super::{Fault, Interpolation, Rect, Rows, room};
+use super::{CACHE_LINE, Fault, Interpolation, Rect, Rows, room};
 
 /// The two filters of a view.
 #[derive(Default)]
@@ -30,14 +30,14 @@ pub struct Resizer<K: Kernels> {
     /// The latest source rows, each as its planes in turn.
     ring: Vec<u8>,
     starts: Vec<usize>,
-    line: Vec<u8>,
+    lines: Vec<u8>,
     resized: Vec<u8>,
 }
 
 impl<K: Kernels> Default for Resizer<K> {
     fn default() -> Self {
-        let (across, ring, starts, line, resized) = Default::default();
-        Resizer { across, ring, starts, line, resized }
+        let (across, ring, starts, lines, resized) = Default::default();
+        Resizer { across, ring, starts, lines, resized }
     }
 }
 
@@ -59,10 +59,11 @@ impl<K: Kernels> Resizer<K> {
     ) -> Result<(), Fault> {
         let (width, count, held) = (columns.source.len(), columns.spans.len(), source.channels());
         let channels = if grey { 1 } else { held };
-        let (pitch, resized_pitch) = (width + columns.taps + SLACK, count + SLACK);
-        let ring = room(&mut self.ring, rows.taps * held * pitch)?;
-        let line = room(&mut self.line, pitch)?;
-        let resized = room(&mut self.resized, 3 * resized_pitch)?;
+        let [pitch, resized_pitch] = [width + columns.taps, count]
+            .map(|length| (length + SLACK).next_multiple_of(CACHE_LINE));
+        let ring = aligned(&mut self.ring, rows.taps * held * pitch)?;
+        let lines = aligned(&mut self.lines, channels * pitch)?;
+        let resized = aligned(&mut self.resized, 3 * resized_pitch)?;
         if !columns.is_identity {
             kernels.prepare(columns, &mut self.across);
         }
@@ -79,19 +80,21 @@ impl<K: Kernels> Resizer<K> {
             }
             self.starts.clear();
             self.starts.extend((first..first + taps.next_multiple_of(2)).map(place));
+            // Each pass takes all channels, so that the next does not wait for what was just stored.
+            let mut combined = &ring[self.starts[0]..];
+            if taps > 1 {
+                for (channel, line) in lines.chunks_exact_mut(pitch).take(channels).enumerate() {
+                    let plane = &ring[channel * pitch..];
+                    kernels.down(plane, &self.starts, rows.weights_of(y), width, line);
+                }
+                combined = lines;
+            }
             let outputs = resized.chunks_exact_mut(resized_pitch).take(channels);
-            for (channel, out) in outputs.enumerate() {
-                let (plane, weights) = (&ring[channel * pitch..], rows.weights_of(y));
-                match (taps, columns.is_identity) {
-                    (1, true) => out[..count].copy_from_slice(&plane[self.starts[0]..][..count]),
-                    (1, false) => {
-                        kernels.across(columns, &self.across, &plane[self.starts[0]..], out)
-                    }
-                    (_, true) => kernels.down(plane, &self.starts, weights, width, out),
-                    (_, false) => {
-                        kernels.down(plane, &self.starts, weights, width, line);
-                        kernels.across(columns, &self.across, line, out);
-                    }
+            for (line, out) in combined.chunks_exact(pitch).zip(outputs) {
+                if columns.is_identity {
+                    out[..count].copy_from_slice(&line[..count]);
+                } else {
+                    kernels.across(columns, &self.across, line, out);
                 }
             }
             let mut outputs = resized.chunks_exact_mut(resized_pitch);
@@ -111,4 +114,11 @@ fn to_grey(planes: &mut [u8], pitch: usize) {
         *r = ((u32::from(*r) * 19595 + u32::from(g) * 38470 + u32::from(b) * 7471 + 0x8000) >> 16)
             as u8;
     }
+}
+
+/// `length` bytes of `buffer` that begin a cache line, so that no vector straddles two.
+fn aligned(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], Fault> {
+    let bytes = room(buffer, length + CACHE_LINE)?;
+    let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    Ok(&mut bytes[start..][..length])
 }

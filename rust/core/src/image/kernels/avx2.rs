@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::Kernels;
+use super::{Kernels, UNIT};
 use crate::image::filter::{Filter, PRECISION};
 
 #[derive(Clone, Copy)]
@@ -54,7 +54,14 @@ impl Kernels for Avx2 {
 
     fn down(self, rows: &[u8], starts: &[usize], weights: &[i16], width: usize, out: &mut [u8]) {
         // SAFETY: `self` proves AVX2.
-        unsafe { down(rows, starts, weights, &mut out[..width.next_multiple_of(32)]) }
+        unsafe {
+            let out = &mut out[..width.next_multiple_of(32)];
+            match starts.len() {
+                2 => down::<2>(rows, starts, weights, out),
+                4 => down::<4>(rows, starts, weights, out),
+                _ => down::<ANY>(rows, starts, weights, out),
+            }
+        }
     }
 
     fn prepare(self, filter: &Filter, across: &mut Across) {
@@ -62,7 +69,7 @@ impl Kernels for Avx2 {
         groups.clear();
         weights.clear();
         let (mut is_dense, last) = (true, filter.spans.len() - 1);
-        for first in (0..filter.spans.len().next_multiple_of(16)).step_by(8) {
+        for first in (0..filter.spans.len().next_multiple_of(32)).step_by(8) {
             let outputs: [_; 8] = std::array::from_fn(|lane| last.min(first + lane));
             let starts = outputs.map(|output| filter.spans[output].0 as u32);
             let offsets: [_; 8] =
@@ -84,12 +91,58 @@ impl Kernels for Avx2 {
         // SAFETY: `self` proves AVX2.
         unsafe {
             match (across.is_dense, across.pairs) {
-                (false, _) => across.apply::<false>(across.pairs, line, out),
-                (true, 1) => across.apply::<true>(1, line, out),
-                (true, 2) => across.apply::<true>(2, line, out),
-                (true, pairs) => across.apply::<true>(pairs, line, out),
+                (false, _) => across.apply::<false, ANY>(line, out),
+                (true, 1) => across.apply::<true, 1>(line, out),
+                (true, 2) => across.apply::<true, 2>(line, out),
+                (true, 3) => across.apply::<true, 3>(line, out),
+                (true, _) => across.apply::<true, ANY>(line, out),
             }
         }
+    }
+
+    #[inline(always)]
+    fn streamer<'a>(self) -> impl FnMut(&[u8], (f32, f32), &'a mut [f32]) {
+        let fence = Fence;
+        #[inline(always)]
+        move |levels, moments, out| {
+            let _owned = &fence;
+            let (head, vectors, tail) = bytemuck::pod_align_to_mut(out);
+            let (before, rest) = levels.split_at(head.len());
+            let (middle, after) = rest.split_at(8 * vectors.len());
+            self.normalize(before, moments, head);
+            // SAFETY: `self` proves AVX2. The closure keeps `out` borrowed for as long as it lives,
+            // and it owns the fence.
+            unsafe { stream(middle, moments, vectors) };
+            self.normalize(after, moments, tail);
+        }
+    }
+}
+
+/// When dropped, completes this thread's non-temporal stores.
+struct Fence;
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        // SAFETY: every x86-64 CPU has SSE.
+        unsafe { _mm_sfence() }
+    }
+}
+
+/// Normalizes with non-temporal stores, which do not read the old contents from memory first.
+///
+/// # Safety
+///
+/// Nothing may touch `out` until this thread has dropped a [`Fence`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn stream(levels: &[u8], (mean, std): (f32, f32), out: &mut [__m256]) {
+    for (out, &levels) in out.iter_mut().zip(levels.as_chunks::<8>().0) {
+        let levels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(cast([levels, [0; 8]])));
+        let part = |n: usize| _mm256_mul_ps(levels, _mm256_set1_ps(UNIT[n]));
+        let centred = _mm256_sub_ps(_mm256_add_ps(part(0), part(1)), _mm256_set1_ps(mean));
+        let floats = _mm256_div_ps(centred, _mm256_set1_ps(std));
+        // SAFETY: the pointer is that of a whole, aligned vector, and the caller sees to the fence.
+        unsafe { _mm256_stream_ps(std::ptr::from_mut(out).cast(), floats) }
     }
 }
 
@@ -106,8 +159,13 @@ fn narrow(low: __m256i, high: __m256i) -> __m256i {
     _mm256_packs_epi32(_mm256_srai_epi32::<SHIFT>(low), _mm256_srai_epi32::<SHIFT>(high))
 }
 
+/// For a count that is not known when compiling. The common ones are, so that their loops unroll.
+const ANY: usize = 0;
+
 #[target_feature(enable = "avx2")]
-fn down(rows: &[u8], starts: &[usize], weights: &[i16], out: &mut [u8]) {
+fn down<const TAPS: usize>(rows: &[u8], starts: &[usize], weights: &[i16], out: &mut [u8]) {
+    let taps = if TAPS == ANY { starts.len() } else { TAPS };
+    let (starts, weights) = (&starts[..taps], &weights[..taps]);
     let zero = _mm256_setzero_si256();
     assert!(starts.iter().all(|&start| rows[start..].len() >= out.len()));
     for (x, out) in (0..).step_by(32).zip(out.as_chunks_mut::<32>().0) {
@@ -134,9 +192,9 @@ fn down(rows: &[u8], starts: &[usize], weights: &[i16], out: &mut [u8]) {
 }
 
 impl Across {
-    #[inline]
     #[target_feature(enable = "avx2")]
-    fn apply<const DENSE: bool>(&self, pairs: usize, line: &[u8], out: &mut [u8]) {
+    fn apply<const DENSE: bool, const PAIRS: usize>(&self, line: &[u8], out: &mut [u8]) {
+        let pairs = if PAIRS == ANY { self.pairs } else { PAIRS };
         assert!(line.len() >= self.reach && pairs == self.pairs);
         let sum = |group: &Group, weights: &[[[i16; 2]; 8]]| {
             let mut sum = rounding();
@@ -159,14 +217,11 @@ impl Across {
             }
             sum
         };
-        let twins = self.groups.as_chunks::<2>().0.iter().zip(self.weights.chunks_exact(2 * pairs));
-        for ((groups, weights), out) in twins.zip(out.as_chunks_mut::<16>().0) {
-            let (first, second) = weights.split_at(pairs);
-            let words = narrow(sum(&groups[0], first), sum(&groups[1], second));
-            let bytes = _mm256_packus_epi16(words, words);
-            let ordered =
-                _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0));
-            *out = cast(_mm256_castsi256_si128(ordered));
+        let fours = self.groups.as_chunks::<4>().0.iter().zip(self.weights.chunks_exact(4 * pairs));
+        for ((groups, weights), out) in fours.zip(out.as_chunks_mut::<32>().0) {
+            let sum = |n: usize| sum(&groups[n], &weights[n * pairs..][..pairs]);
+            let bytes = _mm256_packus_epi16(narrow(sum(0), sum(1)), narrow(sum(2), sum(3)));
+            *out = cast(_mm256_permutevar8x32_epi32(bytes, cast([0, 4, 1, 5, 2, 6, 3, 7])));
         }
     }
 }

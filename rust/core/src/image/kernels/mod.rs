@@ -32,9 +32,26 @@ pub trait Kernels: Copy {
     #[inline(always)]
     fn normalize(self, levels: &[u8], (mean, std): (f32, f32), out: &mut [f32]) {
         for (out, &level) in out.iter_mut().zip(levels) {
-            *out = (f32::from(level) / 255.0 - mean) / std;
+            *out = (unit(level) - mean) / std;
         }
     }
+
+    /// Gives a `normalize` for rows that will not be read soon, which may write past the cache.
+    /// It must be dropped, not forgotten, and the rows stay borrowed until then.
+    #[inline(always)]
+    fn streamer<'a>(self) -> impl FnMut(&[u8], (f32, f32), &'a mut [f32]) {
+        #[inline(always)]
+        move |levels, moments, out| self.normalize(levels, moments, out)
+    }
+}
+
+/// 1 / 255 in two parts, of which the first times a level is exact.
+const UNIT: [f32; 2] = [257.0 / 65536.0, (1.0f64 / 255.0 - 257.0 / 65536.0) as f32];
+
+/// `level / 255` to the last bit, without a division.
+#[inline(always)]
+fn unit(level: u8) -> f32 {
+    f32::from(level) * UNIT[0] + f32::from(level) * UNIT[1]
 }
 
 pub use plain::Plain;
@@ -57,6 +74,13 @@ mod tests {
     use crate::image::Interpolation::*;
     use crate::image::geometry::Axis;
     use crate::plan::{Purpose, Rng};
+
+    #[test]
+    fn unit_equals_the_division() {
+        for level in 0..=255 {
+            assert_eq!(unit(level), f32::from(level) / 255.0);
+        }
+    }
 
     #[test]
     fn the_best_kernels_equal_the_plain_ones() {
@@ -82,11 +106,13 @@ mod tests {
             Plain.down(&line, &starts, filter.weights_of(count / 2), count, &mut want);
             assert_eq!(got[..count], want[..count], "down, seed {seed}");
 
-            let (mut got, mut want) = (vec![0.0; count + 8], vec![0.0; count + 8]);
+            let [mut got, mut streamed, mut want] = [(); 3].map(|()| vec![0.0; count + 8]);
             let part = seed as usize % 8..seed as usize % 8 + count;
             best.normalize(&line, (0.485, 0.229), &mut got[part.clone()]);
+            best.streamer()(&line, (0.485, 0.229), &mut streamed[part.clone()]);
             Plain.normalize(&line, (0.485, 0.229), &mut want[part]);
             assert_eq!(got, want, "normalize, seed {seed}");
+            assert_eq!(streamed, want, "streamer, seed {seed}");
         }
     }
 }
