@@ -6,6 +6,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
+use super::colour::{BLUE, GREEN, RED};
 use super::idct::{EVEN, INNER, LIMIT, OUTER, SHARED, SHIFTS};
 use super::{Kernels, Pair, Quantization};
 
@@ -196,14 +197,13 @@ fn colour(ycbcr: [&[u8]; 3], vectors: usize, rgb: [&mut [u8]; 3]) {
     let [luma, cb, cr] = ycbcr.map(|row| &row.as_chunks::<32>().0[..vectors]);
     let [red, green, blue] = rgb.map(|row| &mut row.as_chunks_mut::<32>().0[..vectors]);
     let (zero, centre) = (_mm256_setzero_si256(), _mm256_set1_epi16(128));
-    // The plain version's multipliers, halved. For red that is inexact, yet changes no result.
     let convert = |luma, cb, cr| {
         let (cb, cr) = (_mm256_sub_epi16(cb, centre), _mm256_sub_epi16(cr, centre));
         let scaled = |chroma, fraction| {
             _mm256_add_epi16(chroma, _mm256_mulhrs_epi16(chroma, _mm256_set1_epi16(fraction)))
         };
         let mixed = |both| {
-            let sum = _mm256_madd_epi16(both, _mm256_set1_epi32(cast([-11277i16, -23401])));
+            let sum = _mm256_madd_epi16(both, _mm256_set1_epi32(cast(GREEN)));
             _mm256_srai_epi32::<15>(_mm256_add_epi32(sum, _mm256_set1_epi32(1 << 14)))
         };
         let green = _mm256_packs_epi32(
@@ -211,9 +211,9 @@ fn colour(ycbcr: [&[u8]; 3], vectors: usize, rgb: [&mut [u8]; 3]) {
             mixed(_mm256_unpackhi_epi16(cb, cr)),
         );
         [
-            _mm256_add_epi16(luma, scaled(cr, 13173)),
+            _mm256_add_epi16(luma, scaled(cr, RED)),
             _mm256_add_epi16(luma, green),
-            _mm256_add_epi16(luma, scaled(cb, 25297)),
+            _mm256_add_epi16(luma, scaled(cb, BLUE)),
         ]
     };
     for n in 0..vectors {

@@ -129,3 +129,14 @@ mod idct {
     /// The first row of coefficients must lie within this, or the first pass could overflow.
     pub const LIMIT: i16 = 8192;
 }
+
+/// The plain version's multipliers of chroma, halved. For red that is inexact, yet changes no result.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod colour {
+    /// Of Cr, less one.
+    pub const RED: i16 = 13173;
+    /// Of Cb and Cr.
+    pub const GREEN: [i16; 2] = [-11277, -23401];
+    /// Of Cb, less one.
+    pub const BLUE: i16 = 25297;
+}

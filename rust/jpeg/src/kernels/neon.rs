@@ -4,6 +4,9 @@
 
 use std::arch::aarch64::*;
 
+use bytemuck::Pod;
+
+use super::colour::{BLUE, GREEN, RED};
 use super::idct::{EVEN, INNER, LIMIT, OUTER, SHARED, SHIFTS};
 use super::{Kernels, Pair, Quantization};
 
@@ -46,32 +49,15 @@ impl Kernels for Neon {
     }
 }
 
-#[inline]
-#[target_feature(enable = "neon")]
-fn load_words(words: &[i16]) -> int16x8_t {
-    // SAFETY: the slice has the 8 words that are read.
-    unsafe { vld1q_s16(words[..8].as_ptr()) }
+/// The vector that `values` begin with.
+#[inline(always)]
+fn load<V: Pod>(values: &[impl Pod]) -> V {
+    bytemuck::pod_read_unaligned(&bytemuck::cast_slice(values)[..size_of::<V>()])
 }
 
-#[inline]
-#[target_feature(enable = "neon")]
-fn load(bytes: &[u8]) -> uint8x16_t {
-    // SAFETY: the slice has the 16 bytes that are read.
-    unsafe { vld1q_u8(bytes[..16].as_ptr()) }
-}
-
-#[inline]
-#[target_feature(enable = "neon")]
-fn store(out: &mut [u8], bytes: uint8x16_t) {
-    // SAFETY: the slice has the 16 bytes that are written.
-    unsafe { vst1q_u8(out[..16].as_mut_ptr(), bytes) }
-}
-
-#[inline]
-#[target_feature(enable = "neon")]
-fn store_half(out: &mut [u8], bytes: uint8x8_t) {
-    // SAFETY: the slice has the 8 bytes that are written.
-    unsafe { vst1_u8(out[..8].as_mut_ptr(), bytes) }
+#[inline(always)]
+fn store<V: Pod>(out: &mut [u8], vector: V) {
+    out[..size_of::<V>()].copy_from_slice(bytemuck::bytes_of(&vector));
 }
 
 #[target_feature(enable = "neon")]
@@ -79,13 +65,13 @@ fn idct(pairs: &mut [Pair], quantization: &Quantization, out: &mut [u8], pitch: 
     // Multiplying by lane takes two registers for all the weights. If the compiler knew them, it
     // would give each a register of its own, and spill.
     let weights = std::hint::black_box([[EVEN, SHARED], [OUTER, INNER]])
-        .map(|weights| load_words(weights.as_flattened().as_flattened()));
+        .map(|weights| load(weights.as_flattened().as_flattened()));
     let mut large = vdupq_n_s16(0);
     for block in 0..2 * pairs.len() {
         let (pair, left) = (&mut pairs[block / 2], block % 2 * 8);
         let mut rows = [vdupq_n_s16(0); 8];
         for ((row, stored), factors) in rows.iter_mut().zip(&mut pair.rows).zip(&quantization.0) {
-            *row = vmulq_s16(load_words(&stored[left..]), load_words(&factors[left..]));
+            *row = vmulq_s16(load(&stored[left..]), load(&factors[left..]));
             stored[left..][..8].fill(0);
         }
         large = vorrq_s16(large, vaddq_s16(rows[0], vdupq_n_s16(LIMIT)));
@@ -108,8 +94,8 @@ fn idct(pairs: &mut [Pair], quantization: &Quantization, out: &mut [u8], pitch: 
             twins = [vzip1q_u8(a, c), vzip2q_u8(a, c), vzip1q_u8(b, d), vzip2q_u8(b, d)];
         }
         for (n, twin) in twins.into_iter().enumerate() {
-            store_half(&mut out[2 * n * pitch + 8 * block..], vget_low_u8(twin));
-            store_half(&mut out[(2 * n + 1) * pitch + 8 * block..], vget_high_u8(twin));
+            store(&mut out[2 * n * pitch + 8 * block..], vget_low_u8(twin));
+            store(&mut out[(2 * n + 1) * pitch + 8 * block..], vget_high_u8(twin));
         }
     }
     vmaxvq_u16(vreinterpretq_u16_s16(large)) < 2 * LIMIT as u16
@@ -208,17 +194,16 @@ fn upsample(near: &[u8], far: &[u8], rounding: [u8; 2], out: &mut [u8]) {
 fn colour(ycbcr: [&[u8]; 3], vectors: usize, rgb: [&mut [u8]; 3]) {
     let [luma, cb, cr] = ycbcr.map(|row| &row.as_chunks::<16>().0[..vectors]);
     let [red, green, blue] = rgb.map(|row| &mut row.as_chunks_mut::<16>().0[..vectors]);
-    // The plain version's multipliers, halved. For red that is inexact, yet changes no result.
     let convert = |luma, cb, cr| {
         let centred = |chroma| vreinterpretq_s16_u16(vsubl_u8(chroma, vdup_n_u8(128)));
         let (luma, cb, cr) = (vreinterpretq_s16_u16(vmovl_u8(luma)), centred(cb), centred(cr));
         let scaled = |chroma, fraction| vaddq_s16(chroma, vqrdmulhq_n_s16(chroma, fraction));
-        let low = vmlal_n_s16(vmull_n_s16(vget_low_s16(cb), -11277), vget_low_s16(cr), -23401);
-        let high = vmlal_high_n_s16(vmull_high_n_s16(cb, -11277), cr, -23401);
+        let low = vmlal_n_s16(vmull_n_s16(vget_low_s16(cb), GREEN[0]), vget_low_s16(cr), GREEN[1]);
+        let high = vmlal_high_n_s16(vmull_high_n_s16(cb, GREEN[0]), cr, GREEN[1]);
         [
-            vaddq_s16(luma, scaled(cr, 13173)),
+            vaddq_s16(luma, scaled(cr, RED)),
             vaddq_s16(luma, vrshrn_high_n_s32::<15>(vrshrn_n_s32::<15>(low), high)),
-            vaddq_s16(luma, scaled(cb, 25297)),
+            vaddq_s16(luma, scaled(cb, BLUE)),
         ]
     };
     for n in 0..vectors {
