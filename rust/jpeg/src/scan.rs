@@ -8,9 +8,8 @@ use crate::{Result, Unsupported, require};
 /// The coefficient buffer has this many pairs of blocks for each row of blocks in an MCU.
 pub const PAIRS_IN_RUN: usize = 4;
 
-/// How an MCU is made up. As constants, so that the loops over its blocks unroll.
-pub struct Shape<const ACROSS: usize, const DOWN: usize, const CHANNELS: usize>;
-
+/// An MCU has `A` luma blocks across, `D` down, and `C` channels. The methods take these as
+/// constants, so that the loops over its blocks unroll.
 pub struct Scan<'a> {
     data: &'a Unstuffed,
     coders: [Coder<'a>; 3],
@@ -51,7 +50,7 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub fn skip_to<const A: usize, const D: usize, const C: usize>(
         &mut self,
-        _: Shape<A, D, C>,
+
         mcu: usize,
     ) -> Result<()> {
         self.enter(mcu)?;
@@ -78,7 +77,7 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub fn read<const A: usize, const D: usize, const C: usize, const AC: bool>(
         &mut self,
-        _: Shape<A, D, C>,
+
         count: usize,
         buffer: &mut [i16],
     ) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::header::Header;
 use crate::kernels::{Kernels, PAIR, Pair, Quantization, SLACK};
-use crate::scan::{PAIRS_IN_RUN, Scan, Shape};
+use crate::scan::{PAIRS_IN_RUN, Scan};
 use crate::{Result, require};
 
 /// Bytes before each row, where the edge sample is repeated for interpolation.
@@ -103,7 +103,7 @@ impl Strips {
         let first = row * self.mcus_across + self.columns.start;
         kernels.run(
             #[inline(always)]
-            || scan.skip_to(Shape::<A, D, C>, first),
+            || scan.skip_to::<A, D, C>(first),
         )?;
         let most = 2 * PAIRS_IN_RUN / A;
         for done in (0..self.columns.len()).step_by(most) {
@@ -112,11 +112,11 @@ impl Strips {
             match self.side {
                 1 => kernels.run(
                     #[inline(always)]
-                    || scan.read::<A, D, C, false>(Shape, count, buffer),
+                    || scan.read::<A, D, C, false>(count, buffer),
                 )?,
                 _ => kernels.run(
                     #[inline(always)]
-                    || scan.read::<A, D, C, true>(Shape, count, buffer),
+                    || scan.read::<A, D, C, true>(count, buffer),
                 )?,
             }
             for run in 0..D + C - 1 {
