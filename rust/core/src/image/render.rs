@@ -62,7 +62,8 @@ impl Transform {
             .and_then(|jpeg| self.apply_baseline(&jpeg, rng, scratch, slot).ok());
         let result = own.map_or_else(|| self.apply_general(data, rng, scratch, slot), Ok);
         // One giant image must not cost its memory for the rest of a run.
-        if scratch.decoded.len() + scratch.jpeg.memory() + scratch.resizers.best.memory() > 32 << 20
+        let Resizers { best, plain, .. } = &scratch.resizers;
+        if scratch.decoded.len() + scratch.jpeg.memory() + best.memory() + plain.memory() > 32 << 20
         {
             *scratch = Scratch { tally: scratch.tally, ..Scratch::default() };
         }
