@@ -52,8 +52,12 @@ impl Kernels for Avx2 {
     }
 
     fn colour(self, ycbcr: [&[u8]; 3], width: usize, rgb: [&mut [u8]; 3]) {
+        // Cut here, since `map` would not be inlined with a closure that is compiled for AVX2.
+        let vectors = width.div_ceil(32);
+        let ycbcr = ycbcr.map(|row| &row.as_chunks().0[..vectors]);
+        let rgb = rgb.map(|row| &mut row.as_chunks_mut().0[..vectors]);
         // SAFETY: `self` proves AVX2.
-        unsafe { colour(ycbcr, width.div_ceil(32), rgb) }
+        unsafe { colour(ycbcr, rgb) }
     }
 }
 
@@ -193,9 +197,7 @@ fn upsample(near: &[u8], far: &[u8], rounding: [u8; 2], out: &mut [u8]) {
 }
 
 #[target_feature(enable = "avx2")]
-fn colour(ycbcr: [&[u8]; 3], vectors: usize, rgb: [&mut [u8]; 3]) {
-    let [luma, cb, cr] = ycbcr.map(|row| &row.as_chunks::<32>().0[..vectors]);
-    let [red, green, blue] = rgb.map(|row| &mut row.as_chunks_mut::<32>().0[..vectors]);
+fn colour([luma, cb, cr]: [&[[u8; 32]]; 3], [red, green, blue]: [&mut [[u8; 32]]; 3]) {
     let (zero, centre) = (_mm256_setzero_si256(), _mm256_set1_epi16(128));
     let convert = |luma, cb, cr| {
         let (cb, cr) = (_mm256_sub_epi16(cb, centre), _mm256_sub_epi16(cr, centre));
@@ -216,7 +218,7 @@ fn colour(ycbcr: [&[u8]; 3], vectors: usize, rgb: [&mut [u8]; 3]) {
             _mm256_add_epi16(luma, scaled(cb, BLUE)),
         ]
     };
-    for n in 0..vectors {
+    for n in 0..luma.len() {
         let (y, b, r) = (cast(luma[n]), cast(cb[n]), cast(cr[n]));
         let low = convert(
             _mm256_unpacklo_epi8(y, zero),
