@@ -12,6 +12,7 @@ from shardline import _native
 from shardline._fields import Field, outputs_of
 from shardline._index import Index, mode_of
 from shardline._options import encode, field_names
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources
 from shardline._suggest import hint, suggests_keywords
@@ -26,12 +27,14 @@ class Dataset:
     `data[i]` is a dict of `__key__`, `__url__` and each field's bytes, or a TFRecord's bytes.
 
     Args:
-        sources: Files, as for `read_tar`.
+        sources: Files or URLs, as for `read_tar`.
         fields: The tar fields that `data[i]` gives; by default all.
         index: A folder of index files. By default they are looked for beside the shards, and made
             in the user's cache.
         on_error: With "skip", damage that indexing finds gives warnings, and what it cost is left
             out. Damage within a sample always raises when that sample is asked for.
+        storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
+            `read_tar`.
     """
 
     @suggests_keywords
@@ -42,6 +45,11 @@ class Dataset:
         fields: Iterable[str] | None = None,
         index: Index = "auto",
         on_error: Literal["raise", "skip"] = "raise",
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
     ) -> None:
         if on_error not in ("raise", "skip"):
             advice = hint(str(on_error), ["raise", "skip"])
@@ -49,7 +57,8 @@ class Dataset:
         if (mode := mode_of(index)) is False:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
         self._fields = field_names(fields)
-        self._shards = Shards(sources, mode or True, accepts_damage=on_error == "skip")
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        self._shards = Shards(sources, mode or True, remote, accepts_damage=on_error == "skip")
 
     def __len__(self) -> int:
         return self._shards.data.count()

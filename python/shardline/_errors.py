@@ -1,5 +1,6 @@
 """The exceptions and warnings."""
 
+import errno as codes
 import sys
 import warnings
 from typing import Any
@@ -34,7 +35,7 @@ class DataError(Error):
 
 
 class ReadError(Error, OSError):
-    """An outage or a failed `pipe:` command. No `on_error` skips it."""
+    """An outage, a server's refusal or a failed `pipe:` command. No `on_error` skips it."""
 
     __module__ = "shardline"
 
@@ -44,7 +45,23 @@ class ReadError(Error, OSError):
         self.errno = errno
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.url, self.errno)
+        return read_error, (str(self), self.url, self.errno)
+
+
+class NotFoundError(ReadError, FileNotFoundError):
+    """A URL that names nothing."""
+
+
+class DeniedError(ReadError, PermissionError):
+    """A file or URL that may not be read."""
+
+
+def read_error(message: str, url: str | None, errno: int | None) -> ReadError:
+    kinds: dict[int | None, type[ReadError]] = {
+        codes.ENOENT: NotFoundError,
+        codes.EACCES: DeniedError,
+    }
+    return kinds.get(errno, ReadError)(message, url, errno)
 
 
 class DataWarning(UserWarning):

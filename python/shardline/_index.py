@@ -4,6 +4,7 @@ import os
 from typing import Literal
 
 from shardline import _native
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, expand
 from shardline._suggest import hint, suggests_keywords
 
@@ -11,18 +12,28 @@ Index = bool | Literal["auto"] | str | os.PathLike[str]
 
 
 @suggests_keywords
-def write_index(sources: Sources, *, folder: str | os.PathLike[str] | None = None) -> None:
+def write_index(
+    sources: Sources,
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    storage_options: StorageOptions = None,
+    timeout: float = TIMEOUT,
+    retries: int = RETRIES,
+    cache_dir: CacheDir = None,
+    cache_size: int | None = None,
+) -> None:
     """Write an index file for each shard, and a manifest of counts, for all who use the shards.
 
     They go beside the shards, where they are found by themselves, or into `folder`, which is then
     passed as `index=`. With the manifest a job starts without opening any shard. Damage that the
-    scan finds is recorded, and gives a `DataWarning`.
+    scan finds is recorded, and gives a `DataWarning`. The other arguments are those of `read_tar`.
     """
-    _native.write_index(expand(sources), folder)
+    remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+    _native.write_index(expand(sources, remote), folder)
 
 
 def mode_of(index: Index) -> bool | str | None:
-    """`index=` as the core takes it: None for "auto", and a folder by its absolute path."""
+    """`index=` as the core takes it: None for "auto", and a folder by its absolute path or URL."""
     if isinstance(index, bool):
         return index
     if not isinstance(index, str | os.PathLike):
@@ -34,4 +45,4 @@ def mode_of(index: Index) -> bool | str | None:
         raise ValueError(
             f"index={index!r} is no folder{advice} For a new folder, write './{index}'"
         )
-    return os.path.abspath(index)
+    return index if isinstance(index, str) and "://" in index else os.path.abspath(index)

@@ -15,6 +15,7 @@ from shardline._fields import Field, outputs_of
 from shardline._index import Index, mode_of
 from shardline._mix import Mix
 from shardline._options import encode, seed_of
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources
 from shardline._suggest import hint, suggests_keywords
@@ -43,11 +44,14 @@ class Loader:
             first use, from torch.distributed, JAX, or RANK and WORLD_SIZE.
         threads: By default, the cores that this process may use, shared among this host's ranks.
         prefetch: Batches prepared ahead of the consumer.
-        index: "auto" indexes uncompressed files and streams the rest. True refuses to stream,
-            False always streams, and a path names the folder of index files.
+        index: "auto" indexes uncompressed files, and URLs that have index files, and streams the
+            rest. True refuses to stream, False always streams, and a path or URL names the folder
+            of index files.
         on_error: A bad sample raises, or is left out ("skip"), or gives its place to another
             ("replace").
         max_errors: A count or a fraction of bad samples in one epoch, past which they raise.
+        storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
+            `read_tar`. A `Dataset` keeps its own.
     """
 
     _bfloat16_as_bits = False
@@ -72,6 +76,11 @@ class Loader:
         index: Index = "auto",
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: float | None = None,
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
     ) -> None:
         if shuffle not in (False, True, "global"):
             advice = hint(str(shuffle), ["global"])
@@ -100,7 +109,8 @@ class Loader:
         given = _ranks.checked(rank, world_size)
         mode = mode_of(index)
         mix = sources if isinstance(sources, Mix) else Mix([sources])
-        self._shards = [_open(source, mode) for source in mix.sources]
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        self._shards = [_open(source, mode, remote) for source in mix.sources]
         self._weights = mix.weights
         is_streamed = not all(shards.data.is_indexed() for shards in self._shards)
         if shuffle and is_streamed and shuffle_window and shuffle_window < 2**16:
@@ -228,8 +238,8 @@ class Loader:
         return core
 
 
-def _open(source: Sources | Dataset, index: bool | str | None) -> Shards:
-    return source._shards if isinstance(source, Dataset) else Shards(source, index)
+def _open(source: Sources | Dataset, index: bool | str | None, remote: Remote) -> Shards:
+    return source._shards if isinstance(source, Dataset) else Shards(source, index, remote)
 
 
 @atexit.register

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from shardline import _native
 from shardline._dataset import Dataset
 from shardline._settings import Settings
 from shardline._sources import Sources, listed
@@ -32,8 +33,16 @@ class Mix(Settings):
         shares = [1.0] * len(parts) if weights is None else [float(one) for one in weights]
         self._set(sources=parts, weights=shares)
 
+    def __repr__(self) -> str:
+        sources = [[*map(_shown, one)] if isinstance(one, list) else one for one in self.sources]
+        return f"Mix({sources!r}, weights={self.weights!r})"
+
     def _check(self) -> None:
         if len(self.weights) != len(self.sources) or not self.sources:
             raise ValueError("a Mix needs at least one source, and as many weights as sources")
         if not (min(self.weights) >= 0 and 0 < sum(self.weights) < math.inf):
             raise ValueError("weights must be finite and not negative, and one must be positive")
+
+
+def _shown(source: object) -> object:
+    return _native.Sources.shown(source) if isinstance(source, str) and ":" in source else source

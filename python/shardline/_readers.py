@@ -5,6 +5,7 @@ from typing import Literal
 
 from shardline import _native
 from shardline._options import field_names
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, expand
 from shardline._suggest import suggests_keywords
 
@@ -17,19 +18,30 @@ def read_tar(
     copy: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     io: Literal["auto", "mmap", "read"] = "auto",
+    storage_options: StorageOptions = None,
+    timeout: float = TIMEOUT,
+    retries: int = RETRIES,
+    cache_dir: CacheDir = None,
+    cache_size: int | None = None,
 ) -> _native.TarReader:
     """Iterate over WebDataset samples: dicts of `__key__`, `__url__` and each field's bytes.
 
     Args:
-        sources: A path, `-`, `pipe:COMMAND`, a binary file object, or a list of them. Strings
-            expand braces, `::` and globs. Compression is told by content.
+        sources: A path, a URL, `-`, `pipe:COMMAND`, a binary file object, or a list of them.
+            Strings expand braces, `::` and globs. Compression is told by content.
         fields: Keep only these; the bytes of other members are not touched.
         copy: Give `bytes` instead of read-only memoryviews.
         on_error: With "skip", damage gives a `DataWarning` and is counted in `.skipped`.
         io: Whether to map local files. "auto" does, except on network and FUSE mounts. A mapped
             file must not be cut short while views of it are in use.
+        storage_options: Credentials and endpoints for URLs, where the environment's will not do.
+        timeout: Seconds to wait for a server's next bytes.
+        retries: Failures in a row after which a request raises `ReadError`.
+        cache_dir: A folder in which fetched bytes are kept. Processes may share it.
+        cache_size: Its limit in bytes; by default half of the free space.
     """
-    return _native.TarReader(expand(sources), field_names(fields), copy, on_error, io)
+    remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+    return _native.TarReader(expand(sources, remote), field_names(fields), copy, on_error, io)
 
 
 @suggests_keywords
@@ -39,9 +51,15 @@ def read_tfrecord(
     copy: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     io: Literal["auto", "mmap", "read"] = "auto",
+    storage_options: StorageOptions = None,
+    timeout: float = TIMEOUT,
+    retries: int = RETRIES,
+    cache_dir: CacheDir = None,
+    cache_size: int | None = None,
 ) -> _native.TFRecordReader:
     """Iterate over TFRecord records, checking both CRCs of each.
 
     The arguments are those of `read_tar`.
     """
-    return _native.TFRecordReader(expand(sources), copy, on_error, io)
+    remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+    return _native.TFRecordReader(expand(sources, remote), copy, on_error, io)

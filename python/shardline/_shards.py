@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardline import _native
 from shardline._errors import DataError
+from shardline._remote import Remote
 from shardline._sources import Sources, expand, listed
 
 if TYPE_CHECKING:
@@ -15,14 +16,21 @@ class Shards:
     """A data set, or with `ids` a subset of one. It pickles as its files, not their contents."""
 
     def __init__(
-        self, sources: Sources, index: bool | str | None, *, accepts_damage: bool | None = None
+        self,
+        sources: Sources,
+        index: bool | str | None,
+        remote: Remote,
+        *,
+        accepts_damage: bool | None = None,
     ) -> None:
         """Damage that indexing finds is settled now if `accepts_damage` is given."""
         self._given = listed(sources)
-        self._sources = expand(self._given)
-        self._index = index
+        self._sources = expand(self._given, remote)
+        self._remote = remote
         self._ids: NDArray[Any] | None = None
         self._whole = self.data = _native.Data(self._sources, index)
+        # A copy in another process must be of the same kind, and repeats no notice.
+        self._index = (index or True) if self.data.is_indexed() else False
         self._is_settled = accepts_damage is not None
         if accepts_damage is not None:
             self._whole = self.data = self._whole.settled(accepts_damage, quiet=False)
@@ -38,11 +46,15 @@ class Shards:
         # Patterns are not expanded again: the folder, or the working directory, may have changed.
         files = self._sources.files()
         fingerprint = self._whole.fingerprint() if self._is_settled else None
-        return files, None if files else self._given, self._index, self._ids, fingerprint
+        given = None if files else self._given
+        return files, given, self._index, self._remote, self._ids, fingerprint
 
     def __setstate__(self, state: Iterable[Any]) -> None:
-        files, self._given, self._index, self._ids, fingerprint = state
-        self._sources = _native.Sources.from_files(files) if files else expand(self._given)
+        files, self._given, self._index, self._remote, self._ids, fingerprint = state
+        if files:
+            self._sources = _native.Sources.from_files(files, self._remote.native())
+        else:
+            self._sources = expand(self._given, self._remote)
         self._whole = _native.Data(self._sources, self._index)
         self._is_settled = fingerprint is not None
         if self._is_settled:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol, cast
 
 from shardline import _native
+from shardline._remote import Remote
 
 
 class BinaryFile(Protocol):
@@ -25,5 +26,5 @@ def listed(sources: Sources) -> list[Source]:
     return list(sources)
 
 
-def expand(sources: Sources) -> _native.Sources:
-    return _native.Sources(listed(sources))
+def expand(sources: Sources, remote: Remote) -> _native.Sources:
+    return _native.Sources(listed(sources), remote.native())

@@ -8,7 +8,8 @@ use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
-use shardline_core::dataset::{self, IndexMode, Indexed, Names, Stored, Subset};
+use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Stored, Subset};
+use shardline_core::io::Site;
 use shardline_core::loader::Notice;
 
 use crate::buffers::share;
@@ -27,14 +28,15 @@ impl Data {
         let mode = match index {
             None => IndexMode::Auto,
             Some(folder) if !folder.is_instance_of::<PyBool>() => {
-                IndexMode::Folder(folder.extract()?)
+                IndexMode::Folder(Site::at(&folder.extract::<PathBuf>()?, &sources.1).or_raise(py)?)
             }
             Some(wanted) if wanted.is_truthy()? => IndexMode::Always,
             Some(_) => IndexMode::Never,
         };
-        let (data, doubts) =
+        let Opened { data, doubts, notice } =
             py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
         doubts.into_iter().try_for_each(|doubt| warn(py, Notice::Damage(doubt)))?;
+        notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))?;
         Ok(Data(data))
     }
 
@@ -84,7 +86,7 @@ impl Data {
         });
         let ids = ids.collect::<PyResult<Vec<_>>>()?;
         let stored = py.detach(|| {
-            let samples = data.fetch(&ids, &names)?.into_iter();
+            let samples = data.fetch(&ids, &names, &signals())?.into_iter();
             samples
                 .map(|sample| Ok(sample.map_err(Error::Data)?.stored()?))
                 .collect::<Result<Vec<_>, Error>>()
@@ -106,8 +108,7 @@ impl Data {
 
 #[pyfunction]
 pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> PyResult<()> {
-    let damage = py
-        .detach(|| dataset::write_index(&sources.0, folder.as_deref(), &signals()))
-        .or_raise(py)?;
+    let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
+    let damage = py.detach(|| dataset::write_index(&sources.0, folder, &signals())).or_raise(py)?;
     damage.into_iter().try_for_each(|damage| warn(py, Notice::Damage(damage)))
 }

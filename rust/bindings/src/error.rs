@@ -41,7 +41,7 @@ fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
             ))?)
         }
         Error::Read { url, errno, .. } => {
-            PyErr::from_value(class(py, "ReadError")?.call1((message, &*url, errno))?)
+            PyErr::from_value(class(py, "read_error")?.call1((message, &*url, errno))?)
         }
         Error::NotFound(_) => PyFileNotFoundError::new_err(message),
         Error::Invalid(_) => PyValueError::new_err(message),

@@ -13,6 +13,7 @@ mod parse_example;
 mod read_tar;
 mod read_tfrecord;
 mod reader;
+mod remote;
 mod sources;
 mod values;
 
@@ -37,6 +38,7 @@ mod _native {
         parse_example::{parse_example, parse_sequence_example},
         read_tar::TarReader,
         read_tfrecord::TFRecordReader,
+        remote::Remote,
         sources::Sources,
     };
 

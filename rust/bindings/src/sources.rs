@@ -1,30 +1,33 @@
 //! Python's paths, strings and file objects as shards.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
-use shardline_core::io::{Source, expand};
+use shardline_core::io::remote::Client;
+use shardline_core::io::{Site, Source, expand};
 
 use crate::error::OrRaise;
 use crate::file_object::FileObject;
-use crate::interpreter::in_python;
+use crate::interpreter::{in_python, signals};
+use crate::remote::Remote;
 
 #[pyclass(frozen, module = "shardline._native")]
-pub struct Sources(pub Vec<Source>);
+pub struct Sources(pub Vec<Source>, pub Arc<Client>);
 
 #[pymethods]
 impl Sources {
     #[new]
-    fn new(py: Python, items: Vec<Bound<PyAny>>) -> PyResult<Self> {
-        let mut sources = Vec::new();
+    fn new(py: Python, items: Vec<Bound<PyAny>>, remote: &Remote) -> PyResult<Self> {
+        let (mut sources, client) = (Vec::new(), &remote.0);
         for item in items {
             // A string that is not UTF-8 can only be the name of a file.
             if let Some(text) = item.cast::<PyString>().ok().and_then(|text| text.to_str().ok()) {
-                sources.extend(py.detach(|| expand(text)).or_raise(py)?);
+                sources.extend(py.detach(|| expand(text, client, &signals())).or_raise(py)?);
             } else if item.is_instance_of::<PyString>() || item.hasattr("__fspath__")? {
                 sources.push(Source::local(&item.extract::<PathBuf>()?).or_raise(py)?);
             } else if item.hasattr("read")? {
@@ -39,19 +42,28 @@ impl Sources {
         if sources.is_empty() {
             return Err(PyValueError::new_err("sources is empty"));
         }
-        Ok(Sources(sources))
+        Ok(Sources(sources, client.clone()))
     }
 
-    /// The absolute path of each shard, and the name that it is shown by, if all are files.
-    fn files(&self) -> Option<Vec<(&OsStr, &str)>> {
-        self.0.iter().map(|source| Some((source.path()?.as_os_str(), &*source.url))).collect()
+    /// The absolute path or whole URL of each shard, and the name that it is shown by, if all have one.
+    fn files(&self) -> Option<Vec<(OsString, &str)>> {
+        let name = |site| match site {
+            Site::Local(path) => path.into(),
+            Site::Remote(object) => object.whole_url().into(),
+        };
+        self.0.iter().map(|source| Some((name(source.site()?), &*source.url))).collect()
     }
 
     #[staticmethod]
-    fn from_files(py: Python, files: Vec<(PathBuf, String)>) -> PyResult<Self> {
+    fn from_files(py: Python, files: Vec<(PathBuf, String)>, remote: &Remote) -> PyResult<Self> {
         let sources = files
             .into_iter()
-            .map(|(path, url)| Ok(Source { url: url.into(), ..Source::local(&path)? }));
-        sources.collect::<Result<_>>().map(Sources).or_raise(py)
+            .map(|(name, url)| Ok(Source { url: url.into(), ..Source::at(&name, &remote.0)? }));
+        Ok(Sources(sources.collect::<Result<_>>().or_raise(py)?, remote.0.clone()))
+    }
+
+    #[staticmethod]
+    fn shown(text: &str) -> String {
+        Source::shown(text)
     }
 }

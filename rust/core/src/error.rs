@@ -3,6 +3,11 @@
 use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
+/// The `errno` of a URL that names nothing.
+pub const ENOENT: i32 = 2;
+/// Those of a request that a server denies (EACCES), or otherwise refuses (EINVAL).
+pub const REFUSALS: [i32; 2] = [13, 22];
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -138,6 +143,13 @@ impl Display for Quoted<'_> {
         let more = if shown.len() < self.0.len() { "..." } else { "" };
         write!(f, "'{}{more}'", Printable(shown))
     }
+}
+
+/// One message for several shards, from a few words on each.
+pub fn missing_list(each: &[String]) -> String {
+    const SHOWN: usize = 1000;
+    let (count, more) = (each.len(), if each.len() > SHOWN { "; ..." } else { "" });
+    format!("{count} shards are missing: {}{more}", each[..count.min(SHOWN)].join("; "))
 }
 
 /// Runs `work`, and turns a panic in it, or in a library under it, into an error.

@@ -29,7 +29,7 @@ pub fn in_parallel<T: Send>(
     interrupt: &Interrupt,
     work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    if count == 1 || threads == 1 {
+    if count <= 1 || threads == 1 {
         return (0..count)
             .map(|n| interrupt.check().and_then(|()| guard(|| work(n, interrupt))))
             .collect();
@@ -56,7 +56,7 @@ pub fn in_parallel<T: Send>(
             let sender = sender.clone();
             let spawned =
                 std::thread::Builder::new().spawn_scoped(scope, move || sender.send(run()));
-            spawned.map_err(cannot_spawn)?;
+            spawned.map_err(|error| cannot_spawn(&error))?;
         }
         drop(sender);
         let mut results = Vec::with_capacity(count);
@@ -75,7 +75,7 @@ pub fn in_parallel<T: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-pub fn cannot_spawn(error: std::io::Error) -> Error {
+pub fn cannot_spawn(error: &std::io::Error) -> Error {
     Error::Internal(format!("cannot start a thread ({error}); pass a smaller threads="))
 }
 

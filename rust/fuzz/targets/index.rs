@@ -9,10 +9,10 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use shardline_core::dataset::index::file::{IndexFile, encode};
-use shardline_core::dataset::index::{PAGE, ShardIndex, Spans, Summary, foreign};
+use shardline_core::dataset::index::{PAGE, ShardIndex, Spans, Summary, foreign, members};
 use shardline_core::error::Place;
 use shardline_core::format::tfrecord::masked_crc;
-use shardline_core::io::{LocalFile, Stamp};
+use shardline_core::io::{LocalFile, Seekable, Stamp};
 use shardline_core::reader::Format;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -64,6 +64,8 @@ fn check_recipe(data: &[u8]) {
         let start = spans.end() + u64::from(gap);
         let span = start..start + (u64::from(length) << (shift % 42));
         spans.push(span.clone());
+        let ends = [(rest, span.start.midpoint(span.end)), (&[shift][..], span.end)];
+        spans.set_members(pushed.len(), &members::encode(&span, ends.into_iter()));
         pushed.push(span);
     }
     assert_eq!(list(&spans), pushed);
@@ -108,6 +110,11 @@ fn check_file(file: &[u8]) {
         assert_eq!(index.spans.count() as u64, index.summary.count);
         assert_ordered(&list(&index.spans), index.summary.stamp.size);
         assert_same(&decode(&encode(&index)).expect("a sound index"), &index);
+        for (n, span) in list(&index.spans).iter().enumerate() {
+            let listed = members::decode(span, index.spans.members(n)).unwrap_or_default();
+            let parts: Vec<_> = listed.into_iter().map(|(_, part)| part).collect();
+            assert_ordered(&parts, span.end);
+        }
     }
 }
 
@@ -143,12 +150,12 @@ fn check_text(text: &str) {
     let (known, title) = if format == Format::Tar { (&TAR, 1) } else { (&RECORDS, 0) };
     let lines = text.lines().filter(|line| !line.trim().is_empty());
     assert_eq!(listed.len() + title, lines.count());
-    assert_eq!(foreign::fits(&known.file, format, &spans), listed == known.spans, "{listed:?}");
+    assert_eq!(foreign::fits(&known.file, format, &spans).unwrap(), listed == known.spans, "{listed:?}");
 }
 
 /// A shard of three samples, which the seeds describe.
 struct Known {
-    file: Arc<LocalFile>,
+    file: Arc<dyn Seekable>,
     spans: Vec<Range<u64>>,
     _name: NamedTempFile,
 }

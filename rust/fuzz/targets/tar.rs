@@ -93,7 +93,7 @@ fn check_inputs(shard: &Shard, on_damage: OnDamage, step: u64) -> Events<Placed>
         let bytes = shard.bytes.slice(start as usize..end as usize);
         let input = Input::from_memory(shard.file.url.clone(), bytes, start);
         let links = || Ok((Arc::new(Links::scan(shard.read())?), shard.read()));
-        let alone = read_one(input, end, &Keep::All, &links).unwrap();
+        let alone = read_one([(input, end)], &Keep::All, &links).unwrap();
         assert_eq!(alone.as_deref().map(placed).as_ref(), Some(sample), "by its span");
     }
     file

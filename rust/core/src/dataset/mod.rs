@@ -11,7 +11,7 @@ mod subset;
 use std::sync::Arc;
 
 pub use indexed::IndexedShards;
-pub use open::{IndexMode, open, write_index};
+pub use open::{IndexMode, Opened, open, write_index};
 pub use streamed::StreamedShards;
 pub use subset::Subset;
 
@@ -59,11 +59,16 @@ pub trait Indexed: Send + Sync {
         self.damage().len() as u64
     }
 
-    /// Tells storage that these samples will soon be fetched. It does not wait for them.
-    fn expect(&self, _ids: &[u64]) {}
+    /// If it is remote: how far apart ids may lie and still be worth fetching together.
+    fn remote_reach(&self) -> Option<u64> {
+        None
+    }
+
+    /// Tells local storage that these samples will soon be fetched. It does not wait for them.
+    fn expect(&self, _ids: &[u64], _: &Interrupt) {}
 
     /// One result for each of `ids`. An error of the whole is one that must not be skipped.
-    fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>>;
+    fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>>;
 }
 
 /// Shards whose samples can only be read in turn.
@@ -73,16 +78,19 @@ pub trait Streamed: Send + Sync {
     /// Tells this data from other data.
     fn fingerprint(&self) -> u64;
 
-    /// After an [`crate::Error::Data`], the samples go on with what follows the damage.
+    /// Opens each of `shards` when it is reached.
     fn open(
         &self,
-        shard: usize,
+        shards: &[usize],
         names: &Names,
         on_damage: OnDamage,
         interrupt: &Interrupt,
-    ) -> Result<SampleStream>;
+    ) -> ShardStreams;
 }
 
+pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;
+
+/// After an [`crate::Error::Data`], the samples go on with what follows the damage.
 pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
 
 pub trait Sample: Send + Sync {

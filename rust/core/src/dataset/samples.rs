@@ -60,7 +60,12 @@ impl Sample for Record {
 
     fn key(&self) -> Vec<u8> {
         let name = self.url.rsplit(std::path::is_separator).next().unwrap_or_default();
-        format!("{name}:{}", self.offset).into_bytes()
+        let mut key = match self.url.starts_with("http") && self.url.contains("://") {
+            true => percent_encoding::percent_decode_str(name).collect(),
+            false => name.as_bytes().to_vec(),
+        };
+        key.extend(format!(":{}", self.offset).bytes());
+        key
     }
 
     fn stored_bytes(&self) -> u64 {

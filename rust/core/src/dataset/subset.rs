@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Fetched, Indexed, Names};
 use crate::error::DataError;
+use crate::io::Interrupt;
 use crate::{Error, Result};
 
 pub struct Subset {
@@ -52,11 +53,15 @@ impl Indexed for Subset {
         &[]
     }
 
-    fn expect(&self, ids: &[u64]) {
-        self.whole.expect(&self.in_whole(ids));
+    fn remote_reach(&self) -> Option<u64> {
+        self.whole.remote_reach()
     }
 
-    fn fetch(&self, ids: &[u64], names: &Names) -> Result<Vec<Fetched>> {
-        self.whole.fetch(&self.in_whole(ids), names)
+    fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
+        self.whole.expect(&self.in_whole(ids), interrupt);
+    }
+
+    fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
+        self.whole.fetch(&self.in_whole(ids), names, interrupt)
     }
 }

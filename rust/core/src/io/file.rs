@@ -2,20 +2,14 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use super::{Input, Seekable, Stamp};
 use crate::error::Place;
 use crate::{Error, Result};
-
-/// What tells one version of a file from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub size: u64,
-    /// Nanoseconds since 1970.
-    pub modified: u64,
-}
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Stamp {
@@ -40,21 +34,8 @@ impl LocalFile {
         Ok(LocalFile { file, path: path.into(), url: url.clone(), stamp })
     }
 
-    /// Fills `buffer` from `offset`. The range must lie within `stamp.size`.
-    pub fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
-        while !buffer.is_empty() {
-            match read_some(&self.file, buffer, offset) {
-                Ok(0) => return Err(self.changed(offset)),
-                Ok(count) => (buffer, offset) = (&mut buffer[count..], offset + count as u64),
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(Error::read(&self.url, &error)),
-            }
-        }
-        Ok(())
-    }
-
     /// Has the kernel start reading `range` into the page cache.
-    pub fn expect(&self, range: std::ops::Range<u64>) {
+    pub fn expect(&self, range: Range<u64>) {
         #[cfg(target_os = "linux")]
         let _ = rustix::fs::fadvise(
             &self.file,
@@ -66,18 +47,53 @@ impl LocalFile {
         let _ = range;
     }
 
-    /// Fails if the path now names another version than `stamp`.
-    pub fn verify(&self, stamp: Stamp, offset: u64) -> Result<()> {
+    fn changed(&self, offset: u64) -> Error {
+        let cause = "the shard was changed, replaced or cut short while it was being read; \
+                     open it again once it is stable";
+        Place::at(&self.url, offset).blame(cause).into()
+    }
+}
+
+impl Seekable for LocalFile {
+    fn url(&self) -> &Arc<str> {
+        &self.url
+    }
+
+    fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+        while !buffer.is_empty() {
+            match read_some(&self.file, buffer, offset) {
+                Ok(0) => return Err(self.changed(offset)),
+                Ok(count) => (buffer, offset) = (&mut buffer[count..], offset + count as u64),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(Error::read(&self.url, &error)),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_joined(&self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        let length = |range: &Range<u64>| (range.end - range.start) as usize;
+        let (mut buffer, mut at) = (crate::memory::zeroed(ranges.iter().map(length).sum())?, 0);
+        for range in ranges {
+            self.read_at(&mut buffer[at..][..length(range)], range.start)?;
+            at += length(range);
+        }
+        Ok(buffer)
+    }
+
+    fn verify(&self, stamp: Stamp, offset: u64) -> Result<()> {
         // A file that was only unlinked or moved still reads whole through our descriptor.
         let now = self.path.metadata().or_else(|_| self.file.metadata());
         let now = Stamp::of(&now.map_err(|error| Error::read(&self.url, &error))?);
         if now == stamp && self.stamp == stamp { Ok(()) } else { Err(self.changed(offset)) }
     }
 
-    fn changed(&self, offset: u64) -> Error {
-        let cause = "the shard was changed, replaced or cut short while it was being read; \
-                     open it again once it is stable";
-        Place::at(&self.url, offset).blame(cause).into()
+    fn walk(self: Arc<Self>) -> Result<Input> {
+        Ok(Input::from_file(self))
     }
 }
 

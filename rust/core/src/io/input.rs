@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::LocalFile;
 use super::mapped::Mapped;
 use super::stream::{Interrupt, Stream};
+use super::{LocalFile, Seekable};
 use crate::error::Place;
 use crate::limits::{self, Exceeded};
 use crate::memory::{OutOfMemory, ensure_room};
@@ -24,6 +24,8 @@ pub struct Input {
     window: Window,
     is_decompressed: bool,
     interrupt: Option<Interrupt>,
+    /// The shard, if it can seek.
+    file: Option<Arc<dyn Seekable>>,
 }
 
 enum Window {
@@ -45,7 +47,7 @@ struct Buffered {
 }
 
 enum Supply {
-    File(Arc<LocalFile>),
+    File(Arc<dyn Seekable>),
     Stream(Stream),
     Ended,
 }
@@ -56,6 +58,7 @@ impl Input {
         Input {
             is_decompressed: false,
             interrupt: None,
+            file: None,
             url,
             offset: base,
             window: Window::Memory { whole: bytes, at: 0 },
@@ -68,17 +71,24 @@ impl Input {
             is_decompressed: false,
             interrupt: None,
             url: file.url.clone(),
+            file: Some(file.clone()),
             offset: 0,
             window: Window::Mapped(Mapped::new(file, map)),
         }
     }
 
-    pub fn from_file(file: Arc<LocalFile>) -> Input {
-        Input::buffered(file.url.clone(), Supply::File(file), LEAST_AHEAD)
+    pub fn from_file(file: Arc<dyn Seekable>) -> Input {
+        Input::buffered(file.url().clone(), Supply::File(file.clone()), LEAST_AHEAD)
+            .of_file(Some(file))
     }
 
     pub fn from_stream(url: Arc<str>, stream: Stream) -> Input {
         Input::buffered(url, Supply::Stream(stream), MOST_AHEAD)
+    }
+
+    /// Notes that these are the bytes of `file`.
+    pub fn of_file(self, file: Option<Arc<dyn Seekable>>) -> Input {
+        Input { file, ..self }
     }
 
     /// Lets `interrupt` end a long pass over the bytes.
@@ -109,7 +119,7 @@ impl Input {
     fn buffered(url: Arc<str>, supply: Supply, ahead: usize) -> Input {
         let window =
             Window::Buffered(Buffered { supply, buffer: BytesMut::new(), filled: 0, ahead });
-        Input { is_decompressed: false, interrupt: None, url, offset: 0, window }
+        Input { is_decompressed: false, interrupt: None, file: None, url, offset: 0, window }
     }
 
     pub fn url(&self) -> &Arc<str> {
@@ -131,10 +141,14 @@ impl Input {
             Window::Memory { whole, at, .. } => Some((whole.len() - at) as u64),
             Window::Mapped(mapped) => Some(mapped.map.len() as u64 - self.offset),
             Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
-                Some(file.stamp.size - self.offset)
+                Some(file.stamp().size - self.offset)
             }
             Window::Buffered(_) => None,
         }
+    }
+
+    pub fn file(&self) -> Option<&Arc<dyn Seekable>> {
+        self.file.as_ref()
     }
 
     /// A second cursor at the start of the shard, if it can seek.
@@ -143,10 +157,7 @@ impl Input {
             Window::Mapped(mapped) => {
                 Some(Input::from_map(mapped.file.clone(), mapped.map.clone()))
             }
-            Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
-                Some(Input::from_file(file.clone()))
-            }
-            _ => None,
+            _ => self.file.clone().map(Input::from_file),
         }
     }
 
@@ -253,13 +264,14 @@ impl Buffered {
             let got = match &mut self.supply {
                 Supply::Ended => return Ok(()),
                 Supply::File(file) => {
-                    let size = (file.stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
+                    let stamp = file.stamp();
+                    let size = (stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
                     self.ahead = MOST_AHEAD.min(2 * self.ahead);
                     resize(&mut self.buffer, self.filled + size)?;
                     let read = file.read_at(&mut self.buffer[self.filled..], end);
                     // Once per large read costs nothing, and once at the end closes the gap.
-                    let checked = size >= MOST_AHEAD || end + size as u64 == file.stamp.size;
-                    read.and_then(|()| if checked { file.verify(file.stamp, end) } else { Ok(()) })
+                    let checked = size >= MOST_AHEAD || end + size as u64 == stamp.size;
+                    read.and_then(|()| if checked { file.verify(stamp, end) } else { Ok(()) })
                         .map(|()| size)
                 }
                 Supply::Stream(stream) => {

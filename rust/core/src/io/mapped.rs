@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::LocalFile;
+use super::{LocalFile, Seekable};
 use crate::Result;
 use crate::cpu::prefetch;
 

@@ -36,3 +36,22 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
+
+/// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.
+pub fn drop_indexes<P: AsRef<Path>>(paths: &mut Vec<P>) {
+    let has_suffix = |path: &P, suffixes: &[&str]| {
+        suffixes.iter().any(|&suffix| path.as_ref().extension() == Some(suffix.as_ref()))
+    };
+    paths.retain(|path| {
+        !has_suffix(path, &[INDEX_SUFFIX]) && !path.as_ref().ends_with(MANIFEST_NAME)
+    });
+    let is_foreign = |path: &P| has_suffix(path, &FOREIGN_INDEX_SUFFIXES);
+    if paths.iter().any(is_foreign) {
+        let shards = paths.iter().filter(|path| !is_foreign(path)).map(P::as_ref);
+        let stems: std::collections::HashSet<_> =
+            shards.flat_map(|path| [path.to_owned(), path.with_extension("")]).collect();
+        paths.retain(|path| {
+            !(is_foreign(path) && stems.contains(&path.as_ref().with_extension("")))
+        });
+    }
+}

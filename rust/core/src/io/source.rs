@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::own_files::{FOREIGN_INDEX_SUFFIXES, INDEX_SUFFIX, MANIFEST_NAME};
+use super::own_files::drop_indexes;
+use super::remote::{self, Client, Download, Object, is_url};
 use super::stream::{self, CallerStream, Interrupt};
-use super::{Input, LocalFile, braces, mapping, redact};
+use super::{Input, LocalFile, Site, braces, mapping, redact};
+use crate::error::missing_list;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -26,6 +28,7 @@ pub enum Location {
     /// Holds the id of the process that may read it, until it is opened.
     Stdin(Arc<AtomicU32>),
     Command(String),
+    Remote(Arc<Object>),
     Caller(Arc<dyn CallerStream>),
 }
 
@@ -53,15 +56,34 @@ impl Source {
         Ok(Source { url, location })
     }
 
-    /// `name` without credentials, if it is a URL.
-    pub fn shown(name: &str) -> String {
-        if name.contains("://") { redact::url(name) } else { name.into() }
+    /// The file or object at `name`, taken literally.
+    pub fn at(name: &Path, client: &Client) -> Result<Source> {
+        match name.to_str().filter(|name| is_url(name)) {
+            Some(url) => client.at(url).map(Source::remote),
+            None => Source::local(name),
+        }
     }
 
-    /// The path, if this is a regular local file.
-    pub fn path(&self) -> Option<&Path> {
+    fn remote(object: Arc<Object>) -> Source {
+        Source { url: object.url.clone(), location: Location::Remote(object) }
+    }
+
+    /// `text` without the credentials that its URLs or commands may hold.
+    pub fn shown(text: &str) -> String {
+        let shown =
+            split_alternatives(text).into_iter().map(|part| match part.strip_prefix("pipe:") {
+                Some(command) => format!("pipe:{}", redact::command(command)),
+                None if part.contains("://") => redact::url(part),
+                None => part.into(),
+            });
+        shown.collect::<Vec<_>>().join("::")
+    }
+
+    /// Where it lies, if it is a regular file or an object.
+    pub fn site(&self) -> Option<Site> {
         match &self.location {
-            Location::File(path) => Some(path),
+            Location::File(path) => Some(Site::Local(path.clone())),
+            Location::Remote(object) => Some(Site::Remote(object.clone())),
             _ => None,
         }
     }
@@ -78,6 +100,7 @@ impl Source {
                 };
                 return Ok(input.interruptible(interrupt));
             }
+            Location::Remote(object) => return Download::begin(object, interrupt, 1)?.into_input(),
             Location::Special(path) => stream::special(path, url, interrupt)?,
             Location::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
                 return Err(Error::Read {
@@ -95,40 +118,61 @@ impl Source {
     }
 }
 
+/// Pins the remote ones among `sources`, and names all that are missing. With too many to wait
+/// for, it does nothing and gives `false`.
+pub fn look_up<'a>(
+    sources: impl Iterator<Item = &'a Source>,
+    interrupt: &Interrupt,
+) -> Result<bool> {
+    const MOST: usize = 4096;
+    let objects = sources.filter_map(|source| match &source.location {
+        Location::Remote(object) => Some(object),
+        _ => None,
+    });
+    let objects: Vec<_> = objects.take(MOST + 1).collect();
+    if objects.len() > MOST {
+        Ok(false)
+    } else {
+        remote::look_up(&objects, interrupt).map(|()| true)
+    }
+}
+
 /// The shards that a string names, after braces, `::` and globs.
 ///
 /// Only text that the caller wrote may come here, since `pipe:` starts a command.
-pub fn expand(text: &str) -> Result<Vec<Source>> {
+pub fn expand(text: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Source>> {
     if text != "-" && !text.starts_with("pipe:") && Path::new(text).exists() {
         return Ok(vec![Source::local(Path::new(text))?]);
     }
     let (mut sources, mut missing) = (Vec::new(), Vec::new());
     for part in split_alternatives(text) {
-        for name in braces::expand(part)? {
-            match resolve(&name) {
+        // A URL's host and query are literal, so its braces are its own affair.
+        for name in if is_url(part) { vec![part.into()] } else { braces::expand(part)? } {
+            let found = match is_url(&name) {
+                true => remote::expand(&name, client, interrupt)
+                    .map(|objects| objects.into_iter().map(Source::remote).collect()),
+                false => resolve(&name),
+            };
+            match found {
                 Err(Error::NotFound(message)) => missing.push(message),
                 found => sources.extend(found?),
             }
         }
     }
-    const SHOWN: usize = 1000;
     match missing.len() {
         0 => Ok(sources),
         1 => Err(Error::NotFound(missing.remove(0))),
-        count => {
-            let more = if count > SHOWN { "; ..." } else { "" };
-            let list = missing[..count.min(SHOWN)].join("; ");
-            Err(Error::NotFound(format!("{count} shards are missing: {list}{more}")))
-        }
+        _ => Err(Error::NotFound(missing_list(&missing))),
     }
 }
 
-/// Splits at `::`, except inside brackets, where it belongs to an IPv6 address.
+/// Splits at `::`, except within an IPv6 address, and in a query unless another URL follows.
 fn split_alternatives(text: &str) -> Vec<&str> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for (at, _) in text.match_indices("::") {
         let before = &text[start..at];
-        if before.rfind('[') <= before.rfind(']') {
+        let is_in_query = is_url(before) && before.starts_with("http") && before.contains('?');
+        if before.rfind('[') <= before.rfind(']') && (!is_in_query || is_url(&text[at + 2..])) {
             parts.push(before);
             start = at + 2;
         }
@@ -149,10 +193,6 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
         return Ok(vec![Source { url, location: Location::Command(command.to_owned()) }]);
     }
     let name = name.strip_prefix("file://").unwrap_or(name);
-    if name.contains("://") {
-        let url = redact::url(name);
-        return Err(Error::invalid(format!("{url}: cannot open this kind of URL; use pipe:")));
-    }
     let home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let path = home.unwrap_or_else(|| name.into());
     if !name.contains(['*', '?', '[']) || path.exists() {
@@ -176,19 +216,4 @@ fn glob(pattern: &str) -> Result<Vec<Source>> {
     }
     paths.sort_by(|a, b| a.as_os_str().as_encoded_bytes().cmp(b.as_os_str().as_encoded_bytes()));
     paths.iter().map(|path| Source::local(path)).collect()
-}
-
-/// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.
-fn drop_indexes(paths: &mut Vec<PathBuf>) {
-    let has_suffix = |path: &Path, suffixes: &[&str]| {
-        suffixes.iter().any(|&suffix| path.extension() == Some(suffix.as_ref()))
-    };
-    paths.retain(|path| !has_suffix(path, &[INDEX_SUFFIX]) && !path.ends_with(MANIFEST_NAME));
-    let is_foreign = |path: &Path| has_suffix(path, &FOREIGN_INDEX_SUFFIXES);
-    if paths.iter().any(|path| is_foreign(path)) {
-        let shards = paths.iter().filter(|path| !is_foreign(path));
-        let stems: std::collections::HashSet<_> =
-            shards.flat_map(|path| [path.clone(), path.with_extension("")]).collect();
-        paths.retain(|path| !(is_foreign(path) && stems.contains(&path.with_extension(""))));
-    }
 }

@@ -6,10 +6,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::feed::{self, Feed, Step};
-use super::fill::announce;
+use super::ahead::ReadAhead;
+use super::feed::{self, Feed};
 use super::job::{self, Delivery, Task};
 use super::progress::{Origin, Position};
+use super::steps::Steps;
 use super::{Consumer, Setup};
 use crate::Result;
 use crate::error::guard;
@@ -35,6 +36,10 @@ impl Feeder {
             origin: origin.clone(),
             cancelled,
         }
+    }
+
+    pub fn interrupt(&self) -> Interrupt {
+        Interrupt::from_flag(self.cancelled.clone())
     }
 }
 
@@ -90,7 +95,9 @@ impl Engine {
             threads: Vec::new(),
         };
         running.spawn("shardline-feed", setup, move |shared, setup| {
-            shared.feed(setup, feeder, stretch)
+            if let Err(error) = shared.feed(setup, feeder, stretch) {
+                lock(&shared.state).results.push_back(Some(Err(error)));
+            }
         })?;
         for _ in 0..(setup.threads / stretch.consumer.workers as usize).max(1) {
             running.spawn("shardline-work", setup, Shared::work)?;
@@ -139,7 +146,7 @@ impl Running {
         &mut self,
         name: &str,
         setup: &Arc<Setup>,
-        body: impl FnOnce(&Shared, &Setup) + Send + 'static,
+        body: impl FnOnce(&Shared, &Arc<Setup>) + Send + 'static,
     ) -> Result<()> {
         let (shared, setup) = (self.shared.clone(), setup.clone());
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
@@ -147,7 +154,7 @@ impl Running {
             lock(&shared.state).ended_threads += 1;
             shared.has_news.notify_all();
         });
-        self.threads.push(thread.map_err(cannot_spawn)?);
+        self.threads.push(thread.map_err(|error| cannot_spawn(&error))?);
         Ok(())
     }
 }
@@ -181,57 +188,37 @@ impl Shared {
         Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.stopping)
     }
 
-    fn feed(&self, setup: &Setup, mut feeder: Feeder, stretch: Stretch) {
-        let Stretch { start: mut at, steps_before, end, consumer } = stretch;
+    fn feed(&self, setup: &Arc<Setup>, feeder: Feeder, stretch: Stretch) -> Result<()> {
+        let workers = stretch.consumer.workers;
+        let mut ahead = ReadAhead::start(setup, workers)?;
+        let mut steps = Steps::new(setup, feeder, stretch);
         for number in 0.. {
             let started = Instant::now();
-            let is_own = (steps_before + number) % consumer.workers == consumer.worker;
-            let step = guard(|| {
-                feeder
-                    .feed
-                    .step(at)
-                    .inspect(|step| announce(setup, if is_own { &step.picks } else { &[] }))
-            });
+            let next = match &mut ahead {
+                Some(ahead) => ahead.next(&mut steps),
+                None => steps.next(),
+            };
             setup.work.read.add(started.elapsed());
-            if self
-                .wait(&self.has_room, |state| {
-                    state.results.len() >= setup.depth * consumer.workers as usize
-                })
-                .is_none()
-            {
-                return;
+            let Some((at, step)) = next.transpose()? else { break };
+            let is_full = |state: &State| state.results.len() >= setup.depth * workers as usize;
+            if self.wait(&self.has_room, is_full).is_none() {
+                break;
             }
-            let here = at;
-            let tasks = step.and_then(|step| {
-                at = at.next(step.ends_epoch);
-                let others = Step {
-                    ends_epoch: step.ends_epoch,
-                    is_others: !step.picks.is_empty(),
-                    ..Step::default()
-                };
-                guard(|| job::divide(setup, here, if is_own { step } else { others }))
-            });
+            let is_last = Some(at.next(step.ends_epoch).epoch) == stretch.end;
+            let tasks = guard(|| job::divide(setup, at, step))?;
             let mut state = lock(&self.state);
-            match tasks {
-                Ok(tasks) => {
-                    state.results.push_back(None);
-                    state.tasks.extend(tasks.into_iter().map(|task| (number, task)));
-                    self.has_task.notify_all();
-                }
-                Err(error) => {
-                    state.results.push_back(Some(Err(error)));
-                    self.has_news.notify_all();
-                    return;
-                }
-            }
-            if Some(at.epoch) == end {
-                state.finished = Some(feeder);
-                return;
+            state.results.push_back(None);
+            state.tasks.extend(tasks.into_iter().map(|task| (number, task)));
+            self.has_task.notify_all();
+            if is_last {
+                state.finished = Some(steps.feeder);
+                break;
             }
         }
+        Ok(())
     }
 
-    fn work(&self, setup: &Setup) {
+    fn work(&self, setup: &Arc<Setup>) {
         let mut scratch = Scratch::default();
         while let Some((number, task)) = self
             .wait(&self.has_task, |state| state.tasks.is_empty())

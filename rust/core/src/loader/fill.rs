@@ -9,6 +9,7 @@ use super::{Setup, Shuffling};
 use crate::dataset::{Data, Fetched, Sample};
 use crate::error::DataError;
 use crate::image::Scratch;
+use crate::io::Interrupt;
 use crate::{Error, Result};
 
 /// Decodes `picks` into the places from `first` on. Gives the places that failed, in order.
@@ -45,7 +46,9 @@ pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
     for (number, data) in setup.sources.iter().enumerate() {
         let Data::Indexed(data) = data else { continue };
         let (places, ids) = ids_of(picks, number);
-        for (at, fetched) in places.into_iter().zip(data.fetch(&ids, &setup.outputs.names)?) {
+        // Only stand-ins and bad samples are fetched from afar here, and the timeout bounds that.
+        let fetched = data.fetch(&ids, &setup.outputs.names, &Interrupt::never())?;
+        for (at, fetched) in places.into_iter().zip(fetched) {
             all[at] = Some(fetched);
         }
     }
@@ -53,7 +56,7 @@ pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
 }
 
 /// Lets storage fetch `picks` while the steps before them are decoded.
-pub fn announce(setup: &Setup, picks: &[Pick]) {
+pub fn announce(setup: &Setup, picks: &[Pick], interrupt: &Interrupt) {
     /// For smaller samples the system call would cost a warm cache more than it saves a cold one.
     const LEAST_BYTES: u64 = 8 << 10;
     for (number, data) in setup.sources.iter().enumerate() {
@@ -61,8 +64,9 @@ pub fn announce(setup: &Setup, picks: &[Pick]) {
         if let Data::Indexed(data) = data
             && setup.options.shuffle != Shuffling::None
             && setup.sample_bytes[number] >= LEAST_BYTES
+            && data.remote_reach().is_none()
         {
-            data.expect(&ids_of(picks, number).1);
+            data.expect(&ids_of(picks, number).1, interrupt);
         }
     }
 }
@@ -81,7 +85,7 @@ pub fn sample<'a>(
     fetched: &'a Option<Fetched>,
 ) -> Result<&'a dyn Sample, DataError> {
     match (&pick.item, fetched) {
-        (Item::Held(sample), _) => Ok(&**sample),
+        (Item::Held(sample) | Item::Fetched { sample, .. }, _) => Ok(&**sample),
         (_, Some(Ok(sample))) => Ok(&**sample),
         (_, Some(Err(error))) => Err((**error).clone()),
         (_, None) => unreachable!("every id is fetched"),

@@ -81,7 +81,7 @@ pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
         layouts.push(layout);
     }
     let sample_bytes = step.picks.first().map_or(1, |pick| match &pick.item {
-        Item::Id { source, .. } => setup.sample_bytes[*source],
+        Item::Id { source, .. } | Item::Fetched { source, .. } => setup.sample_bytes[*source],
         Item::Held(sample) => sample.stored_bytes(),
     });
     let size =

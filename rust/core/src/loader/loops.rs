@@ -127,7 +127,7 @@ impl Loader {
             Feeder::new(&self.setup, &Default::default()).feed.step(Position { epoch, step })?;
         let ids = step.picks.iter().filter_map(|pick| match pick.item {
             Item::Id { id, .. } => Some(id),
-            Item::Held(_) => None,
+            _ => None,
         });
         Ok(ids.collect())
     }

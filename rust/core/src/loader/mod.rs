@@ -1,5 +1,6 @@
 //! Batches from a data set: worker threads, prefetch, buffer pools and statistics.
 
+mod ahead;
 mod batch;
 mod budget;
 mod decode_images;
@@ -16,6 +17,7 @@ mod repair;
 mod setup;
 mod state;
 mod stats;
+mod steps;
 
 pub use batch::{Batch, Column};
 pub use decode_images::{decode_images, image_draws};

@@ -65,7 +65,7 @@ fn stand_ins<'a>(
     rng: Rng,
 ) -> impl Iterator<Item = Pick> + 'a {
     let indexed = match step.picks[place].item {
-        Item::Id { source, .. } => {
+        Item::Id { source, .. } | Item::Fetched { source, .. } => {
             setup.sources[source].indexed().map(|data| (source, data.count()))
         }
         Item::Held(_) => None,

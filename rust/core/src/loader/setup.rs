@@ -92,17 +92,20 @@ impl Setup {
         }
     }
 
+    /// The shuffle window of indexed data.
+    pub(super) fn window_bytes(&self) -> u64 {
+        self.options.shuffle_window.unwrap_or(WINDOW_BYTES)
+    }
+
     /// What is left of pass `number` over an indexed source of `count` samples.
     pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
-        let Options { shuffle, shuffle_window, seed, .. } = self.options;
+        let Options { shuffle, seed, .. } = self.options;
         let shuffle = match shuffle {
             Shuffling::None => Shuffle::None,
             Shuffling::Global => Shuffle::Global,
-            Shuffling::Window => Shuffle::within(
-                shuffle_window.unwrap_or(WINDOW_BYTES),
-                count,
-                self.sample_bytes[source],
-            ),
+            Shuffling::Window => {
+                Shuffle::within(self.window_bytes(), count, self.sample_bytes[source])
+            }
         };
         Pass::new(
             Order::new(count, shuffle, seed, [source as u64, number]),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::io::{Input, Interrupt, IoMode, Source};
+use crate::io::{Input, Interrupt, IoMode, Lineup, Location, Source};
 use crate::{Error, Result};
 
 /// The samples of one shard.
@@ -17,12 +17,10 @@ pub trait Walker: Send + 'static {
 type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
 
 pub struct Sequence<W: Walker> {
-    sources: std::vec::IntoIter<Source>,
-    mode: IoMode,
-    interrupt: Interrupt,
+    lineup: Lineup,
     open: Open<W>,
     current: Option<W>,
-    /// Whether the current shard is a regular file, so that reading ahead cannot stall.
+    /// Whether the current shard is all there, so that reading ahead cannot wait for a writer.
     steady: bool,
 }
 
@@ -33,8 +31,8 @@ impl<W: Walker> Sequence<W> {
         interrupt: Interrupt,
         open: impl Fn(Input) -> Result<W> + Send + 'static,
     ) -> Self {
-        let (sources, open) = (sources.into_iter(), Box::new(open));
-        Sequence { sources, mode, interrupt, open, current: None, steady: false }
+        let (lineup, open) = (Lineup::new(sources, mode, interrupt), Box::new(open));
+        Sequence { lineup, open, current: None, steady: false }
     }
 
     /// Adds the next sample or error to `ready`, and a few more if they come without a wait.
@@ -43,9 +41,11 @@ impl<W: Walker> Sequence<W> {
         const MOST_SAMPLES: usize = 128;
         while ready.is_empty() {
             let Some(walker) = &mut self.current else {
-                let Some(source) = self.sources.next() else { return };
-                self.steady = source.path().is_some();
-                match source.open(self.mode, &self.interrupt).and_then(&self.open) {
+                self.steady = self.lineup.upcoming().is_some_and(|source| {
+                    matches!(source.location, Location::File(_) | Location::Remote(_))
+                });
+                let Some(input) = self.lineup.next() else { return };
+                match input.and_then(&self.open) {
                     Ok(walker) => self.current = Some(walker),
                     Err(error) => ready.push_back(Err(error)),
                 }

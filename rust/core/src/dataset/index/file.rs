@@ -11,7 +11,7 @@ use crate::error::{DataError, Place};
 use crate::io::Stamp;
 use crate::reader::Format;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"SLINDEX\0");
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"SLINDEX\0");
 const VERSION: u64 = 1;
 const HEADER_WORDS: usize = 10;
 const HEADER: u64 = 8 * HEADER_WORDS as u64;
@@ -36,10 +36,18 @@ pub fn encode(ShardIndex { summary, spans, head }: &ShardIndex) -> Vec<u8> {
     let mut body = Vec::new();
     for page in 0..pages {
         let (start, mut end) = (body.len(), 0);
-        for span in (page * PAGE..(page * PAGE + PAGE).min(*count)).map(|n| spans.get(n as usize)) {
+        let samples = (page * PAGE) as usize..(page * PAGE + PAGE).min(*count) as usize;
+        for span in samples.clone().map(|n| spans.get(n)) {
             put_varint(&mut body, span.start - end);
             put_varint(&mut body, span.end - span.start);
             end = span.end;
+        }
+        for (number, members) in (0..).zip(samples.map(|n| spans.members(n))) {
+            if !members.is_empty() {
+                put_varint(&mut body, number);
+                put_varint(&mut body, members.len() as u64);
+                body.extend_from_slice(members);
+            }
         }
         body.extend(page_hash(summary, page, &body[start..]).to_le_bytes());
         directory.push(directory[0] + body.len() as u64);
@@ -98,13 +106,12 @@ impl<R: Read + Seek> IndexFile<R> {
     pub fn page(&mut self, summary: &Summary, page: u64, spans: &mut Spans) -> Option<()> {
         let [start, end]: [u64; 2] =
             bytemuck::pod_read_unaligned(&self.read(HEADER + 8 * page, 16)?);
-        let bytes =
-            self.read(start, end.checked_sub(start).filter(|&length| length <= 20 * PAGE + 8)?)?;
+        let bytes = self.read(start, end.checked_sub(start)?)?;
         let (mut rest, &hash) = bytes.split_last_chunk()?;
         if page_hash(summary, page, rest) != u64::from_le_bytes(hash) {
             return None;
         }
-        let mut end = 0u64;
+        let (first, mut end) = (spans.count(), 0u64);
         for _ in 0..summary.count.checked_sub(page * PAGE)?.min(PAGE) {
             let start =
                 end.checked_add(take_varint(&mut rest)?).filter(|&start| start >= spans.end())?;
@@ -112,6 +119,15 @@ impl<R: Read + Seek> IndexFile<R> {
                 .checked_add(take_varint(&mut rest)?)
                 .filter(|&end| end <= summary.stamp.size)?;
             spans.push(start..end);
+        }
+        let mut unlisted = first..spans.count();
+        while !rest.is_empty() {
+            let sample = first
+                .checked_add(take_varint(&mut rest)?.try_into().ok()?)
+                .filter(|sample| unlisted.contains(sample))?;
+            let length = take_varint(&mut rest)?.try_into().ok()?;
+            spans.set_members(sample, rest.split_off(..length)?);
+            unlisted.start = sample + 1;
         }
         Some(())
     }
@@ -135,7 +151,7 @@ fn page_hash(summary: &Summary, page: u64, bytes: &[u8]) -> u64 {
     xxh3_64_with_seed(bytes, xxh3_64_with_seed(&summary.identity(), page))
 }
 
-fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+pub(super) fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
     while value >= 128 {
         bytes.push(value as u8 | 128);
         value >>= 7;
@@ -143,6 +159,6 @@ fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
     bytes.push(value as u8);
 }
 
-fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     crate::format::example::varint(bytes).ok()
 }

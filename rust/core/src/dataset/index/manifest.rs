@@ -1,19 +1,22 @@
 //! One file with the counts of all shards in a folder, so that start-up need not open them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Summary;
-use crate::io::Stamp;
-use crate::io::own_files::{MANIFEST_NAME, open_regular};
+use super::{Found, Store, Summary};
+use crate::Result;
+use crate::io::own_files::MANIFEST_NAME;
+use crate::io::{Interrupt, Site, Stamp};
+use crate::process::in_parallel;
 use crate::reader::Format;
 
 const VERSION: u32 = 1;
+/// So many remote shards can all be looked at in the time of one.
+const FEW_REMOTE: usize = 32;
 
 #[derive(Serialize, Deserialize)]
-pub struct Manifest {
+struct Manifest {
     version: u32,
     /// Names are only ever looked up: nothing here says which files are opened.
     shards: BTreeMap<String, Entry>,
@@ -30,38 +33,81 @@ struct Entry {
     damaged: bool,
 }
 
+/// What manifests say of `shards`.
+pub fn listed(store: &Store, shards: &[Site], interrupt: &Interrupt) -> Result<Vec<Option<Found>>> {
+    let has_many = shards.iter().filter(|shard| shard.is_remote()).count() > FEW_REMOTE;
+    let mut found: Vec<_> = shards.iter().map(|_| None).collect();
+    let wanted = shards.iter().enumerate().filter(|(_, shard)| has_many || !shard.is_remote());
+    let folders = by_folder(store, wanted);
+    let manifests = in_parallel(folders.len(), FEW_REMOTE, interrupt, |n, interrupt| {
+        Manifest::read(&folders[n].0, interrupt)
+    })?;
+    for ((_, numbers), manifest) in folders.into_iter().zip(manifests) {
+        numbers.into_iter().for_each(|number| found[number] = manifest.get(&shards[number]));
+    }
+    Ok(found)
+}
+
+/// Adds `shards` to their folders' manifests.
+pub fn publish(
+    store: &Store,
+    shards: &[Site],
+    summaries: &[Summary],
+    interrupt: &Interrupt,
+) -> Result<()> {
+    for (folder, numbers) in by_folder(store, shards.iter().enumerate()) {
+        let mut manifest = Manifest::read(&folder, interrupt)?;
+        numbers.into_iter().for_each(|number| manifest.insert(&shards[number], &summaries[number]));
+        let encoded = serde_json::to_vec_pretty(&manifest).expect("it is plain data");
+        folder.join(MANIFEST_NAME).write(&encoded, interrupt)?;
+    }
+    Ok(())
+}
+
+fn by_folder<'a>(
+    store: &Store,
+    shards: impl Iterator<Item = (usize, &'a Site)>,
+) -> Vec<(Site, Vec<usize>)> {
+    let mut folders = BTreeMap::new();
+    for (number, shard) in shards {
+        let folder = store.folder_of(shard);
+        folders.entry(folder.identity()).or_insert((folder, Vec::new())).1.push(number);
+    }
+    folders.into_values().collect()
+}
+
 impl Manifest {
     /// An empty one if `folder` has none that can be read.
-    pub fn read(folder: &Path) -> Manifest {
-        let manifest = open_regular(&folder.join(MANIFEST_NAME))
-            .and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
-        manifest
+    fn read(folder: &Site, interrupt: &Interrupt) -> Result<Manifest> {
+        let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
+        let manifest =
+            file.and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
+        Ok(manifest
             .filter(|manifest: &Manifest| manifest.version == VERSION)
-            .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() })
+            .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.shards.is_empty()
-    }
-
-    /// The summary of shard `name`, if it still has `stamp` and has no damage to tell of.
-    pub fn get(&self, name: &str, stamp: Stamp) -> Option<Summary> {
-        let &Entry { format, size, modified, count, ref probe, damaged } = self.shards.get(name)?;
-        let probe = u64::from_str_radix(probe, 16).ok()?;
+    /// A local shard must still have its stamp. A remote one is checked when it is first read.
+    fn get(&self, shard: &Site) -> Option<Found> {
+        let &Entry { format, size, modified, count, ref probe, damaged } =
+            self.shards.get(shard.name().to_str()?)?;
+        let (probe, stamp) = (u64::from_str_radix(probe, 16).ok()?, Stamp { size, modified });
+        let is_current = match shard {
+            Site::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
+            Site::Remote(_) => true,
+        };
+        let mut found = Found::from(Summary { format, stamp, count, probe, damage: Vec::new() });
+        found.is_hearsay = shard.is_remote();
         // A count of zero would never be checked against the shard.
-        let usable =
-            stamp == (Stamp { size, modified }) && !damaged && (1..=size / 16).contains(&count);
-        usable.then(|| Summary { format, stamp, count, probe, damage: Vec::new() })
+        (is_current && !damaged && (1..=size / 16).contains(&count)).then_some(found)
     }
 
-    pub fn insert(&mut self, name: String, summary: &Summary) {
+    fn insert(&mut self, shard: &Site, summary: &Summary) {
         let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref damage } =
             summary;
         let (probe, damaged) = (format!("{probe:016x}"), !damage.is_empty());
-        self.shards.insert(name, Entry { format, size, modified, count, probe, damaged });
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec_pretty(self).expect("it is plain data")
+        if let Ok(name) = shard.name().into_string() {
+            self.shards.insert(name, Entry { format, size, modified, count, probe, damaged });
+        }
     }
 }

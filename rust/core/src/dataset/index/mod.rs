@@ -2,13 +2,15 @@
 
 pub mod file;
 pub mod foreign;
-mod manifest;
+pub mod manifest;
+pub mod members;
 mod scan;
 mod spans;
 mod store;
 
+pub use scan::probe;
 pub use spans::Spans;
-pub use store::{Found, Store};
+pub use store::{Found, Obstacle, Store};
 
 use crate::error::DataError;
 use crate::io::Stamp;

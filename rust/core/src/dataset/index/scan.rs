@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ShardIndex, Spans, Summary};
+use super::{ShardIndex, Spans, Summary, members};
 use crate::error::DataError;
-use crate::io::{Input, Interrupt, LocalFile};
+use crate::io::{Interrupt, Seekable};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
@@ -15,11 +15,14 @@ use crate::{Error, Result};
 
 /// `None` if the shard is compressed. Damage is recorded, not raised, so that one index serves
 /// every `on_error`.
-pub fn scan(file: &Arc<LocalFile>, interrupt: &Interrupt) -> Result<Option<ShardIndex>> {
+pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<ShardIndex>> {
     let (mut spans, mut damage) = (Spans::default(), Vec::new());
-    let mut record = |next: &mut dyn FnMut() -> Result<Option<Range<u64>>>| loop {
+    let mut record = |next: &mut dyn FnMut() -> Result<Option<(Range<u64>, Vec<u8>)>>| loop {
         match next() {
-            Ok(Some(span)) => spans.push(span),
+            Ok(Some((span, members))) => {
+                spans.push(span);
+                spans.set_members(spans.count() - 1, &members);
+            }
             Ok(None) => return Ok(()),
             Err(Error::Data(error)) => damage.push(*error),
             Err(error) => return Err(error),
@@ -29,19 +32,27 @@ pub fn scan(file: &Arc<LocalFile>, interrupt: &Interrupt) -> Result<Option<Shard
         }
     };
     let format = match reader::open(
-        Input::from_file(file.clone()).interruptible(interrupt),
+        file.clone().walk()?.interruptible(interrupt),
         None,
         OnDamage::Resynchronize,
     ) {
         Ok(Opened { compressed: true, .. }) => return Ok(None),
         Ok(Opened { input, format: Format::Tar, .. }) => {
             let mut samples = TarSamples::new(input, Keep::only([]), OnDamage::Resynchronize);
-            record(&mut || Ok(samples.next()?.map(|sample| sample.start..sample.end)))?;
+            record(&mut || {
+                Ok(samples.next()?.map(|sample| {
+                    let (span, ends) = (
+                        sample.start..sample.end,
+                        sample.members.iter().map(|member| (&member.field[..], member.end)),
+                    );
+                    (span.clone(), members::encode(&span, ends))
+                }))
+            })?;
             Format::Tar
         }
         Ok(Opened { input, format: Format::TfRecord, .. }) => {
             let mut records = Records::new(input, OnDamage::Resynchronize);
-            record(&mut || Ok(records.next_span()?.map(|(start, end)| start..end)))?;
+            record(&mut || Ok(records.next_span()?.map(|(start, end)| (start..end, Vec::new()))))?;
             Format::TfRecord
         }
         Err(Error::Data(error)) => {
@@ -50,11 +61,11 @@ pub fn scan(file: &Arc<LocalFile>, interrupt: &Interrupt) -> Result<Option<Shard
         }
         Err(error) => return Err(error),
     };
-    describe(file, format, spans, damage).map(Some)
+    describe(&**file, format, spans, damage).map(Some)
 }
 
 pub fn describe(
-    file: &LocalFile,
+    file: &dyn Seekable,
     format: Format,
     spans: Spans,
     damage: Vec<DataError>,
@@ -64,22 +75,18 @@ pub fn describe(
     file.read_at(&mut head, first.start)?;
     let summary = Summary {
         format,
-        stamp: file.stamp,
+        stamp: file.stamp(),
         count: spans.count() as u64,
         probe: probe(file)?,
         damage,
     };
-    file.verify(file.stamp, 0)?;
+    file.verify(file.stamp(), 0)?;
     Ok(ShardIndex { summary, spans, head: xxh3_64(&head) })
 }
 
 /// The last part is the longest, since a tar ends in up to 10 KiB of zeros.
-pub fn probe(file: &LocalFile) -> Result<u64> {
-    let (size, mut bytes) = (file.stamp.size, Vec::new());
-    for (start, length) in [(0, 4096), (size / 2, 4096), (size.saturating_sub(16384), 16384)] {
-        let at = bytes.len();
-        bytes.resize(at + (size - start).min(length) as usize, 0);
-        file.read_at(&mut bytes[at..], start)?;
-    }
-    Ok(xxh3_64(&bytes))
+pub fn probe(file: &dyn Seekable) -> Result<u64> {
+    let size = file.stamp().size;
+    let parts = [(0, 4096), (size / 2, 4096), (size.saturating_sub(16384), 16384)];
+    Ok(xxh3_64(&file.read_joined(&parts.map(|(start, length)| start..size.min(start + length)))?))
 }

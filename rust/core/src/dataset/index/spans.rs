@@ -8,6 +8,9 @@ pub struct Spans {
     bounds: Vec<u64>,
     /// The number and end of each sample that ends before the next one starts.
     gaps: Vec<(usize, u64)>,
+    /// The number of each sample that has a list of members, and where in `members` that ends.
+    listed: Vec<(usize, usize)>,
+    members: Vec<u8>,
 }
 
 impl Spans {
@@ -16,6 +19,27 @@ impl Spans {
             self.gaps.push((self.bounds.len() - 1, end));
         }
         self.bounds.extend([span.start, span.end]);
+    }
+
+    /// Gives `sample` its encoded list of members. Samples must come in order.
+    pub fn set_members(&mut self, sample: usize, members: &[u8]) {
+        if !members.is_empty() {
+            self.members.extend_from_slice(members);
+            self.listed.push((sample, self.members.len()));
+        }
+    }
+
+    /// Empty if they are not listed.
+    pub fn members(&self, sample: usize) -> &[u8] {
+        let Ok(at) = self.listed.binary_search_by_key(&sample, |&(sample, _)| sample) else {
+            return &[];
+        };
+        &self.members
+            [at.checked_sub(1).map_or(0, |before| self.listed[before].1)..self.listed[at].1]
+    }
+
+    pub fn without_members(self) -> Spans {
+        Spans { listed: Vec::new(), members: Vec::new(), ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -37,6 +61,7 @@ impl Spans {
     }
 
     pub fn memory(&self) -> u64 {
-        (8 * self.bounds.capacity() + 16 * self.gaps.capacity() + 128) as u64
+        let pairs = self.gaps.capacity() + self.listed.capacity();
+        (8 * self.bounds.capacity() + 16 * pairs + self.members.capacity() + 192) as u64
     }
 }

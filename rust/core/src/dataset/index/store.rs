@@ -1,252 +1,250 @@
 //! Finds a shard's index among the places where one may be, or makes and keeps one.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::Cursor;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::file::{self, IndexFile};
-use super::manifest::Manifest;
 use super::{ShardIndex, Spans, Summary, foreign, scan};
+use crate::Result;
 use crate::error::{DataError, Place};
-use crate::io::own_files::{
-    INDEX_SUFFIX, MANIFEST_NAME, cache_folder, open_regular, write_atomically,
-};
-use crate::io::{Interrupt, LocalFile, Stamp};
-use crate::reader::Format;
-use crate::{Error, Result};
+use crate::io::own_files::{INDEX_SUFFIX, cache_folder, open_regular, write_atomically};
+use crate::io::{Input, Interrupt, Seekable, SideFile, Site};
+use crate::reader::{self, Format, OnDamage};
 
 pub struct Store {
     /// The folder that the user named. Without one, index files are looked for beside the shards.
-    folder: Option<PathBuf>,
+    folder: Option<Site>,
     cache: Option<PathBuf>,
 }
 
 pub struct Found {
     pub summary: Summary,
-    pub table: Table,
+    /// The encoded index, where no file of it could be kept.
+    table: OnceLock<Vec<u8>>,
     /// A loss that is likely, but too uncertain to be an error.
     pub doubt: Option<DataError>,
+    /// Whether a manifest's word was taken for it, and the shard has not been looked at.
+    pub is_hearsay: bool,
 }
 
-/// The encoded index of a shard, where no file of it could be kept.
-#[derive(Default)]
-pub struct Table(OnceLock<Vec<u8>>);
+impl From<Summary> for Found {
+    fn from(summary: Summary) -> Found {
+        Found { summary, table: OnceLock::new(), doubt: None, is_hearsay: false }
+    }
+}
+
+/// Why a shard has no index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    /// It is compressed, or cannot seek.
+    Stream,
+    /// It is remote, and nobody has indexed it.
+    NeedsScan,
+}
+
+/// An index that no longer fits: where it is, its spans, and the hash of its head if it has one.
+type Earlier = (Arc<str>, Spans, Option<u64>);
 
 impl Store {
-    pub fn new(folder: Option<PathBuf>) -> Store {
+    pub fn new(folder: Option<Site>) -> Store {
         Store { folder, cache: cache_folder().map(|cache| cache.join("index")) }
     }
 
-    /// The summaries that manifests give of `shards`.
-    pub fn listed(&self, shards: &[&Path]) -> Vec<Option<Found>> {
-        let mut manifests = HashMap::new();
-        let listed = shards.iter().map(|&shard| {
-            let folder = self.folder_of(shard);
-            let manifest = manifests.entry(folder).or_insert_with(|| Manifest::read(folder));
-            let stamp = (!manifest.is_empty()).then(|| shard.metadata().ok()).flatten()?;
-            let summary = manifest.get(shard.file_name()?.to_str()?, Stamp::of(&stamp))?;
-            Some(Found { summary, table: Table::default(), doubt: None })
-        });
-        listed.collect()
-    }
-
-    /// `None` if the shard is compressed.
+    /// Unless `scans_remote`, the answer for a remote shard does not depend on this machine's
+    /// cache, so all ranks get the same.
     pub fn find(
         &self,
-        shard: &Path,
+        shard: &Site,
         url: &Arc<str>,
+        scans_remote: bool,
         interrupt: &Interrupt,
-    ) -> Result<Option<Found>> {
-        let file = Arc::new(LocalFile::open(shard, url)?);
-        let (own, cached) = (self.own_path(shard), self.cached_path(shard));
-        let summaries =
-            [Some(&own), cached.as_ref()].map(|path| Some(open(path?)?.summary(url)?.0));
+    ) -> Result<Result<Found, Obstacle>> {
+        let Some(file) = shard.open(url, interrupt)? else { return Ok(Err(Obstacle::Stream)) };
+        let (stamp, own_site) = (file.stamp(), self.own(shard));
+        let mut probe = None;
+        // A copy in a store has a time of its own.
+        let mut fits = |summary: &Summary, is_copy: bool| -> Result<bool> {
+            if summary.stamp != stamp && !(is_copy && summary.stamp.size == stamp.size) {
+                return Ok(false);
+            }
+            probe = Some(probe.map_or_else(|| scan::probe(&*file), Ok)?);
+            Ok(probe == Some(summary.probe))
+        };
+
+        let (mut own, mut earlier) = (read(&own_site, interrupt)?, Vec::<Earlier>::new());
+        let own_summary = own.as_mut().and_then(|own| own.summary(url));
+        if let (Some(own), Some((summary, _))) = (&mut own, &own_summary) {
+            let is_current = fits(summary, shard.is_remote() || own_site.is_remote())?;
+            if is_current && !own_site.is_remote() {
+                return Ok(Ok(Summary { stamp, ..summary.clone() }.into()));
+            }
+            match own.whole(url) {
+                Some(mut index) if is_current => {
+                    index.summary.stamp = stamp;
+                    return Ok(Ok(self.keep(shard, index)));
+                }
+                Some(old) if old.summary.stamp.size > stamp.size => {
+                    earlier.push((own_site.shown(), old.spans, Some(old.head)));
+                }
+                _ => {}
+            }
+        }
+        let mut has_foreign = false;
+        for name in foreign::names(&shard.name()).into_iter().filter(|_| own_summary.is_none()) {
+            let site = self.folder_of(shard).join(name);
+            let Some((format, spans)) = foreign::read(&site, interrupt)? else { continue };
+            if foreign::fits(&file, format, &spans)? {
+                return Ok(
+                    Ok(self.keep(shard, scan::describe(&*file, format, spans, Vec::new())?)),
+                );
+            }
+            earlier.push((site.shown(), spans, None));
+            has_foreign = true;
+        }
+        if shard.is_remote() && !(scans_remote || own.is_some() || has_foreign) {
+            let opened = reader::open(Input::from_file(file), None, OnDamage::Stop);
+            let is_compressed = opened.is_ok_and(|opened| opened.compressed);
+            return Ok(Err(if is_compressed { Obstacle::Stream } else { Obstacle::NeedsScan }));
+        }
+
+        let mut cached = self.cached(shard);
+        let current = match cached.as_mut().and_then(|cached| cached.summary(url)) {
+            Some((summary, _)) if fits(&summary, false)? => Some(summary),
+            _ => None,
+        };
         // An index that the user keeps outranks the cache in saying that the shard has shrunk.
-        let foreign: Vec<_> = match &summaries[0] {
-            Some(_) => Vec::new(),
-            None => foreign::names(shard, self.folder_of(shard))
-                .into_iter()
-                .filter(|path| path.is_file())
-                .collect(),
-        };
-        let shrunk = summaries[0].as_ref().is_some_and(|own| own.stamp.size > file.stamp.size);
-        let outranked = shrunk || !foreign.is_empty();
-        let unfiled = self.folder.is_some();
-        for summary in
-            summaries.into_iter().take(if outranked || unfiled { 1 } else { 2 }).flatten()
-        {
-            if summary.stamp == file.stamp && summary.probe == scan::probe(&file)? {
-                return Ok(Some(Found { summary, table: Table::default(), doubt: None }));
-            }
+        let is_settled = earlier.is_empty() && !matches!(self.folder, Some(Site::Local(_)));
+        if let Some(summary) = current.clone().filter(|_| is_settled) {
+            return Ok(Ok(summary.into()));
         }
-        let mut earlier = Vec::new();
-        for path in foreign {
-            let Some((format, spans)) =
-                std::fs::read_to_string(&path).ok().and_then(|text| foreign::parse(&text))
-            else {
-                continue;
-            };
-            if foreign::fits(&file, format, &spans) {
-                return Ok(Some(
-                    self.keep(shard, scan::describe(&file, format, spans, Vec::new())?),
-                ));
-            }
-            earlier.push((path, spans, None));
-        }
-        let Some(mut index) = self
-            .cached(shard, &file)?
-            .map_or_else(|| scan::scan(&file, interrupt), |index| Ok(Some(index)))?
-        else {
-            return Ok(None);
+        let mut cached = cached.and_then(|mut cached| cached.whole(url));
+        let mut index = match cached.take_if(|_| current.is_some()) {
+            Some(index) => index,
+            None => match scan::scan(&file, interrupt)? {
+                Some(index) => index,
+                None => return Ok(Err(Obstacle::Stream)),
+            },
         };
-        let stale =
-            |path: PathBuf| open(&path)?.whole(url).map(|old| (path, old.spans, Some(old.head)));
-        earlier.extend(stale(own));
         if let Some(cut) = earlier.iter().find_map(|old| cut_short(&index, url, old)) {
             // The old index stays, so that the cut is not forgotten.
             index.summary.damage.push(cut);
-            let table = Table(file::encode(&index).into());
-            return Ok(Some(Found { summary: index.summary, table, doubt: None }));
+            let table = file::encode(&index).into();
+            return Ok(Ok(Found { table, ..index.summary.into() }));
         }
-        let doubt = cached.and_then(stale).and_then(|old| cut_short(&index, url, &old));
-        Ok(Some(Found { doubt, ..self.keep(shard, index) }))
+        let doubt = cached.zip(self.cached_path(shard)).and_then(|(old, path)| {
+            cut_short(&index, url, &(path.to_string_lossy().into(), old.spans, Some(old.head)))
+        });
+        Ok(Ok(Found { doubt, ..self.keep(shard, index) }))
     }
 
     /// The spans of one page. A lost or damaged index is made again.
     pub fn page(
         &self,
-        shard: &Path,
-        file: &Arc<LocalFile>,
-        found: &Found,
+        shard: &Site,
+        file: &Arc<dyn Seekable>,
+        Found { summary, table, .. }: &Found,
         page: u64,
+        interrupt: &Interrupt,
     ) -> Result<Spans> {
-        let Found { summary, table, .. } = found;
-        let mut spans = Spans::default();
-        if table.0.get().is_none() {
-            for path in [Some(self.own_path(shard)), self.cached_path(shard)].iter().flatten() {
-                match open(path).and_then(|mut index| index.page(summary, page, &mut spans)) {
-                    Some(()) => return Ok(spans),
-                    None => spans = Spans::default(),
-                }
-            }
-            file.verify(summary.stamp, 0)?;
-            if let Some(index) = scan::scan(file, &Interrupt::never())? {
-                let encoded = file::encode(&index);
-                let read = IndexFile(Cursor::new(&encoded)).page(summary, page, &mut spans);
-                if !(index.summary.damage.is_empty() && self.save(shard, &encoded)) {
-                    _ = table.0.set(encoded);
-                }
-                if read.is_some() {
-                    return Ok(spans);
-                }
-            }
-        }
-        let read = table
-            .0
-            .get()
-            .and_then(|encoded| IndexFile(Cursor::new(encoded)).page(summary, page, &mut spans));
-        read.map(|()| spans).ok_or_else(|| {
+        let page_of = |index: &mut dyn SideFile| {
+            let mut spans = Spans::default();
+            IndexFile(index).page(summary, page, &mut spans).map(|()| spans)
+        };
+        let mismatch = || {
             let cause = "the shard does not match its index or manifest; call write_index() again";
-            Place::at(&file.url, 0).blame(cause).into()
-        })
+            Place::at(file.url(), 0).blame(cause).into()
+        };
+        if let Some(encoded) = table.get() {
+            return page_of(&mut Cursor::new(encoded)).ok_or_else(mismatch);
+        }
+        let own = self.own(shard);
+        let near = match &own {
+            Site::Local(path) => [Some(path.clone()), self.cached_path(shard)],
+            Site::Remote(_) => [None, self.cached_path(shard)],
+        };
+        if let Some(spans) =
+            near.iter().flatten().find_map(|path| page_of(&mut open_regular(path)?))
+        {
+            return Ok(spans);
+        }
+        file.verify(summary.stamp, 0)?;
+        let far = if own.is_remote() { read(&own, interrupt)? } else { None };
+        let far = far.and_then(|mut far| far.whole(file.url()));
+        let index = match far.filter(|far| far.summary.identity() == summary.identity()) {
+            Some(index) => index,
+            None => scan::scan(file, interrupt)?.ok_or_else(mismatch)?,
+        };
+        let encoded = file::encode(&index);
+        let spans = page_of(&mut Cursor::new(&encoded));
+        if !self.save(shard, &index, &encoded) {
+            _ = table.set(encoded);
+        }
+        spans.ok_or_else(mismatch)
     }
 
     /// Scans `shard`, and writes its index where the user asked for it.
     pub fn publish(
         &self,
-        shard: &Path,
+        shard: &Site,
         url: &Arc<str>,
         interrupt: &Interrupt,
     ) -> Result<Option<Summary>> {
-        let Some(index) = scan::scan(&Arc::new(LocalFile::open(shard, url)?), interrupt)? else {
+        let file = shard.open(url, interrupt)?;
+        let Some(index) = file.map_or(Ok(None), |file| scan::scan(&file, interrupt))? else {
             return Ok(None);
         };
-        write(&self.own_path(shard), &file::encode(&index))?;
+        self.own(shard).write(&file::encode(&index), interrupt)?;
         Ok(Some(index.summary))
     }
 
-    /// Adds `shards` to their folders' manifests.
-    pub fn publish_manifests<'a>(
-        &self,
-        shards: impl Iterator<Item = (&'a Path, &'a Summary)>,
-    ) -> Result<()> {
-        let mut manifests = HashMap::new();
-        for (shard, summary) in shards {
-            let folder = self.folder_of(shard).to_owned();
-            let manifest =
-                manifests.entry(folder).or_insert_with_key(|folder| Manifest::read(folder));
-            if let Some(name) = shard.file_name().and_then(|name| name.to_str()) {
-                manifest.insert(name.into(), summary);
-            }
-        }
-        manifests.iter().try_for_each(|(folder, manifest)| {
-            write(&folder.join(MANIFEST_NAME), &manifest.encode())
-        })
-    }
-
-    /// The cache's index, if it is current.
-    fn cached(&self, shard: &Path, file: &LocalFile) -> Result<Option<ShardIndex>> {
-        match self.cached_path(shard).and_then(|path| open(&path)?.whole(&file.url)) {
-            Some(index)
-                if index.summary.stamp == file.stamp
-                    && index.summary.probe == scan::probe(file)? =>
-            {
-                Ok(Some(index))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn keep(&self, shard: &Path, index: ShardIndex) -> Found {
+    fn keep(&self, shard: &Site, index: ShardIndex) -> Found {
         let encoded = file::encode(&index);
-        // Damage is judged anew each time, since a higher limit can make it none.
-        let table = if index.summary.damage.is_empty() && self.save(shard, &encoded) {
-            Table::default()
-        } else {
-            Table(encoded.into())
+        let table =
+            if self.save(shard, &index, &encoded) { OnceLock::new() } else { encoded.into() };
+        Found { table, ..index.summary.into() }
+    }
+
+    /// Data folders are written to only on request. Damage is judged anew each time, since a higher
+    /// limit can make it none.
+    fn save(&self, shard: &Site, index: &ShardIndex, encoded: &[u8]) -> bool {
+        let own = match (&self.folder, self.own(shard)) {
+            (Some(_), Site::Local(path)) => Some(path),
+            _ => None,
         };
-        Found { summary: index.summary, table, doubt: None }
+        let mut paths = own.into_iter().chain(self.cached_path(shard));
+        index.summary.damage.is_empty()
+            && paths.any(|path| write_atomically(&path, encoded).is_ok())
     }
 
-    /// Data folders are written to only on request.
-    fn save(&self, shard: &Path, encoded: &[u8]) -> bool {
-        let paths = [self.folder.is_some().then(|| self.own_path(shard)), self.cached_path(shard)];
-        paths.iter().flatten().any(|path| write_atomically(path, encoded).is_ok())
+    pub fn folder_of(&self, shard: &Site) -> Site {
+        self.folder.clone().unwrap_or_else(|| shard.parent())
     }
 
-    fn folder_of<'a>(&'a self, shard: &'a Path) -> &'a Path {
-        self.folder.as_deref().or(shard.parent()).unwrap_or(shard)
-    }
-
-    pub fn own_path(&self, shard: &Path) -> PathBuf {
-        let mut name = shard.file_name().unwrap_or_default().to_owned();
-        name.push(format!(".{}", INDEX_SUFFIX));
+    /// The index file that the user keeps.
+    pub fn own(&self, shard: &Site) -> Site {
+        let mut name = shard.name();
+        name.push(format!(".{INDEX_SUFFIX}"));
         self.folder_of(shard).join(name)
     }
 
-    fn cached_path(&self, shard: &Path) -> Option<PathBuf> {
-        let hash = xxhash_rust::xxh3::xxh3_128(shard.as_os_str().as_encoded_bytes());
-        Some(self.cache.as_ref()?.join(format!("{hash:032x}.{}", INDEX_SUFFIX)))
+    fn cached(&self, shard: &Site) -> Option<IndexFile<File>> {
+        open_regular(&self.cached_path(shard)?).map(IndexFile)
+    }
+
+    fn cached_path(&self, shard: &Site) -> Option<PathBuf> {
+        let hash = xxhash_rust::xxh3::xxh3_128(shard.identity().as_encoded_bytes());
+        Some(self.cache.as_ref()?.join(format!("{hash:032x}.{INDEX_SUFFIX}")))
     }
 }
 
-fn open(path: &Path) -> Option<IndexFile<File>> {
-    open_regular(path).map(IndexFile)
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_atomically(path, bytes)
-        .map_err(|error| Error::read(&path.to_string_lossy().into(), &error))
+fn read(site: &Site, interrupt: &Interrupt) -> Result<Option<IndexFile<Box<dyn SideFile>>>> {
+    Ok(site.side_file(&[&file::MAGIC.to_le_bytes()], interrupt)?.map(IndexFile))
 }
 
 /// A TFRecord file has no end marker, so only an older index can show a cut between records.
-fn cut_short(
-    new: &ShardIndex,
-    url: &Arc<str>,
-    (path, spans, head): &(PathBuf, Spans, Option<u64>),
-) -> Option<DataError> {
+fn cut_short(new: &ShardIndex, url: &Arc<str>, (path, spans, head): &Earlier) -> Option<DataError> {
     let Summary { format, count, stamp, damage, .. } = &new.summary;
     let same_start = *count == 0 || head.is_none_or(|head| head == new.head);
     let is_cut = *format == Format::TfRecord
@@ -256,9 +254,8 @@ fn cut_short(
     is_cut.then(|| {
         Place::at(url, stamp.size).blame(format!(
             "the shard is cut short: it has {count} of the {} records that its index lists; \
-             fetch it again, or if it was meant to change, delete {}",
+             fetch it again, or if it was meant to change, delete {path}",
             spans.count(),
-            path.display()
         ))
     })
 }

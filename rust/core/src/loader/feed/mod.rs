@@ -19,10 +19,10 @@ use crate::plan::{Purpose, Rng};
 #[derive(Clone)]
 pub enum Item {
     /// A sample of an indexed source, yet to be fetched.
-    Id {
-        source: usize,
-        id: u64,
-    },
+    Id { source: usize, id: u64 },
+    /// One that was fetched ahead.
+    Fetched { source: usize, sample: Arc<dyn Sample> },
+    /// A sample of a stream.
     Held(Arc<dyn Sample>),
 }
 

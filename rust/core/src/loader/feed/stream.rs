@@ -1,9 +1,10 @@
 //! One rank's passes over a streamed source: split by shard, shuffled by shard and buffer.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::{Item, Pick, pass_draws};
-use crate::dataset::{Sample, SampleStream, Streamed};
+use crate::dataset::{Sample, SampleStream, ShardStreams, Streamed};
 use crate::error::DataError;
 use crate::io::Interrupt;
 use crate::loader::{OnError, Setup, Shuffling};
@@ -38,8 +39,10 @@ struct Reading {
     pass: u64,
     /// How many lanes after the rank's own this is.
     shift: u64,
-    /// The shards still to open, last first.
-    shards: Vec<usize>,
+    /// The shards still to open.
+    shards: VecDeque<usize>,
+    /// Opens them, once the first is wanted.
+    streams: Option<ShardStreams>,
     /// The open shard's number, the samples read before it, and its samples.
     open: Option<(usize, u64, SampleStream)>,
     /// Other lanes' samples count too.
@@ -166,10 +169,14 @@ impl Stream {
                 self.counts[*shard] = Some(reading.read - *before);
                 reading.open = None;
             }
-            let Some(shard) = reading.shards.pop() else { return Ok(None) };
-            let on_damage = self.setup.options.on_error.on_damage();
-            let samples =
-                self.data.open(shard, &self.setup.outputs.names, on_damage, &self.interrupt);
+            let streams = reading.streams.get_or_insert_with(|| {
+                let (shards, on_damage) =
+                    (reading.shards.make_contiguous(), self.setup.options.on_error.on_damage());
+                self.data.open(shards, &self.setup.outputs.names, on_damage, &self.interrupt)
+            });
+            let Some((shard, samples)) = reading.shards.pop_front().zip(streams.next()) else {
+                return Ok(None);
+            };
             reading.open =
                 Some((shard, reading.read, samples.inspect_err(|_| self.counts[shard] = Some(0))?));
         }
@@ -191,10 +198,8 @@ impl Stream {
         let is_own = |n: &u64| {
             self.splits_by_sample() || n % self.setup.ranks.world_size == self.lane_number(shift)
         };
-        let shards = (0..count)
-            .rev()
-            .filter(is_own)
-            .map(|n| if shuffled { order.get(n) } else { n } as usize);
+        let shards =
+            (0..count).filter(is_own).map(|n| if shuffled { order.get(n) } else { n } as usize);
         Reading { pass, shift, shards: shards.collect(), ..Reading::default() }
     }
 

@@ -26,7 +26,7 @@ impl Keep {
         Keep::Only(fields.into_iter().map(|field| tar::lower(field).into_owned()).collect())
     }
 
-    fn wants(&self, field: &[u8]) -> bool {
+    pub fn wants(&self, field: &[u8]) -> bool {
         match self {
             Keep::All => true,
             Keep::Only(fields) => fields.iter().any(|wanted| wanted == field),
@@ -38,6 +38,7 @@ pub struct Member {
     pub field: SmallVec<[u8; 16]>,
     /// `None` if the field was not wanted.
     pub data: Option<Bytes>,
+    pub end: u64,
 }
 
 pub struct TarSample {
@@ -121,8 +122,9 @@ impl Draft {
             self.spoil(entry.start, format!("member {} {why}", Quoted(&entry.name)));
             None
         });
-        self.sample.members.push(Member { field: SmallVec::from_slice(field), data });
-        self.sample.end = entries.input.offset();
+        let end = entries.input.offset();
+        self.sample.members.push(Member { field: SmallVec::from_slice(field), data, end });
+        self.sample.end = end;
         Ok(())
     }
 

@@ -102,16 +102,18 @@ impl TarSamples {
             draft
         });
         let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
-        let shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
+        let mut shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
         draft.add(&mut self.entries, entry, &field, &self.keep, self.on_damage, &mut |link| {
-            let (Some(scanned), Some(shard)) = (reopen(&shard), reopen(&shard)) else {
+            let Some((file, shard)) =
+                shard.take().and_then(|shard| Some((shard.file()?.clone(), *shard)))
+            else {
                 return Ok(Err("is a link, which needs an uncompressed file that can seek; \
                                pack the shard with tar --dereference --hard-dereference"
                     .into()));
             };
             match &mut self.links {
                 Some(links) => links.read(link, shard),
-                none => none.insert(Links::scan(scanned)?).read(link, shard),
+                none => none.insert(Links::scan(file.walk()?)?).read(link, shard),
             }
         })
     }
@@ -187,10 +189,6 @@ impl TarSamples {
     }
 }
 
-fn reopen(shard: &Option<Box<Input>>) -> Option<Input> {
-    shard.as_deref().and_then(Input::reopen)
-}
-
 impl Walker for TarSamples {
     type Item = Box<TarSample>;
 
@@ -216,35 +214,41 @@ impl Walker for TarSamples {
     }
 }
 
-/// The one sample between the cursor and `end`; `None` if something else lies there.
-/// `shard` gives the table of links, and a cursor at the start of the shard.
+/// The one sample that `parts` hold, each between its cursor and its end; `None` if something else
+/// lies there. `shard` gives the table of links, and a cursor at the start of the shard.
 pub fn read_one(
-    input: Input,
-    end: u64,
+    parts: impl IntoIterator<Item = (Input, u64)>,
     keep: &Keep,
     shard: &dyn Fn() -> Result<(Arc<Links>, Input)>,
 ) -> Result<Option<Box<TarSample>>> {
-    let (mut entries, mut draft) = (Entries::new(input), None);
+    let mut draft = None;
     let mut resolve = |link: &Entry| shard().and_then(|(links, shard)| links.read(link, shard));
-    while entries.input.offset() < end {
-        let entry = match entries.next()? {
-            Step::Entry(entry) => entry,
-            Step::Damage(damage) => {
-                let Damage { offset, cause, .. } = *damage;
-                let place = Place::at(entries.input.url(), offset);
-                return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
+    for (input, end) in parts {
+        let mut entries = Entries::new(input);
+        while entries.input.offset() < end {
+            let entry = match entries.next()? {
+                Step::Entry(entry) => entry,
+                Step::Damage(damage) => {
+                    let Damage { offset, cause, .. } = *damage;
+                    let place = Place::at(entries.input.url(), offset);
+                    return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
+                }
+                Step::Marker { .. } | Step::End => return Ok(None),
+            };
+            let Role::Field { key, field } = role(&entry) else {
+                entries.skip(&entry)?;
+                continue;
+            };
+            let draft =
+                draft.get_or_insert_with(|| Draft::new(entries.input.url(), key, entry.start));
+            if draft.sample.key[..] != *key {
+                return Ok(None);
             }
-            Step::Marker { .. } | Step::End => return Ok(None),
-        };
-        let Role::Field { key, field } = role(&entry) else {
-            entries.skip(&entry)?;
-            continue;
-        };
-        let draft = draft.get_or_insert_with(|| Draft::new(entries.input.url(), key, entry.start));
-        if draft.sample.key[..] != *key {
+            draft.add(&mut entries, &entry, &field, keep, OnDamage::Stop, &mut resolve)?;
+        }
+        if entries.input.offset() != end {
             return Ok(None);
         }
-        draft.add(&mut entries, &entry, &field, keep, OnDamage::Stop, &mut resolve)?;
     }
-    draft.filter(|_| entries.input.offset() == end).map(Draft::finish).transpose()
+    draft.map(Draft::finish).transpose()
 }

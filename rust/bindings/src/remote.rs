@@ -1,0 +1,30 @@
+//! The options for remote sources.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use shardline_core::io::remote::{Client, Credentials};
+use shardline_core::options;
+
+use crate::error::OrRaise;
+use crate::interpreter::in_python;
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Remote(pub Arc<Client>);
+
+#[pymethods]
+impl Remote {
+    /// Each of `callbacks` gives credentials as JSON.
+    #[new]
+    fn new(py: Python, options: &str, callbacks: HashMap<String, Py<PyAny>>) -> PyResult<Self> {
+        let callbacks = callbacks.into_iter().map(|(scheme, function)| {
+            let call =
+                move || options::parse(&in_python(|py| function.call0(py)?.extract::<String>(py))?);
+            (scheme, Arc::new(call) as Credentials)
+        });
+        let client =
+            options::parse(options).and_then(|options| Client::new(options, callbacks.collect()));
+        client.map(|client| Remote(Arc::new(client))).or_raise(py)
+    }
+}

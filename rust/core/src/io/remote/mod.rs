@@ -1,0 +1,27 @@
+//! Shards behind URLs: HTTP servers and object stores.
+//!
+//! Requests run on a runtime of their own. Callers wait for them, and stay free of `async`.
+
+mod address;
+mod bucket;
+mod cache;
+mod client;
+mod download;
+mod failure;
+mod file;
+mod object;
+mod patterns;
+mod retry;
+mod runtime;
+mod settings;
+mod stores;
+mod transport;
+mod whole;
+
+pub use address::is_url;
+pub use bucket::Credentials;
+pub use client::{Client, Options};
+pub use download::Download;
+pub use file::RemoteFile;
+pub use object::{Object, look_up};
+pub use patterns::expand;

@@ -1,0 +1,66 @@
+//! Braces and globs in URLs.
+
+use std::sync::Arc;
+
+use super::address::Address;
+use super::runtime::run;
+use super::{Client, Object};
+use crate::io::own_files::drop_indexes;
+use crate::io::{Interrupt, braces};
+use crate::{Error, Result};
+
+const WILD: [char; 3] = ['*', '?', '['];
+
+/// The objects that `pattern` names. Only a glob asks the store.
+pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
+    let is_web = pattern.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
+    let urls = if is_web {
+        let address = Address::parse(pattern)?;
+        let keys = braces::expand(&address.key)?.into_iter();
+        keys.map(|key| Ok(address.with_key(key))).collect::<Result<Vec<_>>>()
+    } else {
+        braces::expand(pattern)?.iter().map(|url| Address::parse(url)).collect()
+    };
+    let mut objects = Vec::new();
+    for address in urls? {
+        let refuse = |cause| Err(Error::invalid(format!("{}: {cause}", address.shown())));
+        match (is_web, &address.key) {
+            (true, key) if key.contains('*') => {
+                return refuse("an HTTP server cannot list its files; use braces, or %2A for a *");
+            }
+            (false, key) if key.is_empty() || key.ends_with('/') => {
+                return refuse("this is a folder; name the shards in it, as with *.tar");
+            }
+            (false, key) if key.contains(WILD) => {
+                objects.extend(glob(&*client.object(address)?, interrupt)?)
+            }
+            _ => objects.push(client.object(address)?),
+        }
+    }
+    Ok(objects)
+}
+
+fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
+    let (address, bucket) = (pattern.address.clone(), pattern.bucket.clone());
+    let (prefix, rest) = address.key.split_at(address.key.find(WILD).unwrap_or(0));
+    let is_deep = rest.contains('/') || rest.contains("**");
+    let folder = address.with_key(prefix.into());
+    let mut keys = run(async move { bucket.list(&folder, is_deep).await }, interrupt)?;
+    if keys.contains(&address.key) {
+        return Ok(vec![pattern.at(address)]);
+    }
+    let options = glob::MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
+    let matcher = glob::Pattern::new(&address.key).ok();
+    keys.retain(|key| matcher.as_ref().is_some_and(|matcher| matcher.matches_with(key, options)));
+    drop_indexes(&mut keys);
+    if keys.is_empty() {
+        return Err(Error::NotFound(format!("{}: no object matches", pattern.url)));
+    }
+    keys.sort_unstable();
+    keys.dedup();
+    Ok(keys.into_iter().map(|key| pattern.at(address.with_key(key))).collect())
+}

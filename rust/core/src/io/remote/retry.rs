@@ -1,0 +1,58 @@
+//! When to try a failed request again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::bucket::Bucket;
+use super::failure::Failure;
+use crate::Result;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_ASKED: Duration = Duration::from_secs(60);
+
+pub struct Retry<'a> {
+    bucket: &'a Bucket,
+    url: &'a Arc<str>,
+    failures: u32,
+}
+
+impl<'a> Retry<'a> {
+    pub fn new(bucket: &'a Bucket, url: &'a Arc<str>) -> Self {
+        Retry { bucket, url, failures: 0 }
+    }
+
+    /// Failures count only while no byte is gained.
+    pub fn note_progress(&mut self) {
+        self.failures = 0;
+    }
+
+    /// Pauses before the next try, or gives up.
+    pub async fn after(&mut self, failure: Failure) -> Result<()> {
+        self.failures += 1;
+        if !failure.is_passing() || self.failures > self.bucket.retries {
+            return Err(failure.into_error(self.url, self.failures, &self.bucket.access_advice()));
+        }
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(10)));
+        // Ranks that failed together must not come back together.
+        let pause = pause.mul_f64(0.75 + fastrand::f64() / 2.0);
+        let asked = match failure {
+            Failure::Status { retry_after: Some(asked), .. } => asked.min(LONGEST_ASKED),
+            _ => Duration::ZERO,
+        };
+        tokio::time::sleep(pause.max(asked)).await;
+        Ok(())
+    }
+
+    pub async fn until_done<T, F>(mut self, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        loop {
+            match attempt().await {
+                Ok(done) => return Ok(done),
+                Err(failure) => self.after(failure).await?,
+            }
+        }
+    }
+}

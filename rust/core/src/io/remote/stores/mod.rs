@@ -1,0 +1,79 @@
+//! The kinds of URL: where each finds its credentials, and how it asks for bytes and listings.
+
+mod ais;
+mod aws_profile;
+mod azure;
+mod cloud;
+mod gcs;
+mod hub;
+mod s3;
+mod web;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::address::Address;
+use super::failure::Failure;
+use super::settings::Settings;
+use super::transport::Transport;
+use crate::{Error, Result};
+
+pub static SCHEMES: [&Scheme; 6] =
+    [&web::SCHEME, &s3::SCHEME, &gcs::SCHEME, &azure::SCHEME, &hub::SCHEME, &ais::SCHEME];
+
+type Connected = Result<Arc<dyn Store>, Failure>;
+
+pub struct Scheme {
+    pub names: &'static [&'static str],
+    pub example: &'static str,
+    pub is_writable: bool,
+    /// How many parts at the start of a path name its bucket.
+    pub root_depth: fn(&str) -> usize,
+    /// The settings of which any one means that there are credentials.
+    pub credentials: &'static [&'static str],
+    /// How to give credentials.
+    pub access: &'static str,
+    /// Checks the caller's settings, and adds the environment's.
+    pub complete: fn(&mut Settings) -> Result<()>,
+    /// Takes the bucket's name. It makes no request.
+    pub connect: fn(&str, &Settings, &Transport) -> Connected,
+}
+
+impl Scheme {
+    pub fn is_web(&self) -> bool {
+        self.names == web::SCHEME.names
+    }
+}
+
+pub struct Listing {
+    pub keys: Vec<String>,
+    /// Where the next page begins.
+    pub next: Option<String>,
+}
+
+/// Each call is one try.
+#[async_trait::async_trait]
+pub trait Store: Send + Sync {
+    /// A GET with its credentials, ready to be sent.
+    async fn request(
+        &self,
+        at: &Address,
+        range: Option<Range<u64>>,
+    ) -> Result<reqwest::Request, Failure>;
+
+    /// At least the keys that begin with `prefix`, and unless `is_deep` have no further slash.
+    async fn list(
+        &self,
+        _prefix: &str,
+        _is_deep: bool,
+        _from: Option<String>,
+    ) -> Result<Listing, Failure> {
+        Err(Error::invalid("this kind of URL cannot be listed; use braces").into())
+    }
+
+    async fn put(&self, _at: &Address, _bytes: Bytes) -> Result<(), Failure> {
+        Err(Error::invalid("this kind of URL cannot be written").into())
+    }
+}

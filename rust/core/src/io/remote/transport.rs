@@ -1,0 +1,151 @@
+//! Sends one HTTP request: TLS, timeouts, redirects, and error replies as failures.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderValue};
+use reqwest::{Request, Response};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::failure::Failure;
+use crate::{Error, Result};
+
+const MOST_REDIRECTS: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Transport {
+    pub client: reqwest::Client,
+    timeout: Duration,
+}
+
+impl Transport {
+    pub fn new(timeout: Duration, ca_bundle: Option<&str>) -> Result<Transport> {
+        let client = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls(ca_bundle)?)
+            .user_agent(concat!("shardline/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_idle_timeout(Duration::from_secs(15))
+            .build();
+        let failed = |error| Error::invalid(format!("cannot use HTTP: {}", Failure::from(error)));
+        Ok(Transport { client: client.map_err(failed)?, timeout })
+    }
+
+    /// A reply that is a success.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Failure> {
+        let identity = HeaderValue::from_static("identity");
+        request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(identity);
+        for _ in 0..=MOST_REDIRECTS {
+            let copy = request.try_clone().expect("its body is no stream");
+            let mut reply = self.patiently(self.client.execute(copy)).await?;
+            let target =
+                text(reply.headers(), "location").filter(|_| reply.status().is_redirection());
+            let Some(target) = target.and_then(|target| request.url().join(target).ok()) else {
+                return match reply.status().is_success() {
+                    true => Ok(reply),
+                    false => Err(self.refusal(reply).await),
+                };
+            };
+            // Reading a short body to its end keeps the connection.
+            _ = self.start_of(&mut reply).await;
+            if target.origin() != request.url().origin() {
+                let harmless = [header::RANGE, header::ACCEPT_ENCODING];
+                let kept =
+                    harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
+                *request.headers_mut() = kept.into_iter().flatten().collect();
+            }
+            *request.url_mut() = target;
+        }
+        Err(Failure::Lasting(format!("the server redirects more than {MOST_REDIRECTS} times")))
+    }
+
+    /// The body's next bytes, or `None` at its end.
+    pub async fn receive(&self, reply: &mut Response) -> Result<Option<Bytes>, Failure> {
+        self.patiently(reply.chunk()).await
+    }
+
+    pub async fn body(&self, mut reply: Response) -> Result<Vec<u8>, Failure> {
+        const MOST_BYTES: usize = 256 << 20;
+        let mut body = Vec::new();
+        while let Some(bytes) = self.receive(&mut reply).await? {
+            body.extend_from_slice(&bytes);
+            if body.len() > MOST_BYTES {
+                return Err(Failure::Lasting("the server's answer has no end".into()));
+            }
+        }
+        Ok(body)
+    }
+
+    /// The first few KiB of a body, as far as they come at once.
+    pub async fn start_of(&self, reply: &mut Response) -> Vec<u8> {
+        let mut body = Vec::new();
+        let read = async {
+            while body.len() < 4096
+                && let Ok(Some(bytes)) = reply.chunk().await
+            {
+                body.extend_from_slice(&bytes);
+            }
+        };
+        _ = tokio::time::timeout(self.timeout.min(Duration::from_secs(1)), read).await;
+        body
+    }
+
+    async fn refusal(&self, mut reply: Response) -> Failure {
+        let body = self.start_of(&mut reply).await;
+        let (body, headers) = (String::from_utf8_lossy(&body), reply.headers());
+        let in_body = || Some(body.split_once("<Code>")?.1.split_once('<')?.0);
+        let is_word = |word: &&str| {
+            word.len() < 64 && word.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+        };
+        let retry_after = text(headers, "retry-after").and_then(|after| {
+            let date =
+                || httpdate::parse_http_date(after).ok()?.duration_since(SystemTime::now()).ok();
+            after.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok()).or_else(date)
+        });
+        let region = || Some(body.split_once("<Region>")?.1.split_once('<')?.0);
+        Failure::Status {
+            status: reply.status(),
+            code: in_body().or(text(headers, "x-error-code")).filter(is_word).map(Into::into),
+            retry_after,
+            region: text(headers, "x-amz-bucket-region")
+                .or_else(region)
+                .filter(is_word)
+                .map(Into::into),
+        }
+    }
+
+    async fn patiently<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Failure> {
+        let late = |_| Failure::Outage(format!("timed out: nothing came for {:?}", self.timeout));
+        Ok(tokio::time::timeout(self.timeout, step).await.map_err(late)??)
+    }
+}
+
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Trusts the system's authorities, or Mozilla's where it has none, as in slim containers.
+fn tls(ca_bundle: Option<&str>) -> Result<rustls::ClientConfig> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if roots.is_empty() {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    }
+    if let Some(path) = ca_bundle {
+        let own = CertificateDer::pem_file_iter(path).into_iter().flatten().flatten();
+        if roots.add_parsable_certificates(own).0 == 0 {
+            return Err(Error::invalid(format!("ca_bundle: {path:?} holds no PEM certificate")));
+        }
+    }
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum exchange, but is small and easy to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider().into();
+    let config = rustls::ClientConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().expect("ring has them");
+    Ok(config.with_root_certificates(roots).with_no_client_auth())
+}

@@ -1,0 +1,34 @@
+//! A shard that can be read at any offset, here or remote.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Input;
+use crate::Result;
+
+/// What tells one version of a file from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    /// Nanoseconds since 1970, or a hash of a remote object's version.
+    pub modified: u64,
+}
+
+/// Every range must lie within the stamp's size.
+pub trait Seekable: Send + Sync {
+    fn url(&self) -> &Arc<str>;
+
+    /// As it was when the shard was opened.
+    fn stamp(&self) -> Stamp;
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
+
+    /// The bytes of `ranges` end to end.
+    fn read_joined(&self, ranges: &[Range<u64>]) -> Result<Vec<u8>>;
+
+    /// Fails if the shard now has another version than `stamp`.
+    fn verify(&self, stamp: Stamp, offset: u64) -> Result<()>;
+
+    /// A cursor at the start, for a pass over all headers.
+    fn walk(self: Arc<Self>) -> Result<Input>;
+}

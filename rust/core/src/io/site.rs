@@ -1,0 +1,135 @@
+//! A file or folder that has a name and neighbours, here or remote.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::own_files::{open_regular, write_atomically};
+use super::remote::{Client, Download, Object, RemoteFile, is_url};
+use super::{Input, Interrupt, LocalFile, Seekable};
+use crate::error::{ENOENT, REFUSALS};
+use crate::{Error, Result};
+
+/// A server may answer any name with a shard or a page, so a side file is not read beyond this.
+const MOST_SIDE_BYTES: usize = 2 << 30;
+
+#[derive(Clone)]
+pub enum Site {
+    /// By its absolute path.
+    Local(PathBuf),
+    Remote(Arc<Object>),
+}
+
+pub trait SideFile: Read + Seek {}
+
+impl<T: Read + Seek> SideFile for T {}
+
+impl Site {
+    /// The path or URL `name`, which need not exist.
+    pub fn at(name: &Path, client: &Client) -> Result<Site> {
+        match name.to_str().filter(|name| is_url(name)) {
+            Some(url) => client.at(url).map(Site::Remote),
+            None => std::path::absolute(name)
+                .map(Site::Local)
+                .map_err(|error| Error::invalid(format!("{name:?}: {error}"))),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Site::Remote(_))
+    }
+
+    pub fn name(&self) -> OsString {
+        match self {
+            Site::Local(path) => path.file_name().unwrap_or_default().into(),
+            Site::Remote(object) => object.name().into(),
+        }
+    }
+
+    pub fn parent(&self) -> Site {
+        match self {
+            Site::Local(path) => Site::Local(path.parent().unwrap_or(path).into()),
+            Site::Remote(object) => Site::Remote(object.parent()),
+        }
+    }
+
+    pub fn join(&self, name: impl AsRef<OsStr>) -> Site {
+        match self {
+            Site::Local(path) => Site::Local(path.join(name.as_ref())),
+            Site::Remote(object) => Site::Remote(object.join(&name.as_ref().to_string_lossy())),
+        }
+    }
+
+    /// Tells it from other sites.
+    pub fn identity(&self) -> OsString {
+        match self {
+            Site::Local(path) => path.into(),
+            Site::Remote(object) => object.identity().into(),
+        }
+    }
+
+    pub fn shown(&self) -> Arc<str> {
+        match self {
+            Site::Local(path) => path.to_string_lossy().into(),
+            Site::Remote(object) => object.url.clone(),
+        }
+    }
+
+    /// `None` if its server gives no ranges.
+    pub fn open(&self, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<Arc<dyn Seekable>>> {
+        Ok(match self {
+            Site::Local(path) => Some(Arc::new(LocalFile::open(path, url)?)),
+            Site::Remote(object) => RemoteFile::open(object, interrupt)?.map(|file| file as _),
+        })
+    }
+
+    /// Opens a file that need not be there, and that has one of `starts` if it is.
+    ///
+    /// An outage is an error: taken for absence, it would change the order on one rank alone.
+    pub fn side_file(
+        &self,
+        starts: &[&[u8]],
+        interrupt: &Interrupt,
+    ) -> Result<Option<Box<dyn SideFile>>> {
+        let object = match self {
+            Site::Local(path) => return Ok(open_regular(path).map(|file| Box::new(file) as _)),
+            Site::Remote(object) => object,
+        };
+        let mut input = match Download::begin(object, interrupt, 1)?.at_most(2).into_input() {
+            // Stores refuse a missing key in several ways, as they do another key's signature.
+            Err(Error::Read { errno: Some(errno), .. })
+                if errno == ENOENT || REFUSALS.contains(&errno) =>
+            {
+                return Ok(None);
+            }
+            input => input?,
+        };
+        let head = input.peek(8)?;
+        if !starts.iter().any(|start| head.starts_with(start)) {
+            return Ok(None);
+        }
+        let length = input.peek(MOST_SIDE_BYTES)?.len();
+        Ok(Input::take(&mut input, length as u64)?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        match self {
+            Site::Remote(object) if !object.is_writable() => Err(Error::invalid(format!(
+                "{:?}: this kind of URL cannot be written; pass a local folder=",
+                object.url
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The file appears only when it is whole.
+    pub fn write(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<()> {
+        match self {
+            Site::Local(path) => {
+                write_atomically(path, bytes).map_err(|error| Error::read(&self.shown(), &error))
+            }
+            Site::Remote(object) => object.write(bytes.to_vec().into(), interrupt),
+        }
+    }
+}
