@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from benches import bucket
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.import_time import ImportTime
@@ -13,6 +14,8 @@ from benches.memory import Memory, WindowMemory
 from benches.photo_sizes import LargePhotos, WebImages
 from benches.planning import Planning
 from benches.race import Contender, Race, Target
+from benches.remote import RemoteBytes, RemoteFaults, RemoteMemory, RemoteStart
+from benches.remote_race import RemoteRace
 from benches.resume import Resume
 from benches.scaled_error import ScaledError
 from benches.shuffle_quality import ShuffleQuality
@@ -216,6 +219,53 @@ def shuffle_race(*, cold: bool) -> Race:
     )
 
 
+def remote_training(*, indexed: bool) -> RemoteRace:
+    remote, local = brief(
+        *(
+            Contender(
+                "shardline", label, "remote:training", ("shardline",), options={"indexed": indexed}
+            )
+            for label in ("over HTTP", "from disk")
+        )
+    )
+    race = replace(
+        TRAIN,
+        title=f"Train over HTTP, {'indexed' if indexed else 'streamed'}",
+        note="The train workload, shuffled, on over twice as much data as the window holds. A pass "
+        "is one epoch, and includes the wait for its first batch.",
+        shard_count=lambda _: bucket.LARGE if indexed else bucket.SMALL,
+        contenders=(remote, local),
+        targets=(Target(0.9),) if indexed else (),
+    )
+    return RemoteRace(race, local)
+
+
+REMOTE_SCAN = Race(
+    "Iterate photo tars over HTTP",
+    "Nothing is decoded, and every member's bytes reach one Python process. webdataset has one "
+    "connection for each DataLoader worker, and the fastest settings that were found: a 1 MiB "
+    "buffer on curl's output, and lists of 32 samples in any order. Its CPU column leaves out "
+    "curl.",
+    photos,
+    lambda _: bucket.SMALL,
+    Payloads(),
+    brief(
+        Contender("shardline", "shardline read_tar", "remote:tar", ("shardline",)),
+        *(
+            Contender(
+                "webdataset",
+                f"webdataset, {workers} workers a core",
+                "remote:webdataset_tar",
+                ("webdataset", "torch"),
+                options={"workers_per_core": workers},
+            )
+            for workers in (4, 8)
+        ),
+    ),
+    (Target(3),),
+)
+
+
 WORKLOADS: dict[str, Workload] = {
     "train": TRAIN,
     "eval": Race(
@@ -325,5 +375,12 @@ WORKLOADS: dict[str, Workload] = {
     "linear-cost": LinearCost(),
     "memory": Memory(),
     "window-memory": WindowMemory(),
+    "remote-train": remote_training(indexed=True),
+    "remote-stream": remote_training(indexed=False),
+    "remote-scan": RemoteRace(REMOTE_SCAN),
+    "remote-bytes": RemoteBytes(),
+    "remote-start": RemoteStart(),
+    "remote-memory": RemoteMemory(),
+    "remote-faults": RemoteFaults(),
     "import": ImportTime(),
 }
