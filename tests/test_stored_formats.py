@@ -78,6 +78,23 @@ def test_golden_index_gives_the_samples_of_a_shard_that_cannot_be_scanned(
     assert data[::3].column(sl.Int("cls")).tolist() == list(range(first, first + len(data), 3))
 
 
+def build_large_samples(folder):
+    members = [
+        tar_member(f"{n}.bin", bytes(size)) + tar_member(f"{n}.cls", b"%d" % n)
+        for n, size in enumerate([40_000, 10, 70_000])
+    ]
+    tar = write(folder / "large.tar", b"".join(members) + TAR_END)
+    os.utime(tar, ns=(MODIFIED_NS, MODIFIED_NS))
+    return tar
+
+
+def test_members_of_large_samples_are_listed_as_before(tmp_path):
+    sl.write_index(build_large_samples(tmp_path))
+    written = (tmp_path / "large.tar.slidx").read_bytes()
+    assert written == (GOLDEN / "index-1" / "large.tar.slidx").read_bytes()
+    assert (written.count(b"\x03bin"), written.count(b"\x03cls")) == (2, 2)
+
+
 def test_golden_manifest_gives_the_counts_of_shards_that_cannot_be_read(shards, tmp_path):
     expected = sl.Loader(shards, {"key": sl.Key()}, batch_size=1).state_dict()
     for path in shards:

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use shardline_core::io::{Input, Interrupt, IoMode};
+use shardline_core::io::{Input, Interrupt, IoMode, look_up};
 use shardline_core::loader::Notice;
 use shardline_core::reader::{self, Format, OnDamage, Sequence, Walker};
 use shardline_core::{Error, Result, options};
@@ -45,6 +45,7 @@ impl<W: Walker> Reader<W> {
         let closed = Arc::<AtomicBool>::default();
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));
+        py.detach(|| look_up(sources.0.iter(), &interrupt)).or_raise(py)?;
         let sequence = Sequence::new(sources.0.clone(), mode, interrupt, open);
         let state = State { sequence, ready: VecDeque::new() };
         Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into(), closed })

@@ -47,11 +47,17 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
             Ok(Opened { data, doubts, notice: None })
         }
         Err((shard, obstacle)) if is_auto => {
-            let notice = (obstacle == Obstacle::NeedsScan).then(|| {
+            let notice = match obstacle {
+                Obstacle::Stream => None,
+                Obstacle::NoRanges => Some(("is on a server that gives no ranges", "")),
+                Obstacle::NeedsScan => {
+                    Some(("has no index file", "sl.write_index() or index=True indexes them, and "))
+                }
+            };
+            let notice = notice.map(|(why, remedy)| {
                 format!(
-                    "{} has no index file, so the shards are streamed, without len() or a shuffle \
-                     across all of them; sl.write_index() or index=True indexes them, and \
-                     index=False streams without this notice",
+                    "{} {why}, so the shards are streamed, without len() or a shuffle across all of \
+                     them; {remedy}index=False streams without this notice",
                     Printable(sources[shard].url.as_bytes())
                 )
             });

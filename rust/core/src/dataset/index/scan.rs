@@ -13,11 +13,14 @@ use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
 use crate::{Error, Result};
 
+/// A sample's span and its list of members.
+type Listed = (Range<u64>, Vec<u8>);
+
 /// `None` if the shard is compressed. Damage is recorded, not raised, so that one index serves
 /// every `on_error`.
 pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<ShardIndex>> {
     let (mut spans, mut damage) = (Spans::default(), Vec::new());
-    let mut record = |next: &mut dyn FnMut() -> Result<Option<(Range<u64>, Vec<u8>)>>| loop {
+    let mut record = |next: &mut dyn FnMut() -> Result<Option<Listed>>| loop {
         match next() {
             Ok(Some((span, members))) => {
                 spans.push(span);

@@ -40,6 +40,8 @@ impl From<Summary> for Found {
 pub enum Obstacle {
     /// It is compressed, or cannot seek.
     Stream,
+    /// Its server gives no ranges.
+    NoRanges,
     /// It is remote, and nobody has indexed it.
     NeedsScan,
 }
@@ -61,7 +63,7 @@ impl Store {
         scans_remote: bool,
         interrupt: &Interrupt,
     ) -> Result<Result<Found, Obstacle>> {
-        let Some(file) = shard.open(url, interrupt)? else { return Ok(Err(Obstacle::Stream)) };
+        let Some(file) = shard.open(url, interrupt)? else { return Ok(Err(Obstacle::NoRanges)) };
         let (stamp, own_site) = (file.stamp(), self.own(shard));
         let mut probe = None;
         // A copy in a store has a time of its own.

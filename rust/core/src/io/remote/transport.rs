@@ -1,14 +1,17 @@
 //! Sends one HTTP request: TLS, timeouts, redirects, and error replies as failures.
 
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Request, Response};
+use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::failure::Failure;
+use crate::process::PerProcess;
 use crate::{Error, Result};
 
 const MOST_REDIRECTS: usize = 10;
@@ -129,11 +132,16 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 /// Trusts the system's authorities, or Mozilla's where it has none, as in slim containers.
 fn tls(ca_bundle: Option<&str>) -> Result<rustls::ClientConfig> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if roots.is_empty() {
-        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-    }
+    static SYSTEM: LazyLock<PerProcess<OnceLock<RootCertStore>>> =
+        LazyLock::new(PerProcess::default);
+    let mut roots = RootCertStore::clone(SYSTEM.get().get_or_init(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if roots.is_empty() {
+            roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+        }
+        roots
+    }));
     if let Some(path) = ca_bundle {
         let own = CertificateDer::pem_file_iter(path).into_iter().flatten().flatten();
         if roots.add_parsable_certificates(own).0 == 0 {

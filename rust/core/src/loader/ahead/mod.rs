@@ -19,7 +19,7 @@ use crate::{Error, Result};
 use agenda::{Agenda, Merging, Run};
 
 /// They mostly wait, each for one run.
-const THREADS: usize = 64;
+const THREADS: u64 = 64;
 /// What may be held beyond a window, and the window where the order has none.
 const LEAD_BYTES: u64 = 128 << 20;
 /// What keeping track of a sample or a step costs.
@@ -99,7 +99,7 @@ impl ReadAhead {
         });
         let mut ahead =
             ReadAhead { shared, threads: Vec::new(), upcoming: VecDeque::new(), announced: 0 };
-        for _ in 0..THREADS {
+        for _ in 0..(THREADS / workers).max(THREADS / 4) {
             let (shared, thread) = (ahead.shared.clone(), std::thread::Builder::new());
             let thread = thread.name("shardline-fetch".into()).spawn(move || shared.work());
             ahead.threads.push(thread.map_err(|error| cannot_spawn(&error))?);

@@ -138,3 +138,21 @@ impl Entry {
         self.cache.0.folder.join(format!("{:032x}-{}.{SUFFIX}", self.key, page / PAGES_IN_FILE))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOLDEN: &str = "00000000000000000000000000000007-1.slcache1";
+
+    #[test]
+    fn pages_are_stored_as_before() {
+        let golden =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden/cache-1").join(GOLDEN);
+        let (golden, folder) = (std::fs::read(golden).unwrap(), tempfile::tempdir().unwrap());
+        let entry = Arc::new(DiskCache::open(folder.path(), None).unwrap()).entry(7);
+        entry.write(&[(PAGES_IN_FILE, b"the last page")]).unwrap();
+        assert_eq!(std::fs::read(folder.path().join(GOLDEN)).unwrap(), golden);
+        assert_eq!(entry.run_from(PAGES_IN_FILE * PAGE, 1 << 20), (b"the last page".into(), true));
+    }
+}
