@@ -110,6 +110,8 @@ class Loader:
         mode = mode_of(index)
         mix = sources if isinstance(sources, Mix) else Mix([sources])
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        lists = (part for part in mix.sources if isinstance(part, list))
+        remote.admit([mode, *(source for part in lists for source in part)])
         self._shards = [_open(source, mode, remote) for source in mix.sources]
         self._weights = mix.weights
         is_streamed = not all(shards.data.is_indexed() for shards in self._shards)

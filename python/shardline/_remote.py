@@ -3,7 +3,7 @@
 import datetime
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from shardline import _native
@@ -53,9 +53,19 @@ class Remote:
             "cache_size": cache_size,
         }
         self._options = encode(options)
+        self.native = _native.Remote(self._options, self._callbacks)
 
-    def native(self) -> _native.Remote:
-        return _native.Remote(self._options, self._callbacks)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._options, self._callbacks
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._options, self._callbacks = state
+        self.native = _native.Remote(*state)
+
+    def admit(self, sources: Iterable[object]) -> None:
+        """Refuse, before any request, options that would take one store's secrets to another."""
+        urls = (one for one in sources if isinstance(one, str) and "://" in one)
+        self.native.admit([url.encode(errors="replace").decode() for url in urls])
 
     def _without_callbacks(self, options: Mapping[str, Any], scheme: str) -> dict[str, Any]:
         plain: dict[str, Any] = {}

@@ -52,7 +52,7 @@ class Shards:
     def __setstate__(self, state: Iterable[Any]) -> None:
         files, self._given, self._index, self._remote, self._ids, fingerprint = state
         if files:
-            self._sources = _native.Sources.from_files(files, self._remote.native())
+            self._sources = _native.Sources.from_files(files, self._remote.native)
         else:
             self._sources = expand(self._given, self._remote)
         self._whole = _native.Data(self._sources, self._index)

@@ -27,4 +27,5 @@ def listed(sources: Sources) -> list[Source]:
 
 
 def expand(sources: Sources, remote: Remote) -> _native.Sources:
-    return _native.Sources(listed(sources), remote.native())
+    remote.admit(items := listed(sources))
+    return _native.Sources(items, remote.native)

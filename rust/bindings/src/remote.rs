@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use shardline_core::io::admit;
 use shardline_core::io::remote::{Client, Credentials};
 use shardline_core::options;
 
@@ -26,5 +27,9 @@ impl Remote {
         let client =
             options::parse(options).and_then(|options| Client::new(options, callbacks.collect()));
         client.map(|client| Remote(Arc::new(client))).or_raise(py)
+    }
+
+    fn admit(&self, py: Python, sources: Vec<String>) -> PyResult<()> {
+        sources.iter().try_for_each(|text| admit(text, &self.0)).or_raise(py)
     }
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
 use shardline_core::io::remote::Client;
-use shardline_core::io::{Site, Source, expand};
+use shardline_core::io::{Source, expand};
 
 use crate::error::OrRaise;
 use crate::file_object::FileObject;
@@ -47,11 +47,7 @@ impl Sources {
 
     /// The absolute path or whole URL of each shard, and the name that it is shown by, if all have one.
     fn files(&self) -> Option<Vec<(OsString, &str)>> {
-        let name = |site| match site {
-            Site::Local(path) => path.into(),
-            Site::Remote(object) => object.whole_url().into(),
-        };
-        self.0.iter().map(|source| Some((name(source.site()?), &*source.url))).collect()
+        self.0.iter().map(|source| Some((source.site()?.whole(), &*source.url))).collect()
     }
 
     #[staticmethod]

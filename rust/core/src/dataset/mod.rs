@@ -64,6 +64,11 @@ pub trait Indexed: Send + Sync {
         None
     }
 
+    /// The stored size of these samples together, exact for remote ones.
+    fn bytes_of(&self, ids: &[u64], _: &Interrupt) -> Result<u64> {
+        Ok(self.sample_bytes() * ids.len() as u64)
+    }
+
     /// Tells local storage that these samples will soon be fetched. It does not wait for them.
     fn expect(&self, _ids: &[u64], _: &Interrupt) {}
 

@@ -122,7 +122,7 @@ pub fn write_index(
         let own = store.own(site);
         own.check_writable()?;
         if let Some(other) = owners.insert(own.identity(), site)
-            && other.identity() != site.identity()
+            && other.whole() != site.whole()
         {
             let (other, site) = (other.shown(), site.shown());
             return Err(Error::invalid(format!(

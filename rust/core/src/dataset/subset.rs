@@ -57,6 +57,10 @@ impl Indexed for Subset {
         self.whole.remote_reach()
     }
 
+    fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
+        self.whole.bytes_of(&self.in_whole(ids), interrupt)
+    }
+
     fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
         self.whole.expect(&self.in_whole(ids), interrupt);
     }

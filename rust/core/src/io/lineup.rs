@@ -6,13 +6,15 @@ use super::remote::Download;
 use super::{Input, Interrupt, IoMode, Location, Source};
 use crate::Result;
 
-const SHARDS_AHEAD: usize = 4;
-const REQUESTS_FOR_EACH: usize = 4;
+/// Shards are begun until they come to this many bytes, or this number.
+const BYTES_AHEAD: u64 = 256 << 20;
+const SHARDS_AHEAD: usize = 16;
+const REQUESTS_FOR_EACH: usize = 8;
 
 pub struct Lineup {
     sources: VecDeque<Source>,
     /// One for each of the first sources.
-    downloads: VecDeque<Option<Download>>,
+    downloads: VecDeque<Result<Download>>,
     mode: IoMode,
     interrupt: Interrupt,
 }
@@ -32,19 +34,26 @@ impl Iterator for Lineup {
 
     fn next(&mut self) -> Option<Result<Input>> {
         let source = self.sources.pop_front()?;
-        let input = match self.downloads.pop_front().flatten() {
-            Some(download) => download.into_input(),
+        let input = match self.downloads.pop_front() {
+            Some(download) => download.and_then(Download::into_input),
             None => source.open(self.mode, &self.interrupt),
         };
         // Only now, so that nothing competes with the very first bytes.
-        let waiting = self.sources.iter().take(SHARDS_AHEAD).skip(self.downloads.len());
-        let begun = waiting.filter(|_| input.is_ok()).map(|source| match &source.location {
-            Location::Remote(object) => {
-                Download::begin(object, &self.interrupt, REQUESTS_FOR_EACH).ok()
+        let mut bytes = 0;
+        for (number, source) in self.sources.iter().take(SHARDS_AHEAD).enumerate() {
+            let Location::Remote(object) = &source.location else { break };
+            if bytes >= BYTES_AHEAD || input.is_err() {
+                break;
             }
-            _ => None,
-        });
-        self.downloads.extend(begun);
+            bytes += object.known_size().unwrap_or(BYTES_AHEAD / 4).min(BYTES_AHEAD);
+            if number == self.downloads.len() {
+                self.downloads.push_back(Download::begin(
+                    object,
+                    &self.interrupt,
+                    REQUESTS_FOR_EACH,
+                ));
+            }
+        }
         Some(input)
     }
 }

@@ -20,5 +20,5 @@ pub use input::Input;
 pub use lineup::Lineup;
 pub use seekable::{Seekable, Stamp};
 pub use site::{SideFile, Site};
-pub use source::{IoMode, Location, Source, expand, look_up};
+pub use source::{IoMode, Location, Source, admit, expand, look_up};
 pub use stream::{CallerStream, Interrupt};

@@ -6,8 +6,16 @@ const SECRET_FLAGS: [&str; 4] = ["-u", "--user", "-H", "--header"];
 
 /// `url` without its user, password, query and fragment.
 pub fn url(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or(url);
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let Some((scheme, mut rest)) = url.split_once("://") else { return url.to_owned() };
+    // A password that is not escaped may hold what would end the host.
+    let first = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    let is_port = |text: &str| scheme.contains("http") && text.parse::<u16>().is_ok();
+    if !first.contains(['@', '['])
+        && first.split_once(':').is_some_and(|(_, after)| !is_port(after))
+    {
+        rest = rest.split_once('@').map_or(rest, |(_, after)| after);
+    }
+    let rest = rest.split(['?', '#']).next().unwrap_or(rest);
     let host_end = rest.find('/').unwrap_or(rest.len());
     let host_start = rest[..host_end].rfind('@').map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[host_start..])
@@ -58,6 +66,14 @@ mod tests {
         let command =
             "curl -H 'Authorization: Bearer k' --token=k -u me:k 'https://me:k@h/a?sig=k'";
         assert_eq!(super::command(command), "curl -H *** --token=*** -u *** 'https://h/a'");
+    }
+
+    #[test]
+    fn a_password_leaves_a_url_whatever_it_holds() {
+        for password in ["k", "k/k", "k#k", "k?k", "k@k", "12/k", "k/k@k"] {
+            assert_eq!(super::url(&format!("s3://me:{password}@b/a")), "s3://b/a");
+        }
+        assert_eq!(super::url("http://h:80/a@b?k"), "http://h:80/a@b");
     }
 
     #[test]

@@ -69,6 +69,14 @@ impl Site {
         }
     }
 
+    /// Its path or URL, with any secrets.
+    pub fn whole(&self) -> OsString {
+        match self {
+            Site::Local(path) => path.into(),
+            Site::Remote(object) => object.whole_url().into(),
+        }
+    }
+
     pub fn shown(&self) -> Arc<str> {
         match self {
             Site::Local(path) => path.to_string_lossy().into(),

@@ -137,6 +137,11 @@ pub fn look_up<'a>(
     }
 }
 
+/// See [`Client::admit`].
+pub fn admit(text: &str, client: &Client) -> Result<()> {
+    split_alternatives(text).into_iter().try_for_each(|part| client.admit(part))
+}
+
 /// The shards that a string names, after braces, `::` and globs.
 ///
 /// Only text that the caller wrote may come here, since `pipe:` starts a command.

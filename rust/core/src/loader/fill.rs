@@ -46,7 +46,7 @@ pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
     for (number, data) in setup.sources.iter().enumerate() {
         let Data::Indexed(data) = data else { continue };
         let (places, ids) = ids_of(picks, number);
-        // Only stand-ins and bad samples are fetched from afar here, and the timeout bounds that.
+        // Only stand-ins and bad samples are fetched from afar here, until the retries run out.
         let fetched = data.fetch(&ids, &setup.outputs.names, &Interrupt::never())?;
         for (at, fetched) in places.into_iter().zip(fetched) {
             all[at] = Some(fetched);

@@ -99,7 +99,7 @@ impl Manifest {
         let mut found = Found::from(Summary { format, stamp, count, probe, damage: Vec::new() });
         found.is_hearsay = shard.is_remote();
         // A count of zero would never be checked against the shard.
-        (is_current && !damaged && (1..=size / 16).contains(&count)).then_some(found)
+        (is_current && !damaged && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
     }
 
     fn insert(&mut self, shard: &Site, summary: &Summary) {

@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::file::{self, IndexFile};
 use super::{ShardIndex, Spans, Summary, foreign, scan};
-use crate::Result;
 use crate::error::{DataError, Place};
 use crate::io::own_files::{INDEX_SUFFIX, cache_folder, open_regular, write_atomically};
-use crate::io::{Input, Interrupt, Seekable, SideFile, Site};
+use crate::io::{Input, Interrupt, Seekable, SideFile, Site, Stamp};
 use crate::reader::{self, Format, OnDamage};
+use crate::{Error, Result};
 
 pub struct Store {
     /// The folder that the user named. Without one, index files are looked for beside the shards.
@@ -97,6 +97,12 @@ impl Store {
         for name in foreign::names(&shard.name()).into_iter().filter(|_| own_summary.is_none()) {
             let site = self.folder_of(shard).join(name);
             let Some((format, spans)) = foreign::read(&site, interrupt)? else { continue };
+            if let Some(known) = self.cached(shard, stamp).and_then(|mut cached| cached.whole(url))
+                && known.spans == spans
+                && fits(&known.summary, false)?
+            {
+                return Ok(Ok(known.summary.into()));
+            }
             if foreign::fits(&file, format, &spans)? {
                 return Ok(
                     Ok(self.keep(shard, scan::describe(&*file, format, spans, Vec::new())?)),
@@ -106,12 +112,19 @@ impl Store {
             has_foreign = true;
         }
         if shard.is_remote() && !(scans_remote || own.is_some() || has_foreign) {
-            let opened = reader::open(Input::from_file(file), None, OnDamage::Stop);
-            let is_compressed = opened.is_ok_and(|opened| opened.compressed);
-            return Ok(Err(if is_compressed { Obstacle::Stream } else { Obstacle::NeedsScan }));
+            // A refusal means absence only if the shard itself is not refused, and it comes again.
+            let is_compressed = match reader::open(Input::from_file(file), None, OnDamage::Stop) {
+                Err(Error::Data(_)) => false,
+                opened => opened?.compressed,
+            };
+            return match read(&own_site, interrupt)? {
+                Some(_) => self.find(shard, url, true, interrupt),
+                None if is_compressed => Ok(Err(Obstacle::Stream)),
+                None => Ok(Err(Obstacle::NeedsScan)),
+            };
         }
 
-        let mut cached = self.cached(shard);
+        let mut cached = self.cached(shard, stamp);
         let current = match cached.as_mut().and_then(|cached| cached.summary(url)) {
             Some((summary, _)) if fits(&summary, false)? => Some(summary),
             _ => None,
@@ -135,7 +148,7 @@ impl Store {
             let table = file::encode(&index).into();
             return Ok(Ok(Found { table, ..index.summary.into() }));
         }
-        let doubt = cached.zip(self.cached_path(shard)).and_then(|(old, path)| {
+        let doubt = cached.zip(self.cached_path(shard, stamp)).and_then(|(old, path)| {
             cut_short(&index, url, &(path.to_string_lossy().into(), old.spans, Some(old.head)))
         });
         Ok(Ok(Found { doubt, ..self.keep(shard, index) }))
@@ -163,8 +176,8 @@ impl Store {
         }
         let own = self.own(shard);
         let near = match &own {
-            Site::Local(path) => [Some(path.clone()), self.cached_path(shard)],
-            Site::Remote(_) => [None, self.cached_path(shard)],
+            Site::Local(path) => [Some(path.clone()), self.cached_path(shard, file.stamp())],
+            Site::Remote(_) => [None, self.cached_path(shard, file.stamp())],
         };
         if let Some(spans) =
             near.iter().flatten().find_map(|path| page_of(&mut open_regular(path)?))
@@ -174,10 +187,11 @@ impl Store {
         file.verify(summary.stamp, 0)?;
         let far = if own.is_remote() { read(&own, interrupt)? } else { None };
         let far = far.and_then(|mut far| far.whole(file.url()));
-        let index = match far.filter(|far| far.summary.identity() == summary.identity()) {
+        let mut index = match far.filter(|far| far.summary.identity() == summary.identity()) {
             Some(index) => index,
             None => scan::scan(file, interrupt)?.ok_or_else(mismatch)?,
         };
+        index.summary.stamp = file.stamp();
         let encoded = file::encode(&index);
         let spans = page_of(&mut Cursor::new(&encoded));
         if !self.save(shard, &index, &encoded) {
@@ -215,7 +229,7 @@ impl Store {
             (Some(_), Site::Local(path)) => Some(path),
             _ => None,
         };
-        let mut paths = own.into_iter().chain(self.cached_path(shard));
+        let mut paths = own.into_iter().chain(self.cached_path(shard, index.summary.stamp));
         index.summary.damage.is_empty()
             && paths.any(|path| write_atomically(&path, encoded).is_ok())
     }
@@ -231,12 +245,17 @@ impl Store {
         self.folder_of(shard).join(name)
     }
 
-    fn cached(&self, shard: &Site) -> Option<IndexFile<File>> {
-        open_regular(&self.cached_path(shard)?).map(IndexFile)
+    fn cached(&self, shard: &Site, stamp: Stamp) -> Option<IndexFile<File>> {
+        open_regular(&self.cached_path(shard, stamp)?).map(IndexFile)
     }
 
-    fn cached_path(&self, shard: &Site) -> Option<PathBuf> {
-        let hash = xxhash_rust::xxh3::xxh3_128(shard.identity().as_encoded_bytes());
+    fn cached_path(&self, shard: &Site, stamp: Stamp) -> Option<PathBuf> {
+        let mut name = shard.identity();
+        // A query may be a signature that changes each day, or all that tells two shards apart.
+        if matches!(shard, Site::Remote(object) if object.whole_url().contains('?')) {
+            name.push(format!("?{}-{}", stamp.size, stamp.modified));
+        }
+        let hash = xxhash_rust::xxh3::xxh3_128(name.as_encoded_bytes());
         Some(self.cache.as_ref()?.join(format!("{hash:032x}.{INDEX_SUFFIX}")))
     }
 }

@@ -119,16 +119,18 @@ impl IndexedShards {
         Ok(())
     }
 
-    fn fetch_from(
+    /// `work` for each shard's part of `sorted`, at once where that means waiting for a server.
+    fn each_shard<T: Send>(
         &self,
-        (number, wanted): (usize, Wanted),
-        names: &Names,
+        sorted: Wanted,
         interrupt: &Interrupt,
-    ) -> Result<Vec<Fetched>> {
-        match &self.shards[number].site {
-            Site::Local(path) => self.fetch_local(number, path, wanted, names, interrupt),
-            Site::Remote(object) => self.fetch_remote(number, object, wanted, names, interrupt),
-        }
+        work: impl Fn(usize, Wanted, &Interrupt) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let shards: Vec<_> = self.by_shard(sorted).collect();
+        let threads = if self.is_remote { REMOTE_SHARDS_AT_ONCE } else { 1 };
+        in_parallel(shards.len(), threads, interrupt, |n, interrupt| {
+            work(shards[n].0, shards[n].1, interrupt)
+        })
     }
 }
 
@@ -238,6 +240,18 @@ impl Indexed for IndexedShards {
         self.is_remote.then(|| 1 + self.bridged_bytes() / self.sample_bytes.max(1))
     }
 
+    fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
+        let sums = self.each_shard(&sorted(ids), interrupt, |number, wanted, interrupt| {
+            let Site::Remote(object) = &self.shards[number].site else {
+                return Ok(self.sample_bytes * wanted.len() as u64);
+            };
+            let mut sum = 0;
+            let add = |page: &Spans, n| sum += page.get(n).end - page.get(n).start;
+            self.locate_remote(number, object, wanted, interrupt, add).map(|_| sum)
+        })?;
+        Ok(sums.into_iter().sum())
+    }
+
     fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
         for (number, wanted) in self.by_shard(&sorted(ids)) {
             if let Site::Local(path) = &self.shards[number].site {
@@ -249,11 +263,15 @@ impl Indexed for IndexedShards {
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         let sorted = sorted(ids);
-        let shards: Vec<_> = self.by_shard(&sorted).collect();
-        let threads = if self.is_remote { REMOTE_SHARDS_AT_ONCE } else { 1 };
-        let fetched = in_parallel(shards.len(), threads, interrupt, |n, interrupt| {
-            self.fetch_from(shards[n], names, interrupt)
-        })?;
+        let fetched =
+            self.each_shard(&sorted, interrupt, |number, wanted, interrupt| {
+                match &self.shards[number].site {
+                    Site::Local(path) => self.fetch_local(number, path, wanted, names, interrupt),
+                    Site::Remote(object) => {
+                        self.fetch_remote(number, object, wanted, names, interrupt)
+                    }
+                }
+            })?;
         let mut out: Vec<_> = ids.iter().map(|_| None).collect();
         for (&(_, slot), sample) in sorted.iter().zip(fetched.into_iter().flatten()) {
             out[slot] = Some(sample);

@@ -98,14 +98,15 @@ impl IndexedShards {
         if has_many_small { 128 << 10 } else { 0 }
     }
 
-    pub(super) fn fetch_remote(
+    /// Opens the shard, and does as `locate` does.
+    pub(super) fn locate_remote(
         &self,
         number: usize,
         object: &Arc<Object>,
         wanted: Wanted,
-        names: &Names,
         interrupt: &Interrupt,
-    ) -> Result<Vec<Fetched>> {
+        visit: impl FnMut(&Spans, usize),
+    ) -> Result<Arc<RemoteFile>> {
         let Shard { url, index, is_checked, .. } = &self.shards[number];
         let mismatch = || {
             let cause = "the shard does not match its manifest, or its server gives no ranges; call write_index() again";
@@ -121,12 +122,22 @@ impl IndexedShards {
                 return Err(mismatch());
             }
         }
-        let mut plans = Vec::with_capacity(wanted.len());
-        self.locate(number, &file, wanted, interrupt, |page, n| {
-            plans.push(Plan::new(page, n, &names.keep))
-        })?;
-        drop(is_checked);
+        self.locate(number, &file, wanted, interrupt, visit).map(|()| remote)
+    }
 
+    pub(super) fn fetch_remote(
+        &self,
+        number: usize,
+        object: &Arc<Object>,
+        wanted: Wanted,
+        names: &Names,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Fetched>> {
+        let mut plans = Vec::with_capacity(wanted.len());
+        let plan = |page: &Spans, n| plans.push(Plan::new(page, n, &names.keep));
+        let remote = self.locate_remote(number, object, wanted, interrupt, plan)?;
+        let (file, summary): (Arc<dyn Seekable>, _) =
+            (remote.clone(), &self.shards[number].index.summary);
         let mut bytes = remote.read_groups(requests(&plans, self.bridged_bytes()))?.into_iter();
         let parser = Parser::new(self, number, &file, names);
         let samples = plans.iter().map(|plan @ Plan { span, parts, .. }| {

@@ -44,8 +44,7 @@ impl Address {
         };
         let (name, rest) = url.split_once("://").unwrap_or_default();
         let name = name.to_ascii_lowercase();
-        let scheme = SCHEMES.iter().find(|scheme| scheme.names.contains(&&name[..]));
-        let scheme = *scheme.ok_or_else(|| {
+        let scheme = Scheme::of(url).ok_or_else(|| {
             let known: Vec<_> = SCHEMES.iter().flat_map(|scheme| scheme.names).copied().collect();
             wrong(&format!("cannot open this kind of URL; use {}, or pipe:", known.join(", ")))
         })?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -40,6 +40,7 @@ pub struct Client {
     /// By the scheme that they were given for, or under "".
     callbacks: HashMap<String, Credentials>,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
+    first_scheme: OnceLock<&'static Scheme>,
 }
 
 impl Client {
@@ -51,9 +52,15 @@ impl Client {
             }
             Options { cache_size: Some(0), .. } => "cache_size must be at least 1",
             Options { cache_size: Some(_), cache_dir: None, .. } => "cache_size needs cache_dir=",
-            _ => return Ok(Client { options, callbacks, buckets: Mutex::default() }),
+            _ => return Ok(Client { options, callbacks, ..Client::default() }),
         };
         Err(Error::invalid(problem))
+    }
+
+    /// Checks that the options suit the scheme of `url` as well as those seen before. Done for all
+    /// sources before any request, it keeps one store's credentials from another.
+    pub fn admit(&self, url: &str) -> Result<()> {
+        Scheme::of(url).map_or(Ok(()), |scheme| self.settings(scheme).map(drop))
     }
 
     /// The object or folder at `url`, taken literally.
@@ -66,8 +73,7 @@ impl Client {
         if let Some(bucket) = buckets.get(&address.root) {
             return Ok(Object::new(bucket.clone(), address));
         }
-        let is_mixed = buckets.values().any(|other| other.scheme.names != address.scheme.names);
-        let (settings, callback) = self.settings(address.scheme, is_mixed)?;
+        let (settings, callback) = self.settings(address.scheme)?;
         let Options { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
         let cache = match (buckets.values().next(), cache_dir) {
             (Some(other), _) => other.cache.clone(),
@@ -80,7 +86,7 @@ impl Client {
         Ok(Object::new(bucket, address))
     }
 
-    fn settings(&self, scheme: &Scheme, is_mixed: bool) -> Result<(Settings, Option<Credentials>)> {
+    fn settings(&self, scheme: &'static Scheme) -> Result<(Settings, Option<Credentials>)> {
         let is_scheme = |name: &str| SCHEMES.iter().any(|scheme| scheme.names.contains(&name));
         let mut common = self.options.storage_options.clone();
         common.retain(|name, _| !is_scheme(name));
@@ -89,7 +95,7 @@ impl Client {
         let has_secrets = !settings.values.is_empty()
             || !settings.headers.is_empty()
             || self.callbacks.contains_key("");
-        if is_mixed && has_secrets {
+        if has_secrets && self.first_scheme.get_or_init(|| scheme).names != scheme.names {
             return Err(Error::invalid(
                 "the sources have several schemes, and one's credentials must not go to another; \
                  pass storage_options by scheme, as in {\"s3\": {...}, \"hf\": {...}}",

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::io::{Input, Interrupt};
 
 const REQUEST_BYTES: u64 = 8 << 20;
-const MOST_REQUESTS: usize = 16;
+const MOST_REQUESTS: usize = 32;
 
 pub struct Download {
     object: Arc<Object>,
@@ -60,7 +60,7 @@ fn start(object: &Arc<Object>, from: u64, requests: usize) -> Result<Supply> {
         let &Version { size: Some(size), tag: Some(_), has_ranges: true } =
             object.version().await?
         else {
-            return Whole::begin(object, from).map(Supply::Whole);
+            return Whole::new(object, from).await.map(Supply::Whole);
         };
         let mut ranges = Ranges { object, pending: VecDeque::new(), unasked: from..size };
         ranges.ask(requests).map(|()| Supply::Ranges(ranges))

@@ -87,7 +87,11 @@ impl Failure {
     }
 
     pub fn is_passing(&self) -> bool {
-        matches!(self, Failure::Outage(_)) || matches!(self.status(), Some(408 | 429 | 500..))
+        let is_late =
+            matches!(self, Failure::Status { code: Some(code), .. } if code == "RequestTimeout");
+        is_late
+            || matches!(self, Failure::Outage(_))
+            || matches!(self.status(), Some(408 | 429 | 500..))
     }
 
     /// S3 answers 400 to a session token that has run out.

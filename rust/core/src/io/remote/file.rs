@@ -56,7 +56,7 @@ impl Seekable for RemoteFile {
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         let range = offset..offset + buffer.len() as u64;
-        self.read_joined(&[range]).map(|bytes| buffer.copy_from_slice(&bytes))
+        self.read_groups(vec![vec![range]]).map(|parts| buffer.copy_from_slice(&parts[0]))
     }
 
     fn read_joined(&self, ranges: &[Range<u64>]) -> Result<Vec<u8>> {

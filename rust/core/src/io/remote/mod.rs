@@ -14,6 +14,7 @@ mod patterns;
 mod retry;
 mod runtime;
 mod settings;
+mod shortcut;
 mod stores;
 mod transport;
 mod whole;

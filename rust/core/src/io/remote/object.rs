@@ -14,6 +14,7 @@ use super::cache::{Entry, PAGE};
 use super::failure::Failure;
 use super::retry::Retry;
 use super::runtime::{Task, run, wait};
+use super::shortcut::Shortcut;
 use super::transport::text;
 use crate::error::{ENOENT, missing_list};
 use crate::io::Interrupt;
@@ -26,6 +27,7 @@ pub struct Object {
     pub(super) address: Address,
     pub(super) bucket: Arc<Bucket>,
     pinned: OnceLock<Version>,
+    shortcut: Shortcut,
 }
 
 pub struct Version {
@@ -53,7 +55,13 @@ impl Version {
 
 impl Object {
     pub(super) fn new(bucket: Arc<Bucket>, address: Address) -> Arc<Object> {
-        Arc::new(Object { url: address.shown().into(), address, bucket, pinned: OnceLock::new() })
+        Arc::new(Object {
+            url: address.shown().into(),
+            address,
+            bucket,
+            pinned: OnceLock::new(),
+            shortcut: Shortcut::default(),
+        })
     }
 
     pub(super) fn at(&self, address: Address) -> Arc<Object> {
@@ -114,9 +122,10 @@ impl Object {
             return Ok(version);
         }
         let live = self.bucket.live()?;
+        // Held across retries, so that an outage is reported as soon for many shards as for one.
+        let _turn = live.turns.acquire().await;
         let ask = || async {
-            let _turn = live.turns.acquire().await;
-            match self.bucket.get(&self.address, Some(0..1)).await {
+            match self.shortcut.get(&self.bucket, &self.address, Some(0..1)).await {
                 Ok(mut reply) => {
                     let (version, _) = Version::of(&reply);
                     if version.has_ranges {
@@ -138,9 +147,10 @@ impl Object {
     pub(super) async fn get(&self, range: Option<Range<u64>>) -> Result<(Response, u64), Failure> {
         let (pinned, wanted) =
             (self.version().await?, range.as_ref().map_or(0, |range| range.start));
-        let reply = self.bucket.get(&self.address, range).await.map_err(|failure| {
-            if failure.status() == Some(416) { Failure::changed() } else { failure }
-        })?;
+        let reply =
+            self.shortcut.get(&self.bucket, &self.address, range).await.map_err(|failure| {
+                if failure.status() == Some(416) { Failure::changed() } else { failure }
+            })?;
         let (version, start) = Version::of(&reply);
         let differs_in_size = version.size.zip(pinned.size).is_some_and(|(now, then)| now != then);
         if version.tag != pinned.tag || differs_in_size {
@@ -231,6 +241,11 @@ impl Object {
                 let (mut reply, mut at) = self.get(Some(range.clone())).await?;
                 while !range.is_empty() {
                     let bytes = live.transport.receive(&mut reply).await?;
+                    // Some servers cap the length of a range, which is no failure.
+                    if bytes.is_none() && range.start > before {
+                        retry.note_progress();
+                        break;
+                    }
                     let bytes = bytes.ok_or(Failure::Outage("the reply was cut short".into()))?;
                     let (begin, end) = (at, at + bytes.len() as u64);
                     if end > range.start {

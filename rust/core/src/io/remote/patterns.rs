@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::address::Address;
 use super::runtime::run;
+use super::stores::Scheme;
 use super::{Client, Object};
 use crate::io::own_files::drop_indexes;
 use crate::io::{Interrupt, braces};
@@ -13,7 +14,7 @@ const WILD: [char; 3] = ['*', '?', '['];
 
 /// The objects that `pattern` names. Only a glob asks the store.
 pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
-    let is_web = pattern.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
+    let is_web = Scheme::of(pattern).is_some_and(Scheme::is_web);
     let urls = if is_web {
         let address = Address::parse(pattern)?;
         let keys = braces::expand(&address.key)?.into_iter();

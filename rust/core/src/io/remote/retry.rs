@@ -9,7 +9,7 @@ use crate::Result;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const LONGEST_ASKED: Duration = Duration::from_secs(60);
+const LONGEST_ASKED: Duration = Duration::from_secs(300);
 
 pub struct Retry<'a> {
     bucket: &'a Bucket,

@@ -1,11 +1,13 @@
 //! Sends one HTTP request: TLS, timeouts, redirects, and error replies as failures.
 
+use std::net::IpAddr;
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Request, Response};
+use reqwest::{Method, Request, RequestBuilder, Response, Url};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -15,6 +17,10 @@ use crate::process::PerProcess;
 use crate::{Error, Result};
 
 const MOST_REDIRECTS: usize = 10;
+
+/// Marks a reply that came from another origin than was asked.
+#[derive(Clone)]
+pub struct Moved;
 
 #[derive(Clone, Debug)]
 pub struct Transport {
@@ -38,12 +44,16 @@ impl Transport {
     pub async fn send(&self, mut request: Request) -> Result<Response, Failure> {
         let identity = HeaderValue::from_static("identity");
         request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(identity);
+        let mut has_moved = false;
         for _ in 0..=MOST_REDIRECTS {
             let copy = request.try_clone().expect("its body is no stream");
             let mut reply = self.patiently(self.client.execute(copy)).await?;
             let target =
                 text(reply.headers(), "location").filter(|_| reply.status().is_redirection());
             let Some(target) = target.and_then(|target| request.url().join(target).ok()) else {
+                if has_moved {
+                    reply.extensions_mut().insert(Moved);
+                }
                 return match reply.status().is_success() {
                     true => Ok(reply),
                     false => Err(self.refusal(reply).await),
@@ -52,6 +62,12 @@ impl Transport {
             // Reading a short body to its end keeps the connection.
             _ = self.start_of(&mut reply).await;
             if target.origin() != request.url().origin() {
+                // A body may hold a secret, and no data lies at a metadata address.
+                if request.method() != Method::GET || is_metadata_address(&target) {
+                    let host = target.host_str().unwrap_or_default();
+                    return Err(Failure::Lasting(format!("a redirect to {host} is not followed")));
+                }
+                has_moved = true;
                 let harmless = [header::RANGE, header::ACCEPT_ENCODING];
                 let kept =
                     harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
@@ -105,6 +121,10 @@ impl Transport {
                 || httpdate::parse_http_date(after).ok()?.duration_since(SystemTime::now()).ok();
             after.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok()).or_else(date)
         });
+        // The Hugging Face Hub gives the seconds until its window ends.
+        let window = text(headers, "ratelimit").filter(|_| reply.status() == 429);
+        let window = window.and_then(|limit| limit.rsplit_once(";t=")?.1.parse().ok());
+        let retry_after = retry_after.or(window.map(Duration::from_secs));
         let region = || Some(body.split_once("<Region>")?.1.split_once('<')?.0);
         Failure::Status {
             status: reply.status(),
@@ -123,6 +143,27 @@ impl Transport {
     ) -> Result<T, Failure> {
         let late = |_| Failure::Outage(format!("timed out: nothing came for {:?}", self.timeout));
         Ok(tokio::time::timeout(self.timeout, step).await.map_err(late)??)
+    }
+}
+
+pub fn with_range(request: RequestBuilder, range: Option<Range<u64>>) -> Result<Request, Failure> {
+    let request = match range {
+        Some(Range { start, end }) => {
+            request.header(header::RANGE, format!("bytes={start}-{}", end - 1))
+        }
+        None => request,
+    };
+    Ok(request.build()?)
+}
+
+fn is_metadata_address(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    match host.trim_matches(['[', ']']).parse().map(|address: IpAddr| address.to_canonical()) {
+        Ok(IpAddr::V4(address)) => address.is_link_local(),
+        Ok(IpAddr::V6(address)) => {
+            address.is_unicast_link_local() || host.starts_with("[fd00:ec2:")
+        }
+        Err(_) => matches!(host, "metadata" | "metadata.google.internal"),
     }
 }
 
@@ -156,4 +197,25 @@ fn tls(ca_bundle: Option<&str>) -> Result<rustls::ClientConfig> {
     let config = rustls::ClientConfig::builder_with_provider(provider);
     let config = config.with_safe_default_protocol_versions().expect("ring has them");
     Ok(config.with_root_certificates(roots).with_no_client_auth())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn metadata_addresses_are_known() {
+        let is =
+            |host: &str| super::is_metadata_address(&format!("http://{host}/").parse().unwrap());
+        assert!(
+            [
+                "169.254.169.254",
+                "2852039166",
+                "[::ffff:169.254.170.2]",
+                "[fd00:ec2::254]",
+                "metadata.google.internal."
+            ]
+            .into_iter()
+            .all(is)
+        );
+        assert!(!["127.0.0.1:80", "[::1]", "10.0.0.1", "metadata.example"].into_iter().any(is));
+    }
 }

@@ -19,21 +19,27 @@ const CACHED_AT_ONCE: usize = 1 << 20;
 
 pub struct Whole {
     pieces: Receiver<Bytes>,
-    /// `None` once it has ended.
+    /// Begun only when the bytes are wanted, since a server drops a reply that nobody reads.
+    unbegun: Option<Box<Pump>>,
     pump: Option<Task<()>>,
 }
 
 impl Whole {
-    pub fn begin(object: Arc<Object>, from: u64) -> Result<Whole> {
+    pub async fn new(object: Arc<Object>, from: u64) -> Result<Whole> {
+        if from > 0 && object.version().await?.tag.is_none() {
+            let cause = "the server names no version, so a forked process cannot go on; open the source again here";
+            return Err(Error::Read { url: object.url.clone(), cause: cause.into(), errno: None });
+        }
         let (sender, pieces) = channel(PIECES_AHEAD);
-        let pump = Task::spawn(async move {
-            let (entry, hash, unkept) = (object.cached().await?, Box::default(), BytesMut::new());
-            Pump { object, entry, sender, from, seen: 0, hash, unkept }.run().await
-        })?;
-        Ok(Whole { pieces, pump: Some(pump) })
+        let (entry, hash, unkept) = (object.cached().await?, Box::default(), BytesMut::new());
+        let pump = Pump { object, entry, sender, from, seen: 0, hash, unkept };
+        Ok(Whole { pieces, unbegun: Some(Box::new(pump)), pump: None })
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        if let Some(pump) = self.unbegun.take() {
+            self.pump = Some(Task::spawn(pump.run())?);
+        }
         let piece = self.pieces.recv().await;
         match self.pump.take_if(|_| piece.is_none()) {
             Some(pump) => pump.await.map(|()| None),
@@ -64,7 +70,10 @@ impl Pump {
         let mut retry = Retry::new(&object.bucket, &object.url);
         loop {
             let before = self.seen;
-            let Err(failure) = self.attempt().await else { return self.keep(true).await };
+            let failure = match self.attempt().await {
+                Ok(is_surely_all) => return self.keep(is_surely_all).await,
+                Err(failure) => failure,
+            };
             if self.seen > before {
                 retry.note_progress();
             }
@@ -88,10 +97,13 @@ impl Pump {
         Ok(is_all)
     }
 
-    /// Reads from the start. What was seen before must come again just the same.
-    async fn attempt(&mut self) -> Result<(), Failure> {
+    /// Reads from the start. What was seen before must come again just the same. Gives `false` if
+    /// only the connection's end marked the body's, since that is how a cut looks too.
+    async fn attempt(&mut self) -> Result<bool, Failure> {
         let object = self.object.clone();
         let (mut reply, _) = object.get(None).await?;
+        let is_framed =
+            reply.content_length().is_some() || reply.headers().contains_key("transfer-encoding");
         let (mut unchecked, mut again) = (self.seen, Box::new(Xxh3::new()));
         while let Some(mut bytes) = object.bucket.live()?.transport.receive(&mut reply).await? {
             if unchecked > 0 {
@@ -113,7 +125,7 @@ impl Pump {
         if unchecked > 0 || object.known_size().is_some_and(|size| self.seen < size) {
             return Err(Failure::Outage("the reply was cut short".into()));
         }
-        Ok(())
+        Ok(is_framed || object.known_size().is_some())
     }
 
     async fn pass_on(&mut self, mut bytes: Bytes) -> Result<()> {

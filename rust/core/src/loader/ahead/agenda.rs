@@ -24,6 +24,13 @@ pub struct Run {
     pub samples: Vec<(u64, u64)>,
 }
 
+impl Run {
+    /// Each once.
+    pub fn ids(&self) -> Vec<u64> {
+        self.samples.chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0).collect()
+    }
+}
+
 #[derive(Default)]
 pub struct Agenda {
     by_place: BTreeMap<u64, (usize, u64)>,

@@ -41,7 +41,7 @@ struct Shared {
     /// For each source that is remote.
     merging: Vec<Option<Merging>>,
     window: u64,
-    budget: u64,
+    lead: u64,
     state: Mutex<State>,
     has_work: Condvar,
     has_arrived: Condvar,
@@ -55,6 +55,10 @@ struct State {
     known: u64,
     /// Those before this place are being waited for.
     needed: u64,
+    /// Until then, nothing competes with the first step.
+    has_delivered: bool,
+    /// Whether a run was turned away since the last step left.
+    is_full: bool,
     /// The cost of what has arrived or is on its way.
     held: u64,
     /// By place, with their costs. A bad sample is left for a worker to fetch and report.
@@ -91,7 +95,7 @@ impl ReadAhead {
             setup: setup.clone(),
             merging,
             window,
-            budget: window + lead,
+            lead,
             state: Mutex::default(),
             has_work: Condvar::new(),
             has_arrived: Condvar::new(),
@@ -110,7 +114,7 @@ impl ReadAhead {
     /// The next of `steps`, once its remote samples are here.
     pub fn next(&mut self, steps: &mut Steps) -> Option<Result<(Position, Step)>> {
         let here = self.upcoming.front().map_or(self.announced, |(place, _)| *place);
-        let horizon = here + self.shared.budget + self.shared.window;
+        let horizon = here + 2 * self.shared.window + self.shared.lead;
         while self.announced <= horizon
             && let Some(step) = steps.next()
         {
@@ -161,6 +165,7 @@ impl ReadAhead {
                 state = waited.unwrap_or_else(PoisonError::into_inner).0;
             }
         }
+        (state.has_delivered, state.is_full) = (true, false);
         drop(state);
         shared.has_work.notify_one();
         Ok(())
@@ -189,8 +194,14 @@ impl Shared {
     }
 
     fn is_due(&self, state: &State) -> bool {
+        // What is due soon is always fetched, and that alone can fill up to a window. Otherwise less
+        // is enough, since samples are dropped while the rest of their window is still to come.
         let may_start = |place: u64| {
-            place < state.needed || state.held < self.budget && place + self.window < state.known
+            let has_room = state.held < self.window / 4 * 3 + self.lead;
+            let is_soon = place < state.needed + self.lead / 4;
+            let is_open =
+                state.has_delivered && !state.is_full && place + self.window < state.known;
+            place < state.needed || is_open && (is_soon || has_room)
         };
         state.failure.is_none() && state.agenda.next_place().is_some_and(may_start)
     }
@@ -205,14 +216,14 @@ impl Shared {
             let mut state = waited.unwrap_or_else(PoisonError::into_inner);
             let run =
                 interrupt.check().ok().and_then(|()| state.agenda.take_run(self.window, merging));
-            let Some(run) = run else { return };
-            let expected = merging(run.source).cost * run.samples.len() as u64;
+            let Some(mut run) = run else { return };
+            let mut expected = merging(run.source).cost * run.samples.len() as u64;
             state.held += expected;
             if self.is_due(&state) {
                 self.has_work.notify_one();
             }
             drop(state);
-            let fetched = guard(|| self.fetch(&run, &interrupt));
+            let fetched = guard(|| self.fetch(&mut run, &mut expected, &interrupt));
             let mut state = lock(&self.state);
             state.held -= expected;
             match fetched {
@@ -233,11 +244,31 @@ impl Shared {
         }
     }
 
-    fn fetch(&self, run: &Run, interrupt: &Interrupt) -> Result<Vec<Placed>> {
+    /// `charged` is what the run counts for in the budget. It was a guess from the mean size, so a
+    /// run that turns out not to fit gives back all that is not needed yet.
+    fn fetch(
+        &self,
+        run: &mut Run,
+        charged: &mut u64,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Placed>> {
         let data = self.setup.sources[run.source].indexed().expect("it is indexed");
+        let cost =
+            data.bytes_of(&run.ids(), interrupt)? + OVERHEAD_BYTES * run.samples.len() as u64;
+        let mut state = lock(&self.state);
+        let others = state.held - *charged;
+        *charged = cost;
+        if others + cost > self.window + self.lead {
+            let needed = state.needed;
+            for (id, place) in run.samples.extract_if(.., |&mut (_, place)| place >= needed) {
+                state.agenda.add(place, run.source, id);
+            }
+            (*charged, state.is_full) = (0, true);
+        }
+        state.held = others + *charged;
+        drop(state);
         let repeats = || run.samples.chunk_by(|a, b| a.0 == b.0);
-        let ids: Vec<_> = repeats().map(|same| same[0].0).collect();
-        let fetched = data.fetch(&ids, &self.setup.outputs.names, interrupt)?;
+        let fetched = data.fetch(&run.ids(), &self.setup.outputs.names, interrupt)?;
         let placed = repeats().zip(fetched).flat_map(|(same, sample)| {
             let sample: Option<Arc<dyn Sample>> = sample.ok().map(Arc::from);
             same.iter().map(move |&(_, place)| (place, sample.clone()))

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::process::{PerProcess, lock};
 
@@ -20,8 +20,9 @@ const LOCK_TRIES: usize = 5000;
 pub struct Space {
     pub folder: PathBuf,
     limit: u64,
-    /// Threads wait here, so that only one in each process polls the ledger's lock.
-    turn: PerProcess<Mutex<()>>,
+    /// Threads wait here, so that only one in each process polls the ledger's lock. It holds
+    /// the time at which that last failed.
+    turn: PerProcess<Mutex<Option<Instant>>>,
 }
 
 impl Space {
@@ -44,8 +45,12 @@ impl Space {
         if length > self.limit {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        let _turn = lock(self.turn.get());
-        let mut ledger = Ledger::lock(&self.folder)?;
+        let mut failed = lock(self.turn.get());
+        if failed.is_some_and(|failed| failed.elapsed() < Duration::from_secs(60)) {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        let mut ledger =
+            Ledger::lock(&self.folder).inspect_err(|_| *failed = Some(Instant::now()))?;
         let growth = || length.saturating_sub(path.metadata().map_or(0, |file| file.len()));
         let used = ledger.read().filter(|used| used.saturating_add(growth()) <= self.limit);
         let used = used.map_or_else(|| self.make_room(length), Ok)?;

@@ -15,6 +15,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["ais"],
     example: "ais://bucket/key",
     is_writable: false,
+    remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &["token"],
     access: "set AIS_AUTHN_TOKEN or storage_options={\"token\": ...}",

@@ -13,6 +13,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["az"],
     example: "az://container/key",
     is_writable: true,
+    remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
     access: "give them through AZURE_STORAGE_ACCOUNT_KEY, AZURE_STORAGE_SAS_TOKEN or \
@@ -53,6 +54,8 @@ fn complete(settings: &mut Settings) -> Result<()> {
             Some(value).filter(|_| needs_some || !CREDENTIALS.contains(&&name[..])),
         );
     }
+    let is_asked_for = settings.instance_role;
+    settings.values.retain(|_, value| is_asked_for || value != "managed_identity");
     settings.values.retain(|name, value| !(name.contains("_use_") && is_off(value)));
     if !settings.has_any(&[ACCOUNT, "azure_storage_use_emulator"]) {
         return Err(Error::invalid(

@@ -14,6 +14,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["gs"],
     example: "gs://bucket/key",
     is_writable: true,
+    remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
     access: "give them through GOOGLE_APPLICATION_CREDENTIALS, `gcloud auth application-default \

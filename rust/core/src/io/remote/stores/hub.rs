@@ -17,6 +17,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["hf"],
     example: "hf://datasets/owner/name/path",
     is_writable: false,
+    remembers_redirects: true,
     root_depth: |path| if split_kind(path).0.is_some() { 3 } else { 2 },
     credentials: &["token"],
     access: "check the repository's name, accept its terms if it is gated, and set HF_TOKEN or \

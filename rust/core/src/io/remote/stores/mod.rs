@@ -29,6 +29,8 @@ pub struct Scheme {
     pub names: &'static [&'static str],
     pub example: &'static str,
     pub is_writable: bool,
+    /// Whether to go straight to where an object was last redirected, to stay within a rate limit.
+    pub remembers_redirects: bool,
     /// How many parts at the start of a path name its bucket.
     pub root_depth: fn(&str) -> usize,
     /// The settings of which any one means that there are credentials.
@@ -42,6 +44,11 @@ pub struct Scheme {
 }
 
 impl Scheme {
+    pub fn of(url: &str) -> Option<&'static Scheme> {
+        let name = url.split_once("://")?.0.to_ascii_lowercase();
+        SCHEMES.into_iter().find(|scheme| scheme.names.contains(&&name[..]))
+    }
+
     pub fn is_web(&self) -> bool {
         self.names == web::SCHEME.names
     }

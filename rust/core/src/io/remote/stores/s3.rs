@@ -13,6 +13,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["s3"],
     example: "s3://bucket/key",
     is_writable: true,
+    remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
     access: "give them through AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or \

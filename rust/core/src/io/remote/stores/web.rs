@@ -3,15 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RANGE};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Request, Url};
 
 use super::{Address, Failure, Scheme, Settings, Store, Transport};
+use crate::io::remote::transport::with_range;
 
 pub static SCHEME: Scheme = Scheme {
     names: &["http", "https"],
     example: "https://host/path",
     is_writable: false,
+    remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &["token"],
     access: "check that a signed URL is whole and has not expired, or pass credentials in \
@@ -31,11 +33,7 @@ impl Web {
     }
 
     pub fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        let mut request = self.transport.client.get(url).headers(self.headers.clone());
-        if let Some(Range { start, end }) = range {
-            request = request.header(RANGE, format!("bytes={start}-{}", end - 1));
-        }
-        Ok(request.build()?)
+        with_range(self.transport.client.get(url).headers(self.headers.clone()), range)
     }
 }
 
