@@ -10,6 +10,10 @@ def status(code, headers=None):
     return lambda request, reply: Reply(code, b"not now", dict(headers or {}))
 
 
+def s3_error(status, code):
+    return lambda request, reply: Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
+
+
 def before_headers(then):
     return lambda request, reply: replace(reply, stop_at=-1, then=then)
 

@@ -118,6 +118,17 @@ def test_what_came_before_an_outage_is_not_taken_for_the_whole(server, tmp_path,
     assert fetched(server, url, way, cache_dir=folder) < LOOK_UP
 
 
+def test_cut_reply_that_ends_with_its_connection_is_not_kept_as_whole(server, folder):
+    server.honours_ranges, server.framing = False, "close"
+    url = server.put("a.tar", SHARD)
+    cut = faults.in_body("close", after=1_000_000)
+    server.inject(cut, when=lambda request: "Range" not in request.headers)
+    with pytest.warns(sl.DataWarning):
+        assert read(url, cache_dir=folder, on_error="skip") == SAMPLES[:9]
+    server.heal()
+    assert read(url, cache_dir=folder) == SAMPLES
+
+
 def test_shard_replaced_when_partly_cached_is_never_a_mixture(server, tmp_path, folder):
     sl.write_index(write(tmp_path / "a.tar", SHARD))
     data = sl.Dataset(upload(server, tmp_path), cache_dir=folder)

@@ -23,9 +23,11 @@ from .data import (
     noisy_shards,
     noisy_tar,
     of_batches,
+    of_samples,
     read,
     upload,
 )
+from .keys import TOKEN, authorizations, require
 from .server import KIB, MIB, Reply, Server, is_large, shard_bytes, shard_requests
 from .stores import LOGGING
 
@@ -198,6 +200,9 @@ def test_refusal_is_raised_at_once(store, tmp_path, code, kind):
     data = sl.Dataset(url, **store.options)
     data[0]
     store.front.inject(faults.status(code))
+    if url.startswith("hf"):
+        # Or the Hub would not be asked again.
+        store.back.inject(faults.status(code))
     for attempt in (lambda: data[5], lambda: read(url, on_error="skip", **store.options)):
         store.front.take_log()
         with pytest.raises(kind, match=r"a\.tar") as caught:
@@ -298,7 +303,8 @@ def test_server_may_send_less_than_the_range_asked_for(server, url, way):
         return replace(reply, body=body, headers=reply.headers | {"Content-Range": stated})
 
     server.inject(shorten, when=is_large)
-    assert read(url, way) == MEDIUM_SAMPLES
+    assert read(url, way, retries=0) == MEDIUM_SAMPLES
+    assert server.spoiled >= 2
 
 
 # Lesser servers
@@ -401,4 +407,28 @@ def test_redirect_whose_signature_has_expired_is_asked_for_again(store_of):
     data = sl.Dataset(hub.put("a.tar", MEDIUM), **hub.options)
     data[0]
     hub.front.SIGNATURE = "renewed"
-    assert data[5]["cls"] == b"5"
+    hub.front.take_log(), hub.back.take_log()
+    assert [data[n]["cls"] for n in (5, 7)] == [b"5", b"7"]
+    assert len(hub.front.log) == 1
+    assert [request.status for request in hub.back.log] == [403, 206, 206]
+
+
+def test_hubs_redirect_is_remembered_and_gets_no_token(store_of):
+    hub = store_of("hf")
+    require(hub.front, f"Bearer {TOKEN}")
+    options = hub.storage_options | {"token": TOKEN}
+    data = sl.Dataset(hub.put("a.tar", MEDIUM), storage_options=options)
+    data[0]
+    hub.front.take_log()
+    assert list(of_samples(data)) == MEDIUM_SAMPLES
+    assert hub.front.log == []
+    assert authorizations(hub.back) == {None}
+
+
+def test_redirect_that_is_good_for_one_request_is_soon_no_longer_remembered(store_of):
+    hub = store_of("hf")
+    data = sl.Dataset(hub.put("a.tar", MEDIUM), retries=0, **hub.options)
+    for number in range(12):
+        hub.front.SIGNATURE = f"for-{number}"
+        assert data[number]["cls"] == b"%d" % number
+    assert 0 < [request.status for request in hub.back.log].count(403) <= 3

@@ -174,6 +174,30 @@ def test_tfrecord_index_of_dali(server, tmp_path):
     assert loaded(urls, shuffle=True) == loaded(path, shuffle=True)
 
 
+def test_dali_index_is_spot_checked_only_once(server, tmp_path):
+    (path,) = noisy_shards(tmp_path, 1, 100, 20 * KIB, indexed=False)
+    write(path.with_suffix(".idx"), foreign_index(TAR, path))
+    urls, requests = upload(server, tmp_path), []
+    for _ in range(2):
+        assert len(sl.Dataset(urls)) == 100
+        requests.append(len(shard_requests(server.take_log())))
+    # The look-up and the three samples that any index is believed by.
+    assert requests[1] <= 4 < requests[0]
+
+
+def test_urls_that_differ_only_in_their_query_have_an_index_each(server, cache):
+    server.answer = lambda request: server.serve(request, request.path + request.query["id"])
+    shards = [noisy_tar(60 + n, 40 * KIB, first=100 * n) for n in range(3)]
+    for number, data in enumerate(shards):
+        server.put(f"get.tar{number}", data)
+    urls = [f"{server.url}/get.tar?id={number}" for number in range(3)]
+    assert read(urls, "dataset") == by_tarfile(*shards)
+    assert len(files_in(cache)) == 3
+    server.take_log()
+    assert len(sl.Dataset(urls)) == 183
+    assert shard_bytes(server.log) < len(shards[0]) / 4
+
+
 def test_index_of_a_url_with_a_query_is_asked_for_with_it(server, tmp_path):
     noisy_shards(tmp_path, 1, 60, 40 * KIB)
     (url,) = upload(server, tmp_path)
@@ -238,6 +262,19 @@ def test_outage_while_fetching_an_index_is_no_reason_to_stream(store, tmp_path, 
     store.back.inject(fault, when=lambda request: request.path.endswith("1.tar.slidx"))
     with pytest.raises(sl.ReadError, match="slidx"):
         loaded(urls, retries=0, on_error="skip", **store.options)
+
+
+@pytest.mark.parametrize("store", ["http", "s3-stand-in"], indirect=True)
+@pytest.mark.parametrize(
+    "refusal", [(400, "RequestTimeout"), (400, "ExpiredToken"), (401, "Unauthorized")], ids=str
+)
+def test_one_refusal_of_an_index_is_no_reason_to_stream(store, tmp_path, refusal):
+    sl.write_index(path := TAR.shard(tmp_path, 20))
+    (tmp_path / MANIFEST).unlink()
+    urls = upload(store, tmp_path)
+    store.back.inject(faults.s3_error(*refusal), times=1, when=lambda r: r.path.endswith("slidx"))
+    assert loaded(urls, shuffle=True, **store.options) == loaded(path, shuffle=True)
+    assert store.back.spoiled == 1
 
 
 def test_outage_while_fetching_a_dali_index_is_no_reason_to_stream(server, tmp_path):

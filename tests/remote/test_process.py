@@ -102,6 +102,17 @@ def test_reader_goes_on_in_both_sides_of_a_fork(server, source, honours_ranges):
     assert run(code, source) == ["True", "None", "True"]
 
 
+def test_fork_in_mid_stream_is_an_error_where_no_version_is_named(server, source):
+    server.validators = []
+    code = f"""
+        reader = sl.read_tar(path, on_error="skip")
+        next(reader)
+        in_child(lambda: labels(reader))
+        print(labels(reader) == list(range(1, {COUNT})))
+    """
+    assert run(code, source) == ["ReadError", "True"]
+
+
 def test_forks_while_other_threads_are_fetching_do_not_hang(server, tmp_path):
     noisy_shards(tmp_path / "data", 2, 10, 100)
     code = """

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 import shardline as sl
-from builders import TFRECORD, noise, tar_shard
+from builders import TFRECORD, noise, tar_shard, write
 from loops import loaded, take
 
 from . import faults
-from .data import by_tarfile, loader, noisy_shards, of_batches, of_samples, read, upload
+from .data import by_tarfile, loader, noisy_shards, noisy_tar, of_batches, of_samples, read, upload
 from .server import HANG, KIB, MIB, Blob, Reply, Server, is_large, shard_bytes, shard_requests
 from .stores import LOGGING
 
@@ -241,3 +241,18 @@ def test_read_ahead_is_bounded_while_the_consumer_waits(large, index):
         next(batches)
         server.wait_until_quiet()
         assert 16 * MIB < shard_bytes(server.log) < (300 if index else 450) * MIB
+
+
+def test_read_ahead_is_bounded_where_sizes_are_far_from_their_mean(server, tmp_path):
+    heavy = write(tmp_path / "heavy.tar", noisy_tar(17, MIB + 13))
+    light = write(tmp_path / "light.tar", noisy_tar(200, 10, first=17))
+    sl.write_index([heavy, light])
+    upload(server, tmp_path)
+    # By the mean size, all 408 MiB of the heavy shards would seem to fit.
+    paths = [heavy] * 24 + [light] * 10
+    with loader([f"{server.url}/{path.name}" for path in paths]) as idle:
+        samples = of_batches(idle)
+        first = next(samples)
+        server.wait_until_quiet()
+        assert 16 * MIB < shard_bytes(server.log) < 300 * MIB
+        assert [first, *samples] == read(heavy) * 24 + read(light) * 10

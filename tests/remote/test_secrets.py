@@ -13,7 +13,7 @@ import shardline as sl
 from builders import files_in
 
 from . import faults
-from .data import SMALL, SMALL_SAMPLES, loader, of_batches, read
+from .data import SMALL, SMALL_SAMPLES, WAYS, loader, of_batches, read
 from .keys import KEY, KEYS, TOKEN, assert_shows_no_secret, authorizations
 from .server import Reply, Server
 from .stores import LOGGING
@@ -60,6 +60,41 @@ def test_hub_listing_sends_no_token_to_a_next_page_elsewhere(store_of, server):
         read(hub.url("*.tar"), storage_options=hub.storage_options | {"token": TOKEN})
     assert hub.front.spoiled
     assert authorizations(server) <= {None}
+
+
+def test_redirect_from_a_token_service_does_not_carry_the_secret(store_of, start, server):
+    store, authority = store_of("az"), start(Server())
+    authority.inject(faults.redirect(server.url, 307), when=lambda request: True)
+    client = {"client_id": "i", "tenant_id": "t", "client_secret": "hunter2"}
+    options = store.storage_options | client | {"authority_host": authority.url}
+    with pytest.raises(sl.ReadError, match="redirect") as caught:
+        read(store.put("a.tar", SMALL), retries=0, storage_options=options)
+    assert {(r.method, b"hunter2" in r.body) for r in authority.log} == {("POST", True)}
+    assert server.log == []
+    assert_shows_no_secret(caught.value)
+
+
+@pytest.mark.parametrize("form", ["mix", "list", "index-folder"])
+@pytest.mark.parametrize("name", ["a.tar", "*.tar"])
+def test_flat_options_for_two_schemes_are_refused_before_any_request(
+    store_of, server, monkeypatch, form, name
+):
+    hub = store_of("hf")
+    hub.put("a.tar", SMALL)
+    monkeypatch.setenv("HF_ENDPOINT", hub.front.url)
+    first, second = hub.url(name), server.put("b.tar", SMALL)
+    sources, options = {
+        "mix": (sl.Mix([first, second]), {"steps_per_epoch": 2}),
+        "list": ([first, second], {}),
+        "index-folder": (first, {"index": f"{server.url}/indexes"}),
+    }[form]
+    with pytest.raises(ValueError, match="several schemes"):
+        loader(sources, storage_options={"token": TOKEN}, **options)
+    if form == "list":
+        for way in WAYS:
+            with pytest.raises(ValueError, match="several schemes"):
+                read(sources, way, storage_options={"token": TOKEN})
+    assert hub.front.log == server.log == []
 
 
 def with_secrets(store, url):
@@ -146,6 +181,17 @@ def test_complaint_about_an_argument_shows_no_secret(server, source, options):
     with pytest.raises((TypeError, ValueError, OSError)) as caught:
         read(source.format(server=server.url), retries=0, storage_options=options)
     assert_shows_no_secret(caught.value)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+@pytest.mark.parametrize("mark", "/#?")
+def test_password_that_is_not_escaped_is_not_shown(server, scheme, mark):
+    place = "bucket" if scheme == "s3" else f"127.0.0.1:{server.port}"
+    url = f"{scheme}://me:hunter2{mark}hunter2@{place}/a.tar"
+    options = {"s3": {"endpoint": server.url, "anonymous": True}}
+    with pytest.raises((ValueError, OSError), match=f"{place}/a.tar") as caught:
+        read(url, retries=0, storage_options=options)
+    assert_shows_no_secret(caught.value, sl.Mix([url]))
 
 
 def test_state_does_not_depend_on_a_signature(server):
