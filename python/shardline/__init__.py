@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from shardline._build import __version__, build_info
 from shardline._dataset import Dataset
 from shardline._decode_images import decode_image, decode_images
-from shardline._errors import DataError, DataWarning, Error, ReadError
+from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
 from shardline._fields import Array, Bytes, Field, Float, Int, Json, Key, Packed, Text
-from shardline._image import CenterCrop, Image, RandomResizedCrop, Stretch
+from shardline._image import CenterCrop, Image, RandomResizedCrop, Resize, Stretch
 from shardline._index import write_index
 from shardline._limits import limits, set_limits
 from shardline._loader import Loader
@@ -15,6 +15,8 @@ from shardline._mix import Mix
 from shardline._native import parse_example, parse_sequence_example
 from shardline._readers import read_tar, read_tfrecord
 from shardline._suggest import hint as _hint
+from shardline._transform import transform
+from shardline._writers import TarWriter, TFRecordWriter
 
 __all__ = [
     "Array",
@@ -35,8 +37,12 @@ __all__ = [
     "Packed",
     "RandomResizedCrop",
     "ReadError",
+    "Resize",
     "Stretch",
+    "TFRecordWriter",
+    "TarWriter",
     "Text",
+    "WriteError",
     "__version__",
     "build_info",
     "decode_image",
@@ -47,6 +53,7 @@ __all__ = [
     "read_tar",
     "read_tfrecord",
     "set_limits",
+    "transform",
     "write_index",
 ]
 

@@ -34,18 +34,26 @@ class DataError(Error):
         self.key = key
 
 
-class ReadError(Error, OSError):
-    """An outage, a server's refusal or a failed `pipe:` command. No `on_error` skips it."""
-
-    __module__ = "shardline"
-
+class _TransferError(Error, OSError):
     def __init__(self, message: str, url: str | None = None, errno: int | None = None) -> None:
         super().__init__(message)
         self.url = url
         self.errno = errno
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return read_error, (str(self), self.url, self.errno)
+        return type(self), (str(self), self.url, self.errno)
+
+
+class ReadError(_TransferError):
+    """An outage, a server's refusal or a failed `pipe:` command. No `on_error` skips it."""
+
+    __module__ = "shardline"
+
+
+class WriteError(_TransferError):
+    """A shard that could not be written. What had its name before is untouched."""
+
+    __module__ = "shardline"
 
 
 class NotFoundError(ReadError, FileNotFoundError):
@@ -56,12 +64,32 @@ class DeniedError(ReadError, PermissionError):
     """A file or URL that may not be read."""
 
 
-def read_error(message: str, url: str | None, errno: int | None) -> ReadError:
-    kinds: dict[int | None, type[ReadError]] = {
-        codes.ENOENT: NotFoundError,
-        codes.EACCES: DeniedError,
-    }
-    return kinds.get(errno, ReadError)(message, url, errno)
+class ExistsError(WriteError, FileExistsError):
+    """A shard that was not to be replaced."""
+
+
+class ClosedPipeError(WriteError, BrokenPipeError):
+    """A stream whose reader has gone."""
+
+
+class ProtectedError(WriteError, PermissionError):
+    """A file or URL that may not be written."""
+
+
+_READ_ERRORS = {codes.ENOENT: NotFoundError, codes.EACCES: DeniedError}
+_WRITE_ERRORS = {
+    codes.EEXIST: ExistsError,
+    codes.EPIPE: ClosedPipeError,
+    codes.EACCES: ProtectedError,
+}
+
+
+def read_error(message: str, url: str, errno: int | None) -> ReadError:
+    return _READ_ERRORS.get(errno or 0, ReadError)(message, url, errno)
+
+
+def write_error(message: str, url: str, errno: int | None) -> WriteError:
+    return _WRITE_ERRORS.get(errno or 0, WriteError)(message, url, errno)
 
 
 class DataWarning(UserWarning):

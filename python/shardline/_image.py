@@ -63,7 +63,16 @@ class Stretch(_Crop):
         self._set()
 
 
-Crop = RandomResizedCrop | CenterCrop | Stretch
+class Resize(_Crop):
+    """The whole image with its shorter side at `side`, for an `Image` that has no `size`."""
+
+    side: int
+
+    def __init__(self, side: int) -> None:
+        self._set(side=side)
+
+
+Crop = RandomResizedCrop | CenterCrop | Stretch | Resize
 
 
 class Image(Field):

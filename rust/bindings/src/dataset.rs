@@ -8,11 +8,10 @@ use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
-use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Stored, Subset};
+use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Subset};
 use shardline_core::io::Site;
 use shardline_core::loader::Notice;
 
-use crate::buffers::share;
 use crate::error::{OrRaise, warn};
 use crate::interpreter::signals;
 use crate::read_tar::Strings;
@@ -92,11 +91,7 @@ impl Data {
                 .collect::<Result<Vec<_>, Error>>()
         });
         let mut strings = Strings::default();
-        let objects = stored.or_raise(py)?.into_iter().map(|sample| match sample {
-            Stored::Members(mut sample) => strings.dict(py, &mut sample, true).map(Bound::into_any),
-            Stored::Record(record) => share(py, record, true),
-        });
-        objects.collect()
+        stored.or_raise(py)?.into_iter().map(|sample| strings.object(py, sample, true)).collect()
     }
 }
 
@@ -111,4 +106,16 @@ pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> Py
     let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
     let damage = py.detach(|| dataset::write_index(&sources.0, folder, &signals())).or_raise(py)?;
     damage.into_iter().try_for_each(|damage| warn(py, Notice::Damage(damage)))
+}
+
+#[pyfunction]
+pub fn write_dali_index(
+    py: Python,
+    sources: &Sources,
+    folder: Option<PathBuf>,
+    overwrite: bool,
+) -> PyResult<Vec<String>> {
+    let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
+    let names = py.detach(|| dataset::write_dali_index(&sources.0, folder, overwrite, &signals()));
+    Ok(crate::values::strings(&names.or_raise(py)?))
 }

@@ -43,6 +43,9 @@ fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
         Error::Read { url, errno, .. } => {
             PyErr::from_value(class(py, "read_error")?.call1((message, &*url, errno))?)
         }
+        Error::Write { url, errno, .. } => {
+            PyErr::from_value(class(py, "write_error")?.call1((message, &*url, errno))?)
+        }
         Error::NotFound(_) => PyFileNotFoundError::new_err(message),
         Error::Invalid(_) => PyValueError::new_err(message),
         Error::Mistyped(_) => PyTypeError::new_err(message),

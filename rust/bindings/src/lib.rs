@@ -3,6 +3,7 @@
 mod buffers;
 mod dataset;
 mod decode_images;
+mod destination;
 mod error;
 mod field;
 mod file_object;
@@ -10,12 +11,17 @@ mod interpreter;
 mod limits;
 mod loader;
 mod parse_example;
+mod read_any;
 mod read_tar;
 mod read_tfrecord;
 mod reader;
 mod remote;
 mod sources;
+mod storable;
+mod terminal;
+mod transform;
 mod values;
+mod writer;
 
 use pyo3::prelude::*;
 
@@ -29,17 +35,21 @@ mod _native {
     #[pymodule_export]
     use crate::{
         buffers::{Memory, View},
-        dataset::{Data, write_index},
-        decode_images::{crop_boxes, decode_images},
+        dataset::{Data, write_dali_index, write_index},
+        decode_images::{crop_boxes, decode_images, encode_image},
         field::{Field, check_crop},
         interpreter::prepare_exit,
         limits::swap_limits,
         loader::{Loader, Loop},
         parse_example::{parse_example, parse_sequence_example},
+        read_any::AnyReader,
         read_tar::TarReader,
         read_tfrecord::TFRecordReader,
         remote::Remote,
         sources::Sources,
+        terminal::{ProgressBar, printable},
+        transform::Transform,
+        writer::Writer,
     };
 
     #[pymodule_init]

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardline_core::reader::Format;
+use shardline_core::dataset::Stored;
 use shardline_core::reader::tar::{Keep, TarSample, TarSamples};
+use shardline_core::reader::{Format, Opened};
 
 use crate::buffers::share;
 use crate::reader::{Reader, reader_methods};
@@ -25,8 +26,8 @@ reader_methods!(TarReader {
     #[new]
     fn new(py: Python, sources: &Sources, fields: Option<Vec<Vec<u8>>>, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
         let keep = fields.map_or(Keep::All, |fields| Keep::only(fields.iter().map(Vec::as_slice)));
-        let walk = move |input, on_damage| TarSamples::new(input, keep.clone(), on_damage);
-        let reader = Reader::new(py, sources, Format::Tar, on_error, io, walk)?;
+        let walk = move |opened: Opened, on_damage| TarSamples::new(opened.input, keep.clone(), on_damage);
+        let reader = Reader::new(py, sources, Some(Format::Tar), on_error, io, walk)?;
         Ok(TarReader { reader, copy, strings: Mutex::default() })
     }
 
@@ -48,7 +49,20 @@ pub struct Strings {
 }
 
 impl Strings {
-    pub fn dict<'py>(
+    /// A tar sample as a dict, or a record's bytes.
+    pub fn object<'py>(
+        &mut self,
+        py: Python<'py>,
+        sample: Stored,
+        copy: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match sample {
+            Stored::Members(mut sample) => self.dict(py, &mut sample, copy).map(Bound::into_any),
+            Stored::Record(record) => share(py, record, copy),
+        }
+    }
+
+    fn dict<'py>(
         &mut self,
         py: Python<'py>,
         sample: &mut TarSample,

@@ -1,8 +1,8 @@
 //! The iterator that `read_tfrecord` gives.
 
 use pyo3::prelude::*;
-use shardline_core::reader::Format;
 use shardline_core::reader::tfrecord::{Checked, Records};
+use shardline_core::reader::{Format, Opened};
 
 use crate::buffers::share;
 use crate::reader::{Reader, reader_methods};
@@ -18,8 +18,8 @@ pub struct TFRecordReader {
 reader_methods!(TFRecordReader {
     #[new]
     fn new(py: Python, sources: &Sources, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
-        let walk = |input, on_damage| Checked(Records::new(input, on_damage));
-        Ok(TFRecordReader { reader: Reader::new(py, sources, Format::TfRecord, on_error, io, walk)?, copy })
+        let walk = |opened: Opened, on_damage| Checked(Records::new(opened.input, on_damage));
+        Ok(TFRecordReader { reader: Reader::new(py, sources, Some(Format::TfRecord), on_error, io, walk)?, copy })
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {

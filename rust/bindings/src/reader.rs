@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use shardline_core::io::{Input, Interrupt, IoMode, look_up};
+use shardline_core::io::{Interrupt, IoMode, look_up};
 use shardline_core::loader::Notice;
-use shardline_core::reader::{self, Format, OnDamage, Sequence, Walker};
+use shardline_core::reader::{self, Format, OnDamage, Opened, Sequence, Walker};
 use shardline_core::{Error, Result, options};
 
 use crate::error::{OrRaise, warn};
@@ -33,15 +33,14 @@ impl<W: Walker> Reader<W> {
     pub fn new(
         py: Python,
         sources: &Sources,
-        format: Format,
+        format: Option<Format>,
         on_error: &str,
         io: &str,
-        walk: impl Fn(Input, OnDamage) -> W + Send + 'static,
+        walk: impl Fn(Opened, OnDamage) -> W + Send + 'static,
     ) -> PyResult<Self> {
         let on_damage: OnDamage = options::choice("on_error", on_error).or_raise(py)?;
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
-        let open =
-            move |input| Ok(walk(reader::open(input, Some(format), on_damage)?.input, on_damage));
+        let open = move |input| Ok(walk(reader::open(input, format, on_damage)?, on_damage));
         let closed = Arc::<AtomicBool>::default();
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));

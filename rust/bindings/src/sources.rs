@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
 use shardline_core::io::remote::Client;
-use shardline_core::io::{Source, expand};
+use shardline_core::io::{Source, expand, look_up};
 
 use crate::error::OrRaise;
 use crate::file_object::FileObject;
@@ -48,6 +48,12 @@ impl Sources {
     /// The absolute path or whole URL of each shard, and the name that it is shown by, if all have one.
     fn files(&self) -> Option<Vec<(OsString, &str)>> {
         self.0.iter().map(|source| Some((source.site()?.whole(), &*source.url))).collect()
+    }
+
+    /// Each shard's name to show, and its size where that can be had.
+    fn describe(&self, py: Python) -> PyResult<Vec<(&str, Option<u64>)>> {
+        py.detach(|| look_up(self.0.iter(), &signals())).or_raise(py)?;
+        Ok(self.0.iter().map(|source| (&*source.url, source.size())).collect())
     }
 
     #[staticmethod]

@@ -95,3 +95,7 @@ fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAny>> 
         }
     }
 }
+
+pub fn strings(names: &[std::sync::Arc<str>]) -> Vec<String> {
+    names.iter().map(|name| name.to_string()).collect()
+}

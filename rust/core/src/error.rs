@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 /// The `errno` of a URL that names nothing.
 pub const ENOENT: i32 = 2;
+pub const EEXIST: i32 = 17;
 /// Those of a request that a server denies (EACCES), or otherwise refuses (EINVAL).
 pub const REFUSALS: [i32; 2] = [13, 22];
 
@@ -18,6 +19,8 @@ pub enum Error {
     /// The bytes could not be had: an outage or a failed command.
     #[error("{}: {}", Printable(url.as_bytes()), Printable(cause.as_bytes()))]
     Read { url: Arc<str>, cause: String, errno: Option<i32> },
+    #[error("cannot write {}: {}", Printable(url.as_bytes()), Printable(cause.as_bytes()))]
+    Write { url: Arc<str>, cause: String, errno: Option<i32> },
     #[error("{}", Printable(.0.as_bytes()))]
     NotFound(String),
     /// An argument has a wrong value.
@@ -46,6 +49,18 @@ impl Error {
                 cause: error.to_string(),
                 errno: error.raw_os_error(),
             },
+        }
+    }
+
+    pub fn write(url: &Arc<str>, error: &std::io::Error) -> Self {
+        Error::Write { url: url.clone(), cause: error.to_string(), errno: error.raw_os_error() }
+    }
+
+    /// For a failure of something that reading and writing share.
+    pub fn in_writing(self) -> Self {
+        match self {
+            Error::Read { url, cause, errno } => Error::Write { url, cause, errno },
+            other => other,
         }
     }
 

@@ -14,7 +14,9 @@ pub mod memory;
 pub mod options;
 pub mod plan;
 pub mod process;
-mod progress_bar;
+pub mod progress_bar;
 pub mod reader;
+pub mod transform;
+pub mod writer;
 
 pub use error::{Error, Result};

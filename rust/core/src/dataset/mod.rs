@@ -11,8 +11,8 @@ mod subset;
 use std::sync::Arc;
 
 pub use indexed::IndexedShards;
-pub use open::{IndexMode, Opened, open, write_index};
-pub use streamed::StreamedShards;
+pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
+pub use streamed::{AnyWalker, StreamedShards};
 pub use subset::Subset;
 
 use crate::Result;

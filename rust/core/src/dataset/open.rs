@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::index::{Found, Obstacle, Store, manifest};
+use super::index::{Found, Obstacle, Store, dali, foreign, manifest};
 use super::{Data, IndexedShards, StreamedShards};
 use crate::error::{DataError, Printable};
-use crate::io::{Interrupt, Site, Source, look_up};
+use crate::io::sink::{Sink, Target};
+use crate::io::{Interrupt, Seekable, Site, Source, look_up};
 use crate::process::{cores, in_parallel};
 use crate::progress_bar::ProgressBar;
 use crate::{Error, Result};
@@ -116,12 +117,45 @@ pub fn write_index(
     interrupt: &Interrupt,
 ) -> Result<Vec<DataError>> {
     let store = Store::new(folder);
+    let (sites, summaries) = each_file(
+        sources,
+        |site| store.own(site),
+        interrupt,
+        |site, file, interrupt| store.publish(site, file, interrupt),
+    )?;
+    manifest::publish(&store, &sites, &summaries, interrupt)?;
+    Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())
+}
+
+/// Likewise in DALI's format. Gives the names of the files.
+pub fn write_dali_index(
+    sources: &[Source],
+    folder: Option<Site>,
+    overwrite: bool,
+    interrupt: &Interrupt,
+) -> Result<Vec<Arc<str>>> {
+    let store = Store::new(folder);
+    let place = |site: &Site| store.folder_of(site).join(&foreign::names(&site.name())[0]);
+    let written = each_file(sources, place, interrupt, |site, file, interrupt| {
+        let mut sink = Sink::open(&Target::Site(place(site)), overwrite, interrupt)?;
+        let Some(text) = dali::encode(&file, interrupt)? else { return Ok(None) };
+        sink.write(&text).and_then(|()| sink.commit()).map(|_| Some(place(site).shown()))
+    });
+    written.map(|(_, names)| names)
+}
+
+/// Runs `write` for each shard, once it is sure that no two index files would have one `place`.
+fn each_file<T: Send>(
+    sources: &[Source],
+    place: impl Fn(&Site) -> Site,
+    interrupt: &Interrupt,
+    write: impl Fn(&Site, Arc<dyn Seekable>, &Interrupt) -> Result<Option<T>> + Sync,
+) -> Result<(Vec<Site>, Vec<T>)> {
     let sites = sites(sources).map_err(|shard| cannot_index(&sources[shard]))?;
     let mut owners = HashMap::new();
     for site in &sites {
-        let own = store.own(site);
-        own.check_writable()?;
-        if let Some(other) = owners.insert(own.identity(), site)
+        place(site).check_writable()?;
+        if let Some(other) = owners.insert(place(site).identity(), site)
             && other.whole() != site.whole()
         {
             let (other, site) = (other.shown(), site.shown());
@@ -130,13 +164,12 @@ pub fn write_index(
             )));
         }
     }
-    let summaries = each_shard(&sites, sites.len(), interrupt, |n, interrupt| {
-        store
-            .publish(&sites[n], &sources[n].url, interrupt)?
+    let results = each_shard(&sites, sites.len(), interrupt, |n, interrupt| {
+        let file = sites[n].open(&sources[n].url, interrupt)?;
+        file.map_or(Ok(None), |file| write(&sites[n], file, interrupt))?
             .ok_or_else(|| cannot_index(&sources[n]))
     })?;
-    manifest::publish(&store, &sites, &summaries, interrupt)?;
-    Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())
+    Ok((sites, results))
 }
 
 fn each_shard<T: Send>(
@@ -145,7 +178,7 @@ fn each_shard<T: Send>(
     interrupt: &Interrupt,
     work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let bar = ProgressBar::new("indexing shards", count as u64);
+    let bar = ProgressBar::new("indexing shards", Some(count as u64));
     let (ticking, outer) = (bar.clone(), interrupt.clone());
     let interrupt = &Interrupt::new(move || outer.check().map(|()| ticking.advance(0)));
     // A scan waits for the disk or the network, so more threads than cores pay.

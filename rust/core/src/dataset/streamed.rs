@@ -4,8 +4,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Names, Sample, SampleStream, ShardStreams, Streamed};
 use crate::Result;
-use crate::io::{Interrupt, IoMode, Lineup, Location, Source, look_up};
-use crate::reader::tar::TarSamples;
+use crate::io::{Input, Interrupt, IoMode, Lineup, Location, Source, look_up};
+use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
 
@@ -29,11 +29,9 @@ impl Streamed for StreamedShards {
     fn fingerprint(&self) -> u64 {
         let mut hash = Xxh3::new();
         for source in &self.sources {
-            let size = match &source.location {
-                Location::File(path) => path.metadata().ok().map(|file| file.len()),
-                Location::Remote(object) if self.knows_sizes => object.known_size(),
-                _ => None,
-            };
+            let size = source
+                .size()
+                .filter(|_| self.knows_sizes || !matches!(source.location, Location::Remote(_)));
             hash.update(&size.unwrap_or(0).to_le_bytes());
         }
         hash.digest()
@@ -50,19 +48,45 @@ impl Streamed for StreamedShards {
         let keep = names.keep.clone();
         // Never mapped: a file that is cut short must give an error, not a signal.
         Box::new(Lineup::new(sources, IoMode::Read, interrupt.clone()).map(move |input| {
-            let Opened { input, format, .. } = reader::open(input?, None, on_damage)?;
-            Ok(match format {
-                Format::Tar => {
-                    stream(TarSamples::new(input, keep.clone(), on_damage), |sample| sample)
-                }
-                Format::TfRecord => {
-                    stream(Records::new(input, on_damage), |record| Box::new(record))
-                }
-            })
+            let opened = reader::open(input?, None, on_damage)?;
+            Ok(AnyWalker::new(opened, keep.clone(), on_damage).into_stream())
         }))
     }
 }
 
-fn stream<W: Walker>(mut walker: W, boxed: fn(W::Item) -> Box<dyn Sample>) -> SampleStream {
-    Box::new(std::iter::from_fn(move || walker.next().map(|item| item.map(boxed)).transpose()))
+/// The samples of a shard of either format.
+pub enum AnyWalker {
+    Tar(Box<TarSamples>),
+    Records(Box<Records>),
+}
+
+impl AnyWalker {
+    pub fn new(Opened { input, format, .. }: Opened, keep: Keep, on_damage: OnDamage) -> AnyWalker {
+        match format {
+            Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_damage))),
+            Format::TfRecord => AnyWalker::Records(Box::new(Records::new(input, on_damage))),
+        }
+    }
+
+    pub fn into_stream(mut self) -> SampleStream {
+        Box::new(std::iter::from_fn(move || self.next().transpose()))
+    }
+}
+
+impl Walker for AnyWalker {
+    type Item = Box<dyn Sample>;
+
+    fn next(&mut self) -> Result<Option<Box<dyn Sample>>> {
+        Ok(match self {
+            AnyWalker::Tar(samples) => samples.next()?.map(|sample| sample as _),
+            AnyWalker::Records(records) => records.next()?.map(|record| Box::new(record) as _),
+        })
+    }
+
+    fn input(&self) -> &Input {
+        match self {
+            AnyWalker::Tar(samples) => samples.input(),
+            AnyWalker::Records(records) => records.input(),
+        }
+    }
 }

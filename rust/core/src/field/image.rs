@@ -1,12 +1,17 @@
 //! `Image`: encoded pixels, decoded and transformed.
 
 use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use crate::array::Layout;
 use crate::dataset::Value;
-use crate::image::Transform;
+use crate::image::{Size, Transform};
 
 impl Field for Transform {
     fn shape(&self) -> Shape {
         self.layout().map_or(Shape::List, Shape::Fixed)
+    }
+
+    fn example_layout(&self) -> Option<Layout> {
+        Some(self.layout_at(Size { height: 8, width: 8 }))
     }
 
     fn decode(

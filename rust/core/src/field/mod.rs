@@ -13,6 +13,8 @@ mod text;
 use std::fmt::Display;
 use std::sync::Arc;
 
+pub(crate) use number::Number;
+
 use crate::array::Layout;
 use crate::dataset::{Sample, Value};
 use crate::format::example::Kind;
@@ -44,6 +46,11 @@ pub trait Field: Send + Sync {
 
     /// For [`Shape::Inferred`]: the layout that `value` would have.
     fn layout_of(&self, _value: Value) -> Option<Layout> {
+        None
+    }
+
+    /// For a field of pixels: the layout that an image would have, whatever its size.
+    fn example_layout(&self) -> Option<Layout> {
         None
     }
 

@@ -5,6 +5,7 @@ pub mod json;
 pub mod npy;
 pub mod tar;
 pub mod tfrecord;
+pub mod write;
 
 /// Strips the byte order mark that some editors put before UTF-8 text.
 pub fn without_bom(text: &[u8]) -> &[u8] {

@@ -38,9 +38,18 @@ impl Rect {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "kind", deny_unknown_fields)]
 pub enum Crop {
-    RandomResizedCrop { scale: [f64; 2], ratio: [f64; 2] },
-    CenterCrop { resize: Option<u32> },
+    RandomResizedCrop {
+        scale: [f64; 2],
+        ratio: [f64; 2],
+    },
+    CenterCrop {
+        resize: Option<u32>,
+    },
     Stretch,
+    /// The whole image, with this shorter side.
+    Resize {
+        side: u32,
+    },
 }
 
 /// One direction of a view. The source pixels `start..start + length` are resized to `resized`
@@ -106,13 +115,24 @@ impl Crop {
             Crop::CenterCrop { resize: Some(0) } => {
                 Err(Error::invalid("resize must be at least 1"))
             }
+            Crop::Resize { side: 0 | 32769.. } => {
+                Err(Error::invalid("side must be from 1 to 32768"))
+            }
             _ => Ok(()),
+        }
+    }
+
+    /// The output's size for a transform that has none of its own.
+    pub fn size_for(&self, image: Size) -> Size {
+        match *self {
+            Crop::Resize { side } => with_shorter_side(image, side as usize),
+            _ => image,
         }
     }
 
     pub fn view(&self, image: Size, output: Size, rng: &mut Rng) -> View {
         match *self {
-            Crop::Stretch => View::stretch(image.rect(), output),
+            Crop::Stretch | Crop::Resize { .. } => View::stretch(image.rect(), output),
             Crop::RandomResizedCrop { scale, ratio } => {
                 View::stretch(random_box(image, scale, ratio, rng), output)
             }

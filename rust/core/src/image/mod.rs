@@ -2,6 +2,7 @@
 
 mod baseline;
 mod codec;
+mod encode;
 mod filter;
 mod geometry;
 mod kernels;
@@ -14,6 +15,7 @@ mod turbo;
 mod webp;
 
 pub use baseline::name as jpeg_kernels;
+pub use encode::Encoder;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Rect, Size};
 pub use kernels::name as resize_kernels;

@@ -78,8 +78,10 @@ impl Transform {
         slot: &mut [u8],
     ) -> Result<Option<OwnArray>, Fault> {
         let started = Instant::now();
-        let plan = self
-            .plan(check_size(Size { height: jpeg.header.height, width: jpeg.header.width })?, rng);
+        let plan = self.plan(
+            check_size(Size { height: jpeg.header.height, width: jpeg.header.width })?,
+            rng,
+        )?;
         let shrink = if self.scaled_decode { most_shrink(&plan.view) } else { Shrink::None };
         let region =
             scratch.resizers.filters.prepare(&plan.view, self.interpolation, shrink as usize);
@@ -98,7 +100,8 @@ impl Transform {
         slot: &mut [u8],
     ) -> Result<Option<OwnArray>, Fault> {
         let encoded = Encoded::open(data)?;
-        let (plan, is_jpeg) = (self.plan(encoded.size(), rng), matches!(encoded, Encoded::Jpeg(_)));
+        let (plan, is_jpeg) =
+            (self.plan(encoded.size(), rng)?, matches!(encoded, Encoded::Jpeg(_)));
         // The filters grow with the sides, and those of a PNG are not bounded.
         ensure_room(64 * encoded.size().height.max(encoded.size().width))?;
         let region = scratch.resizers.filters.prepare(&plan.view, self.interpolation, 1);
@@ -110,12 +113,16 @@ impl Transform {
         Ok(own)
     }
 
-    fn plan(&self, image: Size, rng: &Rng) -> Plan {
+    fn plan(&self, image: Size, rng: &Rng) -> Result<Plan, Fault> {
         let mut rng = rng.clone();
-        let view = self.size.map_or(View::stretch(image.rect(), image), |size| {
-            self.crop.view(image, size, &mut rng)
-        });
-        Plan { view, size: self.size.unwrap_or(image), flip: rng.unit() < self.hflip }
+        let (size, view) = match self.size {
+            Some(size) => (size, self.crop.view(image, size, &mut rng)),
+            None => {
+                let size = check_size(self.crop.size_for(image))?;
+                (size, View::stretch(image.rect(), size))
+            }
+        };
+        Ok(Plan { view, size, flip: rng.unit() < self.hflip })
     }
 
     fn render(

@@ -60,7 +60,12 @@ impl Transform {
             [size.height, size.width].iter().all(|side| (1..=LONGEST_SIDE).contains(side))
         };
         require(size.is_none_or(fits), "size must be from 1 to 32768")?;
-        require(size.is_some() || crop.is_none(), "crop needs a size")?;
+        let sets_size = matches!(crop, Some(Crop::Resize { .. }));
+        require(size.is_some() || crop.is_none() || sets_size, "crop needs a size")?;
+        require(
+            size.is_none() || !sets_size,
+            "Resize keeps each image's proportions, so it takes no size; for one, use CenterCrop(resize=)",
+        )?;
         require((0.0..=1.0).contains(&hflip), "hflip is a probability, from 0 to 1")?;
         require(
             dtype == DType::Uint8 || dtype.is_float() && dtype != DType::Float64,
@@ -104,7 +109,7 @@ impl Transform {
         self.output.dtype.size()
     }
 
-    pub(super) fn layout_at(&self, Size { height, width }: Size) -> Layout {
+    pub(crate) fn layout_at(&self, Size { height, width }: Size) -> Layout {
         let shape = match self.output.order {
             Order::Interleaved => vec![height, width, self.output.moments.len()],
             Order::Planar => vec![self.output.moments.len(), height, width],

@@ -28,10 +28,13 @@ pub struct LocalFile {
 
 impl LocalFile {
     pub fn open(path: &Path, url: &Arc<str>) -> Result<LocalFile> {
-        let failed = |error| Error::read(url, &error);
-        let file = File::open(path).map_err(failed)?;
-        let stamp = Stamp::of(&file.metadata().map_err(failed)?);
-        Ok(LocalFile { file, path: path.into(), url: url.clone(), stamp })
+        let file = File::open(path).map_err(|error| Error::read(url, &error))?;
+        Ok(LocalFile { path: path.into(), ..LocalFile::nameless(file, url)? })
+    }
+
+    pub(super) fn nameless(file: File, url: &Arc<str>) -> Result<LocalFile> {
+        let stamp = Stamp::of(&file.metadata().map_err(|error| Error::read(url, &error))?);
+        Ok(LocalFile { file, path: PathBuf::new(), url: url.clone(), stamp })
     }
 
     /// Has the kernel start reading `range` into the page cache.

@@ -11,6 +11,7 @@ pub mod own_files;
 mod redact;
 pub mod remote;
 mod seekable;
+pub mod sink;
 mod site;
 mod source;
 mod stream;

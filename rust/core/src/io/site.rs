@@ -105,12 +105,7 @@ impl Site {
             Site::Remote(object) => object,
         };
         let mut input = match Download::begin(object, interrupt, 1)?.at_most(2).into_input() {
-            // Stores refuse a missing key in several ways, as they do another key's signature.
-            Err(Error::Read { errno: Some(errno), .. })
-                if errno == ENOENT || REFUSALS.contains(&errno) =>
-            {
-                return Ok(None);
-            }
+            Err(error) if means_absence(&error) => return Ok(None),
             input => input?,
         };
         let head = input.peek(8)?;
@@ -121,10 +116,20 @@ impl Site {
         Ok(Input::take(&mut input, length as u64)?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
     }
 
+    pub fn exists(&self, interrupt: &Interrupt) -> Result<bool> {
+        match self {
+            Site::Local(path) => Ok(path.exists()),
+            Site::Remote(object) => match RemoteFile::open(object, interrupt) {
+                Err(error) if means_absence(&error) => Ok(false),
+                found => found.map(|_| true),
+            },
+        }
+    }
+
     pub fn check_writable(&self) -> Result<()> {
         match self {
             Site::Remote(object) if !object.is_writable() => Err(Error::invalid(format!(
-                "{:?}: this kind of URL cannot be written; pass a local folder=",
+                "{:?}: this kind of URL cannot be written; name a local file or folder",
                 object.url
             ))),
             _ => Ok(()),
@@ -135,9 +140,14 @@ impl Site {
     pub fn write(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<()> {
         match self {
             Site::Local(path) => {
-                write_atomically(path, bytes).map_err(|error| Error::read(&self.shown(), &error))
+                write_atomically(path, bytes).map_err(|error| Error::write(&self.shown(), &error))
             }
             Site::Remote(object) => object.write(bytes.to_vec().into(), interrupt),
         }
     }
+}
+
+/// Stores refuse a missing key in several ways, as they do another key's signature.
+fn means_absence(error: &Error) -> bool {
+    matches!(error, Error::Read { errno: Some(errno), .. } if *errno == ENOENT || REFUSALS.contains(errno))
 }

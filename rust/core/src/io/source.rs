@@ -79,6 +79,15 @@ impl Source {
         shown.collect::<Vec<_>>().join("::")
     }
 
+    /// Its stored size, for a file, or an object that has been looked up.
+    pub fn size(&self) -> Option<u64> {
+        match &self.location {
+            Location::File(path) => path.metadata().ok().map(|file| file.len()),
+            Location::Remote(object) => object.known_size(),
+            _ => None,
+        }
+    }
+
     /// Where it lies, if it is a regular file or an object.
     pub fn site(&self) -> Option<Site> {
         match &self.location {

@@ -79,6 +79,13 @@ pub fn command(command: &str, url: &Arc<str>, interrupt: &Interrupt) -> Result<S
     Ok(Box::new(Running { pipe, child, parent: std::process::id() }))
 }
 
+/// A pipe's default of 64 KiB costs a context switch for every half photo.
+pub fn widened(file: File) -> File {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+    file
+}
+
 struct Pipe {
     file: File,
     url: Arc<str>,
@@ -87,10 +94,7 @@ struct Pipe {
 
 impl Pipe {
     fn new(file: File, url: &Arc<str>, interrupt: &Interrupt) -> Pipe {
-        // The default of 64 KiB costs a context switch for every half photo.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
-        Pipe { file, url: url.clone(), interrupt: interrupt.clone() }
+        Pipe { file: widened(file), url: url.clone(), interrupt: interrupt.clone() }
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Result<usize> {
@@ -120,21 +124,28 @@ struct Running {
     parent: u32,
 }
 
-impl Running {
-    fn finish(&mut self) -> Result<()> {
-        let (url, mut pause) = (&self.pipe.url, Duration::from_micros(50));
-        loop {
-            match self.child.try_wait().map_err(|error| Error::read(url, &error))? {
-                Some(status) if status.success() => return Ok(()),
-                Some(status) => {
-                    let cause = format!("the command failed ({status}); see its error output");
-                    return Err(Error::Read { url: url.clone(), cause, errno: None });
-                }
-                None => self.pipe.interrupt.check()?,
+/// Fails if the command does.
+pub fn wait_for(child: &mut Child, url: &Arc<str>, interrupt: &Interrupt) -> Result<()> {
+    let mut pause = Duration::from_micros(50);
+    loop {
+        match child.try_wait().map_err(|error| Error::read(url, &error))? {
+            Some(status) if status.success() => return Ok(()),
+            Some(status) => {
+                let cause = format!("the command failed ({status}); see its error output");
+                return Err(Error::Read { url: url.clone(), cause, errno: None });
             }
-            std::thread::sleep(pause);
-            pause = Interrupt::PERIOD.min(pause * 2);
+            None => interrupt.check()?,
         }
+        std::thread::sleep(pause);
+        pause = Interrupt::PERIOD.min(pause * 2);
+    }
+}
+
+/// Kills the command if it still runs, and this is the process that started it.
+pub fn end(child: &mut Child, parent: u32) {
+    if parent == std::process::id() && matches!(child.try_wait(), Ok(None)) {
+        os::kill(child);
+        let _ = child.wait();
     }
 }
 
@@ -150,7 +161,8 @@ impl Read for Running {
         }
         let count = self.pipe.read(buffer)?;
         if count == 0 && !buffer.is_empty() {
-            self.finish().map_err(io::Error::other)?;
+            wait_for(&mut self.child, &self.pipe.url, &self.pipe.interrupt)
+                .map_err(io::Error::other)?;
         }
         Ok(count)
     }
@@ -158,15 +170,12 @@ impl Read for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if self.parent == std::process::id() && matches!(self.child.try_wait(), Ok(None)) {
-            os::kill(&mut self.child);
-            let _ = self.child.wait();
-        }
+        end(&mut self.child, self.parent);
     }
 }
 
 #[cfg(unix)]
-mod os {
+pub mod os {
     use std::os::fd::AsFd;
     use std::os::unix::fs::OpenOptionsExt;
     use std::os::unix::process::CommandExt;
@@ -208,7 +217,7 @@ mod os {
 }
 
 #[cfg(windows)]
-mod os {
+pub mod os {
     use std::os::windows::io::AsHandle;
     use std::os::windows::process::CommandExt;
 

@@ -23,7 +23,7 @@ pub use batch::{Batch, Column};
 pub use decode_images::{decode_images, image_draws};
 pub use loops::{Consumer, Loader, LoopId, Next, Notice};
 pub use options::{MaxErrors, OnError, Options, Ranks, Shuffling};
-pub use outputs::{Fallback, Output, Outputs};
+pub use outputs::{Fallback, Output, Outputs, Sink};
 pub use pool::{Allocator, Buffer, Memory};
 pub use setup::Setup;
 pub use stats::Figure;

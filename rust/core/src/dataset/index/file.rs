@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{PAGE, ShardIndex, Spans, Summary};
 use crate::error::{DataError, Place};
+use crate::format::write::put_varint;
 use crate::io::Stamp;
 use crate::reader::Format;
 
@@ -149,14 +150,6 @@ impl<R: Read + Seek> IndexFile<R> {
 
 fn page_hash(summary: &Summary, page: u64, bytes: &[u8]) -> u64 {
     xxh3_64_with_seed(bytes, xxh3_64_with_seed(&summary.identity(), page))
-}
-
-pub(super) fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
-    while value >= 128 {
-        bytes.push(value as u8 | 128);
-        value >>= 7;
-    }
-    bytes.push(value as u8);
 }
 
 pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::file::{put_varint, take_varint};
+use super::file::take_varint;
+use crate::format::write::put_varint;
 
 /// Passing over fewer bytes is not worth a request, so smaller samples have no list of members.
 pub const WORTH_SKIPPING: u64 = 32 << 10;

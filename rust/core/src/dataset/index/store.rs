@@ -200,17 +200,14 @@ impl Store {
         spans.ok_or_else(mismatch)
     }
 
-    /// Scans `shard`, and writes its index where the user asked for it.
+    /// Scans `file`, which has the bytes of `shard`, and writes its index where the user asked for it.
     pub fn publish(
         &self,
         shard: &Site,
-        url: &Arc<str>,
+        file: Arc<dyn Seekable>,
         interrupt: &Interrupt,
     ) -> Result<Option<Summary>> {
-        let file = shard.open(url, interrupt)?;
-        let Some(index) = file.map_or(Ok(None), |file| scan::scan(&file, interrupt))? else {
-            return Ok(None);
-        };
+        let Some(index) = scan::scan(&file, interrupt)? else { return Ok(None) };
         self.own(shard).write(&file::encode(&index), interrupt)?;
         Ok(Some(index.summary))
     }

@@ -1,10 +1,12 @@
 //! JPEG through libjpeg-turbo, decoding only the region that is needed.
 
+mod compress;
 mod handle;
 mod markers;
 
 use std::borrow::Cow;
 
+pub use compress::compress;
 use handle::{Failure, Handle, Header};
 use markers::Ending;
 

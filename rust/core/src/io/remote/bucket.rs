@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use bytes::Bytes;
 use reqwest::Response;
 use serde_json::{Map, Value};
 use tokio::sync::{Mutex, Semaphore};
@@ -113,22 +112,18 @@ impl Bucket {
         }
     }
 
-    pub async fn put(&self, at: &Address, bytes: &Bytes) -> Result<()> {
-        let put = |store: Arc<dyn Store>| async move { store.put(at, bytes.clone()).await };
-        Retry::new(self, &at.shown().into()).until_done(|| self.with(put)).await
-    }
-
     pub fn access_advice(&self) -> String {
         let Scheme { credentials, access, .. } = self.scheme;
         let has_some = self.settings.has_callback || self.settings.has_any(credentials);
         let state = match has_some && !self.settings.anonymous || self.settings.instance_role {
-            true => "check that the credentials are current and may read this",
+            true => "check that the credentials are current and allow this",
             false => "no credentials were found or sent",
         };
         if self.scheme.is_web() { access.to_string() } else { format!("{state}; {access}") }
     }
 
-    async fn with<T, F>(&self, call: impl Fn(Arc<dyn Store>) -> F) -> Result<T, Failure>
+    /// One try of `call`, not counting those that show the session to be outworn.
+    pub async fn with<T, F>(&self, call: impl Fn(Arc<dyn Store>) -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {

@@ -17,6 +17,7 @@ mod settings;
 mod shortcut;
 mod stores;
 mod transport;
+mod upload;
 mod whole;
 
 pub use address::is_url;

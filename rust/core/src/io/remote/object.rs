@@ -13,7 +13,7 @@ use super::bucket::Bucket;
 use super::cache::{Entry, PAGE};
 use super::failure::Failure;
 use super::retry::Retry;
-use super::runtime::{Task, run, wait};
+use super::runtime::{Task, wait};
 use super::shortcut::Shortcut;
 use super::transport::text;
 use crate::error::{ENOENT, missing_list};
@@ -96,12 +96,7 @@ impl Object {
     }
 
     pub fn is_writable(&self) -> bool {
-        self.bucket.scheme.is_writable
-    }
-
-    pub fn write(self: &Arc<Self>, bytes: Bytes, interrupt: &Interrupt) -> Result<()> {
-        let object = self.clone();
-        run(async move { object.bucket.put(&object.address, &bytes).await }, interrupt)
+        self.bucket.scheme.writing != super::stores::Writing::None
     }
 
     pub(super) fn version_now(self: &Arc<Self>, interrupt: &Interrupt) -> Result<&Version> {

@@ -17,6 +17,8 @@ use crate::process::PerProcess;
 use crate::{Error, Result};
 
 const MOST_REDIRECTS: usize = 10;
+/// In bytes a second.
+const SLOWEST_UPLOAD: u64 = 64 << 10;
 
 /// Marks a reply that came from another origin than was asked.
 #[derive(Clone)]
@@ -47,7 +49,10 @@ impl Transport {
         let mut has_moved = false;
         for _ in 0..=MOST_REDIRECTS {
             let copy = request.try_clone().expect("its body is no stream");
-            let mut reply = self.patiently(self.client.execute(copy)).await?;
+            // Nothing tells how far a body has come, so it gets time by its size.
+            let body = copy.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
+            let sending = Duration::from_secs(body as u64 / SLOWEST_UPLOAD);
+            let mut reply = self.patiently(sending, self.client.execute(copy)).await?;
             let target =
                 text(reply.headers(), "location").filter(|_| reply.status().is_redirection());
             let Some(target) = target.and_then(|target| request.url().join(target).ok()) else {
@@ -62,13 +67,13 @@ impl Transport {
             // Reading a short body to its end keeps the connection.
             _ = self.start_of(&mut reply).await;
             if target.origin() != request.url().origin() {
-                // A body may hold a secret, and no data lies at a metadata address.
-                if request.method() != Method::GET || is_metadata_address(&target) {
+                // A POST may hold a secret, and no data lies at a metadata address.
+                if request.method() == Method::POST || is_metadata_address(&target) {
                     let host = target.host_str().unwrap_or_default();
                     return Err(Failure::Lasting(format!("a redirect to {host} is not followed")));
                 }
                 has_moved = true;
-                let harmless = [header::RANGE, header::ACCEPT_ENCODING];
+                let harmless = [header::RANGE, header::ACCEPT_ENCODING, header::CONTENT_LENGTH];
                 let kept =
                     harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
                 *request.headers_mut() = kept.into_iter().flatten().collect();
@@ -80,7 +85,7 @@ impl Transport {
 
     /// The body's next bytes, or `None` at its end.
     pub async fn receive(&self, reply: &mut Response) -> Result<Option<Bytes>, Failure> {
-        self.patiently(reply.chunk()).await
+        self.patiently(Duration::ZERO, reply.chunk()).await
     }
 
     pub async fn body(&self, mut reply: Response) -> Result<Vec<u8>, Failure> {
@@ -139,10 +144,11 @@ impl Transport {
 
     async fn patiently<T>(
         &self,
+        extra: Duration,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Failure> {
         let late = |_| Failure::Outage(format!("timed out: nothing came for {:?}", self.timeout));
-        Ok(tokio::time::timeout(self.timeout, step).await.map_err(late)??)
+        Ok(tokio::time::timeout(self.timeout + extra, step).await.map_err(late)??)
     }
 }
 

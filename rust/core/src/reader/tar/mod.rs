@@ -4,10 +4,13 @@ mod entries;
 mod gap;
 mod keys;
 mod links;
+mod listing;
 mod sample;
 mod samples;
 
+pub use keys::Keys;
 pub use links::Links;
+pub use listing::{members_by_key, regrouped};
 pub use sample::{Keep, Member, TarSample};
 pub use samples::{TarSamples, read_one};
 

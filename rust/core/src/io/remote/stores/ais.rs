@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reqwest::Request;
 
 use super::web::{self, Web};
-use super::{Address, Connected, Failure, Listing, Scheme, Settings, Store, Transport, s3};
+use super::{Address, Connected, Failure, Listing, Scheme, Settings, Store, Transport, Upload, s3};
 use crate::io::remote::address::encoded;
 use crate::io::remote::settings::variable;
 use crate::{Error, Result};
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub static SCHEME: Scheme = Scheme {
     names: &["ais"],
     example: "ais://bucket/key",
-    is_writable: false,
+    writing: super::Writing::Whole,
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &["token"],
@@ -53,10 +53,20 @@ struct Ais {
     listings: Arc<dyn Store>,
 }
 
+impl Ais {
+    fn url(&self, at: &Address) -> String {
+        format!("{}/{}?provider=ais", self.objects, encoded(&at.key))
+    }
+}
+
 #[async_trait::async_trait]
 impl Store for Ais {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        self.web.get(&format!("{}/{}?provider=ais", self.objects, encoded(&at.key)), range)
+        self.web.get(&self.url(at), range)
+    }
+
+    async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
+        self.web.put(&self.url(at), step).await
     }
 
     async fn list(&self, prefix: &str, _: bool, from: Option<String>) -> Result<Listing, Failure> {

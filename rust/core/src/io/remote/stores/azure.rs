@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub static SCHEME: Scheme = Scheme {
     names: &["az"],
     example: "az://container/key",
-    is_writable: true,
+    writing: super::Writing::InParts,
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,

@@ -8,18 +8,20 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
 use http::HeaderMap;
 use http_body_util::BodyExt;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, ClientOptions, GetOptions, ObjectStore, RetryConfig};
+use object_store::{
+    ClientConfigKey, ClientOptions, GetOptions, ObjectStore, PutOptions, RetryConfig,
+};
 use reqwest::Request;
 
-use super::{Address, Failure, Listing, Settings, Store, Transport, web};
+use super::{Address, Failure, Listing, Settings, Store, Transport, Upload, web};
 use crate::Result;
 use crate::io::remote::settings::{unknown, variable};
 use crate::process::lock;
@@ -155,7 +157,7 @@ fn path(at: &Address) -> Result<Path, Failure> {
 }
 
 #[async_trait::async_trait]
-impl<S: ObjectStore + PaginatedListStore> Store for Cloud<S> {
+impl<S: ObjectStore + PaginatedListStore + MultipartStore> Store for Cloud<S> {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
         let (unsent, mut options) =
             (Unsent::default(), GetOptions::new().with_range(range).with_extensions(to_store()));
@@ -187,8 +189,23 @@ impl<S: ObjectStore + PaginatedListStore> Store for Cloud<S> {
         Ok(Listing { keys: keys.collect(), next: page.page_token.filter(|next| !next.is_empty()) })
     }
 
-    async fn put(&self, at: &Address, bytes: Bytes) -> Result<(), Failure> {
-        let options = object_store::PutOptions { extensions: to_store(), ..Default::default() };
-        Ok(self.0.put_opts(&path(at)?, bytes.into(), options).await.map(drop)?)
+    async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
+        let (store, path) = (&self.0, &path(at)?);
+        match step {
+            Upload::Begin => return Ok(store.create_multipart(path).await?),
+            Upload::Part { id, number, bytes } => {
+                return Ok(store.put_part(path, &id, number, bytes.into()).await?.content_id);
+            }
+            Upload::Whole(bytes) => {
+                let options = PutOptions { extensions: to_store(), ..Default::default() };
+                store.put_opts(path, bytes.into(), options).await?;
+            }
+            Upload::Complete { id, parts } => {
+                let parts = parts.into_iter().map(|content_id| PartId { content_id });
+                store.complete_multipart(path, &id, parts.collect()).await?;
+            }
+            Upload::Abort { id } => store.abort_multipart(path, &id).await?,
+        }
+        Ok(String::new())
     }
 }

@@ -13,7 +13,7 @@ use crate::io::remote::settings::variable;
 pub static SCHEME: Scheme = Scheme {
     names: &["gs"],
     example: "gs://bucket/key",
-    is_writable: true,
+    writing: super::Writing::InParts,
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,

@@ -16,7 +16,7 @@ use crate::io::remote::transport::text;
 pub static SCHEME: Scheme = Scheme {
     names: &["hf"],
     example: "hf://datasets/owner/name/path",
-    is_writable: false,
+    writing: super::Writing::None,
     remembers_redirects: true,
     root_depth: |path| if split_kind(path).0.is_some() { 3 } else { 2 },
     credentials: &["token"],

@@ -28,7 +28,7 @@ type Connected = Result<Arc<dyn Store>, Failure>;
 pub struct Scheme {
     pub names: &'static [&'static str],
     pub example: &'static str,
-    pub is_writable: bool,
+    pub writing: Writing,
     /// Whether to go straight to where an object was last redirected, to stay within a rate limit.
     pub remembers_redirects: bool,
     /// How many parts at the start of a path name its bucket.
@@ -52,6 +52,22 @@ impl Scheme {
     pub fn is_web(&self) -> bool {
         self.names == web::SCHEME.names
     }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Writing {
+    None,
+    Whole,
+    InParts,
+}
+
+#[derive(Clone)]
+pub enum Upload {
+    Whole(Bytes),
+    Begin,
+    Part { id: String, number: usize, bytes: Bytes },
+    Complete { id: String, parts: Vec<String> },
+    Abort { id: String },
 }
 
 pub struct Listing {
@@ -80,7 +96,8 @@ pub trait Store: Send + Sync {
         Err(Error::invalid("this kind of URL cannot be listed; use braces").into())
     }
 
-    async fn put(&self, _at: &Address, _bytes: Bytes) -> Result<(), Failure> {
+    /// Gives the id of an upload that was begun, or of a part.
+    async fn upload(&self, _at: &Address, _step: Upload) -> Result<String, Failure> {
         Err(Error::invalid("this kind of URL cannot be written").into())
     }
 }

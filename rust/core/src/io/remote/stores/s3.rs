@@ -12,7 +12,7 @@ use crate::io::remote::settings::variable;
 pub static SCHEME: Scheme = Scheme {
     names: &["s3"],
     example: "s3://bucket/key",
-    is_writable: true,
+    writing: super::Writing::InParts,
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,

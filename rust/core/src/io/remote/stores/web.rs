@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Request, Url};
 
-use super::{Address, Failure, Scheme, Settings, Store, Transport};
+use super::{Address, Failure, Scheme, Settings, Store, Transport, Upload};
 use crate::io::remote::transport::with_range;
 
 pub static SCHEME: Scheme = Scheme {
     names: &["http", "https"],
     example: "https://host/path",
-    is_writable: false,
+    writing: super::Writing::Whole,
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &["token"],
@@ -30,6 +30,13 @@ pub struct Web {
 impl Web {
     pub fn new(settings: &Settings, transport: &Transport) -> Result<Web, Failure> {
         Ok(Web { transport: transport.clone(), headers: headers(settings, settings.get("token"))? })
+    }
+
+    pub async fn put(&self, url: &str, step: Upload) -> Result<String, Failure> {
+        let Upload::Whole(bytes) = step else { unreachable!("it is written whole") };
+        let request = self.transport.client.put(url).headers(self.headers.clone());
+        let request = request.header(CONTENT_LENGTH, bytes.len()).body(bytes).build()?;
+        self.transport.send(request).await.map(|_| String::new())
     }
 
     pub fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Request, Failure> {
@@ -62,5 +69,9 @@ pub fn endpoint(text: &str) -> Result<&str, Failure> {
 impl Store for Web {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
         self.get(&at.whole(), range)
+    }
+
+    async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
+        self.put(&at.whole(), step).await
     }
 }

@@ -1,0 +1,157 @@
+"""Shards to shards."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, TypedDict
+
+from shardline import _encoders, _native
+from shardline._fields import Bytes, Field, Json, Output, outputs_of
+from shardline._options import encode, name_bytes, seed_of
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources import Sources, expand, listed
+from shardline._suggest import suggests_keywords
+from shardline._writers import Destination, flush_stdout_for
+
+
+class Report(TypedDict):
+    samples: int
+    skipped: int
+    written: list[str]
+    kept: list[str]
+
+
+@suggests_keywords
+def transform(
+    sources: Sources,
+    destination: Destination,
+    fields: Mapping[str, Field] | None = None,
+    *,
+    seed: int = 0,
+    format: Literal["tar", "tfrecord"] | None = None,
+    quality: int = 90,
+    max_samples: int | None = None,
+    max_bytes: int | None = None,
+    index: bool = False,
+    overwrite: bool | None = None,
+    regroup: bool = False,
+    on_error: Literal["raise", "skip"] = "raise",
+    threads: int | None = None,
+    progress: bool = False,
+    storage_options: StorageOptions = None,
+    timeout: float = TIMEOUT,
+    retries: int = RETRIES,
+    cache_dir: CacheDir = None,
+    cache_size: int | None = None,
+) -> Report:
+    """Write `sources` anew, in order and on all cores, with `fields` in place of what they read.
+
+    Returns the counts of `samples` and `skipped`, and the shards `written` and `kept`.
+
+    Args:
+        sources: As for `read_tar`, of either format.
+        destination: As for `TarWriter`, or a folder. A folder, or a number without `max_samples`
+            or `max_bytes`, gets a shard for each source, and a second run does what is missing.
+        fields: For each name to store, what to put there. Its suffix, such as npy or jpg, says how.
+        seed: With a sample's key, decides its random draws.
+        format: By default the destination's name tells, or else the source's format is kept.
+        quality: Of JPEG outputs.
+        max_samples: With `max_bytes` and `index`, as for `TarWriter`.
+        overwrite: By default a source's own shard is kept if it exists, and any other is replaced.
+            True replaces all, and False none.
+        regroup: Bring together the members of a sample that are not adjacent in their tar.
+        on_error: With "skip", a bad sample is left out with a `DataWarning`.
+        threads: By default, the cores that this process may use.
+        progress: Show a bar, if stderr is a terminal.
+        storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
+            `read_tar`.
+    """
+    return Job(**locals()).run()
+
+
+class Job:
+    """A checked call of `transform`, which can be pickled and split by shard."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        destination: Destination,
+        fields: Mapping[str, Field] | None = None,
+        **given: Any,
+    ) -> None:
+        defaults = getattr(transform, "__wrapped__", transform).__kwdefaults__ or {}
+        for name in given.keys() - defaults.keys():
+            raise TypeError(f"transform() has no argument {name!r}")
+        options = {**defaults, **given}
+        remote = ("storage_options", "timeout", "retries", "cache_dir", "cache_size")
+        self._remote = Remote(*map(options.pop, remote))
+        self._remote.admit([*(sources := listed(sources)), destination])
+        overwrite = options.pop("overwrite")
+        writing = {name: options.pop(name) for name in ("max_samples", "max_bytes", "index")}
+        self._options = {
+            **options,
+            "seed": seed_of(options["seed"]),
+            "keeps_finished": not overwrite,
+            "first_number": 0,
+            "writing": {**writing, "overwrite": overwrite is None or overwrite},
+        }
+        self._destination, self._fields = destination, {} if fields is None else fields
+        self._sources = expand(sources, self._remote)
+        self._core = self._build()
+
+    def run(self) -> Report:
+        flush_stdout_for(self._destination)
+        samples, skipped, written, kept = self._core.run()
+        return Report(samples=samples, skipped=skipped, written=written, kept=kept)
+
+    def split(self) -> list[Self]:
+        """A job for each source. Together they write what this one would."""
+        files = self._sources.files()
+        if files is None or not self._core.has_a_shard_for_each_source():
+            raise ValueError(
+                "to be spread by shard, the sources must be files or URLs, and the destination a "
+                "folder, or a name with %06d and no max_samples or max_bytes"
+            )
+        jobs = [object.__new__(type(self)) for _ in files]
+        for number, (job, file) in enumerate(zip(jobs, files, strict=True)):
+            state = copy.copy(self.__dict__)
+            state.update(_sources=[file], _options={**self._options, "first_number": number})
+            job.__setstate__(state)
+        return jobs
+
+    @staticmethod
+    def join(reports: Iterable[Report]) -> Report:
+        total = Report(samples=0, skipped=0, written=[], kept=[])
+        for report in reports:
+            total["samples"] += report["samples"]
+            total["skipped"] += report["skipped"]
+            total["written"] += report["written"]
+            total["kept"] += report["kept"]
+        return total
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_sources": self._sources.files(), "_core": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._sources = _native.Sources.from_files(state["_sources"], self._remote.native)
+        self._core = self._build()
+
+    def _build(self) -> "_native.Transform":
+        outputs = [
+            _stored(output, self._fields[output.name]) for output in outputs_of(self._fields)
+        ]
+        return _native.Transform(
+            self._sources, self._destination, outputs, encode(self._options), self._remote.native
+        )
+
+
+def _stored(output: Output, field: Field) -> tuple[Output, bytes | None]:
+    """The output with the bytes of its default. JSON is kept as it was written."""
+    default = output.default if output.fallback == "object" else None
+    if isinstance(field, Json):
+        output = output._replace(field=Bytes("json")._build())
+    elif isinstance(default, str):
+        default = name_bytes(default)
+    if default is None or isinstance(default, bytes):
+        return output, default
+    return output, _encoders.tar_value("json" if isinstance(field, Json) else output.name, default)

@@ -1,0 +1,54 @@
+//! Python's paths, strings and file objects as places to write to.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyOSError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use shardline_core::Result;
+use shardline_core::io::sink::{CallerSink, Destination, Target};
+
+use crate::buffers::copy_of;
+use crate::error::OrRaise;
+use crate::interpreter::in_python;
+use crate::remote::Remote;
+
+pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destination> {
+    let (py, is_text) = (given.py(), given.is_instance_of::<PyString>());
+    if is_text || given.hasattr("__fspath__")? {
+        return Destination::new(&given.extract::<PathBuf>()?, !is_text, &remote.0).or_raise(py);
+    }
+    if !given.hasattr("write")? || given.is_instance(&py.import("io")?.getattr("TextIOBase")?)? {
+        let kind = given.get_type().name()?;
+        return Err(PyTypeError::new_err(format!(
+            "a destination is a path, a string or a binary file object, not {kind}"
+        )));
+    }
+    Ok(Destination::One(Target::Caller(Arc::new(FileSink(given.clone().unbind())))))
+}
+
+struct FileSink(Py<PyAny>);
+
+impl CallerSink for FileSink {
+    fn write_all(&self, mut bytes: &[u8]) -> Result<()> {
+        in_python(|py| {
+            while !bytes.is_empty() {
+                // A raw file may take only some, and many file-like objects give no count.
+                let taken = self.0.call_method1(py, "write", (copy_of(py, bytes)?,))?;
+                match taken.extract(py).unwrap_or(bytes.len()) {
+                    0 => return Err(PyOSError::new_err("the file object takes no more bytes")),
+                    count => bytes = bytes.get(count..).unwrap_or_default(),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn flush(&self) -> Result<()> {
+        in_python(|py| match self.0.bind(py).getattr_opt("flush")? {
+            Some(flush) => flush.call0().map(drop),
+            None => Ok(()),
+        })
+    }
+}

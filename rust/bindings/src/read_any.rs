@@ -1,0 +1,51 @@
+//! An iterator over shards of either format that tells where each sample lies.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use shardline_core::Result;
+use shardline_core::dataset::{AnyWalker, Stored};
+use shardline_core::io::Input;
+use shardline_core::reader::Walker;
+use shardline_core::reader::tar::Keep;
+
+use crate::read_tar::Strings;
+use crate::reader::{Reader, reader_methods};
+use crate::sources::Sources;
+
+struct Placed(AnyWalker);
+
+impl Walker for Placed {
+    /// The shard, the offset and the stored size, with the sample once it is checked.
+    type Item = (Arc<str>, u64, u64, Stored);
+
+    fn next(&mut self) -> Result<Option<Self::Item>> {
+        let Some(sample) = self.0.next()? else { return Ok(None) };
+        let (offset, bytes) = (sample.place().offset.unwrap_or(0), sample.stored_bytes());
+        Ok(Some((self.input().url().clone(), offset, bytes, sample.stored()?)))
+    }
+
+    fn input(&self) -> &Input {
+        self.0.input()
+    }
+}
+
+type Item<'py> = (String, u64, u64, Bound<'py, PyAny>);
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct AnyReader {
+    reader: Reader<Placed>,
+}
+
+reader_methods!(AnyReader {
+    #[new]
+    fn new(py: Python, sources: &Sources, on_error: &str) -> PyResult<Self> {
+        let walk = |opened, on_damage| Placed(AnyWalker::new(opened, Keep::All, on_damage));
+        Ok(AnyReader { reader: Reader::new(py, sources, None, on_error, "auto", walk)? })
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Item<'py>>> {
+        let Some((url, offset, bytes, sample)) = self.reader.next(py)? else { return Ok(None) };
+        Ok(Some((url.to_string(), offset, bytes, Strings::default().object(py, sample, false)?)))
+    }
+});

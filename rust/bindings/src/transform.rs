@@ -1,0 +1,51 @@
+//! `transform`.
+
+use pyo3::prelude::*;
+use shardline_core::loader::Notice;
+use shardline_core::options;
+use shardline_core::transform::{Job, Product, Report};
+
+use crate::destination::destination;
+use crate::error::{OrRaise, warn};
+use crate::field::OutputSpec;
+use crate::interpreter::{in_python, signals};
+use crate::remote::Remote;
+use crate::sources::Sources;
+use crate::values::strings;
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Transform(Job);
+
+#[pymethods]
+impl Transform {
+    /// Each output comes with the bytes of its default.
+    #[new]
+    fn new(
+        sources: &Sources,
+        target: &Bound<PyAny>,
+        outputs: Vec<(Bound<PyAny>, Option<Vec<u8>>)>,
+        options: &str,
+        remote: &Remote,
+    ) -> PyResult<Self> {
+        let (py, target) = (target.py(), destination(target, remote)?);
+        let products = outputs.into_iter().map(|(output, default)| {
+            Ok(Product { output: OutputSpec::new(&output)?.output(py)?, default })
+        });
+        let products = products.collect::<PyResult<_>>()?;
+        let job = options::parse(options)
+            .and_then(|options| Job::new(sources.0.clone(), target, products, options));
+        job.map(Transform).or_raise(py)
+    }
+
+    fn has_a_shard_for_each_source(&self) -> bool {
+        self.0.has_a_shard_for_each_source()
+    }
+
+    /// The samples written and skipped, and the shards written and kept.
+    fn run(&self, py: Python) -> PyResult<(u64, u64, Vec<String>, Vec<String>)> {
+        let report = py
+            .detach(|| self.0.run(&signals(), |loss| in_python(|py| warn(py, Notice::Loss(loss)))));
+        let Report { samples, skipped, written, kept } = report.or_raise(py)?;
+        Ok((samples, skipped, strings(&written.names), strings(&kept)))
+    }
+}

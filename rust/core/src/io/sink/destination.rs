@@ -1,0 +1,142 @@
+//! What a destination names.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::io::remote::{Client, is_url};
+use crate::io::{Site, redact};
+use crate::{Error, Result};
+
+/// A stream that the caller owns, such as a Python file object.
+pub trait CallerSink: Send + Sync {
+    fn write_all(&self, bytes: &[u8]) -> Result<()>;
+
+    fn flush(&self) -> Result<()>;
+}
+
+/// The place of one shard.
+#[derive(Clone)]
+pub enum Target {
+    Site(Site),
+    Stdout,
+    Command(String),
+    Caller(Arc<dyn CallerSink>),
+}
+
+#[derive(Clone)]
+pub enum Destination {
+    One(Target),
+    /// The text before and after a number of `width` digits.
+    Numbered {
+        parts: [String; 2],
+        width: usize,
+        is_literal: bool,
+        client: Arc<Client>,
+    },
+    Folder(Site),
+}
+
+impl Target {
+    /// Unless `is_literal`, the caller wrote `name`, and it may be `-` or a command.
+    fn new(name: &Path, is_literal: bool, client: &Client) -> Result<Target> {
+        let text = name.to_str().filter(|_| !is_literal).unwrap_or_default();
+        if let Some(command) = text.strip_prefix("pipe:") {
+            return Ok(Target::Command(command.into()));
+        }
+        let home = text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let name = home.as_deref().or(text.strip_prefix("file://").map(Path::new)).unwrap_or(name);
+        match text {
+            "-" => Ok(Target::Stdout),
+            _ => Site::at(name, client)
+                .and_then(|site| site.check_writable().map(|()| Target::Site(site))),
+        }
+    }
+
+    pub fn shown(&self) -> Arc<str> {
+        match self {
+            Target::Site(site) => site.shown(),
+            Target::Stdout => "-".into(),
+            Target::Command(command) => format!("pipe:{}", redact::command(command)).into(),
+            Target::Caller(_) => "<file object>".into(),
+        }
+    }
+
+    /// Empty for a stream.
+    pub fn name(&self) -> String {
+        match self {
+            Target::Site(site) => site.name().to_string_lossy().into(),
+            _ => String::new(),
+        }
+    }
+}
+
+impl Destination {
+    pub fn new(name: &Path, is_literal: bool, client: &Arc<Client>) -> Result<Destination> {
+        let text = name.to_str().unwrap_or_default();
+        if name.as_os_str().is_empty() {
+            return Err(Error::invalid("the destination is empty"));
+        }
+        if let Some((before, width, after)) = number_in(text) {
+            let (parts, client) = ([before.into(), after.into()], client.clone());
+            return Ok(Destination::Numbered { parts, width, is_literal, client });
+        }
+        Ok(match Target::new(name, is_literal, client)? {
+            Target::Site(site)
+                if text.ends_with('/') || matches!(&site, Site::Local(path) if path.is_dir()) =>
+            {
+                Destination::Folder(site)
+            }
+            target => Destination::One(target),
+        })
+    }
+
+    /// The place of shard `number`.
+    pub fn target(&self, number: u64) -> Result<Target> {
+        match self {
+            Destination::One(target) => Ok(target.clone()),
+            Destination::Numbered { parts: [before, after], width, is_literal, client } => {
+                Target::new(
+                    format!("{before}{number:0width$}{after}").as_ref(),
+                    *is_literal,
+                    client,
+                )
+            }
+            Destination::Folder(folder) => Err(Error::invalid(format!(
+                "{:?} is a folder; name the shards in it, as with shard-%06d.tar",
+                folder.shown()
+            ))),
+        }
+    }
+}
+
+/// Splits at the last `%d` or `%06d`. In a URL other escapes and the query are left alone.
+fn number_in(text: &str) -> Option<(&str, usize, &str)> {
+    let end = text.find('?').filter(|_| is_url(text)).unwrap_or(text.len());
+    text[..end].rmatch_indices('%').find_map(|(at, _)| {
+        let (digits, after) = text[at + 1..].split_once('d')?;
+        let width = match digits.strip_prefix('0') {
+            None if digits.is_empty()
+                && !(is_url(text) && after.starts_with(|c: char| c.is_ascii_hexdigit())) =>
+            {
+                0
+            }
+            width => width?.parse::<u8>().ok()?,
+        };
+        Some((&text[..at], width.into(), after))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::number_in;
+
+    #[test]
+    fn only_a_number_is_taken_for_one() {
+        assert_eq!(number_in("100%/a-%06d.tar"), Some(("100%/a-", 6, ".tar")));
+        assert_eq!(number_in("a%d"), Some(("a", 0, "")));
+        for plain in ["a%2d.tar", "a%0d", "50%.tfrecord", "http://h/%d0%b0.tar", "http://h/a?x=%d"]
+        {
+            assert_eq!(number_in(plain), None, "{plain}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The last step of written bytes, for each kind of target.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::process::Child;
+use std::sync::Arc;
+
+use super::unnamed::Unnamed;
+use super::{CallerSink, Target};
+use crate::error::EEXIST;
+use crate::io::remote::Object;
+use crate::io::stream::{self, os};
+use crate::io::{Interrupt, IoMode, LocalFile, Site, mapping};
+use crate::{Error, Result};
+
+pub enum Outlet {
+    Local {
+        file: Unnamed,
+        overwrite: bool,
+    },
+    /// Gathered in a temporary file, so that any part can be sent again.
+    Remote(File, Arc<Object>),
+    /// Standard output, a FIFO or a device.
+    Stream(File),
+    /// The command comes first, so that it is ended before it could see its input end.
+    Command(Running, File),
+    Caller(Arc<dyn CallerSink>),
+}
+
+pub struct Running {
+    child: Child,
+    parent: u32,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        stream::end(&mut self.child, self.parent);
+    }
+}
+
+impl Outlet {
+    pub fn open(target: &Target, overwrite: bool, interrupt: &Interrupt) -> Result<Outlet> {
+        let url = target.shown();
+        let opened = match target {
+            Target::Site(Site::Local(path)) if path.exists() && !path.is_file() => {
+                File::options().write(true).open(path).map(Outlet::Stream)
+            }
+            Target::Site(site) if !overwrite && site.exists(interrupt)? => {
+                return Err(Error::Write {
+                    url,
+                    cause: "it exists already".into(),
+                    errno: Some(EEXIST),
+                });
+            }
+            Target::Site(Site::Local(path)) => {
+                Unnamed::create(path).map(|file| Outlet::Local { file, overwrite })
+            }
+            Target::Site(Site::Remote(object)) => {
+                tempfile::tempfile().map(|file| Outlet::Remote(file, object.clone()))
+            }
+            Target::Stdout => os::duplicate(&io::stdout()).map(stream::widened).map(Outlet::Stream),
+            Target::Command(command) => io::pipe().and_then(|(output, input)| {
+                let pipe = stream::widened(os::duplicate(&input)?);
+                let child = os::shell(command).stdin(output).spawn()?;
+                Ok(Outlet::Command(Running { child, parent: std::process::id() }, pipe))
+            }),
+            Target::Caller(caller) => Ok(Outlet::Caller(caller.clone())),
+        };
+        opened.map_err(|error| Error::write(&url, &error))
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8], url: &Arc<str>, interrupt: &Interrupt) -> Result<()> {
+        let file = match self {
+            Outlet::Caller(caller) => return caller.write_all(bytes),
+            Outlet::Local { file: Unnamed { file, .. }, .. }
+            | Outlet::Remote(file, _)
+            | Outlet::Stream(file)
+            | Outlet::Command(_, file) => file,
+        };
+        while !bytes.is_empty() {
+            match file.write(bytes) {
+                Ok(0) => return Err(Error::write(url, &ErrorKind::WriteZero.into())),
+                Ok(count) => bytes = &bytes[count..],
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                }
+                Err(error) => return Err(Error::write(url, &error)),
+            }
+            // A signal ends a write to a full pipe early.
+            if !bytes.is_empty() {
+                interrupt.check()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn commit(self, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<LocalFile>> {
+        match self {
+            Outlet::Local { file, overwrite } => {
+                let file = file.name(overwrite).map_err(|error| Error::write(url, &error))?;
+                LocalFile::nameless(file, url).map(Some)
+            }
+            Outlet::Remote(file, object) => {
+                let file = LocalFile::nameless(file, url)?;
+                let bytes = mapping::map(&file, IoMode::Mmap)?.unwrap_or_default();
+                object.write(bytes, interrupt).map(|()| Some(file))
+            }
+            Outlet::Stream(_) => Ok(None),
+            Outlet::Command(mut running, pipe) => {
+                drop(pipe);
+                stream::wait_for(&mut running.child, url, interrupt)
+                    .map_err(Error::in_writing)
+                    .map(|()| None)
+            }
+            Outlet::Caller(caller) => caller.flush().map(|()| None),
+        }
+    }
+}

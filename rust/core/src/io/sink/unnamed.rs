@@ -1,0 +1,82 @@
+//! A local file that gets its name only when it is whole.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+pub struct Unnamed {
+    pub file: File,
+    path: PathBuf,
+    /// Where the system cannot make a file without any name, the hidden one that it has meanwhile.
+    interim: Option<TempPath>,
+}
+
+fn hidden<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    let mut builder = tempfile::Builder::new();
+    Ok(builder.prefix(".shardline-").suffix(".part").make_in(folder, make)?.into_parts())
+}
+
+impl Unnamed {
+    pub fn create(path: &Path) -> io::Result<Unnamed> {
+        // A link is written through, as opening it would.
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        let folder = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(folder)?;
+        if let Some(file) = os::create(folder) {
+            return Ok(Unnamed { file, path, interim: None });
+        }
+        let (file, interim) = hidden(folder, |path| File::create_new(path))?;
+        Ok(Unnamed { file, path, interim: Some(interim) })
+    }
+
+    pub fn name(self, overwrite: bool) -> io::Result<File> {
+        let Unnamed { file, path, interim } = self;
+        // Also the moment at which some file systems first tell that the disk is full.
+        file.sync_data()?;
+        let interim = match interim {
+            Some(interim) => interim,
+            None => hidden(path.parent().unwrap_or(&path), |name| os::link(&file, name))?.1,
+        };
+        if overwrite { interim.persist(&path) } else { interim.persist_noclobber(&path) }?;
+        Ok(file)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod os {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    use super::*;
+
+    /// Such a file vanishes with its process, however that ends.
+    pub fn create(folder: &Path) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(folder, flags, Mode::from(0o666)).ok()?);
+        by_descriptor(&file).exists().then_some(file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, by_descriptor(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn by_descriptor(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod os {
+    use super::*;
+
+    pub fn create(_: &Path) -> Option<File> {
+        None
+    }
+
+    pub fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

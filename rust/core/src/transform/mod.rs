@@ -1,0 +1,206 @@
+//! Shards to shards: read, rewrite in parallel, write in order.
+
+mod carry;
+mod chunks;
+mod in_order;
+mod rewrite;
+mod routes;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+pub use rewrite::Product;
+
+use crate::dataset::Sample;
+use crate::error::DataError;
+use crate::io::sink::{Destination, Target};
+use crate::io::{Interrupt, Source, look_up};
+use crate::process::{cores, lock};
+use crate::progress_bar::ProgressBar;
+use crate::reader::{Format, OnDamage};
+use crate::writer::{self, Finished, Writer};
+use crate::{Error, Result};
+use chunks::{Chunk, Chunks, loss_in};
+use rewrite::{Rewriter, Workspace};
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    seed: u64,
+    format: Option<Format>,
+    quality: u32,
+    on_error: OnDamage,
+    regroup: bool,
+    threads: Option<usize>,
+    progress: bool,
+    /// Whether a source whose own shard exists is passed over.
+    keeps_finished: bool,
+    /// The number of the first source, for a part of a larger job.
+    first_number: u64,
+    writing: writer::Options,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub samples: u64,
+    pub skipped: u64,
+    pub written: Finished,
+    pub kept: Vec<Arc<str>>,
+}
+
+pub struct Job {
+    sources: Vec<Source>,
+    destination: Destination,
+    /// One for each source, unless all go through one writer.
+    targets: Option<Vec<Target>>,
+    rewriter: Rewriter,
+    options: Options,
+}
+
+/// Each sample's key, and its place among the chunk's bytes.
+type Rewritten = (Chunk<(Vec<u8>, Range<usize>)>, Vec<u8>);
+
+impl Job {
+    /// Checks all that can be checked without reading or writing.
+    pub fn new(
+        sources: Vec<Source>,
+        destination: Destination,
+        products: Vec<Product>,
+        mut options: Options,
+    ) -> Result<Job> {
+        if !(1..=100).contains(&options.quality) {
+            return Err(Error::invalid("quality must be from 1 to 100"));
+        }
+        if options.threads.is_some_and(|threads| !(1..=4096).contains(&threads)) {
+            return Err(Error::invalid("threads must be from 1 to 4096"));
+        }
+        let named = destination.target(0).ok().and_then(|target| routes::format_in(&target.name()));
+        options.format = options.format.or(named.map(|(_, format)| format));
+        let targets = routes::targets(&sources, &destination, &options)?;
+        match &targets {
+            Some(targets) => targets
+                .iter()
+                .try_for_each(|target| options.writing.check(&Destination::One(target.clone())))?,
+            None => options.writing.check(&destination)?,
+        }
+        routes::check_apart(&sources, &destination, targets.as_deref())?;
+        let rewriter = Rewriter::new(products, options.seed, options.quality as u8)?;
+        let likely =
+            || Some(routes::format_in(&sources.first()?.site()?.name().to_string_lossy())?.1);
+        rewriter.check(options.format.or_else(likely))?;
+        Ok(Job { sources, destination, targets, rewriter, options })
+    }
+
+    pub fn has_a_shard_for_each_source(&self) -> bool {
+        self.targets.is_some()
+    }
+
+    /// `warn` is told of each sample that is skipped.
+    pub fn run(
+        &self,
+        interrupt: &Interrupt,
+        mut warn: impl FnMut(DataError) -> Result<()>,
+    ) -> Result<Report> {
+        let Options { on_error, regroup, threads, progress, .. } = self.options;
+        let mut report = Report::default();
+        let (sources, targets) = self.unfinished(&mut report, interrupt)?;
+        look_up(sources.iter(), interrupt)?;
+        let bar = progress
+            .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
+        // An output can be far larger than its input, so few are in a chunk.
+        let most_samples = if self.rewriter.decodes() { 4 } else { 512 };
+        let chunks = Chunks::new(sources, on_error, regroup, most_samples, interrupt);
+        // All through one writer have the first source's format.
+        let mut common = self.options.format;
+        let chunks = chunks.map(|chunk| {
+            let mut chunk = chunk?;
+            chunk.format = chunk.format.map(|own| common.unwrap_or(own));
+            common = common.or(chunk.format.filter(|_| self.targets.is_none()));
+            Ok(chunk)
+        });
+        let (spare, mut writer) = (Mutex::new(Vec::new()), None);
+        let work = |chunk, workspace: &mut Workspace| {
+            let bytes = lock(&spare).pop().unwrap_or_default();
+            self.rewrite(chunk, bytes, workspace)
+        };
+        let open = |source: usize, format| {
+            let own = targets.get(source).map(|target| Destination::One(target.clone()));
+            Writer::new(
+                own.unwrap_or_else(|| self.destination.clone()),
+                format,
+                self.options.writing,
+                interrupt.clone(),
+            )
+        };
+        let consume = |(chunk, mut bytes): Rewritten| {
+            if let (None, Some(format)) = (&writer, chunk.format) {
+                writer = Some(open(chunk.source, format)?);
+            }
+            for sample in chunk.samples {
+                match sample {
+                    Ok((key, range)) => {
+                        writer.as_mut().expect("it has a format").append(&key, &bytes[range])?;
+                        report.samples += 1;
+                    }
+                    Err(loss) if on_error == OnDamage::Stop => return Err(loss.skippable()),
+                    Err(loss) => {
+                        report.skipped += 1;
+                        ProgressBar::above(bar.as_ref(), || warn(loss))?;
+                    }
+                }
+            }
+            bytes.clear();
+            lock(&spare).push(bytes);
+            bar.iter().for_each(|bar| bar.advance(chunk.stored_bytes));
+            let finished = writer.take_if(|_| chunk.is_last && self.targets.is_some());
+            finished.map_or(Ok(()), |writer| finish(writer, &mut report.written))
+        };
+        in_order::in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
+        writer.map_or(Ok(()), |writer| finish(writer, &mut report.written))?;
+        report.written.publish(interrupt).map(|()| report)
+    }
+
+    /// The sources to read, and their own targets if they have any.
+    fn unfinished(
+        &self,
+        report: &mut Report,
+        interrupt: &Interrupt,
+    ) -> Result<(Vec<Source>, Vec<Target>)> {
+        let targets = self.targets.clone().unwrap_or_default();
+        if targets.is_empty() || !self.options.keeps_finished {
+            return Ok((self.sources.clone(), targets));
+        }
+        let routes =
+            self.sources.iter().cloned().zip(&targets).zip(routes::existing(&targets, interrupt)?);
+        let (done, left): (Vec<_>, Vec<_>) = routes.partition(|&(_, exists)| exists);
+        for ((_, target), _) in done {
+            report.kept.push(target.shown());
+            if let (Target::Site(site), true) = (target, self.options.writing.index) {
+                report.written.adopt(site, interrupt)?;
+            }
+        }
+        Ok(left.into_iter().map(|((source, target), _)| (source, target.clone())).unzip())
+    }
+
+    fn rewrite(
+        &self,
+        chunk: Chunk<Box<dyn Sample>>,
+        mut bytes: Vec<u8>,
+        workspace: &mut Workspace,
+    ) -> Result<Rewritten> {
+        let Chunk { source, format, samples, stored_bytes, is_last } = chunk;
+        let samples = samples.into_iter().map(|sample| {
+            let start = bytes.len();
+            let key = sample.map_err(Error::from).and_then(|sample| {
+                self.rewriter.rewrite(sample, format.expect("it was opened"), workspace, &mut bytes)
+            });
+            loss_in(key.map(|key| (key, start..bytes.len())))
+        });
+        let samples = samples.collect::<Result<_>>()?;
+        Ok((Chunk { source, format, samples, stored_bytes, is_last }, bytes))
+    }
+}
+
+fn finish(mut writer: Writer, written: &mut Finished) -> Result<()> {
+    writer.finish_shard().map(|()| written.extend(writer.finished))
+}

@@ -1,0 +1,251 @@
+//! Makes one sample's stored form: decodes its outputs, encodes them, and keeps the rest.
+
+use super::carry::{self, Values};
+use crate::array::{DType, Layout};
+use crate::dataset::{Sample, Stored};
+use crate::error::Quoted;
+use crate::field::{Item, Number, Shape};
+use crate::format::tar::lower;
+use crate::format::write::example::{self, List};
+use crate::format::write::{npy, suffix, tar};
+use crate::image::{Encoder, Scratch};
+use crate::loader::{Output, Outputs, Sink};
+use crate::plan::{Purpose, Rng};
+use crate::reader::Format;
+use crate::{Error, Result, memory};
+
+/// An output, with what to store where its field gives the caller's default object.
+pub struct Product {
+    pub output: Output,
+    pub default: Option<Vec<u8>>,
+}
+
+pub struct Rewriter {
+    products: Vec<Product>,
+    outputs: Option<Outputs>,
+    draws: Rng,
+    quality: u8,
+}
+
+/// A thread's memory, kept from sample to sample.
+#[derive(Default)]
+pub struct Workspace {
+    scratch: Scratch,
+    /// For each output, its .npy header and its slot. Words keep that aligned.
+    arrays: Vec<Vec<u64>>,
+}
+
+/// One output's result.
+enum Made {
+    /// In the workspace, after a .npy header of so many bytes.
+    Slot(Layout, usize),
+    Item(Option<Item>),
+}
+
+impl Rewriter {
+    pub fn new(products: Vec<Product>, seed: u64, quality: u8) -> Result<Rewriter> {
+        let outputs: Vec<_> = products.iter().map(|product| product.output.clone()).collect();
+        let outputs = (!outputs.is_empty()).then(|| Outputs::new(outputs)).transpose()?;
+        Ok(Rewriter { products, outputs, draws: Rng::new(seed, Purpose::Sample), quality })
+    }
+
+    pub fn decodes(&self) -> bool {
+        self.outputs.is_some()
+    }
+
+    /// Refuses outputs that cannot be stored under their names, as far as that shows beforehand.
+    pub fn check(&self, format: Option<Format>) -> Result<()> {
+        self.products.iter().try_for_each(|Product { output, .. }| {
+            let layout = match output.field.shape() {
+                Shape::Fixed(layout) => Some(layout),
+                _ => output.field.example_layout(),
+            };
+            let storage = layout
+                .map(|layout| self.storage(output, &layout, format.unwrap_or(Format::TfRecord)));
+            storage.transpose().map(drop).map_err(Error::invalid)
+        })
+    }
+
+    /// Appends the sample to `out`, and gives its key.
+    pub fn rewrite(
+        &self,
+        sample: Box<dyn Sample>,
+        format: Format,
+        workspace: &mut Workspace,
+        out: &mut Vec<u8>,
+    ) -> Result<Vec<u8>> {
+        let (place, mut key) = (sample.place(), sample.key());
+        let made = self.decode(&*sample, &key, workspace)?;
+        let stored = sample.stored()?;
+        let is_tar = matches!(stored, Stored::Members(_));
+        if let (Stored::Record(record), Format::TfRecord, false) = (&stored, format, self.decodes())
+        {
+            example::record(out, record);
+            return Ok(key);
+        }
+        let written = carry::values(&stored).and_then(|mut values| {
+            self.remove_inputs(&mut values, is_tar);
+            match (is_tar, format) {
+                (false, Format::Tar) => key = carry::take_key(&mut values, &key),
+                (true, Format::TfRecord) => {
+                    carry::from_tar(&mut values, place.key.as_deref().unwrap_or_default())
+                }
+                _ => {}
+            }
+            for ((product, made), array) in self.products.iter().zip(made).zip(&workspace.arrays) {
+                let name = product.output.name.as_bytes();
+                let name = if format == Format::Tar { lower(name) } else { name.into() };
+                values.retain(|(other, _)| *other != name);
+                let list = self.encode(product, made, bytemuck::cast_slice(array), format)?;
+                values.extend(list.map(|list| (name, list)));
+            }
+            match format {
+                Format::Tar => tar::sample(out, &key, &mut carry::members(values)),
+                Format::TfRecord => example::sample(out, &mut values),
+            }
+        });
+        written.map(|()| key).map_err(|cause| place.blame(cause).into())
+    }
+
+    fn decode(
+        &self,
+        sample: &dyn Sample,
+        key: &[u8],
+        workspace: &mut Workspace,
+    ) -> Result<Vec<Made>> {
+        let Some(outputs) = &self.outputs else { return Ok(Vec::new()) };
+        workspace.arrays.resize_with(self.products.len(), Vec::new);
+        let mut made = Vec::new();
+        for (number, (field, array)) in outputs.fields().zip(&mut workspace.arrays).enumerate() {
+            let layout = match field.shape() {
+                Shape::Fixed(layout) => layout,
+                // Without a layout, decoding will say what is wrong.
+                Shape::Inferred => outputs
+                    .layout_in(number, sample)
+                    .unwrap_or(Layout { dtype: DType::Uint8, shape: vec![0] }),
+                Shape::List => {
+                    made.push(Made::Item(None));
+                    continue;
+                }
+            };
+            let header = npy::header(&layout).unwrap_or_default();
+            memory::ensure_room(layout.bytes())?;
+            array.resize((header.len() + layout.bytes()).div_ceil(8), 0);
+            bytemuck::cast_slice_mut(array)[..header.len()].copy_from_slice(&header);
+            made.push(Made::Slot(layout, header.len()));
+        }
+        let sinks = made.iter_mut().zip(&mut workspace.arrays).map(|(made, array)| match made {
+            Made::Slot(layout, start) => Sink {
+                layout: Some(layout),
+                bytes: &mut bytemuck::cast_slice_mut(array)[*start..],
+                items: &mut [],
+            },
+            Made::Item(item) => {
+                Sink { layout: None, bytes: &mut [], items: std::slice::from_mut(item) }
+            }
+        });
+        let draws = self.draws.with(xxhash_rust::xxh3::xxh3_64(key));
+        outputs.decode(
+            sample,
+            &draws,
+            &mut workspace.scratch,
+            &mut sinks.collect::<Vec<_>>(),
+            0,
+        )?;
+        Ok(made)
+    }
+
+    /// Of each output's alternatives, only the one that it read.
+    fn remove_inputs(&self, values: &mut Values, is_tar: bool) {
+        let read = self.products.iter().filter_map(|product| {
+            let mut names = product
+                .output
+                .sources
+                .iter()
+                .map(|name| if is_tar { lower(name) } else { name.into() });
+            names.find(|name| values.iter().any(|(other, _)| other == name))
+        });
+        let read: Vec<_> = read.collect();
+        values.retain(|(name, _)| !read.contains(name));
+    }
+
+    fn encode<'a>(
+        &self,
+        product: &Product,
+        made: Made,
+        array: &'a [u8],
+        format: Format,
+    ) -> Result<Option<List<'a>>, String> {
+        let (layout, npy, data) = match &made {
+            Made::Slot(layout, start) => {
+                let npy = &array[..start + layout.bytes()];
+                (layout, Some(npy), &npy[*start..])
+            }
+            Made::Item(Some(Item::Array(layout, data))) => (layout, None, &data[..]),
+            Made::Item(Some(Item::Text(bytes) | Item::Bytes(bytes))) => {
+                return Ok(Some(List::string(bytes.clone())));
+            }
+            Made::Item(Some(Item::Json(_))) => {
+                return Err("parsed JSON cannot be stored; use Bytes".into());
+            }
+            Made::Item(Some(Item::Default) | None) => {
+                return Ok(product.default.clone().map(List::string));
+            }
+        };
+        Ok(Some(match self.storage(&product.output, layout, format)? {
+            Storage::Npy(header) => {
+                npy.map_or_else(|| List::string([&header[..], data].concat()), List::string)
+            }
+            Storage::Image(encoder) => List::string(encoder.encode(layout, data)?),
+            Storage::Numbers => numbers(layout.dtype, data, format)?,
+        }))
+    }
+
+    fn storage(&self, output: &Output, layout: &Layout, format: Format) -> Result<Storage, String> {
+        let name = lower(output.name.as_bytes());
+        let is_image = output.field.example_layout().is_some();
+        let is_array = is_image || output.field.shape() == Shape::Inferred;
+        let fits_codec = Encoder::takes(layout)
+            && output.field.example_layout().is_none_or(|least| Encoder::takes(&least));
+        let npy =
+            || npy::header(layout).map(Storage::Npy).ok_or("bfloat16 cannot be stored as .npy");
+        let storage = match (suffix(&name), Encoder::for_suffix(suffix(&name), self.quality)) {
+            (b"npy", _) => npy(),
+            (_, Some(encoder)) if fits_codec => Ok(Storage::Image(encoder)),
+            (_, Some(_)) => Err("only uint8 HWC pixels can be encoded as an image; name it npy"),
+            _ if !is_array => Ok(Storage::Numbers),
+            _ if format == Format::Tar => {
+                Err("in a tar, its name must end in npy, jpg, jpeg or png")
+            }
+            _ if is_image && fits_codec => {
+                Ok(Storage::Image(Encoder::Jpeg { quality: self.quality }))
+            }
+            _ => npy(),
+        };
+        storage.map_err(|cause| format!("output {}: {cause}", Quoted(output.name.as_bytes())))
+    }
+}
+
+enum Storage {
+    /// With its header.
+    Npy(Vec<u8>),
+    Image(Encoder),
+    Numbers,
+}
+
+fn numbers<'a>(dtype: DType, data: &[u8], format: Format) -> Result<List<'a>, String> {
+    let all = data.chunks_exact(dtype.size()).map(|bytes| Number::load(dtype, bytes));
+    if dtype == DType::Float64 && format == Format::Tar {
+        return Ok(List::string(carry::text(&all.map(Number::float).collect::<Vec<_>>())));
+    }
+    if dtype.is_float() {
+        return Ok(List::Floats(all.map(|number| number.float() as f32).collect()));
+    }
+    let ints = all.map(|number| match number {
+        Number::Int(int) => i64::try_from(int).ok(),
+        Number::Float(_) => None,
+    });
+    ints.collect::<Option<_>>()
+        .map(List::Ints)
+        .ok_or("a number is out of the range of int64".into())
+}
