@@ -1,0 +1,145 @@
+"""Samples of either format in one shape, and what their values seem to be."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import shardline as sl
+from shardline import _native
+from shardline._cli._console import Console
+
+CODECS = ("jpeg", "png", "webp")
+_IMAGE_NAME = re.compile(r"(.*\.)?(jpe?g|png|webp)|image[/_]encoded")
+_COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zlib")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_INTEGER = re.compile(rb"\s*-?\d{1,20}\s*")
+_HEAD = 256
+
+# A tar member's bytes, or an Example's list of bytes, array of numbers, or None for no kind.
+Value = Any
+
+
+class Sample(NamedTuple):
+    url: str
+    offset: int
+    size: int
+    stored: dict[str, Any] | memoryview
+
+    @property
+    def format(self) -> str:
+        return "tar" if isinstance(self.stored, dict) else "tfrecord"
+
+    def contents(self, *, strict: bool = False) -> tuple[str | None, dict[str, Value]]:
+        """The key, if there is one, and the fields. A record that is no Example is one field."""
+        if isinstance(self.stored, dict):
+            fields = dict(self.stored)
+            del fields["__url__"]
+            return fields.pop("__key__"), fields
+        try:
+            fields = sl.parse_example(self.stored)
+        except sl.DataError:
+            if strict and kind_of(self.stored) not in CODECS:
+                raise
+            return None, {"(record)": self.stored}
+        if len(key := strings_of(fields.get("__key__"))) != 1:
+            return None, fields
+        del fields["__key__"]
+        return bytes(key[0]).decode(errors="surrogateescape"), fields
+
+    def place(self, key: str | None) -> str:
+        """As the library's messages begin."""
+        return f"{self.url}, offset {self.offset}" + (f", sample '{key}'" if key else "")
+
+
+@contextlib.contextmanager
+def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[Iterator[Sample]]:
+    """The samples, under a progress bar. Damage is passed over, and goes to the console."""
+
+    def samples() -> Iterator[Sample]:
+        for sample in map(Sample._make, reader):
+            console.advance(sample.size)
+            yield sample
+
+    reader = _native.AnyReader(sources, "skip")
+    # Samples are measured after decompression, so a compressed file's size is no goal.
+    sizes = [None if name.endswith(_COMPRESSED) else size for name, size in sources.describe()]
+    total = None if None in sizes else sum(filter(None, sizes))
+    with contextlib.closing(reader), console.progress(what, total, in_bytes=True):
+        yield samples()
+
+
+def strings_of(value: Value) -> list[Any]:
+    """The byte strings in a value."""
+    if isinstance(value, list):
+        return value
+    return [value] if isinstance(value, bytes | memoryview) else []
+
+
+def size_of(value: Value) -> int:
+    return value.nbytes if isinstance(value, np.ndarray) else sum(map(len, strings_of(value)))
+
+
+def type_of(value: Value) -> str:
+    """Such as `jpeg`, `int64[4]` or `npy float16[3,224,224]`."""
+    if isinstance(value, np.ndarray):
+        return str(value.dtype) if len(value) == 1 else f"{value.dtype}[{len(value)}]"
+    if not (strings := strings_of(value)):
+        return "empty"
+    kind = kind_of(strings[0])
+    if kind == "npy" and (array := as_array(strings[0])) is not None:
+        kind += f" {array.dtype.name}[{','.join(map(str, array.shape))}]"
+    return kind if len(strings) == 1 else f"{kind} x{len(strings)}"
+
+
+def kind_of(data: bytes | memoryview) -> str:
+    """A guess from the first bytes."""
+    head = bytes(data[:_HEAD])
+    if head.startswith(b"\xff\xd8\xff"):
+        return "jpeg"
+    if head.startswith(b"\x89PNG"):
+        return "png"
+    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
+        return "webp"
+    if head.startswith(b"\x93NUMPY"):
+        return "npy"
+    if not head:
+        return "empty"
+    if _INTEGER.fullmatch(head):
+        return "int"
+    # The last character may have been cut in two.
+    text = head.decode(errors="replace")[: -1 if len(data) > _HEAD else None]
+    if _CONTROL.search(head) or "\ufffd" in text:
+        return "bytes"
+    ends = head.lstrip()[:1] + bytes(data[-16:]).rstrip()[-1:]
+    return "json" if ends in (b"{}", b"[]") else "text"
+
+
+def images_in(fields: dict[str, Value]) -> Iterator[tuple[str, Any]]:
+    """Each encoded image with its field. A name counts too, since damage may hide the content."""
+    for name, value in fields.items():
+        for data in strings_of(value):
+            if _IMAGE_NAME.fullmatch(name) or kind_of(data) in CODECS:
+                yield name, data
+
+
+def main_image(fields: dict[str, Value]) -> tuple[str, Any] | None:
+    """The image that a sample is about: a photo rather than its mask."""
+    return min(images_in(fields), key=lambda image: kind_of(image[1]) != "jpeg", default=None)
+
+
+def as_array(data: bytes | memoryview) -> "np.ndarray[Any, Any] | None":
+    """A view of a `.npy` value, if it is sound. Unlike `np.load`, it allocates nothing."""
+    head = io.BytesIO(data[:4096])
+    try:
+        if np.lib.format.read_magic(head) == (1, 0):
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(head)
+        else:
+            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(head)
+        flat = np.frombuffer(data[head.tell() :], dtype)
+        return flat.reshape(shape, order="F" if is_fortran else "C")
+    except Exception:  # NumPy evaluates the header, and lets out whatever that raises.
+        return None

@@ -1,0 +1,129 @@
+"""`shardline pack`."""
+
+import json
+import os
+import random
+import re
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import shardline as sl
+from shardline._cli import _arguments, _files, _folder
+from shardline._cli._console import Console, Status, counted, some
+from shardline._cli._parallel import in_order
+
+CLASSES = "classes.json"
+
+USAGE = "FOLDER DESTINATION"
+DESCRIPTION = f"""
+Pack files into shuffled shards, as they are. Files that share a stem, such as
+a.jpg and a.json, make one sample, and their suffixes name its fields; .jpeg
+becomes jpg.
+
+If the files lie in subfolders and have no .cls labels, each subfolder is a
+class. Classes are numbered as torchvision does, in the field cls, and their
+names are saved in {CLASSES}.
+
+Hidden files are ignored. Any other file that is left out gets a warning. A
+folder/ or a name with %d gets shards of 10,000 samples or 1 GiB by default.
+"""
+EXAMPLES = """
+shardline pack imagenet/train/ shards/
+shardline pack captions/ s3://bucket/train-%06d.tar --by stem --max-bytes 500MB --index
+"""
+
+_NUMBER = re.compile(r"%0\d+d|%d(?![0-9a-fA-F])")
+_READERS = 4
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a local folder")
+    _arguments.add_destination(parser)
+    add = parser.add_argument
+    add("--by", choices=["class", "stem"], help="whether subfolders are classes, or only folders")
+    add("--classes", type=Path, metavar="FILE", help="save class names here, not beside the shards")
+    add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
+    add("--no-shuffle", action="store_true", help="keep the samples in order of their keys")
+    _arguments.add_remote(parser, reads=False)
+
+
+def run(args: Namespace, console: Console) -> Status:
+    destination, format = _destination(args)
+    is_local = destination != "-" and not re.match(r"pipe:|\w+://", destination)
+    if is_local and Path(destination).resolve().is_relative_to(args.folder.resolve()):
+        raise ValueError(f"the shards would lie among the files of {args.folder}; put them outside")
+    with console.progress("finding files", None):
+        samples, classes = _folder.find(args.folder, args.by, console.warn, console.advance)
+    if not samples:
+        raise ValueError(f"{args.folder} has no files to pack")
+    names_file = args.classes
+    if names_file is None and is_local and not destination.startswith("/dev/"):
+        names_file = Path(_shard(destination, 0)).with_name(CLASSES)
+    names = f"{json.dumps(classes, indent=0)}\n".encode()
+    if classes and names_file and not args.force and not _holds(names_file, names):
+        _files.refuse_to_replace(names_file)
+
+    keys = list(samples)
+    if not args.no_shuffle:
+        random.Random(args.seed).shuffle(keys)
+
+    def load(key: str) -> dict[str, Any]:
+        _, files, label = samples[key]
+        sample = {field: (args.folder / path).read_bytes() for field, path in files.items()}
+        if format == "tfrecord" and re.fullmatch(rb"\s*-?\d{1,18}\s*", sample.get("cls", b"")):
+            label = int(sample["cls"])  # as `convert` stores it
+        name = key if format == "tar" else os.fsencode(key)
+        return {"__key__": name, **sample} | ({} if label is None else {"cls": label})
+
+    with _writer(destination, format, args) as writer, console.progress("packing", len(keys)):
+        for sample in in_order(load, keys, _READERS):
+            writer.write(sample)
+            console.advance(1)
+
+    fields = Counter(field for group in samples.values() for field in group.files)
+    listed = some([f"{count:,} {field}" for field, count in fields.most_common()])
+    shards = counted(len(writer.shards), "shard")
+    console.note(f"packed {counted(len(keys), 'sample')} ({listed}) into {shards}")
+    if classes and names_file:
+        _files.save(names_file, names)
+        console.note(f"saved the names of {counted(len(classes), 'class')} in {names_file}")
+    elif classes:
+        console.warn("the names of the classes were not saved; --classes FILE does that")
+    following = _shard(destination, len(writer.shards))
+    if is_local and following != destination and os.path.exists(following):
+        console.warn(f"{following} and any after it are left from an earlier run")
+    return Status.OK
+
+
+def _destination(args: Namespace) -> tuple[str, str]:
+    """The name for the writer, and the format."""
+    name = os.path.expanduser(args.destination.removeprefix("file://"))
+    if name != "-" and not name.startswith("pipe:") and (name.endswith("/") or os.path.isdir(name)):
+        format = args.format or "tar"
+        return os.path.join(name, f"shard-%06d.{format}"), format
+    is_named_tfrecord = ".tfrec" in name.partition("?")[0].rpartition("/")[2].lower()
+    return name, args.format or ("tfrecord" if is_named_tfrecord else "tar")
+
+
+def _shard(destination: str, number: int) -> str:
+    return _NUMBER.sub(lambda place: place[0] % number, destination)
+
+
+def _writer(destination: str, format: str, args: Namespace) -> "sl.TarWriter | sl.TFRecordWriter":
+    max_samples, max_bytes = args.max_samples, args.max_bytes
+    if max_samples is None and max_bytes is None and _NUMBER.search(destination):
+        max_samples, max_bytes = 10_000, 2**30
+    return (sl.TarWriter if format == "tar" else sl.TFRecordWriter)(
+        destination,
+        max_samples=max_samples,
+        max_bytes=max_bytes,
+        index=args.index,
+        overwrite=args.force,
+        **_arguments.remote_options(args),
+    )
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == data

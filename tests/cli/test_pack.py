@@ -1,0 +1,155 @@
+"""`shardline pack`."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import shardline as sl
+from builders import files_in, write
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from .reading import untar
+
+
+def lay_out(*names, root="in"):
+    """Files that each hold their own name."""
+    for name in names:
+        write(Path(root, name), os.fsencode(name))
+
+
+def shards(folder="out"):
+    return sorted(Path(folder).glob("*.tar"))
+
+
+def test_classes_are_numbered_as_torchvision_does(cli):
+    names = ["b/1.JPEG", "B2/1.jpg", "a10/deep/1.png", "a9/1.jpg", "a9/1.png", "é/x.y.jpg"]
+    lay_out(*names)
+    cli("pack in out/")
+    assert json.loads(Path("out/classes.json").read_text()) == ["B2", "a10", "a9", "b", "é"]
+    assert untar(*shards()) == {
+        "B2/1": {"cls": b"0", "jpg": b"B2/1.jpg"},
+        "a10/deep/1": {"cls": b"1", "png": b"a10/deep/1.png"},
+        "a9/1": {"cls": b"2", "jpg": b"a9/1.jpg"},
+        "a9/1~2": {"cls": b"2", "png": b"a9/1.png"},
+        "b/1": {"cls": b"3", "jpg": b"b/1.JPEG"},
+        "é/x_y": {"cls": b"4", "jpg": "é/x.y.jpg".encode()},
+    }
+
+
+def test_files_that_share_a_stem(cli):
+    lay_out("a.jpg", "a.json", "a.seg.png", "cat.1.jpg", "cat.2.jpg", "cat_1.jpg", "s.nii.gz")
+    cli("pack in out.tar")
+    assert untar("out.tar") == {
+        "a": {"jpg": b"a.jpg", "json": b"a.json", "seg.png": b"a.seg.png"},
+        "cat_1": {"jpg": b"cat_1.jpg"},
+        "cat_1~2": {"jpg": b"cat.1.jpg"},
+        "cat_2": {"jpg": b"cat.2.jpg"},
+        "s": {"nii.gz": b"s.nii.gz"},
+    }
+    assert not Path("classes.json").exists()
+
+
+def test_subfolders_with_labels_of_their_own_are_no_classes(cli, refused):
+    lay_out("0/a.jpg", "0/a.cls")
+    cli("pack in out.tar")
+    assert untar("out.tar") == {"0/a": {"cls": b"0/a.cls", "jpg": b"0/a.jpg"}}
+    assert "--by stem" in refused("pack in other.tar --by class")
+
+
+def test_all_that_is_left_out_is_named_unless_it_is_hidden(cli):
+    lay_out("a/1.jpg", "a/1.txt", "a/2.jpg", "a/Thumbs.db", "a/README", "labels.csv", "c/1.jpg")
+    lay_out(".git/x.jpg", "a/._1.jpg", "__MACOSX/a/1.jpg")
+    Path("in/b").mkdir()
+    Path("in/a/gone.jpg").symlink_to("nowhere")
+    Path("in/a/loop").symlink_to("..")
+    Path("in/c/link.jpg").symlink_to("1.jpg")
+    os.mkfifo("in/a/fifo.jpg")
+    lines = cli("pack -q in out/").err.splitlines()
+    named = ["Thumbs.db", "README", "labels.csv", "gone.jpg", "loop", "fifo.jpg", "class 1, b,"]
+    assert len(lines) == len(named)
+    assert all(any(name in line for line in lines) for name in named)
+    samples = untar(*shards())
+    assert samples.keys() == {"a/1", "a/2", "c/1", "c/link"}
+    assert samples["a/1"].keys() == {"cls", "jpg", "txt"}
+    assert samples["c/link"] == {"cls": b"2", "jpg": b"c/1.jpg"}
+
+
+PIECES = ["a", "A", ".", "_", "__", "~2", " ", "\n", "\\", "É", "%d", ".jpg", ".JPEG", ".gz"]
+PIECES += ["\udcff"] * (sys.platform == "linux")
+NAME = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join)
+PATH = st.tuples(st.sampled_from(["", "v1.0/", "__meta__/"]), NAME.filter(lambda n: n[0] != "."))
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=100)
+@given(st.sets(PATH.map("".join), max_size=12), st.sampled_from(["class", "stem"]))
+def test_every_file_reads_back_or_is_reported(cli, names, by):
+    root = Path(tempfile.mkdtemp(dir="."))
+    lay_out("z/z.jpg", *names, root=root / "in")
+    err = cli(f"pack {root}/in {root}/out.tar --by {by}").err
+    samples = untar(root / "out.tar")
+    url = f"{root}/out.tar"
+    expected = [{"__key__": key, "__url__": url} | fields for key, fields in samples.items()]
+    assert list(sl.read_tar(url, copy=True)) == expected
+    packed = [data for one in samples.values() for field, data in one.items() if field != "cls"]
+    assert len(set(packed)) == len(packed) == len(files_in(root / "in")) - err.count("left out")
+
+
+def test_order_follows_from_the_seed(cli):
+    lay_out(*(f"{n // 10}/{n}.jpg" for n in range(30)))
+    options = {"a": "", "b": "--seed 0", "c": "--seed 1", "d": "--no-shuffle"}
+    for folder, option in options.items():
+        cli(f"pack in {folder}/ --max-samples 12 {option}")
+    a, _, c, d = (list(untar(*shards(folder))) for folder in options)
+    assert [path.read_bytes() for path in shards("a")] == [p.read_bytes() for p in shards("b")]
+    assert [len(untar(path)) for path in shards("a")] == [12, 12, 6]
+    assert a != c != d == sorted(a) != a
+
+
+def test_tfrecord_with_index(cli):
+    lay_out("a/1.jpg", "b/1.jpg")
+    cli("pack in out/%d.tfrecord --no-shuffle --index")
+    example = sl.parse_example(sl.Dataset("out/0.tfrecord")[1])
+    assert (example["__key__"], example["jpg"], *example["cls"]) == ([b"b/1"], [b"b/1.jpg"], 1)
+    assert Path("out/0.tfrecord.slidx").exists()
+
+
+def test_nothing_is_replaced_without_force(cli, refused):
+    lay_out("a/1.jpg", "b/1.jpg")
+    cli("pack in out/ --max-samples 1")
+    before = [path.read_bytes() for path in files_in(Path("out"))]
+    assert "--force" in refused("pack in out/", 3)
+    cli("pack in out/val.tar")  # The same classes.
+    Path("out/val.tar").unlink()
+    lay_out("c/1.jpg")
+    assert "classes.json exists" in refused("pack in out/other.tar", 3)
+    assert [path.read_bytes() for path in files_in(Path("out"))] == before
+    assert "shard-000001.tar and any after it are left" in cli("pack in out/ --force").err
+    assert len(untar("out/shard-000000.tar")) == 3
+
+
+def test_classes_of_a_stream_need_a_file(cli):
+    lay_out("a/1.jpg")
+    assert "--classes" in cli(["pack", "in", "pipe:cat > a.tar"]).err
+    cli(["pack", "in", "pipe:cat > a.tar", "--classes", "names.json"])
+    assert json.loads(Path("names.json").read_text()) == ["a"]
+    assert list(untar("a.tar")) == ["a/1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("in in/out/", 2, "outside"),
+        ("empty out/", 2, "no files"),
+        ("missing out/", 3, "missing: No such file"),
+        ("in/a.jpg out/", 3, "Not a directory"),
+    ],
+)
+def test_refusals(refused, line, status, words):
+    lay_out("a.jpg")
+    Path("empty").mkdir()
+    assert words in refused(f"pack {line}", status)
+    assert not Path("out").exists()
