@@ -31,6 +31,8 @@ def tar_value(field: str, value: Any) -> bytes:
         import gzip
 
         return gzip.compress(tar_value(stem, value), mtime=0)
+    if isinstance(value, str):
+        return value.encode("utf-8", "surrogateescape")
     if suffix in _PICKLED:
         raise TypeError(f"field {field!r}: nothing is pickled; pass bytes, or use npy or json")
     try:
@@ -88,7 +90,7 @@ def _npz(arrays: Any) -> bytes:
     return file.getvalue()
 
 
-def _json(value: Any) -> bytes:
+def json_bytes(value: Any) -> bytes:
     def plain(other: Any) -> Any:
         if not hasattr(other, "tolist"):
             raise TypeError(f"JSON cannot hold a {type(other).__name__}")
@@ -101,6 +103,8 @@ def _image(value: Any, codec: str) -> bytes:
     pillow = _package("PIL.Image", "pillow")
     if not isinstance(value, pillow.Image):
         pixels = _numbers(value)
+        if pixels.ndim == 0:
+            raise TypeError(f"an image is an array or Pillow's, not a {type(value).__name__}")
         if pixels.dtype.kind == "f":
             if pixels.size and not (pixels.min() > -0.001 and pixels.max() < 1.001):
                 raise ValueError("an image of floats must run from 0 to 1")
@@ -127,7 +131,7 @@ _ENCODERS: dict[str, Callable[[Any], bytes]] = {
         ["cls", "cls2", "class", "count", "index", "inx", "id"],
         lambda value: b"%d" % operator.index(value),
     ),
-    **dict.fromkeys(["json", "jsn"], _json),
+    **dict.fromkeys(["json", "jsn"], json_bytes),
     **dict.fromkeys(
         ["mp", "msg", "msgpack"], lambda value: _package("msgpack", "msgpack").packb(value)
     ),

@@ -189,7 +189,7 @@ class Transform:
         cls,
         sources: Sources,
         target: object,
-        outputs: Sequence[tuple[object, bytes | None]],
+        outputs: Sequence[tuple[object, bytes | None, bool]],
         options: str,
         remote: Remote,
     ) -> Self: ...

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypedDict
 
 from shardline import _encoders, _native
 from shardline._fields import Bytes, Field, Json, Output, outputs_of
-from shardline._options import encode, name_bytes, seed_of
+from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, expand, listed
 from shardline._suggest import suggests_keywords
@@ -136,7 +136,7 @@ class Job:
         self._sources = _native.Sources.from_files(state["_sources"], self._remote.native)
         self._core = self._build()
 
-    def _build(self) -> "_native.Transform":
+    def _build(self) -> _native.Transform:
         outputs = [
             _stored(output, self._fields[output.name]) for output in outputs_of(self._fields)
         ]
@@ -145,13 +145,12 @@ class Job:
         )
 
 
-def _stored(output: Output, field: Field) -> tuple[Output, bytes | None]:
-    """The output with the bytes of its default. JSON is kept as it was written."""
+def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
+    """The output, the bytes of its default, and whether its input stays."""
     default = output.default if output.fallback == "object" else None
-    if isinstance(field, Json):
+    if isinstance(field, Json):  # It is kept as it was written.
         output = output._replace(field=Bytes("json")._build())
-    elif isinstance(default, str):
-        default = name_bytes(default)
-    if default is None or isinstance(default, bytes):
-        return output, default
-    return output, _encoders.tar_value("json" if isinstance(field, Json) else output.name, default)
+        default = None if default is None else _encoders.json_bytes(default)
+    elif not isinstance(default, bytes | None):
+        default = _encoders.tar_value(output.name, default)
+    return output, default, getattr(field, "path", None) is not None

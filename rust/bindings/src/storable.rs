@@ -10,8 +10,10 @@ use pyo3::types::{
 use shardline_core::error::Quoted;
 use shardline_core::format::write::example::{self, List};
 use shardline_core::format::write::{INTEGER_SUFFIXES, suffix, tar};
+use shardline_core::memory::{self, OutOfMemory};
 
 use crate::buffers::Lent;
+use crate::error::OrRaise;
 
 /// Surrogate escapes become the bytes that they stand for.
 pub fn text_bytes<'a>(text: &'a Bound<PyString>) -> PyResult<Cow<'a, [u8]>> {
@@ -31,10 +33,20 @@ fn string<'a>(value: &'a Bound<PyAny>) -> PyResult<Option<Cow<'a, [u8]>>> {
     } else if let Ok(text) = value.cast::<PyString>() {
         text_bytes(text).map(Some)
     } else if value.is_instance_of::<PyMemoryView>() || value.is_instance_of::<PyByteArray>() {
-        Ok(Some(Lent::new(value)?.to_vec().into()))
+        copied(value).map(Some)
     } else {
         Ok(None)
     }
+}
+
+fn copied<'a>(buffer: &Bound<PyAny>) -> PyResult<Cow<'a, [u8]>> {
+    let lent = Lent::new(buffer).or_else(|_| Lent::new(&buffer.call_method0("tobytes")?))?;
+    memory::copied(&lent).map(Cow::Owned).map_err(Into::into).or_raise(buffer.py())
+}
+
+/// Makes sure that the encoder, which would abort, finds memory for so many bytes.
+fn make_room(py: Python, out: &mut Vec<u8>, bytes: usize) -> PyResult<()> {
+    out.try_reserve(bytes).map_err(|_| OutOfMemory(Some(bytes)).into()).or_raise(py)
 }
 
 type Items<'py> = Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>;
@@ -76,16 +88,19 @@ pub fn tar_sample(
             let is_integer =
                 value.is_exact_instance_of::<PyInt>() && INTEGER_SUFFIXES.contains(&suffix(&field));
             let data = match string(value)? {
-                Some(data) => data,
+                Some(data) if !(field.ends_with(b".gz") && value.is_instance_of::<PyString>()) => {
+                    data
+                }
                 None if is_integer && let Ok(int) = value.extract::<i64>() => {
                     int.to_string().into_bytes().into()
                 }
-                None => Lent::new(&encode.call1((given, value))?)?.to_vec().into(),
+                _ => copied(&encode.call1((given, value))?)?,
             };
             members.push((field, data));
         }
     }
     let key = key.ok_or_else(|| PyValueError::new_err("a tar sample needs a __key__"))?;
+    make_room(sample.py(), out, members.iter().map(|(_, data)| data.len() + 2048).sum())?;
     tar::sample(out, &key, &mut members).map_err(PyValueError::new_err)?;
     Ok(key.into())
 }
@@ -96,6 +111,7 @@ pub fn record(sample: &Bound<PyAny>, flatten: &Bound<PyAny>, out: &mut Vec<u8>) 
     if !sample.is_instance_of::<PyString>()
         && let Some(bytes) = string(sample)?
     {
+        make_room(sample.py(), out, bytes.len() + 64)?;
         example::record(out, &bytes);
         return Ok(());
     }
@@ -123,6 +139,11 @@ pub fn record(sample: &Bound<PyAny>, flatten: &Bound<PyAny>, out: &mut Vec<u8>) 
         let list = list.ok_or_else(mixed)?;
         features.push((name, list));
     }
+    make_room(
+        sample.py(),
+        out,
+        features.iter().map(|(name, list)| name.len() + list.payload() + 64).sum(),
+    )?;
     example::sample(out, &mut features).map_err(PyValueError::new_err)
 }
 

@@ -18,18 +18,18 @@ pub struct Transform(Job);
 
 #[pymethods]
 impl Transform {
-    /// Each output comes with the bytes of its default.
+    /// Each output comes with the bytes of its default, and whether its input stays.
     #[new]
     fn new(
         sources: &Sources,
         target: &Bound<PyAny>,
-        outputs: Vec<(Bound<PyAny>, Option<Vec<u8>>)>,
+        outputs: Vec<(Bound<PyAny>, Option<Vec<u8>>, bool)>,
         options: &str,
         remote: &Remote,
     ) -> PyResult<Self> {
         let (py, target) = (target.py(), destination(target, remote)?);
-        let products = outputs.into_iter().map(|(output, default)| {
-            Ok(Product { output: OutputSpec::new(&output)?.output(py)?, default })
+        let products = outputs.into_iter().map(|(output, default, keeps_input)| {
+            Ok(Product { output: OutputSpec::new(&output)?.output(py)?, default, keeps_input })
         });
         let products = products.collect::<PyResult<_>>()?;
         let job = options::parse(options)
@@ -46,6 +46,7 @@ impl Transform {
         let report = py
             .detach(|| self.0.run(&signals(), |loss| in_python(|py| warn(py, Notice::Loss(loss)))));
         let Report { samples, skipped, written, kept } = report.or_raise(py)?;
+        written.notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))?;
         Ok((samples, skipped, strings(&written.names), strings(&kept)))
     }
 }

@@ -1,15 +1,18 @@
 //! What `TarWriter` and `TFRecordWriter` share.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
+use shardline_core::loader::Notice;
+use shardline_core::process::lock;
 use shardline_core::reader::Format;
 use shardline_core::{Error, options, writer};
 
 use crate::destination::destination;
-use crate::error::OrRaise;
+use crate::error::{OrRaise, warn};
 use crate::interpreter::signals;
 use crate::remote::Remote;
 use crate::storable;
@@ -22,6 +25,8 @@ pub struct Writer {
     fallback: Py<PyAny>,
     pid: u32,
     state: Mutex<State>,
+    /// The thread that holds the state while Python code, such as a signal handler, may run on it.
+    holder: Mutex<Option<ThreadId>>,
 }
 
 #[derive(Default)]
@@ -63,6 +68,7 @@ impl Writer {
             format,
             fallback,
             pid: std::process::id(),
+            holder: Mutex::default(),
             state: Mutex::new(State { writer, ..State::default() }),
         })
     }
@@ -81,7 +87,7 @@ impl Writer {
         // Giving up the GIL for a mere copy could mean waiting milliseconds to get it back.
         let outcome = match writer.has_room(bytes.len()) {
             true => writer.append(&key, &bytes),
-            false => py.detach(|| writer.append(&key, &bytes)),
+            false => self.detached(py, || writer.append(&key, &bytes)),
         };
         match outcome {
             Ok(()) => state.samples += 1,
@@ -103,13 +109,19 @@ impl Writer {
         }
         let Some(writer) = &mut state.writer else { return Ok(()) };
         let outcome =
-            py.detach(|| writer.finish_shard().and_then(|()| writer.finished.publish(&signals())));
+            self.detached(py, || writer.close().and_then(|()| writer.finished.publish(&signals())));
+        let notice = writer.finished.notice.take();
         state.end();
-        outcome.or_raise(py)
+        drop(state);
+        outcome.or_raise(py)?;
+        notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))
     }
 
     /// Gives up the shard that is open.
     fn discard(&self, py: Python) -> PyResult<()> {
+        if self.pid != std::process::id() {
+            return Ok(());
+        }
         let mut state = self.lock(py)?;
         state.has_failed = false;
         state.end();
@@ -130,10 +142,22 @@ impl Writer {
 }
 
 impl Writer {
+    fn detached<T: Send>(&self, py: Python, work: impl FnOnce() -> T + Send) -> T {
+        *lock(&self.holder) = Some(thread::current().id());
+        let outcome = py.detach(work);
+        *lock(&self.holder) = None;
+        outcome
+    }
+
     fn lock(&self, py: Python) -> PyResult<MutexGuard<'_, State>> {
         if self.pid != std::process::id() {
             return Err(PyValueError::new_err(
                 "a writer belongs to the process that made it; make another here",
+            ));
+        }
+        if lock(&self.holder).is_some_and(|holder| holder == thread::current().id()) {
+            return Err(PyRuntimeError::new_err(
+                "the writer cannot be used from within its own write",
             ));
         }
         Ok(self.state.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner))

@@ -44,12 +44,14 @@ impl Options {
 #[derive(Default)]
 pub struct Finished {
     pub names: Vec<Arc<str>>,
+    pub notice: Option<String>,
     indexed: (Vec<Site>, Vec<Summary>),
 }
 
 impl Finished {
     pub fn extend(&mut self, other: Finished) {
         self.names.extend(other.names);
+        self.notice = self.notice.take().or(other.notice);
         self.indexed.0.extend(other.indexed.0);
         self.indexed.1.extend(other.indexed.1);
     }
@@ -134,7 +136,21 @@ impl Writer {
         if Some(open.samples) == most { self.finish_shard() } else { Ok(()) }
     }
 
-    pub fn finish_shard(&mut self) -> Result<()> {
+    pub fn close(&mut self) -> Result<()> {
+        self.finish_shard()?;
+        if self.options.rolls()
+            && let Target::Site(next) = self.destination.target(self.finished.names.len() as u64)?
+            && next.exists(&self.interrupt).unwrap_or(false)
+        {
+            self.finished.notice = Some(format!(
+                "{:?} is left from before, and a glob would take it and any after it for new shards",
+                next.shown()
+            ));
+        }
+        Ok(())
+    }
+
+    fn finish_shard(&mut self) -> Result<()> {
         let Some(Open { target, mut sink, bytes, .. }) = self.open.take() else { return Ok(()) };
         sink.write(&vec![0; self.end_bytes(bytes) as usize])?;
         let (url, store) = (sink.url.clone(), Store::new(None));

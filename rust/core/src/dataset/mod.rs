@@ -103,6 +103,11 @@ pub trait Sample: Send + Sync {
 
     fn key(&self) -> Vec<u8>;
 
+    /// Tells it from other samples, whatever its shard is called and wherever in that it lies.
+    fn identity(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.key())
+    }
+
     /// Its size in the shard.
     fn stored_bytes(&self) -> u64;
 

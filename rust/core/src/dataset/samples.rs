@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::example::{self, Feature};
-use crate::format::tfrecord::HEADER;
+use crate::format::tfrecord::{FOOTER, HEADER};
 use crate::reader::tar::TarSample;
 use crate::reader::tfrecord::Record;
 
@@ -66,6 +66,17 @@ impl Sample for Record {
         };
         key.extend(format!(":{}", self.offset).bytes());
         key
+    }
+
+    fn identity(&self) -> u64 {
+        let data = &self.body[..self.body.len() - FOOTER];
+        let mut own = data;
+        // A fault is reported when the values are read.
+        _ = example::features(data, |name, message| match name {
+            b"__key__" => Feature::parse(message)?.bytes(|key| own = key),
+            _ => Ok(()),
+        });
+        xxhash_rust::xxh3::xxh3_64(own)
     }
 
     fn stored_bytes(&self) -> u64 {

@@ -120,7 +120,7 @@ impl Site {
         match self {
             Site::Local(path) => Ok(path.exists()),
             Site::Remote(object) => match RemoteFile::open(object, interrupt) {
-                Err(error) if means_absence(&error) => Ok(false),
+                Err(Error::Read { errno: Some(ENOENT), .. }) => Ok(false),
                 found => found.map(|_| true),
             },
         }

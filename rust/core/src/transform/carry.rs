@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use crate::dataset::Stored;
 use crate::format::example::{self, Feature, Kind};
 use crate::format::write::example::{self as examples, List};
-use crate::format::write::{INTEGER_SUFFIXES, suffix, tar};
+use crate::format::write::{suffix, tar};
 
 pub type Values<'a> = Vec<examples::Feature<'a>>;
 
@@ -58,14 +58,14 @@ fn list(feature: Feature<'_>) -> Result<List<'_>, example::Fault> {
 
 /// Makes a tar's `values` an Example's.
 pub fn from_tar<'a>(values: &mut Values<'a>, key: &'a [u8]) {
-    for (_, list) in values.iter_mut().filter(|(name, _)| INTEGER_SUFFIXES.contains(&suffix(name)))
+    for (_, list) in
+        values.iter_mut().filter(|(name, _)| matches!(suffix(name), b"cls" | b"cls2" | b"class"))
     {
         let List::Strings(strings) = list else { continue };
         let int = std::str::from_utf8(&strings[0])
             .ok()
             .and_then(|text| text.trim_ascii().parse::<i64>().ok());
-        // Only what would come back the same: an id such as 007 stays text.
-        if let Some(int) = int.filter(|int| int.to_string().as_bytes() == strings[0].trim_ascii()) {
+        if let Some(int) = int {
             *list = List::Ints([int].into_iter().collect());
         }
     }
@@ -73,13 +73,16 @@ pub fn from_tar<'a>(values: &mut Values<'a>, key: &'a [u8]) {
 }
 
 /// Takes an Example's own key out of `values`, or makes one of `place`, which is its file and offset.
-pub fn take_key(values: &mut Values, place: &[u8]) -> Vec<u8> {
+pub fn take_key(values: &mut Values, place: &[u8]) -> Result<Vec<u8>, String> {
     let own = values.iter().position(|(name, _)| **name == *KEY).map(|at| values.remove(at).1);
-    match own {
+    Ok(match own {
         Some(List::Strings(strings)) if strings.len() == 1 => strings[0].to_vec(),
         Some(List::Ints(ints)) if ints.len() == 1 => text(&ints),
-        _ => place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect(),
-    }
+        Some(_) => return Err("its __key__ is not one string or integer".into()),
+        None => {
+            place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()
+        }
+    })
 }
 
 pub fn members(values: Values<'_>) -> Vec<tar::Member<'_>> {

@@ -3,10 +3,11 @@
 mod carry;
 mod chunks;
 mod in_order;
+mod origin;
+mod output;
 mod rewrite;
 mod routes;
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 pub use rewrite::Product;
@@ -18,9 +19,10 @@ use crate::io::{Interrupt, Source, look_up};
 use crate::process::{cores, lock};
 use crate::progress_bar::ProgressBar;
 use crate::reader::{Format, OnDamage};
-use crate::writer::{self, Finished, Writer};
+use crate::writer::{self, Finished};
 use crate::{Error, Result};
 use chunks::{Chunk, Chunks, loss_in};
+use output::{Output, Rewritten};
 use rewrite::{Rewriter, Workspace};
 
 #[derive(serde::Deserialize)]
@@ -56,9 +58,6 @@ pub struct Job {
     rewriter: Rewriter,
     options: Options,
 }
-
-/// Each sample's key, and its place among the chunk's bytes.
-type Rewritten = (Chunk<(Vec<u8>, Range<usize>)>, Vec<u8>);
 
 impl Job {
     /// Checks all that can be checked without reading or writing.
@@ -109,7 +108,7 @@ impl Job {
             .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
         // An output can be far larger than its input, so few are in a chunk.
         let most_samples = if self.rewriter.decodes() { 4 } else { 512 };
-        let chunks = Chunks::new(sources, on_error, regroup, most_samples, interrupt);
+        let chunks = Chunks::new(sources.clone(), on_error, regroup, most_samples, interrupt);
         // All through one writer have the first source's format.
         let mut common = self.options.format;
         let chunks = chunks.map(|chunk| {
@@ -118,46 +117,21 @@ impl Job {
             common = common.or(chunk.format.filter(|_| self.targets.is_none()));
             Ok(chunk)
         });
-        let (spare, mut writer) = (Mutex::new(Vec::new()), None);
+        let (spare, mut output) =
+            (Mutex::new(Vec::new()), Output::new(self, &sources, &targets, report, interrupt));
         let work = |chunk, workspace: &mut Workspace| {
-            let bytes = lock(&spare).pop().unwrap_or_default();
-            self.rewrite(chunk, bytes, workspace)
+            let mut bytes = lock(&spare).pop().unwrap_or_default();
+            self.rewrite(chunk, &mut bytes, workspace).map(|chunk| (chunk, bytes))
         };
-        let open = |source: usize, format| {
-            let own = targets.get(source).map(|target| Destination::One(target.clone()));
-            Writer::new(
-                own.unwrap_or_else(|| self.destination.clone()),
-                format,
-                self.options.writing,
-                interrupt.clone(),
-            )
-        };
-        let consume = |(chunk, mut bytes): Rewritten| {
-            if let (None, Some(format)) = (&writer, chunk.format) {
-                writer = Some(open(chunk.source, format)?);
-            }
-            for sample in chunk.samples {
-                match sample {
-                    Ok((key, range)) => {
-                        writer.as_mut().expect("it has a format").append(&key, &bytes[range])?;
-                        report.samples += 1;
-                    }
-                    Err(loss) if on_error == OnDamage::Stop => return Err(loss.skippable()),
-                    Err(loss) => {
-                        report.skipped += 1;
-                        ProgressBar::above(bar.as_ref(), || warn(loss))?;
-                    }
-                }
-            }
+        let consume = |(chunk, mut bytes): (Rewritten, Vec<u8>)| {
+            bar.iter().for_each(|bar| bar.advance(chunk.stored_bytes));
+            output.take(chunk, &bytes, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
             bytes.clear();
             lock(&spare).push(bytes);
-            bar.iter().for_each(|bar| bar.advance(chunk.stored_bytes));
-            let finished = writer.take_if(|_| chunk.is_last && self.targets.is_some());
-            finished.map_or(Ok(()), |writer| finish(writer, &mut report.written))
+            Ok(())
         };
         in_order::in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
-        writer.map_or(Ok(()), |writer| finish(writer, &mut report.written))?;
-        report.written.publish(interrupt).map(|()| report)
+        output.finish()
     }
 
     /// The sources to read, and their own targets if they have any.
@@ -173,7 +147,8 @@ impl Job {
         let routes =
             self.sources.iter().cloned().zip(&targets).zip(routes::existing(&targets, interrupt)?);
         let (done, left): (Vec<_>, Vec<_>) = routes.partition(|&(_, exists)| exists);
-        for ((_, target), _) in done {
+        for ((source, target), _) in done {
+            origin::check(target, &source)?;
             report.kept.push(target.shown());
             if let (Target::Site(site), true) = (target, self.options.writing.index) {
                 report.written.adopt(site, interrupt)?;
@@ -185,22 +160,18 @@ impl Job {
     fn rewrite(
         &self,
         chunk: Chunk<Box<dyn Sample>>,
-        mut bytes: Vec<u8>,
+        bytes: &mut Vec<u8>,
         workspace: &mut Workspace,
     ) -> Result<Rewritten> {
         let Chunk { source, format, samples, stored_bytes, is_last } = chunk;
         let samples = samples.into_iter().map(|sample| {
             let start = bytes.len();
             let key = sample.map_err(Error::from).and_then(|sample| {
-                self.rewriter.rewrite(sample, format.expect("it was opened"), workspace, &mut bytes)
+                self.rewriter.rewrite(sample, format.expect("it was opened"), workspace, bytes)
             });
             loss_in(key.map(|key| (key, start..bytes.len())))
         });
         let samples = samples.collect::<Result<_>>()?;
-        Ok((Chunk { source, format, samples, stored_bytes, is_last }, bytes))
+        Ok(Chunk { source, format, samples, stored_bytes, is_last })
     }
-}
-
-fn finish(mut writer: Writer, written: &mut Finished) -> Result<()> {
-    writer.finish_shard().map(|()| written.extend(writer.finished))
 }

@@ -18,6 +18,8 @@ use crate::{Error, Result, memory};
 pub struct Product {
     pub output: Output,
     pub default: Option<Vec<u8>>,
+    /// Whether it reads only a part of its value, which therefore stays.
+    pub keeps_input: bool,
 }
 
 pub struct Rewriter {
@@ -55,7 +57,14 @@ impl Rewriter {
 
     /// Refuses outputs that cannot be stored under their names, as far as that shows beforehand.
     pub fn check(&self, format: Option<Format>) -> Result<()> {
+        let mut names = std::collections::HashSet::new();
         self.products.iter().try_for_each(|Product { output, .. }| {
+            if !names.insert(lower(output.name.as_bytes())) && format != Some(Format::TfRecord) {
+                return Err(Error::invalid(format!(
+                    "two outputs are {:?} in lower case, as a tar's fields are",
+                    output.name
+                )));
+            }
             let layout = match output.field.shape() {
                 Shape::Fixed(layout) => Some(layout),
                 _ => output.field.example_layout(),
@@ -75,7 +84,7 @@ impl Rewriter {
         out: &mut Vec<u8>,
     ) -> Result<Vec<u8>> {
         let (place, mut key) = (sample.place(), sample.key());
-        let made = self.decode(&*sample, &key, workspace)?;
+        let made = self.decode(&*sample, workspace)?;
         let stored = sample.stored()?;
         let is_tar = matches!(stored, Stored::Members(_));
         if let (Stored::Record(record), Format::TfRecord, false) = (&stored, format, self.decodes())
@@ -86,7 +95,7 @@ impl Rewriter {
         let written = carry::values(&stored).and_then(|mut values| {
             self.remove_inputs(&mut values, is_tar);
             match (is_tar, format) {
-                (false, Format::Tar) => key = carry::take_key(&mut values, &key),
+                (false, Format::Tar) => key = carry::take_key(&mut values, &key)?,
                 (true, Format::TfRecord) => {
                     carry::from_tar(&mut values, place.key.as_deref().unwrap_or_default())
                 }
@@ -107,12 +116,7 @@ impl Rewriter {
         written.map(|()| key).map_err(|cause| place.blame(cause).into())
     }
 
-    fn decode(
-        &self,
-        sample: &dyn Sample,
-        key: &[u8],
-        workspace: &mut Workspace,
-    ) -> Result<Vec<Made>> {
+    fn decode(&self, sample: &dyn Sample, workspace: &mut Workspace) -> Result<Vec<Made>> {
         let Some(outputs) = &self.outputs else { return Ok(Vec::new()) };
         workspace.arrays.resize_with(self.products.len(), Vec::new);
         let mut made = Vec::new();
@@ -144,7 +148,7 @@ impl Rewriter {
                 Sink { layout: None, bytes: &mut [], items: std::slice::from_mut(item) }
             }
         });
-        let draws = self.draws.with(xxhash_rust::xxh3::xxh3_64(key));
+        let draws = self.draws.with(sample.identity());
         outputs.decode(
             sample,
             &draws,
@@ -157,14 +161,15 @@ impl Rewriter {
 
     /// Of each output's alternatives, only the one that it read.
     fn remove_inputs(&self, values: &mut Values, is_tar: bool) {
-        let read = self.products.iter().filter_map(|product| {
-            let mut names = product
-                .output
-                .sources
-                .iter()
-                .map(|name| if is_tar { lower(name) } else { name.into() });
-            names.find(|name| values.iter().any(|(other, _)| other == name))
-        });
+        let read =
+            self.products.iter().filter(|product| !product.keeps_input).filter_map(|product| {
+                let mut names = product
+                    .output
+                    .sources
+                    .iter()
+                    .map(|name| if is_tar { lower(name) } else { name.into() });
+                names.find(|name| values.iter().any(|(other, _)| other == name))
+            });
         let read: Vec<_> = read.collect();
         values.retain(|(name, _)| !read.contains(name));
     }
@@ -214,6 +219,9 @@ impl Rewriter {
             (_, Some(encoder)) if fits_codec => Ok(Storage::Image(encoder)),
             (_, Some(_)) => Err("only uint8 HWC pixels can be encoded as an image; name it npy"),
             _ if !is_array => Ok(Storage::Numbers),
+            (b"webp" | b"gif" | b"bmp" | b"tif" | b"tiff" | b"avif", _) => {
+                Err("images can be encoded as jpg and png only")
+            }
             _ if format == Format::Tar => {
                 Err("in a tar, its name must end in npy, jpg, jpeg or png")
             }

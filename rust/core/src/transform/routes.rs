@@ -33,6 +33,14 @@ pub fn targets(
 ) -> Result<Option<Vec<Target>>> {
     let targets: Vec<_> = match destination {
         _ if options.writing.rolls() => return Ok(None),
+        // A path object drops the slash that would have made it a folder.
+        Destination::One(target @ Target::Site(Site::Local(path)))
+            if sources.len() > 1 && !target.name().contains('.') && !path.exists() =>
+        {
+            return Err(Error::invalid(format!(
+                "{path:?} could be a folder or a shard; make the folder, end its name in /, or give the shard a suffix"
+            )));
+        }
         Destination::One(_) => return Ok(None),
         Destination::Numbered { .. } => (options.first_number..)
             .take(sources.len())

@@ -23,7 +23,7 @@ impl<'a> List<'a> {
     }
 
     /// The bytes of its values, with the tags of strings.
-    fn payload(&self) -> usize {
+    pub fn payload(&self) -> usize {
         match self {
             List::Unset => 0,
             List::Strings(strings) => strings.iter().map(|string| nested(string.len())).sum(),

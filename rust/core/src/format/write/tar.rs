@@ -49,6 +49,9 @@ pub fn sample(out: &mut Vec<u8>, key: &[u8], members: &mut [Member]) -> Result<(
                 Quoted(field)
             ));
         }
+        crate::limits::NAME_BYTES
+            .check(name.len() as u64)
+            .map_err(|exceeded| format!("the name {} {exceeded}", Quoted(&name)))?;
         headers(out, &name, data.len() as u64);
         padded(out, data);
     }

@@ -38,25 +38,22 @@ compressors!(
     zstd::Encoder<'static, Vec<u8>>
 );
 
-fn suffix(name: &str) -> String {
-    name.rsplit_once('.').map_or("", |(_, suffix)| suffix).to_ascii_lowercase()
+type Start = fn(Vec<u8>) -> io::Result<Box<dyn Compressor>>;
+
+pub fn for_name(name: &str) -> Option<Start> {
+    Some(match &name.rsplit_once('.')?.1.to_ascii_lowercase()[..] {
+        "gz" | "tgz" => |out| Ok(Box::new(GzEncoder::new(out, Default::default()))),
+        "zlib" => |out| Ok(Box::new(ZlibEncoder::new(out, Default::default()))),
+        "bz2" => |out| Ok(Box::new(BzEncoder::new(out, bzip2::Compression::best()))),
+        "xz" => |out| Ok(Box::new(XzEncoder::new(out, 6))),
+        "zst" | "zstd" => |out| {
+            let mut encoder = zstd::Encoder::new(out, 0)?;
+            encoder.include_checksum(true).map(|()| Box::new(encoder) as _)
+        },
+        _ => return None,
+    })
 }
 
 pub fn is_compressed(name: &str) -> bool {
-    ["gz", "tgz", "zlib", "bz2", "xz", "zst", "zstd"].contains(&&suffix(name)[..])
-}
-
-pub fn for_name(name: &str) -> io::Result<Option<Box<dyn Compressor>>> {
-    Ok(Some(match &suffix(name)[..] {
-        "gz" | "tgz" => Box::new(GzEncoder::new(Vec::new(), Default::default())),
-        "zlib" => Box::new(ZlibEncoder::new(Vec::new(), Default::default())),
-        "bz2" => Box::new(BzEncoder::new(Vec::new(), bzip2::Compression::best())),
-        "xz" => Box::new(XzEncoder::new(Vec::new(), 6)),
-        "zst" | "zstd" => {
-            let mut encoder = zstd::Encoder::new(Vec::new(), 0)?;
-            encoder.include_checksum(true)?;
-            Box::new(encoder)
-        }
-        _ => return Ok(None),
-    }))
+    for_name(name).is_some()
 }

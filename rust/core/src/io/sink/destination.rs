@@ -77,7 +77,14 @@ impl Destination {
             return Err(Error::invalid("the destination is empty"));
         }
         if let Some((before, width, after)) = number_in(text) {
-            let (parts, client) = ([before.into(), after.into()], client.clone());
+            // A local name is made absolute now, since the working folder may change between shards.
+            let before = match Target::new(format!("{before}0").as_ref(), is_literal, client)? {
+                Target::Site(Site::Local(path)) => {
+                    path.to_str().and_then(|text| text.strip_suffix('0')).unwrap_or(before).into()
+                }
+                _ => before.into(),
+            };
+            let (parts, client) = ([before, after.into()], client.clone());
             return Ok(Destination::Numbered { parts, width, is_literal, client });
         }
         Ok(match Target::new(name, is_literal, client)? {
@@ -109,14 +116,18 @@ impl Destination {
     }
 }
 
-/// Splits at the last `%d` or `%06d`. In a URL other escapes and the query are left alone.
+/// Splits at the last `%d` or `%06d` in the last part of a path. A command, which may use `%d`
+/// itself, has only the second form.
 fn number_in(text: &str) -> Option<(&str, usize, &str)> {
-    let end = text.find('?').filter(|_| is_url(text)).unwrap_or(text.len());
-    text[..end].rmatch_indices('%').find_map(|(at, _)| {
+    let (is_command, end) =
+        (text.starts_with("pipe:"), text.find('?').filter(|_| is_url(text)).unwrap_or(text.len()));
+    let start = text[..end].rfind(std::path::is_separator).filter(|_| !is_command).unwrap_or(0);
+    text[..end].rmatch_indices('%').take_while(|&(at, _)| at >= start).find_map(|(at, _)| {
         let (digits, after) = text[at + 1..].split_once('d')?;
         let width = match digits.strip_prefix('0') {
             None if digits.is_empty()
-                && !(is_url(text) && after.starts_with(|c: char| c.is_ascii_hexdigit())) =>
+                && !is_command
+                && !after.starts_with(char::is_alphanumeric) =>
             {
                 0
             }
@@ -134,8 +145,16 @@ mod tests {
     fn only_a_number_is_taken_for_one() {
         assert_eq!(number_in("100%/a-%06d.tar"), Some(("100%/a-", 6, ".tar")));
         assert_eq!(number_in("a%d"), Some(("a", 0, "")));
-        for plain in ["a%2d.tar", "a%0d", "50%.tfrecord", "http://h/%d0%b0.tar", "http://h/a?x=%d"]
-        {
+        for plain in [
+            "a%2d.tar",
+            "50%done.tar",
+            "%d/a.tar",
+            "pipe:cat > $(date +%d)",
+            "a%0d",
+            "50%.tfrecord",
+            "http://h/%d0%b0.tar",
+            "http://h/a?x=%d",
+        ] {
             assert_eq!(number_in(plain), None, "{plain}");
         }
     }

@@ -29,8 +29,10 @@ pub struct Sink {
 impl Sink {
     pub fn open(target: &Target, overwrite: bool, interrupt: &Interrupt) -> Result<Sink> {
         let (url, outlet) = (target.shown(), Outlet::open(target, overwrite, interrupt)?);
-        let compressor =
-            compressor::for_name(&target.name()).map_err(|error| Error::write(&url, &error))?;
+        let compressor = compressor::for_name(&target.name())
+            .map(|start| start(Vec::new()))
+            .transpose()
+            .map_err(|error| Error::write(&url, &error))?;
         Ok(Sink { url, buffer: Vec::new(), compressor, outlet, interrupt: interrupt.clone() })
     }
 
@@ -39,12 +41,12 @@ impl Sink {
         self.buffer.len() + bytes <= BUFFER_BYTES
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    /// The last byte is always held back, so that a stream that is given up ends within a record.
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         if !self.has_room(bytes.len()) {
             self.flush()?;
-        }
-        if !self.has_room(bytes.len()) {
-            return self.pass_on(bytes);
+            let most = if self.has_room(bytes.len()) { 1 } else { bytes.len() - 1 };
+            self.pass_on(bytes.split_off(..most.min(bytes.len() - 1)).unwrap_or_default())?;
         }
         self.buffer.extend_from_slice(bytes);
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 use std::process::Child;
 use std::sync::Arc;
 
@@ -42,8 +43,8 @@ impl Outlet {
     pub fn open(target: &Target, overwrite: bool, interrupt: &Interrupt) -> Result<Outlet> {
         let url = target.shown();
         let opened = match target {
-            Target::Site(Site::Local(path)) if path.exists() && !path.is_file() => {
-                File::options().write(true).open(path).map(Outlet::Stream)
+            Target::Site(Site::Local(path)) if is_stream(path) => {
+                open_stream(path, interrupt)?.map(Outlet::Stream)
             }
             Target::Site(site) if !overwrite && site.exists(interrupt)? => {
                 return Err(Error::Write {
@@ -116,4 +117,42 @@ impl Outlet {
             Outlet::Caller(caller) => caller.flush().map(|()| None),
         }
     }
+}
+
+/// A descriptor's own name may lead to a regular file, which is not ours to replace.
+fn is_stream(path: &Path) -> bool {
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|start| path.starts_with(start));
+    is_descriptor || path.exists() && !path.is_file()
+}
+
+/// Waits for a FIFO to have a reader, which a plain open would do past any interrupt.
+fn open_stream(path: &Path, interrupt: &Interrupt) -> Result<io::Result<File>> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+
+        use rustix::fs::OFlags;
+        while path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+            match File::options()
+                .append(true)
+                .custom_flags(OFlags::NONBLOCK.bits() as i32)
+                .open(path)
+            {
+                Err(error)
+                    if error.raw_os_error() == Some(rustix::io::Errno::NXIO.raw_os_error()) =>
+                {
+                    interrupt.check()?
+                }
+                opened => {
+                    return Ok(
+                        opened.inspect(|file| _ = rustix::fs::fcntl_setfl(file, OFlags::APPEND))
+                    );
+                }
+            }
+            std::thread::sleep(Interrupt::PERIOD);
+        }
+    }
+    interrupt.check().map(|()| File::options().append(true).open(path))
 }

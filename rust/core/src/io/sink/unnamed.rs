@@ -33,6 +33,9 @@ impl Unnamed {
 
     pub fn name(self, overwrite: bool) -> io::Result<File> {
         let Unnamed { file, path, interim } = self;
+        if let Ok(old) = path.metadata() {
+            _ = file.set_permissions(old.permissions());
+        }
         // Also the moment at which some file systems first tell that the disk is full.
         file.sync_data()?;
         let interim = match interim {
@@ -40,6 +43,8 @@ impl Unnamed {
             None => hidden(path.parent().unwrap_or(&path), |name| os::link(&file, name))?.1,
         };
         if overwrite { interim.persist(&path) } else { interim.persist_noclobber(&path) }?;
+        // Not every system can sync a folder.
+        _ = File::open(path.parent().unwrap_or(&path)).and_then(|folder| folder.sync_all());
         Ok(file)
     }
 }

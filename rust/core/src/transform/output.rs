@@ -1,0 +1,114 @@
+//! Takes rewritten samples in order, and puts them into their shards.
+
+use std::ops::Range;
+
+use super::chunks::Chunk;
+use super::{Job, Report, origin};
+use crate::error::{DataError, Place};
+use crate::io::sink::{Destination, Target};
+use crate::io::{Interrupt, Source};
+use crate::reader::OnDamage;
+use crate::writer::Writer;
+use crate::{Error, Result};
+
+/// Each sample's key, and its place among the chunk's bytes.
+pub type Rewritten = Chunk<(Vec<u8>, Range<usize>)>;
+
+pub struct Output<'a> {
+    job: &'a Job,
+    sources: &'a [Source],
+    /// One for each source, or none.
+    targets: &'a [Target],
+    interrupt: &'a Interrupt,
+    writer: Option<Writer>,
+    /// Until the writer has had a sample: the latest loss since it began.
+    first_losses: Option<Option<DataError>>,
+    report: Report,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(
+        job: &'a Job,
+        sources: &'a [Source],
+        targets: &'a [Target],
+        report: Report,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        Output { job, sources, targets, interrupt, writer: None, first_losses: Some(None), report }
+    }
+
+    pub fn take(
+        &mut self,
+        chunk: Rewritten,
+        bytes: &[u8],
+        mut warn: impl FnMut(DataError) -> Result<()>,
+    ) -> Result<()> {
+        let (source, target) = (&self.sources[chunk.source], self.targets.get(chunk.source));
+        if let (None, Some(format)) = (&self.writer, chunk.format) {
+            let destination = target
+                .map_or_else(|| self.job.destination.clone(), |own| Destination::One(own.clone()));
+            self.writer = Some(Writer::new(
+                destination,
+                format,
+                self.job.options.writing,
+                self.interrupt.clone(),
+            )?);
+        }
+        for sample in chunk.samples {
+            let loss = match sample {
+                Err(loss) => loss,
+                Ok((key, range)) => match self
+                    .writer
+                    .as_mut()
+                    .expect("it has a format")
+                    .append(&key, &bytes[range])
+                {
+                    Ok(()) => {
+                        (self.report.samples, self.first_losses) = (self.report.samples + 1, None);
+                        continue;
+                    }
+                    Err(Error::Invalid(cause)) => {
+                        let place =
+                            Place { url: Some(source.url.clone()), offset: None, key: Some(key) };
+                        place.blame(format!("{cause}; give each source a shard of its own"))
+                    }
+                    Err(error) => return Err(error),
+                },
+            };
+            if self.job.options.on_error == OnDamage::Stop {
+                return Err(loss.skippable());
+            }
+            self.report.skipped += 1;
+            self.first_losses.iter_mut().for_each(|latest| *latest = Some(loss.clone()));
+            warn(loss)?;
+        }
+        if let (Some(target), true) = (target, chunk.is_last)
+            && self.finish_writer()?
+            && matches!(self.job.destination, Destination::Numbered { .. })
+        {
+            origin::note(target, source);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Report> {
+        self.finish_writer()?;
+        self.report.written.publish(self.interrupt).map(|()| self.report)
+    }
+
+    /// Whether there was one. A shard of nothing but losses must not pass for finished work.
+    fn finish_writer(&mut self) -> Result<bool> {
+        let only_losses = self.first_losses.replace(None).flatten();
+        let Some(mut writer) = self.writer.take() else { return Ok(false) };
+        if let Some(DataError { place, cause }) = only_losses {
+            return Err(place
+                .blame(format!(
+                    "every sample for this shard is bad, so it is not written; the latest: {cause}"
+                ))
+                .into());
+        }
+        writer.close()?;
+        self.report.written.extend(writer.finished);
+        Ok(true)
+    }
+}
