@@ -1,0 +1,255 @@
+"""Reading and transforming shards on a Ray cluster."""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import ray
+import ray.data
+from ray import cloudpickle
+from ray.data.block import Block, BlockAccessor, BlockMetadata
+
+from shardline import _dtypes, _native
+from shardline._dataset import Dataset
+from shardline._errors import DataError, ReadError, WriteError
+from shardline._fields import Field, Json, Key, outputs_of
+from shardline._index import Index, mode_of
+from shardline._options import encode, seed_of
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._shards import Shards
+from shardline._sources import Sources, listed
+from shardline._suggest import hint, suggests_keywords
+from shardline._transform import Job, Report
+
+__all__ = ["Datasource", "transform"]
+
+
+class Datasource(ray.data.Datasource):
+    """Decoded samples for `ray.data.read_datasource`: a row for each, and a column for each field.
+
+    Indexed data is split into ranges of samples, and has the draws of a `Loader`'s first epoch.
+    Streamed data is split by shard. Each task decodes with as many threads as it has CPUs.
+
+    Args:
+        sources: Files or URLs that every node can reach, or a `Dataset`.
+        fields: As for `Loader`, except `Json` and bfloat16, which Arrow cannot hold.
+        batch_size: Samples that are decoded together. Ray joins them into blocks.
+        seed: Decides every random draw, however Ray splits the work.
+        on_error: With "skip", each bad sample is left out, with a warning in its worker's log.
+        index: With `storage_options`, `timeout`, `retries`, `cache_dir` and `cache_size`, as for
+            `Loader`.
+    """
+
+    @suggests_keywords
+    def __init__(
+        self,
+        sources: Sources | Dataset,
+        fields: Mapping[str, Field],
+        *,
+        batch_size: int = 64,
+        seed: int = 0,
+        on_error: Literal["raise", "skip"] = "raise",
+        index: Index = "auto",
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        if on_error not in ("raise", "skip"):
+            advice = hint(str(on_error), ["raise", "skip"])
+            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}{advice}')
+        options = {
+            "batch_size": batch_size,
+            "seed": seed_of(seed),
+            "on_error": on_error,
+            # A budget would hold for each task alone, and so depend on the split.
+            "max_errors": 1.0 if on_error == "skip" else None,
+            # The mask tells samples from the repeats with which a loader avoids empty batches.
+            "last": "pad" if on_error == "skip" or batch_size == 1 else "short",
+        }
+        _native.Loader.check_options(encode(options))
+        self._row_bytes = _row_bytes(fields)
+        self._decoder = _Decoder(dict(fields), options)
+        if isinstance(sources, Dataset):
+            self._shards = sources._shards
+        else:
+            remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+            self._shards = Shards(sources, mode_of(index), remote)
+        if self._shards._sources.files() is None:
+            raise ValueError(
+                "Ray's workers can read only files and URLs, not standard input, pipes or file "
+                "objects"
+            )
+        if self._shards.data.is_indexed():
+            # Damage that indexing found is raised or warned of once, here, and not by every task.
+            self._shards.data.settled(on_error == "skip", quiet=False)
+
+    def get_name(self) -> str:
+        return "Shardline"
+
+    def estimate_inmemory_data_size(self) -> int | None:
+        data = self._shards.data
+        return self._row_bytes and data.count() * self._row_bytes if data.is_indexed() else None
+
+    def get_read_tasks(
+        self,
+        parallelism: int,
+        per_task_row_limit: int | None = None,
+        data_context: ray.data.DataContext | None = None,
+    ) -> list[ray.data.ReadTask]:
+        shards, tasks = self._shards, []
+        if shards.data.is_indexed():
+            ranges = _shares(shards.data.count(), parallelism)
+            fingerprint = shards.data.fingerprint()
+            for rank, samples in enumerate(ranges):
+                read = functools.partial(
+                    self._decoder.read_range, shards, fingerprint, (rank, len(ranges))
+                )
+                # Ray answers count() from this, so it must be exact or absent.
+                rows = len(samples) if self._decoder.options["on_error"] == "raise" else None
+                tasks.append((read, rows, self._row_bytes and len(samples) * self._row_bytes))
+        else:
+            files = shards._sources.files() or []
+            for numbers in _shares(len(files), parallelism):
+                own = {number: files[number] for number in numbers}
+                read = functools.partial(self._decoder.read_streams, own, shards._remote)
+                tasks.append((read, None, None))
+        return [
+            ray.data.ReadTask(
+                read,
+                BlockMetadata(num_rows=rows, size_bytes=size, input_files=None, exec_stats=None),
+                per_task_row_limit=per_task_row_limit,
+            )
+            for read, rows, size in tasks
+        ]
+
+
+def transform(
+    sources: Sources,
+    destination: str | os.PathLike[str],
+    fields: Mapping[str, Field] | None = None,
+    *,
+    num_cpus: float = 1,
+    max_retries: int = 3,
+    **options: Any,
+) -> Report:
+    """`sl.transform` with a Ray task for each shard. It writes the bytes that one machine would.
+
+    Args:
+        sources: Files or URLs that every node can reach.
+        destination: A folder, or a name with `%d`, that every node can reach.
+        fields: With `options` and the result, as for `sl.transform`.
+        num_cpus: The CPUs of each task, and by default its threads.
+        max_retries: How often a shard is begun again after its worker dies or a read or write
+            fails. Damaged data is not tried again.
+    """
+    if options.get("threads") is None:
+        options["threads"] = _threads(num_cpus)
+    jobs = Job(sources := listed(sources), destination, fields, **options).split()
+    # A worker's working folder is not the driver's.
+    name = os.fspath(destination)
+    folder = os.curdir if os.path.isabs(name) or "://" in name else os.getcwd()
+    task = ray.remote(_transform_shard).options(
+        num_cpus=num_cpus, max_retries=max_retries, retry_exceptions=[ReadError, WriteError]
+    )
+    pickled = (cloudpickle.dumps(job) for job in jobs)  # type: ignore[no-untyped-call]
+    results = [task.remote(job, folder) for job in pickled]
+    try:
+        report = Job.join(ray.get(results))
+    except BaseException:
+        for result in results:
+            ray.cancel(result)
+        raise
+    if options.get("index"):
+        # Tasks that end together drop each other's entries from the manifest. This run finds every
+        # shard finished, and only lists them.
+        Job(sources, destination, fields, **{**options, "overwrite": None}).run()
+    return report
+
+
+def _transform_shard(pickled: bytes, folder: str) -> Report:
+    # Loading resolves the paths, and an error in it would lose its class if Ray did the loading.
+    with contextlib.chdir(folder):
+        job: Job = pickle.loads(pickled)
+        return job.run()
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    """The part of a data source that runs in Ray's workers."""
+
+    fields: dict[str, Field]
+    options: dict[str, Any]
+
+    def read_range(
+        self, shards: Shards, fingerprint: int, ranks: tuple[int, int]
+    ) -> Iterator[Block]:
+        """A task reads what a rank would, since draws do not depend on the number of ranks."""
+        if shards.data.fingerprint() != fingerprint:
+            raise DataError("the shards on this node differ from those that the driver saw")
+        yield from self._blocks(shards.data.settled(True, quiet=True), ranks, epoch=0)
+
+    def read_streams(self, files: Mapping[int, tuple[str, str]], remote: Remote) -> Iterator[Block]:
+        """A stream draws by epoch and position, so each shard is read as an epoch of its own."""
+        for number, file in files.items():
+            data = _native.Data(_native.Sources.from_files([file], remote.native), False)
+            yield from self._blocks(data, (0, 1), epoch=number)
+
+    def _blocks(self, data: _native.Data, ranks: tuple[int, int], *, epoch: int) -> Iterator[Block]:
+        resources = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]
+        options = encode({**self.options, "threads": _threads(resources.get("CPU", 1))})
+        loader = _native.Loader([(data, 1)], outputs_of(self.fields), options, ranks, None, False)
+        try:
+            loader.set_epoch(epoch)
+            for batch in loader.begin(0, 1, False):
+                mask = batch.pop("__mask__", None)
+                if mask is None or mask.all():
+                    yield BlockAccessor.batch_to_block(batch)
+                elif mask.any():
+                    real = {name: _masked(column, mask) for name, column in batch.items()}
+                    yield BlockAccessor.batch_to_block(real)
+        finally:
+            loader.close()
+
+
+def _threads(cpus: float) -> int:
+    return max(1, int(cpus))
+
+
+def _masked(column: Any, mask: Any) -> Any:
+    return list(itertools.compress(column, mask)) if isinstance(column, list) else column[mask]
+
+
+def _shares(count: int, most: int) -> list[range]:
+    """Runs that are not empty, with the longer ones first, as ranks get them."""
+    parts = min(count, most)
+    starts = [part * (count // parts) + min(part, count % parts) for part in range(parts)]
+    return [range(*ends) for ends in itertools.pairwise([*starts, count])]
+
+
+def _row_bytes(fields: Mapping[str, Field]) -> int | None:
+    """The size of a row, if the fields tell it. Keys are too short to matter."""
+    total, is_known = 0, True
+    for output in outputs_of(fields):
+        field, layout = fields[output.name], output.field.layout()
+        if isinstance(field, Json):
+            raise TypeError(
+                f"{output.name!r}: Arrow would force all documents into one shape; take them as "
+                "sl.Text, or single values with sl.Int, sl.Float or sl.Text and path="
+            )
+        if _dtypes.is_bfloat16(getattr(field, "dtype", None)):
+            raise TypeError(f"{output.name!r}: Arrow has no bfloat16; use float16 or float32")
+        if layout:
+            total += np.dtype(layout[0]).itemsize * math.prod(layout[1])
+        elif not isinstance(field, Key):
+            is_known = False
+    return total if is_known and total else None
