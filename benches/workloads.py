@@ -19,7 +19,9 @@ from benches.remote_race import RemoteRace
 from benches.resume import Resume
 from benches.scaled_error import ScaledError
 from benches.shuffle_quality import ShuffleQuality
+from benches.transform_command import TransformCommand
 from benches.workload import Settings, Workload
+from benches.writing import WRITE_EXAMPLES, WRITE_TAR
 
 
 def photos(settings: Settings) -> Corpus:
@@ -382,5 +384,8 @@ WORKLOADS: dict[str, Workload] = {
     "remote-start": RemoteStart(),
     "remote-memory": RemoteMemory(),
     "remote-faults": RemoteFaults(),
+    "transform": TransformCommand(),
+    "write-tar": WRITE_TAR,
+    "write-examples": WRITE_EXAMPLES,
     "import": ImportTime(),
 }
