@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("shardline")
 
-pytest.register_assert_rewrite("loops")
+pytest.register_assert_rewrite("loops", "written")
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 

@@ -13,6 +13,7 @@ import time
 from dataclasses import dataclass, field
 from email.message import Message
 from email.utils import formatdate
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -82,7 +83,7 @@ class Reply:
 
 
 class Server:
-    """Serves `objects` by path, with ranges and preconditions."""
+    """Serves and takes `objects` by path, with ranges and preconditions."""
 
     def __init__(self):
         self.objects = {}
@@ -147,6 +148,11 @@ class Server:
         return {name: blob.validators[name] for name in self.validators}
 
     def serve(self, request, path):
+        if request.method == "PUT":
+            if request.headers["If-None-Match"] == "*" and path in self.objects:
+                return Reply(412)
+            blob = self.objects[path] = Blob(request.body)
+            return Reply(200, headers=self.headers_of(blob))
         if (blob := self.objects.get(path)) is None:
             return Reply(404, b"no such object")
         headers, data = self.headers_of(blob), memoryview(blob.data)
@@ -179,6 +185,22 @@ class Server:
                 request.size = len(reply.body[: reply.stop_at]) if reply.stop_at != -1 else 0
             self.log.append(request)
         return reply
+
+
+class Relay(Server):
+    """Passes requests on unchanged, so that a real server's replies can be spoiled."""
+
+    def __init__(self, url):
+        super().__init__()
+        self._behind = urlsplit(url).netloc
+
+    def answer(self, request):
+        with contextlib.closing(HTTPConnection(self._behind, timeout=HANG)) as connection:
+            connection.request(request.method, request.target, request.body, dict(request.headers))
+            reply = connection.getresponse()
+            headers = dict(reply.headers)
+            headers.pop("Transfer-Encoding", None)
+            return Reply(reply.status, reply.read(), headers)
 
 
 def is_large(request):
@@ -244,7 +266,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.stop_at is not None:
             self._break_off(reply.then)
 
-    do_HEAD = do_PUT = do_POST = do_CONNECT = do_GET
+    do_HEAD = do_DELETE = do_PUT = do_POST = do_CONNECT = do_GET
 
     def _send(self, reply):
         framing = {

@@ -1,4 +1,4 @@
-"""As much of each store's protocol as reading and listing need. Listings come in short pages."""
+"""As much of each store's protocol as the tests need. Listings come in short pages."""
 
 import base64
 import hmac
@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import quote, unquote, urlencode, urlsplit
 from xml.sax.saxutils import escape
 
-from .server import Blob, Reply, Server
+from .server import Reply, Server
 
 PAGE = 3
 
@@ -43,9 +43,6 @@ class Buckets(Server):
         return self.answer_for(request, request.path)
 
     def answer_for(self, request, path):
-        if request.method == "PUT":
-            blob = self.objects[path] = Blob(request.body)
-            return Reply(200, headers=self.headers_of(blob))
         if "/" in path.strip("/"):
             return self.serve(request, path)
         return self.listing(request.query, path.rstrip("/") + "/")
