@@ -25,13 +25,15 @@ __all__ = [
     "cores",
     "crop_boxes",
     "decode_images",
-    "encode_image",
+    "is_numbered",
     "parse_example",
     "parse_sequence_example",
     "prepare_exit",
     "printable",
+    "read_file",
     "swap_limits",
     "write_dali_index",
+    "write_file",
     "write_index",
 ]
 
@@ -44,7 +46,9 @@ def write_index(sources: Sources, folder: str | PathLike[str] | None) -> None: .
 def write_dali_index(
     sources: Sources, folder: str | PathLike[str] | None, overwrite: bool
 ) -> list[str]: ...
-def encode_image(pixels: NDArray[Any], codec: str, quality: int) -> bytes: ...
+def is_numbered(name: str, remote: Remote) -> bool: ...
+def read_file(name: str | PathLike[str], remote: Remote) -> bytes | None: ...
+def write_file(name: str | PathLike[str], data: bytes, remote: Remote) -> None: ...
 def printable(text: str) -> str: ...
 def crop_boxes(
     scale: Sequence[float], ratio: Sequence[float], height: int, width: int, count: int, seed: int

@@ -39,8 +39,8 @@ class Remote:
         storage_options: StorageOptions,
         timeout: float,
         retries: int,
-        cache_dir: CacheDir,
-        cache_size: int | None,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
     ) -> None:
         if not isinstance(storage_options, Mapping | None):
             raise TypeError(f"storage_options must be a dict, not {type(storage_options).__name__}")

@@ -57,7 +57,7 @@ class _Writer:
             overwrite: With False, a shard that exists is a FileExistsError.
             storage_options: With `timeout` and `retries`, for URLs, as for `read_tar`.
         """
-        remote = Remote(storage_options, timeout, retries, None, None)
+        remote = Remote(storage_options, timeout, retries)
         limits = {"max_samples": max_samples, "max_bytes": max_bytes}
         options = encode({**limits, "index": index, "overwrite": overwrite})
         flush_stdout_for(destination)

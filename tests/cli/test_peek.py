@@ -84,4 +84,4 @@ def test_refusals(refused, tar, options, words):
 
 def test_without_pillow(refused, tar, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    assert "shardline[peek]" in refused("peek a.tar", 3)
+    assert "pip install pillow" in refused("peek a.tar", 3)

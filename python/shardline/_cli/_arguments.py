@@ -124,8 +124,12 @@ def remote_options(args: Namespace) -> dict[str, Any]:
     return {"storage_options": storage or None} | {name: getattr(args, name) for name in names}
 
 
+def remote(args: Namespace) -> Remote:
+    return Remote(**remote_options(args))
+
+
 def open_sources(args: Namespace) -> _native.Sources:
-    return expand(args.sources, Remote(**remote_options(args)))
+    return expand(args.sources, remote(args))
 
 
 def add_force(parser: ArgumentParser) -> None:

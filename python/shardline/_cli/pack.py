@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import shardline as sl
-from shardline._cli import _arguments, _files, _folder
+from shardline import _native
+from shardline._cli import _arguments, _folder
 from shardline._cli._console import Console, Status, counted, some
 from shardline._cli._parallel import in_order
 
@@ -34,7 +35,6 @@ shardline pack imagenet/train/ shards/
 shardline pack captions/ s3://bucket/train-%06d.tar --by stem --max-bytes 500MB --index
 """
 
-_NUMBER = re.compile(r"%0\d+d|%d(?![0-9a-fA-F])")
 _READERS = 4
 
 
@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     _arguments.add_destination(parser)
     add = parser.add_argument
     add("--by", choices=["class", "stem"], help="whether subfolders are classes, or only folders")
-    add("--classes", type=Path, metavar="FILE", help="save class names here, not beside the shards")
+    add("--classes", metavar="FILE", help="save class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
     add("--no-shuffle", action="store_true", help="keep the samples in order of their keys")
     _arguments.add_remote(parser, reads=False)
@@ -58,12 +58,14 @@ def run(args: Namespace, console: Console) -> Status:
         samples, classes = _folder.find(args.folder, args.by, console.warn, console.advance)
     if not samples:
         raise ValueError(f"{args.folder} has no files to pack")
-    names_file = args.classes
-    if names_file is None and is_local and not destination.startswith("/dev/"):
-        names_file = Path(_shard(destination, 0)).with_name(CLASSES)
-    names = f"{json.dumps(classes, indent=0)}\n".encode()
-    if classes and names_file and not args.force and not _holds(names_file, names):
-        _files.refuse_to_replace(names_file)
+    remote, names = _arguments.remote(args), f"{json.dumps(classes, indent=0)}\n".encode()
+    names_file = args.classes or _beside(destination, CLASSES)
+    if not classes:
+        names_file = None
+    shown = names_file and _native.Sources.shown(names_file)
+    old = None if args.force or not names_file else _native.read_file(names_file, remote.native)
+    if old not in (None, names):
+        raise FileExistsError(f"{shown} exists")
 
     keys = list(samples)
     if not args.no_shuffle:
@@ -87,13 +89,10 @@ def run(args: Namespace, console: Console) -> Status:
     shards = counted(len(writer.shards), "shard")
     console.note(f"packed {counted(len(keys), 'sample')} ({listed}) into {shards}")
     if classes and names_file:
-        _files.save(names_file, names)
-        console.note(f"saved the names of {counted(len(classes), 'class')} in {names_file}")
+        _native.write_file(names_file, names, remote.native)
+        console.note(f"saved the names of {counted(len(classes), 'class')} in {shown}")
     elif classes:
         console.warn("the names of the classes were not saved; --classes FILE does that")
-    following = _shard(destination, len(writer.shards))
-    if is_local and following != destination and os.path.exists(following):
-        console.warn(f"{following} and any after it are left from an earlier run")
     return Status.OK
 
 
@@ -107,13 +106,17 @@ def _destination(args: Namespace) -> tuple[str, str]:
     return name, args.format or ("tfrecord" if is_named_tfrecord else "tar")
 
 
-def _shard(destination: str, number: int) -> str:
-    return _NUMBER.sub(lambda place: place[0] % number, destination)
+def _beside(destination: str, name: str) -> str | None:
+    """None for a stream, or a URL that is signed for one name."""
+    if destination == "-" or destination.startswith(("pipe:", "/dev/")) or "?" in destination:
+        return None
+    return os.path.join(os.path.dirname(destination), name)
 
 
 def _writer(destination: str, format: str, args: Namespace) -> "sl.TarWriter | sl.TFRecordWriter":
     max_samples, max_bytes = args.max_samples, args.max_bytes
-    if max_samples is None and max_bytes is None and _NUMBER.search(destination):
+    is_numbered = _native.is_numbered(destination, _arguments.remote(args).native)
+    if max_samples is None and max_bytes is None and is_numbered:
         max_samples, max_bytes = 10_000, 2**30
     return (sl.TarWriter if format == "tar" else sl.TFRecordWriter)(
         destination,
@@ -123,7 +126,3 @@ def _writer(destination: str, format: str, args: Namespace) -> "sl.TarWriter | s
         overwrite=args.force,
         **_arguments.remote_options(args),
     )
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    return path.is_file() and path.read_bytes() == data

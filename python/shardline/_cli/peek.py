@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import itertools
 import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments, _files
+from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted, some
 from shardline._cli._samples import Sample, Value, as_array, main_image, reading, strings_of
 from shardline._cli.pack import CLASSES
@@ -60,15 +61,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, console: Console) -> Status:
     if importlib.util.find_spec("PIL") is None:
-        raise sl.Error("peek needs Pillow: pip install 'shardline[peek]'")
+        raise sl.Error("peek needs Pillow: pip install pillow")
     from shardline._cli import _sheet
 
     path = Path(args.output)
     if args.output != "-":
         if "://" in args.output or path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise ValueError("--output must be a local .png or .jpg file, or -")
-        if not args.force:
-            _files.refuse_to_replace(path)
+        if not args.force and os.path.lexists(path):
+            raise FileExistsError(f"{path} exists")
     if args.count * max(args.size, 32) ** 2 > 2**27:
         raise ValueError("the sheet would be too large; lower --count or --size")
 
@@ -100,7 +101,7 @@ def run(args: Namespace, console: Console) -> Status:
     if args.output == "-":
         sys.stdout.buffer.write(data)
     else:
-        _files.save(path, data)
+        _native.write_file(path, data, _arguments.remote(args).native)
         console.note(f"drew {counted(len(tiles), 'sample')} in {path}")
     return Status.DAMAGED if console.faults else Status.OK
 

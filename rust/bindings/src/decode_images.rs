@@ -1,15 +1,11 @@
 //! `decode_images`.
 
-use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
-use shardline_core::array::{DType, Layout};
-use shardline_core::image::{Crop, Encoder, Size, Transform};
+use shardline_core::image::{Crop, Size, Transform};
 use shardline_core::process::cores;
 use shardline_core::{loader, options};
 
-use crate::buffers::{Lent, LentMut, copy_of};
+use crate::buffers::{Lent, LentMut};
 use crate::error::OrRaise;
 use crate::interpreter::signals;
 use crate::values::array;
@@ -44,19 +40,6 @@ pub fn decode_images<'py>(
         .into_iter()
         .map(|(layout, bytes)| array(py, bytes.into(), None, &layout))
         .collect()
-}
-
-#[pyfunction]
-pub fn encode_image<'py>(
-    pixels: PyReadonlyArrayDyn<'py, u8>,
-    codec: &str,
-    quality: u8,
-) -> PyResult<Bound<'py, PyBytes>> {
-    let encoder = Encoder::for_suffix(codec.as_bytes(), quality)
-        .ok_or_else(|| PyValueError::new_err("codec must be jpg or png"))?;
-    let layout = Layout { dtype: DType::Uint8, shape: pixels.shape().into() };
-    let (py, pixels) = (pixels.py(), pixels.as_array().iter().copied().collect::<Vec<_>>());
-    copy_of(py, &py.detach(|| encoder.encode(&layout, &pixels)).map_err(PyValueError::new_err)?)
 }
 
 /// The boxes, as (top, left, height, width), that `decode_images` would crop.

@@ -1,17 +1,19 @@
 //! Python's paths, strings and file objects as places to write to.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::exceptions::{PyOSError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use shardline_core::Result;
-use shardline_core::io::sink::{CallerSink, Destination, Target};
+use shardline_core::io::Site;
+use shardline_core::io::sink::{CallerSink, Destination, Sink, Target};
+use shardline_core::{Error, Result};
 
 use crate::buffers::copy_of;
 use crate::error::OrRaise;
-use crate::interpreter::in_python;
+use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
 
 pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destination> {
@@ -26,6 +28,35 @@ pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destinatio
         )));
     }
     Ok(Destination::One(Target::Caller(Arc::new(FileSink(given.clone().unbind())))))
+}
+
+/// Whether `name` has a place for a shard's number.
+#[pyfunction]
+pub fn is_numbered(name: &Bound<PyAny>, remote: &Remote) -> PyResult<bool> {
+    Ok(matches!(destination(name, remote)?, Destination::Numbered { .. }))
+}
+
+/// Writes a small file or object, which appears only when it is whole.
+#[pyfunction]
+pub fn write_file(py: Python, name: PathBuf, data: &[u8], remote: &Remote) -> PyResult<()> {
+    let write = || {
+        let mut sink = Sink::open(&Target::Site(Site::at(&name, &remote.0)?), true, &signals())?;
+        sink.write(data).and_then(|()| sink.commit()).map(drop)
+    };
+    py.detach(write).or_raise(py)
+}
+
+/// Likewise reads one, if it is there.
+#[pyfunction]
+pub fn read_file(py: Python, name: PathBuf, remote: &Remote) -> PyResult<Option<Vec<u8>>> {
+    let read = || {
+        let site = Site::at(&name, &remote.0)?;
+        let Some(mut file) = site.side_file(&[b""], &signals())? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(|error| Error::read(&site.shown(), &error))?;
+        Ok(Some(bytes))
+    };
+    py.detach(read).or_raise(py)
 }
 
 struct FileSink(Py<PyAny>);

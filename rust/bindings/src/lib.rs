@@ -36,7 +36,8 @@ mod _native {
     use crate::{
         buffers::{Memory, View},
         dataset::{Data, write_dali_index, write_index},
-        decode_images::{crop_boxes, decode_images, encode_image},
+        decode_images::{crop_boxes, decode_images},
+        destination::{is_numbered, read_file, write_file},
         field::{Field, check_crop},
         interpreter::prepare_exit,
         limits::swap_limits,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::dataset::index::{Store, Summary, manifest};
-use crate::error::Quoted;
+use crate::error::{Printable, Quoted};
 use crate::format::write::tar::end_bytes;
 use crate::io::sink::{Destination, Sink, Target, is_compressed};
 use crate::io::{Interrupt, Site};
@@ -143,8 +143,8 @@ impl Writer {
             && next.exists(&self.interrupt).unwrap_or(false)
         {
             self.finished.notice = Some(format!(
-                "{:?} is left from before, and a glob would take it and any after it for new shards",
-                next.shown()
+                "{} and any after it are left from an earlier run, and a glob would take them for new shards",
+                Printable(next.shown().as_bytes())
             ));
         }
         Ok(())

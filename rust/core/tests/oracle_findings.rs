@@ -2,6 +2,7 @@
 
 use shardline_core::format::example::{self, Feature};
 use shardline_core::format::npy::Npy;
+use shardline_core::format::tar::Pax;
 
 #[test]
 fn a_feature_whose_value_comes_in_two_parts_loses_neither() {
@@ -23,4 +24,10 @@ fn a_repeated_npy_key_is_not_read_by_its_first_value() {
         i16::from_le_bytes(element)
     });
     assert!(matches!(value, Ok(256) | Err(_)), "read as {value:?}");
+}
+
+#[test]
+fn a_sparse_name_alone_renames_its_member_as_in_gnu_tar_and_tarfile() {
+    let pax = Pax::parse(b"23 GNU.sparse.name=2.a\n").unwrap();
+    assert_eq!((pax.path, pax.sparse), (Some(&b"2.a"[..]), false));
 }

@@ -170,13 +170,16 @@ fn dialects_differ(shard: &[u8]) -> bool {
             b'L' | b'K' | b'x' if !is_ustar && header.as_gnu().is_none() => true,
             // The crate ends a name at its last byte, and we at its first NUL.
             b'L' => body.split_last().is_some_and(|(_, name)| name.contains(&0)),
-            // The crate splits records at newlines, takes the first of a key, and keeps empty values.
+            // The crate splits records at newlines, takes the first of a key, keeps empty values, and
+            // does not know the name of a sparse file.
             b'x' => {
                 let mut keys = HashSet::new();
                 !tar::PaxExtensions::new(body).all(|record| {
                     record.is_ok_and(|record| {
                         has_pax_size |= record.key_bytes() == b"size";
-                        keys.insert(record.key_bytes()) && !record.value_bytes().is_empty()
+                        keys.insert(record.key_bytes())
+                            && !record.value_bytes().is_empty()
+                            && record.key_bytes() != b"GNU.sparse.name"
                     })
                 })
             }

@@ -38,15 +38,16 @@ impl Sink {
 
     /// Whether writing so many bytes would only copy them.
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.buffer.len() + bytes <= BUFFER_BYTES
+        !self.buffer.is_empty() && self.buffer.len() + bytes <= BUFFER_BYTES
     }
 
-    /// The last byte is always held back, so that a stream that is given up ends within a record.
+    /// Whenever bytes are passed on, the first time included, they end within `bytes`. So a stream
+    /// that is given up ends within a record.
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
-        if !self.has_room(bytes.len()) {
+        if !self.has_room(bytes.len()) && !bytes.is_empty() {
+            let count = if bytes.len() > BUFFER_BYTES { bytes.len() - 1 } else { 1 };
             self.flush()?;
-            let most = if self.has_room(bytes.len()) { 1 } else { bytes.len() - 1 };
-            self.pass_on(bytes.split_off(..most.min(bytes.len() - 1)).unwrap_or_default())?;
+            self.pass_on(bytes.split_off(..count).unwrap_or_default())?;
         }
         self.buffer.extend_from_slice(bytes);
         Ok(())
