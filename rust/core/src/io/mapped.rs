@@ -39,10 +39,12 @@ impl Mapped {
             self.probe_at = at;
             self.file.read_at(&mut self.probe, at as u64)?;
         }
-        Ok(match self.probe.get(at - self.probe_at..) {
-            Some(probed) if probed.len() >= count.max(1) => probed,
-            _ => &self.map[at..],
-        })
+        // Once the map has shown more than the probe has, no later look may show less.
+        if self.probe.len() < (at - self.probe_at).saturating_add(count.max(1)) {
+            self.probe.clear();
+            return Ok(&self.map[at..]);
+        }
+        Ok(&self.probe[at - self.probe_at..])
     }
 
     /// Notes that the cursor has moved `count` bytes on, to `at`.
