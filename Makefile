@@ -54,7 +54,7 @@ claim-target-dir:
 build: $(BIN)/uv claim-target-dir
 	$(call install,build)
 	"$(BIN)/maturin" develop --release --uv $(if $(SIMD),--features require-simd)
-	$(if $(SIMD),,@echo "Built without SIMD, so JPEGs decode slowly. $(GET_NASM) and run make again.")
+	$(if $(SIMD),,@echo "Built without nasm, so progressive JPEGs decode slowly. $(GET_NASM) and run make again.")
 
 demo: build
 	$(call install,demo)
