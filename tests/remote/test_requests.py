@@ -219,7 +219,7 @@ def test_two_requests_for_one_sample_run_at_once(start, server, bulky):
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [({"index": False}, 32 + 256 // 8), ({"shuffle": True}, 64)],
+    [({"index": False}, 64), ({"shuffle": True}, 64)],
     ids=["streamed", "shuffled"],
 )
 def test_requests_at_once_are_bounded(large, options, most):

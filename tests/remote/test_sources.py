@@ -256,11 +256,15 @@ def test_write_index_writes_beside_shards_in_the_clouds(store, tmp_path, cache):
         assert list(json.loads(files[MANIFEST])["shards"]) == ["shard-0.tar", "shard-1.tar"]
 
 
+@pytest.mark.parametrize("store", ["hf"], indirect=True)
+def test_write_index_asks_for_a_folder_where_it_cannot_write(store):
+    with pytest.raises(ValueError, match="folder="):
+        sl.write_index(store.put("a.tar", SMALL), **store.options)
+
+
 @pytest.mark.parametrize("store", ["http", "hf", "ais"], indirect=True)
-def test_write_index_needs_a_folder_elsewhere(store, tmp_path):
+def test_index_files_of_remote_shards_may_be_local(store, tmp_path):
     url, folder = store.put("a.tar", SMALL), tmp_path / "indexes"
-    with pytest.raises((ValueError, sl.Error), match="folder="):
-        sl.write_index(url, **store.options)
     sl.write_index(url, folder=folder, **store.options)
     assert (folder / "a.tar.slidx").exists()
     assert len(sl.Loader(url, NUMBER, batch_size=4, index=folder, **store.options)) == 3

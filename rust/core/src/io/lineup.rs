@@ -7,7 +7,7 @@ use super::{Input, Interrupt, IoMode, Location, Source};
 use crate::Result;
 
 /// Shards are begun until they come to this many bytes, or this number.
-const BYTES_AHEAD: u64 = 256 << 20;
+const BYTES_AHEAD: u64 = 384 << 20;
 const SHARDS_AHEAD: usize = 16;
 const REQUESTS_FOR_EACH: usize = 8;
 

@@ -129,7 +129,7 @@ impl Site {
     pub fn check_writable(&self) -> Result<()> {
         match self {
             Site::Remote(object) if !object.is_writable() => Err(Error::invalid(format!(
-                "{:?}: this kind of URL cannot be written; name a local file or folder",
+                "{:?}: this kind of URL cannot be written; name a local path, as with folder= for index files",
                 object.url
             ))),
             _ => Ok(()),
