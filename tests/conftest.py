@@ -1,6 +1,7 @@
 """Settings for the whole suite, and the reference libraries as fixtures."""
 
 import os
+import signal
 
 import pytest
 from builders import STORAGE, TAR, TFRECORD, numbered_shards
@@ -19,6 +20,9 @@ settings.load_profile("shardline")
 pytest.register_assert_rewrite("loops", "written")
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+# A shell ignores SIGINT in background jobs, and child processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _fail_skip_in_ci(report):
