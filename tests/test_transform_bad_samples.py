@@ -1,0 +1,69 @@
+"""What sl.transform does with bad samples."""
+
+import tarfile
+
+import pytest
+import shardline as sl
+from builders import (
+    files_in,
+    flip_byte,
+    tar_shard,
+    tfrecord_bytes,
+    write,
+)
+from transforms import CROP, PHOTO, crops, photos, transformed
+from written import names_in, records, tar_samples
+
+
+@pytest.fixture
+def flawed(tmp_path):
+    """A sound shard, and one with a cut image, a missing one, and a cut in its last sample."""
+    samples = [{"jpg": PHOTO}, {"jpg": PHOTO[:900]}, {"txt": b""}, {"jpg": PHOTO}, {"jpg": PHOTO}]
+    bad = tar_shard(tmp_path / "bad.tar", samples)
+    with tarfile.open(bad) as archive:
+        end = archive.getmembers()[-1].offset_data + 100
+    return [write(tmp_path / "sound.tar", photos("ab")), write(bad, bad.read_bytes()[:end])]
+
+
+def test_first_bad_sample_is_raised_and_only_its_shard_is_lost(tmp_path, flawed):
+    with pytest.raises(sl.DataError) as caught:
+        sl.transform(flawed, f"{tmp_path}/out/", {"npy": CROP}, threads=4)
+    assert (caught.value.url, caught.value.key) == (str(flawed[1]), "000001")
+    assert names_in(tmp_path / "out") == ["sound.tar"]
+
+
+def test_skip_leaves_out_each_bad_sample_with_a_warning(tmp_path, flawed):
+    with pytest.warns(sl.DataWarning) as caught:
+        result = sl.transform(flawed, tmp_path / "a.tar", {"npy": CROP}, on_error="skip")
+    assert tar_samples(tmp_path / "a.tar") == {
+        key: {"npy": crop} for key, crop in crops(["a", "b", "000000", "000003"]).items()
+    }
+    assert (result["samples"], result["skipped"], len(caught)) == (4, 3, 3)
+    assert "000001" in str(caught[0].message)
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+def test_shard_of_nothing_but_bad_samples_is_raised_despite_skip(tmp_path):
+    source = write(tmp_path / "a.tar", photos("abc"))
+    old = write(tmp_path / "old.tar", b"old")
+    for destination in (f"{tmp_path}/out/", old):
+        with pytest.raises(sl.DataError):
+            sl.transform(source, destination, {"npy": sl.Image("jpeg")}, on_error="skip")
+    assert (files_in(tmp_path), old.read_bytes()) == ([source, old], b"old")
+
+
+def test_record_that_fails_its_checksum_is_not_given_a_new_one():
+    source = flip_byte(tfrecord_bytes([b"first", b"second"]), 13)
+    with pytest.raises(sl.DataError):
+        transformed(source)
+    with pytest.warns(sl.DataWarning):
+        assert records(transformed(source, on_error="skip")) == [b"second"]
+
+
+def test_failed_read_or_write_is_never_skipped(tmp_path):
+    source = write(tmp_path / "a.tar", photos(range(200)))
+    with pytest.raises(sl.ReadError):
+        sl.transform(f"pipe:cat '{source}'; exit 1", tmp_path / "b.tar", on_error="skip")
+    with pytest.raises(sl.WriteError):
+        sl.transform(source, "pipe:exit 1", on_error="skip")
+    assert names_in(tmp_path) == ["a.tar"]
