@@ -303,7 +303,7 @@ def test_transform_raises_at_damage_and_then_does_only_what_is_unfinished(cluste
     }
 
 
-def test_an_error_cancels_the_other_tasks(cluster, tmp_path):
+def test_an_error_stops_the_other_tasks(cluster, tmp_path):
     [good] = photo_shards(tmp_path / "in", [32], ballast=1 << 19)
     bad = write(tmp_path / "in" / "bad.tar", good.read_bytes().replace(b"\xff\xd8\xff", b"bad", 1))
     arguments = "transform_until_idle", [good, bad], f"{tmp_path}/out/", {"npy": CROP}
@@ -311,6 +311,13 @@ def test_an_error_cancels_the_other_tasks(cluster, tmp_path):
     with pytest.raises(sl.DataError):
         cluster("served", *arguments, hold=3, timeout=TIMEOUT)
     assert not written(tmp_path / "out")
+
+
+def test_the_driver_survives_errors_that_meet_tasks_as_they_end(cluster, tmp_path):
+    shards, fields = numbered_shards(tmp_path / "in", [1] * 8, bad={1}), {"npy": sl.Int("cls")}
+    for attempt in range(5):
+        with pytest.raises(sl.DataError):
+            cluster("transform_until_idle", shards, f"{tmp_path}/{attempt}/", fields)
 
 
 @pytest.mark.parametrize("overwrite", [None, True, False])

@@ -1,11 +1,13 @@
 """Reading and transforming shards on a Ray cluster."""
 
+import _thread
 import contextlib
 import functools
 import itertools
 import math
 import os
 import pickle
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -162,13 +164,14 @@ def transform(
         num_cpus=num_cpus, max_retries=max_retries, retry_exceptions=[ReadError, WriteError]
     )
     pickled = (cloudpickle.dumps(job) for job in jobs)  # type: ignore[no-untyped-call]
-    results = [task.remote(job, folder) for job in pickled]
+    # Not ray.cancel, which can abort the driver if it meets a task that is just ending.
+    run = ray.remote(_Run).options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
     try:
-        report = Job.join(ray.get(results))
-    except BaseException:
-        for result in results:
-            ray.cancel(result)
-        raise
+        # In a list, so that Ray does not hold the tasks back for it.
+        end = [run.last.remote()]
+        report = Job.join(ray.get([task.remote(job, folder, end) for job in pickled]))
+    finally:
+        ray.kill(run)
     if options.get("index"):
         # Tasks that end together drop each other's entries from the manifest. This run finds every
         # shard finished, and only lists them.
@@ -176,11 +179,43 @@ def transform(
     return report
 
 
-def _transform_shard(pickled: bytes, folder: str) -> Report:
-    # Loading resolves the paths, and an error in it would lose its class if Ray did the loading.
-    with contextlib.chdir(folder):
+class _Run:
+    """An actor whose death tells the tasks of a run that nobody waits for them."""
+
+    def last(self) -> None:
+        threading.Event().wait()
+
+
+def _transform_shard(pickled: bytes, folder: str, end: list[Any]) -> Report | None:
+    with contextlib.chdir(folder), _until(end[0]):
+        # Loading resolves the paths, and an error in it would lose its class if Ray did it.
         job: Job = pickle.loads(pickled)
         return job.run()
+    return None
+
+
+@contextlib.contextmanager
+def _until(end: Any) -> Iterator[None]:
+    """Leaves its block, as Ctrl-C would, once the object `end` is settled."""
+    lock, is_running, was_sent = threading.Lock(), True, False
+
+    def interrupt(_: object) -> None:
+        nonlocal was_sent
+        with lock:
+            if is_running:
+                was_sent = True
+                _thread.interrupt_main()
+
+    try:
+        try:
+            end.future().add_done_callback(interrupt)
+            yield
+        finally:
+            with lock:
+                is_running = False
+    except KeyboardInterrupt:
+        if not was_sent:
+            raise
 
 
 @dataclass(frozen=True)
