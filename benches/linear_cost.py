@@ -3,6 +3,8 @@
 import tarfile
 import tempfile
 import time
+import timeit
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -56,7 +58,9 @@ class LinearCost:
         note = (
             "The least CPU time that `read_tar` takes over a tar of empty members, and over one "
             f"with {FACTOR} times as much of one thing. A linear cost grows {FACTOR}x and a "
-            f"quadratic one {FACTOR**2}x; the target leaves room for the processor's caches."
+            f"quadratic one {FACTOR**2}x; the target leaves room for the processor's caches. "
+            "Python's cyclic collector is off. With it on, a field costs about 1 µs in a sample of "
+            "10,000, and 2.8 µs in one of 320,000 or of 640,000."
         )
         header = ["What grows", "Small", "Large", "Growth", "Target"]
         return Section("Time against size", header, rows, [note])
@@ -66,10 +70,9 @@ def _seconds(headers: Iterable[bytes], rounds: int) -> float:
     import shardline as sl
 
     def one_pass(path: Path) -> float:
-        start = time.process_time()
-        for _ in sl.read_tar(path):
-            pass
-        return time.process_time() - start
+        # timeit turns the cyclic collector off.
+        one = timeit.Timer(lambda: deque(sl.read_tar(path), maxlen=0), timer=time.process_time)
+        return one.timeit(1)
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "shard.tar"

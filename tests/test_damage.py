@@ -1,5 +1,6 @@
 """Cuts and flipped bits are never passed in silence, and skipping loses only what it names."""
 
+import io
 import re
 import tarfile
 
@@ -47,11 +48,6 @@ def header_offsets(data):
     return [at for at in range(0, len(data), 512) if data[at + 257 : at + 262] == b"ustar"]
 
 
-def stride(way):
-    """1 where a read takes microseconds; a prime where it starts threads or a process."""
-    return 1 if way == "reader-file" else 7 if way in ("reader-mmap", "reader-read") else 61
-
-
 # Cuts
 
 
@@ -59,7 +55,7 @@ def stride(way):
 @pytest.mark.parametrize("way", WAYS)
 def test_tar_cut_anywhere_gives_whole_samples_and_then_an_error(tmp_path, way, style):
     samples, data = shard(style, 2)
-    step = stride(way) if style == "ustar" or way == "reader-file" else 509
+    step = 1 if style == "ustar" or way == "reader-file" else 509
     lengths = {*range(0, len(data), step), *range(0, len(data), 512), len(data) - 1}
     # To a loader, no bytes and no name are a TFRecord shard without records.
     for length in sorted(lengths - {0} if way == "loader-file" else lengths):
@@ -116,13 +112,20 @@ def test_any_flipped_bit_in_a_tfrecord_is_caught_at_its_record(tmp_path, way):
         assert outcome.samples in (LABELS[:record], [] if way in INDEXED else None), bit
 
 
+def members_by_tarfile(data):
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        return [member.get_info() for member in archive]
+
+
 def assert_flip_is_caught(way, folder, samples, data, bit):
     damaged = flip_bit(data, bit)
     outcome = read_tar(way, folder, damaged)
     at = bit // 8
-    swaps_padding = 148 <= at % 512 < 156 and {data[at], damaged[at]} <= set(b" \x000")
     if outcome.error is None:
-        assert swaps_padding, bit
+        # Other writers pad the checksum in these ways, so the flip has made a sound header.
+        assert 148 <= at % 512 < 156, bit
+        assert {data[at], damaged[at]} <= set(b" \x000"), bit
+        assert members_by_tarfile(damaged) == members_by_tarfile(data), bit
         assert outcome.samples == samples, bit
     else:
         assert outcome.samples == samples[: len(outcome.samples)], bit

@@ -386,6 +386,7 @@ CHANGES = {
     "cut": "os.truncate(path, 100_000)",
     "emptied": "os.truncate(path, 0)",
     "rewritten": "open(path, 'r+b').write(open(sys.argv[2], 'rb').read())",
+    "replaced": "os.replace(sys.argv[2], path)",
 }
 
 
@@ -407,10 +408,7 @@ def test_shard_that_changes_in_mid_loop_is_an_error_and_no_crash(tmp_path, optio
             print("error")
         print(seen == list(range(len(seen))))
     """
-    ending, only_old_samples = run(code, path, other)
-    assert ending == "error"
-    # A stream looks for a change when it reaches the end of the shard.
-    assert only_old_samples == "True" or (change, options) == ("rewritten", {"index": False})
+    assert run(code, path, other) == ["error", "True"]
 
 
 @pytest.mark.parametrize("make", ["iter(sl.Dataset(path))", "sl.read_tar(path, io='read')"])
@@ -426,17 +424,3 @@ def test_shard_cut_under_a_dataset_or_an_unmapped_reader_is_an_error(tmp_path, m
             print(first["bin"] == b"x" * 60_000)
     """
     assert run(code, path) == ["True"]
-
-
-@pytest.mark.parametrize("options", [{}, {"index": False}], ids=str)
-def test_shard_replaced_by_renaming_is_never_mixed_with_the_old_one(tmp_path, options):
-    [old], [new] = (numbered_shards(tmp_path / name, [3000]) for name in ("old", "new"))
-    tar_shard(new, [{"cls": b"-1"}] * 3000)
-    batches = iter(sl.Loader(old, NUMBER, batch_size=10, prefetch=1, **options))
-    seen = numbers([next(batches)])
-    new.replace(old)
-    try:
-        seen += numbers(batches)
-    except sl.Error:
-        return
-    assert flat(seen) == list(range(3000))

@@ -96,7 +96,7 @@ impl Seekable for LocalFile {
     }
 
     fn walk(self: Arc<Self>) -> Result<Input> {
-        Ok(Input::from_file(self))
+        Ok(Input::for_scan(self))
     }
 }
 

@@ -47,7 +47,11 @@ struct Buffered {
 }
 
 enum Supply {
-    File(Arc<dyn Seekable>),
+    /// A pass over headers, whose result counts only at its end, looks for a change only there.
+    File {
+        file: Arc<dyn Seekable>,
+        is_scan: bool,
+    },
     Stream(Stream),
     Ended,
 }
@@ -77,9 +81,19 @@ impl Input {
         }
     }
 
+    /// No byte that was read after the file changed is given out.
     pub fn from_file(file: Arc<dyn Seekable>) -> Input {
-        Input::buffered(file.url().clone(), Supply::File(file.clone()), LEAST_AHEAD)
-            .of_file(Some(file))
+        Input::over_file(file, false)
+    }
+
+    /// Notices a change of the file at its end, which spares a system call for each header.
+    pub fn for_scan(file: Arc<dyn Seekable>) -> Input {
+        Input::over_file(file, true)
+    }
+
+    fn over_file(file: Arc<dyn Seekable>, is_scan: bool) -> Input {
+        let supply = Supply::File { file: file.clone(), is_scan };
+        Input::buffered(file.url().clone(), supply, LEAST_AHEAD).of_file(Some(file))
     }
 
     pub fn from_stream(url: Arc<str>, stream: Stream) -> Input {
@@ -140,7 +154,7 @@ impl Input {
         match &self.window {
             Window::Memory { whole, at, .. } => Some((whole.len() - at) as u64),
             Window::Mapped(mapped) => Some(mapped.map.len() as u64 - self.offset),
-            Window::Buffered(Buffered { supply: Supply::File(file), .. }) => {
+            Window::Buffered(Buffered { supply: Supply::File { file, .. }, .. }) => {
                 Some(file.stamp().size - self.offset)
             }
             Window::Buffered(_) => None,
@@ -263,14 +277,13 @@ impl Buffered {
             let missing = count - self.filled;
             let got = match &mut self.supply {
                 Supply::Ended => return Ok(()),
-                Supply::File(file) => {
+                Supply::File { file, is_scan } => {
                     let stamp = file.stamp();
                     let size = (stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
                     self.ahead = MOST_AHEAD.min(2 * self.ahead);
                     resize(&mut self.buffer, self.filled + size)?;
                     let read = file.read_at(&mut self.buffer[self.filled..], end);
-                    // Once per large read costs nothing, and once at the end closes the gap.
-                    let checked = size >= MOST_AHEAD || end + size as u64 == stamp.size;
+                    let checked = !*is_scan || end + size as u64 == stamp.size;
                     read.and_then(|()| if checked { file.verify(stamp, end) } else { Ok(()) })
                         .map(|()| size)
                 }
