@@ -298,6 +298,9 @@ def test_tfrecord_that_is_cut_short_can_be_skipped_or_indexed_anew(tmp_path):
     path = TFRECORD.shard(tmp_path, 5)
     with pytest.warns(sl.DataWarning, match="cut short"):
         assert loaded(path, on_error="skip") == list(range(5))
+    with pytest.raises(sl.DataError, match=r"5 of the 10 records.*delete .*\.slidx"):
+        sl.write_index(path)
+    path.with_name(f"{path.name}.slidx").unlink()
     sl.write_index(path)
     assert loaded(path) == list(range(5))
 

@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from builders import MANIFEST, write
+from builders import MANIFEST, numbered_record, write
 from loops import assert_is_not_scanned
 
 
@@ -53,6 +53,10 @@ def test_index_of_a_changed_shard_is_replaced_only_by_force(cli, refused, tar, r
     write(records, b"")
     assert "--force" in refused(f"index a.tfrecord {option}", 3)
     assert index.read_bytes() == before
+    # The old index is all that shows a cut between records.
+    assert "cut short" in refused(f"index a.tfrecord --force {option}", 1)
+    assert index.read_bytes() == before
+    write(records, numbered_record(10**6))
     cli(f"index a.tfrecord --force {option}")
     assert index.read_bytes() != before
 

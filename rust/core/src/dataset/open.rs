@@ -121,7 +121,7 @@ pub fn write_index(
         sources,
         |site| store.own(site),
         interrupt,
-        |site, file, interrupt| store.publish(site, file, interrupt),
+        |site, file, interrupt| store.renew(site, file, interrupt),
     )?;
     manifest::publish(&store, &sites, &summaries, interrupt)?;
     Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())

@@ -212,6 +212,24 @@ impl Store {
         Ok(Some(index.summary))
     }
 
+    /// Like `publish`, but fails rather than replace an index that shows the shard to be cut.
+    pub fn renew(
+        &self,
+        shard: &Site,
+        file: Arc<dyn Seekable>,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Summary>> {
+        let (own, url) = (self.own(shard), file.url());
+        let Some(index) = scan::scan(&file, interrupt)? else { return Ok(None) };
+        if index.summary.format == Format::TfRecord
+            && let Some(old) = read(&own, interrupt)?.and_then(|mut old| old.whole(url))
+            && let Some(cut) = cut_short(&index, url, &(own.shown(), old.spans, Some(old.head)))
+        {
+            return Err(cut.into());
+        }
+        own.write(&file::encode(&index), interrupt).map(|()| Some(index.summary))
+    }
+
     fn keep(&self, shard: &Site, index: ShardIndex) -> Found {
         let encoded = file::encode(&index);
         let table =
