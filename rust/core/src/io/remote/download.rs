@@ -14,6 +14,9 @@ use crate::Result;
 use crate::io::{Input, Interrupt};
 
 const REQUEST_BYTES: u64 = 8 << 20;
+/// A reader that has nothing yet waits for this much, and only then do the large requests go out.
+/// It is a little more than a reader takes before it gives its first sample.
+const OPENING_BYTES: u64 = 1280 << 10;
 const MOST_REQUESTS: usize = 32;
 
 pub struct Download {
@@ -41,10 +44,9 @@ struct Ranges {
 }
 
 impl Ranges {
-    fn ask(&mut self, requests: usize) -> Result<()> {
+    fn ask(&mut self, requests: usize, bytes: u64) -> Result<()> {
         while self.pending.len() < requests && !self.unasked.is_empty() {
-            let range =
-                self.unasked.start..self.unasked.end.min(self.unasked.start + REQUEST_BYTES);
+            let range = self.unasked.start..self.unasked.end.min(self.unasked.start + bytes);
             let object = self.object.clone();
             self.unasked.start = range.end;
             self.pending.push_back(Task::spawn(async move { object.read(&[range]).await })?);
@@ -63,7 +65,9 @@ fn start(object: &Arc<Object>, from: u64, requests: usize) -> Result<Supply> {
             return Whole::new(object, from).await.map(Supply::Whole);
         };
         let mut ranges = Ranges { object, pending: VecDeque::new(), unasked: from..size };
-        ranges.ask(requests).map(|()| Supply::Ranges(ranges))
+        let is_opening = requests == 1 && size - from > REQUEST_BYTES;
+        let bytes = if is_opening { OPENING_BYTES } else { REQUEST_BYTES };
+        ranges.ask(requests, bytes).map(|()| Supply::Ranges(ranges))
     })
     .map(Supply::Starting)
 }
@@ -111,7 +115,7 @@ impl Download {
                 Some(Supply::Ranges(mut ranges)) => {
                     let first = ranges.pending.pop_front().map(|task| wait(task, &self.interrupt));
                     let bytes = first.transpose()?.and_then(|mut parts| parts.pop());
-                    ranges.ask(self.most_requests)?;
+                    ranges.ask(self.most_requests, REQUEST_BYTES)?;
                     (bytes, Supply::Ranges(ranges))
                 }
             };
