@@ -203,3 +203,10 @@ def test_format_is_the_argument_then_the_names_then_the_sources(
 ):
     sl.transform(source.shard(tmp_path, 3), path := tmp_path / name, **options)
     assert len(read(DECOMPRESSORS.get(path.suffix[1:], bytes)(path.read_bytes()))) == 3
+
+
+@pytest.mark.parametrize("field", [sl.Text("txt"), sl.Json("json"), sl.Key()], ids=repr)
+@pytest.mark.parametrize("name", ["npy", "left.JPG"])
+def test_text_is_not_stored_under_the_name_of_an_array_or_image(name, field):
+    with pytest.raises(ValueError, match="text cannot be stored"):
+        converted({"txt": b"a", "json": b"1"}, {name: field})

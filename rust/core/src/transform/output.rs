@@ -21,8 +21,9 @@ pub struct Output<'a> {
     targets: &'a [Target],
     interrupt: &'a Interrupt,
     writer: Option<Writer>,
-    /// Until the writer has had a sample: the latest loss since it began.
-    first_losses: Option<Option<DataError>>,
+    /// Whether the writer has had a sample, and the latest loss since it began.
+    has_sample: bool,
+    latest_loss: Option<DataError>,
     report: Report,
 }
 
@@ -34,7 +35,8 @@ impl<'a> Output<'a> {
         report: Report,
         interrupt: &'a Interrupt,
     ) -> Self {
-        Output { job, sources, targets, interrupt, writer: None, first_losses: Some(None), report }
+        let (writer, has_sample, latest_loss) = Default::default();
+        Output { job, sources, targets, interrupt, writer, has_sample, latest_loss, report }
     }
 
     pub fn take(
@@ -64,7 +66,7 @@ impl<'a> Output<'a> {
                     .append(&key, &bytes[range])
                 {
                     Ok(()) => {
-                        (self.report.samples, self.first_losses) = (self.report.samples + 1, None);
+                        (self.report.samples, self.has_sample) = (self.report.samples + 1, true);
                         continue;
                     }
                     Err(Error::Invalid(cause)) => {
@@ -79,7 +81,7 @@ impl<'a> Output<'a> {
                 return Err(loss.skippable());
             }
             self.report.skipped += 1;
-            self.first_losses.iter_mut().for_each(|latest| *latest = Some(loss.clone()));
+            self.latest_loss = Some(loss.clone());
             warn(loss)?;
         }
         if let (Some(target), true) = (target, chunk.is_last)
@@ -98,7 +100,8 @@ impl<'a> Output<'a> {
 
     /// Whether there was one. A shard of nothing but losses must not pass for finished work.
     fn finish_writer(&mut self) -> Result<bool> {
-        let only_losses = self.first_losses.replace(None).flatten();
+        let had_sample = std::mem::take(&mut self.has_sample);
+        let only_losses = self.latest_loss.take().filter(|_| !had_sample);
         let Some(mut writer) = self.writer.take() else { return Ok(false) };
         if let Some(DataError { place, cause }) = only_losses {
             return Err(place
