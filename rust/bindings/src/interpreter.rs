@@ -1,13 +1,13 @@
 //! Calls into Python from any thread, and keeps them safe across a fork and at exit.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyRange};
+use pyo3::types::{IntoPyDict, PyList, PyRange};
 use shardline_core::Error;
 use shardline_core::array::{DType, Layout};
 use shardline_core::io::Interrupt;
@@ -16,6 +16,28 @@ use shardline_core::process::lock;
 static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 /// The thread that is shutting the interpreter down, once one is.
 static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+static PID: AtomicU32 = AtomicU32::new(0);
+
+/// The id of this process, without the system call.
+pub fn pid() -> u32 {
+    PID.load(SeqCst)
+}
+
+#[pyfunction]
+fn note_pid() {
+    PID.store(std::process::id(), SeqCst);
+}
+
+/// Keeps [`pid`] right in forked children.
+pub fn follow_forks(py: Python) -> PyResult<()> {
+    note_pid();
+    if let Ok(register) = py.import("os")?.getattr("register_at_fork") {
+        let hooks = [("after_in_child", wrap_pyfunction!(note_pid, py)?)].into_py_dict(py)?;
+        register.call((), Some(&hooks))?;
+    }
+    Ok(())
+}
 
 /// Whether the interpreter is ending under this thread.
 pub fn is_left_behind() -> bool {

@@ -55,6 +55,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::interpreter::follow_forks(module.py())?;
         crate::interpreter::warm_up(module.py())
     }
 

@@ -13,7 +13,7 @@ use shardline_core::{Error, options, writer};
 
 use crate::destination::destination;
 use crate::error::{OrRaise, warn};
-use crate::interpreter::signals;
+use crate::interpreter::{pid, signals};
 use crate::remote::Remote;
 use crate::storable;
 use crate::values::strings;
@@ -150,7 +150,7 @@ impl Writer {
     }
 
     fn lock(&self, py: Python) -> PyResult<MutexGuard<'_, State>> {
-        if self.pid != std::process::id() {
+        if self.pid != pid() {
             return Err(PyValueError::new_err(
                 "a writer belongs to the process that made it; make another here",
             ));

@@ -30,11 +30,19 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     // Made as any other file is, since a private one would shut out those who share the data.
-    let create = |path: &Path| std::fs::File::create_new(path);
-    let random = format!(".shardline-{}-", std::process::id());
-    let mut file = tempfile::Builder::new().prefix(&random).make_in(folder, create)?;
+    let (mut file, interim) = hidden(folder, |path| std::fs::File::create_new(path))?;
     file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    Ok(interim.persist(path)?)
+}
+
+/// Has `make` create a file under a new hidden name, which is removed unless it is persisted.
+pub fn hidden<T>(
+    folder: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<(T, tempfile::TempPath)> {
+    // Forked processes draw the same random names.
+    let prefix = format!(".shardline-{}-", std::process::id());
+    Ok(tempfile::Builder::new().prefix(&prefix).suffix(".part").make_in(folder, make)?.into_parts())
 }
 
 /// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.

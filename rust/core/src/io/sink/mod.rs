@@ -1,5 +1,6 @@
 //! Where written bytes go: buffered, compressed, and visible only once they are whole.
 
+mod behind;
 mod compressor;
 mod destination;
 mod outlet;
@@ -15,7 +16,7 @@ use crate::{Error, Result};
 use compressor::Compressor;
 use outlet::Outlet;
 
-const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 1 << 20;
 
 /// Dropping it discards all that can still be taken back.
 pub struct Sink {
@@ -41,11 +42,14 @@ impl Sink {
         !self.buffer.is_empty() && self.buffer.len() + bytes <= BUFFER_BYTES
     }
 
-    /// Whenever bytes are passed on, the first time included, they end within `bytes`. So a stream
-    /// that is given up ends within a record.
+    /// Whenever bytes are passed on to a stream, the first time included, they end within `bytes`.
+    /// So a stream that is given up ends within a record.
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         if !self.has_room(bytes.len()) && !bytes.is_empty() {
-            let count = if bytes.len() > BUFFER_BYTES { bytes.len() - 1 } else { 1 };
+            let count = match bytes.len() {
+                length if length > BUFFER_BYTES => length - 1,
+                _ => usize::from(!matches!(self.outlet, Outlet::Local { .. })),
+            };
             self.flush()?;
             self.pass_on(bytes.split_off(..count).unwrap_or_default())?;
         }
@@ -64,6 +68,11 @@ impl Sink {
     }
 
     fn flush(&mut self) -> Result<()> {
+        if let (Outlet::Local { file, .. }, None) = (&mut self.outlet, &self.compressor)
+            && self.buffer.len() >= BUFFER_BYTES / 2
+        {
+            return file.write_behind(&mut self.buffer).map_err(|e| Error::write(&self.url, &e));
+        }
         let mut buffer = std::mem::take(&mut self.buffer);
         self.pass_on(&buffer)?;
         buffer.clear();

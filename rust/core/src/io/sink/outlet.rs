@@ -73,10 +73,9 @@ impl Outlet {
     pub fn write(&mut self, mut bytes: &[u8], url: &Arc<str>, interrupt: &Interrupt) -> Result<()> {
         let file = match self {
             Outlet::Caller(caller) => return caller.write_all(bytes),
-            Outlet::Local { file: Unnamed { file, .. }, .. }
-            | Outlet::Remote(file, _)
-            | Outlet::Stream(file)
-            | Outlet::Command(_, file) => file,
+            Outlet::Local { .. } if bytes.is_empty() => return Ok(()),
+            Outlet::Local { file, .. } => file.settled().map_err(|e| Error::write(url, &e))?,
+            Outlet::Remote(file, _) | Outlet::Stream(file) | Outlet::Command(_, file) => file,
         };
         while !bytes.is_empty() {
             match file.write(bytes) {

@@ -6,16 +6,15 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::behind::Behind;
+use crate::io::own_files::hidden;
+
 pub struct Unnamed {
-    pub file: File,
+    behind: Option<Behind>,
+    file: File,
     path: PathBuf,
     /// Where the system cannot make a file without any name, the hidden one that it has meanwhile.
     interim: Option<TempPath>,
-}
-
-fn hidden<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    let mut builder = tempfile::Builder::new();
-    Ok(builder.prefix(".shardline-").suffix(".part").make_in(folder, make)?.into_parts())
 }
 
 impl Unnamed {
@@ -25,14 +24,26 @@ impl Unnamed {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
         if let Some(file) = os::create(folder) {
-            return Ok(Unnamed { file, path, interim: None });
+            return Ok(Unnamed { behind: None, file, path, interim: None });
         }
         let (file, interim) = hidden(folder, |path| File::create_new(path))?;
-        Ok(Unnamed { file, path, interim: Some(interim) })
+        Ok(Unnamed { behind: None, file, path, interim: Some(interim) })
     }
 
-    pub fn name(self, overwrite: bool) -> io::Result<File> {
-        let Unnamed { file, path, interim } = self;
+    /// Appends `buffer` in the background, and leaves it empty.
+    pub fn write_behind(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let behind = self.behind.take().map_or_else(|| Behind::start(&self.file), Ok)?;
+        self.behind.insert(behind).swap(buffer)
+    }
+
+    /// The file, once it has all that was appended.
+    pub fn settled(&mut self) -> io::Result<&mut File> {
+        self.behind.iter_mut().try_for_each(Behind::settle).map(|()| &mut self.file)
+    }
+
+    pub fn name(mut self, overwrite: bool) -> io::Result<File> {
+        self.settled()?;
+        let Unnamed { file, path, interim, .. } = self;
         if let Ok(old) = path.metadata() {
             _ = file.set_permissions(old.permissions());
         }
