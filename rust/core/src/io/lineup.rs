@@ -7,8 +7,9 @@ use super::{Input, Interrupt, IoMode, Location, Source};
 use crate::Result;
 
 /// Shards are begun until they come to this many bytes, or this number.
-const BYTES_AHEAD: u64 = 384 << 20;
-const SHARDS_AHEAD: usize = 16;
+/// That is one large request for each connection that a store gets.
+const BYTES_AHEAD: u64 = 512 << 20;
+const SHARDS_AHEAD: usize = 32;
 const REQUESTS_FOR_EACH: usize = 8;
 
 pub struct Lineup {
