@@ -1,6 +1,7 @@
 """The races in which some contenders read their shards over HTTP."""
 
 import contextlib
+import os
 from dataclasses import dataclass, replace
 
 from benches.bucket import SERVER_NOTE, bucket
@@ -9,6 +10,7 @@ from benches.slow_server import Server, serving
 from benches.workload import LinuxWorkload, Section, Settings
 
 CPU_NOTE = "Its CPU time is given for each sample's worth of bytes that it sent."
+APART_NOTE = "The server is the same, but has one core to itself, and the loader has the others."
 
 
 @dataclass
@@ -18,6 +20,8 @@ class RemoteRace(LinuxWorkload):
     race: Race
     local: Contender | None = None
     """The contender that is given the folder."""
+    apart: bool = False
+    """Whether the servers have a core to themselves, as a store has a machine."""
 
     def __post_init__(self) -> None:
         self.title = self.race.title
@@ -25,17 +29,24 @@ class RemoteRace(LinuxWorkload):
     def measure(self, settings: Settings) -> Section:
         with contextlib.ExitStack() as stack:
             data = stack.enter_context(bucket(settings, self.race.shard_count(settings)))
+            cores = os.sched_getaffinity(0)
+            stack.callback(os.sched_setaffinity, 0, cores)
+            theirs = {max(cores)} if self.apart else cores
+            ours = cores - theirs or cores
+            os.sched_setaffinity(0, theirs)
             # One each, so that each row has its own counts. An idle server costs nothing.
             servers = [
                 None if contender == self.local else stack.enter_context(serving(data.folder))
                 for contender in self.race.contenders
             ]
+            os.sched_setaffinity(0, ours)
             contenders = tuple(
                 replace(c, options={**c.options, "place": server.url if server else data.folder})
                 for c, server in zip(self.race.contenders, servers, strict=True)
             )
             note = f"{self.race.note} The shards come to {data.size / 1e6:,.0f} MB."
-            section = replace(self.race, contenders=contenders, note=note).run(settings)
+            race = replace(self.race, contenders=contenders, note=note)
+            section = race.run(replace(settings, cores=len(ours)))
             costs = [_cost(server, data.size / data.job.samples) for server in servers]
         at = section.header.index("Rounds")
         header, *rows = (
@@ -44,7 +55,7 @@ class RemoteRace(LinuxWorkload):
                 [section.header, *section.rows], ["Server µs/sample", *costs], strict=True
             )
         )
-        notes = [*section.notes, f"{SERVER_NOTE} {CPU_NOTE}"]
+        notes = [*section.notes, APART_NOTE if self.apart else f"{SERVER_NOTE} {CPU_NOTE}"]
         return replace(section, header=header, rows=rows, notes=notes)
 
 

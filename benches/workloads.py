@@ -221,7 +221,7 @@ def shuffle_race(*, cold: bool) -> Race:
     )
 
 
-def remote_training(*, indexed: bool) -> RemoteRace:
+def remote_training(*, indexed: bool, apart: bool = False) -> RemoteRace:
     remote, local = brief(
         *(
             Contender(
@@ -232,14 +232,15 @@ def remote_training(*, indexed: bool) -> RemoteRace:
     )
     race = replace(
         TRAIN,
-        title=f"Train over HTTP, {'indexed' if indexed else 'streamed'}",
+        title=f"Train over HTTP, {'indexed' if indexed else 'streamed'}"
+        + (", with the server on its own core" if apart else ""),
         note="The train workload, shuffled, on over twice as much data as the window holds. A pass "
         "is one epoch, and includes the wait for its first batch.",
         shard_count=lambda _: bucket.LARGE if indexed else bucket.SMALL,
         contenders=(remote, local),
         targets=(Target(0.9),) if indexed else (),
     )
-    return RemoteRace(race, local)
+    return RemoteRace(race, local, apart)
 
 
 REMOTE_SCAN = Race(
@@ -378,6 +379,7 @@ WORKLOADS: dict[str, Workload] = {
     "memory": Memory(),
     "window-memory": WindowMemory(),
     "remote-train": remote_training(indexed=True),
+    "remote-train-apart": remote_training(indexed=True, apart=True),
     "remote-stream": remote_training(indexed=False),
     "remote-scan": RemoteRace(REMOTE_SCAN),
     "remote-bytes": RemoteBytes(),
