@@ -2,12 +2,25 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from shardline._augment import (
+    Augmentation,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandAugment,
+    RandomErasing,
+    Solarize,
+    TrivialAugmentWide,
+)
 from shardline._build import __version__, build_info
+from shardline._crops import CenterCrop, Letterbox, RandomCrop, RandomResizedCrop, Resize, Stretch
 from shardline._dataset import Dataset
 from shardline._decode_images import decode_image, decode_images
 from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
-from shardline._fields import Array, Bytes, Field, Float, Int, Json, Key, Packed, Text
-from shardline._image import CenterCrop, Image, RandomResizedCrop, Resize, Stretch
+from shardline._field import Field
+from shardline._fields import Array, Bytes, Float, Int, Json, Key, Packed, Text
+from shardline._followers import Geometry, Mask
+from shardline._image import Image
 from shardline._index import write_index
 from shardline._limits import limits, set_limits
 from shardline._loader import Loader
@@ -20,28 +33,40 @@ from shardline._writers import TarWriter, TFRecordWriter
 
 __all__ = [
     "Array",
+    "Augmentation",
     "Bytes",
     "CenterCrop",
+    "ColorJitter",
     "DataError",
     "DataWarning",
     "Dataset",
     "Error",
     "Field",
     "Float",
+    "GaussianBlur",
+    "Geometry",
+    "Grayscale",
     "Image",
     "Int",
     "Json",
     "Key",
+    "Letterbox",
     "Loader",
+    "Mask",
     "Mix",
     "Packed",
+    "RandAugment",
+    "RandomCrop",
+    "RandomErasing",
     "RandomResizedCrop",
     "ReadError",
     "Resize",
+    "Solarize",
     "Stretch",
     "TFRecordWriter",
     "TarWriter",
     "Text",
+    "TrivialAugmentWide",
     "WriteError",
     "__version__",
     "build_info",

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
 import numpy as np
 
 from shardline import _native
-from shardline._fields import Field, outputs_of
+from shardline._field import Field, outputs_of
+from shardline._functions import Functions, join, join_ragged, split
 from shardline._index import Index, mode_of
 from shardline._options import encode, field_names
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -102,13 +103,24 @@ class Dataset:
     @suggests_keywords
     def column(self, field: Field, *, threads: int | None = None) -> Any:
         """One field of every sample, in order, as a `Loader` would give it in a single batch."""
-        outputs = outputs_of({"column": field})
+        native = outputs_of(fields := {"column": field})[0].field
         if not len(self):
-            layout = outputs[0].field.layout()
-            return np.empty((0, *layout[1]), layout[0]) if layout else []
-        options = encode({"batch_size": 4096, "threads": threads})
-        loader = _native.Loader([(self._shards.data, 1)], outputs, options, (0, 1), None, False)
+            layout = native.layout() or native.row_layout()
+            empty: Any = np.empty((0, *layout[1]), layout[0]) if layout else []
+            return (empty, np.zeros(1, np.int64)) if getattr(field, "ragged", False) else empty
+        functions, options = Functions(fields), encode({"batch_size": 4096, "threads": threads})
+        loader = _native.Loader(
+            [(self._shards.data, 1)],
+            functions.outputs(),
+            options,
+            (0, 1),
+            finish=functions.for_core(),
+        )
         parts = [batch["column"] for batch in loader.begin(0, 1, False)]
+        if isinstance(parts[0], tuple):
+            return join_ragged([row for part in parts for row in split(part)], parts[0])
+        if field._apply_to_column():
+            return join(list(itertools.chain(*parts)))
         return (
             list(itertools.chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
         )

@@ -20,7 +20,7 @@ _WHOLE_RGB = encode(Image()._options())
 
 def decode_image(data: "ReadableBuffer") -> "NDArray[np.uint8]":
     """Decode a JPEG, PNG or WebP image into an (H, W, 3) uint8 array."""
-    return _native.decode_images([data], _WHOLE_RGB, None, 0, 1)[0]
+    return _native.decode_images([data], _WHOLE_RGB, None, 0, 1, None)[0]
 
 
 @suggests_keywords
@@ -51,7 +51,9 @@ def decode_images(
     if (layout := image._build().layout()) is None:
         if out is not None:
             raise ValueError("out= needs an Image with a size")
-        return _native.decode_images(images, options, None, seed_of(seed), threads)
+        return _native.decode_images(
+            images, options, None, seed_of(seed), threads, image._function()
+        )
     dtype, shape = _dtypes.resolve(layout[0]), (len(images), *layout[1])
     if out is None:
         out = np.empty(shape, dtype)
@@ -63,5 +65,7 @@ def decode_images(
         )
     elif not (out.flags.c_contiguous and out.flags.writeable):
         raise ValueError("out must be writable and C-contiguous")
-    _native.decode_images(images, options, out.view(np.uint8), seed_of(seed), threads)
+    _native.decode_images(
+        images, options, out.view(np.uint8), seed_of(seed), threads, image._function()
+    )
     return out

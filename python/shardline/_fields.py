@@ -1,114 +1,21 @@
 """The fields other than images: what to take from each sample, and as what."""
 
-import enum
 import io
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shardline import _dtypes, _native
-from shardline._options import as_list, encode, name_bytes
-from shardline._settings import Settings
+from shardline._field import REQUIRED, Apply, Fallback, Field, slot_bytes
+from shardline._options import as_list
 from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-Fallback = Literal["none", "stored", "slot", "object"]
 Shape = int | Sequence[int]
 JsonPath = str | Sequence[str | int] | None
-
-
-class Unset(enum.Enum):
-    """No default: a sample that lacks the field is an error."""
-
-    REQUIRED = enum.auto()
-
-    def __repr__(self) -> str:
-        return "<required>"
-
-
-REQUIRED = Unset.REQUIRED
-
-
-class Output(NamedTuple):
-    """A field under its name in the batch, as the Rust core takes it."""
-
-    name: str
-    sources: list[bytes]
-    field: _native.Field
-    fallback: Fallback
-    default: Any
-
-
-class Field(Settings):
-    """The base of all fields, for type annotations. It is not meant to be subclassed.
-
-    `name` is a tar field or an Example feature; `;` separates alternatives, of which the first
-    that a sample has is taken. `default` stands in where a sample has none.
-    """
-
-    name: str | None
-    default: Any
-
-    def _options(self) -> dict[str, Any]:
-        return {}
-
-    def _build(self) -> _native.Field:
-        return _native.Field(type(self).__name__, encode(self._options()))
-
-    def _check(self) -> None:
-        if not isinstance(self.name, str) and not self._may_lack_name():
-            raise TypeError(f"a field's name must be a string, not {type(self.name).__name__}")
-        self._fallback(self._build())
-
-    def _may_lack_name(self) -> bool:
-        return False
-
-    def _sources(self) -> list[bytes]:
-        if self.name is None:
-            raise ValueError("a Loader's field needs a name, as in sl.Image('jpg')")
-        return [name_bytes(name) for name in self.name.split(";")]
-
-    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
-        if self.default is REQUIRED:
-            return "none", None
-        if (layout := field.layout()) is None:
-            return "object", self.default
-        return "slot", _slot_bytes(self.default, *layout)
-
-    def _output(self, name: str) -> Output:
-        field = self._build()
-        return Output(name, self._sources(), field, *self._fallback(field))
-
-
-def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
-    example = 'as in {"label": sl.Int("cls")}'
-    if not isinstance(fields, Mapping):
-        raise TypeError(f"fields must be a dict, {example}")
-    for name, field in fields.items():
-        if isinstance(field, type) and issubclass(field, Field):
-            raise TypeError(f"{name!r} is the class {field.__name__}; call it, {example}")
-        if not isinstance(name, str) or not isinstance(field, Field):
-            raise TypeError(f"fields maps names to fields, {example}, not {name!r} to {field!r}")
-        if name == "__mask__":
-            raise ValueError('"__mask__" is reserved for last="pad"')
-    return [field._output(name) for name, field in fields.items()]
-
-
-def _slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:
-    given = np.asarray(default)
-    if given.dtype.kind not in "biuf":
-        raise TypeError(f"default must be a number or an array of numbers, not {default!r}")
-    with np.errstate(invalid="ignore"):
-        converted = _dtypes.bfloat16_bits(given) if dtype == "bfloat16" else given.astype(dtype)
-    if "float" not in dtype and not np.array_equal(converted, given):
-        raise ValueError(f"default={default!r} does not fit dtype {dtype}")
-    try:
-        return np.broadcast_to(converted, shape).tobytes()
-    except ValueError:
-        raise ValueError(f"default has shape {given.shape}, not {tuple(shape)}") from None
 
 
 def _steps(path: JsonPath) -> list[str] | None:
@@ -121,16 +28,44 @@ class _Numbers(Field):
     shape: Shape
     dtype: "DTypeLike"
     path: JsonPath
+    ragged: bool
+    pad: float | None
+    one_hot: int | None = None
 
     def _options(self) -> dict[str, Any]:
-        dtype = _dtypes.name_of(self.dtype)
-        return {"shape": as_list(self.shape), "dtype": dtype, "path": _steps(self.path)}
+        if not isinstance(self.pad, int | float | np.number | None):
+            raise TypeError(f"pad must be a number, not {self.pad!r}")
+        return {
+            "shape": as_list(self.shape),
+            "dtype": _dtypes.name_of(self.dtype),
+            "path": _steps(self.path),
+            "ragged": self.ragged,
+            "pad": None if self.pad is None else str(self.pad + 0),
+            "one_hot": self.one_hot,
+        }
+
+    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
+        if self.default is REQUIRED:
+            return "none", None
+        default, (dtype, shape) = self.default, field.layout() or field.row_layout() or ("", [])
+        if self.one_hot and np.asarray(default).dtype.kind in "biuf":
+            default = np.asarray(default)[..., None] == np.arange(self.one_hot)
+        if self.ragged:
+            shape = [np.size(default) // np.prod(shape, dtype=int), *shape]
+            default = default if np.size(default) else np.zeros(shape)
+        return "slot", slot_bytes(default, dtype, shape)
 
 
 class Int(_Numbers):
-    """Integers from decimal text, an Example's list, or JSON, as one array.
+    """Integers from decimal text, an Example, a SequenceExample's steps, or JSON, as one array.
 
-    `path` picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys.
+    Args:
+        shape: That of one sample's values, or with `ragged` that of one row.
+        path: Picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys.
+        ragged: Give `(values, offsets)`, where sample i has `values[offsets[i] : offsets[i + 1]]`.
+        pad: Fill up to `shape` with this number, and cut what lies beyond it.
+        one_hot: The number of classes. Each value becomes a row with a single one, and `dtype`
+            may be a float.
     """
 
     @suggests_keywords
@@ -141,13 +76,27 @@ class Int(_Numbers):
         shape: Shape = (),
         dtype: "DTypeLike" = "int64",
         path: JsonPath = None,
+        ragged: bool = False,
+        pad: int | None = None,
+        one_hot: int | None = None,
         default: Any = REQUIRED,
+        apply: Apply = None,
     ) -> None:
-        self._set(name=name, shape=shape, dtype=dtype, path=path, default=default)
+        self._set(
+            name=name,
+            shape=shape,
+            dtype=dtype,
+            path=path,
+            ragged=ragged,
+            pad=pad,
+            one_hot=one_hot,
+            default=default,
+            apply=apply,
+        )
 
 
 class Float(_Numbers):
-    """Floats from decimal text, an Example's list, or JSON by `path`, as one array."""
+    """Floats as one array, from the sources and with the options of `Int`."""
 
     @suggests_keywords
     def __init__(
@@ -157,9 +106,21 @@ class Float(_Numbers):
         shape: Shape = (),
         dtype: "DTypeLike" = "float32",
         path: JsonPath = None,
+        ragged: bool = False,
+        pad: float | None = None,
         default: Any = REQUIRED,
+        apply: Apply = None,
     ) -> None:
-        self._set(name=name, shape=shape, dtype=dtype, path=path, default=default)
+        self._set(
+            name=name,
+            shape=shape,
+            dtype=dtype,
+            path=path,
+            ragged=ragged,
+            pad=pad,
+            default=default,
+            apply=apply,
+        )
 
 
 class Packed(Field):
@@ -185,6 +146,7 @@ class Packed(Field):
         scale: float = 1,
         bias: float = 0,
         default: Any = REQUIRED,
+        apply: Apply = None,
     ) -> None:
         self._set(
             name=name,
@@ -194,6 +156,7 @@ class Packed(Field):
             scale=scale,
             bias=bias,
             default=default,
+            apply=apply,
         )
 
     def _options(self) -> dict[str, Any]:
@@ -210,8 +173,8 @@ class Packed(Field):
 
 class _Plain(Field):
     @suggests_keywords
-    def __init__(self, name: str, *, default: Any = REQUIRED) -> None:
-        self._set(name=name, default=default)
+    def __init__(self, name: str, *, default: Any = REQUIRED, apply: Apply = None) -> None:
+        self._set(name=name, default=default, apply=apply)
 
 
 class Array(_Plain):
@@ -226,25 +189,79 @@ class Array(_Plain):
         return "stored", file.getvalue()
 
 
-class Text(Field):
-    """UTF-8 text, or with `path` a string out of JSON, as a list of str."""
-
-    path: JsonPath
-
-    @suggests_keywords
-    def __init__(self, name: str, *, path: JsonPath = None, default: Any = REQUIRED) -> None:
-        self._set(name=name, path=path, default=default)
+class _Strings(Field):
+    path: JsonPath = None
+    shape: Shape
+    ragged: bool
+    pad: str | bytes | None
 
     def _options(self) -> dict[str, Any]:
-        return {"path": _steps(self.path)}
+        if not isinstance(self.pad, str | bytes | None):
+            raise TypeError(f"pad must be a string, not {self.pad!r}")
+        pad = self.pad.encode() if isinstance(self.pad, str) else self.pad
+        return {
+            "path": _steps(self.path),
+            "shape": as_list(self.shape),
+            "pad": None if pad is None else list(pad),
+            "ragged": self.ragged,
+        }
+
+    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
+        shape, default = as_list(self.shape), self.default
+        if default is REQUIRED or not (shape or self.ragged):
+            return super()._fallback(field)
+        if shape and isinstance(default, str | bytes):
+            default = [default] * shape[0]
+        if not isinstance(default, list | tuple):
+            raise TypeError(f"default must be a list, such as [], not {default!r}")
+        if shape and len(default) != shape[0]:
+            raise ValueError(f"default has {len(default)} strings, not {shape[0]}")
+        return "object", list(default)
+
+
+class Text(_Strings):
+    """UTF-8 text, or with `path` a string out of JSON, as a list of str.
+
+    Where a sample has a list of strings, `ragged=True` gives `(strings, offsets)`, and `shape=N`
+    a list of N for each sample, which `pad` fills up or cuts.
+    """
+
+    @suggests_keywords
+    def __init__(
+        self,
+        name: str,
+        *,
+        path: JsonPath = None,
+        shape: Shape = (),
+        ragged: bool = False,
+        pad: str | None = None,
+        default: Any = REQUIRED,
+        apply: Apply = None,
+    ) -> None:
+        self._set(
+            name=name, path=path, shape=shape, ragged=ragged, pad=pad, default=default, apply=apply
+        )
+
+
+class Bytes(_Strings):
+    """The stored values, as a list of bytes. `shape`, `ragged` and `pad` are as for `Text`."""
+
+    @suggests_keywords
+    def __init__(
+        self,
+        name: str,
+        *,
+        shape: Shape = (),
+        ragged: bool = False,
+        pad: bytes | None = None,
+        default: Any = REQUIRED,
+        apply: Apply = None,
+    ) -> None:
+        self._set(name=name, shape=shape, ragged=ragged, pad=pad, default=default, apply=apply)
 
 
 class Json(_Plain):
     """JSON documents, as a list of Python objects."""
-
-
-class Bytes(_Plain):
-    """The stored values, as a list of bytes."""
 
 
 class Key(Field):
@@ -253,8 +270,9 @@ class Key(Field):
     name = None
     default = REQUIRED
 
-    def __init__(self) -> None:
-        self._set()
+    @suggests_keywords
+    def __init__(self, *, apply: Apply = None) -> None:
+        self._set(apply=apply)
 
     def _may_lack_name(self) -> bool:
         return True

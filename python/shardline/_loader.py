@@ -5,13 +5,14 @@ import contextlib
 import json
 import operator
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
-from shardline import _dtypes, _native, _ranks
+from shardline import _dtypes, _native, _ranks, _where
 from shardline._dataset import Dataset
 from shardline._errors import Error, warn_of_usage
-from shardline._fields import Field, outputs_of
+from shardline._field import Field, outputs_of
+from shardline._functions import Batch, Functions
 from shardline._index import Index, mode_of
 from shardline._mix import Mix
 from shardline._options import encode, seed_of
@@ -19,6 +20,8 @@ from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources
 from shardline._suggest import hint, suggests_keywords
+
+MEMORY_CACHE_SIZE = 4 << 30
 
 _live: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
@@ -50,6 +53,13 @@ class Loader:
         on_error: A bad sample raises, or is left out ("skip"), or gives its place to another
             ("replace").
         max_errors: A count or a fraction of bad samples in one epoch, past which they raise.
+        where: Conditions such as `[(sl.Int("json", path="width"), ">=", 512)]`, which a sample must
+            all meet before any of it is decoded. The data is then streamed.
+        map: A function of each batch, or of `(batch, rng)`, whose result takes the batch's place.
+            It runs ahead of the consumer, on the loader's threads.
+        cache: "memory" keeps what does not change between epochs: the pixels of crops that are not
+            random, and otherwise the stored values.
+        memory_cache_size: The most bytes that it keeps.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
             `read_tar`. A `Dataset` keeps its own.
     """
@@ -76,6 +86,10 @@ class Loader:
         index: Index = "auto",
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: float | None = None,
+        where: Sequence[_where.Condition] | None = None,
+        map: Callable[..., Any] | None = None,
+        cache: Literal["memory"] | None = None,
+        memory_cache_size: int = MEMORY_CACHE_SIZE,
         storage_options: StorageOptions = None,
         timeout: float = TIMEOUT,
         retries: int = RETRIES,
@@ -87,6 +101,14 @@ class Loader:
             raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}{advice}')
         if isinstance(sources, Mix) and steps_per_epoch is None:
             raise ValueError("a Mix has no end of its own; pass steps_per_epoch=")
+        if cache not in (None, "memory"):
+            raise ValueError(
+                f'cache must be "memory" or None, not {cache!r}; a folder is cache_dir='
+            )
+        if cache and cache_size is not None and cache_dir is None:
+            raise ValueError(
+                'cache_size is for cache_dir=; cache="memory" takes memory_cache_size='
+            )
         self._options: dict[str, Any] = {
             "batch_size": batch_size,
             "shuffle": "global" if shuffle == "global" else "window" if shuffle else "none",
@@ -99,22 +121,25 @@ class Loader:
             "prefetch": prefetch,
             "on_error": on_error,
             "max_errors": max_errors,
+            "memory_cache_size": memory_cache_size if cache else None,
         }
         _native.Loader.check_options(encode(self._options))
         outputs_of(fields)
-        self._fields = dict(fields)
+        self._fields, self._where, self._map = dict(fields), _where.checked(where), map
+        self._functions = Functions(self._fields, map, self._converter())
         dtypes = (getattr(field, "dtype", None) for field in fields.values())
-        if not self._bfloat16_as_bits and any(map(_dtypes.is_bfloat16, dtypes)):
+        if not self._bfloat16_as_bits and any(_dtypes.is_bfloat16(dtype) for dtype in dtypes):
             _dtypes.bfloat16()
         given = _ranks.checked(rank, world_size)
-        mode = mode_of(index)
+        # Filtered data is read from front to back, for which an index would only cost its scan.
+        mode = mode_of(False if self._where and index == "auto" else index)
         mix = sources if isinstance(sources, Mix) else Mix([sources])
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         lists = (part for part in mix.sources if isinstance(part, list))
         remote.admit([mode, *(source for part in lists for source in part)])
         self._shards = [_open(source, mode, remote) for source in mix.sources]
         self._weights = mix.weights
-        is_streamed = not all(shards.data.is_indexed() for shards in self._shards)
+        is_streamed = self._where or not all(shards.data.is_indexed() for shards in self._shards)
         if shuffle and is_streamed and shuffle_window and shuffle_window < 2**16:
             warn_of_usage(
                 f"shuffle_window is in bytes, and {shuffle_window} hardly shuffles a stream"
@@ -125,7 +150,7 @@ class Loader:
         # Until the ranks are known, this one checks the arguments and has empty statistics.
         self._core = self._build(self._place or _ranks.place(0, 1, threads))
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Any]:
         # A generator, so that a loop takes its epoch at its first batch and not at iter().
         yield from self._loop()
 
@@ -189,6 +214,10 @@ class Loader:
         """A function that gives so many writable bytes, aligned to 64, for the pools."""
         return None
 
+    def _converter(self) -> Callable[[Batch], Batch] | None:
+        """A function that makes of a batch what `map` is given."""
+        return None
+
     def _loop(self, *, ahead: bool = False) -> _native.Loop:
         """With `ahead`, a batch counts as received only at the loop's `confirm()`."""
         _ranks.check_not_in_worker()
@@ -228,11 +257,13 @@ class Loader:
                 (shards.data, weight)
                 for shards, weight in zip(self._shards, self._weights, strict=True)
             ],
-            outputs_of(self._fields),
+            self._functions.outputs(),
             encode({**self._options, "threads": place.threads}),
             (place.rank, place.world_size),
-            self._allocator(),
-            self._bfloat16_as_bits,
+            conditions=_where.for_core(self._where),
+            finish=self._functions.for_core(),
+            allocator=self._allocator(),
+            bfloat16_as_bits=self._bfloat16_as_bits,
         )
         if self._closed:
             core.close()
@@ -247,7 +278,9 @@ def _open(source: Sources | Dataset, index: bool | str | None, remote: Remote) -
 @atexit.register
 def _close_all() -> None:
     """Ends commands, and threads that might call into an interpreter that is shutting down."""
-    _native.prepare_exit()
-    for loader in list(_live):
-        with contextlib.suppress(Error, AttributeError):
-            loader.close()
+    try:
+        _native.prepare_exit()
+    finally:
+        for loader in list(_live):
+            with contextlib.suppress(Error, AttributeError):
+                loader.close()

@@ -21,6 +21,7 @@ __all__ = [
     "View",
     "Writer",
     "build_info",
+    "check_augmentation",
     "check_crop",
     "cores",
     "crop_boxes",
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 def build_info() -> dict[str, Any]: ...
+def check_augmentation(options: str) -> None: ...
 def check_crop(options: str) -> None: ...
 def swap_limits(changes: dict[str, int]) -> list[tuple[str, int]]: ...
 def prepare_exit() -> None: ...
@@ -59,6 +61,7 @@ def decode_images(
     out: NDArray[Any] | None,
     seed: int,
     threads: int | None,
+    function: Callable[..., Any] | None,
 ) -> list[NDArray[Any]]: ...
 def parse_example(record: ReadableBuffer) -> dict[str, Any]: ...
 def parse_sequence_example(
@@ -98,7 +101,10 @@ class Data:
 
 @final
 class Field:
-    def __new__(cls, kind: str, options: str) -> Self: ...
+    def __new__(
+        cls, kind: str, options: str, function: Callable[..., Any] | None, leader: Field | None
+    ) -> Self: ...
+    def row_layout(self) -> tuple[str, list[int]] | None: ...
     def layout(self) -> tuple[str, list[int]] | None: ...
 
 @final
@@ -109,8 +115,11 @@ class Loader:
         outputs: Sequence[object],
         options: str,
         ranks: tuple[int, int],
-        allocator: Callable[[int], Any] | None,
-        bfloat16_as_bits: bool,
+        *,
+        conditions: Sequence[tuple[object, str]] = ...,
+        finish: Callable[[dict[str, Any], int], Any] | None = None,
+        allocator: Callable[[int], Any] | None = None,
+        bfloat16_as_bits: bool = False,
     ) -> Self: ...
     @staticmethod
     def check_options(options: str) -> None: ...
@@ -127,7 +136,7 @@ class Loader:
 class Loop:
     def confirm(self) -> None: ...
     def __iter__(self) -> Self: ...
-    def __next__(self) -> dict[str, Any]: ...
+    def __next__(self) -> Any: ...
 
 @final
 class TarReader:

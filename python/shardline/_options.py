@@ -30,6 +30,16 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, int | float | np.number) else value
 
 
+def repeated(name: str, value: Any, count: int) -> Any:
+    """A lone number, or a sequence whose length divides `count`, as a list of `count`."""
+    values = as_list(_plain(name, value))
+    if not isinstance(values, list):
+        return values
+    if not values or count % len(values):
+        raise ValueError(f"{name} must be one number or {count}, not {value!r}")
+    return values * (count // len(values))
+
+
 def seed_of(seed: int) -> int:
     """Any integer as the 64 bits that the core takes."""
     if not isinstance(seed, int | np.integer):

@@ -17,6 +17,9 @@ _SYNONYMS = {
     "handler": "on_error",
     "String": "Text",
     "DataLoader": "Loader",
+    "RandomGrayscale": "Grayscale",
+    "RandomSolarize": "Solarize",
+    "collate_fn": "map",
 }
 
 

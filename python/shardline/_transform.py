@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypedDict
 
 from shardline import _encoders, _native
-from shardline._fields import Bytes, Field, Json, Key, Output, Text, outputs_of
+from shardline._field import Field, Output, outputs_of
+from shardline._fields import Bytes, Json, Key, Text
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, expand, listed
@@ -147,11 +148,17 @@ class Job:
 
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     """The output, the bytes of its default, and whether its input stays."""
+    if field._apply_to_column():
+        raise TypeError(f"output {output.name!r}: transform takes apply= only for an Image")
     suffix = output.name.lower().rpartition(".")[2]
     if isinstance(field, Text | Json | Key) and suffix in ("npy", "jpg", "jpeg", "png"):
         raise ValueError(f"output {output.name!r}: text cannot be stored as {suffix}; name it txt")
     default = output.default if output.fallback == "object" else None
-    if isinstance(field, Json):  # It is kept as it was written.
+    if isinstance(field, Text | Bytes) and isinstance(default, list):
+        if default:
+            raise TypeError(f"output {output.name!r}: a list's default can only be [] here")
+        default = None
+    elif isinstance(field, Json):  # It is kept as it was written.
         output = output._replace(field=Bytes("json")._build())
         default = None if default is None else _encoders.json_bytes(default)
     elif not isinstance(default, bytes | None):

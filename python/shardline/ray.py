@@ -21,7 +21,9 @@ from ray.data.block import Block, BlockAccessor, BlockMetadata
 from shardline import _dtypes, _native
 from shardline._dataset import Dataset
 from shardline._errors import DataError, ReadError, WriteError
-from shardline._fields import Field, Json, Key, outputs_of
+from shardline._field import Field, outputs_of
+from shardline._fields import Json, Key
+from shardline._functions import Functions, split
 from shardline._index import Index, mode_of
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -165,7 +167,8 @@ def transform(
     )
     pickled = (cloudpickle.dumps(job) for job in jobs)  # type: ignore[no-untyped-call]
     # Not ray.cancel, which can abort the driver if it meets a task that is just ending.
-    run = ray.remote(_Run).options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
+    actor: Any = ray.remote(_Run)
+    run = actor.options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
     try:
         # In a list, so that Ray does not hold the tasks back for it.
         end = [run.last.remote()]
@@ -242,11 +245,15 @@ class _Decoder:
     def _blocks(self, data: _native.Data, ranks: tuple[int, int], *, epoch: int) -> Iterator[Block]:
         resources = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]
         options = encode({**self.options, "threads": _threads(resources.get("CPU", 1))})
-        loader = _native.Loader([(data, 1)], outputs_of(self.fields), options, ranks, None, False)
+        functions = Functions(self.fields)
+        loader = _native.Loader(
+            [(data, 1)], functions.outputs(), options, ranks, finish=functions.for_core()
+        )
         try:
             loader.set_epoch(epoch)
             for batch in loader.begin(0, 1, False):
                 mask = batch.pop("__mask__", None)
+                batch = {name: split(column) for name, column in batch.items()}
                 if mask is None or mask.all():
                     yield BlockAccessor.batch_to_block(batch)
                 elif mask.any():
@@ -276,14 +283,14 @@ def _row_bytes(fields: Mapping[str, Field]) -> int | None:
     total, is_known = 0, True
     for output in outputs_of(fields):
         field, layout = fields[output.name], output.field.layout()
-        if isinstance(field, Json):
+        if isinstance(field, Json) and not field.apply:
             raise TypeError(
                 f"{output.name!r}: Arrow would force all documents into one shape; take them as "
                 "sl.Text, or single values with sl.Int, sl.Float or sl.Text and path="
             )
         if _dtypes.is_bfloat16(getattr(field, "dtype", None)):
             raise TypeError(f"{output.name!r}: Arrow has no bfloat16; use float16 or float32")
-        if layout:
+        if layout and not field._apply_to_column():
             total += np.dtype(layout[0]).itemsize * math.prod(layout[1])
         elif not isinstance(field, Key):
             is_known = False

@@ -1,6 +1,6 @@
 """A Loader as a `tf.data.Dataset`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import shardline as sl
-from shardline._fields import REQUIRED
-from shardline._options import name_bytes
+from shardline._field import REQUIRED, Output, outputs_of
+from shardline._options import as_list, name_bytes
 
 __all__ = ["as_dataset"]
 
@@ -17,17 +17,18 @@ __all__ = ["as_dataset"]
 def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     """The loader's batches, as dicts of tensors. Each pass over it is one loop over the loader.
 
-    `Text`, `Bytes` and `Key` become strings, and an `Image` with no size a ragged tensor. The
-    batch size is static where every batch is full. An `Array` takes its type and rank from the
-    first batch, which this call reads without moving the loader on.
+    `Text`, `Bytes` and `Key` become strings. An `Image` with no size, and a field with
+    `ragged=True`, become ragged tensors. The batch size is static where every batch is full. An
+    `Array`, and the results of `apply` and `map`, take their type and rank from the first batch,
+    which this call reads without moving the loader on.
     """
     if not isinstance(loader, sl.Loader):
         raise TypeError(f"as_dataset takes a shardline.Loader, not {type(loader).__name__}")
     specs = _specs(loader)
 
-    def batches() -> Iterator[dict[str, Any]]:
+    def batches() -> Iterator[Any]:
         for batch in loader:
-            yield {name: _column(batch[name], spec) for name, spec in specs.items()}
+            yield _converted(batch, specs)
 
     dataset = tf.data.Dataset.from_generator(batches, output_signature=specs)
     if (steps := _cardinality(loader)) is not None:
@@ -52,50 +53,84 @@ def _cardinality(loader: sl.Loader) -> int | None:
         return None
 
 
-def _specs(loader: sl.Loader) -> dict[str, tf.TypeSpec]:
-    options = loader._options
+def _specs(loader: sl.Loader) -> Any:
+    options, fields = loader._options, loader._fields
     ends_short = options["last"] == "short" and options["steps_per_epoch"] is None
     size = None if ends_short or options["on_error"] == "skip" else options["batch_size"]
-    has_arrays = any(isinstance(field, sl.Array) for field in loader._fields.values())
-    first = next(loader._loop(ahead=True), {}) if has_arrays else {}
+    learned = [
+        name for name, f in fields.items() if isinstance(f, sl.Array) or f._apply_to_column()
+    ]
+    first = next(loader._loop(ahead=True), None) if learned or loader._map else {}
+    if first is None:
+        raise ValueError(f"the loader has no batch from which to learn the types of {learned}")
+    if loader._map:
+        return _learned(first, None)
     specs = {
-        name: _spec(name, field, size, first.get(name)) for name, field in loader._fields.items()
+        output.name: _learned(first[output.name], size)
+        if output.name in learned
+        else _spec(output, fields[output.name], size)
+        for output in outputs_of(fields)
     }
     if options["last"] == "pad":
         specs["__mask__"] = tf.TensorSpec([size], tf.bool)
     return specs
 
 
-def _spec(name: str, field: sl.Field, size: int | None, first: Any) -> tf.TypeSpec:
-    if layout := field._build().layout():
-        dtype, shape = layout
-        return tf.TensorSpec([size, *shape], dtype)
-    if isinstance(field, sl.Array):
-        if first is None:
-            raise ValueError(f"the loader has no batch from which to learn the type of {name!r}")
-        return tf.TensorSpec([size] + [None] * (first.ndim - 1), first.dtype)
-    if not isinstance(field, sl.Image | sl.Text | sl.Bytes | sl.Key):
+def _learned(value: Any, size: int | None) -> Any:
+    """The specs of values like this one."""
+    if isinstance(value, Mapping):
+        return {key: _learned(item, size) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_learned(item, None) for item in value)
+    tensor = tf.convert_to_tensor(value)
+    return tf.TensorSpec([size, *[None] * tensor.ndim][: tensor.ndim], tensor.dtype)
+
+
+def _spec(output: Output, field: sl.Field, size: int | None) -> tf.TypeSpec:
+    name = output.name
+    if layout := output.field.layout():
+        return tf.TensorSpec([size, *layout[1]], layout[0])
+    if getattr(field, "ragged", False):
+        dtype, row = output.field.row_layout() or ("string", [])
+        return tf.RaggedTensorSpec([size, None, *row], dtype, ragged_rank=1)
+    if not isinstance(field, sl.Image | sl.Mask | sl.Text | sl.Bytes | sl.Key):
         raise TypeError(
             f"{name!r}: {field!r} has no tensor type; take single values out of JSON with"
             " sl.Int, sl.Float or sl.Text and path="
         )
-    if field.default is not REQUIRED and not isinstance(field.default, str | bytes):
+    shape = as_list(getattr(field, "shape", ()))
+    if field.default is not REQUIRED and not shape and not isinstance(field.default, str | bytes):
         raise TypeError(f"{name!r}: default={field.default!r} must be a string or bytes here")
-    if not isinstance(field, sl.Image):
-        return tf.TensorSpec([size], tf.string)
+    if not isinstance(field, sl.Image | sl.Mask):
+        return tf.TensorSpec([size, *shape], tf.string)
     dtype = field._options()["dtype"]
+    if isinstance(field, sl.Mask):
+        return tf.RaggedTensorSpec([size, None, None], dtype, ragged_rank=2)
     if field.layout == "CHW":
         return tf.RaggedTensorSpec([size, None, None, None], dtype, ragged_rank=3)
     return tf.RaggedTensorSpec([size, None, None, len(field.mode)], dtype, ragged_rank=2)
 
 
-def _column(column: Any, spec: tf.TypeSpec) -> Any:
-    if isinstance(spec, tf.RaggedTensorSpec):
-        return _ragged(column, spec.ragged_rank)
-    if spec.dtype == tf.string:
-        # Objects, since NumPy's own strings lose their trailing zero bytes.
-        return np.array([name_bytes(x) if isinstance(x, str) else x for x in column], object)
-    return column
+def _converted(value: Any, spec: Any) -> Any:
+    if isinstance(spec, dict):
+        return {key: _converted(value[key], item) for key, item in spec.items()}
+    if isinstance(spec, tuple):
+        return tuple(map(_converted, value, spec))
+    if not isinstance(spec, tf.RaggedTensorSpec):
+        return _strings(value) if spec.dtype == tf.string else value
+    if not isinstance(value, tuple):
+        return _ragged(value, spec.ragged_rank)
+    values = _strings(value[0]) if spec.dtype == tf.string else value[0]
+    return tf.RaggedTensor.from_row_splits(
+        tf.constant(values, spec.dtype), value[1], validate=False
+    )
+
+
+def _strings(strings: Any) -> NDArray[Any]:
+    """As objects, since NumPy's own strings lose their trailing zero bytes."""
+    array = np.array(strings, object)
+    encoded = [name_bytes(x) if isinstance(x, str) else x for x in array.flat]
+    return np.array(encoded, object).reshape(array.shape)
 
 
 def _ragged(arrays: list[NDArray[Any]], ragged_rank: int) -> tf.RaggedTensor:

@@ -7,7 +7,8 @@ reference. So everything here holds on to host memory until an event shows that 
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from copy import copy as shallow_copy
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,9 +20,13 @@ T = TypeVar("T")
 
 
 def each(kind: type[T], function: Callable[[T], Any], column: Any) -> Any:
-    """A column with `function` applied to it, or to its items, where they are of that kind."""
+    """A column with `function` applied to it, or to what it holds, where that is of this kind."""
     if isinstance(column, list | tuple):
-        return type(column)(each(kind, function, item) for item in column)
+        return getattr(column, "_make", type(column))(each(kind, function, item) for item in column)
+    if isinstance(column, MutableMapping):
+        changed = shallow_copy(column)
+        changed.update({key: each(kind, function, item) for key, item in column.items()})
+        return changed
     return function(column) if isinstance(column, kind) else column
 
 
@@ -90,8 +95,9 @@ class Copy(NamedTuple):
 class Transfer:
     """One loop's copies of the named columns to a device, finished in the order they started."""
 
-    def __init__(self, device: torch.device, names: Iterable[str]) -> None:
-        self._names = set(names)
+    def __init__(self, device: torch.device, names: Iterable[str] | None) -> None:
+        """Without `names`, a batch can be anything, and every tensor in it is copied."""
+        self._names = None if names is None else set(names)
         self._stream: torch.cuda.Stream | None = None
         if device.type == "cuda":
             self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
@@ -122,7 +128,9 @@ class Transfer:
             self._stream.synchronize()
             self._sources.clear()
 
-    def _map(self, function: Callable[[torch.Tensor], Any], batch: Batch) -> Batch:
+    def _map(self, function: Callable[[torch.Tensor], Any], batch: Batch) -> Any:
+        if self._names is None:
+            return each(torch.Tensor, function, batch)
         return {
             name: each(torch.Tensor, function, column) if name in self._names else column
             for name, column in batch.items()

@@ -7,6 +7,7 @@ use shardline_core::{loader, options};
 
 use crate::buffers::{Lent, LentMut};
 use crate::error::OrRaise;
+use crate::field::crop_function;
 use crate::interpreter::signals;
 use crate::values::array;
 
@@ -19,8 +20,11 @@ pub fn decode_images<'py>(
     out: Option<Bound<'py, PyAny>>,
     seed: u64,
     threads: Option<usize>,
+    function: Option<Py<PyAny>>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let transform = options::parse(options).and_then(Transform::new).or_raise(py)?;
+    let transform = options::parse(options)
+        .and_then(|options| Transform::new(options, function.map(crop_function)))
+        .or_raise(py)?;
     let buffers = buffers.iter().map(Lent::new).collect::<PyResult<Vec<_>>>()?;
     let mut out = out.map(|out| LentMut::new(&out, &buffers)).transpose()?;
     let images: Vec<&[u8]> = buffers.iter().map(|buffer| &**buffer).collect();

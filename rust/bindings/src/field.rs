@@ -3,21 +3,34 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use shardline_core::field::{self, Shape};
-use shardline_core::image::Crop;
+use shardline_core::field::{self, Extras, Shape};
+use shardline_core::image::{AugmentOptions, Crop, CropFunction};
 use shardline_core::loader::{Fallback, Output};
 use shardline_core::options;
 
+use crate::buffers::Lent;
 use crate::error::OrRaise;
+use crate::interpreter::in_user_code;
+use crate::values::{array, text};
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Field(Arc<dyn field::Field>);
 
 #[pymethods]
 impl Field {
+    /// `function` is an image's `apply`, and `leader` the image that the field follows.
     #[new]
-    fn new(py: Python, kind: &str, options: &str) -> PyResult<Self> {
-        field::build(kind, options).map(Field).or_raise(py)
+    fn new(
+        py: Python,
+        kind: &str,
+        options: &str,
+        function: Option<Py<PyAny>>,
+        leader: Option<&Field>,
+    ) -> PyResult<Self> {
+        let frame = leader.and_then(|leader| leader.0.frame());
+        field::build(kind, options, Extras { function: function.map(crop_function), frame })
+            .map(Field)
+            .or_raise(py)
     }
 
     /// The dtype and shape of one sample, if they are fixed.
@@ -27,6 +40,30 @@ impl Field {
             _ => None,
         }
     }
+
+    /// Those of one row, if it is a ragged array.
+    fn row_layout(&self) -> Option<(String, Vec<usize>)> {
+        match self.0.shape() {
+            Shape::Ragged(layout) => Some((layout.dtype.name(), layout.shape)),
+            _ => None,
+        }
+    }
+}
+
+/// `function` takes the crop, a seed and the image's name, and gives a buffer of the same size.
+pub fn crop_function(function: Py<PyAny>) -> CropFunction {
+    Arc::new(move |layout, pixels, seed, name| {
+        in_user_code(|py| {
+            let crop = array(py, pixels.into(), None, layout)?;
+            let changed = Lent::new(&function.bind(py).call1((crop, seed, text(py, name)?))?)?;
+            Ok(changed.to_vec())
+        })
+    })
+}
+
+#[pyfunction]
+pub fn check_augmentation(py: Python, options: &str) -> PyResult<()> {
+    options::parse::<AugmentOptions>(options).and_then(|options| options.validate()).or_raise(py)
 }
 
 #[pyfunction]
@@ -41,13 +78,18 @@ pub struct OutputSpec {
     field: Py<Field>,
     fallback: String,
     pub default: Py<PyAny>,
+    leader: Option<String>,
 }
 
 impl OutputSpec {
     /// As a tuple, since deriving this would intern names at first use (see `warm_up`).
     pub fn new(output: &Bound<PyAny>) -> PyResult<Self> {
-        let (name, sources, field, fallback, default) = output.extract()?;
-        Ok(OutputSpec { name, sources, field, fallback, default })
+        let (name, sources, field, fallback, default, leader) = output.extract()?;
+        Ok(OutputSpec { name, sources, field, fallback, default, leader })
+    }
+
+    pub fn is_ragged_list(&self) -> bool {
+        self.field.get().0.shape() == Shape::RaggedList
     }
 
     pub fn output(&self, py: Python) -> PyResult<Output> {
@@ -62,6 +104,7 @@ impl OutputSpec {
             sources: self.sources.clone(),
             field: self.field.get().0.clone(),
             fallback,
+            leader: self.leader.clone(),
         })
     }
 }

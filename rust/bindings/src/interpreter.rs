@@ -14,6 +14,7 @@ use shardline_core::io::Interrupt;
 use shardline_core::process::lock;
 
 static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+static USER_CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 /// The thread that is shutting the interpreter down, once one is.
 static EXITING: OnceLock<ThreadId> = OnceLock::new();
 
@@ -25,15 +26,17 @@ pub fn pid() -> u32 {
 }
 
 #[pyfunction]
-fn note_pid() {
+fn begin_process() {
     PID.store(std::process::id(), SeqCst);
+    // The threads that were making them are not here.
+    USER_CALLS_IN_FLIGHT.store(0, SeqCst);
 }
 
-/// Keeps [`pid`] right in forked children.
+/// Keeps what is known of the process right in forked children.
 pub fn follow_forks(py: Python) -> PyResult<()> {
-    note_pid();
+    begin_process();
     if let Ok(register) = py.import("os")?.getattr("register_at_fork") {
-        let hooks = [("after_in_child", wrap_pyfunction!(note_pid, py)?)].into_py_dict(py)?;
+        let hooks = [("after_in_child", wrap_pyfunction!(begin_process, py)?)].into_py_dict(py)?;
         register.call((), Some(&hooks))?;
     }
     Ok(())
@@ -52,6 +55,15 @@ pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error
     result.ok_or(Error::Cancelled)?.map_err(|error| Error::Caller(Box::new(error)))
 }
 
+/// Like [`in_python`], for a function of the user's, which may take long.
+pub fn in_user_code<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
+    USER_CALLS_IN_FLIGHT.fetch_add(1, SeqCst);
+    let result = in_python(call);
+    // It is zero already if the function has forked, and this is the child.
+    _ = USER_CALLS_IN_FLIGHT.fetch_update(SeqCst, SeqCst, |calls| calls.checked_sub(1));
+    result
+}
+
 /// Lets Ctrl-C end a wait. It takes the GIL at most once in half a period.
 pub fn signals() -> Interrupt {
     let checked = Mutex::new(Instant::now());
@@ -67,14 +79,17 @@ pub fn signals() -> Interrupt {
 /// Python ends a thread that asks for the GIL during its shutdown, which aborts the process if Rust
 /// code lies below. So from now on no call starts, and those in flight get a moment to end.
 #[pyfunction]
-pub fn prepare_exit(py: Python) {
+pub fn prepare_exit(py: Python) -> PyResult<()> {
     _ = EXITING.set(thread::current().id());
-    let deadline = Instant::now() + Duration::from_secs(1);
-    py.detach(|| {
-        while CALLS_IN_FLIGHT.load(SeqCst) > 0 && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(1));
-        }
-    });
+    let started = Instant::now();
+    let is_busy = |calls: &AtomicUsize, seconds| {
+        calls.load(SeqCst) > 0 && started.elapsed() < Duration::from_secs(seconds)
+    };
+    while is_busy(&CALLS_IN_FLIGHT, 1) || is_busy(&USER_CALLS_IN_FLIGHT, 30) {
+        py.detach(|| thread::sleep(Duration::from_millis(1)));
+        py.check_signals()?;
+    }
+    Ok(())
 }
 
 /// Fills the cells that PyO3 and rust-numpy fill at first use. A child forked while another thread

@@ -1,5 +1,6 @@
 //! `shardline._native`: conversions between Python and the core, and nothing else.
 
+mod batch;
 mod buffers;
 mod dataset;
 mod decode_images;
@@ -38,7 +39,7 @@ mod _native {
         dataset::{Data, write_dali_index, write_index},
         decode_images::{crop_boxes, decode_images},
         destination::{is_numbered, read_file, write_file},
-        field::{Field, check_crop},
+        field::{Field, check_augmentation, check_crop},
         interpreter::prepare_exit,
         limits::swap_limits,
         loader::{Loader, Loop},

@@ -1,62 +1,74 @@
 //! The loader and its loops.
 
-use shardline_core::array::DType;
 use std::sync::Arc;
 
-use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use shardline_core::array::DType;
 use shardline_core::loader::{
-    self, Allocator, Batch, Consumer, Figure, LoopId, Next, Options, Outputs, Ranks, Setup,
+    self, Allocator, Batch, Condition, Consumer, Figure, Finisher, LoopId, Next, Options, Outputs,
+    Ranks, Setup,
 };
 use shardline_core::options;
 use shardline_core::plan::Last;
 use shardline_core::process::ForkAwareMutex;
 
+use crate::batch::Presenter;
 use crate::buffers::LentMut;
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn};
 use crate::field::OutputSpec;
-use crate::interpreter::in_python;
-use crate::values::column;
+use crate::interpreter::{in_python, in_user_code};
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
     /// Locked only without the GIL, since the loader's threads may need that.
     core: ForkAwareMutex<loader::Loader>,
-    outputs: Vec<OutputSpec>,
-    has_mask: bool,
-    bfloat16: DType,
+    presenter: Arc<Presenter>,
 }
 
 #[pymethods]
 impl Loader {
+    /// Each condition is an output and its comparison. `finish` takes a batch and a seed.
     #[new]
+    #[pyo3(signature = (
+        sources, outputs, options, ranks, *,
+        conditions = Vec::new(), finish = None, allocator = None, bfloat16_as_bits = false,
+    ))]
+    #[allow(clippy::too_many_arguments, reason = "Python names them")]
     fn new(
         py: Python,
         sources: Vec<(Py<Data>, f64)>,
         outputs: Vec<Bound<PyAny>>,
         options: &str,
         ranks: (u64, u64),
+        conditions: Vec<(Bound<PyAny>, String)>,
+        finish: Option<Py<PyAny>>,
         allocator: Option<Py<PyAny>>,
         bfloat16_as_bits: bool,
     ) -> PyResult<Self> {
         let options: Options = options::parse(options).or_raise(py)?;
-        let outputs = outputs.iter().map(OutputSpec::new).collect::<PyResult<Vec<_>>>()?;
-        let has_mask = options.last == Last::Pad;
+        let presenter = Arc::new(Presenter {
+            outputs: outputs.iter().map(OutputSpec::new).collect::<PyResult<_>>()?,
+            has_mask: options.last == Last::Pad,
+            bfloat16: if bfloat16_as_bits { DType::Uint16 } else { DType::Bfloat16 },
+        });
         let sources =
             sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();
-        let bound = outputs.iter().map(|spec| spec.output(py)).collect::<PyResult<_>>()?;
-        let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
-        let setup = Outputs::new(bound).and_then(|bound| {
-            Setup::new(sources, bound, options, ranks, allocator.map(allocate_with))
+        let bound =
+            presenter.outputs.iter().map(|spec| spec.output(py)).collect::<PyResult<_>>()?;
+        let conditions = conditions.iter().map(|(output, comparison)| {
+            let comparison = options::parse(comparison).or_raise(py)?;
+            Ok(Condition { output: OutputSpec::new(output)?.output(py)?, comparison })
         });
-        let bfloat16 = if bfloat16_as_bits { DType::Uint16 } else { DType::Bfloat16 };
+        let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
+        let finisher = finish.map(|finish| finish_with(finish, presenter.clone()));
+        let setup = Outputs::new(bound, conditions.collect::<PyResult<_>>()?).and_then(|bound| {
+            Setup::new(sources, bound, options, ranks, allocator.map(allocate_with), finisher)
+        });
         Ok(Loader {
             core: ForkAwareMutex::new(loader::Loader::new(setup.or_raise(py)?)),
-            outputs,
-            has_mask,
-            bfloat16,
+            presenter,
         })
     }
 
@@ -133,20 +145,12 @@ impl Loader {
         notices.into_iter().try_for_each(|notice| warn(py, notice))?;
         Ok(result)
     }
+}
 
-    fn dict<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
-        let dict = PyDict::new(py);
-        for (output, values) in self.outputs.iter().zip(batch.columns) {
-            dict.set_item(
-                &output.name,
-                column(values, batch.size, output.default.bind(py), self.bfloat16)?,
-            )?;
-        }
-        if self.has_mask {
-            dict.set_item("__mask__", PyArray1::from_slice(py, &batch.mask))?;
-        }
-        Ok(dict)
-    }
+fn finish_with(finish: Py<PyAny>, presenter: Arc<Presenter>) -> Finisher {
+    Arc::new(move |batch, seed| {
+        in_user_code(|py| Ok(Box::new(finish.call1(py, (presenter.dict(py, batch)?, seed))?) as _))
+    })
 }
 
 /// `allocate` takes a size and gives a writable buffer.
@@ -173,11 +177,15 @@ impl Loop {
         self.loader.get().with(py, |core| core.confirm(self.id))
     }
 
-    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let loader = self.loader.get();
         loop {
             match loader.with(py, |core| core.next(self.id))?.or_raise(py)? {
-                Next::Batch(batch) => return loader.dict(py, batch).map(Some),
+                Next::Batch(Batch { finished: Some(finished), .. }) => {
+                    let finished = finished.downcast::<Py<PyAny>>().expect("finish_with made it");
+                    return Ok(Some(finished.into_bound(py)));
+                }
+                Next::Batch(batch) => return loader.presenter.dict(py, batch).map(Some),
                 Next::Pending => py.check_signals()?,
                 Next::End => return Ok(None),
             }

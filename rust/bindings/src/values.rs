@@ -4,12 +4,10 @@ use jiter::JsonValue;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use shardline_core::array::{DType, Layout};
-use shardline_core::field::Item;
-use shardline_core::loader::Column;
 
-use crate::buffers::{Memory, copy_of};
+use crate::buffers::Memory;
 
 /// Bytes that are not UTF-8 become surrogate escapes, as in `tarfile` and `os`.
 #[inline]
@@ -40,42 +38,7 @@ pub fn array<'py>(
     NDARRAY.import(py, "numpy", "ndarray")?.call1((shape, dtype, memory))
 }
 
-/// `default` is what the column's field gives for samples that lack it. bfloat16 is shown as
-/// the type `bfloat16`.
-pub fn column<'py>(
-    column: Column,
-    size: usize,
-    default: &Bound<'py, PyAny>,
-    bfloat16: DType,
-) -> PyResult<Bound<'py, PyAny>> {
-    let py = default.py();
-    let shown = |layout: Layout| {
-        if layout.dtype == DType::Bfloat16 { Layout { dtype: bfloat16, ..layout } } else { layout }
-    };
-    let items = match column {
-        Column::Array { layout, buffer } => {
-            return array(py, buffer.into(), Some(size), &shown(layout));
-        }
-        Column::List(items) => items.into_iter().map(|item| match item {
-            Some(Item::Text(bytes)) => text(py, &bytes).map(Bound::into_any),
-            Some(Item::Bytes(bytes)) => copy_of(py, &bytes).map(Bound::into_any),
-            Some(Item::Json(value)) => json(py, &value),
-            Some(Item::Array(layout, bytes)) => array(py, bytes.into(), None, &shown(layout)),
-            // Each sample gets its own, in case the consumer changes it.
-            Some(Item::Default) | None if is_container(default) => {
-                py.import("copy")?.call_method1("deepcopy", (default,))
-            }
-            Some(Item::Default) | None => Ok(default.clone()),
-        }),
-    };
-    PyList::new(py, items.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
-}
-
-fn is_container(object: &Bound<PyAny>) -> bool {
-    object.is_instance_of::<PyDict>() || object.is_instance_of::<PyList>()
-}
-
-fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAny>> {
+pub fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAny>> {
     match value {
         JsonValue::Null => Ok(py.None().into_bound(py)),
         JsonValue::Bool(flag) => flag.into_bound_py_any(py),

@@ -1,5 +1,6 @@
 //! The two kinds of data set, and the samples that they give. The loader knows nothing else.
 
+mod blocks;
 mod cache;
 pub mod index;
 mod indexed;
@@ -10,6 +11,7 @@ mod subset;
 
 use std::sync::Arc;
 
+pub use blocks::Blocks;
 pub use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use streamed::{AnyWalker, StreamedShards};
@@ -98,7 +100,7 @@ pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;
 /// After an [`crate::Error::Data`], the samples go on with what follows the damage.
 pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
 
-pub trait Sample: Send + Sync {
+pub trait Sample: std::any::Any + Send + Sync {
     fn place(&self) -> Place;
 
     fn key(&self) -> Vec<u8>;
@@ -137,11 +139,15 @@ pub enum Stored {
 pub enum Value<'a> {
     Bytes(&'a [u8]),
     List(Feature<'a>),
+    /// A SequenceExample's feature list, for [`crate::format::example::steps`].
+    Steps(&'a [u8]),
 }
 
 /// The names of the values that a consumer wants from each sample.
+#[derive(Clone)]
 pub struct Names {
-    exact: Vec<Vec<u8>>,
+    /// Each with its number.
+    exact: rustc_hash::FxHashMap<Vec<u8>, usize>,
     /// Tar fields are in lower case.
     lower: Vec<Vec<u8>>,
     keep: Keep,
@@ -150,7 +156,8 @@ pub struct Names {
 impl Names {
     pub fn new(exact: Vec<Vec<u8>>) -> Names {
         let lower = exact.iter().map(|name| tar::lower(name).into_owned()).collect();
-        Names { keep: Keep::only(exact.iter().map(Vec::as_slice)), exact, lower }
+        let keep = Keep::only(exact.iter().map(Vec::as_slice));
+        Names { keep, exact: exact.into_iter().zip(0..).collect(), lower }
     }
 
     /// For [`Sample::stored`], with every field.
@@ -159,6 +166,6 @@ impl Names {
     }
 
     pub fn count(&self) -> usize {
-        self.exact.len()
+        self.lower.len()
     }
 }

@@ -93,10 +93,22 @@ impl Sample for Record {
             return Ok(());
         }
         let parsed = example::features(data, |name, message| {
-            if let Some(at) = names.exact.iter().position(|wanted| wanted == name) {
+            if let Some(&at) = names.exact.get(name) {
                 values[at] = Some(Value::List(Feature::parse(message)?));
             }
             Ok(())
+        });
+        let parsed = parsed.and_then(|()| match values.iter().all(Option::is_some) {
+            true => Ok(()),
+            // A context feature comes before a feature list of the same name.
+            false => example::feature_lists(data, |name, message| {
+                if let Some(&at) = names.exact.get(name)
+                    && !matches!(values[at], Some(Value::List(_)))
+                {
+                    values[at] = Some(Value::Steps(message));
+                }
+                Ok(())
+            }),
         });
         parsed.map_err(|fault| self.place().blame(fault))
     }
@@ -104,10 +116,12 @@ impl Sample for Record {
     fn describe_names(&self) -> String {
         let mut names = Vec::new();
         // `values` has reported any fault by now.
-        let _ = example::features(self.data().unwrap_or_default(), |name, _| {
+        let data = self.data().unwrap_or_default();
+        let mut note = |name, _| {
             names.push(name);
             Ok(())
-        });
+        };
+        _ = example::features(data, &mut note).and_then(|()| example::feature_lists(data, note));
         names.sort_unstable();
         format!("its features are {}", list(&names))
     }

@@ -1,9 +1,9 @@
 //! `Image`: encoded pixels, decoded and transformed.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Fault, Field, Item, Shape, Slot, one_string};
 use crate::array::Layout;
 use crate::dataset::Value;
-use crate::image::{Size, Transform};
+use crate::image::{Frame, Request, Size, Transform};
 
 impl Field for Transform {
     fn shape(&self) -> Shape {
@@ -14,17 +14,29 @@ impl Field for Transform {
         Some(self.layout_at(Size { height: 8, width: 8 }))
     }
 
+    fn frame(&self) -> Option<Frame> {
+        Some(Transform::frame(self))
+    }
+
     fn decode(
         &self,
         value: Value,
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
-        let own = self.apply(one_string(value)?, &context.rng, context.scratch, slot.bytes);
-        let own = own.map_err(|fault| match fault {
-            crate::image::Fault::OutOfMemory(error) => error.into(),
-            fault => bad(fault),
-        });
-        Ok(own?.map(|(layout, array)| Item::Array(layout, array)))
+        let Context { sample, rng, scratch, relations, pictures } = context;
+        let request = Request {
+            data: one_string(value)?,
+            is_shared: relations.is_shared,
+            still: pictures.stills.get(relations.number).and_then(Option::as_ref),
+            wants_still: pictures.wants_stills,
+            name: &|| sample.key(),
+        };
+        let mut rendered = self.apply(&request, rng, scratch, slot.bytes)?;
+        let own = rendered.own.take();
+        if relations.is_followed || pictures.wants_stills {
+            pictures.rendered.push((relations.number, rendered));
+        }
+        Ok(own.map(|(layout, array)| Item::Array(layout, array)))
     }
 }

@@ -1,44 +1,69 @@
 //! Fields: a value in, one slot of a batch out.
 
+mod arrangement;
 mod array;
-mod bytes;
+mod draws;
+mod geometry;
 mod image;
 mod json;
 mod key;
+mod mask;
 mod number;
 mod numbers;
 mod packed;
-mod text;
+mod stored;
+mod strings;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 pub(crate) use number::Number;
+use stored::{advice, each_string, one_string};
 
 use crate::array::Layout;
 use crate::dataset::{Sample, Value};
-use crate::format::example::Kind;
 use crate::format::json::JsonValue;
-use crate::image::Scratch;
+use crate::image::{CropFunction, Frame, Placement, Rendered, Scratch, Still, Transform};
 use crate::memory::OutOfMemory;
 use crate::options::parse;
 use crate::plan::Rng;
 use crate::{Error, Result};
 
+/// What some kinds of field take beside their options.
+#[derive(Default)]
+pub struct Extras {
+    pub function: Option<CropFunction>,
+    /// That of the image which the field follows.
+    pub frame: Option<Frame>,
+}
+
 /// The field of `kind`, from its options as JSON.
-pub fn build(kind: &str, options: &str) -> Result<Arc<dyn Field>> {
+pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>> {
     Ok(match kind {
         "Array" => Arc::new(array::Array),
-        "Bytes" => Arc::new(bytes::Bytes),
+        "Bytes" => Arc::new(strings::Strings::bytes(parse(options)?)?),
+        "Draws" => Arc::new(draws::Draws),
         "Float" => Arc::new(numbers::Numbers::floats(parse(options)?)?),
-        "Image" => Arc::new(crate::image::Transform::new(parse(options)?)?),
+        "Geometry" => Arc::new(geometry::Geometry(followed(kind, extras.frame)?)),
+        "Image" => Arc::new(Transform::new(parse(options)?, extras.function)?),
         "Int" => Arc::new(numbers::Numbers::ints(parse(options)?)?),
         "Json" => Arc::new(json::Json),
         "Key" => Arc::new(key::Key),
+        "Mask" => Arc::new(mask::Mask::new(parse(options)?, followed(kind, extras.frame)?)?),
         "Packed" => Arc::new(packed::Packed::new(parse(options)?)?),
-        "Text" => Arc::new(parse::<text::Text>(options)?),
+        "Text" => Arc::new(strings::Strings::text(parse(options)?)?),
         _ => return Err(Error::invalid(format!("there is no field type {kind}"))),
     })
+}
+
+fn followed(kind: &str, frame: Option<Frame>) -> Result<Frame> {
+    match frame.unwrap_or_default() {
+        Frame { is_warped: true, .. } => Err(Error::invalid(format!(
+            "{kind} follows an image's crop and flip, but not the shears, shifts and rotations of \
+             RandAugment and TrivialAugmentWide; use ColorJitter there"
+        ))),
+        frame => Ok(frame),
+    }
 }
 
 pub trait Field: Send + Sync {
@@ -54,7 +79,12 @@ pub trait Field: Send + Sync {
         None
     }
 
-    /// Writes all of `slot`, or for [`Shape::List`] gives the list's item.
+    /// For a field that crops an image.
+    fn frame(&self) -> Option<Frame> {
+        None
+    }
+
+    /// Writes all of `slot`, or appends to its rows, or for a list gives the item.
     fn decode(
         &self,
         value: Value,
@@ -70,20 +100,66 @@ pub enum Shape {
     Fixed(Layout),
     /// One array, whose layout the batch's first samples tell.
     Inferred,
+    /// One array of all the samples' rows, each with this layout, and where each sample's begin.
+    Ragged(Layout),
     List,
+    /// Like `Ragged`, with a list for the array. Each sample gives an [`Item::List`].
+    RaggedList,
 }
 
-pub struct Context<'a> {
+pub struct Context<'a, 's> {
     pub sample: &'a dyn Sample,
     /// This sample's own draws for this output.
     pub rng: Rng,
     pub scratch: &'a mut Scratch,
+    pub relations: &'a Relations,
+    pub pictures: &'a mut Pictures<'s>,
+}
+
+impl Context<'_, '_> {
+    /// Those of the image that this output follows.
+    fn placements(&self) -> Result<&[Placement], Fault> {
+        let mut rendered = self.pictures.rendered.iter();
+        let found = rendered.find(|(number, _)| Some(*number) == self.relations.leader);
+        let missing = || Fault::Missing("the image that it follows is missing".into());
+        found.map(|(_, image)| &image.placements[..]).ok_or_else(missing)
+    }
+}
+
+/// How one output stands to the others.
+#[derive(Default)]
+pub struct Relations {
+    pub number: usize,
+    /// Whether another output decodes an image from one of the same names.
+    pub is_shared: bool,
+    pub is_followed: bool,
+    /// The output whose crop this one follows.
+    pub leader: Option<usize>,
+}
+
+/// What the images of one sample are given beside their bytes, and what they leave.
+#[derive(Default)]
+pub struct Pictures<'a> {
+    /// From an earlier epoch: one for each output, or none at all.
+    pub stills: &'a [Option<Still>],
+    pub wants_stills: bool,
+    /// By output: those that are followed, or have made a still.
+    pub rendered: Vec<(usize, Rendered)>,
 }
 
 /// One sample's part of a batch array, aligned for its type. A list has an empty one.
 pub struct Slot<'a> {
     pub layout: Option<&'a Layout>,
     pub bytes: &'a mut [u8],
+    /// For [`Shape::Ragged`]: the rows of the samples before.
+    pub rows: Option<&'a mut Vec<u8>>,
+}
+
+impl Slot<'_> {
+    #[inline]
+    pub fn reborrow(&mut self) -> Slot<'_> {
+        Slot { layout: self.layout, bytes: self.bytes, rows: self.rows.as_deref_mut() }
+    }
 }
 
 /// One sample's part of a list.
@@ -94,6 +170,7 @@ pub enum Item {
     Bytes(Vec<u8>),
     Json(JsonValue<'static>),
     Array(Layout, Vec<u8>),
+    List(Vec<Item>),
     /// Stands for the caller's own default object.
     Default,
 }
@@ -104,47 +181,25 @@ pub enum Fault {
     Missing(String),
     Bad(String),
     /// No fault of the data, so it is never skipped.
-    OutOfMemory(OutOfMemory),
+    Other(Box<Error>),
 }
 
 impl From<OutOfMemory> for Fault {
     fn from(error: OutOfMemory) -> Fault {
-        Fault::OutOfMemory(error)
+        Fault::Other(Box::new(error.into()))
     }
 }
 
-/// Names the field that suits `data`, if its kind shows.
-fn advice(data: &[u8]) -> &'static str {
-    match data {
-        [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => "; it is an image, so use Image",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
-            "; it is an image, so use Image"
+impl From<crate::image::Fault> for Fault {
+    fn from(fault: crate::image::Fault) -> Fault {
+        match fault {
+            crate::image::Fault::OutOfMemory(error) => error.into(),
+            crate::image::Fault::Caller(error) => Fault::Other(Box::new(error)),
+            fault => bad(fault),
         }
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "; it is a .npy array, so use Array",
-        [b'{', ..] => "; it looks like JSON, so use Json, or path= to pick a value",
-        _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
-        _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
-        _ => "; for text use Text",
     }
 }
 
 fn bad(cause: impl Display) -> Fault {
     Fault::Bad(cause.to_string())
-}
-
-/// The bytes of a tar member, or of a feature that holds one string.
-fn one_string(value: Value<'_>) -> Result<&[u8], Fault> {
-    let feature = match value {
-        Value::Bytes(bytes) => return Ok(bytes),
-        Value::List(feature) => feature,
-    };
-    let (mut string, mut count) = (&[][..], 0);
-    feature.bytes(|bytes| (string, count) = (bytes, count + 1)).map_err(bad)?;
-    match (feature.kind, count) {
-        (Kind::Int, _) => Err(bad("it is a list of integers, not bytes; use Int")),
-        (Kind::Float, _) => Err(bad("it is a list of floats, not bytes; use Float")),
-        (_, 0) => Err(Fault::Missing("it is empty".into())),
-        (_, 1) => Ok(string),
-        _ => Err(bad(format!("it holds {count} strings, not one"))),
-    }
 }

@@ -1,12 +1,13 @@
 //! `Int` and `Float`: numbers from decimal text, an Example list or JSON.
 
+use super::arrangement::{Arrangement, Writer};
 use super::json::at_path;
 use super::number::Number;
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::dataset::Value;
 use crate::error::Quoted;
-use crate::format::example::Kind;
+use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
 use crate::format::without_bom;
 use crate::{Error, Result};
@@ -17,18 +18,23 @@ pub struct Options {
     shape: Vec<usize>,
     dtype: DType,
     path: Option<Vec<String>>,
+    ragged: bool,
+    /// As text, which can also be a NaN.
+    pad: Option<String>,
+    one_hot: Option<usize>,
 }
 
 pub struct Numbers {
-    layout: Layout,
+    arrangement: Arrangement,
     path: Option<Vec<String>>,
 }
 
 impl Numbers {
     pub fn ints(options: Options) -> Result<Self> {
-        match options.dtype.range() {
-            Some(_) => Numbers::new(options),
-            None => Err(Error::invalid("Int needs an integer dtype; use Float for others")),
+        let dtype = options.dtype;
+        match dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some() {
+            true => Numbers::new(options),
+            false => Err(Error::invalid("Int needs an integer dtype; use Float for others")),
         }
     }
 
@@ -39,53 +45,82 @@ impl Numbers {
         }
     }
 
-    fn new(Options { shape, dtype, path }: Options) -> Result<Self> {
-        let layout =
-            Layout::new(dtype, shape).ok_or_else(|| Error::invalid("shape is too large"))?;
-        Ok(Numbers { layout, path })
+    fn new(Options { shape, dtype, path, ragged, pad, one_hot }: Options) -> Result<Self> {
+        let not_a_number = || Error::Mistyped("pad must be a number".into());
+        let pad = pad.map(|pad| Number::parse(&pad).ok_or_else(not_a_number)).transpose()?;
+        let arrangement = Arrangement::new(Layout { dtype, shape }, ragged, one_hot, pad)?;
+        Ok(Numbers { arrangement, path })
     }
 
-    fn visit(&self, value: Value, visit: &mut impl FnMut(Number)) -> Result<(), Fault> {
-        match (value, &self.path) {
-            (_, Some(path)) => {
-                let (found, shape) = (at_path(value, path)?, &self.layout.shape);
-                if shape.len() > 1 && is_nested(&found) && !has_shape(&found, shape) {
-                    return Err(bad(format!("its nested lists do not have shape {shape:?}")));
-                }
-                visit_json(&found, visit)
-            }
-            (Value::List(list), _) if list.kind == Kind::Int => {
-                list.ints(|int| visit(Number::Int(int.into()))).map_err(bad)
-            }
-            (Value::List(list), _) if list.kind == Kind::Float => {
-                list.floats(|float| visit(Number::Float(float.into()))).map_err(bad)
-            }
-            (Value::List(list), _) if list.kind == Kind::Unset => Ok(()),
-            _ => visit_text(one_string(value)?, visit),
+    fn write_json(&self, found: &JsonValue, writer: &mut Writer) -> Result<(), Fault> {
+        let Arrangement { shape, is_ragged, pad, .. } = &self.arrangement;
+        let row_shape = self.arrangement.row_shape();
+        let (JsonValue::Array(rows), true) = (found, is_nested(found) && !row_shape.is_empty())
+        else {
+            return visit_json(found, &mut |number| writer.put(number));
+        };
+        let fits = match (is_ragged, pad) {
+            (false, None) => has_shape(found, shape),
+            _ => rows.iter().all(|row| !is_nested(row) || has_shape(row, row_shape)),
+        };
+        if !fits {
+            return Err(bad(format!("its nested lists do not have shape {shape:?}")));
+        }
+        rows.iter().enumerate().try_for_each(|(number, row)| {
+            writer.row(number, |writer| visit_json(row, &mut |number| writer.put(number)))
+        })
+    }
+
+    /// Where nothing is converted, checked or cut.
+    #[inline]
+    fn copy_list(&self, list: Feature, writer: &mut Writer) -> Option<Result<(), example::Fault>> {
+        let Arrangement { dtype, is_ragged: true, classes: None, .. } = self.arrangement else {
+            return None;
+        };
+        match (list.kind, dtype) {
+            (Kind::Int, DType::Int64) => Some(
+                writer.put_stored(|rows| list.ints(|x| rows.extend_from_slice(&x.to_le_bytes()))),
+            ),
+            (Kind::Float, DType::Float32) => Some(
+                writer.put_stored(|rows| list.floats(|x| rows.extend_from_slice(&x.to_le_bytes()))),
+            ),
+            _ => None,
         }
     }
 }
 
 impl Field for Numbers {
     fn shape(&self) -> Shape {
-        Shape::Fixed(self.layout.clone())
+        let layout = self.arrangement.layout();
+        if self.arrangement.is_ragged { Shape::Ragged(layout) } else { Shape::Fixed(layout) }
     }
 
     fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
-        let Layout { dtype, shape } = &self.layout;
-        let mut elements = slot.bytes.chunks_exact_mut(dtype.size());
-        let (wanted, mut count, mut fault) = (elements.len(), 0, None);
-        self.visit(value, &mut |number| {
-            count += 1;
-            if let Some(Err(error)) = elements.next().map(|element| number.store(*dtype, element)) {
-                fault.get_or_insert(error);
+        let mut writer = Writer::new(&self.arrangement, slot);
+        match (value, &self.path) {
+            (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
+            (Value::Bytes(text), _) => visit_text(text, &mut |number| writer.put(number))?,
+            (Value::List(list), _) => match self.copy_list(list, &mut writer) {
+                Some(copied) => copied.map_err(bad)?,
+                None => write_list(list, &mut writer)?,
+            },
+            (Value::Steps(steps), _) => {
+                for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
+                    writer.row(number, |writer| write_list(step, writer))?;
+                }
             }
-        })?;
-        match count {
-            _ if count == wanted => fault.map_or(Ok(None), Err),
-            0 => Err(Fault::Missing("it holds no number".into())),
-            _ => Err(bad(format!("it holds {count} numbers, but shape {shape:?} needs {wanted}"))),
         }
+        writer.finish().map(|()| None)
+    }
+}
+
+#[inline]
+fn write_list(list: Feature, writer: &mut Writer) -> Result<(), Fault> {
+    match list.kind {
+        Kind::Int => list.ints(|int| writer.put(Number::Int(int.into()))).map_err(bad),
+        Kind::Float => list.floats(|float| writer.put(Number::Float(float.into()))).map_err(bad),
+        Kind::Unset => Ok(()),
+        Kind::Bytes => visit_text(one_string(Value::List(list))?, &mut |number| writer.put(number)),
     }
 }
 

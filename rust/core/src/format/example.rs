@@ -101,6 +101,11 @@ impl<'a> Feature<'a> {
         }
     }
 
+    /// Bytes from which `parse` gives this feature again.
+    pub fn message(&self) -> &'a [u8] {
+        self.message
+    }
+
     /// Visits the values of a bytes list; any other kind has none.
     #[inline]
     pub fn bytes(&self, mut visit: impl FnMut(&'a [u8])) -> Result<()> {

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use shardline_jpeg::{Cpu, Decoder, Header, Region, Shrink, Unsupported};
 
+use super::codec::check_size;
 use super::geometry::View;
-use super::{Fault, Rect, Rows, turbo};
+use super::{Fault, Rect, Rows, Size, turbo};
 
 /// `None` if every JPEG goes to libjpeg-turbo: on request, or because its SIMD beats our plain code.
 fn cpu() -> Option<Cpu> {
@@ -26,13 +27,17 @@ pub fn name() -> &'static str {
 }
 
 pub struct Baseline<'a> {
-    pub header: Header<'a>,
+    header: Header<'a>,
     cpu: Cpu,
 }
 
 impl<'a> Baseline<'a> {
     pub fn open(data: &'a [u8]) -> Option<Self> {
         Some(Baseline { cpu: cpu()?, header: Header::parse(data).ok()? })
+    }
+
+    pub fn size(&self) -> Result<Size, Fault> {
+        check_size(Size { height: self.header.height, width: self.header.width })
     }
 
     /// `region` is in pixels after shrinking.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::plan::Rng;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Size {
     pub height: usize,
     pub width: usize,
@@ -27,6 +27,11 @@ impl Size {
     pub fn area(self) -> usize {
         self.height * self.width
     }
+
+    /// A bound on the resize filters, which grow with the sides. Those of a PNG have no limit.
+    pub(super) fn filter_bytes(self) -> usize {
+        64 * self.height.max(self.width)
+    }
 }
 
 impl Rect {
@@ -43,13 +48,34 @@ pub enum Crop {
         ratio: [f64; 2],
     },
     CenterCrop {
-        resize: Option<u32>,
+        resize: Option<Resizing>,
+    },
+    RandomCrop {
+        /// The least and most of the shorter side. Without it, the image just covers the output.
+        resize: Option<[u32; 2]>,
+        /// Whether the image is resized at all.
+        resizes: bool,
+        /// Left, top, right and bottom.
+        padding: [u32; 4],
+        fill: Colour,
+    },
+    Letterbox {
+        fill: Colour,
     },
     Stretch,
     /// The whole image, with this shorter side.
     Resize {
         side: u32,
     },
+}
+
+pub type Colour = [u8; 3];
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(untagged, expecting = "resize must be a positive integer or (height, width)")]
+pub enum Resizing {
+    ShorterSide(u32),
+    Exactly([u32; 2]),
 }
 
 /// One direction of a view. The source pixels `start..start + length` are resized to `resized`
@@ -74,6 +100,26 @@ impl Axis {
         let first = (resized.saturating_sub(wanted) as f64 / 2.0).round_ties_even() as usize;
         let target = wanted.saturating_sub(resized) / 2;
         Axis { start: 0, length, resized, first, count: wanted.min(resized), target }
+    }
+
+    /// `wanted` pixels at a random place among `resized` and their padding, which grows on both
+    /// sides if that is too few.
+    fn random(length: usize, resized: usize, pad: [u32; 2], wanted: usize, rng: &mut Rng) -> Axis {
+        let [before, after] = pad.map(|pad| pad as usize);
+        let lack = wanted.saturating_sub(before + resized + after);
+        let at = rng.below((before + resized + after + 2 * lack - wanted + 1) as u64) as usize;
+        // A window that lies wholly in the padding moves until it has one pixel.
+        let before = before + lack;
+        let at = at.clamp((before + 1).saturating_sub(wanted), before + resized - 1);
+        let (first, target) = (at.saturating_sub(before), before.saturating_sub(at));
+        let count = (resized - first).min(wanted - target);
+        Axis { start: 0, length, resized, first, count, target }
+    }
+
+    /// Where an output of `side` pixels begins in the source, and how much of the source it spans.
+    pub fn extent(&self, side: usize) -> (f64, f64) {
+        let offset = self.first as f64 - self.target as f64;
+        (self.start as f64 + offset * self.scale(), side as f64 * self.scale())
     }
 
     pub fn scale(&self) -> f64 {
@@ -102,7 +148,38 @@ impl View {
     }
 }
 
+/// What was drawn for one view of an image.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    pub image: Size,
+    pub view: View,
+    /// The output's.
+    pub size: Size,
+    pub flip: bool,
+}
+
+impl Placement {
+    /// The part of the output that the image covers, after the flip.
+    pub fn target(&self) -> Rect {
+        let target = self.view.target();
+        let mirrored = self.size.width - target.left - target.width;
+        Rect { left: if self.flip { mirrored } else { target.left }, ..target }
+    }
+}
+
 impl Crop {
+    pub fn is_random(&self) -> bool {
+        matches!(self, Crop::RandomResizedCrop { .. } | Crop::RandomCrop { .. })
+    }
+
+    /// The colour of the output where the image does not reach.
+    pub fn fill(&self) -> Colour {
+        match *self {
+            Crop::RandomCrop { fill, .. } | Crop::Letterbox { fill } => fill,
+            _ => [0; 3],
+        }
+    }
+
     pub fn validate(&self) -> Result<()> {
         let ordered = |[low, high]: [f64; 2]| low <= high && high > 0.0 && high.is_finite();
         match *self {
@@ -112,8 +189,14 @@ impl Crop {
             Crop::RandomResizedCrop { ratio, .. } if !(ordered(ratio) && ratio[0] > 0.0) => {
                 Err(Error::invalid("ratio must be (least, most), with 0 < least <= most"))
             }
-            Crop::CenterCrop { resize: Some(0) } => {
+            Crop::CenterCrop {
+                resize: Some(Resizing::ShorterSide(0) | Resizing::Exactly([0, _] | [_, 0])),
+            }
+            | Crop::RandomCrop { resize: Some([0, _]), .. } => {
                 Err(Error::invalid("resize must be at least 1"))
+            }
+            Crop::RandomCrop { resize: Some([least, most]), .. } if least > most => {
+                Err(Error::invalid("resize must be one side or (least, most), with least <= most"))
             }
             Crop::Resize { side: 0 | 32769.. } => {
                 Err(Error::invalid("side must be from 1 to 32768"))
@@ -131,22 +214,47 @@ impl Crop {
     }
 
     pub fn view(&self, image: Size, output: Size, rng: &mut Rng) -> View {
+        let centred = |resized: Size| View {
+            rows: Axis::middle(image.height, resized.height, output.height),
+            columns: Axis::middle(image.width, resized.width, output.width),
+        };
         match *self {
             Crop::Stretch | Crop::Resize { .. } => View::stretch(image.rect(), output),
             Crop::RandomResizedCrop { scale, ratio } => {
                 View::stretch(random_box(image, scale, ratio, rng), output)
             }
-            Crop::CenterCrop { resize } => {
-                let side =
-                    resize.map_or_else(|| covering_side(image, output), |side| side as usize);
-                let resized = with_shorter_side(image, side);
+            Crop::CenterCrop { resize } => centred(match resize {
+                None => with_shorter_side(image, covering_side(image, output)),
+                Some(Resizing::ShorterSide(side)) => with_shorter_side(image, side as usize),
+                Some(Resizing::Exactly([height, width])) => {
+                    Size { height: height as usize, width: width as usize }
+                }
+            }),
+            Crop::Letterbox { .. } => centred(fitted(image, output)),
+            Crop::RandomCrop { resize, resizes, padding: [left, top, right, bottom], .. } => {
+                let side = match resize {
+                    _ if !resizes => image.height.min(image.width),
+                    None => covering_side(image, output),
+                    Some([least, most]) => {
+                        least as usize + rng.below(u64::from(most - least) + 1) as usize
+                    }
+                };
+                let Size { height, width } = with_shorter_side(image, side);
                 View {
-                    rows: Axis::middle(image.height, resized.height, output.height),
-                    columns: Axis::middle(image.width, resized.width, output.width),
+                    rows: Axis::random(image.height, height, [top, bottom], output.height, rng),
+                    columns: Axis::random(image.width, width, [left, right], output.width, rng),
                 }
             }
         }
     }
+}
+
+/// The largest size in the proportions of `image` that lies within `output`.
+fn fitted(image: Size, output: Size) -> Size {
+    let scale =
+        (output.height as f64 / image.height as f64).min(output.width as f64 / image.width as f64);
+    let side = |length: usize| ((length as f64 * scale).round_ties_even() as usize).max(1);
+    Size { height: side(image.height), width: side(image.width) }
 }
 
 fn with_shorter_side(Size { height, width }: Size, side: usize) -> Size {

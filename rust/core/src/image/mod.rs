@@ -1,32 +1,43 @@
-//! Encoded bytes to a slot of a batch: decode a region, resize, flip, normalize.
+//! Encoded bytes to a slot of a batch: decode a region, resize, flip, augment, normalize.
 
+mod augment;
 mod baseline;
+mod canvas;
 mod codec;
 mod encode;
+mod exif;
 mod filter;
 mod geometry;
 mod kernels;
+mod labels;
 mod output;
 mod png;
 mod render;
+mod resample;
 mod resize;
+mod sharing;
 mod transform;
 mod turbo;
 mod webp;
+mod whole;
 
+pub use augment::Options as AugmentOptions;
 pub use baseline::name as jpeg_kernels;
 pub use encode::Encoder;
 pub use filter::Interpolation;
-pub use geometry::{Crop, Rect, Size};
+pub use geometry::{Crop, Placement, Rect, Size};
 pub use kernels::name as resize_kernels;
-pub use render::{OwnArray, Scratch, Tally};
-pub use transform::{Options, Transform};
+pub use labels::Labels;
+pub use render::{OwnArray, Rendered, Request, Scratch, Still, Tally};
+pub use transform::{CropFunction, Frame, Options, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
 use crate::limits::Exceeded;
 use crate::memory::{OutOfMemory, zeroed};
 
 const CACHE_LINE: usize = 64;
+/// A thread frees working memory that one image has made larger than this.
+const MOST_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -44,6 +55,9 @@ pub enum Fault {
     OutOfMemory(#[from] OutOfMemory),
     #[error("the {0} cannot be decoded: {1}")]
     Damaged(&'static str, String),
+    /// The caller's function failed, which is no fault of the data.
+    #[error(transparent)]
+    Caller(crate::Error),
 }
 
 /// Interleaved 8-bit pixels, grey or RGB, that cover `rect` of an image.

@@ -5,14 +5,23 @@ use std::io::Cursor;
 use png::{Decoder, DecodingError, Reader, Transformations};
 
 use super::codec::narrow;
-use super::{Fault, Pixels, Size, room};
+use super::{Fault, Labels, Pixels, Size, room};
 
 pub struct Png<'a>(Reader<Cursor<&'a [u8]>>);
 
 impl<'a> Png<'a> {
     pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+        Png::open_with(data, Transformations::normalize_to_color8())
+    }
+
+    /// For [`Png::labels`].
+    pub fn open_raw(data: &'a [u8]) -> Result<Self, Fault> {
+        Png::open_with(data, Transformations::IDENTITY)
+    }
+
+    fn open_with(data: &'a [u8], transformations: Transformations) -> Result<Self, Fault> {
         let mut decoder = Decoder::new(Cursor::new(data));
-        decoder.set_transformations(Transformations::normalize_to_color8());
+        decoder.set_transformations(transformations);
         decoder.set_ignore_text_chunk(true);
         decoder.set_ignore_iccp_chunk(true);
         decoder.read_info().map(Png).map_err(fault)
@@ -26,16 +35,28 @@ impl<'a> Png<'a> {
     pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
         let (size, samples) = (self.size(), self.0.output_color_type().0.samples());
         let data = room(buffer, size.area() * samples)?;
-        let frame = self.0.next_frame(data).map_err(fault)?;
-        if frame.buffer_size() != data.len() {
-            return Err(Fault::Damaged("PNG", "its first frame does not fill it".into()));
-        }
+        self.first_frame(data)?;
         let (channels, data) = match samples {
             2 => (1, narrow(data, |[grey, _]| [grey])),
             4 => (3, narrow(data, |[r, g, b, _]| [r, g, b])),
             _ => (samples, data),
         };
         Ok(Pixels { rect: size.rect(), channels, data })
+    }
+
+    pub fn labels(mut self) -> Result<Labels, Fault> {
+        let (size, (kind, depth), mut samples) = (self.size(), self.0.output_color_type(), vec![]);
+        let (depth, channels) = (depth as usize, kind.samples());
+        let length = size.height * (size.width * channels * depth).div_ceil(8);
+        self.first_frame(room(&mut samples, length)?)?;
+        Ok(Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } })
+    }
+
+    fn first_frame(&mut self, data: &mut [u8]) -> Result<(), Fault> {
+        match self.0.next_frame(data).map_err(fault)?.buffer_size() == data.len() {
+            true => Ok(()),
+            false => Err(Fault::Damaged("PNG", "its first frame does not fill it".into())),
+        }
     }
 }
 

@@ -1,39 +1,49 @@
-//! The way of one image through the stages: decode, resize, flip, normalize.
+//! The way of one image through the stages: draw, resample, augment, normalize, erase.
 
 use std::time::{Duration, Instant};
 
-use shardline_jpeg::{Decoder, Shrink};
+use smallvec::SmallVec;
 
-use super::baseline::{Baseline, most_shrink};
-use super::codec::{Encoded, check_size};
-use super::geometry::View;
+use super::augment::Workspace;
+use super::canvas::Canvas;
+use super::codec::check_size;
+use super::geometry::{Placement, View};
 use super::kernels::{Best, Kernels, Plain};
-use super::resize::{Filters, Resizer};
-use super::{Fault, Rect, Rows, Size, Transform};
-use crate::array::Layout;
-use crate::memory::{ensure_room, zeroed};
+use super::resample::{Recipe, Resampler, Source};
+use super::{Fault, Interpolation, MOST_KEPT_BYTES, Size, Transform};
+use crate::array::{DType, Layout};
+use crate::memory::zeroed;
 use crate::plan::Rng;
+
+/// Keep the draws of the later stages apart from those of a view, which has its number.
+const AUGMENT: u64 = 1 << 32;
+const FUNCTION: u64 = 2 << 32;
+const ERASE: u64 = 3 << 32;
 
 /// A thread's working memory, kept from image to image.
 #[derive(Default)]
 pub struct Scratch {
-    jpeg: Decoder,
-    decoded: Vec<u8>,
-    resizers: Resizers,
+    resampler: Resampler,
+    canvas: Canvas,
+    workspace: Workspace,
     pub tally: Tally,
 }
 
-#[derive(Default)]
-struct Resizers {
-    filters: Filters,
-    best: Resizer<Best>,
-    plain: Resizer<Plain>,
+impl Scratch {
+    /// Must be called between samples.
+    #[inline]
+    pub fn begin_sample(&mut self) {
+        self.resampler.shared.forget();
+    }
 }
 
 /// What was done since this was last taken.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub resize: Duration,
+    pub augment: Duration,
+    /// In the caller's function, and waiting for it.
+    pub python: Duration,
     pub own_jpegs: u64,
     pub turbo_jpegs: u64,
 }
@@ -41,80 +51,98 @@ pub struct Tally {
 /// An image of a transform that has no size, with its layout.
 pub type OwnArray = (Layout, Vec<u8>);
 
-/// What was drawn for one image.
-struct Plan {
-    view: View,
-    size: Size,
-    flip: bool,
+/// The crop of a transform that draws none, before its flip: the same in every epoch.
+pub struct Still {
+    image: Size,
+    canvas: Canvas,
+}
+
+impl Still {
+    pub fn memory(&self) -> usize {
+        self.canvas.levels.len()
+    }
+}
+
+pub struct Request<'a> {
+    pub data: &'a [u8],
+    /// Whether other outputs of the sample may read `data` too.
+    pub is_shared: bool,
+    /// With this, `data` is not looked at.
+    pub still: Option<&'a Still>,
+    pub wants_still: bool,
+    /// Names the image to the caller's function.
+    pub name: &'a dyn Fn() -> Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Rendered {
+    pub own: Option<OwnArray>,
+    /// One for each view.
+    pub placements: SmallVec<[Placement; 1]>,
+    pub still: Option<Still>,
 }
 
 impl Transform {
     /// Fills `slot`, which has this transform's `layout`. Without one, gives a new array instead.
     pub fn apply(
         &self,
-        data: &[u8],
+        request: &Request,
         rng: &Rng,
         scratch: &mut Scratch,
         slot: &mut [u8],
-    ) -> Result<Option<OwnArray>, Fault> {
-        // Whatever our decoder gives up on starts over, so libjpeg-turbo decides what is an error.
-        let own = Baseline::open(data)
-            .and_then(|jpeg| self.apply_baseline(&jpeg, rng, scratch, slot).ok());
-        let result = own.map_or_else(|| self.apply_general(data, rng, scratch, slot), Ok);
-        // One giant image must not cost its memory for the rest of a run.
-        let Resizers { best, plain, .. } = &scratch.resizers;
-        if scratch.decoded.len() + scratch.jpeg.memory() + best.memory() + plain.memory() > 32 << 20
-        {
-            *scratch = Scratch { tally: scratch.tally, ..Scratch::default() };
+    ) -> Result<Rendered, Fault> {
+        let (views, is_fixed) = (self.views.unwrap_or(1), self.is_fixed());
+        let is_shared = request.is_shared || views > 1 && !is_fixed;
+        let mut source = None;
+        let image = match request.still {
+            Some(still) => still.image,
+            None => source.insert(Source::open(request.data, self.exif_transpose, is_shared)?).size,
+        };
+        let (mut rendered, view_bytes) = (Rendered::default(), slot.len() / views);
+        let makes_still = is_fixed && (request.wants_still || views > 1);
+        for view in 0..views {
+            let rng = if self.views.is_some() { rng.with(view as u64) } else { rng.clone() };
+            let (placement, interpolation) = self.draw(image, rng.clone())?;
+            rendered.placements.push(placement);
+            let slot = match self.size {
+                Some(_) => &mut slot[view * view_bytes..][..view_bytes],
+                None => {
+                    let layout = self.layout_at(placement.size);
+                    let array = zeroed(layout.bytes())?;
+                    &mut rendered.own.insert((layout, array)).1
+                }
+            };
+            let Scratch { resampler, canvas, tally, .. } = scratch;
+            let (may_shrink, fill) = (self.scaled_decode, self.crop.fill());
+            let recipe =
+                Recipe { placement, interpolation, may_shrink, fill, output: &self.output };
+            let is_direct = !makes_still && self.augments.is_empty() && self.function.is_none();
+            match (request.still.or(rendered.still.as_ref()), &mut source) {
+                (Some(still), _) => canvas.copy_from(&still.canvas)?,
+                (None, None) => unreachable!("it is opened unless there is a still"),
+                (None, Some(source)) if is_direct => {
+                    resampler.run(source, &recipe, slot, tally)?;
+                    self.erase(placement.size, &rng, tally, slot);
+                    continue;
+                }
+                (None, Some(source)) => {
+                    let placement = Placement { flip: false, ..placement };
+                    let recipe = Recipe { placement, output: &self.planes, ..recipe };
+                    canvas.reshape(placement.size, self.output.moments.len())?;
+                    resampler.run(source, &recipe, &mut canvas.levels, tally)?;
+                    if makes_still {
+                        let still =
+                            rendered.still.insert(Still { image, canvas: Canvas::default() });
+                        still.canvas.copy_from(canvas)?;
+                    }
+                }
+            }
+            self.finish(request, placement.flip, &rng, scratch, slot)?;
         }
-        result
+        Ok(rendered)
     }
 
-    fn apply_baseline(
-        &self,
-        jpeg: &Baseline,
-        rng: &Rng,
-        scratch: &mut Scratch,
-        slot: &mut [u8],
-    ) -> Result<Option<OwnArray>, Fault> {
-        let started = Instant::now();
-        let plan = self.plan(
-            check_size(Size { height: jpeg.header.height, width: jpeg.header.width })?,
-            rng,
-        )?;
-        let shrink = if self.scaled_decode { most_shrink(&plan.view) } else { Shrink::None };
-        let region =
-            scratch.resizers.filters.prepare(&plan.view, self.interpolation, shrink as usize);
-        let mut rows = jpeg.rows(&mut scratch.jpeg, shrink, region)?;
-        let own = self.render(&plan, &mut scratch.resizers, &mut rows, slot)?;
-        scratch.tally.resize += started.elapsed().saturating_sub(rows.decoding);
-        scratch.tally.own_jpegs += 1;
-        Ok(own)
-    }
-
-    fn apply_general(
-        &self,
-        data: &[u8],
-        rng: &Rng,
-        scratch: &mut Scratch,
-        slot: &mut [u8],
-    ) -> Result<Option<OwnArray>, Fault> {
-        let encoded = Encoded::open(data)?;
-        let (plan, is_jpeg) =
-            (self.plan(encoded.size(), rng)?, matches!(encoded, Encoded::Jpeg(_)));
-        // The filters grow with the sides, and those of a PNG are not bounded.
-        ensure_room(64 * encoded.size().height.max(encoded.size().width))?;
-        let region = scratch.resizers.filters.prepare(&plan.view, self.interpolation, 1);
-        let pixels = encoded.decode(region, &mut scratch.decoded)?;
-        let decoded = Instant::now();
-        let own = self.render(&plan, &mut scratch.resizers, &mut pixels.rows(region), slot)?;
-        scratch.tally.resize += decoded.elapsed();
-        scratch.tally.turbo_jpegs += u64::from(is_jpeg);
-        Ok(own)
-    }
-
-    fn plan(&self, image: Size, rng: &Rng) -> Result<Plan, Fault> {
-        let mut rng = rng.clone();
+    fn draw(&self, image: Size, mut rng: Rng) -> Result<(Placement, Interpolation), Fault> {
         let (size, view) = match self.size {
             Some(size) => (size, self.crop.view(image, size, &mut rng)),
             None => {
@@ -122,61 +150,74 @@ impl Transform {
                 (size, View::stretch(image.rect(), size))
             }
         };
-        Ok(Plan { view, size, flip: rng.unit() < self.hflip })
+        let placement = Placement { image, view, size, flip: rng.unit() < self.hflip };
+        Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))
     }
 
-    fn render(
+    /// From the canvas to `slot`.
+    fn finish(
         &self,
-        plan: &Plan,
-        resizers: &mut Resizers,
-        rows: &mut impl Rows,
-        slot: &mut [u8],
-    ) -> Result<Option<OwnArray>, Fault> {
-        let layout = self.size.is_none().then(|| self.layout_at(plan.size));
-        let mut own =
-            layout.map(|layout| zeroed(layout.bytes()).map(|array| (layout, array))).transpose()?;
-        let slot = own.as_mut().map_or(slot, |(_, array)| array);
-        let Resizers { filters, best, plain } = resizers;
-        match Best::detect() {
-            Some(kernels) => self.render_with(kernels, plan, filters, best, rows, slot)?,
-            None => self.render_with(Plain, plan, filters, plain, rows, slot)?,
-        }
-        Ok(own)
-    }
-
-    fn render_with<K: Kernels>(
-        &self,
-        kernels: K,
-        &Plan { view, size, flip }: &Plan,
-        filters: &Filters,
-        resizer: &mut Resizer<K>,
-        rows: &mut impl Rows,
+        request: &Request,
+        flip: bool,
+        rng: &Rng,
+        Scratch { canvas, workspace, tally, .. }: &mut Scratch,
         slot: &mut [u8],
     ) -> Result<(), Fault> {
-        let (output, target) = (&self.output, view.target());
-        if target != size.rect() {
-            let black = [&mut vec![0; size.width][..]];
-            (0..size.height).for_each(|y| output.write(Plain, &black, (y, 0), size, slot));
+        let (started, size) = (Instant::now(), canvas.size);
+        if flip {
+            crate::cpu::vectorized(
+                #[inline(always)]
+                || canvas.mirror(),
+            );
         }
-        let left = if flip { size.width - target.left - target.width } else { target.left };
-        let mut write = output.writer(kernels, Rect { left, ..target }, size, slot);
+        for (key, augment) in (AUGMENT..).zip(&self.augments) {
+            augment.apply(canvas, workspace, rng.with(key))?;
+        }
+        let augmented = Instant::now();
+        if let Some(function) = &self.function {
+            let shape = vec![size.height, size.width, canvas.channels()];
+            let (layout, seed) = (Layout { dtype: DType::Uint8, shape }, rng.with(FUNCTION).bits());
+            canvas.interleaved(|pixels| {
+                function(&layout, pixels, seed, &(request.name)()).map_err(Fault::Caller)
+            })?;
+        }
+        let changed = Instant::now();
+        match Best::detect() {
+            Some(kernels) => self.write(kernels, canvas, slot),
+            None => self.write(Plain, canvas, slot),
+        }
+        tally.augment += augmented - started;
+        tally.python += changed - augmented;
+        tally.resize += changed.elapsed();
+        self.erase(size, rng, tally, slot);
+        if canvas.levels.capacity() > MOST_KEPT_BYTES / 8 {
+            (*canvas, *workspace) = Default::default();
+        }
+        Ok(())
+    }
+
+    fn write(&self, kernels: impl Kernels, canvas: &mut Canvas, slot: &mut [u8]) {
+        let size = canvas.size;
+        let mut write = self.output.writer(kernels, size.rect(), size, slot);
+        let mut planes: SmallVec<[_; 3]> =
+            canvas.planes_mut().map(|plane| plane.chunks_exact_mut(size.width)).collect();
         kernels.run(
             #[inline(always)]
             || {
-                resizer.run(
-                    kernels,
-                    filters,
-                    rows,
-                    output.moments.len() == 1,
-                    #[inline(always)]
-                    |y, planes| {
-                        for plane in planes.iter_mut().filter(|_| flip) {
-                            plane.reverse();
-                        }
-                        write(y, planes);
-                    },
-                )
+                for y in 0..size.height {
+                    let rows: SmallVec<[_; 3]> =
+                        planes.iter_mut().flat_map(Iterator::next).collect();
+                    write(y, &rows);
+                }
             },
-        )
+        );
+    }
+
+    fn erase(&self, size: Size, rng: &Rng, tally: &mut Tally, slot: &mut [u8]) {
+        for (key, erasing) in (ERASE..).zip(&self.erasings) {
+            let started = Instant::now();
+            erasing.apply(&self.output, size, rng.with(key), slot);
+            tally.augment += started.elapsed();
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! An image field's options, checked.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
+use super::augment::{self, Augment, Erasing};
 use super::output::{Order, Output};
 use super::{Crop, Interpolation, Size};
 use crate::array::{DType, Layout};
@@ -21,26 +24,57 @@ pub struct Options {
     pub size: Option<Size>,
     pub crop: Option<Crop>,
     pub hflip: f64,
-    pub interpolation: Interpolation,
+    pub interpolation: Vec<Interpolation>,
     pub scaled_decode: bool,
     pub mode: Mode,
     pub dtype: DType,
     pub layout: Order,
     pub mean: Option<Vec<f32>>,
     pub std: Option<Vec<f32>>,
+    pub exif_transpose: bool,
+    pub augment: Vec<augment::Options>,
+    pub views: Option<usize>,
+}
+
+/// The caller's change to a crop. It takes uint8 HWC pixels with their layout, a seed and the
+/// image's name, and gives as many.
+pub type CropFunction = Arc<dyn Fn(&Layout, Vec<u8>, u64, &[u8]) -> Result<Vec<u8>> + Send + Sync>;
+
+/// What outputs that follow an image need to know of it.
+#[derive(Clone, Copy, Default)]
+pub struct Frame {
+    pub size: Option<Size>,
+    pub views: Option<usize>,
+    /// Whether an augmentation moves pixels after the crop.
+    pub is_warped: bool,
+}
+
+impl Frame {
+    /// For one sample, from the shape of one view.
+    pub fn layout(&self, dtype: DType, view: &[usize]) -> Layout {
+        Layout { dtype, shape: self.views.iter().chain(view).copied().collect() }
+    }
 }
 
 pub struct Transform {
     pub(super) size: Option<Size>,
     pub(super) crop: Crop,
     pub(super) hflip: f64,
-    pub(super) interpolation: Interpolation,
+    /// One of them is drawn.
+    pub(super) interpolations: Vec<Interpolation>,
     pub(super) scaled_decode: bool,
+    pub(super) exif_transpose: bool,
+    pub(super) views: Option<usize>,
+    pub(super) augments: Vec<Augment>,
+    pub(super) function: Option<CropFunction>,
+    pub(super) erasings: Vec<Erasing>,
     pub(super) output: Output,
+    /// The output that fills a canvas.
+    pub(super) planes: Output,
 }
 
 impl Transform {
-    pub fn new(options: Options) -> Result<Transform> {
+    pub fn new(options: Options, function: Option<CropFunction>) -> Result<Transform> {
         const LONGEST_SIDE: usize = 1 << 15;
         let Options {
             size,
@@ -53,6 +87,9 @@ impl Transform {
             layout,
             mean,
             std,
+            exif_transpose,
+            augment,
+            views,
         } = options;
         let require =
             |ok: bool, message: &str| if ok { Ok(()) } else { Err(Error::invalid(message)) };
@@ -75,6 +112,12 @@ impl Transform {
             dtype.is_float() || mean.is_none() && std.is_none(),
             "mean and std need a float dtype, such as dtype=\"float32\"",
         )?;
+        require(!interpolation.is_empty(), "interpolation must name at least one filter")?;
+        require(
+            views.is_none_or(|views| (1..=1024).contains(&views)),
+            "views must be from 1 to 1024",
+        )?;
+        require(views.is_none() || size.is_some(), "views needs a size")?;
         let channels = if mode == Mode::Rgb { 3 } else { 1 };
         let per_channel =
             |values: Option<Vec<f32>>, default, name| match values.unwrap_or(vec![default]) {
@@ -90,14 +133,35 @@ impl Transform {
         let crop = crop.unwrap_or(Crop::CenterCrop { resize: None });
         crop.validate()?;
         let moments: Vec<_> = mean.into_iter().zip(std).collect();
+        let [red, green, blue] = crop.fill();
+        require(channels == 3 || red == green && red == blue, "a grey image takes one fill level")?;
+        let planes = Output { dtype: DType::Uint8, order: Order::Planar, moments: moments.clone() };
+        let output = Output { dtype, order: layout, moments };
+        let (augments, erasings) = augment::build(augment, &output)?;
         Ok(Transform {
             size,
             crop,
             hflip,
-            interpolation,
+            interpolations: interpolation,
             scaled_decode,
-            output: Output { dtype, order: layout, moments },
+            exif_transpose,
+            views,
+            augments,
+            function,
+            erasings,
+            output,
+            planes,
         })
+    }
+
+    /// Whether all up to the flip is the same for every draw.
+    pub fn is_fixed(&self) -> bool {
+        !self.crop.is_random() && self.interpolations.len() == 1
+    }
+
+    pub fn frame(&self) -> Frame {
+        let is_warped = self.augments.iter().any(Augment::warps);
+        Frame { size: self.size, views: self.views, is_warped }
     }
 
     /// The layout of every output, if they have one size.
@@ -114,6 +178,6 @@ impl Transform {
             Order::Interleaved => vec![height, width, self.output.moments.len()],
             Order::Planar => vec![self.output.moments.len(), height, width],
         };
-        Layout { dtype: self.output.dtype, shape }
+        self.frame().layout(self.output.dtype, &shape)
     }
 }

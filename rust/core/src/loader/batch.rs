@@ -1,9 +1,13 @@
 //! A finished batch, and one in the making.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use super::outputs::Sink;
 use super::pool::Buffer;
+use super::ragged::Ragged;
 use crate::array::Layout;
-use crate::field::Item;
+use crate::field::{Item, Shape};
 
 pub struct Batch {
     pub size: usize,
@@ -11,6 +15,8 @@ pub struct Batch {
     pub columns: Vec<Column>,
     /// For each sample, whether it is there in its own right and not as a repeat.
     pub mask: Vec<bool>,
+    /// What a [`Finisher`] has made of the columns.
+    pub finished: Option<Box<dyn Any + Send>>,
 }
 
 pub enum Column {
@@ -19,18 +25,51 @@ pub enum Column {
         layout: Layout,
         buffer: Buffer,
     },
+    /// `layout` is that of one row.
+    Ragged {
+        layout: Layout,
+        rows: Ragged,
+    },
     List(Vec<Option<Item>>),
+}
+
+/// The caller's work on a batch, done by the thread that ends it. It is also given a seed.
+pub type Finisher = Arc<dyn Fn(Batch, u64) -> crate::Result<Box<dyn Any + Send>> + Send + Sync>;
+
+impl Column {
+    /// With room for `samples`, for a shape that is not one array.
+    pub fn growing(shape: Shape, samples: usize) -> Column {
+        match shape {
+            Shape::Ragged(layout) => Column::Ragged { layout, rows: Ragged::new(samples) },
+            _ => Column::List((0..samples).map(|_| None).collect()),
+        }
+    }
+
+    pub fn sink(&mut self) -> Sink<'_> {
+        match self {
+            Column::Array { layout, buffer } => Sink::array(layout, buffer.bytes_mut()),
+            Column::Ragged { rows, .. } => Sink { ragged: Some(rows), ..Sink::default() },
+            Column::List(items) => Sink { items, ..Sink::default() },
+        }
+    }
+
+    pub(super) fn append(&mut self, part: Column) {
+        match (self, part) {
+            (Column::Ragged { rows, .. }, Column::Ragged { rows: more, .. }) => rows.append(more),
+            (Column::List(items), Column::List(more)) => items.extend(more),
+            _ => unreachable!("the parts of a column are of its kind"),
+        }
+    }
 }
 
 impl Batch {
     pub(super) fn sinks(&mut self) -> Vec<Sink<'_>> {
-        let sinks = self.columns.iter_mut().map(|column| match column {
-            Column::Array { layout, buffer } => {
-                Sink { layout: Some(layout), bytes: buffer.bytes_mut(), items: &mut [] }
-            }
-            Column::List(items) => Sink { layout: None, bytes: &mut [], items },
-        });
-        sinks.collect()
+        self.columns.iter_mut().map(Column::sink).collect()
+    }
+
+    pub(super) fn finish(self, finisher: &Finisher, seed: u64) -> crate::Result<Batch> {
+        let (size, finished) = (self.size, Some(finisher(self, seed)?));
+        Ok(Batch { size, columns: Vec::new(), mask: Vec::new(), finished })
     }
 
     /// Closes up the places in `holes`, which is sorted.
@@ -45,6 +84,7 @@ impl Batch {
                         let size = layout.bytes();
                         buffer.bytes_mut().copy_within(from * size..(from + 1) * size, to * size);
                     }
+                    Column::Ragged { rows, .. } => rows.spans.swap(to, from),
                     Column::List(items) => items.swap(to, from),
                 }
             }
@@ -52,8 +92,10 @@ impl Batch {
         self.size -= holes.len();
         self.mask.truncate(self.size);
         for column in &mut self.columns {
-            if let Column::List(items) = column {
-                items.truncate(self.size);
+            match column {
+                Column::Array { .. } => {}
+                Column::Ragged { rows, .. } => rows.spans.truncate(self.size),
+                Column::List(items) => items.truncate(self.size),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use crate::array::Layout;
 use crate::error::Place;
-use crate::image::{Fault, Scratch, Transform};
+use crate::image::{Fault, Request, Scratch, Transform};
 use crate::io::Interrupt;
 use crate::plan::{Purpose, Rng};
 use crate::process::{in_parallel, lock};
@@ -37,11 +37,16 @@ pub fn decode_images(
     let idle = Mutex::new(Vec::<Scratch>::new());
     let arrays = in_parallel(images.len(), threads, interrupt, |n, _| {
         let mut scratch = lock(&idle).pop().unwrap_or_default();
+        let name = &|| n.to_string().into_bytes();
+        let request =
+            Request { data: images[n], is_shared: false, still: None, wants_still: false, name };
+        scratch.begin_sample();
         let array =
-            transform.apply(images[n], &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));
+            transform.apply(&request, &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));
         lock(&idle).push(scratch);
         let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
-        array.map_err(|fault| match fault {
+        array.map(|rendered| rendered.own).map_err(|fault| match fault {
+            Fault::Caller(error) => error,
             Fault::OutOfMemory(error) => error.into(),
             fault => Place::default().blame(format!("{number}{fault}")).into(),
         })

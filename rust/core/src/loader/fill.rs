@@ -3,11 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::cache::Kept;
 use super::feed::{Item, Pick};
 use super::outputs::Sink;
 use super::{Setup, Shuffling};
 use crate::dataset::{Data, Fetched, Sample};
 use crate::error::DataError;
+use crate::field::Pictures;
 use crate::image::Scratch;
 use crate::io::Interrupt;
 use crate::{Error, Result};
@@ -25,7 +27,15 @@ pub fn fill(
     let read = Instant::now();
     let mut failures = Vec::new();
     for (at, (pick, fetched)) in (first..).zip(picks.iter().zip(&fetched)) {
-        let decode = |sample| setup.outputs.decode(sample, &pick.draws, scratch, sinks, at);
+        let decode = |sample: &dyn Sample| {
+            let mut decode = |pictures: &mut Pictures| {
+                setup.outputs.decode(sample, &pick.draws, pictures, scratch, sinks, at)
+            };
+            match setup.cache.as_ref().and_then(|_| Kept::of(sample)) {
+                Some(kept) => kept.with_stills(&setup.outputs, decode),
+                None => decode(&mut Pictures::default()),
+            }
+        };
         match sample(pick, fetched).map_err(Error::from).and_then(decode) {
             Err(Error::Data(error)) => failures.push((at, *error)),
             done => done?,
@@ -35,7 +45,12 @@ pub fn fill(
     setup.work.own_jpegs.fetch_add(tally.own_jpegs, Relaxed);
     setup.work.turbo_jpegs.fetch_add(tally.turbo_jpegs, Relaxed);
     setup.work.read.add(read - started);
-    setup.work.decode.add(read.elapsed().saturating_sub(tally.resize));
+    setup
+        .work
+        .decode
+        .add(read.elapsed().saturating_sub(tally.resize + tally.augment + tally.python));
+    setup.work.augment.add(tally.augment);
+    setup.work.python.add(tally.python);
     setup.work.resize.add(tally.resize);
     Ok(failures)
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::Setup;
 use super::batch::{Batch, Column};
@@ -14,8 +15,9 @@ use super::repair::repair;
 use crate::Result;
 use crate::array::{DType, Layout};
 use crate::error::{DataError, guard};
-use crate::field::{self, Shape};
+use crate::field::Shape;
 use crate::image::Scratch;
+use crate::plan::{Purpose, Rng};
 use crate::process::lock;
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
@@ -38,7 +40,7 @@ pub struct Delivery {
 struct Job {
     at: Position,
     step: Step,
-    /// `None` for a list.
+    /// `None` for a column that is not one array.
     layouts: Vec<Option<Layout>>,
     progress: Mutex<Progress>,
 }
@@ -51,7 +53,8 @@ struct Progress {
 }
 
 struct Part {
-    items: Vec<Vec<Option<field::Item>>>,
+    /// Those that are not one array.
+    columns: Vec<Option<Column>>,
     failures: Vec<(usize, DataError)>,
 }
 
@@ -74,7 +77,7 @@ pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
             _ if count == 0 => None,
             Shape::Fixed(layout) => Some(layout),
             Shape::Inferred => Some(infer_layout(setup, &step, number)?),
-            Shape::List => None,
+            Shape::Ragged(_) | Shape::List | Shape::RaggedList => None,
         };
         let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(capacity));
         buffers.push(bytes.map(|bytes| pool.take(bytes)).transpose()?.map(Divided::new));
@@ -125,15 +128,14 @@ impl Task {
     pub fn run(self, setup: &Setup, scratch: &mut Scratch) -> Option<Result<Delivery>> {
         let Task { job, number, range, mut pieces } = self;
         let part = guard(|| {
-            let list = |layout: &Option<Layout>| {
-                range.clone().filter(|_| layout.is_none()).map(|_| None).collect()
-            };
-            let mut items: Vec<Vec<_>> = job.layouts.iter().map(list).collect();
-            let sinks = job.layouts.iter().zip(&mut pieces).zip(&mut items);
-            let sinks = sinks.map(|((layout, piece), items)| Sink {
-                layout: layout.as_ref(),
-                bytes: piece.as_deref_mut().unwrap_or_default(),
-                items,
+            let own = setup.outputs.fields().zip(&job.layouts).map(|(field, layout)| {
+                layout.is_none().then(|| Column::growing(field.shape(), range.len()))
+            });
+            let mut columns: Vec<_> = own.collect();
+            let sinks = job.layouts.iter().zip(&mut pieces).zip(&mut columns);
+            let sinks = sinks.map(|((layout, piece), column)| match (layout, piece) {
+                (Some(layout), Some(piece)) => Sink::array(layout, piece),
+                _ => column.as_mut().expect("it was made").sink(),
             });
             let mut failures = fill(
                 setup,
@@ -143,7 +145,7 @@ impl Task {
                 0,
             )?;
             failures.iter_mut().for_each(|(at, _)| *at += range.start);
-            Ok(Part { items, failures })
+            Ok(Part { columns, failures })
         });
         drop(pieces);
         let mut progress = lock(&job.progress);
@@ -162,22 +164,22 @@ impl Job {
         scratch: &mut Scratch,
     ) -> Result<Delivery> {
         let Step { picks, real, ends_epoch, losses, known, .. } = &self.step;
-        let columns = progress.buffers.into_iter().zip(&self.layouts).map(|column| match column {
+        let columns = progress.buffers.into_iter().zip(&self.layouts).zip(setup.outputs.fields());
+        let columns = columns.map(|(column, field)| match column {
             (Some(buffer), Some(layout)) => {
                 Column::Array { layout: layout.clone(), buffer: buffer.join() }
             }
-            _ => Column::List(Vec::with_capacity(picks.len())),
+            _ => Column::growing(field.shape(), 0),
         });
         let mask = (0..picks.len()).map(|at| at < *real).collect();
-        let mut batch = Batch { size: picks.len(), columns: columns.collect(), mask };
+        let mut batch =
+            Batch { size: picks.len(), columns: columns.collect(), mask, finished: None };
         let mut failures = Vec::new();
         for part in progress.parts.into_iter().flatten() {
             let part = part?;
             failures.extend(part.failures);
-            for (column, items) in batch.columns.iter_mut().zip(part.items) {
-                if let Column::List(all) = column {
-                    all.extend(items);
-                }
+            for (column, part) in batch.columns.iter_mut().zip(part.columns) {
+                part.into_iter().for_each(|part| column.append(part));
             }
         }
         if let Some((_, error)) = failures.first() {
@@ -189,7 +191,7 @@ impl Job {
         // Padding repeats samples, and a repeat is no new loss.
         failures.retain(|(at, _)| at < real);
         Ok(Delivery {
-            batch: Some(batch).filter(|batch| batch.size > 0),
+            batch: (batch.size > 0).then(|| self.finish(batch, setup)).transpose()?,
             ends_epoch: *ends_epoch,
             is_void: picks.is_empty() && !self.step.is_others,
             good: real - failures.len(),
@@ -201,5 +203,13 @@ impl Job {
                 .chain(failures.into_iter().map(|(_, error)| error))
                 .collect(),
         })
+    }
+
+    fn finish(&self, batch: Batch, setup: &Setup) -> Result<Batch> {
+        let Some(finisher) = &setup.finisher else { return Ok(batch) };
+        let rng = Rng::new(setup.options.seed, Purpose::Batch);
+        let seed = rng.with(self.at.epoch).with(self.at.step).with(setup.ranks.rank).bits();
+        let started = Instant::now();
+        batch.finish(finisher, seed).inspect(|_| setup.work.python.add(started.elapsed()))
     }
 }

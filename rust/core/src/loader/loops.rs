@@ -86,9 +86,10 @@ impl Loader {
         match (self.setup.epoch_steps()?, self.setup.options.epochs) {
             (Some(steps), Some(epochs)) => Ok(steps.saturating_mul(epochs)),
             (_, None) => Err(Error::Mistyped("a loader with epochs=None has no length".into())),
-            (None, _) => {
-                Err(Error::Mistyped("streamed data has no length without steps_per_epoch=".into()))
-            }
+            (None, _) => Err(Error::Mistyped(
+                "streamed data has no length without steps_per_epoch=, nor has data under where="
+                    .into(),
+            )),
         }
     }
 
@@ -269,6 +270,7 @@ impl Loader {
         self.loops.clear();
         self.feeder = PerProcess::default();
         self.setup.pools.iter().for_each(|pool| pool.clear());
+        self.setup.cache.iter().for_each(|cache| cache.clear());
     }
 
     fn check_open(&self) -> Result<()> {

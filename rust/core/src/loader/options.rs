@@ -52,6 +52,8 @@ pub struct Options {
     pub prefetch: usize,
     pub on_error: OnError,
     pub max_errors: Option<MaxErrors>,
+    /// In bytes. Without it, nothing is kept.
+    pub memory_cache_size: Option<u64>,
 }
 
 impl Default for Options {
@@ -68,6 +70,7 @@ impl Default for Options {
             prefetch: 2,
             on_error: OnError::Raise,
             max_errors: None,
+            memory_cache_size: None,
         }
     }
 }
@@ -77,6 +80,7 @@ impl Options {
         let counts = [
             ("batch_size", Some(self.batch_size as u64), 1 << 31),
             ("shuffle_window", self.shuffle_window, u64::MAX),
+            ("memory_cache_size", self.memory_cache_size, u64::MAX),
             ("epochs", self.epochs, 1 << 31),
             ("steps_per_epoch", self.steps_per_epoch, 1 << 39),
             ("threads", self.threads.map(|threads| threads as u64), 4096),

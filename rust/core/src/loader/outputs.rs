@@ -1,107 +1,79 @@
 //! The named outputs of a batch, and how one sample fills them.
 
-use std::sync::Arc;
-
 use smallvec::{SmallVec, smallvec};
 
+use super::bound::{Bound, Output};
+use super::condition::{Condition, Test};
+use super::ragged::Ragged;
 use crate::array::Layout;
 use crate::cpu::prefetch;
 use crate::dataset::{Names, Sample, Value};
-use crate::error::{DataError, Quoted};
-use crate::field::{Context, Fault, Field, Item, Shape, Slot};
-use crate::image::Scratch;
+use crate::error::DataError;
+use crate::field::{Context, Field, Item, Pictures, Relations, Slot};
+use crate::format::tar::lower;
+use crate::image::{Scratch, Still};
 use crate::plan::Rng;
 use crate::{Error, Result};
 
 /// The next slot of this size is fetched into the cache while this one is filled.
 const SMALL_SLOT_BYTES: usize = 8 << 10;
 
-/// What stands in for a value that a sample lacks.
-#[derive(Clone, Debug)]
-pub enum Fallback {
-    None,
-    /// Decoded as if the sample held these bytes.
-    Stored(Vec<u8>),
-    /// Copied into the slot as they are.
-    Slot(Vec<u8>),
-    /// [`Item::Default`].
-    Object,
-}
-
-#[derive(Clone)]
-pub struct Output {
-    pub name: String,
-    /// The first of these that a sample has is decoded. A field that reads no value has none.
-    pub sources: Vec<Vec<u8>>,
-    pub field: Arc<dyn Field>,
-    pub fallback: Fallback,
-}
-
 /// Where one output's results go, for a run of samples.
+#[derive(Default)]
 pub struct Sink<'a> {
     pub layout: Option<&'a Layout>,
     pub bytes: &'a mut [u8],
     pub items: &'a mut [Option<Item>],
+    pub ragged: Option<&'a mut Ragged>,
+}
+
+impl<'a> Sink<'a> {
+    pub fn array(layout: &'a Layout, bytes: &'a mut [u8]) -> Sink<'a> {
+        Sink { layout: Some(layout), bytes, ..Sink::default() }
+    }
 }
 
 pub struct Outputs {
     bound: Vec<Bound>,
+    /// Their numbers, with each that follows an image after all the others.
+    order: Vec<usize>,
+    pub(super) tests: Vec<Test>,
+    /// Those that the outputs and the tests read.
     pub names: Names,
 }
 
-struct Bound {
-    output: Output,
-    /// Indices into `names`.
-    sources: Vec<usize>,
-    /// Follows from the name alone, so that adding an output changes no other's draws.
-    draw_key: u64,
-}
-
 impl Outputs {
-    pub fn new(outputs: Vec<Output>) -> Result<Outputs> {
+    pub fn new(outputs: Vec<Output>, conditions: Vec<Condition>) -> Result<Outputs> {
         if outputs.is_empty() {
             return Err(Error::invalid(
                 "fields is empty; name at least one, as in {\"label\": sl.Int(\"cls\")}",
             ));
         }
         let (mut names, mut bound) = (Vec::new(), Vec::new());
-        for output in outputs {
-            if let Fallback::Slot(bytes) = &output.fallback
-                && !matches!(output.field.shape(), Shape::Fixed(layout) if layout.bytes() == bytes.len())
-            {
-                return Err(Error::invalid(format!(
-                    "the default of {:?} does not fit its shape",
-                    output.name
-                )));
-            }
-            let index = |source: &Vec<u8>| {
-                names.iter().position(|name| name == source).unwrap_or_else(|| {
-                    names.push(source.clone());
-                    names.len() - 1
-                })
-            };
-            let sources = output.sources.iter().map(index).collect();
-            bound.push(Bound {
-                sources,
-                draw_key: xxhash_rust::xxh3::xxh3_64(output.name.as_bytes()),
-                output,
-            });
+        for (number, output) in outputs.iter().enumerate() {
+            let relations = relations(number, &outputs);
+            bound.push(Bound { relations, ..Bound::new(output.clone(), &mut names)? });
         }
-        Ok(Outputs { bound, names: Names::new(names) })
+        let mut order: Vec<_> = (0..bound.len()).collect();
+        order.sort_by_key(|&number| bound[number].relations.leader.is_some());
+        let tests = conditions.into_iter().map(|condition| Test::new(condition, &mut names));
+        Ok(Outputs { bound, order, tests: tests.collect::<Result<_>>()?, names: Names::new(names) })
     }
 
-    pub fn fields(&self) -> impl Iterator<Item = &dyn Field> {
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = &dyn Field> {
         self.bound.iter().map(|bound| &*bound.output.field)
     }
 
     /// The layout that `sample` would give output `number`, if it can be told.
     pub fn layout_in(&self, number: usize, sample: &dyn Sample) -> Option<Layout> {
-        let (bound, values) = (&self.bound[number], self.values(sample).ok()?);
-        let value = match (bound.find(&values), &bound.output.fallback) {
-            (None, Fallback::Stored(bytes)) => Value::Bytes(bytes),
-            (found, _) => found?.1,
-        };
-        bound.output.field.layout_of(value)
+        self.bound[number].layout_in(&self.values(sample).ok()?)
+    }
+
+    /// Whether any output still reads the value of name `index`, given these `stills`.
+    pub(super) fn needs(&self, index: usize, stills: &[Option<Still>]) -> bool {
+        self.bound.iter().enumerate().any(|(number, bound)| {
+            bound.sources.contains(&index) && stills.get(number).is_none_or(Option::is_none)
+        })
     }
 
     /// Decodes `sample` into place `at` of every sink.
@@ -109,27 +81,37 @@ impl Outputs {
         &self,
         sample: &dyn Sample,
         draws: &Rng,
+        pictures: &mut Pictures,
         scratch: &mut Scratch,
         sinks: &mut [Sink],
         at: usize,
     ) -> Result<()> {
         let values = self.values(sample)?;
-        for (bound, sink) in self.bound.iter().zip(sinks) {
-            let mut context = Context { sample, rng: draws.with(bound.draw_key), scratch };
+        scratch.begin_sample();
+        for &number in &self.order {
+            let (bound, sink) = (&self.bound[number], &mut sinks[number]);
+            let (rng, relations) = (draws.with(bound.draw_key), &bound.relations);
+            let mut context = Context { sample, rng, scratch, relations, pictures };
             let size = sink.layout.map_or(0, Layout::bytes);
-            if size <= SMALL_SLOT_BYTES {
+            if (1..=SMALL_SLOT_BYTES).contains(&size) {
                 prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
             }
-            let slot = Slot { layout: sink.layout, bytes: &mut sink.bytes[at * size..][..size] };
+            let rows = sink.ragged.as_mut().map(|ragged| &mut ragged.values);
+            let start = rows.as_ref().map_or(0, |rows| rows.len());
+            let slot =
+                Slot { layout: sink.layout, bytes: &mut sink.bytes[at * size..][..size], rows };
             if let Some(item) = bound.decode(&values, &mut context, slot)? {
                 sink.items[at] = Some(item);
+            }
+            if let Some(ragged) = &mut sink.ragged {
+                ragged.spans[at] = start..ragged.values.len();
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn values<'a>(
+    pub(super) fn values<'a>(
         &self,
         sample: &'a dyn Sample,
     ) -> Result<SmallVec<[Option<Value<'a>>; 8]>, DataError> {
@@ -139,60 +121,16 @@ impl Outputs {
     }
 }
 
-impl Bound {
-    fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
-        let mut sources = self.output.sources.iter().zip(&self.sources);
-        sources.find_map(|(name, &index)| Some((&name[..], values[index]?)))
-    }
-
-    fn decode(
-        &self,
-        values: &[Option<Value>],
-        context: &mut Context,
-        slot: Slot,
-    ) -> Result<Option<Item>> {
-        let Output { field, sources, fallback, .. } = &self.output;
-        let Slot { layout, bytes } = slot;
-        let sample = context.sample;
-        let blame = |name, cause| {
-            Error::from(sample.place().blame(format!("field {}: {cause}", Quoted(name))))
-        };
-        let found =
-            self.find(values).or(sources.is_empty().then_some((&[][..], Value::Bytes(&[]))));
-        let emptiness = match found
-            .map(|(name, value)| (name, field.decode(value, context, Slot { layout, bytes })))
-        {
-            Some((_, Ok(item))) => return Ok(item),
-            Some((name, Err(Fault::Bad(cause)))) => return Err(blame(name, cause)),
-            Some((_, Err(Fault::OutOfMemory(error)))) => return Err(error.into()),
-            Some((name, Err(Fault::Missing(cause)))) => Some((name, cause)),
-            None => None,
-        };
-        match (fallback, emptiness) {
-            (Fallback::Object, _) => Ok(Some(Item::Default)),
-            (Fallback::Slot(default), _) => {
-                bytes.copy_from_slice(default);
-                Ok(None)
-            }
-            (Fallback::Stored(default), _) => field
-                .decode(Value::Bytes(default), context, Slot { layout, bytes })
-                .map_err(|fault| match fault {
-                    Fault::Bad(cause) | Fault::Missing(cause) => {
-                        blame(&sources[0], format!("its default: {cause}"))
-                    }
-                    Fault::OutOfMemory(error) => error.into(),
-                }),
-            (Fallback::None, Some((name, cause))) => {
-                Err(blame(name, format!("{cause}; pass default= to allow that")))
-            }
-            (Fallback::None, None) => Err(sample
-                .place()
-                .blame(format!(
-                    "field {} is missing, and {}; correct the name, or pass default=",
-                    Quoted(&sources.join(&b';')),
-                    sample.describe_names()
-                ))
-                .into()),
-        }
+fn relations(number: usize, outputs: &[Output]) -> Relations {
+    let own = &outputs[number];
+    let reads_the_same = |other: &Output| {
+        own.sources.iter().any(|name| other.sources.iter().any(|other| lower(other) == lower(name)))
+    };
+    let images = outputs.iter().filter(|other| other.field.frame().is_some());
+    Relations {
+        number,
+        is_shared: images.filter(|image| reads_the_same(image)).count() > 1,
+        is_followed: outputs.iter().any(|other| other.leader.as_ref() == Some(&own.name)),
+        leader: outputs.iter().position(|other| own.leader.as_ref() == Some(&other.name)),
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::cache::MemoryCache;
+use super::filter::filtered;
 use super::pool::Pool;
 use super::state::Division;
 use super::stats::Work;
-use super::{Allocator, Options, Outputs, Ranks, Shuffling};
+use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
 use crate::dataset::Data;
 use crate::plan::{Cursor, Mixer, Order, Pass, Shuffle};
 use crate::process::cores;
@@ -18,7 +20,9 @@ pub struct Setup {
     pub(super) mixer: Mixer,
     /// For each source; zero for a streamed one.
     pub(super) sample_bytes: Vec<u64>,
-    pub(super) outputs: Outputs,
+    pub(super) outputs: Arc<Outputs>,
+    pub(super) finisher: Option<Finisher>,
+    pub(super) cache: Option<Arc<MemoryCache>>,
     pub(super) options: Options,
     pub(super) ranks: Ranks,
     pub(super) threads: usize,
@@ -38,9 +42,17 @@ impl Setup {
         options: Options,
         ranks: Ranks,
         allocator: Option<Allocator>,
+        finisher: Option<Finisher>,
     ) -> Result<Setup> {
         options.validate()?;
         ranks.validate()?;
+        let (outputs, work) = (Arc::new(outputs), Work::default());
+        let cache = options.memory_cache_size.map(|bytes| MemoryCache::new(bytes, &outputs));
+        let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
+            let data = filtered(data, &outputs, &work.filtered);
+            (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
+        });
+        let sources: Vec<_> = sources.collect();
         sources.iter().try_for_each(|(data, weight)| {
             check_source(data, *weight, sources.len(), &options, ranks)
         })?;
@@ -63,7 +75,9 @@ impl Setup {
             ranks,
             threads,
             depth,
-            work: Work::default(),
+            work,
+            finisher,
+            cache,
             fingerprint: Default::default(),
         };
         setup.epoch_steps()?;
@@ -137,10 +151,10 @@ fn check_source(
     let problem = match data {
         _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
         Data::Streamed(_) if options.shuffle == Shuffling::Global => {
-            "shuffle=\"global\" needs indexed data: uncompressed files that can seek"
+            "shuffle=\"global\" needs indexed data: uncompressed files that can seek, and no where="
         }
         Data::Streamed(_) if ranks.world_size > 1 && !cycles => {
-            "ranks cannot know how much streamed data each has; pass steps_per_epoch="
+            "ranks cannot know how much streamed or filtered data each has; pass steps_per_epoch="
         }
         Data::Indexed(data) if cycles && data.count() == 0 && weight > 0.0 => {
             match data.damage().first() {

@@ -1,5 +1,6 @@
 //! Counters that tell whether storage, decoding or the consumer sets the pace.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -23,6 +24,10 @@ pub struct Work {
     pub read: Clock,
     pub decode: Clock,
     pub resize: Clock,
+    pub augment: Clock,
+    pub python: Clock,
+    /// Samples that failed a condition.
+    pub filtered: Arc<AtomicU64>,
     pub own_jpegs: AtomicU64,
     pub turbo_jpegs: AtomicU64,
 }
@@ -42,11 +47,15 @@ pub enum Figure {
 }
 
 pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, Figure)> {
-    let super::Setup { work, pools, threads, .. } = setup;
+    let super::Setup { work, pools, threads, cache, .. } = setup;
+    let (cache_bytes, cache_hits) = cache.as_ref().map_or((0, 0), |cache| cache.figures());
     vec![
         ("samples", Figure::Count(received.samples)),
         ("batches", Figure::Count(received.batches)),
         ("skipped", Figure::Count(received.skipped)),
+        ("filtered", Figure::Count(work.filtered.load(Relaxed))),
+        ("cache_bytes", Figure::Count(cache_bytes)),
+        ("cache_hits", Figure::Count(cache_hits)),
         ("threads", Figure::Count(*threads as u64)),
         ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
         ("jpegs_native", Figure::Count(work.own_jpegs.load(Relaxed))),
@@ -54,6 +63,8 @@ pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, F
         ("read_seconds", Figure::Seconds(work.read.seconds())),
         ("decode_seconds", Figure::Seconds(work.decode.seconds())),
         ("resize_seconds", Figure::Seconds(work.resize.seconds())),
+        ("augment_seconds", Figure::Seconds(work.augment.seconds())),
+        ("python_seconds", Figure::Seconds(work.python.seconds())),
         ("wait_seconds", Figure::Seconds(received.waited.as_secs_f64())),
     ]
 }

@@ -10,6 +10,7 @@ pub enum Purpose {
     StandIn = 4,
     Shards = 5,
     Buffer = 6,
+    Batch = 7,
 }
 
 #[derive(Clone, Debug)]

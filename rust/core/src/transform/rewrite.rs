@@ -4,12 +4,12 @@ use super::carry::{self, Values};
 use crate::array::{DType, Layout};
 use crate::dataset::{Sample, Stored};
 use crate::error::Quoted;
-use crate::field::{Item, Number, Shape};
+use crate::field::{Item, Number, Pictures, Shape};
 use crate::format::tar::lower;
 use crate::format::write::example::{self, List};
 use crate::format::write::{npy, suffix, tar};
 use crate::image::{Encoder, Scratch};
-use crate::loader::{Output, Outputs, Sink};
+use crate::loader::{Column, Output, Outputs, Sink};
 use crate::plan::{Purpose, Rng};
 use crate::reader::Format;
 use crate::{Error, Result, memory};
@@ -41,13 +41,15 @@ pub struct Workspace {
 enum Made {
     /// In the workspace, after a .npy header of so many bytes.
     Slot(Layout, usize),
-    Item(Option<Item>),
+    /// A column of one sample.
+    Own(Column),
 }
 
 impl Rewriter {
     pub fn new(products: Vec<Product>, seed: u64, quality: u8) -> Result<Rewriter> {
         let outputs: Vec<_> = products.iter().map(|product| product.output.clone()).collect();
-        let outputs = (!outputs.is_empty()).then(|| Outputs::new(outputs)).transpose()?;
+        let outputs =
+            (!outputs.is_empty()).then(|| Outputs::new(outputs, Vec::new())).transpose()?;
         Ok(Rewriter { products, outputs, draws: Rng::new(seed, Purpose::Sample), quality })
     }
 
@@ -127,8 +129,8 @@ impl Rewriter {
                 Shape::Inferred => outputs
                     .layout_in(number, sample)
                     .unwrap_or(Layout { dtype: DType::Uint8, shape: vec![0] }),
-                Shape::List => {
-                    made.push(Made::Item(None));
+                shape => {
+                    made.push(Made::Own(Column::growing(shape, 1)));
                     continue;
                 }
             };
@@ -139,19 +141,16 @@ impl Rewriter {
             made.push(Made::Slot(layout, header.len()));
         }
         let sinks = made.iter_mut().zip(&mut workspace.arrays).map(|(made, array)| match made {
-            Made::Slot(layout, start) => Sink {
-                layout: Some(layout),
-                bytes: &mut bytemuck::cast_slice_mut(array)[*start..],
-                items: &mut [],
-            },
-            Made::Item(item) => {
-                Sink { layout: None, bytes: &mut [], items: std::slice::from_mut(item) }
+            Made::Slot(layout, start) => {
+                Sink::array(layout, &mut bytemuck::cast_slice_mut(array)[*start..])
             }
+            Made::Own(column) => column.sink(),
         });
         let draws = self.draws.with(sample.identity());
         outputs.decode(
             sample,
             &draws,
+            &mut Pictures::default(),
             &mut workspace.scratch,
             &mut sinks.collect::<Vec<_>>(),
             0,
@@ -181,22 +180,43 @@ impl Rewriter {
         array: &'a [u8],
         format: Format,
     ) -> Result<Option<List<'a>>, String> {
-        let (layout, npy, data) = match &made {
+        let item = match made {
             Made::Slot(layout, start) => {
                 let npy = &array[..start + layout.bytes()];
-                (layout, Some(npy), &npy[*start..])
+                return self.encode_array(product, &layout, Some(npy), &npy[start..], format);
             }
-            Made::Item(Some(Item::Array(layout, data))) => (layout, None, &data[..]),
-            Made::Item(Some(Item::Text(bytes) | Item::Bytes(bytes))) => {
-                return Ok(Some(List::string(bytes.clone())));
+            Made::Own(Column::Ragged { mut layout, rows }) => {
+                layout.shape.insert(0, rows.values.len() / layout.bytes());
+                Some(Item::Array(layout, rows.values))
             }
-            Made::Item(Some(Item::Json(_))) => {
-                return Err("parsed JSON cannot be stored; use Bytes".into());
-            }
-            Made::Item(Some(Item::Default) | None) => {
-                return Ok(product.default.clone().map(List::string));
-            }
+            Made::Own(Column::List(mut items)) => items.pop().flatten(),
+            Made::Own(Column::Array { .. }) => unreachable!("an array has a slot"),
         };
+        let string = |item| match item {
+            Item::Text(bytes) | Item::Bytes(bytes) => Ok(bytes.into()),
+            _ => Err("parsed JSON cannot be stored; use Bytes"),
+        };
+        Ok(match item {
+            Some(Item::Array(layout, data)) => {
+                self.encode_array(product, &layout, None, &data, format)?
+            }
+            Some(Item::Default) | None => product.default.clone().map(List::string),
+            Some(Item::List(items)) => {
+                Some(List::Strings(items.into_iter().map(string).collect::<Result<_, _>>()?))
+            }
+            Some(item) => Some(List::string(string(item)?)),
+        })
+    }
+
+    /// `npy` is `data` after its header, if that is at hand.
+    fn encode_array<'a>(
+        &self,
+        product: &Product,
+        layout: &Layout,
+        npy: Option<&'a [u8]>,
+        data: &[u8],
+        format: Format,
+    ) -> Result<Option<List<'a>>, String> {
         Ok(Some(match self.storage(&product.output, layout, format)? {
             Storage::Npy(header) => {
                 npy.map_or_else(|| List::string([&header[..], data].concat()), List::string)

@@ -1,0 +1,114 @@
+"""What all fields share, and how a dict of them reaches the Rust core."""
+
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from shardline import _dtypes, _native
+from shardline._options import encode, name_bytes
+from shardline._settings import Settings
+
+Fallback = Literal["none", "stored", "slot", "object"]
+Apply = Callable[[Any, "np.random.Generator"], Any] | None
+
+
+class Unset(enum.Enum):
+    """No default: a sample that lacks the field is an error."""
+
+    REQUIRED = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+REQUIRED = Unset.REQUIRED
+
+
+class Output(NamedTuple):
+    """A field under its name in the batch, as the Rust core takes it."""
+
+    name: str
+    sources: list[bytes]
+    field: _native.Field
+    fallback: Fallback
+    default: Any
+    leader: str | None = None
+
+
+class Field(Settings):
+    """The base of all fields, for type annotations. It is not meant to be subclassed.
+
+    `name` is a tar field or an Example feature; `;` separates alternatives, of which the first
+    that a sample has is taken. `default` stands in where a sample has none. `apply` is a function
+    `(value, rng)` of each decoded value, whose results take the values' place.
+    """
+
+    name: str | None
+    default: Any
+    apply: Apply
+
+    def _options(self) -> dict[str, Any]:
+        return {}
+
+    def _build(self) -> _native.Field:
+        return _native.Field(type(self).__name__, encode(self._options()), None, None)
+
+    def _check(self) -> None:
+        if not isinstance(self.name, str) and not self._may_lack_name():
+            raise TypeError(f"a field's name must be a string, not {type(self.name).__name__}")
+        if not (self.apply is None or callable(self.apply)):
+            raise TypeError(f"apply must be a function of (value, rng), not {self.apply!r}")
+        self._fallback(self._build())
+
+    def _may_lack_name(self) -> bool:
+        return False
+
+    def _sources(self) -> list[bytes]:
+        if self.name is None:
+            raise ValueError("a Loader's field needs a name, as in sl.Image('jpg')")
+        return [name_bytes(name) for name in self.name.split(";")]
+
+    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
+        if self.default is REQUIRED:
+            return "none", None
+        if (layout := field.layout()) is None:
+            return "object", self.default
+        return "slot", slot_bytes(self.default, *layout)
+
+    def _apply_to_column(self) -> Apply:
+        """Its `apply`, unless the core calls that itself."""
+        return self.apply
+
+    def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
+        field = self._build()
+        return Output(name, self._sources(), field, *self._fallback(field))
+
+
+def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
+    example = 'as in {"label": sl.Int("cls")}'
+    if not isinstance(fields, Mapping):
+        raise TypeError(f"fields must be a dict, {example}")
+    for name, field in fields.items():
+        if isinstance(field, type) and issubclass(field, Field):
+            raise TypeError(f"{name!r} is the class {field.__name__}; call it, {example}")
+        if not isinstance(name, str) or not isinstance(field, Field):
+            raise TypeError(f"fields maps names to fields, {example}, not {name!r} to {field!r}")
+        if name == "__mask__":
+            raise ValueError('"__mask__" is reserved for last="pad"')
+    return [field._output(name, fields) for name, field in fields.items()]
+
+
+def slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:
+    given = np.asarray(default)
+    if given.dtype.kind not in "biuf":
+        raise TypeError(f"default must be a number or an array of numbers, not {default!r}")
+    with np.errstate(invalid="ignore"):
+        converted = _dtypes.bfloat16_bits(given) if dtype == "bfloat16" else given.astype(dtype)
+    if "float" not in dtype and not np.array_equal(converted, given):
+        raise ValueError(f"default={default!r} does not fit dtype {dtype}")
+    try:
+        return np.broadcast_to(converted, shape).tobytes()
+    except ValueError:
+        raise ValueError(f"default has shape {given.shape}, not {tuple(shape)}") from None

@@ -1,0 +1,135 @@
+"""Runs the user's `apply` and `map` functions, on the loader's threads."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardline import _native
+from shardline._field import Field, Output, outputs_of
+
+Batch = dict[str, Any]
+
+# No key that a user would choose.
+_KEYS, _SEEDS = "\0keys", "\0seeds of "
+
+
+class Functions:
+    """What is done to a batch in Python. The core holds it weakly, so its owner must keep it."""
+
+    def __init__(
+        self,
+        fields: Mapping[str, Field],
+        map: Callable[..., Any] | None = None,
+        convert: Callable[[Batch], Batch] | None = None,
+    ) -> None:
+        """`convert` makes of a batch what `map` is given."""
+        if not (map is None or callable(map)):
+            raise TypeError(f"map must be a function of a batch, not {map!r}")
+        self._fields, self._map, self._convert = fields, map, convert
+        self._rng_argument = _rng_argument(map) if map else None
+        self._applies = {
+            name: apply for name, field in fields.items() if (apply := field._apply_to_column())
+        }
+
+    def outputs(self) -> list[Output]:
+        """Those of the fields, and those that their functions need."""
+        extras = {_SEEDS + name: "Draws" for name in self._applies}
+        extras |= {_KEYS: "Key"} if extras else {}
+        return outputs_of(self._fields) + [
+            Output(name, [], _native.Field(kind, "{}", None, None), "none", None)
+            for name, kind in extras.items()
+        ]
+
+    def for_core(self) -> Callable[[Batch, int], Any] | None:
+        # The collector cannot see through the core, so a cycle through it would never be freed.
+        return weakref.proxy(self) if self._applies or self._map else None
+
+    def __call__(self, batch: Batch, seed: int) -> Any:
+        keys = batch.pop(_KEYS, ())
+        for name, apply in self._applies.items():
+            column, seeds = batch[name], batch.pop(_SEEDS + name).tolist()
+            results = [
+                _call(f"apply= of {name!r}", key, apply, value, _rng(seed_of_value))
+                for value, key, seed_of_value in zip(split(column), keys, seeds, strict=True)
+            ]
+            batch[name] = (
+                join_ragged(results, column) if isinstance(column, tuple) else join(results)
+            )
+        if self._map is None:
+            return batch
+        batch = self._convert(batch) if self._convert else batch
+        by_name = {self._rng_argument: _rng(seed)} if self._rng_argument else {}
+        result = _call("map=", None, self._map, batch, **by_name)
+        if result is None:
+            raise TypeError("map= must return the batch, but gave None")
+        return result
+
+
+def change_crop(image: Any, pixels: Any, seed: int, key: str) -> Any:
+    """Calls the `apply` of an `Image`."""
+    result = np.asarray(_call("apply= of an Image", key, image.apply, pixels, _rng(seed)))
+    shapes = (pixels.shape, pixels.shape[:2]) if pixels.shape[2] == 1 else (pixels.shape,)
+    if result.dtype != np.uint8 or result.shape not in shapes:
+        raise ValueError(
+            f"apply= of an Image must give uint8 {pixels.shape}, as it is given, but gave "
+            f"{result.dtype} {result.shape} for sample {key!r}; for other results use map="
+        )
+    return np.ascontiguousarray(result)
+
+
+def split(column: Any) -> Any:
+    """Each sample's part of a column."""
+    if not isinstance(column, tuple):
+        return column
+    values, offsets = column
+    return [values[start:end] for start, end in itertools.pairwise(offsets.tolist())]
+
+
+def join(values: Sequence[Any]) -> Any:
+    """One array, if all are numbers, or arrays of them of one shape. Otherwise a list."""
+    if all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
+        arrays = [np.asarray(value) for value in values]
+        is_numeric = all(a.dtype.kind in "biufc" or a.dtype.name == "bfloat16" for a in arrays)
+        if is_numeric and len({array.shape for array in arrays}) == 1:
+            return np.stack(arrays)
+    return list(values)
+
+
+def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
+    """`(values, offsets)`, with values of the kind that `like` has."""
+    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+    if isinstance(like[0], list):
+        return list(itertools.chain(*parts)), offsets
+    # An empty list would make floats of the rest.
+    return np.concatenate([part for part in parts if len(part)] or [like[0][:0]]), offsets
+
+
+def _rng(seed: int) -> "np.random.Generator":
+    return np.random.Generator(np.random.PCG64(seed))
+
+
+def _call(role: str, key: str | None, function: Any, /, *arguments: Any, **by_name: Any) -> Any:
+    try:
+        return function(*arguments, **by_name)
+    except StopIteration as error:
+        # It would end the user's loop as if the epoch were over.
+        raise RuntimeError(f"{role} raised StopIteration") from error
+    except Exception as error:
+        error.add_note(f"in {role}" + ("" if key is None else f", for sample {key!r}"))
+        raise
+
+
+def _rng_argument(function: Callable[..., Any]) -> str | None:
+    """The name under which `map` takes a generator: `rng`, or its second required argument."""
+    import inspect
+
+    try:
+        others = list(inspect.signature(function).parameters.values())[1:]
+    except (TypeError, ValueError):
+        return None
+    named = [one for one in others if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    wanted = (one.name for one in named if one.name == "rng" or one.default is one.empty)
+    return next(wanted, None)

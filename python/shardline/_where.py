@@ -1,0 +1,52 @@
+"""A loader's conditions, as the Rust core takes them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from shardline._field import Field, Output
+from shardline._fields import Float, Int, Key, Text
+from shardline._options import as_list, encode
+
+Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+Condition = tuple[Field, Operator, Any]
+
+
+def checked(where: Sequence[Condition] | None) -> list[Condition]:
+    """The conditions, each with a list of operands."""
+    example = 'as in [(sl.Int("json", path="width"), ">=", 512)]'
+    conditions = [] if where is None else where
+    if not isinstance(conditions, list | tuple) or not all(
+        isinstance(one, list | tuple) and len(one) == 3 for one in conditions
+    ):
+        raise TypeError(f"where is a list of (field, operator, value), {example}")
+    return [(_compared(field), op, _operands(op, value)) for field, op, value in conditions]
+
+
+def for_core(conditions: list[Condition]) -> list[tuple[Output, str]]:
+    return [
+        (
+            field._output("where", {}),
+            encode({"where": operator, "operands": operands, "default": _text_default(field)}),
+        )
+        for field, operator, operands in conditions
+    ]
+
+
+def _compared(field: Field) -> Field:
+    if not isinstance(field, Int | Float | Text | Key):
+        raise TypeError(f"where= compares an Int, Float, Text or Key, not {field!r}")
+    if field.apply or (isinstance(field, Text) and as_list(field.shape)):
+        raise ValueError(f"where= compares one stored value of each sample, not {field!r}")
+    return field
+
+
+def _operands(operator: Operator, value: Any) -> list[Any]:
+    if operator not in ("in", "not in"):
+        return [value]
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise TypeError(f'"{operator}" takes a list or set of values, not {value!r}')
+    return list(value)
+
+
+def _text_default(field: Field) -> str | None:
+    return field.default if isinstance(field.default, str) else None

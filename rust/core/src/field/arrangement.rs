@@ -1,0 +1,186 @@
+//! Puts one sample's numbers into their shape: padded, cut, ragged or one-hot.
+
+use super::{Fault, Number, Slot, bad};
+use crate::array::{DType, Layout};
+use crate::memory::OutOfMemory;
+use crate::{Error, Result};
+
+pub struct Arrangement {
+    pub dtype: DType,
+    /// A sample's, or if it is ragged a row's, before one-hot encoding.
+    pub shape: Vec<usize>,
+    pub is_ragged: bool,
+    pub classes: Option<usize>,
+    /// What one number of padding is stored as.
+    pub pad: Option<Vec<u8>>,
+}
+
+impl Arrangement {
+    pub fn new(
+        layout: Layout,
+        is_ragged: bool,
+        classes: Option<usize>,
+        pad: Option<Number>,
+    ) -> Result<Arrangement> {
+        let Layout { dtype, shape } = layout;
+        let mut arrangement = Arrangement { dtype, shape, is_ragged, classes, pad: None };
+        let Layout { shape, .. } = arrangement.layout();
+        Err(Error::invalid(if Layout::new(dtype, shape.clone()).is_none() {
+            "shape is too large"
+        } else if classes.is_some_and(|classes| !(1..=1 << 24).contains(&classes)) {
+            "one_hot is the number of classes, from 1 to 16,777,216"
+        } else if is_ragged && shape.contains(&0) {
+            "with ragged=True, shape is that of one row, which cannot be empty"
+        } else if pad.is_some() && arrangement.shape.is_empty() {
+            "pad= needs shape=, the shape to pad or cut to"
+        } else {
+            let mut stored = vec![0; arrangement.number_bytes()];
+            match pad.map(|pad| arrangement.store(pad, &mut stored)) {
+                // Padding that is no class has no one.
+                Some(Err(_)) if classes.is_none() => "pad does not fit the dtype",
+                given => {
+                    arrangement.pad = given.map(|_| stored);
+                    return Ok(arrangement);
+                }
+            }
+        }))
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout {
+            dtype: self.dtype,
+            shape: self.shape.iter().copied().chain(self.classes).collect(),
+        }
+    }
+
+    /// What a step of a SequenceExample, or a list within a JSON list, stands for.
+    pub fn row_shape(&self) -> &[usize] {
+        if self.is_ragged { &self.shape } else { self.shape.get(1..).unwrap_or_default() }
+    }
+
+    fn number_bytes(&self) -> usize {
+        self.dtype.size() * self.classes.unwrap_or(1)
+    }
+
+    #[inline]
+    fn store(&self, number: Number, out: &mut [u8]) -> Result<(), Fault> {
+        let Some(classes) = self.classes else { return number.store(self.dtype, out) };
+        let (class, element) = (number.float(), self.dtype.size());
+        out.fill(0);
+        if class.fract() != 0.0 || !(0.0..classes as f64).contains(&class) {
+            return Err(bad(format!("{class} is not a class from 0 to {}", classes - 1)));
+        }
+        Number::Int(1).store(self.dtype, &mut out[class as usize * element..][..element])
+    }
+}
+
+pub struct Writer<'a> {
+    arrangement: &'a Arrangement,
+    slot: Slot<'a>,
+    /// The numbers so far. Those beyond the slot are only counted.
+    count: usize,
+    /// The count at which the present row is cut.
+    row_end: usize,
+    fault: Option<Fault>,
+}
+
+impl<'a> Writer<'a> {
+    #[inline]
+    pub fn new(arrangement: &'a Arrangement, slot: Slot<'a>) -> Writer<'a> {
+        Writer { arrangement, slot, count: 0, row_end: usize::MAX, fault: None }
+    }
+
+    #[inline]
+    pub fn put(&mut self, number: Number) {
+        let arrangement = self.arrangement;
+        if self.count < self.row_end
+            && let Some(Err(fault)) = self.next().map(|out| arrangement.store(number, out))
+        {
+            self.fault.get_or_insert(fault);
+        }
+    }
+
+    /// Appends ragged numbers that `append` has in the right type already.
+    #[inline]
+    pub fn put_stored<E>(&mut self, append: impl FnOnce(&mut Vec<u8>) -> E) -> E {
+        let rows = self.slot.rows.as_mut().expect("it is ragged");
+        let before = rows.len();
+        let outcome = append(rows);
+        self.count += (rows.len() - before) / self.arrangement.dtype.size();
+        outcome
+    }
+
+    /// What `put_all` puts is row `number`.
+    pub fn row(
+        &mut self,
+        number: usize,
+        put_all: impl FnOnce(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (shape, start) = (self.arrangement.row_shape(), self.count);
+        let wanted: usize = shape.iter().product();
+        let pads = self.arrangement.pad.is_some() && !shape.is_empty();
+        self.row_end = if pads { start + wanted } else { usize::MAX };
+        put_all(self)?;
+        if pads {
+            self.pad_to(start + wanted);
+        }
+        self.row_end = usize::MAX;
+        match self.count - start {
+            count if count == wanted => Ok(()),
+            count => Err(bad(format!(
+                "its row {number} holds {count} numbers, but a row of shape {shape:?} needs \
+                 {wanted}; give shape= an axis for them, and pad= if rows differ"
+            ))),
+        }
+    }
+
+    #[inline]
+    pub fn finish(mut self) -> Result<(), Fault> {
+        let Arrangement { shape, is_ragged, pad, .. } = self.arrangement;
+        let (count, wanted) = (self.count, shape.iter().product());
+        if !is_ragged && pad.is_none() {
+            return match count {
+                _ if count == wanted => self.fault.map_or(Ok(()), Err),
+                0 => Err(Fault::Missing("it holds no number".into())),
+                _ => Err(bad(format!(
+                    "it holds {count} numbers, but shape {shape:?} needs {wanted}; where the \
+                     count varies, pass ragged=True or pad="
+                ))),
+            };
+        }
+        let row = self.arrangement.row_shape();
+        if !row.is_empty() && !count.is_multiple_of(row.iter().product()) {
+            return Err(bad(format!(
+                "its {count} numbers do not make whole rows of shape {row:?}"
+            )));
+        }
+        if !is_ragged {
+            self.pad_to(wanted);
+        }
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    fn pad_to(&mut self, count: usize) {
+        let pad = self.arrangement.pad.as_deref().expect("it pads");
+        while self.count < count {
+            self.next().into_iter().for_each(|out| out.copy_from_slice(pad));
+        }
+    }
+
+    /// The place of the next number, if it has one.
+    #[inline]
+    fn next(&mut self) -> Option<&mut [u8]> {
+        let bytes = self.arrangement.number_bytes();
+        self.count += 1;
+        let Some(rows) = &mut self.slot.rows else {
+            return self.slot.bytes.get_mut((self.count - 1) * bytes..self.count * bytes);
+        };
+        if rows.try_reserve(bytes).is_err() {
+            self.fault = Some(OutOfMemory(Some(rows.len() + bytes)).into());
+            return None;
+        }
+        let start = rows.len();
+        rows.resize(start + bytes, 0);
+        Some(&mut rows[start..])
+    }
+}

@@ -1,0 +1,101 @@
+//! `Mask`: class ids under an image output's crop and flip.
+
+use super::{Context, Fault, Field, Item, Number, Shape, Slot, bad, one_string};
+use crate::array::{DType, Layout};
+use crate::dataset::Value;
+use crate::image::{Frame, Labels, Placement, Size};
+use crate::memory::zeroed;
+use crate::{Error, Result};
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    dtype: DType,
+    fill: i64,
+}
+
+pub struct Mask {
+    frame: Frame,
+    dtype: DType,
+    /// One element, for where the image does not reach.
+    fill: Vec<u8>,
+}
+
+impl Mask {
+    pub fn new(Options { dtype, fill: id }: Options, frame: Frame) -> Result<Mask> {
+        let mut fill = vec![0; dtype.size()];
+        if dtype.range().is_none() {
+            return Err(Error::invalid("Mask needs an integer dtype"));
+        }
+        if Number::Int(id.into()).store(dtype, &mut fill).is_err() {
+            return Err(Error::invalid(format!("fill={id} does not fit dtype {}", dtype.name())));
+        }
+        Ok(Mask { frame, dtype, fill })
+    }
+
+    fn layout_at(&self, size: Size) -> Layout {
+        self.frame.layout(self.dtype, &[size.height, size.width])
+    }
+
+    fn write(&self, labels: &Labels, placement: &Placement, out: &mut [u8]) -> Result<(), Fault> {
+        let (Placement { image, size, .. }, element) = (*placement, self.dtype.size());
+        if labels.size != image {
+            let Size { height, width } = labels.size;
+            return Err(bad(format!(
+                "the mask has {width} x {height} pixels, but its image has {} x {}",
+                image.width, image.height
+            )));
+        }
+        if placement.target() != size.rect() {
+            out.chunks_exact_mut(element).for_each(|out| out.copy_from_slice(&self.fill));
+        }
+        labels.crop(placement, |y, left, ids| {
+            let out = &mut out[(y * size.width + left) * element..];
+            let greatest = ids.iter().copied().max().unwrap_or(0);
+            Number::Int(greatest.into()).store(self.dtype, &mut [0; 8][..element])?;
+            match element {
+                1 => widen::<1>(ids, out),
+                2 => widen::<2>(ids, out),
+                4 => widen::<4>(ids, out),
+                _ => widen::<8>(ids, out),
+            }
+            Ok(())
+        })
+    }
+}
+
+fn widen<const BYTES: usize>(ids: &[u16], out: &mut [u8]) {
+    for (out, &id) in out.as_chunks_mut::<BYTES>().0.iter_mut().zip(ids) {
+        out.copy_from_slice(&u64::from(id).to_le_bytes()[..BYTES]);
+    }
+}
+
+impl Field for Mask {
+    fn shape(&self) -> Shape {
+        self.frame.size.map_or(Shape::List, |size| Shape::Fixed(self.layout_at(size)))
+    }
+
+    fn example_layout(&self) -> Option<Layout> {
+        Some(self.layout_at(Size { height: 8, width: 8 }))
+    }
+
+    fn decode(
+        &self,
+        value: Value,
+        context: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, Fault> {
+        let (placements, labels) = (context.placements()?, Labels::decode(one_string(value)?)?);
+        if self.frame.size.is_none() {
+            let layout = self.layout_at(placements[0].size);
+            let mut own = zeroed(layout.bytes())?;
+            self.write(&labels, &placements[0], &mut own)?;
+            return Ok(Some(Item::Array(layout, own)));
+        }
+        let views = slot.bytes.chunks_exact_mut(slot.bytes.len() / placements.len());
+        for (placement, out) in placements.iter().zip(views) {
+            self.write(&labels, placement, out)?;
+        }
+        Ok(None)
+    }
+}

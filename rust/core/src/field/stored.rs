@@ -1,0 +1,63 @@
+//! The strings of a stored value, whatever its format.
+
+use super::{Fault, bad};
+use crate::dataset::Value;
+use crate::format::example::{self, Kind};
+
+/// The bytes of a tar member, or of a feature that holds one string.
+#[inline]
+pub fn one_string(value: Value<'_>) -> Result<&[u8], Fault> {
+    let (mut string, mut count) = (&[][..], 0);
+    each_string(value, &mut |bytes| (string, count) = (bytes, count + 1))?;
+    match count {
+        0 => Err(Fault::Missing("it is empty".into())),
+        1 => Ok(string),
+        _ => Err(bad(format!(
+            "it holds {count} strings, not one; Bytes and Text take lists with ragged=True or shape="
+        ))),
+    }
+}
+
+#[inline]
+pub fn each_string<'a>(value: Value<'a>, visit: &mut impl FnMut(&'a [u8])) -> Result<(), Fault> {
+    match value {
+        Value::Bytes(bytes) => {
+            visit(bytes);
+            Ok(())
+        }
+        Value::List(feature) => match feature.kind {
+            Kind::Int => Err(bad("it is a list of integers, not bytes; use Int")),
+            Kind::Float => Err(bad("it is a list of floats, not bytes; use Float")),
+            _ => feature.bytes(visit).map_err(bad),
+        },
+        Value::Steps(steps) => each_step_string(steps, visit),
+    }
+}
+
+#[cold]
+fn each_step_string<'a>(steps: &'a [u8], visit: &mut dyn FnMut(&'a [u8])) -> Result<(), Fault> {
+    for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
+        let mut count = 0;
+        step.bytes(|_| count += 1).map_err(bad)?;
+        if count != 1 && matches!(step.kind, Kind::Bytes | Kind::Unset) {
+            return Err(bad(format!("its step {number} holds {count} strings, not one")));
+        }
+        visit(one_string(Value::List(step))?);
+    }
+    Ok(())
+}
+
+/// Names the field that suits `data`, if its kind shows.
+pub fn advice(data: &[u8]) -> &'static str {
+    match data {
+        [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => "; it is an image, so use Image",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+            "; it is an image, so use Image"
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "; it is a .npy array, so use Array",
+        [b'{', ..] => "; it looks like JSON, so use Json, or path= to pick a value",
+        _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
+        _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
+        _ => "; for text use Text",
+    }
+}

@@ -1,0 +1,79 @@
+//! An image of class ids, and its crops by the nearest pixel.
+
+use super::codec::{Encoded, check_size};
+use super::filter::Filter;
+use super::png::Png;
+use super::{Fault, Interpolation, Placement, Size};
+use crate::memory::ensure_room;
+
+pub struct Labels {
+    pub size: Size,
+    pub(super) samples: Vec<u8>,
+    /// The bits of a sample, how many samples a pixel has, and how many of them are colours.
+    pub(super) depth: usize,
+    pub(super) channels: usize,
+    pub(super) colours: usize,
+}
+
+impl Labels {
+    /// A PNG gives its palette indices or grey values as they are stored, at any depth.
+    pub fn decode(data: &[u8]) -> Result<Labels, Fault> {
+        let labels = if data.starts_with(b"\x89PNG") {
+            let png = Png::open_raw(data)?;
+            check_size(png.size())?;
+            png.labels()?
+        } else {
+            let (encoded, mut samples) = (Encoded::open(data)?, Vec::new());
+            let size = encoded.size();
+            let channels = encoded.decode(size.rect(), &mut samples)?.channels;
+            Labels { size, samples, depth: 8, channels, colours: channels }
+        };
+        ensure_room(labels.size.filter_bytes())?;
+        let Size { height, width } = labels.size;
+        let is_grey = |row, x| (1..3).all(|c| labels.get(row, x, c) == labels.get(row, x, 0));
+        if labels.colours == 3
+            && !(0..height).all(|y| (0..width).all(|x| is_grey(labels.row(y), x)))
+        {
+            let cause = "it has colours, not class ids; store it as a palette or grey PNG";
+            return Err(Fault::Damaged("mask", cause.into()));
+        }
+        Ok(labels)
+    }
+
+    /// Gives each row of the output to `emit`, with its number and the column at which it begins.
+    pub fn crop<E>(
+        &self,
+        placement: &Placement,
+        mut emit: impl FnMut(usize, usize, &[u16]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let [rows, mut columns] = [&placement.view.rows, &placement.view.columns].map(|axis| {
+            let mut filter = Filter::default();
+            filter.prepare(axis, Interpolation::Nearest, 1);
+            filter.spans.iter().map(|span| filter.source.start + span.0).collect::<Vec<_>>()
+        });
+        if placement.flip {
+            columns.reverse();
+        }
+        let (target, mut ids) = (placement.target(), Vec::new());
+        rows.into_iter().enumerate().try_for_each(|(number, y)| {
+            let row = self.row(y);
+            ids.clear();
+            ids.extend(columns.iter().map(|&x| self.get(row, x, 0)));
+            emit(target.top + number, target.left, &ids)
+        })
+    }
+
+    fn row(&self, y: usize) -> &[u8] {
+        &self.samples[y * (self.size.width * self.channels * self.depth).div_ceil(8)..]
+    }
+
+    #[inline]
+    fn get(&self, row: &[u8], x: usize, channel: usize) -> u16 {
+        let at = x * self.channels + channel;
+        match self.depth {
+            8 => row[at].into(),
+            16 => u16::from_be_bytes([row[2 * at], row[2 * at + 1]]),
+            bits => u16::from(row[at * bits / 8] << (at * bits % 8) >> (8 - bits)),
+        }
+    }
+}

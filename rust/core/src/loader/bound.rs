@@ -1,0 +1,153 @@
+//! One output: which of a sample's values it reads, and what stands in where there is none.
+
+use std::sync::Arc;
+
+use crate::array::Layout;
+use crate::dataset::Value;
+use crate::error::Quoted;
+use crate::field::{Context, Fault, Field, Item, Relations, Shape, Slot};
+use crate::{Error, Result};
+
+/// What stands in for a value that a sample lacks.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    None,
+    /// Decoded as if the sample held these bytes.
+    Stored(Vec<u8>),
+    /// Copied into the slot, or appended to the rows, as they are.
+    Slot(Vec<u8>),
+    /// [`Item::Default`].
+    Object,
+}
+
+#[derive(Clone)]
+pub struct Output {
+    pub name: String,
+    /// The first of these that a sample has is decoded. A field that reads no value has none.
+    pub sources: Vec<Vec<u8>>,
+    pub field: Arc<dyn Field>,
+    pub fallback: Fallback,
+    /// The name of the image output whose crop it follows.
+    pub leader: Option<String>,
+}
+
+/// An output whose names have their numbers.
+pub struct Bound {
+    pub output: Output,
+    /// Indices into a sample's values.
+    pub sources: Vec<usize>,
+    /// Follows from the name alone, so that adding an output changes no other's draws.
+    pub draw_key: u64,
+    pub relations: Relations,
+}
+
+impl Bound {
+    /// Adds those of its names that are new to `names`.
+    pub fn new(output: Output, names: &mut Vec<Vec<u8>>) -> Result<Bound> {
+        let fits = |bytes: usize| match output.field.shape() {
+            Shape::Fixed(layout) => bytes == layout.bytes(),
+            Shape::Ragged(row) => bytes.is_multiple_of(row.bytes()),
+            _ => false,
+        };
+        if matches!(&output.fallback, Fallback::Slot(bytes) if !fits(bytes.len())) {
+            let name = &output.name;
+            return Err(Error::invalid(format!("the default of {name:?} does not fit its shape")));
+        }
+        let index = |source: &Vec<u8>| {
+            names.iter().position(|name| name == source).unwrap_or_else(|| {
+                names.push(source.clone());
+                names.len() - 1
+            })
+        };
+        Ok(Bound {
+            sources: output.sources.iter().map(index).collect(),
+            draw_key: xxhash_rust::xxh3::xxh3_64(output.name.as_bytes()),
+            relations: Relations::default(),
+            output,
+        })
+    }
+
+    /// The layout that `values` would give, if it can be told.
+    pub fn layout_in(&self, values: &[Option<Value>]) -> Option<Layout> {
+        let value = match (self.find(values), &self.output.fallback) {
+            (None, Fallback::Stored(bytes)) => Value::Bytes(bytes),
+            (found, _) => found?.1,
+        };
+        self.output.field.layout_of(value)
+    }
+
+    #[inline]
+    fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
+        let mut sources = self.output.sources.iter().zip(&self.sources);
+        sources.find_map(|(name, &index)| Some((&name[..], values[index]?)))
+    }
+
+    #[inline]
+    pub fn decode(
+        &self,
+        values: &[Option<Value>],
+        context: &mut Context,
+        mut slot: Slot,
+    ) -> Result<Option<Item>> {
+        let Output { name, field, sources, .. } = &self.output;
+        let nothing = || sources.is_empty().then_some((name.as_bytes(), Value::Bytes(&[])));
+        let Some((name, value)) = self.find(values).or_else(nothing) else {
+            return self.fall_back(None, context, slot);
+        };
+        let rows_before = slot.rows.as_ref().map_or(0, |rows| rows.len());
+        match field.decode(value, context, slot.reborrow()) {
+            Ok(item) => Ok(item),
+            Err(Fault::Missing(cause)) => {
+                slot.rows.iter_mut().for_each(|rows| rows.truncate(rows_before));
+                self.fall_back(Some((name, cause)), context, slot)
+            }
+            Err(fault) => Err(blame(context, name, "", fault)),
+        }
+    }
+
+    /// `emptiness` is the name of a value that is there, and why it holds nothing.
+    #[cold]
+    fn fall_back(
+        &self,
+        emptiness: Option<(&[u8], String)>,
+        context: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>> {
+        let Output { field, sources, fallback, .. } = &self.output;
+        match (fallback, emptiness) {
+            (Fallback::Object, _) => Ok(Some(Item::Default)),
+            (Fallback::Slot(default), _) => {
+                match slot.rows {
+                    Some(rows) => rows.extend_from_slice(default),
+                    None => slot.bytes.copy_from_slice(default),
+                }
+                Ok(None)
+            }
+            (Fallback::Stored(default), _) => field
+                .decode(Value::Bytes(default), context, slot)
+                .map_err(|fault| blame(context, &sources[0], "its default: ", fault)),
+            (Fallback::None, Some((name, cause))) => {
+                let cause = format!("{cause}; pass default= to allow that");
+                Err(blame(context, name, "", Fault::Missing(cause)))
+            }
+            (Fallback::None, None) => {
+                let cause = format!(
+                    "field {} is missing, and {}; correct the name, or pass default=",
+                    Quoted(&sources.join(&b';')),
+                    context.sample.describe_names()
+                );
+                Err(context.sample.place().blame(cause).into())
+            }
+        }
+    }
+}
+
+#[cold]
+fn blame(context: &Context, name: &[u8], what: &str, fault: Fault) -> Error {
+    match fault {
+        Fault::Bad(cause) | Fault::Missing(cause) => {
+            context.sample.place().blame(format!("field {}: {what}{cause}", Quoted(name))).into()
+        }
+        Fault::Other(error) => *error,
+    }
+}

@@ -1,0 +1,204 @@
+//! A sample in the memory cache: the values that are read of it, or the pixels made from them.
+
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::Result;
+use crate::dataset::{Names, Sample, Stored, Value};
+use crate::error::{DataError, Place};
+use crate::field::Pictures;
+use crate::format::example::Feature;
+use crate::image::Still;
+use crate::loader::Outputs;
+use crate::process::lock;
+
+/// What an entry, and each of its values, costs beyond their bytes.
+const ENTRY_BYTES: usize = 384;
+const VALUE_BYTES: usize = 48;
+
+pub struct Room {
+    pub limit: u64,
+    pub used: AtomicU64,
+}
+
+impl Room {
+    /// Whether there is room for `to` bytes in place of `from`.
+    fn exchange(&self, from: u64, to: u64) -> bool {
+        let change = |used: u64| Some(used - from + to).filter(|&used| used <= self.limit);
+        self.used.fetch_update(Relaxed, Relaxed, change).is_ok()
+    }
+}
+
+pub struct Entry {
+    room: Arc<Room>,
+    place: Place,
+    stored_bytes: u64,
+    /// Which names the sample has, if it lacks one that is asked for.
+    names: String,
+    /// Why it fails its checks.
+    flaw: Option<Box<DataError>>,
+    /// Replaced at most once, after the first decode.
+    contents: Mutex<Arc<Contents>>,
+}
+
+struct Contents {
+    values: Vec<Option<Owned>>,
+    stills: Vec<Option<Still>>,
+    was_decoded: bool,
+}
+
+#[derive(Clone)]
+enum Owned {
+    Bytes(Arc<[u8]>),
+    List(Arc<[u8]>),
+    Steps(Arc<[u8]>),
+    /// It was there, but no output reads it any more.
+    Dropped,
+}
+
+impl Contents {
+    fn cost(&self, entry_text: usize) -> u64 {
+        let values = self.values.iter().flatten().map(|value| match value {
+            Owned::Bytes(bytes) | Owned::List(bytes) | Owned::Steps(bytes) => bytes.len(),
+            Owned::Dropped => 0,
+        });
+        let bytes: usize = values.chain(self.stills.iter().flatten().map(Still::memory)).sum();
+        let parts = self.values.len() + self.stills.len();
+        (ENTRY_BYTES + entry_text + VALUE_BYTES * parts + bytes) as u64
+    }
+}
+
+impl Entry {
+    /// `None` if there is no room.
+    pub fn new(sample: &dyn Sample, outputs: &Outputs, room: &Arc<Room>) -> Option<Arc<Entry>> {
+        let (checked, place) = (outputs.values(sample), sample.place());
+        let flaw = checked.as_ref().err().map(|error| Box::new(error.clone()));
+        let values = checked.unwrap_or_default();
+        let bytes = |value: &Value| match value {
+            Value::Bytes(bytes) | Value::Steps(bytes) => bytes.len(),
+            Value::List(list) => list.message().len(),
+        };
+        let least = values.iter().flatten().map(bytes).max().unwrap_or(0) + ENTRY_BYTES;
+        if room.used.load(Relaxed) + least as u64 > room.limit {
+            return None;
+        }
+        let names = if values.iter().all(Option::is_some) {
+            String::new()
+        } else {
+            sample.describe_names()
+        };
+        let own = |(index, value): (usize, &Option<Value>)| {
+            value.map(|value| match value {
+                _ if !outputs.needs(index, &[]) => Owned::Dropped,
+                Value::Bytes(bytes) => Owned::Bytes(bytes.into()),
+                Value::List(list) => Owned::List(list.message().into()),
+                Value::Steps(steps) => Owned::Steps(steps.into()),
+            })
+        };
+        let values = values.iter().enumerate().map(own).collect();
+        let contents = Contents { values, stills: Vec::new(), was_decoded: false };
+        room.exchange(0, contents.cost(text_bytes(&place, &names))).then(|| {
+            let (stored_bytes, contents) = (sample.stored_bytes(), Mutex::new(Arc::new(contents)));
+            Arc::new(Entry { room: room.clone(), place, stored_bytes, names, flaw, contents })
+        })
+    }
+
+    pub fn sample(self: &Arc<Self>) -> Box<dyn Sample> {
+        Box::new(Kept { entry: self.clone(), contents: lock(&self.contents).clone() })
+    }
+
+    /// Keeps `stills` in place of the values that they were made from, if there is room.
+    fn settle(&self, stills: Vec<Option<Still>>, outputs: &Outputs) {
+        let (mut contents, text) = (lock(&self.contents), text_bytes(&self.place, &self.names));
+        if contents.was_decoded {
+            return;
+        }
+        let left = contents.values.iter().enumerate().map(|(index, value)| match value {
+            Some(_) if !outputs.needs(index, &stills) => Some(Owned::Dropped),
+            value => value.clone(),
+        });
+        let mut new = Contents { values: left.collect(), stills, was_decoded: true };
+        if !self.room.exchange(contents.cost(text), new.cost(text)) {
+            (new.values, new.stills) = (contents.values.clone(), Vec::new());
+        }
+        *contents = Arc::new(new);
+    }
+}
+
+fn text_bytes(place: &Place, names: &str) -> usize {
+    place.key.as_ref().map_or(0, Vec::len) + names.len()
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let cost = lock(&self.contents).cost(text_bytes(&self.place, &self.names));
+        self.room.used.fetch_sub(cost, Relaxed);
+    }
+}
+
+/// An entry as it was when it was asked for.
+pub struct Kept {
+    entry: Arc<Entry>,
+    contents: Arc<Contents>,
+}
+
+impl Kept {
+    pub fn of(sample: &dyn Sample) -> Option<&Kept> {
+        (sample as &dyn Any).downcast_ref()
+    }
+
+    /// Runs `decode` with the stills that there are, or keeps those that it makes.
+    pub fn with_stills(
+        &self,
+        outputs: &Outputs,
+        decode: impl FnOnce(&mut Pictures) -> Result<()>,
+    ) -> Result<()> {
+        let Contents { stills, was_decoded, .. } = &*self.contents;
+        let mut pictures = Pictures { stills, wants_stills: !was_decoded, rendered: Vec::new() };
+        decode(&mut pictures)?;
+        if !was_decoded && pictures.rendered.iter().any(|(_, image)| image.still.is_some()) {
+            let mut stills: Vec<_> = outputs.fields().map(|_| None).collect();
+            pictures.rendered.into_iter().for_each(|(number, image)| stills[number] = image.still);
+            self.entry.settle(stills, outputs);
+        }
+        Ok(())
+    }
+}
+
+impl Sample for Kept {
+    fn place(&self) -> Place {
+        self.entry.place.clone()
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.entry.place.key.clone().unwrap_or_default()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.entry.stored_bytes
+    }
+
+    /// The names are those of the outputs that it was kept for.
+    fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
+        for (value, own) in values.iter_mut().zip(&self.contents.values) {
+            *value = own.as_ref().map(|own| match own {
+                Owned::Bytes(bytes) => Value::Bytes(bytes),
+                Owned::List(list) => Value::List(Feature::parse(list).expect("it parsed before")),
+                Owned::Steps(steps) => Value::Steps(steps),
+                Owned::Dropped => Value::Bytes(&[]),
+            });
+        }
+        self.entry.flaw.as_deref().cloned().map_or(Ok(()), Err)
+    }
+
+    fn describe_names(&self) -> String {
+        self.entry.names.clone()
+    }
+
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        Err(self.place().blame("the memory cache has only the values that its loader reads"))
+    }
+
+    fn compact(&mut self) {}
+}
