@@ -52,6 +52,38 @@ class Batches:
 
 
 @dataclass(frozen=True)
+class Views:
+    """Batches of labels, and of one float32 array for each of `shapes`."""
+
+    shapes: tuple[tuple[int, ...], ...]
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        seen: list[int] = []
+        for *views, labels in items:
+            for view, shape in zip(views, self.shapes, strict=True):
+                _expect_array("views", view, shape, "float32")
+                _expect("views that vary", bool(view.std() > 0.3), True)
+            seen += labels.tolist()
+        _expect("labels", sorted(seen) == sorted(job.labels), True)
+        return len(seen)
+
+
+@dataclass(frozen=True)
+class RaggedCounts:
+    """Batches of labels and of each feature's (values, offsets), whose counts make the labels."""
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        seen: list[int] = []
+        for labels, *features in items:
+            _expect("values", [len(v) for v, _ in features], [ends[-1] for _, ends in features])
+            counts = np.sum([np.diff(offsets) for _, offsets in features], axis=0)
+            _expect("counts that equal the labels", np.array_equal(counts, labels), True)
+            seen += labels.tolist()
+        _expect("labels", sorted(seen) == sorted(job.labels), True)
+        return len(seen)
+
+
+@dataclass(frozen=True)
 class Payloads:
     """The very bytes of every tar member or record."""
 

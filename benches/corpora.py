@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from benches.job import MNIST_PIXELS
+from benches.job import FLOAT_FEATURES, ID_FEATURES, MNIST_PIXELS
 
 
 class Sample(NamedTuple):
@@ -25,7 +25,7 @@ class Corpus(Protocol):
     member: str
     """The data's field in a tar; the label's is `cls`."""
     feature: str
-    """The data's feature in an Example; the label's is `label`."""
+    """The data's feature in an Example; the label's is `label`. Empty if the data is an Example."""
 
     def samples(self, shard: int) -> Iterator[Sample]: ...
 
@@ -72,6 +72,35 @@ class Digits:
         rng = np.random.default_rng(shard)
         for position in range(shard * self._per_shard, (shard + 1) * self._per_shard):
             yield Sample(f"{position:08d}", rng.bytes(MNIST_PIXELS), int(rng.integers(10)))
+
+
+class Interactions:
+    """A recommender's Examples. The label counts the values, so that a reader can be checked."""
+
+    PER_SHARD = 25_000
+    MOST_VALUES = 10
+
+    description = (
+        f"synthetic Examples with {len(ID_FEATURES)} lists of ids below a million and "
+        f"{len(FLOAT_FEATURES)} of floats, each of 0 to {MOST_VALUES} values"
+    )
+    cache_key = f"interactions-{PER_SHARD}"
+    member = "example"
+    feature = ""
+
+    def samples(self, shard: int) -> Iterator[Sample]:
+        import tensorflow as tf
+
+        rng = np.random.default_rng(shard)
+        for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
+            example, names = tf.train.Example(), ID_FEATURES + FLOAT_FEATURES
+            lengths = rng.integers(self.MOST_VALUES + 1, size=len(names))
+            lists = rng.integers(10**6, size=(len(names), self.MOST_VALUES)).tolist()
+            for name, length, values in zip(names, lengths, lists, strict=True):
+                feature = example.features.feature[name]
+                kind = feature.int64_list if name in ID_FEATURES else feature.float_list
+                kind.value.extend(values[:length])
+            yield Sample(f"{position:08d}", example.SerializeToString(), int(lengths.sum()))
 
 
 def _is_jpeg(path: Path) -> bool:

@@ -10,6 +10,16 @@ RESIZE: Final = 256
 MEAN: Final = (0.485, 0.456, 0.406)
 STD: Final = (0.229, 0.224, 0.225)
 
+ERASING: Final = 0.25
+
+DINO_BATCH: Final = 16
+LOCAL_SIZE: Final = 96
+LOCAL_VIEWS: Final = 8
+
+RAGGED_BATCH: Final = 1000
+ID_FEATURES: Final = tuple(f"ids_{n}" for n in range(30))
+FLOAT_FEATURES: Final = tuple(f"floats_{n}" for n in range(10))
+
 MNIST_BATCH: Final = 1000
 MNIST_EPOCHS: Final = 2
 MNIST_PIXELS: Final = 28 * 28

@@ -80,7 +80,10 @@ def _write_tfrecord(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Se
     with tf.io.TFRecordWriter(str(path)) as writer:
         for sample in samples:
             example = tf.train.Example()
-            example.features.feature[corpus.feature].bytes_list.value.append(sample.data)
+            if corpus.feature:
+                example.features.feature[corpus.feature].bytes_list.value.append(sample.data)
+            else:
+                example.ParseFromString(sample.data)
             example.features.feature["label"].int64_list.value.append(sample.label)
             payloads.append(example.SerializeToString())
             writer.write(payloads[-1])

@@ -14,6 +14,7 @@ from benches.memory import Memory, WindowMemory
 from benches.photo_sizes import LargePhotos, WebImages
 from benches.planning import Planning
 from benches.race import Contender, Race, Target
+from benches.recipes import DINO, RAGGED, RAND_AUGMENT
 from benches.remote import RemoteBytes, RemoteFaults, RemoteMemory, RemoteStart
 from benches.remote_race import RemoteRace
 from benches.resume import Resume
@@ -280,6 +281,9 @@ WORKLOADS: dict[str, Workload] = {
         image_contenders(train=False),
         (Target(1.7),),
     ),
+    "rand-augment": RAND_AUGMENT,
+    "dino": DINO,
+    "ragged": RAGGED,
     "crop-decode": CROP_DECODE,
     "full-decode": FULL_DECODE,
     "web-train": train_on("web images", web_images),

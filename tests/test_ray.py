@@ -4,6 +4,7 @@ import gzip
 import importlib.util
 import io
 import multiprocessing
+import operator
 import os
 import subprocess
 import sys
@@ -240,6 +241,14 @@ def test_reading_gives_each_sample_once_though_a_worker_is_killed(cluster, tmp_p
 def test_the_source_refuses_what_cannot_work(cluster, tmp_path, change, error, words):
     with pytest.raises(error, match=words):
         cluster("read", **{"sources": numbered_shards(tmp_path, [1]), "fields": NUMBER} | change)
+
+
+def test_ragged_and_applied_fields_are_columns(cluster, tmp_path):
+    shard = tar_shard(tmp_path / "a.tar", [{"ids": b"1 2 3"}, {"ids": b"4"}])
+    # A function that the workers can import.
+    fields = {"ids": sl.Int("ids", ragged=True), "drawn": sl.Text("ids", apply=operator.ne)}
+    rows = cluster("read", shard, fields, blocks=1)
+    assert sorted((list(row["ids"]), row["drawn"]) for row in rows) == [([1, 2, 3], 1), ([4], 1)]
 
 
 # Transforming

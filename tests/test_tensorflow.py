@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shardline as sl
 import tensorflow as tf
-from builders import TAR_END, jpeg, npy, numbered_shards, tar_member, tar_shard, write
+from builders import TAR_END, jpeg, npy, numbered_shards, png, tar_member, tar_shard, write
 from loops import NUMBER
 from shardline.tensorflow import as_dataset
 
@@ -158,3 +158,31 @@ def test_keras_learns_from_a_new_order_each_epoch(shards, options, fit_options):
     history = model.fit(dataset, epochs=3, shuffle=False, verbose=0, **fit_options).history
     assert seen == numbers(sl.Loader(shards, NUMBER, 4, shuffle=True, **options | {"epochs": 3}))
     assert history["accuracy"][-1] == 1
+
+
+def test_ragged_fields_masks_and_functions_have_their_specs(tmp_path):
+    samples = [
+        {"png": png(4, 5 + n, mode="L"), "json": b'{"a": [1, 2], "b": ["x"]}'} for n in (1, 2)
+    ]
+    fields = {
+        "ids": sl.Int("json", path="a", ragged=True),
+        "tags": sl.Text("json", path="b", ragged=True),
+        "pair": sl.Text("json", path="b", shape=2, pad=""),
+        "image": sl.Image("png"),
+        "mask": sl.Mask("png"),
+        "length": sl.Key(apply=lambda key, _: np.full(3, len(key), np.int32)),
+    }
+    shard = tar_shard(tmp_path / "a.tar", samples)
+    dataset = as_dataset(sl.Loader(shard, fields, 2, last="drop"))
+    [batch] = dataset
+    assert dataset.element_spec["ids"] == tf.RaggedTensorSpec([2, None], tf.int64)
+    assert dataset.element_spec["length"] == tf.TensorSpec([2, None], tf.int32)
+    assert (batch["ids"].to_list(), batch["tags"].to_list()) == ([[1, 2]] * 2, [[b"x"]] * 2)
+    assert batch["pair"].numpy().tolist() == [[b"x", b""]] * 2
+    assert batch["mask"].to_list() == batch["image"][:, :, :, 0].to_list()
+
+
+def test_a_mapped_batch_keeps_its_structure(shards):
+    loader = sl.Loader(shards, NUMBER, 30, map=lambda batch: ({"x": batch["n"] / 2}, batch["n"]))
+    found = [(x["x"].shape[0], int(y[-1])) for x, y in as_dataset(loader)]
+    assert found == [(30, 29), (8, 37)]

@@ -1,5 +1,6 @@
 """shardline.torch.Loader: tensors, page-locked memory, and copies to a device."""
 
+import collections
 import contextlib
 import gzip
 import itertools
@@ -43,6 +44,31 @@ def test_arrays_become_tensors_and_lists_stay(tmp_path, device):
     for tensor, array in zip(batch["whole"], expected["whole"], strict=True):
         np.testing.assert_array_equal(tensor.numpy(), array, strict=True)
     assert (batch["json"], batch["key"]) == (expected["json"], expected["key"])
+
+
+@pytest.mark.parametrize("device", [None, "meta"])
+def test_ragged_and_applied_columns_become_tensors(shards, device):
+    fields = {
+        "ids": sl.Int("cls", ragged=True, dtype="int32"),
+        "texts": sl.Text("cls", ragged=True),
+        "tokens": sl.Text("cls", apply=lambda text, _: torch.full([3], int(text))),
+    }
+    batch = next(iter(shardline.torch.Loader(shards, fields, 2, device=device)))
+    tensors = [*batch["ids"], batch["texts"][1], batch["tokens"]]
+    assert [tuple(tensor.shape) for tensor in tensors] == [(2,), (3,), (3,), (2, 3)]
+    assert {tensor.device.type for tensor in tensors} == {device or "cpu"}
+
+
+@pytest.mark.parametrize("device", [None, "meta"])
+def test_map_is_given_tensors_and_its_result_goes_to_the_device(shards, device):
+    pair = collections.namedtuple("pair", ["inputs", "target"])
+
+    def split(batch):
+        return pair(collections.UserDict(x=batch["n"].float()), batch["n"].numpy()[::-1])
+
+    inputs, target = next(iter(shardline.torch.Loader(shards, NUMBER, 2, map=split, device=device)))
+    assert (inputs["x"].dtype, target.dtype) == (torch.float32, torch.int64)
+    assert inputs["x"].device.type == target.device.type == (device or "cpu")
 
 
 def test_a_view_of_a_tensor_keeps_the_loaders_own_buffer(shards):

@@ -12,10 +12,17 @@ import shardline as sl
 from benches.contenders.common import decoding, deferred, evict, single, tar_members
 from benches.job import (
     BATCH,
+    DINO_BATCH,
+    ERASING,
+    FLOAT_FEATURES,
+    ID_FEATURES,
+    LOCAL_SIZE,
+    LOCAL_VIEWS,
     MEAN,
     MNIST_BATCH,
     MNIST_EPOCHS,
     MNIST_PIXELS,
+    RAGGED_BATCH,
     RESIZE,
     SIZE,
     STD,
@@ -87,6 +94,53 @@ def mnist(job: Job) -> Reader:
         threads=job.threads,
     )
     return _batches(loader)
+
+
+def _augmented(size: int, *augment: sl.Augmentation, **options: Any) -> sl.Image:
+    return sl.Image(
+        "jpg",
+        size=size,
+        hflip=0.5,
+        augment=augment,
+        mean=MEAN,
+        std=STD,
+        dtype="float32",
+        layout="CHW",
+        **options,
+    )
+
+
+def rand_augment(job: Job) -> Reader:
+    augment = sl.RandAugment(), sl.RandomErasing(p=ERASING)
+    image = _augmented(SIZE, *augment, crop=sl.RandomResizedCrop())
+    fields = {"image": image, "label": sl.Int("cls")}
+    return _batches(sl.Loader(job.paths, fields, BATCH, shuffle=True, threads=job.threads))
+
+
+def dino(job: Job) -> Reader:
+    def crop(
+        size: int, scale: tuple[float, float], *more: sl.Augmentation, **options: Any
+    ) -> sl.Image:
+        jitter = sl.ColorJitter(brightness=0.4, contrast=0.4, saturation=0.2, hue=0.1, p=0.8)
+        options |= {"crop": sl.RandomResizedCrop(scale=scale), "interpolation": "bicubic"}
+        return _augmented(size, jitter, sl.Grayscale(p=0.2), *more, **options)
+
+    fields = {
+        "first": crop(SIZE, (0.4, 1), sl.GaussianBlur()),
+        "second": crop(SIZE, (0.4, 1), sl.GaussianBlur(p=0.1), sl.Solarize(p=0.2)),
+        "local": crop(LOCAL_SIZE, (0.05, 0.4), sl.GaussianBlur(p=0.5), views=LOCAL_VIEWS),
+        "label": sl.Int("cls"),
+    }
+    loader = sl.Loader(job.paths, fields, DINO_BATCH, shuffle=True, threads=job.threads)
+    return Reader(deferred(lambda: loader), dict.values)
+
+
+def ragged(job: Job) -> Reader:
+    fields: dict[str, sl.Field] = {"label": sl.Int("label")}
+    fields |= {name: sl.Int(name, ragged=True) for name in ID_FEATURES}
+    fields |= {name: sl.Float(name, ragged=True) for name in FLOAT_FEATURES}
+    loader = sl.Loader(job.paths, fields, RAGGED_BATCH, shuffle=True, threads=job.threads)
+    return Reader(deferred(lambda: loader), dict.values)
 
 
 def tar(job: Job) -> Reader:

@@ -13,9 +13,12 @@ import tensorflow as tf
 from benches.contenders.common import single
 from benches.job import (
     BATCH,
+    FLOAT_FEATURES,
+    ID_FEATURES,
     MEAN,
     MNIST_BATCH,
     MNIST_EPOCHS,
+    RAGGED_BATCH,
     RESIZE,
     SIZE,
     STD,
@@ -25,7 +28,7 @@ from benches.job import (
 
 RECORDS_PER_CALL = 16
 SHUFFLE_BUFFER = 256  # Nothing is decoded while it fills, and a pass is short.
-MNIST_SHUFFLE_BUFFER = 10_000
+SMALL_SHUFFLE_BUFFER = 10_000
 
 
 def images(job: Job, *, train: bool) -> Reader:
@@ -72,19 +75,41 @@ def mnist(job: Job) -> Reader:
     dataset = tf.data.TFRecordDataset(job.paths).map(
         lambda record: _digits(tf.io.parse_single_example(record, _features("image_raw")))
     )
-    dataset = dataset.shuffle(MNIST_SHUFFLE_BUFFER).repeat(MNIST_EPOCHS).batch(MNIST_BATCH)
+    dataset = dataset.shuffle(SMALL_SHUFFLE_BUFFER).repeat(MNIST_EPOCHS).batch(MNIST_BATCH)
     return Reader(_tuned(dataset).as_numpy_iterator)
 
 
 def mnist_batched(job: Job) -> Reader:
     """Batches the records first, so that parsing and scaling run once a batch, in parallel."""
     _use_threads(job)
-    dataset = tf.data.TFRecordDataset(job.paths).shuffle(MNIST_SHUFFLE_BUFFER).repeat(MNIST_EPOCHS)
+    dataset = tf.data.TFRecordDataset(job.paths).shuffle(SMALL_SHUFFLE_BUFFER).repeat(MNIST_EPOCHS)
     dataset = dataset.batch(MNIST_BATCH).map(
         lambda batch: _digits(tf.io.parse_example(batch, _features("image_raw"))),
         num_parallel_calls=job.threads,
     )
     return Reader(_tuned(dataset.prefetch(2)).as_numpy_iterator)
+
+
+def ragged(job: Job, *, sparse: bool) -> Reader:
+    """Batches the records first, and gives each feature's parts as plain tensors."""
+    _use_threads(job)
+    kind = tf.io.VarLenFeature if sparse else tf.io.RaggedFeature
+    lists = {name: kind(tf.int64) for name in ID_FEATURES}
+    lists |= {name: kind(tf.float32) for name in FLOAT_FEATURES}
+
+    def parse(records: Any) -> tuple[Any, ...]:
+        batch = tf.io.parse_example(records, lists | {"label": tf.io.FixedLenFeature([], tf.int64)})
+        parts = ((x.values, x.indices if sparse else x.row_splits) for x in map(batch.get, lists))
+        return batch["label"], *parts
+
+    def with_offsets(item: tuple[Any, ...]) -> list[Any]:
+        labels, *parts = item
+        starts = range(len(labels) + 1)
+        return [labels, *((values, where[:, 0].searchsorted(starts)) for values, where in parts)]
+
+    dataset = tf.data.TFRecordDataset(job.paths).shuffle(SMALL_SHUFFLE_BUFFER).batch(RAGGED_BATCH)
+    dataset = dataset.map(parse, num_parallel_calls=job.threads).prefetch(2)
+    return Reader(_tuned(dataset).as_numpy_iterator, with_offsets if sparse else tuple)
 
 
 def _use_threads(job: Job) -> None:

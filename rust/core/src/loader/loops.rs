@@ -219,7 +219,7 @@ impl Loader {
         charged?;
         if delivery.is_void && progress.at.step == 0 {
             let message =
-                "the epoch has no batch: the data is empty, or last=\"drop\" drops all of it";
+                "the epoch has no batch: the data is empty, or where= or last=\"drop\" leaves none of it";
             if stretch.end.is_none() {
                 return Err(Error::invalid(message));
             }

@@ -84,9 +84,18 @@ struct Space {
 }
 
 impl Space {
+    /// `torch.linspace` to the last bit, which decides whole pixels and levels.
+    fn spaced(&self, first: f32, last: f32, bin: u16) -> f64 {
+        let step = (last - first) / f32::from(self.bins - 1);
+        f64::from(match bin < self.bins / 2 {
+            true => step.mul_add(bin.into(), first),
+            false => step.mul_add(-f32::from(self.bins - 1 - bin), last),
+        })
+    }
+
     fn draw(&self, bin: u16, canvas: &mut Canvas, workspace: &mut Workspace, rng: &mut Rng) {
         let (change, sign) = (rng.below(14), if rng.unit() < 0.5 { -1.0 } else { 1.0 });
-        let part = |most: f32| f64::from(most) * f64::from(bin) / f64::from(self.bins - 1);
+        let part = |most: f32| self.spaced(0.0, most, bin);
         let signed = |most: f32| sign * part(most);
         let (factor, spare) = (1.0 + signed(self.factor) as f32, &mut workspace.spare);
         let affine = match change {
@@ -103,7 +112,7 @@ impl Space {
                 let bits = (8.0 - part(self.dropped_bits)).round_ties_even();
                 return tone::posterize(canvas, bits as u32);
             }
-            10 => return tone::solarize(canvas, (255.0 - part(255.0)) as f32),
+            10 => return tone::solarize(canvas, (255.0 * self.spaced(1.0, 0.0, bin)) as f32),
             11 => return tone::autocontrast(canvas),
             12 => return tone::equalize(canvas),
             _ => return,
