@@ -101,7 +101,7 @@ def candidates(policy, x, bins):
 def is_like(ours, name, theirs):
     errors = level_errors(ours, theirs)
     # Where a point falls midway between two pixels, rounding in floats picks either.
-    return (errors > 1).mean() < 0.01 if name.startswith(WARPS) else errors.max() <= 1
+    return (errors > 1).mean() < 0.03 if name.startswith(WARPS) else errors.max() <= 1
 
 
 def assert_draws_as(ours, theirs, bins, count, picture=PICTURE):

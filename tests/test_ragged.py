@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 import shardline as sl
 import tensorflow as tf
-from builders import tar_shard, tfrecord_bytes, tfrecord_shard, write
+from builders import (
+    delimited,
+    feature_entry,
+    tar_shard,
+    tfrecord_bytes,
+    tfrecord_shard,
+    varint,
+    write,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,6 +107,28 @@ def test_steps_of_several_lengths_are_padded_or_refused_but_never_run_together(t
         )
     with pytest.raises(sl.DataError, match="features are 'id', 'x'"):
         of_records(tmp_path, records, sl.Int("y"))
+
+
+def test_long_lists_and_lists_that_are_not_packed(tmp_path):
+    numbers = [(-3) ** n for n in range(40)] * 5
+    unpacked = b"".join(b"\x08" + varint(number) for number in numbers)
+    records = [example(sl.Int, numbers), delimited(1, feature_entry("x", delimited(3, unpacked)))]
+    assert rows(of_records(tmp_path, records, sl.Int("x", ragged=True))) == [numbers] * 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "packed"),
+    [(sl.Int, 3, b"\x01\x80"), (sl.Int, 3, b"\x80" * 10 + b"\x01"), (sl.Float, 2, bytes(5))],
+)
+def test_a_damaged_packed_list_is_a_data_error(tmp_path, kind, number, packed):
+    record = delimited(1, feature_entry("x", delimited(number, delimited(1, packed))))
+    with pytest.raises(sl.DataError, match="not a valid"):
+        of_records(tmp_path, [record], kind("x", ragged=True))
+
+
+def test_a_flat_list_must_make_whole_rows(tmp_path):
+    with pytest.raises(sl.DataError, match="whole rows"):
+        of_records(tmp_path, [example(sl.Int, [1, 2, 3])], sl.Int("x", ragged=True, shape=2))
 
 
 def test_boxes_in_json_are_rows(tmp_path):

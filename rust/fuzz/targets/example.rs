@@ -123,9 +123,19 @@ fn ours(record: &[u8]) -> Result<Entries, Fault> {
 
 fn values(feature: example::Feature) -> Result<Feature, Fault> {
     let (mut bytes, mut floats, mut ints) = (Vec::new(), Vec::new(), Vec::new());
-    feature.bytes(|value| bytes.push(value.to_vec()))?;
-    feature.floats(|value| floats.push(value.to_bits()))?;
-    feature.ints(|value| ints.push(value))?;
+    let mut packed = Vec::new();
+    let is_packed = feature.append_packed(&mut packed);
+    let walked = feature
+        .bytes(|value| bytes.push(value.to_vec()))
+        .and_then(|()| feature.floats(|value| floats.push(value.to_bits())))
+        .and_then(|()| feature.ints(|value| ints.push(value)));
+    assert!(walked.is_ok() || !is_packed, "the short way took a damaged list");
+    walked?;
+    if is_packed {
+        let floats = floats.iter().flat_map(|float| float.to_le_bytes());
+        let ints = ints.iter().flat_map(|int| int.to_le_bytes());
+        assert_eq!(packed, floats.chain(ints).collect::<Vec<_>>(), "by the short way");
+    }
     let all = bytes.len() + floats.len() + ints.len();
     let (own, list) = match feature.kind {
         Kind::Unset => (0, None),

@@ -100,16 +100,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Appends ragged numbers that `append` has in the right type already.
-    #[inline]
-    pub fn put_stored<E>(&mut self, append: impl FnOnce(&mut Vec<u8>) -> E) -> E {
-        let rows = self.slot.rows.as_mut().expect("it is ragged");
-        let before = rows.len();
-        let outcome = append(rows);
-        self.count += (rows.len() - before) / self.arrangement.dtype.size();
-        outcome
-    }
-
     /// What `put_all` puts is row `number`.
     pub fn row(
         &mut self,

@@ -22,6 +22,7 @@ use stored::{advice, each_string, one_string};
 
 use crate::array::Layout;
 use crate::dataset::{Sample, Value};
+use crate::format::example::Kind;
 use crate::format::json::JsonValue;
 use crate::image::{CropFunction, Frame, Placement, Rendered, Scratch, Still, Transform};
 use crate::memory::OutOfMemory;
@@ -76,6 +77,11 @@ pub trait Field: Send + Sync {
 
     /// For a field of pixels: the layout that an image would have, whatever its size.
     fn example_layout(&self) -> Option<Layout> {
+        None
+    }
+
+    /// For [`Shape::Ragged`]: the kind of list whose values make its rows just as they are.
+    fn verbatim(&self) -> Option<Kind> {
         None
     }
 

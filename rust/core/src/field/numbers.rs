@@ -70,23 +70,6 @@ impl Numbers {
             writer.row(number, |writer| visit_json(row, &mut |number| writer.put(number)))
         })
     }
-
-    /// Where nothing is converted, checked or cut.
-    #[inline]
-    fn copy_list(&self, list: Feature, writer: &mut Writer) -> Option<Result<(), example::Fault>> {
-        let Arrangement { dtype, is_ragged: true, classes: None, .. } = self.arrangement else {
-            return None;
-        };
-        match (list.kind, dtype) {
-            (Kind::Int, DType::Int64) => Some(
-                writer.put_stored(|rows| list.ints(|x| rows.extend_from_slice(&x.to_le_bytes()))),
-            ),
-            (Kind::Float, DType::Float32) => Some(
-                writer.put_stored(|rows| list.floats(|x| rows.extend_from_slice(&x.to_le_bytes()))),
-            ),
-            _ => None,
-        }
-    }
 }
 
 impl Field for Numbers {
@@ -95,15 +78,20 @@ impl Field for Numbers {
         if self.arrangement.is_ragged { Shape::Ragged(layout) } else { Shape::Fixed(layout) }
     }
 
+    fn verbatim(&self) -> Option<Kind> {
+        match (&self.arrangement, &self.path) {
+            (Arrangement { dtype: DType::Int64, classes: None, .. }, None) => Some(Kind::Int),
+            (Arrangement { dtype: DType::Float32, classes: None, .. }, None) => Some(Kind::Float),
+            _ => None,
+        }
+    }
+
     fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
         let mut writer = Writer::new(&self.arrangement, slot);
         match (value, &self.path) {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
             (Value::Bytes(text), _) => visit_text(text, &mut |number| writer.put(number))?,
-            (Value::List(list), _) => match self.copy_list(list, &mut writer) {
-                Some(copied) => copied.map_err(bad)?,
-                None => write_list(list, &mut writer)?,
-            },
+            (Value::List(list), _) => write_list(list, &mut writer)?,
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
                     writer.row(number, |writer| write_list(step, writer))?;

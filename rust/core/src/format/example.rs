@@ -1,5 +1,7 @@
 //! tf.train.Example and SequenceExample, read straight from the protobuf wire format.
 
+use std::hint::select_unpredictable;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the record is not a valid tf.train.Example: {}", match self {
     Fault::Cut => "a field is cut short",
@@ -19,7 +21,9 @@ pub enum Fault {
 
 type Result<T, E = Fault> = std::result::Result<T, E>;
 
+/// A whole word, since copying the padding of a smaller one in pieces stalls the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub enum Kind {
     /// Present, with no list set.
     Unset,
@@ -68,6 +72,11 @@ fn entries<'a>(
 ) -> Result<()> {
     nested(record, number, |map| {
         nested(map, 1, |mut entry| {
+            if let Some((name, rest)) = leading(entry, 1)
+                && let Some((value, [])) = leading(rest, 2)
+            {
+                return visit(name, value);
+            }
             let (mut name, mut value): (&[u8], &[u8]) = (&[], &[]);
             while let Some(field) = next_field(&mut entry)? {
                 match field {
@@ -83,8 +92,20 @@ fn entries<'a>(
 }
 
 impl<'a> Feature<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(message: &'a [u8]) -> Result<Self> {
+        // Nearly always it is one list. Which kind comes next cannot be predicted.
+        let number = message.first().map_or(0, |tag| tag >> 3 & 3);
+        let kind = [Kind::Unset, Kind::Bytes, Kind::Float, Kind::Int][usize::from(number)];
+        let (kind, message) = match leading(message, number) {
+            Some((_, [])) if number > 0 => (kind, message),
+            _ => Feature::parse_any(message).map(|feature| (feature.kind, feature.message))?,
+        };
+        Ok(Feature { kind, message })
+    }
+
+    #[inline(never)]
+    fn parse_any(message: &'a [u8]) -> Result<Self> {
         let (mut feature, mut rest) = (Feature { kind: Kind::Unset, message }, message);
         loop {
             let here = rest;
@@ -144,6 +165,22 @@ impl<'a> Feature<'a> {
         })
     }
 
+    /// Appends its int64 or float32 values as little-endian bytes, if they are one packed run, as
+    /// writers make them. Otherwise it gives `false`, and what it has appended means nothing.
+    #[inline]
+    pub fn append_packed(&self, out: &mut Vec<u8>) -> bool {
+        let number = if self.kind == Kind::Int { 3 } else { 2 };
+        let Some((list, [])) = leading(self.message, number) else { return false };
+        match leading(list, 1) {
+            Some((packed, [])) if self.kind == Kind::Int => append_varints(packed, out),
+            Some((packed, [])) => {
+                out.extend_from_slice(packed);
+                packed.len().is_multiple_of(4)
+            }
+            _ => list.is_empty(),
+        }
+    }
+
     #[inline]
     fn values(&self, list: u64, mut visit: impl FnMut(Wire<'a>) -> Result<()>) -> Result<()> {
         nested(self.message, list, |mut list| {
@@ -155,6 +192,35 @@ impl<'a> Feature<'a> {
             Ok(())
         })
     }
+}
+
+/// Has no branch on the bytes, since the lengths of numbers and of lists cannot be predicted.
+#[inline]
+fn append_varints(packed: &[u8], out: &mut Vec<u8>) -> bool {
+    const STEP: usize = 32;
+    let (mut value, mut weight, mut is_too_long) = (0u64, 1u64, false);
+    for part in packed.chunks(STEP) {
+        let (start, mut count) = (out.len(), 0);
+        out.extend_from_slice(&[0; 8 * STEP]);
+        let room = &mut out[start..].as_chunks_mut::<8>().0[..STEP];
+        for &byte in part {
+            value |= u64::from(byte & 127).wrapping_mul(weight);
+            room[count % STEP] = value.to_le_bytes();
+            count += usize::from(byte < 128);
+            is_too_long |= weight == 0;
+            (value, weight) = select_unpredictable(byte < 128, (0, 1), (value, weight << 7));
+        }
+        out.truncate(start + 8 * count);
+    }
+    weight == 1 && !is_too_long
+}
+
+/// The length-delimited field `number`, if `message` begins with it, and what follows.
+#[inline(always)]
+fn leading(message: &[u8], number: u8) -> Option<(&[u8], &[u8])> {
+    let mut rest = message.strip_prefix(&[number << 3 | 2])?;
+    let length = usize::try_from(varint(&mut rest).ok()?).ok()?;
+    rest.split_at_checked(length)
 }
 
 enum Wire<'a> {
@@ -230,6 +296,10 @@ fn skip_group(message: &mut &[u8], number: u64) -> Result<()> {
 
 #[inline(always)]
 pub(crate) fn varint(bytes: &mut &[u8]) -> Result<u64> {
+    if let [byte @ 0..128, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Ok((*byte).into());
+    }
     let mut value = 0;
     for (at, &byte) in bytes.iter().take(10).enumerate() {
         value |= u64::from(byte & 127) << (7 * at);

@@ -53,11 +53,19 @@ impl Column {
         }
     }
 
-    pub(super) fn append(&mut self, part: Column) {
-        match (self, part) {
-            (Column::Ragged { rows, .. }, Column::Ragged { rows: more, .. }) => rows.append(more),
-            (Column::List(items), Column::List(more)) => items.extend(more),
-            _ => unreachable!("the parts of a column are of its kind"),
+    /// From `parts` that were growing with this `shape`.
+    pub(super) fn joined(shape: Shape, parts: impl Iterator<Item = Column>) -> Column {
+        let (mut items, mut rows) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part {
+                Column::Ragged { rows: more, .. } => rows.push(more),
+                Column::List(more) => items.extend(more),
+                Column::Array { .. } => unreachable!("an array is filled in place"),
+            }
+        }
+        match shape {
+            Shape::Ragged(layout) => Column::Ragged { layout, rows: Ragged::joined(rows) },
+            _ => Column::List(items),
         }
     }
 }

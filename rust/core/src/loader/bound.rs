@@ -6,6 +6,7 @@ use crate::array::Layout;
 use crate::dataset::Value;
 use crate::error::Quoted;
 use crate::field::{Context, Fault, Field, Item, Relations, Shape, Slot};
+use crate::format::example::Kind;
 use crate::{Error, Result};
 
 /// What stands in for a value that a sample lacks.
@@ -39,11 +40,21 @@ pub struct Bound {
     /// Follows from the name alone, so that adding an output changes no other's draws.
     pub draw_key: u64,
     pub relations: Relations,
+    verbatim: Option<Verbatim>,
+}
+
+/// A ragged output's first name, where that needs no decoding.
+#[derive(Clone, Copy)]
+struct Verbatim {
+    source: usize,
+    kind: Kind,
+    /// `None` if a row is one number.
+    row_bytes: Option<usize>,
 }
 
 impl Bound {
     /// Adds those of its names that are new to `names`.
-    pub fn new(output: Output, names: &mut Vec<Vec<u8>>) -> Result<Bound> {
+    pub fn new(output: Output, relations: Relations, names: &mut Vec<Vec<u8>>) -> Result<Bound> {
         let fits = |bytes: usize| match output.field.shape() {
             Shape::Fixed(layout) => bytes == layout.bytes(),
             Shape::Ragged(row) => bytes.is_multiple_of(row.bytes()),
@@ -59,10 +70,18 @@ impl Bound {
                 names.len() - 1
             })
         };
+        let sources: Vec<_> = output.sources.iter().map(index).collect();
+        let verbatim = match (output.field.shape(), output.field.verbatim(), sources.first()) {
+            (Shape::Ragged(row), Some(kind), Some(&source)) => {
+                Some(Verbatim { source, kind, row_bytes: (row.count() > 1).then(|| row.bytes()) })
+            }
+            _ => None,
+        };
         Ok(Bound {
-            sources: output.sources.iter().map(index).collect(),
+            verbatim,
+            sources,
             draw_key: xxhash_rust::xxh3::xxh3_64(output.name.as_bytes()),
-            relations: Relations::default(),
+            relations,
             output,
         })
     }
@@ -80,6 +99,22 @@ impl Bound {
     fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
         let mut sources = self.output.sources.iter().zip(&self.sources);
         sources.find_map(|(name, &index)| Some((&name[..], values[index]?)))
+    }
+
+    /// The short way for a ragged output, of which a sample may have hundreds. If it gives `false`,
+    /// it has changed nothing.
+    #[inline]
+    pub fn append_verbatim(&self, values: &[Option<Value>], rows: &mut Vec<u8>) -> bool {
+        let Some(Verbatim { source, kind, row_bytes }) = self.verbatim else { return false };
+        let Some(Value::List(list)) = values[source] else { return false };
+        let start = rows.len();
+        let is_done = list.kind == kind
+            && list.append_packed(rows)
+            && row_bytes.is_none_or(|row| (rows.len() - start).is_multiple_of(row));
+        if !is_done {
+            rows.truncate(start);
+        }
+        is_done
     }
 
     #[inline]

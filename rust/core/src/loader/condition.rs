@@ -116,7 +116,7 @@ impl Test {
         }
         let order = |a: &Operand, b: &Operand| compare(a.scalar(), b.scalar());
         comparison.operands.sort_by(|a, b| order(a, b).unwrap_or(Ordering::Equal));
-        Ok(Test { bound: Bound::new(output, names)?, comparison, dtype })
+        Ok(Test { bound: Bound::new(output, Default::default(), names)?, comparison, dtype })
     }
 
     /// Saved states hold a hash of it, so it must not change.

@@ -164,24 +164,21 @@ impl Job {
         scratch: &mut Scratch,
     ) -> Result<Delivery> {
         let Step { picks, real, ends_epoch, losses, known, .. } = &self.step;
+        let mut parts = progress.parts.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let columns = progress.buffers.into_iter().zip(&self.layouts).zip(setup.outputs.fields());
-        let columns = columns.map(|(column, field)| match column {
+        let columns = columns.enumerate().map(|(number, (column, field))| match column {
             (Some(buffer), Some(layout)) => {
                 Column::Array { layout: layout.clone(), buffer: buffer.join() }
             }
-            _ => Column::growing(field.shape(), 0),
+            _ => {
+                let own = parts.iter_mut().filter_map(|part| part.columns[number].take());
+                Column::joined(field.shape(), own)
+            }
         });
         let mask = (0..picks.len()).map(|at| at < *real).collect();
         let mut batch =
             Batch { size: picks.len(), columns: columns.collect(), mask, finished: None };
-        let mut failures = Vec::new();
-        for part in progress.parts.into_iter().flatten() {
-            let part = part?;
-            failures.extend(part.failures);
-            for (column, part) in batch.columns.iter_mut().zip(part.columns) {
-                part.into_iter().for_each(|part| column.append(part));
-            }
-        }
+        let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
         if let Some((_, error)) = failures.first() {
             if setup.options.on_error == super::OnError::Raise {
                 return Err(error.clone().skippable());

@@ -218,8 +218,7 @@ impl Loader {
         self.notices.extend(delivery.losses.into_iter().map(Notice::Loss));
         charged?;
         if delivery.is_void && progress.at.step == 0 {
-            let message =
-                "the epoch has no batch: the data is empty, or where= or last=\"drop\" leaves none of it";
+            let message = "the epoch has no batch: the data is empty, or where= or last=\"drop\" leaves none of it";
             if stretch.end.is_none() {
                 return Err(Error::invalid(message));
             }

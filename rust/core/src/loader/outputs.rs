@@ -51,8 +51,7 @@ impl Outputs {
         }
         let (mut names, mut bound) = (Vec::new(), Vec::new());
         for (number, output) in outputs.iter().enumerate() {
-            let relations = relations(number, &outputs);
-            bound.push(Bound { relations, ..Bound::new(output.clone(), &mut names)? });
+            bound.push(Bound::new(output.clone(), relations(number, &outputs), &mut names)?);
         }
         let mut order: Vec<_> = (0..bound.len()).collect();
         order.sort_by_key(|&number| bound[number].relations.leader.is_some());
@@ -90,18 +89,20 @@ impl Outputs {
         scratch.begin_sample();
         for &number in &self.order {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
-            let (rng, relations) = (draws.with(bound.draw_key), &bound.relations);
-            let mut context = Context { sample, rng, scratch, relations, pictures };
-            let size = sink.layout.map_or(0, Layout::bytes);
-            if (1..=SMALL_SLOT_BYTES).contains(&size) {
-                prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
-            }
-            let rows = sink.ragged.as_mut().map(|ragged| &mut ragged.values);
+            let mut rows = sink.ragged.as_mut().map(|ragged| &mut ragged.values);
             let start = rows.as_ref().map_or(0, |rows| rows.len());
-            let slot =
-                Slot { layout: sink.layout, bytes: &mut sink.bytes[at * size..][..size], rows };
-            if let Some(item) = bound.decode(&values, &mut context, slot)? {
-                sink.items[at] = Some(item);
+            if !rows.as_mut().is_some_and(|rows| bound.append_verbatim(&values, rows)) {
+                let (rng, relations) = (draws.with(bound.draw_key), &bound.relations);
+                let mut context = Context { sample, rng, scratch, relations, pictures };
+                let size = sink.layout.map_or(0, Layout::bytes);
+                if size <= SMALL_SLOT_BYTES {
+                    prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
+                }
+                let bytes = &mut sink.bytes[at * size..][..size];
+                let slot = Slot { layout: sink.layout, bytes, rows };
+                if let Some(item) = bound.decode(&values, &mut context, slot)? {
+                    sink.items[at] = Some(item);
+                }
             }
             if let Some(ragged) = &mut sink.ragged {
                 ragged.spans[at] = start..ragged.values.len();

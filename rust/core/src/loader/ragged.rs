@@ -12,13 +12,21 @@ pub struct Ragged {
 
 impl Ragged {
     pub fn new(samples: usize) -> Ragged {
-        Ragged { values: Vec::new(), spans: vec![0..0; samples] }
+        const LIKELY_BYTES: usize = 64;
+        Ragged { values: Vec::with_capacity(samples * LIKELY_BYTES), spans: vec![0..0; samples] }
     }
 
-    pub fn append(&mut self, other: Ragged) {
-        let base = self.values.len();
-        self.values.extend_from_slice(&other.values);
-        self.spans.extend(other.spans.into_iter().map(|span| base + span.start..base + span.end));
+    pub fn joined(parts: Vec<Ragged>) -> Ragged {
+        let mut all = Ragged {
+            values: Vec::with_capacity(parts.iter().map(|part| part.values.len()).sum()),
+            spans: Vec::with_capacity(parts.iter().map(|part| part.spans.len()).sum()),
+        };
+        for Ragged { values, spans } in parts {
+            let base = all.values.len();
+            all.values.extend_from_slice(&values);
+            all.spans.extend(spans.into_iter().map(|span| base + span.start..base + span.end));
+        }
+        all
     }
 
     /// All rows in order, and how many come before each sample and before the end.
