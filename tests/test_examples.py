@@ -1,6 +1,7 @@
 """Each program under examples/, run as a user would."""
 
 import gzip
+import json
 import re
 import struct
 from pathlib import Path
@@ -86,3 +87,46 @@ def test_train_jax_lowers_its_loss_each_epoch(tmp_path):
     output = run_python(EXAMPLES / "train_jax.py", tfrecord_shard(tmp_path / "a", samples))
     first, second, third = (float(line.split()[-1]) for line in output.splitlines())
     assert first > second > third
+
+
+def photo_shard(folder):
+    return tar_shard(folder / "a.tar", [{"jpg": jpeg(60, 80), "cls": b"%d" % n} for n in range(6)])
+
+
+def test_rand_augment_gives_mixed_images_and_labels(tmp_path):
+    output = run_python(EXAMPLES / "rand_augment.py", photo_shard(tmp_path))
+    assert output.splitlines() == ["(6, 3, 224, 224) (6, 1000) 6.0"]
+
+
+def test_dino_gives_two_global_and_eight_local_views(tmp_path):
+    assert run_python(EXAMPLES / "dino.py", photo_shard(tmp_path)).strip() == str(
+        [224] * 2 + [96] * 8
+    )
+
+
+def test_captions_are_filtered_and_tokenized(tmp_path):
+    samples = [
+        {
+            "jpg": jpeg(40, width),
+            "txt": b"a cat",
+            "json": json.dumps({"width": width, "punsafe": unsafe}).encode(),
+        }
+        for width, unsafe in [(300, 0), (100, 0), (400, 0.01), (260, None), (270, 0.9)]
+    ]
+    output = run_python(EXAMPLES / "captions.py", tar_shard(tmp_path / "a.tar", samples))
+    assert output.splitlines() == ["(2, 224, 224, 3) (2, 77) narrowest 300.0", "3 filtered out"]
+
+
+def test_segmentation_keeps_the_class_ids_and_marks_the_padding(tmp_path):
+    mask = PIL.Image.fromarray(np.tile(np.uint8([3, 17]), (60, 40)))
+    samples = [{"jpg": jpeg(60, 80), "png": encode(mask, "PNG")}] * 16
+    output = run_python(EXAMPLES / "segmentation.py", tar_shard(tmp_path / "a.tar", samples))
+    assert output.splitlines() == ["(16, 3, 480, 480) (16, 480, 480) [3, 17, 255]"]
+
+
+def test_recommender_pools_every_id(tmp_path):
+    samples = [
+        {f"ids_{n}": [10**12] * 3 for n in range(count)} | {"clicked": 1} for count in (40, 2)
+    ]
+    output = run_python(EXAMPLES / "recommender.py", tfrecord_shard(tmp_path / "a", samples))
+    assert output.splitlines() == ["(2, 640) 126 ids"]
