@@ -255,3 +255,17 @@ def test_augmenting_changes_neither_the_crop_nor_the_flip():
 def test_wrong_arguments_are_refused_at_construction(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+def test_an_erased_box_without_columns_changes_nothing(layout):
+    # Every box is 2 or 3 high and rounds to no width.
+    erasing = sl.RandomErasing(scale=(0.01, 0.01), ratio=(30, 60), p=1)
+    images = [encode(PHOTO, "PNG")] * 200
+    erased = sl.decode_images(images, sl.Image(size=4, layout=layout, augment=[erasing]))
+    np.testing.assert_array_equal(erased, sl.decode_images(images, sl.Image(size=4, layout=layout)))
+
+
+def test_none_turns_a_part_of_color_jitter_off():
+    jitter = sl.ColorJitter(brightness=None, contrast=None, saturation=None, hue=None)
+    np.testing.assert_array_equal(augmented(PHOTO, jitter), augmented(PHOTO))

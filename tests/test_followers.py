@@ -1,7 +1,10 @@
 """Mask and Geometry, against Pillow and torchvision."""
 
+import io
+
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 import shardline as sl
 from builders import encode, jpeg, png, tar_shard
@@ -160,3 +163,25 @@ def test_defaults_stand_in_for_a_missing_mask_or_image(tmp_path):
 def test_what_cannot_be_followed_is_refused(tmp_path, follower, others, words):
     with pytest.raises(ValueError, match=words):
         only_batch(tmp_path, [{"cls": b"1"}], others | {"follower": follower})
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_mask_is_turned_upright_by_its_own_tag(tmp_path, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x112] = orientation
+    stored = encode(PIL.Image.fromarray(ids_below(256).astype(np.uint8)), "PNG", exif=exif)
+    fields = {"image": sl.Image("png", mode="L", exif_transpose=True), "mask": sl.Mask("png")}
+    batch = only_batch(tmp_path, [{"png": stored}], fields)
+    upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(stored)))
+    np.testing.assert_array_equal(batch["mask"][0], upright)
+
+
+def test_transform_writes_a_mask_as_png_and_never_as_jpeg(tmp_path):
+    shard = tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(37, 51), "png": MASKS["grey"][1]}])
+    fields = {"jpg": sl.Image("jpg", size=16), "png": sl.Mask("png", like="jpg", dtype="uint8")}
+    [batch] = sl.Loader(shard, fields, 1)
+    sl.transform(shard, tmp_path / "b.tar", fields)
+    [sample] = sl.read_tar(tmp_path / "b.tar")
+    np.testing.assert_array_equal(PIL.Image.open(io.BytesIO(sample["png"])), batch["png"][0])
+    with pytest.raises(ValueError, match="masks as png"):
+        sl.transform(shard, tmp_path / "c.tar", {"jpg": fields["jpg"], "m.jpg": fields["png"]})

@@ -236,3 +236,28 @@ def test_what_cannot_be_called_is_refused(shard):
         sl.Text("txt", apply="lower")
     with pytest.raises(TypeError, match="map must be a function"):
         sl.Loader(shard, NUMBER, 1, map=[])
+
+
+def test_a_ragged_field_takes_the_kind_of_its_results(tmp_path):
+    shard = tar_shard(tmp_path / "a.tar", [{"json": b'{"a": ["x", "yz"], "b": []}'}] * 2)
+
+    def applied(kind, path, function):
+        return column(shard, kind("json", path=path, ragged=True, apply=function))
+
+    assert applied(sl.Text, "a", lambda texts, _: texts[1]) == ["yz", "yz"]
+    assert applied(sl.Text, "a", lambda texts, _: len(texts)).tolist() == [2, 2]
+    tokens, offsets = applied(sl.Text, "a", lambda texts, _: np.int32([*map(len, texts)]))
+    assert (tokens.dtype, tokens.tolist(), offsets.tolist()) == (np.int32, [1, 2] * 2, [0, 2, 4])
+    assert applied(sl.Text, "a", lambda texts, _: texts[:1])[0] == ["x", "x"]
+    assert applied(sl.Int, "b", lambda ids, _: ids + 0.5)[0].dtype == np.float64
+
+
+def test_large_integers_stay_exact(shard):
+    for pair in [2**62 + 1, 2**63 + 1], [-1, 2**63 + 1]:
+        found = column(shard, sl.Int("cls", apply=lambda n, _, pair=pair: pair[n % 2]))
+        assert [int(number) for number in found] == pair * 6
+
+
+def test_map_may_take_its_generator_by_position_only(shard):
+    by_position = sl.Loader(shard, NUMBER, 6, map=lambda _, rng, /: rng.random())
+    assert list(by_position) == list(sl.Loader(shard, NUMBER, 6, map=draw))

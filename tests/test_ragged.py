@@ -231,3 +231,12 @@ def test_transform_stores_lists(tmp_path):
 def test_wrong_arguments_are_refused_at_construction(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+def test_a_default_list_is_padded_and_cut_as_a_stored_one_is(tmp_path):
+    shard = tfrecord_shard(tmp_path / "a", [{"other": 1}])
+    for default, padded in ([], [0, 0, 0]), ([5], [5, 0, 0]), ([1, 2, 3, 4], [1, 2, 3]):
+        assert column(shard, sl.Int("x", shape=3, pad=0, default=default)).tolist() == [padded]
+    assert column(shard, sl.Text("x", shape=2, pad="-", default=["a"])) == [["a", "-"]]
+    with pytest.raises(ValueError, match="default=7 is no class of 3"):
+        sl.Int("x", one_hot=3, default=7)

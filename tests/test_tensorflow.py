@@ -186,3 +186,20 @@ def test_a_mapped_batch_keeps_its_structure(shards):
     loader = sl.Loader(shards, NUMBER, 30, map=lambda batch: ({"x": batch["n"] / 2}, batch["n"]))
     found = [(x["x"].shape[0], int(y[-1])) for x, y in as_dataset(loader)]
     assert found == [(30, 29), (8, 37)]
+
+
+def test_results_of_uneven_length_are_ragged_and_keep_their_type(tmp_path):
+    samples = [{"json": b"[]", "jpg": jpeg(4, 5)}, {"json": b"[1, 2]", "jpg": jpeg(6, 3)}]
+    shard = tar_shard(tmp_path / "a.tar", samples)
+    halves = {"x": sl.Int("json", path=[], ragged=True, apply=lambda ids, _: ids / 2)}
+    found = [batch["x"].to_list() for batch in as_dataset(sl.Loader(shard, halves, 1))]
+    assert found == [[[]], [[0.5, 1]]]
+    loader = sl.Loader(shard, {"x": sl.Image("jpg")}, 2, map=lambda batch: [batch["x"], 1])
+    [(images, _)] = as_dataset(loader)
+    assert (images.dtype, images.row_lengths().numpy().tolist()) == (tf.uint8, [4, 6])
+
+
+def test_later_values_are_not_cut_to_the_first_batchs_type(shards):
+    loader = sl.Loader(shards, {"n": sl.Int("cls", apply=lambda n, _: n / 2 if n else 0)}, 1)
+    with pytest.raises(tf.errors.OpError, match="float64 values, where the first had int64"):
+        list(as_dataset(loader))

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import gzip
 import itertools
 import pickle
@@ -69,6 +70,12 @@ def test_map_is_given_tensors_and_its_result_goes_to_the_device(shards, device):
     inputs, target = next(iter(shardline.torch.Loader(shards, NUMBER, 2, map=split, device=device)))
     assert (inputs["x"].dtype, target.dtype) == (torch.float32, torch.int64)
     assert inputs["x"].device.type == target.device.type == (device or "cpu")
+
+
+def test_tensors_in_a_dataclass_go_to_the_device(shards):
+    holder = dataclasses.make_dataclass("holder", ["n"], frozen=True)
+    loader = shardline.torch.Loader(shards, NUMBER, 2, map=lambda b: holder(**b), device="meta")
+    assert next(iter(loader)).n.device.type == "meta"
 
 
 def test_a_view_of_a_tensor_keeps_the_loaders_own_buffer(shards):

@@ -147,3 +147,32 @@ def test_a_filter_that_leaves_nothing_is_told(tmp_path):
 def test_wrong_conditions_are_refused_at_construction(tmp_path, where, error, words):
     with pytest.raises(error, match=words):
         sl.Loader(shards_of(tmp_path, [1]), NUMBER, 1, where=where)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        sl.Int("json", path="size.height"),
+        sl.Int("json", path="size.width", default=3),
+        sl.Int("json", path="size.width", dtype="int8"),
+    ],
+)
+def test_a_state_is_refused_under_a_condition_on_another_field(tmp_path, other):
+    shards = shards_of(tmp_path, [9])
+    state = sl.Loader(shards, NUMBER, 2, where=WIDE).state_dict()
+    with pytest.raises(ValueError, match="other"):
+        sl.Loader(shards, NUMBER, 2, where=[(other, ">=", 2)]).load_state_dict(state)
+
+
+def test_booleans_compare_and_a_default_may_be_bytes(tmp_path):
+    samples = [{"cls": b"%d" % n, "json": json.dumps({"ok": n == 1}).encode()} for n in range(3)]
+    shard, ok = tar_shard(tmp_path / "a.tar", samples), sl.Int("json", path="ok")
+    assert kept(shard, (ok, "==", True)) == [1]
+    assert kept(shard, (ok, "in", [np.False_])) == [0, 2]
+    assert kept(shard, (sl.Text("language", default=b"en"), "==", "en")) == [0, 1, 2]
+
+
+def test_a_source_of_a_mix_in_which_nothing_passes_is_named(tmp_path):
+    mix = sl.Mix(shards_of(tmp_path, [5, 5]))
+    with pytest.raises(ValueError, match=r"source 1 of the Mix.* no samples that pass where="):
+        list(sl.Loader(mix, NUMBER, 8, where=[(N, "<", 5)], steps_per_epoch=2))

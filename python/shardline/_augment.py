@@ -42,16 +42,17 @@ class ColorJitter(Augmentation):
     def __init__(
         self,
         *,
-        brightness: Range = 0,
-        contrast: Range = 0,
-        saturation: Range = 0,
-        hue: Range = 0,
+        brightness: Range | None = 0,
+        contrast: Range | None = 0,
+        saturation: Range | None = 0,
+        hue: Range | None = 0,
         p: float = 1,
     ) -> None:
         self._set(brightness=brightness, contrast=contrast, saturation=saturation, hue=hue, p=p)
 
     def _change(self, given: dict[str, Any]) -> dict[str, Any]:
-        for name, x in given.items():
+        for name, value in given.items():
+            x = 0 if value is None else value
             if isinstance(x, int | float | np.integer | np.floating):
                 given[name] = (-x, x) if name == "hue" else (max(1 - x, 0), 1 + x)
         return given

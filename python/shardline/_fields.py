@@ -1,6 +1,7 @@
 """The fields other than images: what to take from each sample, and as what."""
 
 import io
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,12 @@ def _steps(path: JsonPath) -> list[str] | None:
     if path is None:
         return None
     return path.split(".") if isinstance(path, str) else [str(step) for step in path]
+
+
+def _padded(values: Any, shape: list[int], pad: float) -> Any:
+    """Filled up or cut, as a stored list is."""
+    flat = np.ravel(values).tolist()[: (count := math.prod(shape))]
+    return np.reshape(flat + [pad] * (count - len(flat)), shape)
 
 
 class _Numbers(Field):
@@ -48,7 +55,11 @@ class _Numbers(Field):
         if self.default is REQUIRED:
             return "none", None
         default, (dtype, shape) = self.default, field.layout() or field.row_layout() or ("", [])
+        if self.pad is not None and np.ndim(default) > 0:
+            default = _padded(default, as_list(self.shape), self.pad)
         if self.one_hot and np.asarray(default).dtype.kind in "biuf":
+            if not np.isin(default, [*range(self.one_hot), self.pad or 0]).all():
+                raise ValueError(f"default={self.default!r} is no class of {self.one_hot}")
             default = np.asarray(default)[..., None] == np.arange(self.one_hot)
         if self.ragged:
             shape = [np.size(default) // np.prod(shape, dtype=int), *shape]
@@ -214,6 +225,8 @@ class _Strings(Field):
             default = [default] * shape[0]
         if not isinstance(default, list | tuple):
             raise TypeError(f"default must be a list, such as [], not {default!r}")
+        if shape and self.pad is not None:
+            default = [*default, *[self.pad] * shape[0]][: shape[0]]
         if shape and len(default) != shape[0]:
             raise ValueError(f"default has {len(default)} strings, not {shape[0]}")
         return "object", list(default)

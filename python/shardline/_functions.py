@@ -29,7 +29,7 @@ class Functions:
         if not (map is None or callable(map)):
             raise TypeError(f"map must be a function of a batch, not {map!r}")
         self._fields, self._map, self._convert = fields, map, convert
-        self._rng_argument = _rng_argument(map) if map else None
+        self._rng_argument = _rng_argument(map) if map else False
         self._applies = {
             name: apply for name, field in fields.items() if (apply := field._apply_to_column())
         }
@@ -55,14 +55,17 @@ class Functions:
                 _call(f"apply= of {name!r}", key, apply, value, _rng(seed_of_value))
                 for value, key, seed_of_value in zip(split(column), keys, seeds, strict=True)
             ]
-            batch[name] = (
-                join_ragged(results, column) if isinstance(column, tuple) else join(results)
-            )
+            is_ragged = isinstance(column, tuple) and all(map(_is_sequence, results))
+            batch[name] = join_ragged(results, column) if is_ragged else join(results)
         if self._map is None:
             return batch
         batch = self._convert(batch) if self._convert else batch
-        by_name = {self._rng_argument: _rng(seed)} if self._rng_argument else {}
-        result = _call("map=", None, self._map, batch, **by_name)
+        if isinstance(self._rng_argument, str):
+            result = _call("map=", None, self._map, batch, **{self._rng_argument: _rng(seed)})
+        else:
+            result = _call(
+                "map=", None, self._map, batch, *([_rng(seed)] if self._rng_argument else [])
+            )
         if result is None:
             raise TypeError("map= must return the batch, but gave None")
         return result
@@ -90,21 +93,49 @@ def split(column: Any) -> Any:
 
 def join(values: Sequence[Any]) -> Any:
     """One array, if all are numbers, or arrays of them of one shape. Otherwise a list."""
+    if all(type(value) is int for value in values):
+        return _exact(values)
     if all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
         arrays = [np.asarray(value) for value in values]
-        is_numeric = all(a.dtype.kind in "biufc" or a.dtype.name == "bfloat16" for a in arrays)
-        if is_numeric and len({array.shape for array in arrays}) == 1:
+        if all(map(_is_numeric, arrays)) and len({array.shape for array in arrays}) == 1:
             return np.stack(arrays)
     return list(values)
 
 
 def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
-    """`(values, offsets)`, with values of the kind that `like` has."""
+    """`(values, offsets)`. Where nothing tells the values' kind, it is that of `like`."""
     offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
-    if isinstance(like[0], list):
-        return list(itertools.chain(*parts)), offsets
     # An empty list would make floats of the rest.
-    return np.concatenate([part for part in parts if len(part)] or [like[0][:0]]), offsets
+    telling = [part for part in parts if len(part)] or [
+        part for part in parts if hasattr(part, "__array__")
+    ]
+    if not telling:
+        return like[0][:0], offsets
+    if all(hasattr(part, "__array__") for part in telling):
+        arrays = [np.asarray(part) for part in telling]
+        if all(map(_is_numeric, arrays)) and len({array.shape[1:] for array in arrays}) == 1:
+            return np.concatenate(arrays), offsets
+    values = list(itertools.chain(*telling))
+    return join(values) if values else values, offsets
+
+
+def _exact(integers: Sequence[int]) -> Any:
+    """NumPy alone would make floats of integers on both sides of 2**63."""
+    for dtype in (np.int64, np.uint64):
+        if all(
+            np.iinfo(dtype).min <= end(integers, default=0) <= np.iinfo(dtype).max
+            for end in (min, max)
+        ):
+            return np.array(integers, dtype)
+    return list(integers)
+
+
+def _is_numeric(array: Any) -> bool:
+    return bool(array.dtype.kind in "biufc" or array.dtype.name == "bfloat16")
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def _rng(seed: int) -> "np.random.Generator":
@@ -122,14 +153,19 @@ def _call(role: str, key: str | None, function: Any, /, *arguments: Any, **by_na
         raise
 
 
-def _rng_argument(function: Callable[..., Any]) -> str | None:
-    """The name under which `map` takes a generator: `rng`, or its second required argument."""
+def _rng_argument(function: Callable[..., Any]) -> str | bool:
+    """The name under which `map` takes a generator: `rng`, or its second required argument.
+
+    True if that argument has no name, and False if there is none.
+    """
     import inspect
 
     try:
         others = list(inspect.signature(function).parameters.values())[1:]
     except (TypeError, ValueError):
-        return None
-    named = [one for one in others if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
-    wanted = (one.name for one in named if one.name == "rng" or one.default is one.empty)
-    return next(wanted, None)
+        return False
+    single = [one for one in others if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    for one in single:
+        if one.name == "rng" or one.default is one.empty:
+            return one is others[0] if one.kind == one.POSITIONAL_ONLY else one.name
+    return False

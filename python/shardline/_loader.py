@@ -109,6 +109,8 @@ class Loader:
             raise ValueError(
                 'cache_size is for cache_dir=; cache="memory" takes memory_cache_size='
             )
+        if cache and memory_cache_size is None:
+            raise TypeError("memory_cache_size must be a number of bytes, not None")
         self._options: dict[str, Any] = {
             "batch_size": batch_size,
             "shuffle": "global" if shuffle == "global" else "window" if shuffle else "none",

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from shardline._field import Field, Output
 from shardline._fields import Float, Int, Key, Text
 from shardline._options import as_list, encode
@@ -24,12 +26,20 @@ def checked(where: Sequence[Condition] | None) -> list[Condition]:
 
 def for_core(conditions: list[Condition]) -> list[tuple[Output, str]]:
     return [
-        (
-            field._output("where", {}),
-            encode({"where": operator, "operands": operands, "default": _text_default(field)}),
-        )
-        for field, operator, operands in conditions
+        (condition[0]._output("where", {}), _comparison(*condition)) for condition in conditions
     ]
+
+
+def _comparison(field: Field, operator: Operator, operands: list[Any]) -> str:
+    default = field.default.decode() if isinstance(field.default, bytes) else field.default
+    return encode(
+        {
+            "where": operator,
+            "operands": [int(x) if isinstance(x, bool | np.bool_) else x for x in operands],
+            "default": default if isinstance(default, str) else None,
+            "path": field._options().get("path"),
+        }
+    )
 
 
 def _compared(field: Field) -> Field:
@@ -46,7 +56,3 @@ def _operands(operator: Operator, value: Any) -> list[Any]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise TypeError(f'"{operator}" takes a list or set of values, not {value!r}')
     return list(value)
-
-
-def _text_default(field: Field) -> str | None:
-    return field.default if isinstance(field.default, str) else None

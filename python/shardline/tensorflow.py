@@ -1,5 +1,6 @@
 """A Loader as a `tf.data.Dataset`."""
 
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -64,9 +65,9 @@ def _specs(loader: sl.Loader) -> Any:
     if first is None:
         raise ValueError(f"the loader has no batch from which to learn the types of {learned}")
     if loader._map:
-        return _learned(first, None)
+        return _learned(tuple(first) if isinstance(first, list) else first, None)
     specs = {
-        output.name: _learned(first[output.name], size)
+        output.name: _learned_column(first[output.name], size)
         if output.name in learned
         else _spec(output, fields[output.name], size)
         for output in outputs_of(fields)
@@ -76,13 +77,33 @@ def _specs(loader: sl.Loader) -> Any:
     return specs
 
 
+def _learned_column(column: Any, size: int | None) -> Any:
+    if not isinstance(column, tuple):
+        return _learned(column, size)
+    values = _learned(column[0], None)
+    return tf.RaggedTensorSpec([size, *values.shape], values.dtype, ragged_rank=1)
+
+
 def _learned(value: Any, size: int | None) -> Any:
     """The specs of values like this one."""
     if isinstance(value, Mapping):
         return {key: _learned(item, size) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple(_learned(item, None) for item in value)
-    tensor = tf.convert_to_tensor(value)
+    if isinstance(value, list) and not value:
+        return tf.TensorSpec([size], tf.string)
+    if isinstance(value, list) and all(
+        isinstance(item, np.ndarray) and item.ndim for item in value
+    ):
+        rank = value[0].ndim
+        return tf.RaggedTensorSpec([size, *[None] * rank], value[0].dtype, ragged_rank=rank)
+    try:
+        tensor = tf.convert_to_tensor(value)
+    except ValueError as error:
+        raise TypeError(
+            f"{reprlib.repr(value)} has no tensor type; apply= and map= must give arrays, strings, "
+            "lists of either, or dicts and tuples of those"
+        ) from error
     return tf.TensorSpec([size, *[None] * tensor.ndim][: tensor.ndim], tensor.dtype)
 
 
@@ -117,13 +138,25 @@ def _converted(value: Any, spec: Any) -> Any:
     if isinstance(spec, tuple):
         return tuple(map(_converted, value, spec))
     if not isinstance(spec, tf.RaggedTensorSpec):
-        return _strings(value) if spec.dtype == tf.string else value
+        return _typed(value, spec.dtype)
     if not isinstance(value, tuple):
-        return _ragged(value, spec.ragged_rank)
-    values = _strings(value[0]) if spec.dtype == tf.string else value[0]
+        return _ragged([_typed(array, spec.dtype) for array in value], spec.ragged_rank)
     return tf.RaggedTensor.from_row_splits(
-        tf.constant(values, spec.dtype), value[1], validate=False
+        tf.constant(_typed(value[0], spec.dtype), spec.dtype), value[1], validate=False
     )
+
+
+def _typed(values: Any, dtype: tf.DType) -> Any:
+    """TensorFlow itself would cut floats to the integers that the first batch had."""
+    if dtype == tf.string:
+        return _strings(values)
+    array, wanted = np.asarray(values), np.dtype(dtype.as_numpy_dtype)
+    if array.dtype == wanted:
+        return array
+    cast = array.astype(wanted)
+    if not dtype.is_floating and not np.array_equal(cast, array):
+        raise TypeError(f"a batch has {array.dtype} values, where the first had {wanted}")
+    return cast
 
 
 def _strings(strings: Any) -> NDArray[Any]:

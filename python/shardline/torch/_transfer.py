@@ -4,6 +4,7 @@ The loader refills a buffer as soon as nothing refers to it, and a queued CUDA c
 reference. So everything here holds on to host memory until an event shows that it has been read.
 """
 
+import dataclasses
 import warnings
 import weakref
 from collections import deque
@@ -27,6 +28,13 @@ def each(kind: type[T], function: Callable[[T], Any], column: Any) -> Any:
         changed = shallow_copy(column)
         changed.update({key: each(kind, function, item) for key, item in column.items()})
         return changed
+    if dataclasses.is_dataclass(column) and not isinstance(column, type):
+        copied = shallow_copy(column)
+        for field in dataclasses.fields(column):
+            object.__setattr__(
+                copied, field.name, each(kind, function, getattr(column, field.name))
+            )
+        return copied
     return function(column) if isinstance(column, kind) else column
 
 

@@ -85,6 +85,10 @@ pub trait Streamed: Send + Sync {
     /// Tells this data from other data.
     fn fingerprint(&self) -> u64;
 
+    fn is_filtered(&self) -> bool {
+        false
+    }
+
     /// Opens each of `shards` when it is reached.
     fn open(
         &self,

@@ -85,7 +85,8 @@ impl Field for Mask {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
-        let (placements, labels) = (context.placements()?, Labels::decode(one_string(value)?)?);
+        let placements = context.placements()?;
+        let labels = Labels::decode(one_string(value)?, self.frame.exif_transpose)?;
         if self.frame.size.is_none() {
             let layout = self.layout_at(placements[0].size);
             let mut own = zeroed(layout.bytes())?;

@@ -18,17 +18,19 @@ impl Encoder {
         }
     }
 
-    pub fn takes(layout: &Layout) -> bool {
+    /// An array of two axes, such as a mask, is kept exactly or not at all.
+    pub fn takes(self, layout: &Layout) -> bool {
         layout.dtype == DType::Uint8
-            && matches!(layout.shape[..], [_, _, 1 | 3])
+            && matches!((self, &layout.shape[..]), (_, [_, _, 1 | 3]) | (Encoder::Png, [_, _]))
             && layout.count() > 0
     }
 
     /// `pixels` has `layout`.
     pub fn encode(self, layout: &Layout, pixels: &[u8]) -> Result<Vec<u8>, String> {
-        let (&[height, width, channels], true) = (&layout.shape[..], Encoder::takes(layout)) else {
+        let (&[height, width, ..], true) = (&layout.shape[..], self.takes(layout)) else {
             return Err(format!("an image must be uint8 and HWC to be encoded, not {layout}"));
         };
+        let channels = layout.shape.get(2).copied().unwrap_or(1);
         if let Encoder::Jpeg { quality } = self {
             return super::turbo::compress(pixels, Size { height, width }, channels, quality);
         }

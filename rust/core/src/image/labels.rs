@@ -1,10 +1,11 @@
 //! An image of class ids, and its crops by the nearest pixel.
 
 use super::codec::{Encoded, check_size};
+use super::exif::Orientation;
 use super::filter::Filter;
 use super::png::Png;
 use super::{Fault, Interpolation, Placement, Size};
-use crate::memory::ensure_room;
+use crate::memory::{ensure_room, zeroed};
 
 pub struct Labels {
     pub size: Size,
@@ -17,7 +18,7 @@ pub struct Labels {
 
 impl Labels {
     /// A PNG gives its palette indices or grey values as they are stored, at any depth.
-    pub fn decode(data: &[u8]) -> Result<Labels, Fault> {
+    pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, Fault> {
         let labels = if data.starts_with(b"\x89PNG") {
             let png = Png::open_raw(data)?;
             check_size(png.size())?;
@@ -37,7 +38,25 @@ impl Labels {
             let cause = "it has colours, not class ids; store it as a palette or grey PNG";
             return Err(Fault::Damaged("mask", cause.into()));
         }
-        Ok(labels)
+        match Orientation::of(data) {
+            tag if turns_upright && tag != Orientation::default() => labels.turned(tag),
+            _ => Ok(labels),
+        }
+    }
+
+    fn turned(&self, orientation: Orientation) -> Result<Labels, Fault> {
+        let Orientation { transposes, mirrors_rows, mirrors_columns } = orientation;
+        let Size { height, width } = self.size;
+        let size = if transposes { Size { height: width, width: height } } else { self.size };
+        let mut samples = zeroed(2 * size.area())?;
+        for (at, out) in samples.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            let (y, x) = (at / size.width, at % size.width);
+            let y = if mirrors_rows { size.height - 1 - y } else { y };
+            let x = if mirrors_columns { size.width - 1 - x } else { x };
+            let (y, x) = if transposes { (x, y) } else { (y, x) };
+            *out = self.get(self.row(y), x, 0).to_be_bytes();
+        }
+        Ok(Labels { size, samples, depth: 16, channels: 1, colours: 1 })
     }
 
     /// Gives each row of the output to `emit`, with its number and the column at which it begins.

@@ -47,6 +47,7 @@ pub struct Frame {
     pub views: Option<usize>,
     /// Whether an augmentation moves pixels after the crop.
     pub is_warped: bool,
+    pub exif_transpose: bool,
 }
 
 impl Frame {
@@ -161,7 +162,7 @@ impl Transform {
 
     pub fn frame(&self) -> Frame {
         let is_warped = self.augments.iter().any(Augment::warps);
-        Frame { size: self.size, views: self.views, is_warped }
+        Frame { size: self.size, views: self.views, is_warped, exif_transpose: self.exif_transpose }
     }
 
     /// The layout of every output, if they have one size.

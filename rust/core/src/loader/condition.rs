@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::bound::{Bound, Output};
+use super::bound::{Bound, Fallback, Output};
 use crate::array::DType;
 use crate::dataset::{Sample, Value};
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
@@ -25,6 +25,8 @@ pub struct Comparison {
     operands: Vec<Operand>,
     /// Stands in for text that a sample lacks. Without it, that equals nothing.
     default: Option<String>,
+    /// The field's path into JSON, which tells it from other fields of the same member.
+    path: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -121,8 +123,13 @@ impl Test {
 
     /// Saved states hold a hash of it, so it must not change.
     pub fn description(&self) -> Vec<u8> {
-        let Comparison { operator, operands, .. } = &self.comparison;
-        serde_json::to_vec(&(&self.bound.output.sources, operator, operands))
+        let Comparison { operator, operands, default, path } = &self.comparison;
+        let default = match &self.bound.output.fallback {
+            Fallback::Slot(number) => Some(&number[..]),
+            _ => default.as_ref().map(String::as_bytes),
+        };
+        let dtype = self.dtype.map(DType::name);
+        serde_json::to_vec(&(&self.bound.output.sources, path, dtype, default, operator, operands))
             .expect("it is plain data")
     }
 
@@ -138,7 +145,7 @@ impl Test {
         let bytes = &mut [0; 8][..self.dtype.map_or(0, DType::size)];
         let item =
             self.bound.decode(values, &mut context, Slot { layout: None, bytes, rows: None })?;
-        let Comparison { operator, operands, default } = &self.comparison;
+        let Comparison { operator, operands, default, .. } = &self.comparison;
         let value = match (&item, self.dtype) {
             (_, Some(dtype)) => Some(Scalar::Number(Number::load(dtype, bytes))),
             (Some(Item::Text(text)), _) => Some(Scalar::Text(text)),

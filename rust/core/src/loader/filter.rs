@@ -52,6 +52,10 @@ impl Streamed for Filtered {
         self.data.shards()
     }
 
+    fn is_filtered(&self) -> bool {
+        true
+    }
+
     fn fingerprint(&self) -> u64 {
         let mut hash = Xxh3::with_seed(self.data.fingerprint());
         self.outputs.tests.iter().for_each(|test| hash.update(&test.description()));

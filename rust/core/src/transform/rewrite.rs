@@ -230,14 +230,21 @@ impl Rewriter {
         let name = lower(output.name.as_bytes());
         let is_image = output.field.example_layout().is_some();
         let is_array = is_image || output.field.shape() == Shape::Inferred;
-        let fits_codec = Encoder::takes(layout)
-            && output.field.example_layout().is_none_or(|least| Encoder::takes(&least));
+        let fits = |encoder: Encoder| {
+            encoder.takes(layout)
+                && output.field.example_layout().is_none_or(|least| {
+                    encoder.takes(&least) && least.shape.len() == layout.shape.len()
+                })
+        };
+        let jpeg = Encoder::Jpeg { quality: self.quality };
         let npy =
             || npy::header(layout).map(Storage::Npy).ok_or("bfloat16 cannot be stored as .npy");
         let storage = match (suffix(&name), Encoder::for_suffix(suffix(&name), self.quality)) {
             (b"npy", _) => npy(),
-            (_, Some(encoder)) if fits_codec => Ok(Storage::Image(encoder)),
-            (_, Some(_)) => Err("only uint8 HWC pixels can be encoded as an image; name it npy"),
+            (_, Some(encoder)) if fits(encoder) => Ok(Storage::Image(encoder)),
+            (_, Some(_)) => Err(
+                "only uint8 HWC pixels can be encoded as an image, and uint8 masks as png; name it npy",
+            ),
             _ if !is_array => Ok(Storage::Numbers),
             (b"webp" | b"gif" | b"bmp" | b"tif" | b"tiff" | b"avif", _) => {
                 Err("images can be encoded as jpg and png only")
@@ -245,9 +252,7 @@ impl Rewriter {
             _ if format == Format::Tar => {
                 Err("in a tar, its name must end in npy, jpg, jpeg or png")
             }
-            _ if is_image && fits_codec => {
-                Ok(Storage::Image(Encoder::Jpeg { quality: self.quality }))
-            }
+            _ if is_image && fits(jpeg) => Ok(Storage::Image(jpeg)),
             _ => npy(),
         };
         storage.map_err(|cause| format!("output {}: {cause}", Quoted(output.name.as_bytes())))

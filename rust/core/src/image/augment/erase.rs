@@ -51,9 +51,9 @@ impl Erasing {
 
     /// `slot` is an image of `size`, as `output` writes it.
     pub fn apply(&self, output: &Output, size: Size, mut rng: Rng, slot: &mut [u8]) {
-        let Some(rect) = (rng.unit() < self.p).then(|| self.draw(size, &mut rng)).flatten() else {
-            return;
-        };
+        let drawn = (rng.unit() < self.p).then(|| self.draw(size, &mut rng)).flatten();
+        // A box without columns may begin past the last one.
+        let Some(rect) = drawn.filter(|rect| rect.width > 0) else { return };
         let (channels, element) = (output.moments.len(), output.dtype.size());
         let (channel_step, pixel_step) = match output.order {
             Order::Planar => (size.area(), 1),

@@ -141,8 +141,9 @@ impl Endless {
             if self.pass.is_some_and(|pass| self.stream.length_of(pass) == Some(0)) {
                 let first =
                     self.stream.losses.first().map(|loss| format!(": {loss}")).unwrap_or_default();
+                let which = self.stream.describe_source();
                 return Err(Error::invalid(format!(
-                    "steps_per_epoch cannot be filled from data with no samples{first}"
+                    "steps_per_epoch cannot be filled from {which}{first}"
                 )));
             }
             let mut pass = self.pass.map_or(0, |pass| pass + 1);

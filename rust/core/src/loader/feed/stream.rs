@@ -51,6 +51,16 @@ struct Reading {
 }
 
 impl Stream {
+    /// For a source that has given nothing.
+    pub fn describe_source(&self) -> String {
+        let which = match self.setup.sources.len() {
+            1 => "data".to_owned(),
+            _ => format!("source {} of the Mix, which is data", self.source),
+        };
+        let passing = if self.data.is_filtered() { " that pass where=" } else { "" };
+        format!("{which} with no samples{passing}")
+    }
+
     pub fn new(
         setup: Arc<Setup>,
         source: usize,
