@@ -62,6 +62,8 @@ demo: build
 
 test: build
 	$(call install,test)
+	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --no-deps \
+		--target "$(VENV)/webdataset-0.2.86" webdataset==0.2.86
 	cargo test --workspace --exclude shardline-bindings
 	"$(BIN)/python" -m pytest $(PYTEST_ARGS)
 

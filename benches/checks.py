@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from benches.contenders.common import jpegs
-from benches.job import Job
+from benches.job import CSV_COLUMNS, Job
 
 
 class WrongOutput(Exception):
@@ -80,6 +80,20 @@ class RaggedCounts:
             _expect("counts that equal the labels", np.array_equal(counts, labels), True)
             seen += labels.tolist()
         _expect("labels", sorted(seen) == sorted(job.labels), True)
+        return len(seen)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Shuffled batches of a table's columns, whose counts add up to the labels."""
+
+    def __call__(self, job: Job, items: Iterable[Iterable[Any]]) -> int:
+        seen: list[int] = []
+        for labels, *columns in items:
+            _expect("rows", [len(one) for one in columns], [len(labels)] * (len(CSV_COLUMNS) - 1))
+            _expect("counts that make the labels", np.array_equal(sum(columns[:4]), labels), True)
+            seen += labels.tolist()
+        _expect("shuffled labels", sorted(seen) == sorted(job.labels) and seen != job.labels, True)
         return len(seen)
 
 

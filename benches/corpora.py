@@ -103,6 +103,24 @@ class Interactions:
             yield Sample(f"{position:08d}", example.SerializeToString(), int(lengths.sum()))
 
 
+class Purchases:
+    """A table's rows. The label is the sum of the counts, so that a reader can be checked."""
+
+    PER_SHARD = 100_000
+
+    description = "synthetic rows of 5 integers, 5 floats and 2 words"
+    cache_key = f"purchases-{PER_SHARD}"
+    member = feature = "row"
+
+    def samples(self, shard: int) -> Iterator[Sample]:
+        rng = np.random.default_rng(shard)
+        for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
+            counts, amounts = rng.integers(10_000, size=4).tolist(), rng.normal(0, 100, 5)
+            cells = [sum(counts), *counts, *(f"{amount:.4f}" for amount in amounts)]
+            row = ",".join([*map(str, cells), f"city {counts[0]}", f"item {counts[1]}"])
+            yield Sample(f"{position:08d}", row.encode(), sum(counts))
+
+
 def _is_jpeg(path: Path) -> bool:
     if not path.is_file():
         return False

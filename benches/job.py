@@ -20,6 +20,14 @@ RAGGED_BATCH: Final = 1000
 ID_FEATURES: Final = tuple(f"ids_{n}" for n in range(30))
 FLOAT_FEATURES: Final = tuple(f"floats_{n}" for n in range(10))
 
+CSV_BATCH: Final = 1000
+CSV_COLUMNS: Final = {
+    "label": int,
+    **{f"count_{n}": int for n in range(4)},
+    **{f"amount_{n}": float for n in range(5)},
+    **{f"word_{n}": str for n in range(2)},
+}
+
 MNIST_BATCH: Final = 1000
 MNIST_EPOCHS: Final = 2
 MNIST_PIXELS: Final = 28 * 28

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from benches.corpora import Corpus, Sample
-from benches.job import Shard
+from benches.job import CSV_COLUMNS, Shard
 
-Format = Literal["tar", "tfrecord"]
+Format = Literal["tar", "tfrecord", "csv"]
 
-WRITER_MODULES: dict[Format, str] = {"tar": "webdataset", "tfrecord": "tensorflow"}
+WRITER_MODULES: dict[Format, str] = {"tar": "webdataset", "tfrecord": "tensorflow", "csv": "csv"}
 
 
 def cache_dir() -> Path:
@@ -90,7 +90,14 @@ def _write_tfrecord(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Se
     return payloads
 
 
+def _write_csv(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequence[bytes]:
+    rows = [sample.data for sample in samples]
+    path.write_bytes(b"\n".join([",".join(CSV_COLUMNS).encode(), *rows, b""]))
+    return rows
+
+
 _WRITERS: dict[Format, Callable[[Corpus, Iterable[Sample], Path], Sequence[bytes]]] = {
     "tar": _write_tar,
     "tfrecord": _write_tfrecord,
+    "csv": _write_csv,
 }

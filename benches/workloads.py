@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket
+from benches import bucket, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.import_time import ImportTime
@@ -284,6 +284,12 @@ WORKLOADS: dict[str, Workload] = {
     "rand-augment": RAND_AUGMENT,
     "dino": DINO,
     "ragged": RAGGED,
+    "wds-photos": sources.WDS_PHOTOS,
+    "wds-small": sources.WDS_SMALL,
+    "wds-pillow": sources.WDS_PILLOW,
+    "folder": sources.FOLDER,
+    "folder-keras": sources.FOLDER_KERAS,
+    "csv": sources.CSV,
     "crop-decode": CROP_DECODE,
     "full-decode": FULL_DECODE,
     "web-train": train_on("web images", web_images),

@@ -12,6 +12,8 @@ import shardline as sl
 from benches.contenders.common import decoding, deferred, evict, single, tar_members
 from benches.job import (
     BATCH,
+    CSV_BATCH,
+    CSV_COLUMNS,
     DINO_BATCH,
     ERASING,
     FLOAT_FEATURES,
@@ -149,6 +151,16 @@ def tar(job: Job) -> Reader:
 
 def records(job: Job) -> Reader:
     return Reader(deferred(lambda: sl.read_tfrecord(job.paths)), single)
+
+
+def table(job: Job) -> Reader:
+    kinds = {int: sl.Int, float: sl.Float, str: sl.Text}
+    fields = {name: kinds[kind](name) for name, kind in CSV_COLUMNS.items()}
+
+    def load() -> sl.Loader:
+        return sl.Loader(sl.Csv(job.paths), fields, CSV_BATCH, shuffle=True, threads=job.threads)
+
+    return Reader(deferred(load), itemgetter(*CSV_COLUMNS))
 
 
 def _batches(loader: sl.Loader) -> Reader:

@@ -6,6 +6,7 @@ the clock starts. Parallel stages may give their results in any order, and have 
 threads, which is faster than autotuning.
 """
 
+from operator import itemgetter
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,8 @@ import tensorflow as tf
 from benches.contenders.common import single
 from benches.job import (
     BATCH,
+    CSV_BATCH,
+    CSV_COLUMNS,
     FLOAT_FEATURES,
     ID_FEATURES,
     MEAN,
@@ -110,6 +113,21 @@ def ragged(job: Job, *, sparse: bool) -> Reader:
     dataset = tf.data.TFRecordDataset(job.paths).shuffle(SMALL_SHUFFLE_BUFFER).batch(RAGGED_BATCH)
     dataset = dataset.map(parse, num_parallel_calls=job.threads).prefetch(2)
     return Reader(_tuned(dataset).as_numpy_iterator, with_offsets if sparse else tuple)
+
+
+def table(job: Job) -> Reader:
+    _use_threads(job)
+    dtypes = {int: tf.int64, float: tf.float32, str: tf.string}
+    dataset = tf.data.experimental.make_csv_dataset(
+        job.paths,
+        CSV_BATCH,
+        column_defaults=[dtypes[kind] for kind in CSV_COLUMNS.values()],
+        num_epochs=1,
+        prefetch_buffer_size=2,
+        num_parallel_reads=job.threads,
+        sloppy=True,
+    )
+    return Reader(_tuned(dataset).as_numpy_iterator, itemgetter(*CSV_COLUMNS))
 
 
 def _use_threads(job: Job) -> None:

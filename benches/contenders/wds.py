@@ -4,16 +4,16 @@ It decodes the whole photo, antialiases, and makes its batches inside the worker
 tars with Python's `tarfile` on every pass, as it has no index.
 """
 
+import importlib
 import io
 from typing import Any
-
-import webdataset
 
 from benches.contenders.common import deferred, tar_members
 from benches.job import BATCH, MEAN, RESIZE, SIZE, STD, Job, Reader
 
 
-def images(job: Job, *, train: bool) -> Reader:
+def images(job: Job, *, train: bool, package: str = "webdataset", decodes: bool = False) -> Reader:
+    """With `decodes`, the package's own image handler makes the Pillow images."""
     import torch
     from PIL import Image
     from torchvision.transforms import v2
@@ -29,7 +29,7 @@ def images(job: Job, *, train: bool) -> Reader:
     scale, bias = 1 / (255 * std), -mean / std
 
     def decode(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
-        photo = Image.open(io.BytesIO(sample["jpg"]))
+        photo = sample["jpg"] if decodes else Image.open(io.BytesIO(sample["jpg"]))
         crop = transform(photo if photo.mode == "RGB" else photo.convert("RGB"))
         return crop, int(sample["cls"])
 
@@ -41,9 +41,11 @@ def images(job: Job, *, train: bool) -> Reader:
         # Here, not in the workers, so that a quarter of the bytes cross between processes.
         return batch[0].float().mul_(scale).add_(bias).numpy(), batch[1].numpy()
 
-    dataset = webdataset.WebDataset(job.paths, shardshuffle=False)
+    dataset = importlib.import_module(package).WebDataset(job.paths, shardshuffle=False)
     if train:
         dataset = dataset.shuffle(1000)
+    if decodes:
+        dataset = dataset.decode("pil")
     loader = torch.utils.data.DataLoader(
         dataset.map(decode).batched(BATCH, collation_fn=collate),
         batch_size=None,
@@ -54,6 +56,6 @@ def images(job: Job, *, train: bool) -> Reader:
     return Reader(deferred(lambda: map(finish, loader)))
 
 
-def tar(job: Job) -> Reader:
-    dataset = webdataset.WebDataset(job.paths, shardshuffle=False)
+def tar(job: Job, *, package: str = "webdataset") -> Reader:
+    dataset = importlib.import_module(package).WebDataset(job.paths, shardshuffle=False)
     return Reader(deferred(lambda: dataset), tar_members)

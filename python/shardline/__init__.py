@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from shardline._arrays import Arrays
 from shardline._augment import (
     Augmentation,
     ColorJitter,
@@ -19,6 +20,7 @@ from shardline._decode_images import decode_image, decode_images
 from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
 from shardline._field import Field
 from shardline._fields import Array, Bytes, Float, Int, Json, Key, Packed, Text
+from shardline._folder import Folder
 from shardline._followers import Geometry, Mask
 from shardline._image import Image
 from shardline._index import write_index
@@ -28,21 +30,25 @@ from shardline._mix import Mix
 from shardline._native import parse_example, parse_sequence_example
 from shardline._readers import read_tar, read_tfrecord
 from shardline._suggest import hint as _hint
+from shardline._text import Csv, Lines
 from shardline._transform import transform
 from shardline._writers import TarWriter, TFRecordWriter
 
 __all__ = [
     "Array",
+    "Arrays",
     "Augmentation",
     "Bytes",
     "CenterCrop",
     "ColorJitter",
+    "Csv",
     "DataError",
     "DataWarning",
     "Dataset",
     "Error",
     "Field",
     "Float",
+    "Folder",
     "GaussianBlur",
     "Geometry",
     "Grayscale",
@@ -51,6 +57,7 @@ __all__ = [
     "Json",
     "Key",
     "Letterbox",
+    "Lines",
     "Loader",
     "Mask",
     "Mix",

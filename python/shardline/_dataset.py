@@ -12,10 +12,11 @@ from shardline import _native
 from shardline._field import Field, outputs_of
 from shardline._functions import Functions, join, join_ragged, split
 from shardline._index import Index, mode_of
-from shardline._options import encode, field_names
+from shardline._options import encode, field_names, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources
+from shardline._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class Dataset:
             `read_tar`.
     """
 
+    _opened: Opened
+    _fields: list[bytes] | None = None
+
     @suggests_keywords
     def __init__(
         self,
@@ -59,10 +63,10 @@ class Dataset:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
         self._fields = field_names(fields)
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-        self._shards = Shards(sources, mode or True, remote, accepts_damage=on_error == "skip")
+        self._opened = Shards(sources, mode or True, remote, accepts_damage=on_error == "skip")
 
     def __len__(self) -> int:
-        return self._shards.data.count()
+        return self._opened.data.count()
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Any: ...
@@ -75,13 +79,13 @@ class Dataset:
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         """Several samples at once, as torch's DataLoader asks for them."""
-        return self._shards.data.get([operator.index(n) for n in indices], self._fields)
+        return self._opened.data.get([operator.index(n) for n in indices], self._fields)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Dataset of {len(self):,} samples>"
+        return f"<{type(self).__name__} of {len(self):,} samples>"
 
     def select(self, which: "ArrayLike") -> Self:
         """A subset, by a boolean mask or by indices in the order given. Nothing is read."""
@@ -95,10 +99,21 @@ class Dataset:
         if chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
             raise IndexError(f"an index is out of range for {count} samples")
         subset = copy.copy(self)
-        subset._shards = self._shards.select(
+        subset._opened = self._opened.select(
             (chosen.astype(np.int64) % (count or 1)).view(np.uint64)
         )
         return subset
+
+    @suggests_keywords
+    def split(self, validation: float, *, seed: int = 0) -> tuple[Self, Self]:
+        """A training part and a validation part, which has this share of the samples.
+
+        They do not overlap, keep the samples' order, and follow from the seed and the length alone.
+        """
+        if not 0 <= validation <= 1:
+            raise ValueError(f"validation must be a share from 0 to 1, not {validation!r}")
+        held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
+        return self.select(~held), self.select(held)
 
     @suggests_keywords
     def column(self, field: Field, *, threads: int | None = None) -> Any:
@@ -110,7 +125,7 @@ class Dataset:
             return (empty, np.zeros(1, np.int64)) if getattr(field, "ragged", False) else empty
         functions, options = Functions(fields), encode({"batch_size": 4096, "threads": threads})
         loader = _native.Loader(
-            [(self._shards.data, 1)],
+            [(self._opened.data, 1)],
             functions.outputs(),
             options,
             (0, 1),

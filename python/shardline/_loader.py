@@ -14,11 +14,13 @@ from shardline._errors import Error, warn_of_usage
 from shardline._field import Field, outputs_of
 from shardline._functions import Batch, Functions
 from shardline._index import Index, mode_of
+from shardline._iterables import Dicts, Stream
 from shardline._mix import Mix
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources
+from shardline._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
 
 MEMORY_CACHE_SIZE = 4 << 30
@@ -32,7 +34,8 @@ class Loader:
     A batch's memory is reused only after it, and every view or tensor over it, is gone.
 
     Args:
-        sources: As for `read_tar`, or a `Dataset` or a `Mix`. The format is told by content.
+        sources: Shards as for `read_tar`, whose format is told by content; a `Dataset` or a `Mix`;
+            or an iterable of dicts, or a function that gives one for each pass.
         fields: For each key of a batch, what to put there.
         batch_size: Samples in a batch, on each rank.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
@@ -69,7 +72,7 @@ class Loader:
     @suggests_keywords
     def __init__(
         self,
-        sources: Sources | Dataset | Mix,
+        sources: Sources | Dataset | Mix | Dicts,
         fields: Mapping[str, Field],
         batch_size: int,
         *,
@@ -273,8 +276,10 @@ class Loader:
         return core
 
 
-def _open(source: Sources | Dataset, index: bool | str | None, remote: Remote) -> Shards:
-    return source._shards if isinstance(source, Dataset) else Shards(source, index, remote)
+def _open(source: Sources | Dataset | Stream, index: bool | str | None, remote: Remote) -> Opened:
+    if isinstance(source, Dataset):
+        return source._opened
+    return source if isinstance(source, Stream) else Shards(source, index, remote)
 
 
 @atexit.register

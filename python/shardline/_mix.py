@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from shardline import _native
 from shardline._dataset import Dataset
+from shardline._iterables import Dicts, Stream, stream_or_shards
 from shardline._settings import Settings
-from shardline._sources import Sources, listed
+from shardline._sources import Source, Sources
 from shardline._suggest import suggests_keywords
 
 
@@ -16,20 +17,25 @@ class Mix(Settings):
     Every stretch of samples has the shares almost exactly, and each source cycles at its own pace.
 
     Args:
-        sources: Each is a `Dataset`, or shards as for `read_tar`.
+        sources: Each is a `Dataset`, shards as for `read_tar`, or an iterable of dicts.
         weights: The shares, in any unit. By default they are equal.
     """
 
-    sources: "list[Dataset | Sources]"
+    sources: "list[Dataset | Stream | list[Source]]"
     weights: list[float]
 
     @suggests_keywords
     def __init__(
-        self, sources: "Iterable[Dataset | Sources]", *, weights: Iterable[float] | None = None
+        self,
+        sources: "Iterable[Dataset | Sources | Dicts]",
+        *,
+        weights: Iterable[float] | None = None,
     ) -> None:
         if isinstance(sources, str | Dataset):
             raise TypeError("a Mix takes a list of sources")
-        parts = [one if isinstance(one, Dataset) else listed(one) for one in sources]
+        parts = [
+            one if isinstance(one, Dataset | Stream) else stream_or_shards(one) for one in sources
+        ]
         shares = [1.0] * len(parts) if weights is None else [float(one) for one in weights]
         self._set(sources=parts, weights=shares)
 

@@ -1,18 +1,16 @@
 """Opened shards, in a form that another process can open again."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shardline import _native
 from shardline._errors import DataError
 from shardline._remote import Remote
 from shardline._sources import Sources, expand, listed
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from shardline._subsets import Opened
 
 
-class Shards:
+class Shards(Opened):
     """A data set, or with `ids` a subset of one. It pickles as its files, not their contents."""
 
     def __init__(
@@ -27,20 +25,12 @@ class Shards:
         self._given = listed(sources)
         self._sources = expand(self._given, remote)
         self._remote = remote
-        self._ids: NDArray[Any] | None = None
         self._whole = self.data = _native.Data(self._sources, index)
         # A copy in another process must be of the same kind, and repeats no notice.
         self._index = (index or True) if self.data.is_indexed() else False
         self._is_settled = accepts_damage is not None
         if accepts_damage is not None:
             self._whole = self.data = self._whole.settled(accepts_damage, quiet=False)
-
-    def select(self, ids: "NDArray[Any]") -> "Shards":
-        """`ids` is uint64, and counts within this subset."""
-        subset = object.__new__(Shards)
-        vars(subset).update(vars(self), _ids=ids if self._ids is None else self._ids[ids])
-        subset.data = self._whole.select(ids if subset._ids is None else subset._ids)
-        return subset
 
     def __getstate__(self) -> tuple[Any, ...]:
         # Patterns are not expanded again: the folder, or the working directory, may have changed.
@@ -61,4 +51,4 @@ class Shards:
             if self._whole.fingerprint() != fingerprint:
                 raise DataError("the shards have changed since this Dataset was pickled")
             self._whole = self._whole.settled(True, quiet=True)
-        self.data = self._whole if self._ids is None else self._whole.select(self._ids)
+        self._adopt(self._whole)

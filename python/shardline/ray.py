@@ -29,6 +29,7 @@ from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
 from shardline._sources import Sources, listed
+from shardline._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
 from shardline._transform import Job, Report
 
@@ -84,11 +85,11 @@ class Datasource(ray.data.Datasource):
         self._row_bytes = _row_bytes(fields)
         self._decoder = _Decoder(dict(fields), options)
         if isinstance(sources, Dataset):
-            self._shards = sources._shards
+            self._shards = sources._opened
         else:
             remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
             self._shards = Shards(sources, mode_of(index), remote)
-        if self._shards._sources.files() is None:
+        if isinstance(self._shards, Shards) and self._shards._sources.files() is None:
             raise ValueError(
                 "Ray's workers can read only files and URLs, not standard input, pipes or file "
                 "objects"
@@ -121,7 +122,7 @@ class Datasource(ray.data.Datasource):
                 # Ray answers count() from this, so it must be exact or absent.
                 rows = len(samples) if self._decoder.options["on_error"] == "raise" else None
                 tasks.append((read, rows, self._row_bytes and len(samples) * self._row_bytes))
-        else:
+        elif isinstance(shards, Shards):
             files = shards._sources.files() or []
             for numbers in _shares(len(files), parallelism):
                 own = {number: files[number] for number in numbers}
@@ -229,7 +230,7 @@ class _Decoder:
     options: dict[str, Any]
 
     def read_range(
-        self, shards: Shards, fingerprint: int, ranks: tuple[int, int]
+        self, shards: Opened, fingerprint: int, ranks: tuple[int, int]
     ) -> Iterator[Block]:
         """A task reads what a rank would, since draws do not depend on the number of ranks."""
         if shards.data.fingerprint() != fingerprint:

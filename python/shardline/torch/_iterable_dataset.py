@@ -8,6 +8,7 @@ import torch.distributed
 import torch.utils.data
 
 import shardline as sl
+from shardline._iterables import Dicts
 from shardline._sources import Sources
 from shardline.torch._epochs import MOST_WORKERS, Epochs
 from shardline.torch._loader import Loader
@@ -24,7 +25,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def __init__(
         self,
-        sources: Sources | sl.Dataset | sl.Mix,
+        sources: Sources | sl.Dataset | sl.Mix | Dicts,
         fields: Mapping[str, sl.Field],
         batch_size: int,
         **options: Any,

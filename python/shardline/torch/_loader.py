@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import shardline as sl
 from shardline import _dtypes
+from shardline._iterables import Dicts
 from shardline._sources import Sources
 from shardline.torch._transfer import Batch, PinnedMemory, Transfer, each, one_ahead
 
@@ -35,7 +36,7 @@ class Loader(sl.Loader):
 
     def __init__(
         self,
-        sources: Sources | sl.Dataset | sl.Mix,
+        sources: Sources | sl.Dataset | sl.Mix | Dicts,
         fields: Mapping[str, sl.Field],
         batch_size: int,
         *,

@@ -102,6 +102,16 @@ impl Data {
 }
 
 #[pyfunction]
+pub fn held_out(
+    py: Python<'_>,
+    count: u64,
+    held: u64,
+    seed: u64,
+) -> Bound<'_, numpy::PyArray1<bool>> {
+    numpy::PyArray1::from_vec(py, py.detach(|| dataset::held_out(count, held, seed)))
+}
+
+#[pyfunction]
 pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> PyResult<()> {
     let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
     let damage = py.detach(|| dataset::write_index(&sources.0, folder, &signals())).or_raise(py)?;

@@ -1,5 +1,6 @@
 //! `shardline._native`: conversions between Python and the core, and nothing else.
 
+mod arrays;
 mod batch;
 mod buffers;
 mod dataset;
@@ -8,9 +9,12 @@ mod destination;
 mod error;
 mod field;
 mod file_object;
+mod folder;
 mod interpreter;
+mod iterable;
 mod limits;
 mod loader;
+mod objects;
 mod parse_example;
 mod read_any;
 mod read_tar;
@@ -20,8 +24,10 @@ mod remote;
 mod sources;
 mod storable;
 mod terminal;
+mod text;
 mod transform;
 mod values;
+mod webdataset;
 mod writer;
 
 use pyo3::prelude::*;
@@ -35,12 +41,15 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        arrays::open_arrays,
         buffers::{Memory, View},
-        dataset::{Data, write_dali_index, write_index},
+        dataset::{Data, held_out, write_dali_index, write_index},
         decode_images::{crop_boxes, decode_images},
         destination::{is_numbered, read_file, write_file},
         field::{Field, check_augmentation, check_crop},
+        folder::{open_files, open_folder},
         interpreter::prepare_exit,
+        iterable::open_iterable,
         limits::swap_limits,
         loader::{Loader, Loop},
         parse_example::{parse_example, parse_sequence_example},
@@ -50,7 +59,9 @@ mod _native {
         remote::Remote,
         sources::Sources,
         terminal::{ProgressBar, printable},
+        text::open_text,
         transform::Transform,
+        webdataset::{ByteStream, RunReader},
         writer::Writer,
     };
 

@@ -83,7 +83,7 @@ impl Strings {
         Ok(dict)
     }
 
-    fn field<'py>(&mut self, py: Python<'py>, field: &[u8]) -> PyResult<Bound<'py, PyString>> {
+    pub fn field<'py>(&mut self, py: Python<'py>, field: &[u8]) -> PyResult<Bound<'py, PyString>> {
         const MOST: usize = 32;
         if let Some((_, string)) = self.fields.iter().find(|(known, _)| known == field) {
             return Ok(string.bind(py).clone());

@@ -1,25 +1,32 @@
 //! The two kinds of data set, and the samples that they give. The loader knows nothing else.
 
+pub mod arrays;
 mod blocks;
 mod cache;
+pub mod folder;
 pub mod index;
 mod indexed;
 mod open;
+mod owned;
 mod samples;
 mod streamed;
 mod subset;
+pub mod text;
 
 use std::sync::Arc;
 
 pub use blocks::Blocks;
 pub use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
+pub use owned::{Loose, OwnedValue};
 pub use streamed::{AnyWalker, StreamedShards};
-pub use subset::Subset;
+pub use subset::{Subset, held_out};
 
 use crate::Result;
+use crate::array::Layout;
 use crate::error::{DataError, Place};
 use crate::format::example::Feature;
+use crate::format::numerals::Numerals;
 use crate::format::tar;
 use crate::io::Interrupt;
 use crate::reader::OnDamage;
@@ -54,11 +61,18 @@ pub trait Indexed: Send + Sync {
     fn fingerprint(&self) -> u64;
 
     /// Damage that was found on opening. What it cost is not among the samples.
-    fn damage(&self) -> &[DataError];
+    fn damage(&self) -> &[DataError] {
+        &[]
+    }
 
     /// A guess at how many samples that damage has cost.
     fn likely_losses(&self) -> u64 {
         self.damage().len() as u64
+    }
+
+    /// Whether neighbours are cheaper to fetch than other samples. If not, a shuffle is global.
+    fn has_blocks(&self) -> bool {
+        true
     }
 
     /// If it is remote: how far apart ids may lie and still be worth fetching together.
@@ -128,10 +142,12 @@ pub trait Sample: std::any::Any + Send + Sync {
     fn describe_names(&self) -> String;
 
     /// The sample as it is stored, once it is checked.
-    fn stored(self: Box<Self>) -> Result<Stored, DataError>;
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        Err(self.place().blame("it has no stored form, and can only be read through fields"))
+    }
 
     /// Copies its bytes out of any larger buffer, so that it can be kept for long.
-    fn compact(&mut self);
+    fn compact(&mut self) {}
 }
 
 pub enum Stored {
@@ -145,6 +161,10 @@ pub enum Value<'a> {
     List(Feature<'a>),
     /// A SequenceExample's feature list, for [`crate::format::example::steps`].
     Steps(&'a [u8]),
+    /// A cell of a table, and how it writes numbers. One that counts as missing is empty.
+    Cell(&'a [u8], Numerals),
+    /// In C order and little-endian.
+    Array(&'a Layout, &'a [u8]),
 }
 
 /// The names of the values that a consumer wants from each sample.
@@ -167,6 +187,13 @@ impl Names {
     /// For [`Sample::stored`], with every field.
     pub fn all() -> Names {
         Names { keep: Keep::All, ..Names::new(Vec::new()) }
+    }
+
+    /// As they were given, in order.
+    pub fn exact(&self) -> Vec<&[u8]> {
+        let mut names = vec![&[][..]; self.count()];
+        self.exact.iter().for_each(|(name, &at)| names[at] = name);
+        names
     }
 
     pub fn count(&self) -> usize {

@@ -136,7 +136,7 @@ impl Sample for Record {
     }
 }
 
-fn list(names: &[&[u8]]) -> String {
+pub(super) fn list(names: &[&[u8]]) -> String {
     const SHOWN: usize = 60;
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| Quoted(name).to_string()).collect();
     match names.len() {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{Fetched, Indexed, Names};
-use crate::error::DataError;
 use crate::io::Interrupt;
+use crate::plan::{Permutation, Purpose, Rng};
 use crate::{Error, Result};
 
+/// It has no damage: what that cost the whole was never on offer.
 pub struct Subset {
     whole: Arc<dyn Indexed>,
     /// `None` is all of them.
@@ -48,9 +49,8 @@ impl Indexed for Subset {
         })
     }
 
-    /// What the damage cost was never on offer, so a subset has not lost it.
-    fn damage(&self) -> &[DataError] {
-        &[]
+    fn has_blocks(&self) -> bool {
+        self.whole.has_blocks()
     }
 
     fn remote_reach(&self) -> Option<u64> {
@@ -68,4 +68,11 @@ impl Indexed for Subset {
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         self.whole.fetch(&self.in_whole(ids), names, interrupt)
     }
+}
+
+/// For each of `count` samples, whether it is among `held` that `seed` picks. Users keep seeds for
+/// years, so the result must not change.
+pub fn held_out(count: u64, held: u64, seed: u64) -> Vec<bool> {
+    let order = Permutation::new(count, Rng::new(seed, Purpose::Split));
+    (0..count).map(|id| order.get(id) < held).collect()
 }

@@ -1,4 +1,4 @@
-//! `Array`: .npy values, stacked.
+//! `Array`: .npy values, or rows of an array, stacked.
 
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::Layout;
@@ -13,19 +13,30 @@ impl Field for Array {
     }
 
     fn layout_of(&self, value: Value) -> Option<Layout> {
-        Some(Npy::parse(one_string(value).ok()?).ok()?.layout)
+        match value {
+            Value::Array(layout, _) => Some(layout.clone()),
+            _ => Some(Npy::parse(one_string(value).ok()?).ok()?.layout),
+        }
     }
 
     fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+        let check = |own: &Layout| match slot.layout {
+            Some(batch) if batch != own => {
+                Err(bad(format!("its dtype and shape are {own}, but its batch has {batch}")))
+            }
+            _ => Ok(()),
+        };
+        if let Value::Array(layout, bytes) = value {
+            check(layout)?;
+            slot.bytes.copy_from_slice(bytes);
+            return Ok(None);
+        }
         let data = one_string(value)?;
         let npy = Npy::parse(data).map_err(|fault| match fault {
             npy::Fault::Magic => bad(format!("{fault}{}", advice(data))),
             fault => bad(fault),
         })?;
-        if let Some(batch) = slot.layout.filter(|&batch| *batch != npy.layout) {
-            let own = npy.layout;
-            return Err(bad(format!("its dtype and shape are {own}, but its batch has {batch}")));
-        }
+        check(&npy.layout)?;
         npy.copy_to(slot.bytes);
         Ok(None)
     }

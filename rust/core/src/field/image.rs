@@ -25,8 +25,13 @@ impl Field for Transform {
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
         let Context { sample, rng, scratch, relations, pictures } = context;
+        let (data, raw) = match value {
+            Value::Array(layout, bytes) => (bytes, Some(layout)),
+            _ => (one_string(value)?, None),
+        };
         let request = Request {
-            data: one_string(value)?,
+            data,
+            raw,
             is_shared: relations.is_shared,
             still: pictures.stills.get(relations.number).and_then(Option::as_ref),
             wants_still: pictures.wants_stills,

@@ -64,6 +64,23 @@ impl Mask {
     }
 }
 
+fn labels(value: Value, turns_upright: bool) -> Result<Labels, Fault> {
+    let Value::Array(layout, bytes) = value else {
+        return Ok(Labels::decode(one_string(value)?, turns_upright)?);
+    };
+    let numbers = bytes.chunks_exact(layout.dtype.size());
+    let ids = numbers.map(|one| Number::load(layout.dtype, one).float());
+    match layout.shape[..] {
+        [height, width] | [height, width, 1]
+            if layout.dtype.range().is_some()
+                && ids.clone().all(|id| f64::from(id as u16) == id) =>
+        {
+            Ok(Labels::from_ids(Size { height, width }, ids.map(|id| id as u16)))
+        }
+        _ => Err(bad(format!("it is {layout}, not (H, W) of ids from 0 to 65535"))),
+    }
+}
+
 fn widen<const BYTES: usize>(ids: &[u16], out: &mut [u8]) {
     for (out, &id) in out.as_chunks_mut::<BYTES>().0.iter_mut().zip(ids) {
         out.copy_from_slice(&u64::from(id).to_le_bytes()[..BYTES]);
@@ -85,8 +102,8 @@ impl Field for Mask {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, Fault> {
-        let placements = context.placements()?;
-        let labels = Labels::decode(one_string(value)?, self.frame.exif_transpose)?;
+        let (placements, labels) =
+            (context.placements()?, labels(value, self.frame.exif_transpose)?);
         if self.frame.size.is_none() {
             let layout = self.layout_at(placements[0].size);
             let mut own = zeroed(layout.bytes())?;

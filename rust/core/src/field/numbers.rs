@@ -52,6 +52,24 @@ impl Numbers {
         Ok(Numbers { arrangement, path })
     }
 
+    fn write_array(&self, layout: &Layout, bytes: &[u8], writer: &mut Writer) -> Result<(), Fault> {
+        let (Layout { dtype, shape }, row_shape) = (layout, self.arrangement.row_shape());
+        if !dtype.is_float() && dtype.range().is_none() {
+            return Err(bad("it holds complex numbers; use Array"));
+        }
+        if shape.len() > 1
+            && !row_shape.is_empty()
+            && shape[1..] != *row_shape
+            && *shape != row_shape
+        {
+            return Err(bad(format!(
+                "it is an array of {layout}, whose rows do not have shape {row_shape:?}"
+            )));
+        }
+        bytes.chunks_exact(dtype.size()).for_each(|one| writer.put(Number::load(*dtype, one)));
+        Ok(())
+    }
+
     fn write_json(&self, found: &JsonValue, writer: &mut Writer) -> Result<(), Fault> {
         let Arrangement { shape, is_ragged, pad, .. } = &self.arrangement;
         let row_shape = self.arrangement.row_shape();
@@ -92,6 +110,19 @@ impl Field for Numbers {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
             (Value::Bytes(text), _) => visit_text(text, &mut |number| writer.put(number))?,
             (Value::List(list), _) => write_list(list, &mut writer)?,
+            (Value::Cell(text, numerals), _) => {
+                let plain =
+                    numerals.plain(text, !self.arrangement.dtype.is_float()).map_err(bad)?;
+                visit_text(&plain, &mut |number| writer.put(number)).map_err(
+                    |fault| match fault {
+                        Fault::Bad(cause) => bad(format!(
+                            "{cause}, and for a mark of no value give the Csv missing="
+                        )),
+                        fault => fault,
+                    },
+                )?;
+            }
+            (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, &mut writer)?,
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
                     writer.row(number, |writer| write_list(step, writer))?;

@@ -87,7 +87,11 @@ impl Field for Packed {
     }
 
     fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
-        let (data, out) = (one_string(value)?, slot.bytes);
+        let data = match value {
+            Value::Array(layout, bytes) if layout.dtype == self.stored && !self.big_endian => bytes,
+            _ => one_string(value)?,
+        };
+        let out = slot.bytes;
         let needed = self.layout.count() * self.stored.size();
         if data.len() != needed {
             let (found, shape, stored) = (data.len(), &self.layout.shape, self.stored.name());

@@ -30,6 +30,15 @@ pub fn each_string<'a>(value: Value<'a>, visit: &mut impl FnMut(&'a [u8])) -> Re
             Kind::Float => Err(bad("it is a list of floats, not bytes; use Float")),
             _ => feature.bytes(visit).map_err(bad),
         },
+        Value::Cell(text, _) => {
+            Some(text).filter(|text| !text.is_empty()).into_iter().for_each(visit);
+            Ok(())
+        }
+        // An empty list of the caller's has no type.
+        Value::Array(layout, _) if layout.shape == [0] => Ok(()),
+        Value::Array(layout, _) => {
+            Err(bad(format!("it is an array of {layout}, not a string; use Array, Int or Float")))
+        }
         Value::Steps(steps) => each_step_string(steps, visit),
     }
 }

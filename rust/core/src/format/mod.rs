@@ -1,8 +1,10 @@
 //! Parsers over bytes. None of them does I/O.
 
+pub mod csv;
 pub mod example;
 pub mod json;
 pub mod npy;
+pub mod numerals;
 pub mod tar;
 pub mod tfrecord;
 pub mod write;

@@ -59,6 +59,11 @@ impl Labels {
         Ok(Labels { size, samples, depth: 16, channels: 1, colours: 1 })
     }
 
+    pub fn from_ids(size: Size, ids: impl Iterator<Item = u16>) -> Labels {
+        let samples = ids.flat_map(u16::to_be_bytes).collect();
+        Labels { size, samples, depth: 16, channels: 1, colours: 1 }
+    }
+
     /// Gives each row of the output to `emit`, with its number and the column at which it begins.
     pub fn crop<E>(
         &self,

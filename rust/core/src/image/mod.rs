@@ -64,7 +64,7 @@ pub enum Fault {
 pub struct Pixels<'a> {
     pub rect: Rect,
     pub channels: usize,
-    pub data: &'a mut [u8],
+    pub data: &'a [u8],
 }
 
 /// The rows of a region of an image, from the top.

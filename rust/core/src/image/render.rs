@@ -65,6 +65,8 @@ impl Still {
 
 pub struct Request<'a> {
     pub data: &'a [u8],
+    /// The layout of `data`, if that is pixels and not encoded.
+    pub raw: Option<&'a Layout>,
     /// Whether other outputs of the sample may read `data` too.
     pub is_shared: bool,
     /// With this, `data` is not looked at.
@@ -94,9 +96,10 @@ impl Transform {
         let (views, is_fixed) = (self.views.unwrap_or(1), self.is_fixed());
         let is_shared = request.is_shared || views > 1 && !is_fixed;
         let mut source = None;
-        let image = match request.still {
-            Some(still) => still.image,
-            None => source.insert(Source::open(request.data, self.exif_transpose, is_shared)?).size,
+        let image = match (request.still, request.raw) {
+            (Some(still), _) => still.image,
+            (None, Some(layout)) => source.insert(Source::raw(request.data, layout)?).size,
+            _ => source.insert(Source::open(request.data, self.exif_transpose, is_shared)?).size,
         };
         let (mut rendered, view_bytes) = (Rendered::default(), slot.len() / views);
         let makes_still = is_fixed && (request.wants_still || views > 1);

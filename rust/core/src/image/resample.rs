@@ -5,14 +5,15 @@ use std::time::Instant;
 use shardline_jpeg::Shrink;
 
 use super::baseline::{Baseline, most_shrink};
-use super::codec::Encoded;
+use super::codec::{Encoded, check_size};
 use super::exif::Orientation;
 use super::geometry::{Colour, Placement};
 use super::kernels::{Best, Kernels, Plain};
 use super::output::Output;
 use super::resize::{Filters, Resizer};
 use super::sharing::{Decoders, Shared};
-use super::{Fault, Interpolation, MOST_KEPT_BYTES, Rows, Size, Tally};
+use super::{Fault, Interpolation, MOST_KEPT_BYTES, Pixels, Rows, Size, Tally};
+use crate::array::{DType, Layout};
 use crate::memory::ensure_room;
 
 /// An image whose size is known.
@@ -24,6 +25,8 @@ pub struct Source<'a> {
     general: Option<Encoded<'a>>,
     orientation: Orientation,
     is_shared: bool,
+    /// The channels of `data`, if that is pixels.
+    raw_channels: Option<usize>,
 }
 
 impl<'a> Source<'a> {
@@ -38,7 +41,22 @@ impl<'a> Source<'a> {
         let (height, width) =
             if orientation.transposes { (width, height) } else { (height, width) };
         let is_shared = is_shared || orientation != Orientation::default();
-        Ok(Source { size: Size { height, width }, data, baseline, general, orientation, is_shared })
+        let size = Size { height, width };
+        Ok(Source { size, data, baseline, general, orientation, is_shared, raw_channels: None })
+    }
+
+    pub fn raw(data: &'a [u8], layout: &Layout) -> Result<Self, Fault> {
+        let (height, width, channels) = match (layout.dtype, &layout.shape[..]) {
+            (DType::Uint8, &[height, width]) => (height, width, 1),
+            (DType::Uint8, &[height, width, channels @ (1 | 3)]) => (height, width, channels),
+            _ => {
+                let cause = format!("it is {layout}, not uint8 of (H, W), (H, W, 1) or (H, W, 3)");
+                return Err(Fault::Damaged("array", cause));
+            }
+        };
+        let (size, raw_channels) = (check_size(Size { height, width })?, Some(channels));
+        let (baseline, general, orientation, is_shared) = Default::default();
+        Ok(Source { size, data, baseline, general, orientation, is_shared, raw_channels })
     }
 }
 
@@ -94,6 +112,14 @@ impl Resampler {
         let (view, interpolation) = (&recipe.placement.view, recipe.interpolation);
         let may_shrink = recipe.may_shrink && source.baseline.is_some();
         let shrink = if may_shrink { most_shrink(view) } else { Shrink::None };
+        if let Some(channels) = source.raw_channels {
+            let (started, region) =
+                (Instant::now(), resizers.filters.prepare(view, interpolation, 1));
+            let pixels = Pixels { rect: source.size.rect(), channels, data: source.data };
+            resizers.run(recipe, &mut pixels.rows(region), slot)?;
+            tally.resize += started.elapsed();
+            return Ok(());
+        }
         if source.is_shared {
             let (whole, shrunk) =
                 shared.get(source.data, shrink, source.orientation, decoders, tally)?;

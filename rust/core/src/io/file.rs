@@ -32,7 +32,7 @@ impl LocalFile {
         Ok(LocalFile { path: path.into(), ..LocalFile::nameless(file, url)? })
     }
 
-    pub(super) fn nameless(file: File, url: &Arc<str>) -> Result<LocalFile> {
+    pub(crate) fn nameless(file: File, url: &Arc<str>) -> Result<LocalFile> {
         let stamp = Stamp::of(&file.metadata().map_err(|error| Error::read(url, &error))?);
         Ok(LocalFile { file, path: PathBuf::new(), url: url.clone(), stamp })
     }

@@ -38,8 +38,14 @@ pub fn decode_images(
     let arrays = in_parallel(images.len(), threads, interrupt, |n, _| {
         let mut scratch = lock(&idle).pop().unwrap_or_default();
         let name = &|| n.to_string().into_bytes();
-        let request =
-            Request { data: images[n], is_shared: false, still: None, wants_still: false, name };
+        let request = Request {
+            data: images[n],
+            raw: None,
+            is_shared: false,
+            still: None,
+            wants_still: false,
+            name,
+        };
         scratch.begin_sample();
         let array =
             transform.apply(&request, &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));

@@ -117,6 +117,11 @@ impl Setup {
         let shuffle = match shuffle {
             Shuffling::None => Shuffle::None,
             Shuffling::Global => Shuffle::Global,
+            Shuffling::Window
+                if self.sources[source].indexed().is_some_and(|data| !data.has_blocks()) =>
+            {
+                Shuffle::Global
+            }
             Shuffling::Window => {
                 Shuffle::within(self.window_bytes(), count, self.sample_bytes[source])
             }

@@ -11,6 +11,7 @@ pub enum Purpose {
     Shards = 5,
     Buffer = 6,
     Batch = 7,
+    Split = 8,
 }
 
 #[derive(Clone, Debug)]

@@ -41,9 +41,9 @@ impl<'a> List<'a> {
         }
     }
 
-    fn write(&self, out: &mut Vec<u8>) {
-        let (list, feature) = self.lengths();
-        open(out, 2, feature);
+    /// Appends its Feature message.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let (list, _) = self.lengths();
         match self {
             List::Unset => {}
             List::Strings(strings) => {
@@ -89,6 +89,7 @@ pub fn sample(out: &mut Vec<u8>, features: &mut [Feature]) -> Result<(), String>
             open(out, 1, entry(feature));
             open(out, 1, name.len());
             out.extend_from_slice(name);
+            open(out, 2, list.lengths().1);
             list.write(out);
         }
     });

@@ -5,17 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::Result;
-use crate::dataset::{Names, Sample, Stored, Value};
+use crate::dataset::{Names, OwnedValue, Sample, Value};
 use crate::error::{DataError, Place};
 use crate::field::Pictures;
-use crate::format::example::Feature;
 use crate::image::Still;
 use crate::loader::Outputs;
 use crate::process::lock;
 
 /// What an entry, and each of its values, costs beyond their bytes.
 const ENTRY_BYTES: usize = 384;
-const VALUE_BYTES: usize = 48;
+const VALUE_BYTES: usize = 64;
 
 pub struct Room {
     pub limit: u64,
@@ -43,26 +42,19 @@ pub struct Entry {
 }
 
 struct Contents {
-    values: Vec<Option<Owned>>,
+    values: Vec<Option<OwnedValue>>,
     stills: Vec<Option<Still>>,
     was_decoded: bool,
 }
 
-#[derive(Clone)]
-enum Owned {
-    Bytes(Arc<[u8]>),
-    List(Arc<[u8]>),
-    Steps(Arc<[u8]>),
-    /// It was there, but no output reads it any more.
-    Dropped,
+/// Stands for a value that was there, but that no output reads any more.
+fn dropped() -> OwnedValue {
+    Value::Bytes(&[]).into()
 }
 
 impl Contents {
     fn cost(&self, entry_text: usize) -> u64 {
-        let values = self.values.iter().flatten().map(|value| match value {
-            Owned::Bytes(bytes) | Owned::List(bytes) | Owned::Steps(bytes) => bytes.len(),
-            Owned::Dropped => 0,
-        });
+        let values = self.values.iter().flatten().map(OwnedValue::memory);
         let bytes: usize = values.chain(self.stills.iter().flatten().map(Still::memory)).sum();
         let parts = self.values.len() + self.stills.len();
         (ENTRY_BYTES + entry_text + VALUE_BYTES * parts + bytes) as u64
@@ -75,11 +67,8 @@ impl Entry {
         let (checked, place) = (outputs.values(sample), sample.place());
         let flaw = checked.as_ref().err().map(|error| Box::new(error.clone()));
         let values = checked.unwrap_or_default();
-        let bytes = |value: &Value| match value {
-            Value::Bytes(bytes) | Value::Steps(bytes) => bytes.len(),
-            Value::List(list) => list.message().len(),
-        };
-        let least = values.iter().flatten().map(bytes).max().unwrap_or(0) + ENTRY_BYTES;
+        let least = values.iter().flatten().map(|value| value.bytes().len()).max().unwrap_or(0)
+            + ENTRY_BYTES;
         if room.used.load(Relaxed) + least as u64 > room.limit {
             return None;
         }
@@ -89,12 +78,7 @@ impl Entry {
             sample.describe_names()
         };
         let own = |(index, value): (usize, &Option<Value>)| {
-            value.map(|value| match value {
-                _ if !outputs.needs(index, &[]) => Owned::Dropped,
-                Value::Bytes(bytes) => Owned::Bytes(bytes.into()),
-                Value::List(list) => Owned::List(list.message().into()),
-                Value::Steps(steps) => Owned::Steps(steps.into()),
-            })
+            value.map(|value| if outputs.needs(index, &[]) { value.into() } else { dropped() })
         };
         let values = values.iter().enumerate().map(own).collect();
         let contents = Contents { values, stills: Vec::new(), was_decoded: false };
@@ -115,7 +99,7 @@ impl Entry {
             return;
         }
         let left = contents.values.iter().enumerate().map(|(index, value)| match value {
-            Some(_) if !outputs.needs(index, &stills) => Some(Owned::Dropped),
+            Some(_) if !outputs.needs(index, &stills) => Some(dropped()),
             value => value.clone(),
         });
         let mut new = Contents { values: left.collect(), stills, was_decoded: true };
@@ -182,12 +166,7 @@ impl Sample for Kept {
     /// The names are those of the outputs that it was kept for.
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         for (value, own) in values.iter_mut().zip(&self.contents.values) {
-            *value = own.as_ref().map(|own| match own {
-                Owned::Bytes(bytes) => Value::Bytes(bytes),
-                Owned::List(list) => Value::List(Feature::parse(list).expect("it parsed before")),
-                Owned::Steps(steps) => Value::Steps(steps),
-                Owned::Dropped => Value::Bytes(&[]),
-            });
+            *value = own.as_ref().map(OwnedValue::value);
         }
         self.entry.flaw.as_deref().cloned().map_or(Ok(()), Err)
     }
@@ -195,10 +174,4 @@ impl Sample for Kept {
     fn describe_names(&self) -> String {
         self.entry.names.clone()
     }
-
-    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
-        Err(self.place().blame("the memory cache has only the values that its loader reads"))
-    }
-
-    fn compact(&mut self) {}
 }

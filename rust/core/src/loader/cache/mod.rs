@@ -108,6 +108,10 @@ impl Indexed for Cached<dyn Indexed> {
         self.data.likely_losses()
     }
 
+    fn has_blocks(&self) -> bool {
+        self.data.has_blocks()
+    }
+
     fn remote_reach(&self) -> Option<u64> {
         self.data.remote_reach()
     }

@@ -5,12 +5,14 @@ mod gap;
 mod keys;
 mod links;
 mod listing;
+mod runs;
 mod sample;
 mod samples;
 
 pub use keys::Keys;
 pub use links::Links;
 pub use listing::{members_by_key, regrouped};
+pub use runs::{File, Runs};
 pub use sample::{Keep, Member, TarSample};
 pub use samples::{TarSamples, read_one};
 

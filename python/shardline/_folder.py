@@ -1,0 +1,75 @@
+"""Files as samples."""
+
+import functools
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from shardline import _native
+from shardline._dataset import Dataset
+from shardline._remote import RETRIES, TIMEOUT, Remote
+from shardline._sources import expand, listed
+from shardline._subsets import Reopened
+from shardline._suggest import suggests_keywords
+
+Path = str | os.PathLike[str]
+
+
+class Folder(Dataset):
+    """A `Dataset` in which each local file is a sample, and each subfolder a class.
+
+    A sample has the file's bytes as `data`, and also under its suffix in lower case, with `jpg`
+    for `jpeg` too. `cls` is its class's number, and `class` the name. Classes and samples are in
+    the order of torchvision's ImageFolder. Hidden files and folders are ignored.
+
+    Args:
+        sources: A folder, or a glob or list of files, whose classes are the folders that hold them.
+        extensions: Those of a folder's samples. By default images, or `txt` if most files are that.
+        labels: For each of a list of files, its `cls`.
+    """
+
+    _opened: Reopened
+
+    @suggests_keywords
+    def __init__(
+        self,
+        sources: Path | Iterable[Path],
+        *,
+        extensions: str | Iterable[str] | None = None,
+        labels: Iterable[int] | None = None,
+    ) -> None:
+        if isinstance(sources, str | os.PathLike) and os.path.isdir(os.path.expanduser(sources)):
+            if labels is not None:
+                raise ValueError("labels= is for a list of files; a folder's are its subfolders")
+            root = os.path.abspath(os.path.expanduser(sources))
+            self._opened = Reopened(functools.partial(_open_folder, root, _suffixes(extensions)))
+        elif extensions is not None:
+            raise ValueError(f"extensions= is for a folder, and {sources!r} is none")
+        else:
+            files = expand(listed(sources), Remote(None, TIMEOUT, RETRIES)).files()
+            if files is None:
+                raise ValueError("a Folder takes local files, not pipes or file objects")
+            numbers = None if labels is None else [operator.index(label) for label in labels]
+            self._opened = Reopened(functools.partial(_open_files, files, numbers))
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes' names, by number."""
+        return list(self._opened.names)
+
+
+def _suffixes(extensions: str | Iterable[str] | None) -> list[str] | None:
+    if extensions is None:
+        return None
+    given = [extensions] if isinstance(extensions, str) else extensions
+    return [extension.removeprefix(".").lower() for extension in given]
+
+
+def _open_folder(root: str, suffixes: Any, quiet: bool) -> tuple[_native.Data, list[str]]:
+    return _native.open_folder(root, suffixes, quiet)
+
+
+def _open_files(files: Any, labels: Any, quiet: bool) -> tuple[_native.Data, list[str]]:
+    remote = Remote(None, TIMEOUT, RETRIES)
+    return _native.open_files(_native.Sources.from_files(files, remote.native), labels)

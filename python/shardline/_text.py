@@ -1,0 +1,122 @@
+"""The lines and rows of text files as samples."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from shardline import _native
+from shardline._dataset import Dataset
+from shardline._options import encode
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources import Sources, expand, listed
+from shardline._subsets import Reopened
+from shardline._suggest import suggests_keywords
+
+
+class Lines(Dataset):
+    """A `Dataset` in which each line of some text files is a sample, with the one field `text`.
+
+    Args:
+        sources: As for `read_tar`. They are read once now, to find where each line begins.
+        skip: Lines to pass over at the start of each file.
+        keep_empty: Whether a line with nothing but spaces is a sample.
+        encoding: That of files without a byte order mark; by default UTF-8.
+        storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
+            `read_tar`.
+    """
+
+    @suggests_keywords
+    def __init__(
+        self,
+        sources: Sources,
+        *,
+        skip: int = 0,
+        keep_empty: bool = False,
+        encoding: str | None = None,
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
+    ) -> None:
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        options = {"skip": skip, "encoding": encoding, "keep_empty": keep_empty, "table": None}
+        self._opened = Reopened(_Text(sources, remote, options))
+
+
+class Csv(Dataset):
+    """A `Dataset` in which each row of some tables is a sample, and each column a field.
+
+    A name finds its column in another case too. An empty cell counts as missing, so a field's
+    `default` stands in for it. Empty rows are no samples.
+
+    Args:
+        sources: As for `read_tar`. They are read once now, to find and check each row.
+        delimiter: By default the one of comma, semicolon, tab and bar that fits the first rows.
+        decimal: "." or ",". By default, a number that could be read both ways is an error.
+        thousands: The mark between groups of digits, if numbers have one.
+        skip: Lines above the header, in each file.
+        names: The columns' names, for files that have no header.
+        missing: Cells that count as empty, such as "NA".
+        quotes: Whether double quotes enclose cells, or are plain text.
+        encoding: That of files without a byte order mark; by default UTF-8.
+        storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
+            `read_tar`.
+    """
+
+    _opened: Reopened
+
+    @suggests_keywords
+    def __init__(
+        self,
+        sources: Sources,
+        *,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        skip: int = 0,
+        names: Iterable[str] | None = None,
+        missing: str | Iterable[str] = (),
+        quotes: bool = True,
+        encoding: str | None = None,
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
+    ) -> None:
+        if isinstance(names, str):
+            raise TypeError(f"names must be a list of the columns' names, not {names!r}")
+        table = {
+            "delimiter": delimiter,
+            "decimal": decimal,
+            "thousands": thousands,
+            "names": None if names is None else list(names),
+            "missing": [missing] if isinstance(missing, str) else list(missing),
+            "quotes": quotes,
+        }
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        options = {"skip": skip, "encoding": encoding, "keep_empty": False, "table": table}
+        self._opened = Reopened(_Text(sources, remote, options))
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of the first file."""
+        return list(self._opened.names)
+
+
+class _Text:
+    def __init__(self, sources: Sources, remote: Remote, options: dict[str, Any]) -> None:
+        if operator.index(options["skip"]) < 0:
+            raise ValueError(f"skip must be a number of lines, not {options['skip']}")
+        self._given, self._remote, self._options = listed(sources), remote, encode(options)
+        self._files: Any = None
+
+    def __call__(self, is_again: bool) -> tuple[_native.Data, list[str]]:
+        # Patterns are not expanded again: the folder, or the working directory, may have changed.
+        if self._files:
+            sources = _native.Sources.from_files(self._files, self._remote.native)
+        else:
+            sources = expand(self._given, self._remote)
+            self._files = sources.files()
+        return _native.open_text(sources, self._options)

@@ -1,0 +1,165 @@
+"""The files of opened shards, one by one or as samples."""
+
+import io
+import os
+import pathlib
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from shardline import _native
+from shardline._errors import warn_of_damage
+from shardline._remote import RETRIES, TIMEOUT, Remote
+from shardline.webdataset._upstream import Handler
+from shardline.webdataset.gopen import _Download
+
+Dict = dict[str, Any]
+Run = list[tuple[str, bytes | None]]
+
+
+class Choice(NamedTuple):
+    """Which files are wanted, and under which names."""
+
+    select: Callable[[str], bool] | None
+    rename: Callable[[str], str] | None
+    handler: Handler
+
+
+def files_of(stream: Any, url: Any, choice: Choice) -> Iterator[Dict]:
+    with _native.RunReader(_sources(stream, url), True) as runs:
+        for _, run in runs:
+            for name, data in run:
+                if data is None:
+                    _warn_of_link(url, name)
+                    continue
+                try:
+                    fname = choice.rename(name) if choice.rename else name
+                    is_wanted = choice.select is None or choice.select(fname)
+                except Exception as error:
+                    if choice.handler(error):
+                        continue
+                    return
+                if is_wanted:
+                    yield {"fname": fname, "data": data}
+
+
+class Files:
+    """An iterator over the files of shards. Until it has begun, it can give samples instead."""
+
+    def __init__(self, shards: Iterable[Dict], choice: Choice, after_shard: Any) -> None:
+        self._shards, self._choice, self._after_shard = shards, choice, after_shard
+        self._files: Iterator[Dict] | None = None
+
+    def __iter__(self) -> Iterator[Dict]:
+        self._files = self._files or self._each_file()
+        return self._files
+
+    def __next__(self) -> Dict:
+        return next(iter(self))
+
+    def can_group(self) -> bool:
+        is_plain = self._choice.select is None and self._choice.rename is None
+        return is_plain and self._files is None and not self._after_shard
+
+    def samples(self, handler: Handler) -> Iterator[Dict]:
+        """What webdataset's `group_by_keys` would make of the files, a whole run at a time."""
+        sample: Dict = {}
+        for shard, key, run in self._each_run():
+            if key is None:
+                if sample:
+                    yield sample
+                    sample = {}
+                continue
+            if key != sample.get("__key__"):
+                if sample:
+                    yield sample
+                url, path = shard["url"], shard.get("local_path")
+                sample = {"__key__": key, "__url__": url}
+                if path is not None:
+                    sample[run[0][0]], sample["__local_path__"] = None, path
+                sample.update(run)
+                has_no_repeats = len(sample) - len(run) == 2 + (path is not None)
+                if has_no_repeats and None not in sample.values():
+                    continue
+                sample = {}
+            for field, data in run:
+                if data is None:
+                    _warn_of_link(shard["url"], f"{key}.{field}")
+                    continue
+                sample = sample or {"__key__": key, "__url__": shard["url"]}
+                if field not in sample:
+                    sample[field] = data
+                    if shard.get("local_path") is not None:
+                        sample["__local_path__"] = shard["local_path"]
+                elif not handler(_duplicate(shard["url"], key, field)):
+                    yield sample
+                    return
+        if sample:
+            yield sample
+
+    def _each_run(self) -> Iterator[tuple[Dict, str | None, Run]]:
+        """One without a key follows where no sample can go on."""
+        for shard in self._shards:
+            try:
+                with _native.RunReader(_sources(shard["stream"], shard["url"]), False) as runs:
+                    for key, run in runs:
+                        if key is not None:
+                            yield shard, key, run
+            except Exception as error:
+                yield shard, None, []
+                if not self._choice.handler(error):
+                    return
+            if self._after_shard is not None:
+                yield shard, None, []
+
+    def _each_file(self) -> Iterator[Dict]:
+        for shard in self._shards:
+            origin = {"__url__": shard["url"]}
+            if shard.get("local_path") is not None:
+                origin["__local_path__"] = shard["local_path"]
+            try:
+                for file in files_of(shard["stream"], shard["url"], self._choice):
+                    yield file | origin
+            except Exception as error:
+                if not self._choice.handler(error):
+                    return
+            else:
+                if self._after_shard is not None:
+                    yield self._after_shard
+
+
+def _sources(stream: Any, url: Any) -> _native.Sources:
+    """The stream's file or URL where that is the same thing, so that no byte passes Python."""
+    if isinstance(stream, _Download) and stream.body.stream is None:
+        return stream.sources
+    if _is_unread_file(stream):
+        source: Any = pathlib.Path(stream.name)
+    else:
+        source = SimpleNamespace(read=stream.read, name=os.fspath(url))
+    return _native.Sources([source], Remote(None, TIMEOUT, RETRIES).native)
+
+
+def _is_unread_file(stream: Any) -> bool:
+    if type(stream) is not io.BufferedReader:
+        return False
+    try:
+        opened = os.fstat(stream.fileno())
+        is_named = isinstance(stream.name, str) and os.path.samestat(opened, os.stat(stream.name))
+        return is_named and stat.S_ISREG(opened.st_mode) and stream.tell() == 0
+    except (OSError, AttributeError):
+        return False
+
+
+def _shown(url: Any) -> str:
+    return _native.printable(_native.Sources.shown(os.fspath(url)))
+
+
+def _warn_of_link(url: Any, name: str) -> None:
+    warn_of_damage(
+        f"{_shown(url)}: {name!r} is a link, which webdataset leaves out; sl.read_tar follows it"
+    )
+
+
+def _duplicate(url: Any, key: str, field: str) -> ValueError:
+    return ValueError(f"{_shown(url)}: {f'{key}.{field}'!r} is a duplicate file name in tar file")

@@ -1,0 +1,56 @@
+"""webdataset's openers, of which each release has other ones."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from shardline.webdataset import _upstream, tariterators
+from shardline.webdataset._files import Dict
+from shardline.webdataset._upstream import Handler, reraise
+from shardline.webdataset.gopen import _download
+
+_theirs = _upstream.module("cache")
+
+if hasattr(_theirs, "StreamingOpen"):
+
+    class StreamingOpen(_theirs.StreamingOpen):  # type: ignore[misc,name-defined]
+        """Opens each URL, without a child process where shardline reads its scheme."""
+
+        def __call__(self, urls: Iterable[Any]) -> Iterator[Dict]:
+            for given in urls:
+                url = given["url"] if isinstance(given, dict) else given
+                try:
+                    stream = _download(url)
+                    [shard] = (
+                        [{"url": url, "stream": stream}]
+                        if stream
+                        else _theirs.StreamingOpen(self.verbose)([url])
+                    )
+                except Exception as error:
+                    if not self.handler(error):
+                        return
+                else:
+                    yield shard
+
+
+if hasattr(_theirs, "cached_tarfile_samples"):
+
+    def cached_tarfile_samples(
+        src: Iterable[Dict],
+        handler: Handler = reraise,
+        cache_size: int = -1,
+        cache_dir: Any = None,
+        verbose: bool = False,
+        url_to_name: Any = _theirs.pipe_cleaner,
+        always: bool = False,
+        select_files: tariterators.Select = None,
+        rename_files: tariterators.Rename = None,
+    ) -> Iterator[Dict]:
+        """The samples of shards, which webdataset fetches into its cache."""
+        options = {"cache_size": cache_size, "cache_dir": cache_dir, "url_to_name": url_to_name}
+        shards = _theirs.cached_url_opener(src, handler, verbose=verbose, always=always, **options)
+        files = tariterators.tar_file_expander(shards, handler, select_files, rename_files)
+        return tariterators.group_by_keys(files, handler=handler)
+
+    cached_tarfile_to_samples = _upstream.module("filters").pipelinefilter(cached_tarfile_samples)
+
+__getattr__, __dir__ = _upstream.inherit(globals())

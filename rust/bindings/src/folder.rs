@@ -1,0 +1,49 @@
+//! `Folder`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use shardline_core::dataset;
+use shardline_core::dataset::folder::{Folder, Listing};
+use shardline_core::io::{Location, Source};
+use shardline_core::loader::Notice;
+
+use crate::dataset::Data;
+use crate::error::{OrRaise, warn};
+use crate::interpreter::signals;
+use crate::sources::Sources;
+
+/// The data, and the names of its classes.
+type Opened = (Data, Vec<OsString>);
+
+fn opened(py: Python, listing: Listing) -> Opened {
+    let classes = listing.classes.clone();
+    (Data(dataset::Data::Indexed(Arc::new(py.detach(|| Folder::new(listing))))), classes)
+}
+
+#[pyfunction]
+pub fn open_folder(
+    py: Python,
+    root: PathBuf,
+    extensions: Option<Vec<String>>,
+    quiet: bool,
+) -> PyResult<Opened> {
+    let listing = py.detach(|| Listing::of_folder(&root, extensions, &signals())).or_raise(py)?;
+    for notice in listing.notices.iter().filter(|_| !quiet) {
+        warn(py, Notice::Usage(notice.clone()))?;
+    }
+    Ok(opened(py, listing))
+}
+
+#[pyfunction]
+pub fn open_files(py: Python, sources: &Sources, labels: Option<Vec<i64>>) -> PyResult<Opened> {
+    let path = |Source { url, location }: &Source| match location {
+        Location::File(path) => Ok(path.clone()),
+        _ => Err(PyValueError::new_err(format!("a Folder takes local files, not {url:?}"))),
+    };
+    let files = sources.0.iter().map(path).collect::<PyResult<_>>()?;
+    Ok(opened(py, Listing::of_files(files, labels).or_raise(py)?))
+}

@@ -1,0 +1,128 @@
+//! An iterable of dicts as a streamed data set.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::{PyKeyError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyIterator, PyMapping, PyString};
+use shardline_core::dataset::{self, Loose, Names, Sample, SampleStream, ShardStreams, Streamed};
+use shardline_core::error::Place;
+use shardline_core::io::Interrupt;
+use shardline_core::reader::OnDamage;
+use shardline_core::{Error, Result};
+
+use crate::dataset::Data;
+use crate::interpreter::in_user_code;
+use crate::objects::owned;
+use crate::storable::text_bytes;
+use crate::values::text;
+
+/// `begin` gives an iterator of dicts for each pass.
+#[pyfunction]
+pub fn open_iterable(begin: Py<PyAny>, simplify: Py<PyAny>) -> Data {
+    Data(dataset::Data::Streamed(Arc::new(Iterable(Arc::new((begin, simplify))))))
+}
+
+struct Iterable(Arc<(Py<PyAny>, Py<PyAny>)>);
+
+impl Streamed for Iterable {
+    fn shards(&self) -> usize {
+        1
+    }
+
+    /// Nothing is known of it.
+    fn fingerprint(&self) -> u64 {
+        0
+    }
+
+    fn open(&self, shards: &[usize], names: &Names, _: OnDamage, _: &Interrupt) -> ShardStreams {
+        let (functions, names) = (self.0.clone(), names.clone());
+        Box::new((0..shards.len()).map(move |_| {
+            let iterator =
+                in_user_code(|py| Ok(functions.0.bind(py).call0()?.try_iter()?.unbind()))?;
+            let (functions, names, ready) = (functions.clone(), names.clone(), VecDeque::new());
+            Ok(Box::new(Pass { functions, iterator: Some(iterator), names, taken: 0, ready })
+                as SampleStream)
+        }))
+    }
+}
+
+struct Pass {
+    functions: Arc<(Py<PyAny>, Py<PyAny>)>,
+    /// `None` once it has ended.
+    iterator: Option<Py<PyIterator>>,
+    names: Names,
+    taken: u64,
+    ready: VecDeque<Result<Box<dyn Sample>>>,
+}
+
+impl Pass {
+    /// Several at once, since getting the GIL can take milliseconds.
+    fn take_some(&mut self, py: Python) -> PyResult<()> {
+        const MOST_SAMPLES: usize = 256;
+        const MOST_TIME: Duration = Duration::from_millis(5);
+        let Some(mut iterator) = self.iterator.take().map(|own| own.into_bound(py)) else {
+            return Ok(());
+        };
+        let names = self.names.exact().into_iter().map(|name| text(py, name));
+        let (names, started) = (names.collect::<PyResult<Vec<_>>>()?, Instant::now());
+        while self.ready.is_empty()
+            || self.ready.len() < MOST_SAMPLES && started.elapsed() < MOST_TIME
+        {
+            let Some(item) = iterator.next() else { return Ok(()) };
+            self.ready.push_back(Ok(Box::new(self.sample(&item?, &names)?)));
+            self.taken += 1;
+        }
+        self.iterator = Some(iterator.unbind());
+        Ok(())
+    }
+
+    fn sample<'py>(
+        &self,
+        item: &Bound<'py, PyAny>,
+        names: &[Bound<'py, PyString>],
+    ) -> PyResult<Loose> {
+        let py = item.py();
+        let Ok(item) = item.cast::<PyMapping>() else {
+            let (number, kind) = (self.taken, item.get_type().name()?);
+            return Err(PyTypeError::new_err(format!(
+                "sample {number} of the iterable is no dict but {kind}"
+            )));
+        };
+        let get = |name: &Bound<'py, PyString>| match item.get_item(name) {
+            Err(error) if error.is_instance_of::<PyKeyError>(py) => Ok(None),
+            found => found.map(Some),
+        };
+        let value =
+            |name| get(name)?.map_or(Ok(None), |object| owned(&object, self.functions.1.bind(py)));
+        let values = names.iter().map(value).collect::<PyResult<Vec<_>>>()?;
+        let shown =
+            |object: &Bound<PyAny>| Ok::<_, PyErr>(text_bytes(&object.str()?)?.into_owned());
+        let mut names = Vec::new();
+        if values.iter().any(Option::is_none) {
+            for pair in item.items()? {
+                let (name, value): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
+                names.extend((!value.is_none()).then(|| shown(&name)).transpose()?);
+            }
+        }
+        let key = get(crate::read_tar::reserved_keys(py)[0])?.as_ref().map(shown).transpose()?;
+        let key = Some(key.unwrap_or_else(|| self.taken.to_string().into()));
+        Ok(Loose { place: Place { key, ..Place::default() }, values, names })
+    }
+}
+
+impl Iterator for Pass {
+    type Item = Result<Box<dyn Sample>, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty()
+            && self.iterator.is_some()
+            && let Err(error) = in_user_code(|py| self.take_some(py))
+        {
+            self.ready.push_back(Err(error));
+        }
+        self.ready.pop_front()
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds the files of a folder, and their classes, in the order of torchvision's ImageFolder.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::io::Interrupt;
+use crate::process::{cores, in_parallel};
+use crate::{Error, Result};
+
+const IMAGES: [&str; 9] = ["jpg", "jpeg", "png", "webp", "ppm", "pgm", "bmp", "tif", "tiff"];
+
+#[derive(Default)]
+pub struct Listing {
+    /// What the files' paths are relative to.
+    pub root: PathBuf,
+    pub files: Vec<PathBuf>,
+    /// One for each file, or none.
+    pub labels: Vec<i64>,
+    pub classes: Vec<OsString>,
+    /// What was left out, or looks wrong.
+    pub notices: Vec<String>,
+}
+
+impl Listing {
+    /// `extensions` are in lower case. By default they are those of images, or of text if most
+    /// files are that.
+    pub fn of_folder(
+        root: &Path,
+        extensions: Option<Vec<String>>,
+        interrupt: &Interrupt,
+    ) -> Result<Listing> {
+        let (classes, loose): (Vec<_>, Vec<_>) =
+            walk(root, 1, interrupt)?.into_iter().partition(|path| path.is_dir());
+        let files_of = |n: usize, interrupt: &Interrupt| walk(&classes[n], usize::MAX, interrupt);
+        let nested = in_parallel(classes.len(), 4 * cores(), interrupt, files_of)?;
+        let count = |among: &[&str]| {
+            let all = nested.iter().flatten().chain(loose.iter().filter(|_| classes.is_empty()));
+            all.filter(|path| among.contains(&&extension(path)[..])).count()
+        };
+        let extensions: Vec<&str> = match &extensions {
+            Some(given) => given.iter().map(String::as_str).collect(),
+            None if count(&["txt"]) > 2 * count(&IMAGES) => vec!["txt"],
+            None => IMAGES.into(),
+        };
+        let mut listing = Listing { root: root.into(), ..Listing::default() };
+        let (groups, mut left_out) =
+            if classes.is_empty() { (vec![loose], vec![]) } else { (nested, loose) };
+        for (label, paths) in groups.into_iter().enumerate() {
+            let (taken, others): (Vec<_>, Vec<_>) =
+                paths.into_iter().partition(|path| extensions.contains(&&extension(path)[..]));
+            left_out.extend(others);
+            if let Some(class) = classes.get(label) {
+                listing.classes.push(class.file_name().unwrap_or_default().into());
+                listing.labels.extend(taken.iter().map(|_| label as i64));
+                listing.notices.extend(
+                    taken.is_empty().then(|| format!("class {label}, {class:?}, has no samples")),
+                );
+            }
+            listing
+                .files
+                .extend(taken.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())));
+        }
+        let advice = format!(
+            "a sample is a file in a class folder that ends in one of {extensions:?}, or in one of extensions="
+        );
+        if listing.files.is_empty() {
+            return Err(Error::NotFound(format!("{root:?} has no samples: {advice}")));
+        }
+        let count = left_out.len();
+        listing.notices.extend(left_out.first().map(|first| {
+            format!("{count} of the files are left out, such as {first:?}: {advice}")
+        }));
+        Ok(listing)
+    }
+
+    /// Without `labels`, the folders that hold the files are their classes, if there are several.
+    pub fn of_files(files: Vec<PathBuf>, labels: Option<Vec<i64>>) -> Result<Listing> {
+        fn class(path: &Path) -> &OsStr {
+            path.parent().and_then(Path::file_name).unwrap_or_default()
+        }
+        if let Some(labels) = &labels
+            && labels.len() != files.len()
+        {
+            let (labels, files) = (labels.len(), files.len());
+            return Err(Error::invalid(format!("there are {labels} labels for {files} files")));
+        }
+        let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
+        classes.sort_unstable();
+        classes.dedup();
+        if labels.is_some() || classes.len() < 2 {
+            classes.clear();
+        }
+        let number =
+            |path: &PathBuf| classes.binary_search_by(|own| own.as_os_str().cmp(class(path))).ok();
+        let labels =
+            labels.unwrap_or_else(|| files.iter().filter_map(number).map(|n| n as i64).collect());
+        let mut root =
+            files.first().and_then(|path| path.parent()).unwrap_or(Path::new("")).to_owned();
+        while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
+        let files =
+            files.iter().map(|path| path.strip_prefix(&root).unwrap_or(path).into()).collect();
+        Ok(Listing { root, files, labels, classes, notices: Vec::new() })
+    }
+}
+
+/// In lower case.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// What is not hidden under `folder`, by folder and then by name. Beyond depth 1, only files.
+fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBuf>> {
+    let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
+    let (entries, mut paths) =
+        (WalkDir::new(folder).follow_links(true).min_depth(1).max_depth(depth), Vec::new());
+    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.file_name())) {
+        interrupt.check()?;
+        match entry {
+            Ok(entry) if depth == 1 || entry.file_type().is_file() => paths.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error)
+                if error.depth() > 0
+                    && error.path().and_then(Path::file_name).is_some_and(is_hidden) => {}
+            Err(error) => {
+                let url = error.path().unwrap_or(folder).to_string_lossy().into();
+                return Err(match error.io_error() {
+                    Some(error) => Error::read(&url, error),
+                    None => Error::Read {
+                        url,
+                        cause: "it links to a folder that holds it".into(),
+                        errno: None,
+                    },
+                });
+            }
+        }
+    }
+    let place = |path: &PathBuf| {
+        (
+            path.parent().map(|folder| folder.as_os_str().to_owned()),
+            path.file_name().map(OsStr::to_owned),
+        )
+    };
+    paths.sort_by_cached_key(place);
+    Ok(paths)
+}

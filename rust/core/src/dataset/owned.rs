@@ -1,0 +1,100 @@
+//! Values that own their bytes, and a sample that is made of them.
+
+use std::sync::Arc;
+
+use super::samples::list;
+use super::{Names, Sample, Value};
+use crate::array::Layout;
+use crate::error::{DataError, Place};
+use crate::format::example::Feature;
+use crate::format::numerals::Numerals;
+
+#[derive(Clone)]
+pub struct OwnedValue {
+    kind: Kind,
+    bytes: Arc<[u8]>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Bytes,
+    List,
+    Steps,
+    Cell(Numerals),
+    Array(Box<Layout>),
+}
+
+impl<'a> Value<'a> {
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Value::List(list) => list.message(),
+            Value::Bytes(bytes) | Value::Steps(bytes) => bytes,
+            Value::Cell(bytes, _) | Value::Array(_, bytes) => bytes,
+        }
+    }
+}
+
+impl From<Value<'_>> for OwnedValue {
+    fn from(value: Value) -> OwnedValue {
+        let kind = match value {
+            Value::Bytes(_) => Kind::Bytes,
+            Value::List(_) => Kind::List,
+            Value::Steps(_) => Kind::Steps,
+            Value::Cell(_, numerals) => Kind::Cell(numerals),
+            Value::Array(layout, _) => Kind::Array(Box::new(layout.clone())),
+        };
+        OwnedValue { kind, bytes: value.bytes().into() }
+    }
+}
+
+impl OwnedValue {
+    pub fn value(&self) -> Value<'_> {
+        match &self.kind {
+            Kind::Bytes => Value::Bytes(&self.bytes),
+            Kind::List => Value::List(Feature::parse(&self.bytes).expect("it parsed before")),
+            Kind::Steps => Value::Steps(&self.bytes),
+            Kind::Cell(numerals) => Value::Cell(&self.bytes, *numerals),
+            Kind::Array(layout) => Value::Array(layout, &self.bytes),
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+/// A sample that the caller has made, with a value or none for each name that was asked for.
+pub struct Loose {
+    pub place: Place,
+    pub values: Vec<Option<OwnedValue>>,
+    /// All its names, if it lacks one that was asked for.
+    pub names: Vec<Vec<u8>>,
+}
+
+impl Sample for Loose {
+    fn place(&self) -> Place {
+        self.place.clone()
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.place.key.clone().unwrap_or_default()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.values.iter().flatten().map(|value| value.memory() as u64).sum()
+    }
+
+    fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
+        for (value, own) in values.iter_mut().zip(&self.values) {
+            *value = own.as_ref().map(OwnedValue::value);
+        }
+        Ok(())
+    }
+
+    fn describe_names(&self) -> String {
+        format!(
+            "its values are {}",
+            list(&self.names.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        )
+    }
+}

@@ -1,0 +1,146 @@
+//! Finds a CSV file's delimiter, header and rows, and refuses what could be misread.
+
+use super::cursor::{Cursor, Mark};
+use crate::error::Quoted;
+use crate::format::csv::Dialect;
+use crate::{Error, Result};
+
+const DELIMITERS: &[u8] = b",;\t|";
+const PROBED_ROWS: usize = 50;
+const TITLE: &str = "if there are lines above the header, pass their number as skip=";
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub delimiter: Option<char>,
+    pub quotes: bool,
+    /// For files that have no header.
+    pub names: Option<Vec<String>>,
+    pub decimal: Option<char>,
+    pub thousands: Option<char>,
+    /// Cells that count as empty.
+    pub missing: Vec<String>,
+}
+
+impl Options {
+    pub fn validate(&self) -> Result<()> {
+        let Options { delimiter, decimal, thousands, .. } = *self;
+        Err(Error::invalid(if delimiter.is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
+            "delimiter must be one ASCII character, and no quote or line break"
+        } else if decimal.is_some_and(|c| !".,".contains(c)) {
+            "decimal must be \".\" or \",\""
+        } else if thousands.is_some_and(|c| !".,' _".contains(c) || c == decimal.unwrap_or('.')) {
+            "thousands must be a point, comma, apostrophe, space or underscore, and not the decimal"
+        } else {
+            return Ok(());
+        }))
+    }
+}
+
+pub struct Table {
+    pub dialect: Dialect,
+    pub names: Vec<Vec<u8>>,
+    /// Whether spaces around a cell are layout, as they are in its header.
+    pub trims: bool,
+}
+
+impl Table {
+    /// Reads from `cursor` to the end of the file, and adds each row to `rows`.
+    pub fn scan(cursor: &mut Cursor, options: &Options, rows: &mut Vec<Mark>) -> Result<Table> {
+        let dialect =
+            Dialect { delimiter: Some(delimiter(cursor, options)?), has_quotes: options.quotes };
+        let mut table = Table { dialect, names: Vec::new(), trims: false };
+        match &options.names {
+            Some(names) => table.names.extend(names.iter().map(|name| name.as_bytes().into())),
+            None if cursor.advance_to_text(dialect)? => table.take_header(cursor),
+            None => return Err(cursor.blame("the file ends before its header".into())),
+        }
+        let (names, header_line) = (&table.names, cursor.mark.line);
+        let mut sorted: Vec<_> = names.iter().filter(|name| !name.is_empty()).collect();
+        sorted.sort_unstable();
+        if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(cursor.blame(format!(
+                "two columns are named {}; if this is no header, pass names= or skip=",
+                Quoted(twice[0])
+            )));
+        }
+        // Delimiters at the end of a line add nothing.
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        while cursor.advance_to_text(dialect)? {
+            let cells = cursor.cells.len();
+            if cells < named || (named..cells).any(|column| !cursor.cell(column).is_empty()) {
+                let (source, advice) = match options.names {
+                    Some(_) => ("names= has".into(), "check that"),
+                    None => (format!("the header in line {header_line} names"), TITLE),
+                };
+                return Err(cursor.blame(format!(
+                    "the row has {cells} cells, but {source} {named}; {advice}; otherwise check \
+                     delimiter=, and that cells which hold one are quoted"
+                )));
+            }
+            // Files that were joined repeat their header.
+            if named < 2 || (0..named).any(|column| *cursor.cell(column) != *names[column]) {
+                rows.push(cursor.mark);
+            }
+        }
+        Ok(table)
+    }
+
+    fn take_header(&mut self, cursor: &Cursor) {
+        for cell in &cursor.cells {
+            let mut name = Vec::new();
+            cell.append(cursor.row(), &mut name);
+            let before = &cursor.row()[..cell.span.start - usize::from(cell.is_quoted)];
+            let is_spaced =
+                if cell.is_quoted { before.ends_with(b" ") } else { name.trim_ascii() != name };
+            self.trims |= is_spaced;
+            self.names.push(name.trim_ascii().into());
+        }
+    }
+}
+
+/// The one that is given, or that Excel's first line names, or under which the first rows have equally
+/// many cells. The cursor stays before the header.
+fn delimiter(cursor: &mut Cursor, options: &Options) -> Result<u8> {
+    let start = cursor.next;
+    if cursor.advance(Dialect::LINES)?
+        && let Some(&[named]) = cursor.row()[cursor.cells[0].span.clone()].strip_prefix(b"sep=")
+    {
+        return Ok(options.delimiter.map_or(named, |given| given as u8));
+    }
+    cursor.next = start;
+    if let Some(given) = options.delimiter {
+        return Ok(given as u8);
+    }
+    let mut widths = |delimiter: u8| {
+        let dialect = Dialect { delimiter: Some(delimiter), has_quotes: options.quotes };
+        let row = |_| cursor.advance_to_text(dialect).ok()?.then_some(cursor.cells.len());
+        let given = options.names.iter().map(Vec::len);
+        let widths: Vec<_> = given.chain((0..PROBED_ROWS).map_while(row)).collect();
+        cursor.next = start;
+        widths
+    };
+    let tried: Vec<_> =
+        DELIMITERS.iter().map(|&delimiter| (delimiter, widths(delimiter))).collect();
+    let is_even = |widths: &[usize]| {
+        widths.first().is_some_and(|&first| first > 1 && widths.iter().all(|&width| width == first))
+    };
+    let even: Vec<_> = tried
+        .iter()
+        .filter(|(_, widths)| is_even(widths))
+        .map(|&(delimiter, _)| char::from(delimiter))
+        .collect();
+    match even[..] {
+        [one] => Ok(one as u8),
+        // The scan will tell which row is wrong.
+        [] => Ok(tried
+            .iter()
+            .rev()
+            .max_by_key(|(_, widths)| widths.first().copied())
+            .map_or(b',', |best| best.0)),
+        _ => {
+            cursor.mark = start;
+            Err(cursor.blame(format!("each of {even:?} could be the delimiter; pass delimiter=")))
+        }
+    }
+}

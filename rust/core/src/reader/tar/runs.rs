@@ -1,0 +1,113 @@
+//! A tar's files as webdataset takes them: under their whole names, with no rule on their keys.
+
+use bytes::Bytes;
+
+use super::Name;
+use super::entries::{Entries, Entry, Step};
+use super::sample::role;
+use crate::Result;
+use crate::error::{Place, Quoted};
+use crate::format::tar::{Kind, Role};
+use crate::io::Input;
+use crate::reader::{FETCH_AGAIN, Walker};
+
+pub struct File {
+    pub name: Name,
+    /// `None` for a link, which webdataset passes over.
+    pub data: Option<Bytes>,
+}
+
+/// Gives neighbouring files of one key together, so that damage never lets out a part of them.
+pub struct Runs {
+    entries: Entries,
+    key: Option<Name>,
+    run: Vec<File>,
+    /// The first entry of the next run.
+    upcoming: Option<Entry>,
+    after_marker: bool,
+    has_ended: bool,
+}
+
+impl Runs {
+    pub fn new(input: Input) -> Runs {
+        let (key, run, upcoming, after_marker, has_ended) = Default::default();
+        Runs { entries: Entries::new(input), key, run, upcoming, after_marker, has_ended }
+    }
+
+    /// Whether the run is whole.
+    fn step(&mut self) -> Result<bool> {
+        let step =
+            self.upcoming.take().map_or_else(|| self.entries.next(), |e| Ok(Step::Entry(e)))?;
+        let (offset, cause) = match (step, std::mem::take(&mut self.after_marker)) {
+            (Step::Entry(entry), _) => return self.entry(entry),
+            (Step::Marker { whole: true }, _) => {
+                self.after_marker = true;
+                return Ok(true);
+            }
+            (Step::End, true) => {
+                self.has_ended = true;
+                return Ok(true);
+            }
+            (Step::Damage(damage), _) => (damage.offset, damage.cause),
+            _ => (
+                self.entries.input.offset(),
+                "the shard is cut short: it lacks tar's end marker".into(),
+            ),
+        };
+        Err(self.at(offset).blame(format!("{cause}; {FETCH_AGAIN}")).into())
+    }
+
+    fn entry(&mut self, entry: Entry) -> Result<bool> {
+        let is_meta = entry.name.starts_with(b"__")
+            && entry.name.ends_with(b"__")
+            && !entry.name.contains(&b'/');
+        match role(&entry) {
+            _ if is_meta => return self.entries.skip(&entry).map(|()| false),
+            Role::Hidden => return self.entries.skip(&entry).map(|()| false),
+            Role::Field { key, .. } if self.key.as_deref().is_some_and(|own| own != key) => {
+                self.upcoming = Some(entry);
+                return Ok(true);
+            }
+            Role::Field { key, .. } => _ = self.key.get_or_insert_with(|| key.into()),
+            Role::NoDot => {}
+        }
+        let refusal = match (entry.kind, self.entries.input.may_take(entry.size)) {
+            (Kind::File, Err(exceeded)) => format!("has {} bytes, which {exceeded}", entry.size),
+            (Kind::Sparse | Kind::Continuation, _) => {
+                "is sparse, or continues another volume".into()
+            }
+            (kind, _) => {
+                let data = (kind == Kind::File).then(|| self.entries.take(&entry)).transpose()?;
+                self.run.push(File { name: entry.name, data });
+                // Files without a key, which a caller may rename, must not pile up.
+                return Ok(self.key.is_none());
+            }
+        };
+        Err(self.at(entry.start).blame(format!("member {} {refusal}", Quoted(&entry.name))).into())
+    }
+
+    fn at(&self, offset: u64) -> Place {
+        Place {
+            key: self.key.as_deref().map(Into::into),
+            ..Place::at(self.entries.input.url(), offset)
+        }
+    }
+}
+
+impl Walker for Runs {
+    type Item = Vec<File>;
+
+    fn next(&mut self) -> Result<Option<Vec<File>>> {
+        while !self.has_ended {
+            if self.step().inspect_err(|_| self.has_ended = true)? && !self.run.is_empty() {
+                self.key = None;
+                return Ok(Some(std::mem::take(&mut self.run)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn input(&self) -> &Input {
+        &self.entries.input
+    }
+}
