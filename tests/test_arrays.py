@@ -176,6 +176,22 @@ def test_a_generator_gives_one_pass_and_refuses_a_second():
         list(loader)
 
 
+def test_an_iterable_that_uses_up_what_it_wraps_loses_no_sample():
+    class Queue:
+        left = counting(4)
+
+        def __iter__(self):
+            yield from self.left
+
+    assert numbers(sl.Loader(Queue(), NUMBER, 9)) == [[0, 1, 2, 3]]
+
+
+def test_wide_values_are_not_narrowed():
+    deep = PIL.Image.new("I", (1, 1), 70_000)
+    assert only_batch([{"x": deep}], {"x": sl.Array("x")})["x"].tolist() == [[[70_000]]]
+    assert sl.Arrays(x=[1, 2.5]).column(sl.Array("x")).tolist() == [1, 2.5]
+
+
 def test_an_endless_generator_is_read_as_far_as_needed():
     with sl.Loader(({"cls": n} for n in itertools.count()), NUMBER, 3) as loader:
         assert numbers(take(loader, 2)) == [[0, 1, 2], [3, 4, 5]]

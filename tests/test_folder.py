@@ -60,7 +60,9 @@ def test_hidden_files_and_folders_are_ignored(root):
     for name in (".DS_Store", "dog/._9.JPEG", ".ipynb_checkpoints/a.jpg", "__MACOSX/dog/a.jpg"):
         put(root, name, b"no image")
     assert keys(sl.Folder(root)) == before
-    assert len(sl.Folder(root).classes) == 3
+    put(root, "__MACOSX/a.jpg", b"no image")
+    for source in root, sorted(root.glob("*/*.*g")), str(root / "*/*g"):
+        assert sl.Folder(source).classes == ["Zebra", "cat", "dog"]
 
 
 def test_what_is_left_out_is_told(root):

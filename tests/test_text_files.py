@@ -41,6 +41,7 @@ SAVED = {
     "another case": (CLEAN.replace("id,price", "ID,Price"), {}),
     "spaces": (CLEAN.replace("id,price,", "id, price, ").replace("1200,z", " 1200, z"), {}),
     "trailing delimiters": (CLEAN.replace("\n", ",\n"), {}),
+    "joined exports": (CLEAN.replace("\n3", '\n\ufeff"ID",price,note\n3'), {}),
     "joined files": (CLEAN.replace("\n3", "\nid,price,note\n3"), {}),
 }
 AMBIGUOUS = {
@@ -65,6 +66,53 @@ def test_an_ambiguous_file_names_the_option_to_set(tmp_path, name):
     content, [option] = AMBIGUOUS[name]
     with pytest.raises(sl.DataError, match=rf"a\.csv.*{option}="):
         table(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["Sales\nprice;city\n1;x\n"],
+        ["Sales,May\nprice,city\n1,x\n"],
+        ["1.5,Rome\n2.5,Oslo\n"],
+        ["prise,city\n1,x\n"],
+        ["price,city\n1,x\n", "2,y\n3,z\n"],
+    ],
+)
+def test_defaults_do_not_hide_a_wrong_header(tmp_path, files):
+    data = sl.Csv([write(tmp_path / f"{n}.csv", text.encode()) for n, text in enumerate(files)])
+    fields = {"price": sl.Float("price", default=0), "city": sl.Text("city", default="")}
+    with pytest.raises(sl.DataError, match=rf"{len(files) - 1}\.csv.*'price' is missing.*skip="):
+        sl.Loader(data[:1], fields, 1, on_error="skip")
+
+
+def test_a_default_stands_in_for_a_column_that_only_some_files_have(tmp_path):
+    data = sl.Csv([write(tmp_path / "0", b"a\n1\n"), write(tmp_path / "1", b"a,b\n2,3\n")])
+    [batch] = sl.Loader(data, {"a": sl.Int("a"), "b": sl.Int("b", default=0)}, 2)
+    assert batch["b"].tolist() == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("1234,5", {"decimal": ","}),
+        ("1 234.5", {"thousands": " "}),
+        ("1\u202f234.5", {"thousands": " "}),
+        ("1'234.5", {"thousands": "'"}),
+    ],
+)
+def test_a_single_column_of_numbers_as_countries_write_them(tmp_path, cell, options):
+    content, price = f'price\n{cell}\n""\n', {"x": sl.Float("price", default=0)}
+    assert table(tmp_path, content, price, **options) == {"x": [1234.5, 0]}
+    with pytest.raises(sl.DataError, match=f"{next(iter(options))}="):
+        table(tmp_path, content, price)
+
+
+def test_a_list_keeps_its_commas_and_a_byte_order_is_not_guessed(tmp_path):
+    pair = {"x": sl.Float("x", shape=2)}
+    assert table(tmp_path, "x;y\n[1,5];0\n", pair, decimal=",")["x"][0].tolist() == [1, 5]
+    assert table(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16") == EXPECTED
+    with pytest.raises(sl.DataError, match="utf-16-be"):
+        table(tmp_path, CLEAN.encode("utf-16-be"), encoding="utf-16")
 
 
 def test_a_point_that_may_group_digits_is_not_guessed(tmp_path):

@@ -18,7 +18,18 @@ import shardline as sl
 import shardline.webdataset as ours
 import torch
 import webdataset as theirs
-from builders import TAR_END, encode, jpeg, pattern, png, tar_bytes, tar_member, tar_shard, write
+from builders import (
+    TAR_END,
+    encode,
+    jpeg,
+    noise,
+    pattern,
+    png,
+    tar_bytes,
+    tar_member,
+    tar_shard,
+    write,
+)
 from remote.server import Server
 
 # Where `make test` puts the release that open_clip pins.
@@ -101,6 +112,16 @@ def keys(samples):
 @styles
 def test_samples_are_the_same_dicts_of_bytes(shards, style):
     assert len(alike(lambda wds: style(wds, shards))) == 28
+
+
+@styles
+def test_large_members_are_the_same_and_a_cut_in_one_is_an_error(tmp_path, style):
+    samples = [{"a": noise(size), "b": noise(size + 1)} for size in (5, 32767, 32768, 300_000, 9)]
+    shard = str(tar_shard(tmp_path / "a.tar", samples))
+    assert len(alike(lambda wds: style(wds, [shard]))) == 5
+    os.truncate(shard, 600_000)
+    with pytest.raises(sl.DataError, match=r"cut short in member '000003.*again$"):
+        list(style(ours, [shard]))
 
 
 @styles
@@ -257,10 +278,19 @@ def test_side_files_are_ignored_links_are_told_and_joined_tars_go_on(tmp_path, s
     assert keys(style(theirs, [shard])) == ["x/a", "x/", "x/a"]
 
 
+@styles
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+def test_a_link_of_another_key_does_not_split_a_sample(tmp_path, style):
+    link = tar_member("b.x", type=tarfile.SYMTYPE, linkname="a.x")
+    shard = write(tmp_path / "a.tar", tar_member("a.x") + link + tar_member("a.y") + TAR_END)
+    assert keys(alike(lambda wds: style(wds, [str(shard)]))) == ["a"]
+
+
 def test_every_name_and_submodule_is_there():
     exec("from shardline.webdataset import *", names := {})
     assert {name for name in dir(theirs) if not name.startswith("_")} <= set(names)
     assert names["WebDataset"] is ours.WebDataset is not theirs.WebDataset
+    assert ours.tariterators.gopen.gopen is ours.gopen
     assert submodule(ours, "shardlists") is theirs.shardlists
     assert submodule(ours, "filters")._shuffle is theirs.filters._shuffle
     assert importlib.util.find_spec("shardline.webdataset.multi")

@@ -88,7 +88,8 @@ def _column(name: str, given: Any) -> Any:
     if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
         raise TypeError(f"{name!r} must be an array or a list, with a row for each sample")
     if isinstance(given, list | tuple):
-        return list(given)
+        kinds = set(map(type, given))
+        return np.array(given) if kinds == {int, float} else list(given)
     if hasattr(given, "isna") and not is_numeric(getattr(given, "dtype", None)):
         if given.ndim == 1:
             # pandas marks a missing string with NaN, and would make floats of integers with gaps.

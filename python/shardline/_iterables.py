@@ -1,6 +1,7 @@
 """Python's iterables of dicts as streamed data."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, cast
 
@@ -40,17 +41,25 @@ def stream_or_shards(source: Sources | Dicts) -> Stream | list[Source]:
     items: Iterator[Any] = itertools.chain(first, rest)
     if not (first and isinstance(first[0], Mapping)):
         return list(items)
-    return Stream(_Once(items) if rest is source else source.__iter__)
+    if isinstance(source, list | tuple):
+        return Stream(source.__iter__)
+    return Stream(_Begun(items, None if rest is source else source))
 
 
-class _Once:
-    def __init__(self, items: Iterator[Any]) -> None:
-        self._left = [items]
+class _Begun:
+    """Its first pass goes on from the item that was looked at, which may not come again."""
 
-    def __call__(self) -> Iterator[Any]:
-        if not self._left:
+    def __init__(self, items: Iterator[Any], source: Iterable[Any] | None) -> None:
+        self._source, self._begun = source, {os.getpid(): items}
+
+    def __call__(self) -> Iterable[Any]:
+        # After a fork, the begun pass would share its open files with the parent.
+        if (items := self._begun.pop(os.getpid(), self._source)) is None:
             raise ReadError(
-                "a generator can be read only once; for several passes, give the function that"
-                " makes it"
+                "a generator can be read only once, and in one process; for more, give the function"
+                " that makes it"
             )
-        return self._left.pop()
+        return items
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_source": self._source, "_begun": {}}

@@ -32,7 +32,7 @@ def simplify(value: Any) -> Any:
         return _json(value)
     if isinstance(value, list | tuple) and value and all(map(_is_string, value)):
         return [name_bytes(one) if isinstance(one, str) else bytes(one) for one in value]
-    if hasattr(value, "getpalette") and value.mode not in ("RGB", "L"):
+    if hasattr(value, "getpalette") and value.mode not in ("RGB", "L", "I", "F"):
         # A Pillow image, whose array would be palette indices or another colour space.
         picture = value if value.mode in _PNG_MODES else value.convert("RGB")
         picture.save(file := io.BytesIO(), "PNG", compress_level=0)

@@ -1,10 +1,11 @@
 """The files of opened shards, one by one or as samples."""
 
+import functools
 import io
 import os
 import pathlib
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ class Files:
 
     def __init__(self, shards: Iterable[Dict], choice: Choice, after_shard: Any) -> None:
         self._shards, self._choice, self._after_shard = shards, choice, after_shard
-        self._files: Iterator[Dict] | None = None
+        self._files: Generator[Dict, None, None] | None = None
 
     def __iter__(self) -> Iterator[Dict]:
         self._files = self._files or self._each_file()
@@ -57,6 +58,10 @@ class Files:
 
     def __next__(self) -> Dict:
         return next(iter(self))
+
+    def close(self) -> None:
+        self._files = self._files or self._each_file()
+        self._files.close()
 
     def can_group(self) -> bool:
         is_plain = self._choice.select is None and self._choice.rename is None
@@ -71,7 +76,7 @@ class Files:
                     yield sample
                     sample = {}
                 continue
-            if key != sample.get("__key__"):
+            if key != sample.get("__key__") and run[0][1] is not None:
                 if sample:
                     yield sample
                 url, path = shard["url"], shard.get("local_path")
@@ -87,7 +92,9 @@ class Files:
                 if data is None:
                     _warn_of_link(shard["url"], f"{key}.{field}")
                     continue
-                sample = sample or {"__key__": key, "__url__": shard["url"]}
+                if key != sample.get("__key__"):
+                    yield from filter(None, [sample])
+                    sample = {"__key__": key, "__url__": shard["url"]}
                 if field not in sample:
                     sample[field] = data
                     if shard.get("local_path") is not None:
@@ -113,7 +120,7 @@ class Files:
             if self._after_shard is not None:
                 yield shard, None, []
 
-    def _each_file(self) -> Iterator[Dict]:
+    def _each_file(self) -> Generator[Dict, None, None]:
         for shard in self._shards:
             origin = {"__url__": shard["url"]}
             if shard.get("local_path") is not None:
@@ -136,8 +143,13 @@ def _sources(stream: Any, url: Any) -> _native.Sources:
     if _is_unread_file(stream):
         source: Any = pathlib.Path(stream.name)
     else:
-        source = SimpleNamespace(read=stream.read, name=os.fspath(url))
-    return _native.Sources([source], Remote(None, TIMEOUT, RETRIES).native)
+        source = SimpleNamespace(read=stream.read, name=str(url))
+    return _native.Sources([source], _no_remote())
+
+
+@functools.cache
+def _no_remote() -> _native.Remote:
+    return Remote(None, TIMEOUT, RETRIES).native
 
 
 def _is_unread_file(stream: Any) -> bool:
@@ -152,7 +164,7 @@ def _is_unread_file(stream: Any) -> bool:
 
 
 def _shown(url: Any) -> str:
-    return _native.printable(_native.Sources.shown(os.fspath(url)))
+    return _native.printable(_native.Sources.shown(str(url)))
 
 
 def _warn_of_link(url: Any, name: str) -> None:

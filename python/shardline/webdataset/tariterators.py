@@ -1,5 +1,6 @@
 """webdataset's stages from URLs to samples, on shardline's tar reader."""
 
+import importlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
@@ -7,9 +8,10 @@ from typing import Any, cast
 from shardline.webdataset import _upstream
 from shardline.webdataset._files import Choice, Dict, Files, files_of
 from shardline.webdataset._upstream import Handler, reraise
-from shardline.webdataset.gopen import gopen
 
 _theirs = _upstream.module("tariterators")
+# In the package, the function of that name hides the module.
+gopen = importlib.import_module("shardline.webdataset.gopen")
 
 
 def _default(function: Any, name: str) -> Any:
@@ -29,8 +31,9 @@ def url_opener(data: Iterable[Dict], handler: Handler = reraise, **kw: Any) -> I
     for shard in data:
         url = shard["url"]
         try:
-            shard["stream"] = gopen(url, **kw)
+            shard["stream"] = gopen.gopen(url, **kw)
         except Exception as error:
+            error.args += (url,)
             if not handler(error):
                 return
         else:

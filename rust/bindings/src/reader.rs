@@ -19,6 +19,8 @@ pub struct Reader<W: Walker> {
     /// `None` once it is closed, or has ended.
     state: Mutex<Option<State<W>>>,
     on_damage: OnDamage,
+    /// Whether an error may point to `on_error`.
+    pub has_on_error: bool,
     skipped: AtomicU64,
     /// Ends the wait of a thread that holds the state.
     closed: Arc<AtomicBool>,
@@ -47,7 +49,13 @@ impl<W: Walker> Reader<W> {
         py.detach(|| look_up(sources.0.iter(), &interrupt)).or_raise(py)?;
         let sequence = Sequence::new(sources.0.clone(), mode, interrupt, open);
         let state = State { sequence, ready: VecDeque::new() };
-        Ok(Reader { state: Mutex::new(Some(state)), on_damage, skipped: 0.into(), closed })
+        Ok(Reader {
+            state: Mutex::new(Some(state)),
+            on_damage,
+            has_on_error: true,
+            skipped: 0.into(),
+            closed,
+        })
     }
 
     #[inline]
@@ -66,7 +74,7 @@ impl<W: Walker> Reader<W> {
                     self.skipped.fetch_add(1, Relaxed);
                     warn(py, Notice::Loss(*loss))?;
                 }
-                Some(Err(Error::Data(error))) => {
+                Some(Err(Error::Data(error))) if self.has_on_error => {
                     *guard = None;
                     return Err(error.skippable()).or_raise(py);
                 }

@@ -7,7 +7,7 @@ use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString};
 use shardline_core::format::tar::{Role, role};
 use shardline_core::io::{Input, IoMode};
-use shardline_core::reader::tar::{File, Runs};
+use shardline_core::reader::tar::{Content, File, Runs};
 use shardline_core::reader::{Format, Opened};
 
 use crate::buffers::copy_of;
@@ -35,7 +35,8 @@ reader_methods!(RunReader {
     #[new]
     fn new(py: Python, sources: &Sources, by_name: bool) -> PyResult<Self> {
         let walk = |opened: Opened, _| Runs::new(opened.input);
-        let reader = Reader::new(py, sources, Some(Format::Tar), "raise", "read", walk)?;
+        let mut reader = Reader::new(py, sources, Some(Format::Tar), "raise", "read", walk)?;
+        reader.has_on_error = false;
         Ok(RunReader { reader, by_name, strings: Mutex::default() })
     }
 
@@ -53,11 +54,20 @@ reader_methods!(RunReader {
                 }
                 _ => continue,
             };
-            named.push((name, data.as_ref().map(|data| copy_of(py, data)).transpose()?));
+            named.push((name, data.as_ref().map(|data| bytes_of(py, data)).transpose()?));
         }
         Ok(Some((own_key, named)))
     }
 });
+
+fn bytes_of<'py>(py: Python<'py>, content: &Content) -> PyResult<Bound<'py, PyBytes>> {
+    match content {
+        Content::Read(bytes) => copy_of(py, bytes),
+        Content::Unread(extent) => {
+            PyBytes::new_with(py, extent.length, |out| py.detach(|| extent.read(out)).or_raise(py))
+        }
+    }
+}
 
 /// The bytes of the first of some sources, as they are stored.
 #[pyclass(frozen, module = "shardline._native")]

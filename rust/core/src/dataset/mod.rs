@@ -70,6 +70,11 @@ pub trait Indexed: Send + Sync {
         self.damage().len() as u64
     }
 
+    /// Fails if no sample can have a field, given as its alternative names. A default would hide that.
+    fn check_fields(&self, _fields: &[&[Vec<u8>]]) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether neighbours are cheaper to fetch than other samples. If not, a shuffle is global.
     fn has_blocks(&self) -> bool {
         true

@@ -49,6 +49,10 @@ impl Indexed for Subset {
         })
     }
 
+    fn check_fields(&self, fields: &[&[Vec<u8>]]) -> Result<()> {
+        self.whole.check_fields(fields)
+    }
+
     fn has_blocks(&self) -> bool {
         self.whole.has_blocks()
     }

@@ -116,11 +116,20 @@ impl Field for Numbers {
                 visit_text(&plain, &mut |number| writer.put(number)).map_err(
                     |fault| match fault {
                         Fault::Bad(cause) => bad(format!(
-                            "{cause}, and for a mark of no value give the Csv missing="
+                            "{cause}; a Csv takes missing= for a mark of no value, and thousands= for grouped digits"
                         )),
                         fault => fault,
                     },
                 )?;
+                if !self.arrangement.is_ragged
+                    && self.arrangement.shape.is_empty()
+                    && plain.contains(&b' ')
+                    && !plain.starts_with(b"[")
+                {
+                    return Err(bad(
+                        "it holds several numbers; if spaces group its digits, give the Csv thousands=\" \"",
+                    ));
+                }
             }
             (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, &mut writer)?,
             (Value::Steps(steps), _) => {

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use crate::error::Quoted;
 
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Numerals {
     /// `None` unless the user has said.
@@ -20,6 +22,17 @@ impl Numerals {
     pub fn plain(self, cell: &[u8], is_integer: bool) -> Result<Cow<'_, [u8]>, String> {
         let Numerals { decimal, thousands, has_semicolons } = self;
         let (cell, point) = (cell.trim_ascii(), decimal.unwrap_or(b'.'));
+        if cell.starts_with(b"[") {
+            return Ok(cell.into());
+        }
+        if let (Some(b' '), false, Ok(text)) = (thousands, cell.is_ascii(), str::from_utf8(cell))
+            && text.contains(NO_BREAK_SPACES)
+        {
+            let spaced = text.replace(NO_BREAK_SPACES, " ");
+            return self
+                .plain(spaced.as_bytes(), is_integer)
+                .map(|plain| plain.into_owned().into());
+        }
         let refuse = |why: &str| Err(format!("{} {why}", Quoted(&cell[..cell.len().min(40)])));
         let whole = cell.split(|&byte| byte == point).next().unwrap_or_default();
         if let Some(mark) = thousands.filter(|mark| cell.contains(mark)) {
@@ -31,7 +44,7 @@ impl Numerals {
                 .plain(&ungrouped, false)
                 .map(|plain| plain.into_owned().into());
         }
-        match (point, cell.contains(&b',') && !cell.starts_with(b"[")) {
+        match (point, cell.contains(&b',')) {
             (b',', _) if cell.contains(&b'.') => {
                 refuse("has a point; if it groups digits, pass thousands=\".\"")
             }

@@ -83,7 +83,7 @@ fn compare(a: Scalar, b: Scalar) -> Option<Ordering> {
 
 /// A condition that is ready for samples. Its operands are sorted.
 pub struct Test {
-    bound: Bound,
+    pub(super) bound: Bound,
     comparison: Comparison,
     /// `None` for text.
     dtype: Option<DType>,

@@ -63,6 +63,12 @@ impl Outputs {
         self.bound.iter().map(|bound| &*bound.output.field)
     }
 
+    /// The alternative names of each output and test that reads a value.
+    pub(super) fn sources(&self) -> Vec<&[Vec<u8>]> {
+        let all = self.bound.iter().chain(self.tests.iter().map(|test| &test.bound));
+        all.map(|bound| &bound.output.sources[..]).filter(|names| !names.is_empty()).collect()
+    }
+
     /// The layout that `sample` would give output `number`, if it can be told.
     pub fn layout_in(&self, number: usize, sample: &dyn Sample) -> Option<Layout> {
         self.bound[number].layout_in(&self.values(sample).ok()?)

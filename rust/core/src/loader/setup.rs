@@ -46,6 +46,9 @@ impl Setup {
     ) -> Result<Setup> {
         options.validate()?;
         ranks.validate()?;
+        for data in sources.iter().filter_map(|(data, _)| data.indexed()) {
+            data.check_fields(&outputs.sources())?;
+        }
         let (outputs, work) = (Arc::new(outputs), Work::default());
         let cache = options.memory_cache_size.map(|bytes| MemoryCache::new(bytes, &outputs));
         let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {

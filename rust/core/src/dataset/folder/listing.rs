@@ -75,8 +75,9 @@ impl Listing {
         Ok(listing)
     }
 
-    /// Without `labels`, the folders that hold the files are their classes, if there are several.
-    pub fn of_files(files: Vec<PathBuf>, labels: Option<Vec<i64>>) -> Result<Listing> {
+    /// Without `labels`, hidden files are left out, and the folders that hold the others are their
+    /// classes, if there are several.
+    pub fn of_files(mut files: Vec<PathBuf>, labels: Option<Vec<i64>>) -> Result<Listing> {
         fn class(path: &Path) -> &OsStr {
             path.parent().and_then(Path::file_name).unwrap_or_default()
         }
@@ -85,6 +86,13 @@ impl Listing {
         {
             let (labels, files) = (labels.len(), files.len());
             return Err(Error::invalid(format!("there are {labels} labels for {files} files")));
+        }
+        let mut root =
+            files.first().and_then(|path| path.parent()).unwrap_or(Path::new("")).to_owned();
+        while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
+        let below = |path: &PathBuf| path.strip_prefix(&root).unwrap_or(path).to_owned();
+        if labels.is_none() {
+            files.retain(|path| !below(path).iter().any(|name| name != ".." && is_hidden(name)));
         }
         let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
         classes.sort_unstable();
@@ -96,11 +104,7 @@ impl Listing {
             |path: &PathBuf| classes.binary_search_by(|own| own.as_os_str().cmp(class(path))).ok();
         let labels =
             labels.unwrap_or_else(|| files.iter().filter_map(number).map(|n| n as i64).collect());
-        let mut root =
-            files.first().and_then(|path| path.parent()).unwrap_or(Path::new("")).to_owned();
-        while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
-        let files =
-            files.iter().map(|path| path.strip_prefix(&root).unwrap_or(path).into()).collect();
+        let files = files.iter().map(below).collect();
         Ok(Listing { root, files, labels, classes, notices: Vec::new() })
     }
 }
@@ -110,9 +114,12 @@ pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
+}
+
 /// What is not hidden under `folder`, by folder and then by name. Beyond depth 1, only files.
 fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBuf>> {
-    let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX";
     let (entries, mut paths) =
         (WalkDir::new(folder).follow_links(true).min_depth(1).max_depth(depth), Vec::new());
     for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.file_name())) {

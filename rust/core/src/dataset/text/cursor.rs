@@ -91,7 +91,9 @@ impl<'a> Cursor<'a> {
     /// Like `advance`, past rows that have nothing but spaces in their cells.
     pub fn advance_to_text(&mut self, dialect: Dialect) -> Result<bool> {
         while self.advance(dialect)? {
-            if (0..self.cells.len()).any(|column| !self.cell(column).is_empty()) {
+            // A writer quotes a row's only cell to tell it from an empty line.
+            let is_marked = matches!(self.cells[..], [Cell { is_quoted: true, .. }]);
+            if is_marked || (0..self.cells.len()).any(|column| !self.cell(column).is_empty()) {
                 return Ok(true);
             }
         }

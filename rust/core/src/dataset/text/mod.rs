@@ -12,7 +12,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Fetched, Indexed, Names};
 use crate::Result;
-use crate::error::Place;
+use crate::dataset::samples::list;
+use crate::error::{Place, Quoted};
 use crate::format::csv::Dialect;
 use crate::format::numerals::Numerals;
 use crate::format::tar::lower;
@@ -23,7 +24,8 @@ use row::{Block, Row};
 use storage::Storage;
 use table::Table;
 
-const NAME_THE_ENCODING: &str = "pass encoding=, such as \"cp1252\" or \"utf-16\"";
+const NAME_THE_ENCODING: &str =
+    "pass encoding=, such as \"cp1252\", \"utf-16-le\" or \"utf-16-be\"";
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,6 +95,16 @@ impl Part {
             .iter()
             .position(|own| own == name)
             .or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    }
+
+    fn describe_names(&self) -> String {
+        let names = list(&self.table.names.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        match self.numerals {
+            Some(_) => format!(
+                "its columns are {names} (if that is no header, see skip=, names= and delimiter=)"
+            ),
+            None => format!("a line has only {names}"),
+        }
     }
 
     fn span(&self, row: usize) -> Range<u64> {
@@ -181,6 +193,20 @@ impl Indexed for TextRows {
 
     fn fingerprint(&self) -> u64 {
         self.fingerprint
+    }
+
+    /// A file may lack some of the columns that others have, but not all.
+    fn check_fields(&self, fields: &[&[Vec<u8>]]) -> Result<()> {
+        let has = |part: &Part, field: &[Vec<u8>]| field.iter().any(|n| part.column(n).is_some());
+        let unknown = fields.iter().find(|field| !self.parts.iter().any(|part| has(part, field)));
+        let foreign = self.parts.iter().find(|part| !fields.iter().any(|field| has(part, field)));
+        let Some((field, part)) = unknown.zip(self.parts.first()).or(fields.first().zip(foreign))
+        else {
+            return Ok(());
+        };
+        let (name, names) = (field.join(&b';'), part.describe_names());
+        let cause = format!("field {} is missing, and {names}", Quoted(&name));
+        Err(Place::at(&part.url, 0).blame(cause).into())
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, _: &Interrupt) -> Result<Vec<Fetched>> {

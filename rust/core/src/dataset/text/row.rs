@@ -7,7 +7,6 @@ use bytes::Bytes;
 
 use super::Part;
 use super::cursor::Mark;
-use crate::dataset::samples::list;
 use crate::dataset::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place};
 use crate::reader::tar::{Member, TarSample};
@@ -59,14 +58,7 @@ impl Sample for Row {
     }
 
     fn describe_names(&self) -> String {
-        let Part { table, numerals, .. } = &*self.block.part;
-        let names = list(&table.names.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        match numerals {
-            Some(_) => format!(
-                "its columns are {names} (if that is no header, see skip=, names= and delimiter=)"
-            ),
-            None => format!("a line has only {names}"),
-        }
+        self.block.part.describe_names()
     }
 
     fn stored(self: Box<Self>) -> Result<Stored, DataError> {

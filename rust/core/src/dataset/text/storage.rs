@@ -34,13 +34,17 @@ pub struct Storage {
 
 pub fn encoding(label: &str) -> Result<&'static Encoding> {
     let label = label.to_lowercase().replace('_', "-");
+    // The web's rules would guess the byte order, and take ASCII for cp1252. A mark still tells.
+    if matches!(&label[..], "utf-16" | "utf16" | "ascii" | "us-ascii") {
+        return Ok(UTF_8);
+    }
     // Python's spellings too.
     let spellings =
         [label.trim_end_matches("-sig"), &label.replace("16-", "16"), &label.replace('-', "")];
     let found =
         spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
     found.ok_or_else(|| {
-        Error::invalid(format!("encoding: {label:?} is unknown; try \"cp1252\" or \"utf-16\""))
+        Error::invalid(format!("encoding: {label:?} is unknown; {}", super::NAME_THE_ENCODING))
     })
 }
 

@@ -3,6 +3,7 @@
 use super::cursor::{Cursor, Mark};
 use crate::error::Quoted;
 use crate::format::csv::Dialect;
+use crate::format::without_bom;
 use crate::{Error, Result};
 
 const DELIMITERS: &[u8] = b",;\t|";
@@ -75,11 +76,10 @@ impl Table {
                 };
                 return Err(cursor.blame(format!(
                     "the row has {cells} cells, but {source} {named}; {advice}; otherwise check \
-                     delimiter=, and that cells which hold one are quoted"
+                     delimiter= and decimal=, and that cells which hold one are quoted"
                 )));
             }
-            // Files that were joined repeat their header.
-            if named < 2 || (0..named).any(|column| *cursor.cell(column) != *names[column]) {
+            if !repeats_header(cursor, &names[..named]) {
                 rows.push(cursor.mark);
             }
         }
@@ -97,6 +97,17 @@ impl Table {
             self.names.push(name.trim_ascii().into());
         }
     }
+}
+
+/// As it does where files were joined. One cell alone may be a value, unless it begins as a file does.
+fn repeats_header(cursor: &Cursor, names: &[Vec<u8>]) -> bool {
+    let is_same = |(column, name): (usize, &Vec<u8>)| {
+        let cell = without_bom(cursor.cell(column));
+        let unquoted = cell.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
+        unquoted.unwrap_or(cell).eq_ignore_ascii_case(name)
+    };
+    (names.len() > 1 || without_bom(cursor.row()).len() < cursor.row().len())
+        && names.iter().enumerate().all(is_same)
 }
 
 /// The one that is given, or that Excel's first line names, or under which the first rows have equally
@@ -132,6 +143,11 @@ fn delimiter(cursor: &mut Cursor, options: &Options) -> Result<u8> {
         .collect();
     match even[..] {
         [one] => Ok(one as u8),
+        [] if options.decimal == Some(',')
+            && tried.iter().all(|(_, widths)| widths.first() == Some(&1)) =>
+        {
+            Ok(b';')
+        }
         // The scan will tell which row is wrong.
         [] => Ok(tried
             .iter()

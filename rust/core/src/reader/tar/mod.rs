@@ -12,7 +12,7 @@ mod samples;
 pub use keys::Keys;
 pub use links::Links;
 pub use listing::{members_by_key, regrouped};
-pub use runs::{File, Runs};
+pub use runs::{Content, File, Runs};
 pub use sample::{Keep, Member, TarSample};
 pub use samples::{TarSamples, read_one};
 

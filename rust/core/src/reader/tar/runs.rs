@@ -1,5 +1,7 @@
 //! A tar's files as webdataset takes them: under their whole names, with no rule on their keys.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::Name;
@@ -8,13 +10,35 @@ use super::sample::role;
 use crate::Result;
 use crate::error::{Place, Quoted};
 use crate::format::tar::{Kind, Role};
-use crate::io::Input;
+use crate::io::{Input, Seekable};
 use crate::reader::{FETCH_AGAIN, Walker};
 
 pub struct File {
     pub name: Name,
     /// `None` for a link, which webdataset passes over.
-    pub data: Option<Bytes>,
+    pub data: Option<Content>,
+}
+
+pub enum Content {
+    Read(Bytes),
+    /// It is large, so that reading it straight into its place saves more than the call costs.
+    Unread(Extent),
+}
+
+pub struct Extent {
+    file: Arc<dyn Seekable>,
+    offset: u64,
+    pub length: usize,
+}
+
+impl Extent {
+    const LEAST_BYTES: u64 = 32 << 10;
+
+    /// `out` has its length.
+    pub fn read(&self, out: &mut [u8]) -> Result<()> {
+        self.file.read_at(out, self.offset)?;
+        self.file.verify(self.file.stamp(), self.offset)
+    }
 }
 
 /// Gives neighbouring files of one key together, so that damage never lets out a part of them.
@@ -77,13 +101,23 @@ impl Runs {
                 "is sparse, or continues another volume".into()
             }
             (kind, _) => {
-                let data = (kind == Kind::File).then(|| self.entries.take(&entry)).transpose()?;
+                let data = (kind == Kind::File).then(|| self.content(&entry)).transpose()?;
                 self.run.push(File { name: entry.name, data });
                 // Files without a key, which a caller may rename, must not pile up.
                 return Ok(self.key.is_none());
             }
         };
         Err(self.at(entry.start).blame(format!("member {} {refusal}", Quoted(&entry.name))).into())
+    }
+
+    fn content(&mut self, entry: &Entry) -> Result<Content> {
+        let input = &self.entries.input;
+        let can_wait = entry.size >= Extent::LEAST_BYTES && input.remaining().is_some();
+        let Some(file) = input.file().filter(|_| can_wait).cloned() else {
+            return self.entries.take(entry).map(Content::Read);
+        };
+        let extent = Extent { file, offset: input.offset(), length: entry.size as usize };
+        self.entries.skip(entry).map(|()| Content::Unread(extent))
     }
 
     fn at(&self, offset: u64) -> Place {
