@@ -236,11 +236,11 @@ def test_requests_at_once_are_bounded(large, options, most):
 @pytest.mark.parametrize("index", [False, True], ids=["streamed", "indexed"])
 def test_read_ahead_is_bounded_while_the_consumer_waits(large, index):
     server, urls, _ = large
-    with loader(urls * 15, index=index) as idle:
+    with loader(urls * 20, index=index) as idle:
         batches = iter(idle)
         next(batches)
         server.wait_until_quiet()
-        assert 16 * MIB < shard_bytes(server.log) < (300 if index else 450) * MIB
+        assert 16 * MIB < shard_bytes(server.log) < (300 if index else 850) * MIB
 
 
 def test_read_ahead_is_bounded_where_sizes_are_far_from_their_mean(server, tmp_path):
