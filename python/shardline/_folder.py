@@ -9,7 +9,7 @@ from typing import Any
 from shardline import _native
 from shardline._dataset import Dataset
 from shardline._remote import RETRIES, TIMEOUT, Remote
-from shardline._sources import expand, listed
+from shardline._sources import expand
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
 
@@ -43,11 +43,13 @@ class Folder(Dataset):
             if labels is not None:
                 raise ValueError("labels= is for a list of files; a folder's are its subfolders")
             root = os.path.abspath(os.path.expanduser(sources))
-            self._opened = Reopened(functools.partial(_open_folder, root, _suffixes(extensions)))
+            self._opened = Reopened(
+                functools.partial(_native.open_folder, root, _suffixes(extensions))
+            )
         elif extensions is not None:
             raise ValueError(f"extensions= is for a folder, and {sources!r} is none")
         else:
-            files = expand(listed(sources), Remote(None, TIMEOUT, RETRIES)).files()
+            files = expand(sources, Remote(None, TIMEOUT, RETRIES)).files()
             if files is None:
                 raise ValueError("a Folder takes local files, not pipes or file objects")
             numbers = None if labels is None else [operator.index(label) for label in labels]
@@ -64,10 +66,6 @@ def _suffixes(extensions: str | Iterable[str] | None) -> list[str] | None:
         return None
     given = [extensions] if isinstance(extensions, str) else extensions
     return [extension.removeprefix(".").lower() for extension in given]
-
-
-def _open_folder(root: str, suffixes: Any, quiet: bool) -> tuple[_native.Data, list[str]]:
-    return _native.open_folder(root, suffixes, quiet)
 
 
 def _open_files(files: Any, labels: Any, quiet: bool) -> tuple[_native.Data, list[str]]:

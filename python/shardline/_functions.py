@@ -9,6 +9,7 @@ import numpy as np
 
 from shardline import _native
 from shardline._field import Field, Output, outputs_of
+from shardline._objects import is_numeric
 
 Batch = dict[str, Any]
 
@@ -97,7 +98,10 @@ def join(values: Sequence[Any]) -> Any:
         return _exact(values)
     if all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
         arrays = [np.asarray(value) for value in values]
-        if all(map(_is_numeric, arrays)) and len({array.shape for array in arrays}) == 1:
+        if (
+            all(is_numeric(one.dtype) for one in arrays)
+            and len({array.shape for array in arrays}) == 1
+        ):
             return np.stack(arrays)
     return list(values)
 
@@ -113,7 +117,10 @@ def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
         return like[0][:0], offsets
     if all(hasattr(part, "__array__") for part in telling):
         arrays = [np.asarray(part) for part in telling]
-        if all(map(_is_numeric, arrays)) and len({array.shape[1:] for array in arrays}) == 1:
+        if (
+            all(is_numeric(one.dtype) for one in arrays)
+            and len({array.shape[1:] for array in arrays}) == 1
+        ):
             return np.concatenate(arrays), offsets
     values = list(itertools.chain(*telling))
     return join(values) if values else values, offsets
@@ -121,17 +128,11 @@ def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
 
 def _exact(integers: Sequence[int]) -> Any:
     """NumPy alone would make floats of integers on both sides of 2**63."""
+    least, most = min(integers, default=0), max(integers, default=0)
     for dtype in (np.int64, np.uint64):
-        if all(
-            np.iinfo(dtype).min <= end(integers, default=0) <= np.iinfo(dtype).max
-            for end in (min, max)
-        ):
+        if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
             return np.array(integers, dtype)
     return list(integers)
-
-
-def _is_numeric(array: Any) -> bool:
-    return bool(array.dtype.kind in "biufc" or array.dtype.name == "bfloat16")
 
 
 def _is_sequence(value: Any) -> bool:

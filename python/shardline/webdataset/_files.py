@@ -52,7 +52,7 @@ class Files:
         self._shards, self._choice, self._after_shard = shards, choice, after_shard
         self._files: Generator[Dict, None, None] | None = None
 
-    def __iter__(self) -> Iterator[Dict]:
+    def __iter__(self) -> Generator[Dict, None, None]:
         self._files = self._files or self._each_file()
         return self._files
 
@@ -60,8 +60,7 @@ class Files:
         return next(iter(self))
 
     def close(self) -> None:
-        self._files = self._files or self._each_file()
-        self._files.close()
+        self.__iter__().close()
 
     def can_group(self) -> bool:
         is_plain = self._choice.select is None and self._choice.rename is None
