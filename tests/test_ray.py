@@ -130,6 +130,19 @@ def test_streamed_draws_follow_the_seed_and_neither_the_split_nor_repeat(cluster
     assert len({image.tobytes() for image in images(whole + reseeded)}) == 40
 
 
+@pytest.mark.parametrize("kind", ["folder", "arrays", "csv", "lines"])
+def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
+    text = "".join(f"{n}\n" for n in range(9)).encode()
+    files = [write(tmp_path / "a" / f"{n}.txt", b"%d" % n) for n in range(9)]
+    source, name = {
+        "folder": lambda: (sl.Folder(files), "txt"),
+        "arrays": lambda: (sl.Arrays(n=np.arange(9)), "n"),
+        "csv": lambda: (sl.Csv(write(tmp_path / "a.csv", b"n\n" + text)), "n"),
+        "lines": lambda: (sl.Lines(write(tmp_path / "a.txt", text)), "line"),
+    }[kind]()
+    assert numbers(cluster("read", source[1:], {"n": sl.Int(name)}, blocks=3)) == list(range(1, 9))
+
+
 def test_every_kind_of_column_arrives_unchanged(cluster, tmp_path):
     sizes = [(8, 9), (8, 9), (5, 4), (8, 9), (7, 7)]
     samples = [

@@ -140,6 +140,13 @@ def test_odd_names_are_grouped_alike(tmp_path, style):
 
 
 @styles
+def test_a_sample_that_is_marked_bad_is_left_out(tmp_path, style):
+    members = [("a.x", b"1"), ("b.x", b"2"), ("b.__bad__", b"1"), ("c.__bad__", b""), ("d.x", b"3")]
+    shard = str(write(tmp_path / "a.tar", tar_bytes(members)))
+    assert keys(alike(lambda wds: style(wds, [shard]))) == ["a", "c", "d"]
+
+
+@styles
 def test_select_files_and_rename_files_see_the_same_names(shards, style):
     calls = {ours: [], theirs: []}
 

@@ -67,7 +67,11 @@ class Files:
         return is_plain and self._files is None and not self._after_shard
 
     def samples(self, handler: Handler) -> Iterator[Dict]:
-        """What webdataset's `group_by_keys` would make of the files, a whole run at a time."""
+        """What webdataset's `group_by_keys` would make of the files."""
+        # A member of this name is how a shard's writer withdraws a sample.
+        return (sample for sample in self._grouped(handler) if not sample.get("__bad__"))
+
+    def _grouped(self, handler: Handler) -> Iterator[Dict]:
         sample: Dict = {}
         for shard, key, run in self._each_run():
             if key is None:

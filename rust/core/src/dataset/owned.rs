@@ -58,6 +58,13 @@ impl OwnedValue {
         }
     }
 
+    /// Sets each of `values` to a view of its counterpart.
+    pub fn lend<'a>(owned: &'a [Option<OwnedValue>], values: &mut [Option<Value<'a>>]) {
+        for (value, own) in values.iter_mut().zip(owned) {
+            *value = own.as_ref().map(OwnedValue::value);
+        }
+    }
+
     pub fn memory(&self) -> usize {
         self.bytes.len()
     }
@@ -85,9 +92,7 @@ impl Sample for Loose {
     }
 
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
-        for (value, own) in values.iter_mut().zip(&self.values) {
-            *value = own.as_ref().map(OwnedValue::value);
-        }
+        OwnedValue::lend(&self.values, values);
         Ok(())
     }
 

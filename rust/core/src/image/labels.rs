@@ -5,7 +5,7 @@ use super::exif::Orientation;
 use super::filter::Filter;
 use super::png::Png;
 use super::{Fault, Interpolation, Placement, Size};
-use crate::memory::{ensure_room, zeroed};
+use crate::memory::ensure_room;
 
 pub struct Labels {
     pub size: Size,
@@ -38,25 +38,23 @@ impl Labels {
             let cause = "it has colours, not class ids; store it as a palette or grey PNG";
             return Err(Fault::Damaged("mask", cause.into()));
         }
-        match Orientation::of(data) {
-            tag if turns_upright && tag != Orientation::default() => labels.turned(tag),
-            _ => Ok(labels),
-        }
+        let tag = if turns_upright { Orientation::of(data) } else { Orientation::default() };
+        if tag == Orientation::default() { Ok(labels) } else { labels.turned(tag) }
     }
 
     fn turned(&self, orientation: Orientation) -> Result<Labels, Fault> {
         let Orientation { transposes, mirrors_rows, mirrors_columns } = orientation;
         let Size { height, width } = self.size;
         let size = if transposes { Size { height: width, width: height } } else { self.size };
-        let mut samples = zeroed(2 * size.area())?;
-        for (at, out) in samples.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        ensure_room(2 * size.area())?;
+        let ids = (0..size.area()).map(|at| {
             let (y, x) = (at / size.width, at % size.width);
             let y = if mirrors_rows { size.height - 1 - y } else { y };
             let x = if mirrors_columns { size.width - 1 - x } else { x };
             let (y, x) = if transposes { (x, y) } else { (y, x) };
-            *out = self.get(self.row(y), x, 0).to_be_bytes();
-        }
-        Ok(Labels { size, samples, depth: 16, channels: 1, colours: 1 })
+            self.get(self.row(y), x, 0)
+        });
+        Ok(Labels::from_ids(size, ids))
     }
 
     pub fn from_ids(size: Size, ids: impl Iterator<Item = u16>) -> Labels {

@@ -4,7 +4,7 @@ use bytemuck::cast_slice_mut;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::kernels::Kernels;
+use super::kernels::{Kernels, Moments};
 use super::{CACHE_LINE, Rect, Size};
 use crate::array::DType;
 use crate::cpu::prefetch;
@@ -24,8 +24,8 @@ pub struct Output {
     pub moments: Vec<(f32, f32)>,
 }
 
-/// Pixels are converted this many at a time, on the stack.
-const RUN: usize = 256;
+/// Levels are converted this many at a time, on the stack. They make whole pixels.
+const RUN: usize = 3 * 128;
 
 /// A batch of slots this large outgrows the cache before anything reads it.
 const LEAST_STREAMED: usize = 128 << 10;
@@ -41,29 +41,43 @@ impl Output {
         size: Size,
         mut slot: &mut [u8],
     ) -> impl FnMut(usize, &[&mut [u8]]) {
+        let is_planar = self.is_planar();
+        let row_length = if is_planar { size.width } else { 3 * size.width };
         // A cache line that is streamed in parts costs more than it saves.
-        let streams = (self.dtype, self.order, target)
-            == (DType::Float32, Order::Planar, size.rect())
+        let streams = (self.dtype, target) == (DType::Float32, size.rect())
             && slot.len() >= LEAST_STREAMED
-            && (slot.as_ptr().addr() | (4 * size.width)).is_multiple_of(CACHE_LINE);
+            && (slot.as_ptr().addr() | (4 * row_length)).is_multiple_of(CACHE_LINE);
         let streamed =
             if streams { cast_slice_mut(std::mem::take(&mut slot)) } else { &mut [][..] };
-        let mut channels: Vec<_> = streamed
-            .chunks_exact_mut(size.area())
-            .map(|plane| plane.chunks_exact_mut(size.width))
+        let mut parts: Vec<_> = streamed
+            .chunks_exact_mut(size.height * row_length)
+            .map(|part| part.chunks_exact_mut(row_length))
             .collect();
+        let mut pixels = vec![0; if streams && !is_planar { row_length } else { 0 }];
         let mut stream = kernels.streamer();
         #[inline(always)]
         move |y, planes| {
             if !streams {
                 return self.write(kernels, planes, (target.top + y, target.left), size, slot);
             }
-            for ((rows, &moments), levels) in
-                channels.iter_mut().zip(&self.moments).zip(planes.iter().cycle())
-            {
-                stream(levels, moments, rows.next().expect("the target has this row"));
+            let rows = parts.iter_mut().map(|rows| rows.next().expect("the target has this row"));
+            for ((row, &moments), levels) in rows.zip(&self.moments).zip(planes.iter().cycle()) {
+                if is_planar {
+                    stream(levels, [moments; 3], row);
+                } else {
+                    interleave(planes, 0, &mut pixels);
+                    stream(&pixels, self.in_turn(), row);
+                }
             }
         }
+    }
+
+    fn is_planar(&self) -> bool {
+        self.order == Order::Planar || self.moments.len() == 1
+    }
+
+    fn in_turn(&self) -> Moments {
+        self.moments[..].try_into().expect("interleaved output has three channels")
     }
 
     /// Writes a row's `planes` at (`top`, `left`) of `slot`, an image of `size`. One plane serves
@@ -77,52 +91,52 @@ impl Output {
         size: Size,
         slot: &mut [u8],
     ) {
-        let plane = |channel: usize| &*planes[channel.min(planes.len() - 1)];
         let (at, width, element) = (top * size.width + left, planes[0].len(), self.dtype.size());
-        if self.order == Order::Planar || self.moments.len() == 1 {
-            for channel in 0..self.moments.len() {
+        if self.is_planar() {
+            for (channel, (&moments, levels)) in
+                self.moments.iter().zip(planes.iter().cycle()).enumerate()
+            {
                 let out = &mut slot[(channel * size.area() + at) * element..];
                 // The slot is far from the cache, and a row is too short for the CPU to notice.
                 prefetch(
                     out.get(size.width * element..2 * size.width * element).unwrap_or_default(),
                 );
-                let out = &mut out[..width * element];
-                self.convert(kernels, plane(channel), channel, out);
+                self.convert(
+                    levels,
+                    &mut out[..width * element],
+                    #[inline(always)]
+                    |levels, floats| kernels.normalize(levels, moments, floats),
+                );
             }
             return;
         }
         let out = &mut slot[3 * at * element..][..3 * width * element];
         if self.dtype == DType::Uint8 {
-            return interleave([plane(0), plane(1), plane(2)], out);
+            return interleave(planes, 0, out);
         }
-        let mut runs = [[0u32; RUN]; 3];
-        for (start, out) in (0..).step_by(RUN).zip(out.chunks_mut(3 * RUN * element)) {
-            let length = RUN.min(width - start);
-            for (channel, run) in runs.iter_mut().enumerate() {
-                let run = &mut cast_slice_mut(run)[..length * element];
-                self.convert(kernels, &plane(channel)[start..start + length], channel, run);
-            }
-            match element {
-                2 => interleave::<u16>(
-                    runs.each_ref().map(|run| bytemuck::cast_slice(run)),
-                    cast_slice_mut(out),
-                ),
-                _ => interleave::<u32>(runs.each_ref().map(|run| &run[..]), cast_slice_mut(out)),
-            }
+        let mut pixels = [0; RUN];
+        for (start, out) in (0..).step_by(RUN / 3).zip(out.chunks_mut(RUN * element)) {
+            let pixels = &mut pixels[..out.len() / element];
+            interleave(planes, start, pixels);
+            self.convert(
+                pixels,
+                out,
+                #[inline(always)]
+                |levels, floats| kernels.normalize_in_turn(levels, self.in_turn(), floats),
+            );
         }
     }
 
     #[inline(always)]
-    fn convert(&self, kernels: impl Kernels, levels: &[u8], channel: usize, out: &mut [u8]) {
-        let moments = self.moments[channel];
+    fn convert(&self, levels: &[u8], out: &mut [u8], normalize: impl Fn(&[u8], &mut [f32])) {
         match self.dtype {
             DType::Uint8 => out.copy_from_slice(levels),
-            DType::Float32 => kernels.normalize(levels, moments, cast_slice_mut(out)),
+            DType::Float32 => normalize(levels, cast_slice_mut(out)),
             dtype => {
                 let mut floats = [0.0; RUN];
                 for (levels, out) in levels.chunks(RUN).zip(out.chunks_mut(2 * RUN)) {
                     let floats = &mut floats[..levels.len()];
-                    kernels.normalize(levels, moments, floats);
+                    normalize(levels, floats);
                     match dtype {
                         DType::Float16 => {
                             cast_slice_mut::<_, f16>(out).convert_from_f32_slice(floats)
@@ -135,10 +149,12 @@ impl Output {
     }
 }
 
+/// Fills `out` with the pixels from `start` on. One plane serves for all channels.
 #[inline(always)]
-fn interleave<T: Copy>([red, green, blue]: [&[T]; 3], out: &mut [T]) {
+fn interleave(planes: &[&mut [u8]], start: usize, out: &mut [u8]) {
+    let plane = |channel: usize| &planes[channel.min(planes.len() - 1)][start..];
     for (out, ((&r, &g), &b)) in
-        out.as_chunks_mut().0.iter_mut().zip(red.iter().zip(green).zip(blue))
+        out.as_chunks_mut().0.iter_mut().zip(plane(0).iter().zip(plane(1)).zip(plane(2)))
     {
         *out = [r, g, b];
     }
@@ -153,9 +169,12 @@ mod tests {
     fn streamed_rows_equal_written_ones() {
         let Some(best) = Best::detect() else { return };
         let size = Size { height: 200, width: 176 };
-        for (held, channels) in [(3, 3), (1, 3), (1, 1)] {
+        let cases = [(3, 3), (1, 3), (1, 1)].into_iter();
+        for ((held, channels), order) in
+            cases.flat_map(|case| [(case, Order::Planar), (case, Order::Interleaved)])
+        {
             let moments = [(0.485, 0.229), (0.456, 0.224), (0.406, 0.225)][..channels].to_vec();
-            let output = Output { dtype: DType::Float32, order: Order::Planar, moments };
+            let output = Output { dtype: DType::Float32, order, moments };
             let length = channels * size.area();
             // One of these starts begins a cache line.
             for start in 0..CACHE_LINE / 4 {

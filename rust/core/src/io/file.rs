@@ -1,7 +1,7 @@
 //! Positioned reads of a regular local file that notice when it changes.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,6 +48,17 @@ impl LocalFile {
         );
         #[cfg(not(target_os = "linux"))]
         let _ = range;
+    }
+
+    /// All of it, into memory that is not cleared first.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        crate::memory::ensure_room(self.stamp.size as usize)?;
+        let mut bytes = Vec::with_capacity(self.stamp.size as usize);
+        let read = (&self.file).take(self.stamp.size).read_to_end(&mut bytes);
+        match read.map_err(|error| Error::read(&self.url, &error))? as u64 {
+            count if count < self.stamp.size => Err(self.changed(count)),
+            _ => Ok(bytes),
+        }
     }
 
     fn changed(&self, offset: u64) -> Error {

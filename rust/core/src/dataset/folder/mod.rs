@@ -11,9 +11,9 @@ pub use listing::Listing;
 
 use super::{Fetched, Indexed, Names};
 use crate::error::Place;
-use crate::io::{Interrupt, LocalFile, Seekable};
+use crate::io::{Interrupt, LocalFile};
 use crate::reader::tar::{Member, TarSample};
-use crate::{Result, limits, memory};
+use crate::{Result, limits};
 
 pub struct Folder {
     listing: Listing,
@@ -54,9 +54,7 @@ impl Folder {
                 let cause = format!("a file of {} bytes {exceeded}", file.stamp.size);
                 return Ok(Err(Box::new(Place::at(&url, 0).with_key(key).blame(cause))));
             }
-            let mut bytes = memory::zeroed(file.stamp.size as usize)?;
-            file.read_at(&mut bytes, 0)?;
-            data = Some(Bytes::from(bytes));
+            data = Some(Bytes::from(file.into_bytes()?));
         }
         let end = data.as_ref().map_or(0, |data| data.len() as u64);
         let member = |field: &str, data| Member { field: field.as_bytes().into(), data, end };

@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Kernels, UNIT};
+use super::{Kernels, Moments, UNIT};
 use crate::image::filter::{Filter, PRECISION};
 
 #[derive(Clone, Copy)]
@@ -59,6 +59,7 @@ impl Kernels for Avx2 {
             match starts.len() {
                 2 => down::<2>(rows, starts, weights, out),
                 4 => down::<4>(rows, starts, weights, out),
+                6 => down::<6>(rows, starts, weights, out),
                 _ => down::<ANY>(rows, starts, weights, out),
             }
         }
@@ -101,7 +102,7 @@ impl Kernels for Avx2 {
     }
 
     #[inline(always)]
-    fn streamer<'a>(self) -> impl FnMut(&[u8], (f32, f32), &'a mut [f32]) {
+    fn streamer<'a>(self) -> impl FnMut(&[u8], Moments, &'a mut [f32]) {
         let fence = Fence;
         #[inline(always)]
         move |levels, moments, out| {
@@ -109,11 +110,14 @@ impl Kernels for Avx2 {
             let (head, vectors, tail) = bytemuck::pod_align_to_mut(out);
             let (before, rest) = levels.split_at(head.len());
             let (middle, after) = rest.split_at(8 * vectors.len());
-            self.normalize(before, moments, head);
+            let from = |at: usize| std::array::from_fn(|n| moments[(at + n) % 3]);
+            if !head.is_empty() || !tail.is_empty() {
+                self.normalize_in_turn(before, moments, head);
+                self.normalize_in_turn(after, from(before.len() + middle.len()), tail);
+            }
             // SAFETY: `self` proves AVX2. The closure keeps `out` borrowed for as long as it lives,
             // and it owns the fence.
-            unsafe { stream(middle, moments, vectors) };
-            self.normalize(after, moments, tail);
+            unsafe { stream(middle, from(before.len()), vectors) };
         }
     }
 }
@@ -135,12 +139,21 @@ impl Drop for Fence {
 /// Nothing may touch `out` until this thread has dropped a [`Fence`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn stream(levels: &[u8], (mean, std): (f32, f32), out: &mut [__m256]) {
+unsafe fn stream(levels: &[u8], moments: Moments, out: &mut [__m256]) {
+    let [(m0, s0), (m1, s1), (m2, s2)] = moments;
+    let lanes = |a, b, c| _mm256_setr_ps(a, b, c, a, b, c, a, b);
+    let mut turns = [
+        (lanes(m0, m1, m2), lanes(s0, s1, s2)),
+        (lanes(m2, m0, m1), lanes(s2, s0, s1)),
+        (lanes(m1, m2, m0), lanes(s1, s2, s0)),
+    ];
     for (out, &levels) in out.iter_mut().zip(levels.as_chunks::<8>().0) {
+        let (mean, std) = turns[0];
+        turns = [turns[1], turns[2], turns[0]];
         let levels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(cast([levels, [0; 8]])));
         let part = |n: usize| _mm256_mul_ps(levels, _mm256_set1_ps(UNIT[n]));
-        let centred = _mm256_sub_ps(_mm256_add_ps(part(0), part(1)), _mm256_set1_ps(mean));
-        let floats = _mm256_div_ps(centred, _mm256_set1_ps(std));
+        let centred = _mm256_sub_ps(_mm256_add_ps(part(0), part(1)), mean);
+        let floats = _mm256_div_ps(centred, std);
         // SAFETY: the pointer is that of a whole, aligned vector, and the caller sees to the fence.
         unsafe { _mm256_stream_ps(std::ptr::from_mut(out).cast(), floats) }
     }

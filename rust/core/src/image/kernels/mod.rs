@@ -36,14 +36,35 @@ pub trait Kernels: Copy {
         }
     }
 
-    /// Gives a `normalize` for rows that will not be read soon, which may write past the cache.
-    /// It must be dropped, not forgotten, and the rows stay borrowed until then.
+    /// Like `normalize`, with the three `moments` taking turns from level to level.
     #[inline(always)]
-    fn streamer<'a>(self) -> impl FnMut(&[u8], (f32, f32), &'a mut [f32]) {
+    fn normalize_in_turn(self, levels: &[u8], moments: Moments, out: &mut [f32]) {
+        // Three vectors bring the turns round.
+        let means: [_; 24] = std::array::from_fn(|n| moments[n % 3].0);
+        let stds: [_; 24] = std::array::from_fn(|n| moments[n % 3].1);
+        let (levels, last_levels) = levels[..out.len()].as_chunks::<24>();
+        let (out, last_out) = out.as_chunks_mut::<24>();
+        for (out, levels) in out.iter_mut().zip(levels) {
+            for n in 0..24 {
+                out[n] = (unit(levels[n]) - means[n]) / stds[n];
+            }
+        }
+        for (n, (out, &level)) in last_out.iter_mut().zip(last_levels).enumerate() {
+            *out = (unit(level) - means[n]) / stds[n];
+        }
+    }
+
+    /// Gives a `normalize_in_turn` for rows that will not be read soon, which may write past the
+    /// cache. It must be dropped, not forgotten, and the rows stay borrowed until then.
+    #[inline(always)]
+    fn streamer<'a>(self) -> impl FnMut(&[u8], Moments, &'a mut [f32]) {
         #[inline(always)]
-        move |levels, moments, out| self.normalize(levels, moments, out)
+        move |levels, moments, out| self.normalize_in_turn(levels, moments, out)
     }
 }
+
+/// A mean and a standard deviation for each of red, green and blue.
+pub type Moments = [(f32, f32); 3];
 
 /// 1 / 255 in two parts, of which the first times a level is exact.
 const UNIT: [f32; 2] = [257.0 / 65536.0, (1.0f64 / 255.0 - 257.0 / 65536.0) as f32];
@@ -109,9 +130,16 @@ mod tests {
             let [mut got, mut streamed, mut want] = [(); 3].map(|()| vec![0.0; count + 8]);
             let part = seed as usize % 8..seed as usize % 8 + count;
             best.normalize(&line, (0.485, 0.229), &mut got[part.clone()]);
-            best.streamer()(&line, (0.485, 0.229), &mut streamed[part.clone()]);
-            Plain.normalize(&line, (0.485, 0.229), &mut want[part]);
+            Plain.normalize(&line, (0.485, 0.229), &mut want[part.clone()]);
             assert_eq!(got, want, "normalize, seed {seed}");
+
+            let moments = [(0.485, 0.229), (0.456, 0.224), (0.406, 0.225)];
+            best.normalize_in_turn(&line, moments, &mut got[part.clone()]);
+            best.streamer()(&line, moments, &mut streamed[part.clone()]);
+            for (n, want) in want[part].chunks_mut(1).enumerate() {
+                Plain.normalize(&line[n..], moments[n % 3], want);
+            }
+            assert_eq!(got, want, "normalize_in_turn, seed {seed}");
             assert_eq!(streamed, want, "streamer, seed {seed}");
         }
     }

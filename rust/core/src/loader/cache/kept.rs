@@ -165,9 +165,7 @@ impl Sample for Kept {
 
     /// The names are those of the outputs that it was kept for.
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
-        for (value, own) in values.iter_mut().zip(&self.contents.values) {
-            *value = own.as_ref().map(OwnedValue::value);
-        }
+        OwnedValue::lend(&self.contents.values, values);
         self.entry.flaw.as_deref().cloned().map_or(Ok(()), Err)
     }
 

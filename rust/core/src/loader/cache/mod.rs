@@ -152,6 +152,10 @@ impl Streamed for Cached<dyn Streamed> {
         self.data.fingerprint()
     }
 
+    fn is_filtered(&self) -> bool {
+        self.data.is_filtered()
+    }
+
     fn open(
         &self,
         shards: &[usize],
