@@ -138,7 +138,7 @@ def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
         "folder": lambda: (sl.Folder(files), "txt"),
         "arrays": lambda: (sl.Arrays(n=np.arange(9)), "n"),
         "csv": lambda: (sl.Csv(write(tmp_path / "a.csv", b"n\n" + text)), "n"),
-        "lines": lambda: (sl.Lines(write(tmp_path / "a.txt", text)), "line"),
+        "lines": lambda: (sl.Lines(write(tmp_path / "a.txt", text)), "text"),
     }[kind]()
     assert numbers(cluster("read", source[1:], {"n": sl.Int(name)}, blocks=3)) == list(range(1, 9))
 
