@@ -6,6 +6,7 @@ from dataclasses import replace
 from benches import bucket, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
+from benches.hdf5 import LocalHdf5, RemoteHdf5
 from benches.import_time import ImportTime
 from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
 from benches.linear_cost import LinearCost
@@ -396,6 +397,8 @@ WORKLOADS: dict[str, Workload] = {
     "remote-start": RemoteStart(),
     "remote-memory": RemoteMemory(),
     "remote-faults": RemoteFaults(),
+    "hdf5-local": LocalHdf5(),
+    "hdf5-remote": RemoteHdf5(),
     "transform": TransformCommand(),
     "write-tar": WRITE_TAR,
     "write-examples": WRITE_EXAMPLES,

@@ -189,7 +189,10 @@ class _Plain(Field):
 
 
 class Array(_Plain):
-    """`.npy` values, stacked into one array. Within a batch they must agree in shape and dtype."""
+    """`.npy` values or rows of an array or HDF5 dataset, stacked into one array.
+
+    Within a batch they must agree in shape and dtype.
+    """
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         if self.default is REQUIRED:

@@ -8,8 +8,8 @@ from typing import Any, cast
 from shardline import _native
 from shardline._errors import ReadError
 from shardline._objects import simplify
-from shardline._sources import Source, Sources, listed
-from shardline._subsets import Opened
+from shardline._sources import Sources, listed
+from shardline._subsets import Columns, Opened
 
 Dicts = Iterable[Mapping[str, Any]] | Callable[[], Iterable[Mapping[str, Any]]]
 
@@ -28,8 +28,10 @@ class Stream(Opened):
         return "<iterable of dicts>"
 
 
-def stream_or_shards(source: Sources | Dicts) -> Stream | list[Source]:
+def stream_or_shards(source: Sources | Dicts | Columns) -> Stream | list[Any]:
     """An iterable's first item tells which it is."""
+    if isinstance(source, Columns):
+        return [source]
     if isinstance(source, Mapping):
         raise TypeError("a dict is no source; for a dict of columns, pass sl.Arrays(columns)")
     if isinstance(source, str | bytes) or hasattr(source, "read"):
@@ -39,7 +41,7 @@ def stream_or_shards(source: Sources | Dicts) -> Stream | list[Source]:
     rest = iter(source)
     first = list(itertools.islice(rest, 1))
     items: Iterator[Any] = itertools.chain(first, rest)
-    if not (first and isinstance(first[0], Mapping)):
+    if not (first and isinstance(first[0], Mapping)) or isinstance(first[0], Columns):
         return list(items)
     if isinstance(source, list | tuple):
         return Stream(source.__iter__)

@@ -12,15 +12,16 @@ from shardline import _dtypes, _native, _ranks, _where
 from shardline._dataset import Dataset
 from shardline._errors import Error, warn_of_usage
 from shardline._field import Field, outputs_of
+from shardline._fields import Array
 from shardline._functions import Batch, Functions
 from shardline._index import Index, mode_of
-from shardline._iterables import Dicts, Stream
+from shardline._iterables import Dicts
 from shardline._mix import Mix
+from shardline._opening import open_source
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._shards import Shards
 from shardline._sources import Sources
-from shardline._subsets import Opened
+from shardline._subsets import Columns
 from shardline._suggest import hint, suggests_keywords
 
 MEMORY_CACHE_SIZE = 4 << 30
@@ -29,13 +30,14 @@ _live: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
 
 class Loader:
-    """Batches from tar or TFRecord shards, as dicts of NumPy arrays and lists.
+    """Batches from shards or other sources, as dicts of NumPy arrays and lists.
 
     A batch's memory is reused only after it, and every view or tensor over it, is gone.
 
     Args:
-        sources: Shards as for `read_tar`, whose format is told by content; a `Dataset` or a `Mix`;
-            or an iterable of dicts, or a function that gives one for each pass.
+        sources: Shards or HDF5 files as for `read_tar`, whose format is told by content; an open
+            HDF5 group; a `Dataset` or a `Mix`; or an iterable of dicts, or a function that gives
+            one for each pass.
         fields: For each key of a batch, what to put there.
         batch_size: Samples in a batch, on each rank.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
@@ -72,7 +74,7 @@ class Loader:
     @suggests_keywords
     def __init__(
         self,
-        sources: Sources | Dataset | Mix | Dicts,
+        sources: Sources | Dataset | Mix | Dicts | Columns,
         fields: Mapping[str, Field],
         batch_size: int,
         *,
@@ -129,7 +131,7 @@ class Loader:
             "memory_cache_size": memory_cache_size if cache else None,
         }
         _native.Loader.check_options(encode(self._options))
-        outputs_of(fields)
+        outputs = outputs_of(fields)
         self._fields, self._where, self._map = dict(fields), _where.checked(where), map
         self._functions = Functions(self._fields, map, self._converter())
         dtypes = (getattr(field, "dtype", None) for field in fields.values())
@@ -142,7 +144,9 @@ class Loader:
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         lists = (part for part in mix.sources if isinstance(part, list))
         remote.admit([mode, *(source for part in lists for source in part)])
-        self._shards = [_open(source, mode, remote) for source in mix.sources]
+        outputs += [output for output, _ in _where.for_core(self._where)]
+        arrays = any(isinstance(field, Array) for field in fields.values())
+        self._shards = [open_source(one, outputs, mode, remote, arrays) for one in mix.sources]
         self._weights = mix.weights
         is_streamed = self._where or not all(shards.data.is_indexed() for shards in self._shards)
         if shuffle and is_streamed and shuffle_window and shuffle_window < 2**16:
@@ -274,12 +278,6 @@ class Loader:
             core.close()
         _live.add(self)
         return core
-
-
-def _open(source: Sources | Dataset | Stream, index: bool | str | None, remote: Remote) -> Opened:
-    if isinstance(source, Dataset):
-        return source._opened
-    return source if isinstance(source, Stream) else Shards(source, index, remote)
 
 
 @atexit.register

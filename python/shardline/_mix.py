@@ -8,6 +8,7 @@ from shardline._dataset import Dataset
 from shardline._iterables import Dicts, Stream, stream_or_shards
 from shardline._settings import Settings
 from shardline._sources import Source, Sources
+from shardline._subsets import Columns
 from shardline._suggest import suggests_keywords
 
 
@@ -27,11 +28,11 @@ class Mix(Settings):
     @suggests_keywords
     def __init__(
         self,
-        sources: "Iterable[Dataset | Sources | Dicts]",
+        sources: "Iterable[Dataset | Sources | Dicts | Columns]",
         *,
         weights: Iterable[float] | None = None,
     ) -> None:
-        if isinstance(sources, str | Dataset):
+        if isinstance(sources, str | Dataset | Columns):
             raise TypeError("a Mix takes a list of sources")
         parts = [
             one if isinstance(one, Dataset | Stream) else stream_or_shards(one) for one in sources

@@ -10,6 +10,8 @@ __all__ = [
     "ByteStream",
     "Data",
     "Field",
+    "Hdf5Array",
+    "Hdf5File",
     "Loader",
     "Loop",
     "Memory",
@@ -28,11 +30,14 @@ __all__ = [
     "cores",
     "crop_boxes",
     "decode_images",
+    "encode_hdf5_chunk",
     "held_out",
+    "is_hdf5",
     "is_numbered",
     "open_arrays",
     "open_files",
     "open_folder",
+    "open_hdf5_rows",
     "open_iterable",
     "open_text",
     "parse_example",
@@ -41,7 +46,9 @@ __all__ = [
     "printable",
     "read_file",
     "swap_limits",
+    "upload_file",
     "write_dali_index",
+    "write_dmrpp",
     "write_file",
     "write_index",
 ]
@@ -67,6 +74,17 @@ def held_out(count: int, held: int, seed: int) -> NDArray[Any]: ...
 def is_numbered(name: str, remote: Remote) -> bool: ...
 def read_file(name: str | PathLike[str], remote: Remote) -> bytes | None: ...
 def write_file(name: str | PathLike[str], data: bytes, remote: Remote) -> None: ...
+def upload_file(
+    path: str | PathLike[str] | None, name: str | PathLike[str], overwrite: bool, remote: Remote
+) -> None: ...
+def is_hdf5(sources: Sources) -> bool: ...
+def open_hdf5_rows(
+    names: Sequence[bytes], files: Sequence[Sequence[Hdf5Array]], cache_bytes: int
+) -> Data: ...
+def encode_hdf5_chunk(
+    plain: NDArray[Any], element_bytes: int, filters: Sequence[tuple[str, int]]
+) -> tuple[bytes, int]: ...
+def write_dmrpp(nodes: str, name: str, file_bytes: int, offset: int, metadata: bytes) -> str: ...
 def printable(text: str) -> str: ...
 def crop_boxes(
     scale: Sequence[float], ratio: Sequence[float], height: int, width: int, count: int, seed: int
@@ -114,6 +132,32 @@ class Data:
     def settled(self, skip: bool, quiet: bool) -> Data: ...
     def select(self, ids: NDArray[Any]) -> Data: ...
     def get(self, ids: Sequence[int], fields: Sequence[bytes] | None) -> list[Any]: ...
+    def values(self, ids: Sequence[int], names: Sequence[bytes]) -> list[list[Any]]: ...
+
+@final
+class Hdf5File:
+    def __new__(
+        cls,
+        sources: Sources,
+        number: int,
+        table: bool | str,
+        allowed: Sequence[str],
+        cache_bytes: int,
+    ) -> Self: ...
+    def describe(self) -> str: ...
+    def read(self, offset: int, length: int) -> bytes: ...
+    def requests_for(self, reads: Sequence[tuple[int, int]]) -> int: ...
+    def stored_array(self, number: int) -> Hdf5Array: ...
+    def array(self, path: str, variable: str) -> Hdf5Array: ...
+    def chunks_decoded(self) -> int: ...
+    def clear_cache(self) -> None: ...
+
+@final
+class Hdf5Array:
+    def read(
+        self, axes: Sequence[tuple[int, int, int] | NDArray[Any]], out: NDArray[Any], threads: int
+    ) -> None: ...
+    def agrees_with(self, other: Hdf5Array) -> bool: ...
 
 @final
 class Field:

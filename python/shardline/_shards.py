@@ -20,10 +20,11 @@ class Shards(Opened):
         remote: Remote,
         *,
         accepts_damage: bool | None = None,
+        expanded: _native.Sources | None = None,
     ) -> None:
         """Damage that indexing finds is settled now if `accepts_damage` is given."""
         self._given = listed(sources)
-        self._sources = expand(self._given, remote)
+        self._sources = expanded or expand(self._given, remote)
         self._remote = remote
         self._whole = self.data = _native.Data(self._sources, index)
         # A copy in another process must be of the same kind, and repeats no notice.

@@ -26,6 +26,7 @@ def listed(sources: Sources) -> list[Source]:
     return list(sources)
 
 
-def expand(sources: Sources, remote: Remote) -> _native.Sources:
-    remote.admit(items := listed(sources))
+def expand(sources: Sources, remote: Remote, *, also: Iterable[object] = ()) -> _native.Sources:
+    """`also` has other names that will be read with the same options."""
+    remote.admit([*(items := listed(sources)), *also])
     return _native.Sources(items, remote.native)

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 Opener = Callable[[bool], tuple[_native.Data, list[str]]]
 
 
+class Columns:
+    """A source whose samples are made of the columns that the fields name: an HDF5 group."""
+
+
 class Opened:
     """`data` is all that was opened, or the samples `_ids` of it."""
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "convert": "turn tar into TFRecord or back, reshard, or regroup",
     "transform": "crop, resize, normalize or re-encode every image",
     "bench": "measure how fast shards load, and which stage limits it",
+    "hdf5": "inspect an HDF5 file, or optimize it for object stores",
 }
 
 EXAMPLES = """

@@ -24,6 +24,7 @@ class Status(enum.IntEnum):
 _ADVICE = {
     'on_error="skip"': "--on-error skip",
     "overwrite=True": "--force",
+    "; pass table=False to read the file through h5py, or make its table anew": "",
     "regroup=True": "--regroup",
     "index=True needs": "--index needs",
     "max_samples": "--max-samples",

@@ -8,14 +8,16 @@ use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
-use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Subset};
+use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
 use shardline_core::io::Site;
 use shardline_core::loader::Notice;
 
+use crate::buffers::copy_of;
 use crate::error::{OrRaise, warn};
 use crate::interpreter::signals;
 use crate::read_tar::Strings;
 use crate::sources::Sources;
+use crate::values::array;
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Data(pub dataset::Data);
@@ -76,14 +78,7 @@ impl Data {
         fields: Option<Vec<Vec<u8>>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let (data, names) = (self.indexed()?, fields.map_or_else(Names::all, Names::new));
-        let count = i128::from(data.count());
-        let ids = ids.into_iter().map(|id| match (-count..count).contains(&id) {
-            true => Ok(id.rem_euclid(count) as u64),
-            false => Err(PyIndexError::new_err(format!(
-                "index {id} is out of range for {count} samples"
-            ))),
-        });
-        let ids = ids.collect::<PyResult<Vec<_>>>()?;
+        let ids = self.within(ids)?;
         let stored = py.detach(|| {
             let samples = data.fetch(&ids, &names, &signals())?.into_iter();
             samples
@@ -93,9 +88,42 @@ impl Data {
         let mut strings = Strings::default();
         stored.or_raise(py)?.into_iter().map(|sample| strings.object(py, sample, true)).collect()
     }
+
+    /// Like `get`, for samples that have no stored form: each value as an array, or as bytes.
+    fn values<'py>(
+        &self,
+        py: Python<'py>,
+        ids: Vec<i128>,
+        names: Vec<Vec<u8>>,
+    ) -> PyResult<Vec<Vec<Option<Bound<'py, PyAny>>>>> {
+        let (data, ids, names) = (self.indexed()?, self.within(ids)?, Names::new(names));
+        let object = |value: Value| match value {
+            Value::Array(layout, bytes) => array(py, bytes.to_vec().into(), None, layout),
+            other => copy_of(py, other.bytes()).map(Bound::into_any),
+        };
+        let samples = py.detach(|| data.fetch(&ids, &names, &signals())).or_raise(py)?;
+        let rows = samples.into_iter().map(|sample| {
+            let (sample, mut values) =
+                (sample.map_err(Error::Data).or_raise(py)?, vec![None; names.count()]);
+            sample.values(&names, &mut values).map_err(Error::from).or_raise(py)?;
+            values.into_iter().map(|value| value.map(object).transpose()).collect()
+        });
+        rows.collect()
+    }
 }
 
 impl Data {
+    fn within(&self, ids: Vec<i128>) -> PyResult<Vec<u64>> {
+        let count = i128::from(self.indexed()?.count());
+        let ids = ids.into_iter().map(|id| match (-count..count).contains(&id) {
+            true => Ok(id.rem_euclid(count) as u64),
+            false => Err(PyIndexError::new_err(format!(
+                "index {id} is out of range for {count} samples"
+            ))),
+        });
+        ids.collect()
+    }
+
     fn indexed(&self) -> PyResult<&Arc<dyn Indexed>> {
         self.0.indexed().ok_or_else(|| PyTypeError::new_err("the data is not indexed"))
     }

@@ -46,7 +46,21 @@ pub fn write_file(py: Python, name: PathBuf, data: &[u8], remote: &Remote) -> Py
     py.detach(write).or_raise(py)
 }
 
-/// Likewise reads one, if it is there.
+/// Moves or sends a local file to `name`, where it appears only when it is whole. Without a `path` it only
+/// checks that this could be done.
+#[pyfunction]
+pub fn upload_file(
+    py: Python,
+    path: Option<PathBuf>,
+    name: PathBuf,
+    overwrite: bool,
+    remote: &Remote,
+) -> PyResult<()> {
+    py.detach(|| Site::at(&name, &remote.0)?.receive(path.as_deref(), overwrite, &signals()))
+        .or_raise(py)
+}
+
+/// Reads a small file or object, if it is there.
 #[pyfunction]
 pub fn read_file(py: Python, name: PathBuf, remote: &Remote) -> PyResult<Option<Vec<u8>>> {
     let read = || {

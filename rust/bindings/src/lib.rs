@@ -10,6 +10,7 @@ mod error;
 mod field;
 mod file_object;
 mod folder;
+mod hdf5;
 mod interpreter;
 mod iterable;
 mod limits;
@@ -45,9 +46,10 @@ mod _native {
         buffers::{Memory, View},
         dataset::{Data, held_out, write_dali_index, write_index},
         decode_images::{crop_boxes, decode_images},
-        destination::{is_numbered, read_file, write_file},
+        destination::{is_numbered, read_file, upload_file, write_file},
         field::{Field, check_augmentation, check_crop},
         folder::{open_files, open_folder},
+        hdf5::{Hdf5Array, Hdf5File, encode_hdf5_chunk, is_hdf5, open_hdf5_rows, write_dmrpp},
         interpreter::prepare_exit,
         iterable::open_iterable,
         limits::swap_limits,

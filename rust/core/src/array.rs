@@ -42,6 +42,12 @@ impl DType {
         matches!(self, DType::Float16 | DType::Bfloat16 | DType::Float32 | DType::Float64)
     }
 
+    /// Turns `elements` from one byte order into the other.
+    pub fn swap_bytes(self, elements: &mut [u8]) {
+        let parts = if matches!(self, DType::Complex64 | DType::Complex128) { 2 } else { 1 };
+        elements.chunks_exact_mut(self.size() / parts).for_each(<[u8]>::reverse);
+    }
+
     /// The least and greatest value of an integer or boolean type.
     pub fn range(self) -> Option<(i128, i128)> {
         use DType::*;

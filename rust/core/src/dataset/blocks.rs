@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Indexed, Names, SampleStream, ShardStreams, Streamed};
+use super::{Blocking, Indexed, Names, SampleStream, ShardStreams, Streamed};
 use crate::io::Interrupt;
 use crate::reader::OnDamage;
 use crate::{Error, Result};
@@ -13,14 +13,24 @@ const BLOCK_BYTES: u64 = 1 << 20;
 const REMOTE_BLOCKS_AT_ONCE: usize = 64;
 
 #[derive(Clone)]
-pub struct Blocks(pub Arc<dyn Indexed>);
+pub struct Blocks(Arc<dyn Indexed>, Option<Arc<[u64]>>);
 
 impl Blocks {
+    pub fn new(data: Arc<dyn Indexed>) -> Blocks {
+        match data.blocking() {
+            Blocking::Stored(own) if data.count() > 0 => Blocks(data, Some(own.bounds)),
+            _ => Blocks(data, None),
+        }
+    }
+
     fn samples_in_each(&self) -> u64 {
         BLOCK_BYTES.div_ceil(self.0.sample_bytes().max(1))
     }
 
     fn ids(&self, block: usize) -> Range<u64> {
+        if let Some(bounds) = &self.1 {
+            return bounds[block]..bounds[block + 1];
+        }
         let start = block as u64 * self.samples_in_each();
         start..self.0.count().min(start + self.samples_in_each())
     }
@@ -57,7 +67,10 @@ fn not_skippable(error: Error) -> Error {
 
 impl Streamed for Blocks {
     fn shards(&self) -> usize {
-        (self.0.count().div_ceil(self.samples_in_each()) as usize).max(1)
+        match &self.1 {
+            Some(bounds) => bounds.len() - 1,
+            None => (self.0.count().div_ceil(self.samples_in_each()) as usize).max(1),
+        }
     }
 
     fn fingerprint(&self) -> u64 {

@@ -58,6 +58,14 @@ impl<T> Cache<T> {
         state.ages.insert(used, key);
         Ok(value)
     }
+
+    pub fn peek(&self, key: u64) -> Option<Arc<T>> {
+        lock(self.state.get()).touch(key)
+    }
+
+    pub fn clear(&self) {
+        *lock(self.state.get()) = State::default();
+    }
 }
 
 impl<T> State<T> {

@@ -4,6 +4,7 @@ pub mod arrays;
 mod blocks;
 mod cache;
 pub mod folder;
+pub mod hdf5;
 pub mod index;
 mod indexed;
 mod open;
@@ -50,6 +51,24 @@ impl Data {
 /// A sample, or why it is lost.
 pub type Fetched = Result<Box<dyn Sample>, Box<DataError>>;
 
+/// Which samples are cheap to fetch together.
+pub enum Blocking {
+    /// Neighbours are no cheaper than others, so a shuffle is global.
+    None,
+    /// Any neighbours.
+    Even,
+    Stored(StoredBlocks),
+}
+
+/// Runs of samples that are compressed together.
+#[derive(Clone)]
+pub struct StoredBlocks {
+    /// The first id of each, and then the count. None is empty.
+    pub bounds: Arc<[u64]>,
+    /// What one takes once it is decoded.
+    pub mean_bytes: u64,
+}
+
 /// Samples that can be fetched by number. Neighbouring numbers are cheap to fetch together.
 pub trait Indexed: Send + Sync {
     fn count(&self) -> u64;
@@ -75,10 +94,23 @@ pub trait Indexed: Send + Sync {
         Ok(())
     }
 
-    /// Whether neighbours are cheaper to fetch than other samples. If not, a shuffle is global.
-    fn has_blocks(&self) -> bool {
-        true
+    fn blocking(&self) -> Blocking {
+        Blocking::Even
     }
+
+    /// The same data with a cache of decoded blocks, if it needs one, for a loader that shuffles
+    /// within `window` bytes or else reads in order.
+    fn for_loader(&self, _window: Option<u64>) -> Option<Arc<dyn Indexed>> {
+        None
+    }
+
+    /// How many chunks have gone through that cache.
+    fn chunks_decoded(&self) -> u64 {
+        0
+    }
+
+    /// Empties that cache.
+    fn forget(&self) {}
 
     /// If it is remote: how far apart ids may lie and still be worth fetching together.
     fn remote_reach(&self) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Fetched, Indexed, Names};
+use super::{Blocking, Fetched, Indexed, Names, StoredBlocks};
 use crate::io::Interrupt;
 use crate::plan::{Permutation, Purpose, Rng};
 use crate::{Error, Result};
@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub struct Subset {
     whole: Arc<dyn Indexed>,
     /// `None` is all of them.
-    ids: Option<Vec<u64>>,
+    ids: Option<Arc<[u64]>>,
 }
 
 impl Subset {
@@ -28,7 +28,7 @@ impl Subset {
             Some(id) => {
                 Err(Error::invalid(format!("there is no sample {id} among {}", whole.count())))
             }
-            None => Ok(Subset { whole, ids: Some(ids) }),
+            None => Ok(Subset { whole, ids: Some(ids.into()) }),
         }
     }
 }
@@ -53,8 +53,32 @@ impl Indexed for Subset {
         self.whole.check_fields(fields)
     }
 
-    fn has_blocks(&self) -> bool {
-        self.whole.has_blocks()
+    fn blocking(&self) -> Blocking {
+        match (self.whole.blocking(), &self.ids) {
+            (Blocking::Stored(StoredBlocks { bounds, mean_bytes }), Some(ids)) => {
+                let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
+                let runs = ids.chunk_by(|a, b| block(a) == block(b));
+                let ends = runs.scan(0, |end, run| {
+                    *end += run.len() as u64;
+                    Some(*end)
+                });
+                let bounds = [0].into_iter().chain(ends).collect();
+                Blocking::Stored(StoredBlocks { bounds, mean_bytes })
+            }
+            (whole, _) => whole,
+        }
+    }
+
+    fn for_loader(&self, window: Option<u64>) -> Option<Arc<dyn Indexed>> {
+        Some(Arc::new(Subset { whole: self.whole.for_loader(window)?, ids: self.ids.clone() }))
+    }
+
+    fn chunks_decoded(&self) -> u64 {
+        self.whole.chunks_decoded()
+    }
+
+    fn forget(&self) {
+        self.whole.forget();
     }
 
     fn remote_reach(&self) -> Option<u64> {

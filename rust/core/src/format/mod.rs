@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod example;
+pub mod hdf5;
 pub mod json;
 pub mod npy;
 pub mod numerals;

@@ -64,8 +64,7 @@ impl<'a> Npy<'a> {
             out.copy_from_slice(self.data);
         }
         if self.big_endian {
-            let parts = if matches!(dtype, DType::Complex64 | DType::Complex128) { 2 } else { 1 };
-            out.chunks_exact_mut(size / parts).for_each(<[u8]>::reverse);
+            dtype.swap_bytes(out);
         }
     }
 }
@@ -90,7 +89,8 @@ fn shape(text: &str) -> Option<Vec<usize>> {
     (shape.len() < 32).then_some(shape)
 }
 
-fn dtype(descr: &str) -> Option<DType> {
+/// The type that a string such as "<f4" names, whatever its byte order.
+pub fn dtype(descr: &str) -> Option<DType> {
     Some(match descr.trim_start_matches(['<', '>', '|', '=']) {
         "b1" | "?" => DType::Bool,
         "i1" => DType::Int8,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::own_files::{open_regular, write_atomically};
 use super::remote::{Client, Download, Object, RemoteFile, is_url};
-use super::{Input, Interrupt, LocalFile, Seekable};
-use crate::error::{ENOENT, REFUSALS};
+use super::{Input, Interrupt, IoMode, LocalFile, Seekable, mapping};
+use crate::error::{EEXIST, ENOENT, REFUSALS};
 use crate::{Error, Result};
 
 /// A server may answer any name with a shard or a page, so a side file is not read beyond this.
@@ -133,6 +133,36 @@ impl Site {
                 object.url
             ))),
             _ => Ok(()),
+        }
+    }
+
+    /// Checks that it can be written, and then moves or sends the local file at `path` there.
+    pub fn receive(
+        &self,
+        path: Option<&Path>,
+        overwrite: bool,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        self.check_writable()?;
+        if !overwrite && self.exists(interrupt)? {
+            let cause = "it exists already".into();
+            return Err(Error::Write { url: self.shown(), cause, errno: Some(EEXIST) });
+        }
+        match (path, self) {
+            (None, _) => Ok(()),
+            (Some(path), Site::Local(own)) => {
+                let synced = std::fs::File::options()
+                    .write(true)
+                    .open(path)
+                    .and_then(|file| file.sync_all());
+                synced
+                    .and_then(|()| std::fs::rename(path, own))
+                    .map_err(|error| Error::write(&self.shown(), &error))
+            }
+            (Some(path), Site::Remote(object)) => {
+                let file = LocalFile::open(path, &path.to_string_lossy().into())?;
+                object.write(mapping::map(&file, IoMode::Mmap)?.unwrap_or_default(), interrupt)
+            }
         }
     }
 

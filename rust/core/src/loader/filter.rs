@@ -16,7 +16,7 @@ use crate::reader::OnDamage;
 pub fn filtered(data: Data, outputs: &Arc<Outputs>, rejected: &Arc<AtomicU64>) -> Data {
     let data = match data {
         _ if outputs.tests.is_empty() => return data,
-        Data::Indexed(data) => Arc::new(Blocks(data)),
+        Data::Indexed(data) => Arc::new(Blocks::new(data)),
         Data::Streamed(data) => data,
     };
     Data::Streamed(Arc::new(Filtered {

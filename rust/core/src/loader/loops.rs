@@ -270,6 +270,7 @@ impl Loader {
         self.feeder = PerProcess::default();
         self.setup.pools.iter().for_each(|pool| pool.clear());
         self.setup.cache.iter().for_each(|cache| cache.clear());
+        self.setup.chunked.iter().for_each(|data| data.forget());
     }
 
     fn check_open(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What stays the same for the life of a loader, shared by all its threads.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use super::cache::MemoryCache;
 use super::filter::filtered;
@@ -8,9 +9,9 @@ use super::pool::Pool;
 use super::state::Division;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
-use crate::dataset::Data;
+use crate::dataset::{Blocking, Data, Indexed, StoredBlocks};
 use crate::plan::{Cursor, Mixer, Order, Pass, Shuffle};
-use crate::process::cores;
+use crate::process::{PerProcess, cores, lock};
 use crate::{Error, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
@@ -20,6 +21,11 @@ pub struct Setup {
     pub(super) mixer: Mixer,
     /// For each source; zero for a streamed one.
     pub(super) sample_bytes: Vec<u64>,
+    blockings: Vec<Blocking>,
+    /// By source, the latest order that was costly to make, and the number of its pass.
+    orders: PerProcess<Mutex<HashMap<usize, (u64, Order)>>>,
+    /// The sources that decode chunks into a cache of this loader's.
+    pub(super) chunked: Vec<Arc<dyn Indexed>>,
     pub(super) outputs: Arc<Outputs>,
     pub(super) finisher: Option<Finisher>,
     pub(super) cache: Option<Arc<MemoryCache>>,
@@ -51,7 +57,14 @@ impl Setup {
         }
         let (outputs, work) = (Arc::new(outputs), Work::default());
         let cache = options.memory_cache_size.map(|bytes| MemoryCache::new(bytes, &outputs));
+        // Filtered data comes block by block, and is shuffled afterwards.
+        let is_shuffled = options.shuffle != Shuffling::None && outputs.tests.is_empty();
+        let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
+        let mut chunked = Vec::new();
         let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
+            let own = data.indexed().and_then(|data| data.for_loader(window));
+            chunked.extend(own.clone());
+            let data = own.map_or(data, Data::Indexed);
             let data = filtered(data, &outputs, &work.filtered);
             (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
         });
@@ -69,6 +82,12 @@ impl Setup {
                 .iter()
                 .map(|data| data.indexed().map_or(0, |data| data.sample_bytes()))
                 .collect(),
+            blockings: sources
+                .iter()
+                .map(|data| data.indexed().map_or(Blocking::None, |data| data.blocking()))
+                .collect(),
+            orders: PerProcess::default(),
+            chunked,
             // The consumer holds one batch while it asks for the next, and perhaps two that are on
             // their way to a device.
             pools: outputs.fields().map(|_| Pool::new(depth + 4, allocator.clone())).collect(),
@@ -117,23 +136,28 @@ impl Setup {
     /// What is left of pass `number` over an indexed source of `count` samples.
     pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
         let Options { shuffle, seed, .. } = self.options;
-        let shuffle = match shuffle {
-            Shuffling::None => Shuffle::None,
-            Shuffling::Global => Shuffle::Global,
-            Shuffling::Window
-                if self.sources[source].indexed().is_some_and(|data| !data.has_blocks()) =>
-            {
-                Shuffle::Global
+        let (key, window) = ([source as u64, number], self.window_bytes());
+        let order = match (shuffle, &self.blockings[source]) {
+            (Shuffling::None, _) => Order::new(count, Shuffle::None, seed, key),
+            (Shuffling::Global, _) | (_, Blocking::None) => {
+                Order::new(count, Shuffle::Global, seed, key)
             }
-            Shuffling::Window => {
-                Shuffle::within(self.window_bytes(), count, self.sample_bytes[source])
+            (_, Blocking::Even) => Order::new(
+                count,
+                Shuffle::within(window, count, self.sample_bytes[source]),
+                seed,
+                key,
+            ),
+            (_, Blocking::Stored(StoredBlocks { bounds, mean_bytes })) => {
+                let mut orders = lock(self.orders.get());
+                if orders.get(&source).is_none_or(|(known, _)| *known != number) {
+                    let order = Order::of_blocks(bounds, window / mean_bytes.max(&1), seed, key);
+                    orders.insert(source, (number, order));
+                }
+                orders[&source].1.clone()
             }
         };
-        Pass::new(
-            Order::new(count, shuffle, seed, [source as u64, number]),
-            cursor.cuts_of(number),
-            self.ranks.world_size,
-        )
+        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size)
     }
 
     pub(super) fn fingerprint(&self) -> u64 {

@@ -47,7 +47,7 @@ pub enum Figure {
 }
 
 pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, Figure)> {
-    let super::Setup { work, pools, threads, cache, .. } = setup;
+    let super::Setup { work, pools, threads, cache, chunked, .. } = setup;
     let (cache_bytes, cache_hits) = cache.as_ref().map_or((0, 0), |cache| cache.figures());
     vec![
         ("samples", Figure::Count(received.samples)),
@@ -56,6 +56,7 @@ pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, F
         ("filtered", Figure::Count(work.filtered.load(Relaxed))),
         ("cache_bytes", Figure::Count(cache_bytes)),
         ("cache_hits", Figure::Count(cache_hits)),
+        ("chunks_decoded", Figure::Count(chunked.iter().map(|data| data.chunks_decoded()).sum())),
         ("threads", Figure::Count(*threads as u64)),
         ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
         ("jpegs_native", Figure::Count(work.own_jpegs.load(Relaxed))),

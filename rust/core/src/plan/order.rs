@@ -1,5 +1,7 @@
 //! The order of one pass over indexed data: blocks, lanes and windows.
 
+use std::sync::Arc;
+
 use super::{Permutation, Purpose, Rng, length, share};
 
 const BLOCK_BYTES: u64 = 1 << 20;
@@ -38,6 +40,8 @@ pub struct Order {
     blocks: Permutation,
     /// Where the last block, which may be short, landed.
     short_at: u64,
+    /// For blocks of uneven length, in their order: where each begins in the line, and its first id.
+    line: Option<Arc<[(u64, u64)]>>,
     windows: Rng,
 }
 
@@ -51,7 +55,30 @@ impl Order {
         };
         let permutation = Permutation::new(blocks, rng(Purpose::Blocks));
         let short_at = blocks.checked_sub(1).map_or(0, |last| permutation.find(last));
-        Order { count, shuffle, blocks: permutation, short_at, windows: rng(Purpose::Window) }
+        Order {
+            count,
+            shuffle,
+            blocks: permutation,
+            short_at,
+            line: None,
+            windows: rng(Purpose::Window),
+        }
+    }
+
+    /// For the blocks between `bounds`, of which a window has about `in_window`. Unlike `new`, it
+    /// takes time for each block.
+    pub fn of_blocks(bounds: &[u64], in_window: u64, seed: u64, key: [u64; 2]) -> Order {
+        let (blocks, count) = (bounds.len() as u64 - 1, bounds[bounds.len() - 1]);
+        if blocks <= in_window.max(1) {
+            return Order::new(count, Shuffle::Global, seed, key);
+        }
+        let shuffle = Shuffle::Windows { block: 1, window: count / blocks * in_window.max(1) };
+        let order = Order::new(blocks, shuffle, seed, key);
+        let line = (0..blocks).map(|n| order.blocks.get(n) as usize).scan(0, |end, block| {
+            let start = std::mem::replace(end, *end + bounds[block + 1] - bounds[block]);
+            Some((start, bounds[block]))
+        });
+        Order { count, line: Some(line.collect()), ..order }
     }
 
     pub fn count(&self) -> u64 {
@@ -74,6 +101,10 @@ impl Order {
                     self.windows.with(run.start + start),
                 );
                 let mut position = run.start + start + within.get(index % size);
+                if let Some(line) = &self.line {
+                    let (start, id) = line[line.partition_point(|&(at, _)| at <= position) - 1];
+                    return id + position - start;
+                }
                 let missing = self.count.next_multiple_of(block) - self.count;
                 if position >= (self.short_at + 1) * block - missing {
                     position += missing;

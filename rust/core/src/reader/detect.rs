@@ -78,11 +78,14 @@ fn by_first_header(input: &mut Input) -> Result<Option<Format>> {
         return Ok(Some(Format::TfRecord));
     }
     let head = input.peek(tar::BLOCK)?;
-    let is_end_marker = head.starts_with(&[0; tar::BLOCK]);
-    let is_tar = tar::is_header(head)
-        || is_end_marker
-        || tar::has_magic(head) && Compression::detect(head).is_none();
-    Ok(is_tar.then_some(Format::Tar))
+    Ok((has_shard_header(head) || head.starts_with(&[0; tar::BLOCK])).then_some(Format::Tar))
+}
+
+/// Whether `head` begins with a tar's header or a TFRecord's.
+pub fn has_shard_header(head: &[u8]) -> bool {
+    tfrecord::is_header(head)
+        || tar::is_header(head)
+        || tar::has_magic(head) && Compression::detect(head).is_none()
 }
 
 fn by_later_header(head: &[u8]) -> Option<Format> {
@@ -94,7 +97,11 @@ fn by_later_header(head: &[u8]) -> Option<Format> {
 }
 
 /// Things that end up where a shard should be.
-fn impostor(head: &[u8]) -> Option<&'static str> {
+pub fn impostor(head: &[u8]) -> Option<&'static str> {
+    const HDF5: &str = "an HDF5 file; read it with shardline.hdf5";
+    if crate::format::hdf5::dmrpp::is_dmrpp(head) {
+        return Some(HDF5);
+    }
     let text = head[..head.len().min(64)].trim_ascii_start().to_ascii_lowercase();
     let known: [(&[u8], _); 8] = [
         (b"<!doctype html", "an HTML page; the download may need a login"),
@@ -103,7 +110,7 @@ fn impostor(head: &[u8]) -> Option<&'static str> {
         (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"),
         (b"pk\x03\x04", "a zip archive; repack it as tar"),
         (b"par1\x15", "a Parquet file"),
-        (b"\x89hdf\r\n", "an HDF5 file"),
+        (b"\x89hdf\r\n", HDF5),
         (b"\x89png\r\n", "a PNG image"),
     ];
     known.into_iter().find(|(start, _)| text.starts_with(start)).map(|(_, what)| what)

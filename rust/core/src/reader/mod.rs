@@ -7,7 +7,7 @@ mod sequence;
 pub mod tar;
 pub mod tfrecord;
 
-pub use detect::{Format, Opened, open};
+pub use detect::{Format, Opened, has_shard_header, impostor, open};
 pub use sequence::{Sequence, Walker};
 
 use crate::Result;

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use listing::Listing;
 
-use super::{Fetched, Indexed, Names};
+use super::{Blocking, Fetched, Indexed, Names};
 use crate::error::Place;
 use crate::io::{Interrupt, LocalFile};
 use crate::reader::tar::{Member, TarSample};
@@ -88,8 +88,8 @@ impl Indexed for Folder {
         self.fingerprint
     }
 
-    fn has_blocks(&self) -> bool {
-        false
+    fn blocking(&self) -> Blocking {
+        Blocking::None
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {

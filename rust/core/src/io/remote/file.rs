@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::runtime::{Task, wait};
+use super::runtime::{Task, run, wait};
 use super::{Download, Object};
 use crate::Result;
 use crate::io::{Input, Interrupt, Seekable, Stamp};
@@ -29,6 +29,16 @@ impl RemoteFile {
             let (object, interrupt) = (object.clone(), interrupt.clone());
             Arc::new(RemoteFile { object, stamp: Stamp { size, modified }, interrupt })
         }))
+    }
+
+    /// At most the first `length` bytes, as far as they come with looking the object up.
+    pub fn first_bytes(
+        object: &Arc<Object>,
+        length: u64,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<u8>> {
+        let object = object.clone();
+        run(async move { object.pin_with_start(length).await }, interrupt)
     }
 
     /// The bytes of every range. Each group is one request, and all are made at once.

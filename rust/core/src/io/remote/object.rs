@@ -138,6 +138,35 @@ impl Object {
         Ok(self.pinned.get_or_init(|| version))
     }
 
+    /// Pins it by asking for its first `length` bytes, which spares the request for one. Gives what
+    /// came of them, and leaves any server that does not plainly send them to `version`.
+    pub(super) async fn pin_with_start(&self, length: u64) -> Result<Vec<u8>> {
+        let (live, mut bytes) = (self.bucket.live()?, Vec::new());
+        if self.pinned.get().is_some() || self.bucket.cache.is_some() {
+            return Ok(bytes);
+        }
+        let _turn = live.turns.acquire().await;
+        let ask = || async {
+            match self.shortcut.get(&self.bucket, &self.address, Some(0..length)).await {
+                Err(failure) if failure.status() == Some(416) => Ok(None),
+                outcome => outcome.map(Some),
+            }
+        };
+        if let Some(mut reply) = Retry::new(&self.bucket, &self.url).until_done(ask).await?
+            && let (version @ Version { has_ranges: true, size: Some(size), .. }, 0) =
+                Version::of(&reply)
+            && self.pinned.set(version).is_ok()
+        {
+            while (bytes.len() as u64) <= length
+                && let Ok(Some(more)) = live.transport.receive(&mut reply).await
+            {
+                bytes.extend_from_slice(&more);
+            }
+            bytes.truncate(length.min(size) as usize);
+        }
+        Ok(bytes)
+    }
+
     /// One try for a reply of the pinned version, with the offset at which its body begins.
     pub(super) async fn get(&self, range: Option<Range<u64>>) -> Result<(Response, u64), Failure> {
         let (pinned, wanted) =

@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 pub use kept::Kept;
 
 use super::Outputs;
-use crate::dataset::{Data, Fetched, Indexed, Names, Sample, SampleStream, ShardStreams, Streamed};
+use crate::dataset::{
+    Blocking, Data, Fetched, Indexed, Names, Sample, SampleStream, ShardStreams, Streamed,
+};
 use crate::error::DataError;
 use crate::io::Interrupt;
 use crate::process::{PerProcess, lock};
@@ -108,8 +110,8 @@ impl Indexed for Cached<dyn Indexed> {
         self.data.likely_losses()
     }
 
-    fn has_blocks(&self) -> bool {
-        self.data.has_blocks()
+    fn blocking(&self) -> Blocking {
+        self.data.blocking()
     }
 
     fn remote_reach(&self) -> Option<u64> {

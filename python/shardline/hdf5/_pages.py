@@ -1,0 +1,58 @@
+"""Sizes the pages and the user block of an optimized file, before it is written."""
+
+import math
+from collections.abc import Collection
+
+from shardline.hdf5 import _chunking
+from shardline.hdf5._plan import Plan
+
+PAGE_BYTES = [1 << power for power in range(9, 31)]
+
+_LEAST_PAGE_BYTES = 4 << 10
+_MOST_PAGE_BYTES = 16 << 20
+_MOST_WASTE = 0.1
+# The longest that a chunk's line in the table can be, without its position.
+_CHUNK_LINE_BYTES = 104
+
+
+def page_size(metadata_bytes: int, plans: Collection[Plan]) -> int:
+    """The least that holds all metadata, unless that would waste too much of the file.
+
+    `metadata_bytes` leaves out the chunk indexes. What is larger than a page takes whole pages.
+    """
+    needed = metadata_bytes + sum(map(_index_bytes, plans))
+    pieces = [(plan.chunks, plan.stored_bytes / plan.chunks) for plan in plans if plan.chunks]
+    allowed = _MOST_WASTE * sum(plan.stored_bytes for plan in plans) + needed
+
+    def waste(page: int) -> float:
+        # Compressed sizes vary, so on average half a piece or half a page is left over.
+        return sum(count * _left_over(size, page) for count, size in pieces)
+
+    usual = [size for size in PAGE_BYTES if _LEAST_PAGE_BYTES <= size <= _MOST_PAGE_BYTES]
+    fitting = next((size for size in usual if size >= needed), _MOST_PAGE_BYTES)
+    smaller = (size for size in reversed(usual) if size <= fitting and waste(size) <= allowed)
+    return next(smaller, _LEAST_PAGE_BYTES)
+
+
+def _left_over(size: float, page: int) -> float:
+    return page / 2 if size >= page else size * size / (2 * page - size)
+
+
+def _index_bytes(plan: Plan) -> int:
+    if plan.sides is None or not plan.chunks:
+        return 0
+    axes = len(plan.sides)
+    if plan.route == "object":  # It may keep an old B-tree, whose nodes have room for 64.
+        return (64 + 2 * plan.chunks) * (24 + 8 * axes)
+    slots = min(math.prod(_chunking.counts(plan.shape, plan.sides)), 1024 * plan.chunks)
+    return 512 + 20 * slots
+
+
+def user_block_size(table_bytes: int, plans: Collection[Plan], page: int) -> int:
+    """`table_bytes` leaves out the chunks. It is a power of two, and whole pages."""
+    lines = (
+        plan.chunks * (_CHUNK_LINE_BYTES + len(str(list(plan.shape))))
+        for plan in plans
+        if not plan.variable["obstacle"]
+    )
+    return max(1 << (table_bytes + sum(lines) + 256).bit_length(), page)

@@ -1,0 +1,126 @@
+"""The rows of datasets as samples."""
+
+import concurrent.futures
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+from shardline import _dataset, _native
+from shardline._errors import DataError
+from shardline._field import Output
+from shardline._options import name_bytes
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources import Sources
+from shardline._subsets import Reopened
+from shardline._suggest import suggests_keywords
+from shardline.hdf5._dataset import Dataset
+from shardline.hdf5._file import Group, open_place
+from shardline.hdf5._source import CHUNK_CACHE_SIZE, Allow, Options, Place, Table
+from shardline.hdf5._table import quoted
+
+_FILES_AT_ONCE = 16
+
+
+class Rows(_dataset.Dataset):
+    """A `shardline.Dataset` in which each row of some equally long HDF5 datasets is a sample.
+
+    A `Loader` takes HDF5 files as they are; this is for `select`, `split`, `column` and the
+    options of `open`. `rows[i]` is a dict of each dataset's row.
+
+    Args:
+        sources: Files as for `read_tar`, whose rows follow each other; or open files or groups.
+        names: The datasets' paths, which are the fields' names.
+        table: With the other options, as for `open`. Open files keep their own.
+    """
+
+    _opened: Reopened
+
+    @suggests_keywords
+    def __init__(
+        self,
+        sources: Sources | Group | Iterable[Group],
+        names: str | Iterable[str],
+        *,
+        table: Table = "auto",
+        allow: Allow = (),
+        chunk_cache_size: int = CHUNK_CACHE_SIZE,
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
+    ) -> None:
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        options = Options.checked(remote, table, allow, chunk_cache_size)
+        given: Any = [sources] if isinstance(sources, Group) else sources
+        given = given if isinstance(given, str) or hasattr(given, "read") else _listed(given)
+        is_open = isinstance(given, list) and given and all(isinstance(x, Group) for x in given)
+        files = given if is_open else Place.all(options.expand(given), options)
+        columns = [[name] for name in ([names] if isinstance(names, str) else names)]
+        self._opened = Reopened(_Opener(files, columns, [], options.cache_bytes))
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        names, numbers = self._opened.names, [operator.index(index) for index in indices]
+        rows = self._opened.data.values(numbers, [name_bytes(name) for name in names])
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _listed(sources: Any) -> list[Any]:
+    return list(sources) if isinstance(sources, Iterable) else [sources]
+
+
+def for_loader(
+    source: _native.Sources | Sequence[Group], outputs: Sequence[Output], remote: Remote
+) -> Reopened:
+    """The rows of the datasets that `outputs` name."""
+    required, optional = list[list[str]](), list[list[str]]()
+    for output in outputs:
+        names = [name.decode(errors="surrogateescape") for name in output.sources]
+        (required if output.fallback == "none" else optional).extend([names] if names else [])
+    if isinstance(source, _native.Sources):
+        files, size = Place.all(source, Options(remote)), CHUNK_CACHE_SIZE
+        return Reopened(_Opener(files, required, optional, size))
+    size = source[0]._catalog.place.options.cache_bytes
+    return Reopened(_Opener(source, required, optional, size))
+
+
+class _Opener:
+    """Each column has alternatives, of which the first file decides."""
+
+    def __init__(
+        self,
+        files: Sequence[Place | Group],
+        required: list[list[str]],
+        optional: list[list[str]],
+        cache_bytes: int,
+    ) -> None:
+        self._files, self._required, self._optional = files, required, optional
+        self._cache_bytes = cache_bytes
+
+    def __call__(self, is_again: bool) -> tuple[_native.Data, list[str]]:
+        first = _group(self._files[0])
+        found = [next((n for n in names if n in first), names[0]) for names in self._required]
+        for names in self._optional:
+            found += [name for name in names if name in first][:1]
+        chosen = list(dict.fromkeys(found))
+        files = [_arrays(first, chosen)]
+        with concurrent.futures.ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+            files += pool.map(lambda file: _arrays(_group(file), chosen), self._files[1:])
+        return _native.open_hdf5_rows([*map(name_bytes, chosen)], files, self._cache_bytes), chosen
+
+
+def _group(file: Place | Group) -> Group:
+    return file if isinstance(file, Group) else open_place(file)
+
+
+def _arrays(group: Group, names: list[str]) -> list[_native.Hdf5Array]:
+    url, arrays = group._catalog.url, []
+    for name in names:
+        try:
+            member = group[name]
+        except KeyError as error:
+            raise DataError(error.args[0], url) from None
+        if not isinstance(member, Dataset):
+            raise DataError(f"{url}: {quoted(member.name)} is not a dataset", url)
+        arrays.append(member._rows())
+    return arrays

@@ -1,0 +1,205 @@
+//! What `shardline.hdf5` reads with. Tables cross as JSON.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use shardline_core::dataset::hdf5::{self, Array, File, Options, Reading, Rows, TableMode};
+use shardline_core::format::hdf5::dmrpp;
+use shardline_core::format::hdf5::filters::{Filter, Pipeline};
+use shardline_core::format::hdf5::selection::Axis;
+use shardline_core::format::hdf5::table::{Kind, Node};
+use shardline_core::io::Source;
+use shardline_core::{Error, dataset, options};
+
+use crate::buffers::{Lent, LentMut, copy_of};
+use crate::dataset::Data;
+use crate::error::OrRaise;
+use crate::interpreter::signals;
+use crate::sources::Sources;
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Hdf5File(Arc<File>);
+
+#[derive(FromPyObject)]
+enum Table {
+    IsWanted(bool),
+    At(PathBuf),
+}
+
+#[pymethods]
+impl Hdf5File {
+    /// Opens source `number`.
+    #[new]
+    fn new(
+        py: Python,
+        sources: &Sources,
+        number: usize,
+        table: Table,
+        allowed: Vec<String>,
+        cache_bytes: u64,
+    ) -> PyResult<Self> {
+        let Sources(sources, client) = sources;
+        let source = sources.get(number).ok_or_else(|| PyIndexError::new_err(number))?;
+        let table = match table {
+            Table::IsWanted(true) => TableMode::Auto,
+            Table::IsWanted(false) => TableMode::Never,
+            Table::At(name) => TableMode::At(Source::at(&name, client).or_raise(py)?),
+        };
+        let options = Options { table, allowed, client: client.clone(), cache_bytes };
+        let file = py.detach(|| File::open(source, options, &signals())).or_raise(py)?;
+        Ok(Hdf5File(Arc::new(file)))
+    }
+
+    /// What is known of it, with the stored table but for its chunks.
+    fn describe(&self) -> String {
+        let file = &self.0;
+        let known = serde_json::json!({
+            "url": &**file.url(),
+            "size": file.size(),
+            "user_block": file.data.start,
+            "is_remote": file.is_remote(),
+            "origin": file.origin,
+            "nodes": file.nodes,
+        });
+        known.to_string()
+    }
+
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        offset: u64,
+        length: u64,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let bytes = py.detach(|| self.0.read(offset..offset.saturating_add(length), &signals()));
+        copy_of(py, &bytes.or_raise(py)?)
+    }
+
+    /// Each of `reads` has its start and end.
+    fn requests_for(&self, reads: Vec<(u64, u64)>) -> u32 {
+        self.0.requests_for(&reads.into_iter().map(|(start, end)| start..end).collect::<Vec<_>>())
+    }
+
+    /// The dataset that is node `number` of the stored table.
+    fn stored_array(&self, py: Python, number: usize) -> PyResult<Hdf5Array> {
+        let Some(Node { path, kind: Kind::Dataset(variable), .. }) = self.0.nodes.get(number)
+        else {
+            return Err(PyIndexError::new_err(number));
+        };
+        self.bind(py, py.detach(|| self.0.array(path, variable, &signals())))
+    }
+
+    fn array(&self, py: Python, path: &str, variable: &str) -> PyResult<Hdf5Array> {
+        self.bind(py, py.detach(|| self.0.array(path, &options::parse(variable)?, &signals())))
+    }
+
+    fn chunks_decoded(&self) -> u64 {
+        self.0.cache.decoded.load(Relaxed)
+    }
+
+    fn clear_cache(&self) {
+        self.0.cache.clear();
+    }
+}
+
+impl Hdf5File {
+    fn bind(&self, py: Python, array: Result<Array, Error>) -> PyResult<Hdf5Array> {
+        Ok(Hdf5Array { array: Arc::new(array.or_raise(py)?), file: self.0.clone() })
+    }
+}
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Hdf5Array {
+    array: Arc<Array>,
+    file: Arc<File>,
+}
+
+#[derive(FromPyObject)]
+enum Indices<'py> {
+    Range(u64, i64, u64),
+    List(PyReadonlyArray1<'py, u64>),
+}
+
+#[pymethods]
+impl Hdf5Array {
+    fn read(&self, axes: Vec<Indices>, out: &Bound<PyAny>, threads: usize) -> PyResult<()> {
+        let axes = axes.into_iter().map(|axis| match axis {
+            Indices::Range(start, step, count) => Axis::Range { start, step, count },
+            Indices::List(indices) => Axis::List(indices.as_array().to_vec()),
+        });
+        let (axes, py, mut out): (Vec<_>, _, _) =
+            (axes.collect(), out.py(), LentMut::new(out, &[])?);
+        let losses = py.detach(|| {
+            let (cache, threads, interrupt) = (&self.file.cache, threads.max(1), &signals());
+            self.array.read(
+                &axes,
+                &mut out,
+                &Reading { cache, threads, keeps_all: false, interrupt },
+            )
+        });
+        let first = losses.or_raise(py)?.into_iter().next();
+        first.map_or(Ok(()), |loss| Err(loss.error.into())).or_raise(py)
+    }
+
+    fn agrees_with(&self, other: &Hdf5Array) -> bool {
+        self.array.agrees_with(&other.array)
+    }
+}
+
+/// Whether the first of `sources` is HDF5.
+#[pyfunction]
+pub fn is_hdf5(py: Python, sources: &Sources) -> PyResult<bool> {
+    py.detach(|| hdf5::is_hdf5(&sources.0[0], &signals())).or_raise(py)
+}
+
+/// Each of `files` has an array for each of `names`.
+#[pyfunction]
+pub fn open_hdf5_rows(
+    py: Python,
+    names: Vec<Vec<u8>>,
+    files: Vec<Vec<Py<Hdf5Array>>>,
+    cache_bytes: u64,
+) -> PyResult<Data> {
+    if names.is_empty() || files.is_empty() || files.iter().any(|file| file.len() != names.len()) {
+        return Err(PyValueError::new_err("name at least one dataset, whose rows are the samples"));
+    }
+    let arrays =
+        |file: Vec<Py<Hdf5Array>>| file.iter().map(|one| one.get().array.clone()).collect();
+    let rows =
+        Rows::new(names, files.into_iter().map(arrays).collect(), cache_bytes).or_raise(py)?;
+    Ok(Data(dataset::Data::Indexed(Arc::new(rows))))
+}
+
+/// A chunk as it is stored, and its mask. Each of `filters` has its level.
+#[pyfunction]
+pub fn encode_hdf5_chunk<'py>(
+    plain: &Bound<'py, PyAny>,
+    element_bytes: std::num::NonZeroUsize,
+    filters: Vec<(String, i32)>,
+) -> PyResult<(Bound<'py, PyBytes>, u32)> {
+    let (names, levels): (Vec<_>, Vec<_>) = filters.into_iter().unzip();
+    let filters = names.iter().map(|name| Filter::named(name)).collect::<Option<_>>();
+    let filters = filters.ok_or_else(|| PyValueError::new_err("a filter is unknown"))?;
+    let pipeline = Pipeline { filters, may_check_first: false, element_bytes: element_bytes.get() };
+    let (py, plain) = (plain.py(), Lent::new(plain)?);
+    let (bytes, mask) = py.detach(|| pipeline.encode(&plain, &levels));
+    Ok((copy_of(py, &bytes)?, mask))
+}
+
+/// `metadata` lies at `offset` in a file of `file_bytes`.
+#[pyfunction]
+pub fn write_dmrpp(
+    py: Python,
+    nodes: &str,
+    name: &str,
+    file_bytes: u64,
+    offset: u64,
+    metadata: &[u8],
+) -> PyResult<String> {
+    let nodes: Vec<Node> = options::parse(nodes).or_raise(py)?;
+    Ok(dmrpp::write(&nodes, name, file_bytes, offset, metadata))
+}
