@@ -16,7 +16,7 @@ from benches.workload import Section, Settings, verdict
 
 KIB, MIB = 2**10, 2**20
 SHAPE = (256, 512, 512)
-LOCAL_CHUNKS = {"h5py's choice, 128 KiB": True, "4 MiB": (4, 512, 512)}
+LOCAL_CHUNKS = {"h5py's choice, 64 KiB": True, "4 MiB": (4, 512, 512)}
 LOCAL_TARGET = 4
 
 DATASETS, SIDE = 200, 512

@@ -287,3 +287,7 @@ def test_forked_child_can_decode_after_its_parent_has():
         print(os.wait()[1])
     """
     assert run_code(code, stdin=MIXED[0]) == "0\n"
+
+
+def test_no_images_give_an_empty_array():
+    assert sl.decode_images([], sl.Image(size=8, dtype="float32")).shape == (0, 8, 8, 3)

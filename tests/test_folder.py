@@ -1,5 +1,6 @@
 """Folder, against torchvision's ImageFolder, and Dataset.split."""
 
+import os
 import pickle
 
 import numpy as np
@@ -63,6 +64,19 @@ def test_hidden_files_and_folders_are_ignored(root):
     put(root, "__MACOSX/a.jpg", b"no image")
     for source in root, sorted(root.glob("*/*.*g")), str(root / "*/*g"):
         assert sl.Folder(source).classes == ["Zebra", "cat", "dog"]
+
+
+def test_listed_files_are_kept_under_a_hidden_folder_further_up(tmp_path):
+    names = [".cache/pets/cat/1.jpg", "pets/dog/2.jpg"]
+    for name in names:
+        put(tmp_path, name, b"")
+    assert sl.Folder([tmp_path / name for name in names]).classes == ["cat", "dog"]
+
+
+def test_a_fifo_in_a_flat_folder_is_no_sample(tmp_path):
+    put(tmp_path, "a.jpg", b"")
+    os.mkfifo(tmp_path / "b.jpg")
+    assert len(sl.Folder(tmp_path)) == 1
 
 
 def test_what_is_left_out_is_told(root):

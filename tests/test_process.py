@@ -424,3 +424,28 @@ def test_shard_cut_under_a_dataset_or_an_unmapped_reader_is_an_error(tmp_path, m
             print(first["bin"] == b"x" * 60_000)
     """
     assert run(code, path) == ["True"]
+
+
+def test_signal_handler_can_close_the_reader_that_it_interrupts():
+    code = """
+        import signal, shardline as sl
+        reader = sl.read_tar("pipe:exec sleep 130")
+        signal.signal(signal.SIGALRM, lambda *_: reader.close())
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        print(list(reader))
+    """
+    assert run_code(code) == "[]\n"
+
+
+def test_mapped_records_that_are_cut_off_end_with_one_loss(tmp_path):
+    code = """
+        import os, sys, shardline as sl
+        with sl.TFRecordWriter(sys.argv[1]) as writer:
+            for _ in range(2):
+                writer.write(bytes(17 << 20))
+        reader = sl.read_tfrecord(sys.argv[1], io="mmap", on_error="skip")
+        next(reader)
+        os.truncate(sys.argv[1], (17 << 20) + 16)
+        print(len(list(reader)), reader.skipped)
+    """
+    assert run_code(code, tmp_path / "a.tfrecord") == "0 1\n"

@@ -1,8 +1,10 @@
 """What may stand for `sources`, and how strings expand."""
 
+import glob
 import io
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 import shardline as sl
@@ -58,6 +60,17 @@ def test_glob_matches_are_sorted_bytewise(shards):
 def test_glob_syntax(shards, source, names):
     shards("x/a.tar", "x/b.tar", "x/long.tar", "y/c.tar")
     assert names_read(source) == names
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.tar", "**/*.tar", "x/**/?.tar", "*/a.tar", ".h*.tar", "x/../*.tar", ".*/*.tar"]
+)
+def test_glob_finds_what_pythons_does_among_odd_names(shards, pattern):
+    shards("a.tar", ".h.tar", "x/a.tar", "x/y/b.tar", "x/.z/c.tar", "x1/a.tar", ".d/e.tar")
+    Path(os.fsdecode(b"caf\xe9.txt")).touch()
+    Path("x/gone").symlink_to("nowhere")
+    expected = sorted(glob.glob(pattern, recursive=True))
+    assert [sample["__url__"] for sample in sl.read_tar(pattern)] == expected != []
 
 
 def test_glob_without_a_match_is_an_error(shards):

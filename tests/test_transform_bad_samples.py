@@ -5,6 +5,7 @@ import tarfile
 import pytest
 import shardline as sl
 from builders import (
+    example_bytes,
     files_in,
     flip_byte,
     tar_shard,
@@ -67,3 +68,26 @@ def test_failed_read_or_write_is_never_skipped(tmp_path):
     with pytest.raises(sl.WriteError):
         sl.transform(source, "pipe:exit 1", on_error="skip")
     assert names_in(tmp_path) == ["a.tar"]
+
+
+@pytest.mark.parametrize("destination", ["out.tar", "out/"])
+def test_run_without_a_readable_source_is_raised_despite_skip(tmp_path, destination):
+    (junk := tmp_path / "a.tar").write_bytes(b"<html>Access denied</html>" * 40)
+    with pytest.warns(sl.DataWarning), pytest.raises(sl.DataError, match="nothing is written"):
+        sl.transform(junk, f"{tmp_path}/{destination}", on_error="skip")
+
+
+def test_float_that_an_example_cannot_hold_is_refused(tmp_path):
+    with sl.TarWriter(tmp_path / "a.tar") as writer:
+        writer.write({"__key__": "a", "txt": "1e300"})
+    fields = {"x": sl.Float("txt", dtype="float64")}
+    with pytest.raises(sl.DataError, match="1e300 is out of the range of float32"):
+        sl.transform(tmp_path / "a.tar", tmp_path / "a.tfrecord", fields)
+
+
+def test_last_of_two_features_with_one_name_carries_over(tmp_path):
+    with sl.TFRecordWriter(tmp_path / "a.tfrecord") as writer:
+        writer.write(example_bytes({"b": b"old", "a": b"x"}) + example_bytes({"b": b"new"}))
+    sl.transform(tmp_path / "a.tfrecord", tmp_path / "a.tar")
+    [sample] = sl.read_tar(tmp_path / "a.tar")
+    assert (sample["a"], sample["b"]) == (b"x", b"new")

@@ -92,5 +92,7 @@ __all__ = [
 if not _TYPE_CHECKING:  # Checkers would take every name for valid.
 
     def __getattr__(name: str) -> object:
+        if name in ("hdf5", "ray", "tensorflow", "torch", "webdataset"):
+            raise AttributeError(f"shardline.{name} is not imported; add `import shardline.{name}`")
         advice = "" if name.startswith("_") else _hint(name, __all__)
         raise AttributeError(f"module 'shardline' has no attribute {name!r}{advice}")

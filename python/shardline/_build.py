@@ -7,7 +7,11 @@ from shardline import _native
 
 
 def build_info() -> dict[str, Any]:
-    """The version, and which fast paths this build has."""
+    """The version, and which SIMD paths are in use on this CPU.
+
+    `jpeg_kernels` and `resize_kernels` are "avx2", "neon" or "plain", `crc_kernels` names the CRC
+    instructions, and `libjpeg_turbo_simd` is False if it was built without nasm.
+    """
     return _native.build_info()
 
 

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -48,9 +48,13 @@ class Field(Settings):
     name: str | None
     default: Any
     apply: Apply
+    # What a sample's value is made of, for the adapters.
+    _holds: ClassVar[Literal["numbers", "text", "bytes", "objects"]] = "numbers"
 
     def _options(self) -> dict[str, Any]:
-        return {}
+        """What the Rust field of the same name is built from."""
+        shared = ("name", "default", "apply")
+        return {key: value for key, value in vars(self).items() if key not in shared}
 
     def _build(self) -> _native.Field:
         return _native.Field(type(self).__name__, encode(self._options()), None, None)

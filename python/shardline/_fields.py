@@ -242,6 +242,8 @@ class Text(_Strings):
     a list of N for each sample, which `pad` fills up or cuts.
     """
 
+    _holds = "text"
+
     @suggests_keywords
     def __init__(
         self,
@@ -262,6 +264,8 @@ class Text(_Strings):
 class Bytes(_Strings):
     """The stored values, as a list of bytes. `shape`, `ragged` and `pad` are as for `Text`."""
 
+    _holds = "bytes"
+
     @suggests_keywords
     def __init__(
         self,
@@ -279,12 +283,15 @@ class Bytes(_Strings):
 class Json(_Plain):
     """JSON documents, as a list of Python objects."""
 
+    _holds = "objects"
+
 
 class Key(Field):
     """The samples' keys, as a list of str. A TFRecord sample's is `FILE_NAME:OFFSET`."""
 
     name = None
     default = REQUIRED
+    _holds = "text"
 
     @suggests_keywords
     def __init__(self, *, apply: Apply = None) -> None:

@@ -34,6 +34,8 @@ def stream_or_shards(source: Sources | Dicts | Columns) -> Stream | list[Any]:
         return [source]
     if isinstance(source, Mapping):
         raise TypeError("a dict is no source; for a dict of columns, pass sl.Arrays(columns)")
+    if hasattr(source, "read") and hasattr(source, "shape"):
+        raise TypeError("an HDF5 dataset is no source; pass its file, and name it in sl.Array(...)")
     if isinstance(source, str | bytes) or hasattr(source, "read"):
         return listed(cast(Sources, source))
     if not isinstance(source, Iterable):

@@ -6,7 +6,7 @@ import json
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, TypedDict, cast
 
 from shardline import _dtypes, _native, _ranks, _where
 from shardline._dataset import Dataset
@@ -25,6 +25,36 @@ from shardline._subsets import Columns
 from shardline._suggest import hint, suggests_keywords
 
 MEMORY_CACHE_SIZE = 4 << 30
+
+LoaderSources = Sources | Dataset | Mix | Dicts | Columns
+
+
+class LoaderOptions(TypedDict, total=False):
+    """`Loader`'s keywords, so that editors know them where an adapter hands them on."""
+
+    shuffle: bool | Literal["global"]
+    seed: int
+    shuffle_window: int | None
+    epochs: int | None
+    steps_per_epoch: int | None
+    last: Literal["short", "drop", "pad"]
+    rank: int | None
+    world_size: int | None
+    threads: int | None
+    prefetch: int
+    index: Index
+    on_error: Literal["raise", "skip", "replace"]
+    max_errors: float | None
+    where: Sequence[_where.Condition] | None
+    map: Callable[..., Any] | None
+    cache: Literal["memory"] | None
+    memory_cache_size: int
+    storage_options: StorageOptions
+    timeout: float
+    retries: int
+    cache_dir: CacheDir
+    cache_size: int | None
+
 
 _live: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
@@ -74,7 +104,7 @@ class Loader:
     @suggests_keywords
     def __init__(
         self,
-        sources: Sources | Dataset | Mix | Dicts | Columns,
+        sources: LoaderSources,
         fields: Mapping[str, Field],
         batch_size: int,
         *,

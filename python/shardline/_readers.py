@@ -26,6 +26,8 @@ def read_tar(
 ) -> _native.TarReader:
     """Iterate over WebDataset samples: dicts of `__key__`, `__url__` and each field's bytes.
 
+    The reader has `close()` and the count `skipped`, and is a context manager.
+
     Args:
         sources: A path, a URL, `-`, `pipe:COMMAND`, a binary file object, or a list of them.
             Strings expand braces, `::` and globs. Compression is told by content.

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from shardline import _native
 from shardline._dataset import Dataset
@@ -72,7 +72,7 @@ class Csv(Dataset):
         sources: Sources,
         *,
         delimiter: str | None = None,
-        decimal: str | None = None,
+        decimal: Literal[".", ","] | None = None,
         thousands: str | None = None,
         skip: int = 0,
         names: Iterable[str] | None = None,

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypedDict
 
 from shardline import _encoders, _native
 from shardline._field import Field, Output, outputs_of
-from shardline._fields import Bytes, Json, Key, Text
+from shardline._fields import Bytes, Json
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, expand, listed
@@ -151,10 +151,10 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     if field._apply_to_column():
         raise TypeError(f"output {output.name!r}: transform takes apply= only for an Image")
     suffix = output.name.lower().rpartition(".")[2]
-    if isinstance(field, Text | Json | Key) and suffix in ("npy", "jpg", "jpeg", "png"):
+    if field._holds in ("text", "objects") and suffix in ("npy", "jpg", "jpeg", "png"):
         raise ValueError(f"output {output.name!r}: text cannot be stored as {suffix}; name it txt")
     default = output.default if output.fallback == "object" else None
-    if isinstance(field, Text | Bytes) and isinstance(default, list):
+    if field._holds in ("text", "bytes") and isinstance(default, list):
         if default:
             raise TypeError(f"output {output.name!r}: a list's default can only be [] here")
         default = None

@@ -22,7 +22,7 @@ from shardline import _dtypes, _native
 from shardline._dataset import Dataset
 from shardline._errors import DataError, ReadError, WriteError
 from shardline._field import Field, outputs_of
-from shardline._fields import Json, Key
+from shardline._fields import Key
 from shardline._functions import Functions, split
 from shardline._index import Index, mode_of
 from shardline._options import encode, seed_of
@@ -97,6 +97,9 @@ class Datasource(ray.data.Datasource):
         if self._shards.data.is_indexed():
             # Damage that indexing found is raised or warned of once, here, and not by every task.
             self._shards.data.settled(on_error == "skip", quiet=False)
+
+    def __repr__(self) -> str:
+        return f"<Datasource of {list(self._decoder.fields)}>"
 
     def get_name(self) -> str:
         return "Shardline"
@@ -284,7 +287,7 @@ def _row_bytes(fields: Mapping[str, Field]) -> int | None:
     total, is_known = 0, True
     for output in outputs_of(fields):
         field, layout = fields[output.name], output.field.layout()
-        if isinstance(field, Json) and not field.apply:
+        if field._holds == "objects" and not field.apply:
             raise TypeError(
                 f"{output.name!r}: Arrow would force all documents into one shape; take them as "
                 "sl.Text, or single values with sl.Int, sl.Float or sl.Text and path="

@@ -114,7 +114,7 @@ def _spec(output: Output, field: sl.Field, size: int | None) -> tf.TypeSpec:
     if getattr(field, "ragged", False):
         dtype, row = output.field.row_layout() or ("string", [])
         return tf.RaggedTensorSpec([size, None, *row], dtype, ragged_rank=1)
-    if not isinstance(field, sl.Image | sl.Mask | sl.Text | sl.Bytes | sl.Key):
+    if field._holds not in ("text", "bytes") and not isinstance(field, sl.Image | sl.Mask):
         raise TypeError(
             f"{name!r}: {field!r} has no tensor type; take single values out of JSON with"
             " sl.Int, sl.Float or sl.Text and path="

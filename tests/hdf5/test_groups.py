@@ -196,3 +196,24 @@ def test_file_that_is_replaced_while_open_is_not_read():
 def test_wrong_arguments_are_refused(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         hdf5.open(write("a.h5", a=[1]), **options)
+
+
+def test_second_names_and_string_types_are_alike_with_and_without_a_table():
+    with h5py.File("a.h5", "w") as file:
+        file["a/time"], file["b/word"] = [1], np.array([b"x"], h5py.string_dtype("utf-8", 3))
+        file["b/time"], file["b/words"], file["b/gone"] = file["a/time"], ["x"], h5py.SoftLink("/z")
+        kinds = [h5py.check_string_dtype(file[name].dtype) for name in ("b/word", "b/words")]
+    hdf5.optimize("a.h5", "b.h5")
+    for file in hdf5.open("a.h5"), hdf5.open("b.h5"):
+        time, *words = file["b"].datasets().values()
+        assert (time.name, time) == ("/b/time", file["b/time"])
+        assert [h5py.check_string_dtype(one.dtype) for one in words] == kinds
+        with pytest.raises(KeyError, match="link that leads nowhere"):
+            file["b/gone"]
+
+
+def test_habits_from_h5py_get_advice():
+    with pytest.raises(TypeError, match=r"hdf5\.open"):
+        hdf5.File(write("a.h5", x=[1]), "r")
+    with pytest.raises(TypeError, match="pass its file"):
+        sl.Loader(hdf5.open("a.h5")["x"], {"x": sl.Array("x")}, 1)

@@ -133,7 +133,7 @@ def test_report_names_chunk_sizes_and_variable_length_types():
     datasets = {one["name"]: one for one in report["datasets"]}
     assert [name for name in datasets if datasets[name]["variable_length"]] == ["/words", "/ragged"]
     assert (datasets["/z/grid"]["chunk_bytes"], datasets["/z/grid"]["stored_chunks"]) == (80, 32)
-    assert datasets["/scaled"]["needs_h5py"] == "the filter scaleoffset"
+    assert datasets["/scaled"]["why_h5py"] == "the filter scaleoffset"
     assert any("Variable-length" in line and "'/words'" in line for line in report["advice"])
 
 
@@ -220,3 +220,20 @@ def test_copy_that_differs_is_not_kept(monkeypatch):
 def test_wrong_arguments_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         hdf5.optimize(write_sampler("a.h5"), "b.h5", **options)
+
+
+def test_zeros_that_were_written_stay_written_where_filling_is_off():
+    with h5py.File("a.h5", "w") as file:
+        options = {"chunks": (1, 4), "compression": "gzip", "fill_time": "never"}
+        file.create_dataset("a", (8, 4), "f4", **options)[:5] = 0
+    hdf5.optimize("a.h5", "b.h5", chunks=(2, 4))
+    with h5py.File("b.h5") as file:
+        file["a"].read_direct(out := np.ones((8, 4), "f4"))
+    assert out[:, 0].tolist() == [0] * 6 + [1] * 2
+
+
+def test_large_limit_gives_no_large_index():
+    write("a.h5", {"chunks": (4,), "maxshape": (10**8,)}, a=np.arange(10))
+    assert hdf5.optimize("a.h5", "b.h5")["size"] < MIB
+    with pytest.raises(ValueError, match="index of 50,000,000 chunks"):
+        hdf5.optimize("a.h5", "c.h5", chunks=(2,))

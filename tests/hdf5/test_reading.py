@@ -18,7 +18,24 @@ from shardline import hdf5
 
 from .files import PACKED, assert_same, chunks_of, damage, values, write
 
-DTYPES = ["u1", "i1", "<i2", ">i2", "<u4", ">u4", "<i8", ">i8", "<f2", "<f4", ">f4", "<f8", ">f8", "<c8", "?", "S5"]
+DTYPES = [
+    "u1",
+    "i1",
+    "<i2",
+    ">i2",
+    "<u4",
+    ">u4",
+    "<i8",
+    ">i8",
+    "<f2",
+    "<f4",
+    ">f4",
+    "<f8",
+    ">f8",
+    "<c8",
+    "?",
+    "S5",
+]
 DTYPES += [np.dtype([("a", "u1"), ("b", ">f4", 2)])]
 FILTERS = {
     "deflate": lambda plist: plist.set_deflate(1),
@@ -29,7 +46,7 @@ FILTERS = {
 }
 
 
-def create(file, shape, dtype, layout, filters=(), fill=None, change=lambda plist: None):
+def create(file, shape, dtype, layout, filters=(), fill=None, change=lambda plist: None, most=None):
     plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     if layout == "compact":
         plist.set_layout(h5py.h5d.COMPACT)
@@ -41,7 +58,7 @@ def create(file, shape, dtype, layout, filters=(), fill=None, change=lambda plis
         plist.set_fill_value(fill)
     change(plist)
     kind = dtype if isinstance(dtype, h5py.h5t.TypeID) else h5py.h5t.py_create(dtype, logical=True)
-    h5py.h5d.create(file.id, b"a", kind, h5py.h5s.create_simple(shape), plist)
+    h5py.h5d.create(file.id, b"a", kind, h5py.h5s.create_simple(shape, most), plist)
     return file["a"]
 
 
@@ -72,8 +89,10 @@ def test_any_selection_of_any_dataset_equals_h5pys(scratch, data):
     filters = data.draw(st.lists(st.sampled_from(list(FILTERS)), unique=True, max_size=3))
     fill = values((), dtype, 1) if dtype.kind in "iuf" and data.draw(st.booleans()) else None
     options = data.draw(st.sampled_from([{}, {"libver": "latest"}, {"userblock_size": 1024}]))
+    limits = st.tuples(*(st.sampled_from([n, n, n + 5, h5py.h5s.UNLIMITED]) for n in shape))
+    most = data.draw(limits) if isinstance(layout, tuple) else None
     with h5py.File(path, "w", **options) as file:
-        dataset = create(file, shape, dtype, layout, filters, fill)
+        dataset = create(file, shape, dtype, layout, filters, fill, most=most)
         part = tuple(slice(data.draw(st.just(0) | st.integers(0, n)), None) for n in shape)
         dataset[part] = values(shape, dtype)[part]
     with h5py.File(path) as file:
@@ -284,3 +303,17 @@ def test_chunk_of_another_length_is_damage(name, length):
         create(file, (100,), np.dtype("u1"), (100,), [name]).id.write_direct_chunk((0,), stored)
     with pytest.raises(sl.DataError, match=r"'/a', chunk at \[0\]"):
         hdf5.open("a.h5")["a"][:]
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[:, :, :2], np.s_[0, 0], np.s_[1, 2, 0]])
+@pytest.mark.parametrize("most", [(2, 3, None), (4, None, 6)])
+def test_unlimited_axis_need_not_be_the_first(libver, part, most):
+    wanted = np.zeros((2, 3, 6), "i4")
+    wanted[part] = np.arange(1, 37).reshape(2, 3, 6)[part]
+    with h5py.File("a.h5", "w", libver=libver) as file:
+        dataset = file.create_dataset("a", wanted.shape, "i4", maxshape=most, chunks=(1, 1, 2))
+        dataset[part] = wanted[part]
+    hdf5.optimize("a.h5", "b.h5", chunks=(1, 2, 1))
+    for name in "a.h5", "b.h5":
+        assert_same(hdf5.open(name)["a"][...], wanted)

@@ -90,7 +90,7 @@ def test_resume_is_exact_and_survives_another_world_size(parts, shuffle):
 def test_order_is_pinned(parts):
     """Saved states rely on it."""
     loader = sl.Loader(parts, FIELDS, 6, shuffle=True, shuffle_window=4 * CHUNK_BYTES, seed=1)
-    assert numbers(take(loader, 1)) == [[0]]
+    assert numbers(take(loader, 1)) == [[83, 1111, 1099, 1091, 99, 1014]]
 
 
 def test_open_groups_mixes_conditions_and_defaults(parts, tmp_path):

@@ -175,3 +175,30 @@ def test_mangled_table_gives_values_or_our_own_errors(without_h5py):
         except sl.Error:
             refusals += 1
     assert 100 < refusals < 400
+
+
+def test_change_beyond_the_first_page_is_noticed():
+    write("a.h5", PACKED, **{f"v{n}": values((20, 30)) for n in range(60)})
+    hdf5.optimize("a.h5", "b.h5", page_size=1024)
+    whole = Path("b.h5").read_bytes()
+    assert len(hdf5.open("b.h5")) == 60
+    for name in "v0", "v30", "v9":
+        Path("c.h5").write_bytes(whole)
+        with h5py.File("c.h5", "r+") as file:
+            file[name].resize(19, 0)
+        assert Path("c.h5").stat().st_size == len(whole)
+        with pytest.raises(sl.DataError, match="does not match its file"):
+            hdf5.open("c.h5")
+
+
+def test_rounded_fill_value_is_made_exact_or_refused():
+    fill = float(np.float32(1e20))
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", (4,), "f8", chunks=(2,), fillvalue=fill)[:2] = 1
+    text = dmrpp("a.h5").replace("<dmrpp:chunks ", '<dmrpp:chunks fillValue="1e+20" ')
+    Path("a.h5.dmrpp").write_text(text)
+    with pytest.raises(sl.DataError, match="stored in another way"):
+        hdf5.open("a.h5")["a"][:]
+    exact = f'<Attribute name="_FillValue" type="Float64"><Value>{fill}</Value></Attribute>'
+    Path("a.h5.dmrpp").write_text(text.replace("<dmrpp:chunks ", f"{exact}<dmrpp:chunks "))
+    assert hdf5.open("a.h5")["a"][:].tolist() == [1, 1, fill, fill]

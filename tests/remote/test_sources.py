@@ -27,6 +27,7 @@ from ways import read_labels, read_tar
 
 from .data import SMALL, SMALL_SAMPLES, WAYS, by_tarfile, noisy_shards, noisy_tar, read, upload
 from .server import MIB, Server
+from .stand_ins import PAGE
 from .stores import LISTING, STORES
 
 listing = pytest.mark.parametrize("store", LISTING, indirect=True)
@@ -361,3 +362,18 @@ def test_wrong_option_is_refused_at_construction(server, tmp_path, monkeypatch, 
 def test_url_that_names_no_object_is_refused(server, url):
     with pytest.raises((ValueError, FileNotFoundError)):
         sl.read_tar(url, storage_options={"endpoint": server.url})
+
+
+def test_listing_that_repeats_a_page_is_not_taken_for_whole(store_of):
+    store = store_of("s3-stand-in")
+    for n in range(PAGE + 1):
+        store.put(f"{n}.tar", SMALL)
+    listing = store.front.listing
+    store.front.listing = lambda query, root: listing(query | {"continuation-token": None}, root)
+    with pytest.raises(sl.ReadError, match="repeats a page"):
+        sl.read_tar(f"{store.base}/*.tar", **store.options)
+
+
+def test_keys_of_lines_do_not_depend_on_where_the_file_lies(store):
+    lines = sl.Lines(store.put("a b.txt", b"text\n"), **store.options)
+    assert lines.column(sl.Key()) == ["a b.txt:1"]

@@ -219,3 +219,19 @@ def test_flat_options_do_not_go_from_a_source_to_a_destination_of_another_scheme
     with pytest.raises(ValueError, match="several schemes"):
         sl.transform(hub.put("a.tar", SMALL), f"{server.url}/", storage_options={"token": TOKEN})
     assert hub.front.log == server.log == []
+
+
+def test_upload_with_unusable_credentials_is_not_taken_for_a_bad_sample(server, tmp_path):
+    options = {
+        "max_samples": 2,
+        "storage_options": {"credentials": lambda: {"headers": {"a b": "x"}}},
+    }
+    destination = f"{server.url}/%d.tar"
+    with pytest.raises(ValueError, match="storage_options for http"):
+        sl.transform(TAR.shard(tmp_path, 5), destination, on_error="skip", **options)
+    writer = sl.TarWriter(destination, **options)
+    writer.write({"__key__": "a", "cls": 1})
+    with pytest.raises(ValueError, match="storage_options for http"):
+        writer.write({"__key__": "b", "cls": 1})
+    with pytest.raises(ValueError, match="a write has failed"):
+        writer.close()

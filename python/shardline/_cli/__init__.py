@@ -142,5 +142,6 @@ def _version() -> str:
         f"shardline {info['version']}{' (debug build)' if info['debug'] else ''}\n"
         f"JPEG kernels: {info['jpeg_kernels']}\n"
         f"resize kernels: {info['resize_kernels']}\n"
+        f"CRC kernels: {info['crc_kernels']}\n"
         f"libjpeg-turbo: {info['libjpeg_turbo']}, {simd} SIMD"
     )

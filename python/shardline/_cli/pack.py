@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import random
 import re
 from argparse import ArgumentParser, Namespace
@@ -99,18 +100,22 @@ def run(args: Namespace, console: Console) -> Status:
 def _destination(args: Namespace) -> tuple[str, str]:
     """The name for the writer, and the format."""
     name = os.path.expanduser(args.destination.removeprefix("file://"))
-    if name != "-" and not name.startswith("pipe:") and (name.endswith("/") or os.path.isdir(name)):
+    if (
+        name != "-"
+        and not name.startswith("pipe:")
+        and (name.endswith(("/", os.sep)) or os.path.isdir(name))
+    ):
         format = args.format or "tar"
-        return os.path.join(name, f"shard-%06d.{format}"), format
-    is_named_tfrecord = ".tfrec" in name.partition("?")[0].rpartition("/")[2].lower()
-    return name, args.format or ("tfrecord" if is_named_tfrecord else "tar")
+        return posixpath.join(name, f"shard-%06d.{format}"), format
+    named = _native.format_in(os.path.basename(name.partition("?")[0]))
+    return name, args.format or named or "tar"
 
 
 def _beside(destination: str, name: str) -> str | None:
     """None for a stream, or a URL that is signed for one name."""
     if destination == "-" or destination.startswith(("pipe:", "/dev/")) or "?" in destination:
         return None
-    return os.path.join(os.path.dirname(destination), name)
+    return posixpath.join(os.path.dirname(destination), name)
 
 
 def _writer(destination: str, format: str, args: Namespace) -> "sl.TarWriter | sl.TFRecordWriter":

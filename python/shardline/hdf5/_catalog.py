@@ -94,8 +94,20 @@ class Catalog:
         if group not in self._numbers:
             walk = self.library().walk(group)
             return (path for path, kind, first in walk if kind == "dataset" and path == first)
-        below = (path for path in self._numbers if path.startswith(join(group, "")))
-        return (path for path in below if self._stored_kind(path) == "dataset")
+        return self._stored_datasets(group)
+
+    def _stored_datasets(self, top: str) -> Iterator[str]:
+        """As `Library.walk` finds them: each object once, and through hard links only."""
+        seen, waiting = set[str](), [(top, top)]
+        while waiting:
+            name, path = waiting.pop()
+            link = self.file.nodes[self._numbers[path]]["kind"].get("link")
+            path = unescaped(link["target"]) if link and link["is_hard"] else path
+            if path in self._numbers and path not in seen:
+                seen.add(path)
+                yield from [name] if self._stored_kind(path) == "dataset" else []
+                below = reversed(self._members.get(path, []))
+                waiting += [(join(name, one), join(path, one)) for one in below]
 
     def resolve(self, group: str, name: str, *, in_table: bool = True) -> tuple[str, Kind] | None:
         """Follows soft links, to a path without any. It ends at a link that leads out."""

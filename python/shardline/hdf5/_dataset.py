@@ -45,14 +45,17 @@ class Dataset(Member):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes that it takes once decoded."""
         return self.size * self._dtype.itemsize
 
     @property
@@ -88,8 +91,8 @@ class Dataset(Member):
         selection = Selection(key, self.shape)
         if out is None:
             return self._read(selection)
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        if not isinstance(out, np.ndarray) or np.ma.isMaskedArray(out):
+            raise TypeError(f"out must be a plain NumPy array, not {type(out).__name__}")
         if not (out.flags.c_contiguous and out.flags.writeable):
             raise ValueError("out must be C-contiguous and writable")
         array = self._catalog.array(self._path)

@@ -5,11 +5,14 @@ import contextlib
 import ctypes
 import importlib
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from shardline.hdf5 import _attributes
+from shardline._errors import DataError
+from shardline.hdf5 import _attributes, _chunking
+from shardline.hdf5._chunking import Shape
 from shardline.hdf5._library import Library, has_references
 from shardline.hdf5._table import Link, Placed, Variable, dtype_to_json, escaped, quoted
 
@@ -99,7 +102,46 @@ def chunks_of(library: Library, dataset: Any) -> list[tuple[int, int, int, tuple
     is_relative = library.h5py.version.hdf5_version_tuple < (1, 14, 4)
     base, found = library.file.userblock_size * is_relative, list[Any]()
     dataset.id.chunk_iter(found.append)
-    return [(base + at, size, mask, position) for position, mask, at, size in found]
+    positions = _true_positions(library, dataset, [one.chunk_offset for one in found])
+    return [
+        (base + at, size, mask, position)
+        for position, (_, mask, at, size) in zip(positions, found, strict=True)
+    ]
+
+
+def _true_positions(library: Library, dataset: Any, listed: list[Shape]) -> list[Shape]:
+    """With one unlimited axis, the index of HDF5 1.10 counts chunks as if that axis came first.
+
+    libhdf5 forgets this when it lists them, and puts them all in a row along that axis. h5py cannot
+    tell the kind of index, so the last of such a row is looked up.
+    """
+    most, sides = dataset.maxshape, dataset.chunks
+    axis = most.index(None) if most.count(None) == 1 else 0
+    counts = _chunking.counts(most[:axis], sides[:axis])
+    if math.prod(counts) <= 1 or not listed or any(any(one[:axis]) for one in listed):
+        return listed
+
+    def is_stored(position: Shape) -> bool:
+        if any(map(operator.ge, position, dataset.shape)):
+            return False
+        try:
+            with library.guard("a chunk"):
+                return dataset.id.read_direct_chunk(position) is not None
+        except DataError:
+            return False
+
+    def mended(position: Shape) -> Shape:
+        place, before = position[axis] // sides[axis], list[int]()
+        for count, side in zip(reversed(counts), reversed(sides[:axis]), strict=True):
+            place, rest = divmod(place, count)
+            before.insert(0, rest * side)
+        return (*before, place * sides[axis], *position[axis + 1 :])
+
+    if is_stored(last := max(listed)):
+        return listed
+    if not is_stored(mended(last)):
+        raise ValueError(f"it lists a chunk at {last} that cannot be found")
+    return [*map(mended, listed)]
 
 
 def nodes(library: Library) -> list[dict[str, Any]]:
@@ -110,6 +152,7 @@ def nodes(library: Library) -> list[dict[str, Any]]:
         if isinstance(kind, Link) or path != first:
             target, file = kind if isinstance(kind, Link) else Link(first)
             name, details = "link", {"target": escaped(target), "file": file and escaped(file)}
+            details["is_hard"] = path != first
         else:
             name = kind
             for key in library.attribute_names(path):

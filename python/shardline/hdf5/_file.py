@@ -30,7 +30,8 @@ class Group(Member, Columns, Mapping[str, Any]):
         if (found := catalog.resolve(self._path, name)) is None:
             group, _, last = name.rpartition("/")
             path, kind = catalog.resolve(self._path, group or name[: name.startswith("/")]) or "??"
-            advice = hint(last, catalog.members(path)) if kind == "group" else ""
+            members = catalog.members(path) if kind == "group" else []
+            advice = "; it is a link that leads nowhere" if last in members else hint(last, members)
             raise KeyError(f"{catalog.url} has no {whole!r}{advice}")
         path, kind = found
         if isinstance(kind, Link):
@@ -51,15 +52,6 @@ class Group(Member, Columns, Mapping[str, Any]):
 
     def __bool__(self) -> bool:
         return True
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-    def _key(self) -> tuple[Catalog, str]:
-        return self._catalog, self._path
 
     def datasets(self) -> dict[str, Dataset]:
         """All datasets in and below it, by their paths from here. No link is followed."""
@@ -85,6 +77,11 @@ class Group(Member, Columns, Mapping[str, Any]):
 
 class File(Group):
     """The root group of a file, from `open`. It can be pickled, and shared by threads."""
+
+    def __init__(self, catalog: Catalog, *details: object) -> None:
+        if not isinstance(catalog, Catalog):
+            raise TypeError("use shardline.hdf5.open(source) to open a file")
+        super().__init__(catalog, "/", "/")
 
     def stats(self) -> dict[str, int]:
         """`chunks_decoded` counts the chunks that have passed through filters so far."""
@@ -139,7 +136,7 @@ def open_place(place: Place, threads: int | None = None) -> File:
     catalog = Catalog(place, threads)
     if not catalog.file.nodes:
         catalog.library()
-    return File(catalog, "/", "/")
+    return File(catalog)
 
 
 def checked_threads(threads: int | None) -> int | None:

@@ -90,7 +90,7 @@ def _dataset(library: Library, path: str) -> dict[str, Any]:
         "variable_length": dtype is not None
         and dtype.hasobject
         and own["obstacle"] != "references",
-        "needs_h5py": own["obstacle"],
+        "why_h5py": own["obstacle"],
     }
 
 
@@ -132,7 +132,7 @@ def _advice(report: dict[str, Any]) -> list[str]:
         "Some types and filters are read through h5py, on one thread": [
             one
             for one in datasets
-            if one["needs_h5py"] and one["stored_bytes"] and not one["variable_length"]
+            if one["why_h5py"] and one["stored_bytes"] and not one["variable_length"]
         ],
     }
     for text, found in findings.items():

@@ -24,6 +24,15 @@ class Member:
         """Its attributes, as h5py gives them. A reference is a path, and an empty one is None."""
         return _Attributes(self._catalog, self._path)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Member) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[Catalog, str]:
+        return self._catalog, self._path
+
     def __repr__(self) -> str:
         return f"<HDF5 type {quoted(self._name)}>"
 

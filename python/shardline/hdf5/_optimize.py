@@ -148,26 +148,39 @@ def _write(
             warn_of_usage(f"dataset {quoted(plan.path)} has {obstacle}; those are not copied")
     metadata_bytes, table_bytes = _rehearse(library, planned, title)
     page = page or _pages.page_size(metadata_bytes, planned.values())
-    user_block = _pages.user_block_size(len(kept) + table_bytes, planned.values(), page)
+    user_block = _pages.user_block_size(
+        len(kept) + table_bytes, metadata_bytes, planned.values(), page
+    )
     with contextlib.closing(_create(library, path, (page, user_block))) as file:
         structure = Structure(library, file, planned)
         structure.copy(is_rehearsal=False)
         for plan in planned.values():
             copy_values(source, plan, file[name_bytes(plan.path)], structure.translated)
             advance(plan.stored_bytes)
-    with library.h5py.File(path, "r", locking=False) as file:
-        nodes = json.dumps(_describe.nodes(Library(library.h5py, name, None, file)))
+    table = _table_of(source, path, title, page)
     with open(path, "r+b") as file:
-        file.seek(user_block)
-        metadata = file.read(page).rstrip(b"\0")
-        table = _native.write_dmrpp(nodes, title, os.path.getsize(path), user_block, metadata)
         if len(block := kept + table.encode()) > user_block:
             raise Error(
                 f"{source.url}: its table takes more than the {user_block} bytes kept for it"
             )
-        file.seek(0)
         file.write(block)
     return page
+
+
+def _table_of(source: Catalog, path: str, title: str, page: int) -> str:
+    """Sealed with all the metadata that describing the file reads."""
+    options = Options(source.place.options.remote, table=False)
+    with contextlib.closing(Catalog(Place.only(pathlib.Path(path), options), 1)) as copy:
+        file, reads = copy.file, list[tuple[int, int]]()
+        copy.reads.log = reads
+        nodes = _describe.nodes(copy.library())
+        datasets = (node["kind"]["dataset"] for node in nodes if "dataset" in node["kind"])
+        chunks = {chunk[0] for dataset in datasets for chunk in dataset["chunks"]}
+        first, rest = file.native.read(file.user_block, page).rstrip(b"\0"), file.user_block + page
+        further = _pages.stretches((r for r in reads if r[0] >= rest and r[0] not in chunks), page)
+        metadata = [(start, file.native.read(start, end - start)) for start, end in further]
+    metadata.insert(0, (file.user_block, first))
+    return _native.write_dmrpp(json.dumps(nodes), title, file.size, metadata)
 
 
 def _rehearse(library: Library, planned: Mapping[str, Plan], title: str) -> tuple[int, int]:
@@ -177,7 +190,7 @@ def _rehearse(library: Library, planned: Mapping[str, Plan], title: str) -> tupl
         file.flush()
         size = file.id.get_filesize()
         nodes = json.dumps(_describe.nodes(Library(library.h5py, library.url, None, file)))
-    return size, len(_native.write_dmrpp(nodes, title, 0, 0, b"").encode())
+    return size, len(_native.write_dmrpp(nodes, title, 0, []).encode())
 
 
 def _create(library: Library, target: str | io.BytesIO, sizes: tuple[int, int] | None) -> Any:

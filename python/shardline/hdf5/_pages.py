@@ -1,9 +1,7 @@
 """Sizes the pages and the user block of an optimized file, before it is written."""
 
-import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from shardline.hdf5 import _chunking
 from shardline.hdf5._plan import Plan
 
 PAGE_BYTES = [1 << power for power in range(9, 31)]
@@ -11,6 +9,8 @@ PAGE_BYTES = [1 << power for power in range(9, 31)]
 _LEAST_PAGE_BYTES = 4 << 10
 _MOST_PAGE_BYTES = 16 << 20
 _MOST_WASTE = 0.1
+# libhdf5 reads so much of a header whose size it does not know yet.
+_GUESSED_BYTES = 512
 # The longest that a chunk's line in the table can be, without its position.
 _CHUNK_LINE_BYTES = 104
 
@@ -44,15 +44,32 @@ def _index_bytes(plan: Plan) -> int:
     axes = len(plan.sides)
     if plan.route == "object":  # It may keep an old B-tree, whose nodes have room for 64.
         return (64 + 2 * plan.chunks) * (24 + 8 * axes)
-    slots = min(math.prod(_chunking.counts(plan.shape, plan.sides)), 1024 * plan.chunks)
-    return 512 + 20 * slots
+    return 512 + 20 * min(plan.slots, 1024 * plan.chunks)
 
 
-def user_block_size(table_bytes: int, plans: Collection[Plan], page: int) -> int:
-    """`table_bytes` leaves out the chunks. It is a power of two, and whole pages."""
+def user_block_size(
+    table_bytes: int, metadata_bytes: int, plans: Collection[Plan], page: int
+) -> int:
+    """Both sizes leave out the chunks. It is a power of two, and whole pages."""
+    # Each page of metadata may take a line, and may be half empty.
+    pages = 2 * (metadata_bytes + sum(map(_index_bytes, plans))) // page + 4
+    table_bytes += pages * _CHUNK_LINE_BYTES
     lines = (
         plan.chunks * (_CHUNK_LINE_BYTES + len(str(list(plan.shape))))
         for plan in plans
         if not plan.variable["obstacle"]
     )
     return max(1 << (table_bytes + sum(lines) + 256).bit_length(), page)
+
+
+def stretches(reads: Iterable[tuple[int, int]], page: int) -> list[tuple[int, int]]:
+    """Where the metadata lies, from the start and end of each read of it."""
+    found = list[tuple[int, int]]()
+    for start, end in sorted(reads):
+        if end - start <= _GUESSED_BYTES:
+            end = min(end, start - start % page + page)
+        if found and (start <= found[-1][1] or start // page == (found[-1][1] - 1) // page):
+            start, before = found.pop()
+            end = max(end, before)
+        found.append((start, end))
+    return found

@@ -19,6 +19,7 @@ _REAPPLIED = {*_describe.FILTERS, 4, 307, 32001, 32004}
 _OBJECT_BYTES = 32 << 10
 _MOST_CHUNK_BYTES = 1 << 30
 _MOST_EMPTY_SLOTS = 1 << 18
+_MOST_SLOTS = 1 << 24
 
 
 @dataclasses.dataclass
@@ -32,6 +33,13 @@ class Plan:
     has_objects: bool
     stored_bytes: int
     stored_chunks: int
+    # The shape that it may grow to, along the axes that have a limit.
+    extent: Shape
+
+    @property
+    def slots(self) -> int:
+        """A new index has one for each chunk, written or not."""
+        return math.prod(_chunking.counts(self.extent, self.sides)) if self.sides else 0
 
     @property
     def shape(self) -> Shape:
@@ -128,16 +136,20 @@ def _plan(source: Catalog, path: str, size: int | None, given: Sequence[int] | N
         is_whole = _chunking.counts(shape, old) == (1,) * len(old)
         if (now := math.prod(old) * element) not in good and not (is_whole and now < good.stop):
             sides = _chunking.scaled(old, shape, (size or _chunking.TARGET_BYTES) // element)
-    plan = Plan(path, own, "object", sides, has_objects, stored, count)
+    extent = tuple(limit or length for limit, length in zip(most or (), shape, strict=True))
+    plan = Plan(path, own, "object", sides, has_objects, stored, count, extent)
     if is_ours and sides:
         plan.route = "chunks" if sides == old else "encode"
     elif sides != old or (has_objects and not is_elsewhere):
         # libhdf5's own copy would lose references, and variable-length fill values.
         plan.route = "values"
-    slots = math.prod(_chunking.counts(shape, sides)) if sides else 0
-    if given is None and not has_objects and slots > max(_MOST_EMPTY_SLOTS, 16 * count):
-        # A new index would have a slot for each chunk that was never written.
+    if given is None and not has_objects and plan.slots > max(_MOST_EMPTY_SLOTS, 16 * count):
         plan.route, plan.sides = "object", old
+    elif plan.route != "object" and plan.slots > max(_MOST_SLOTS, 16 * count):
+        raise ValueError(
+            f"{quoted(path)} may grow to {extent}, and would need an index of {plan.slots:,} "
+            "chunks; give it larger ones"
+        )
     return plan
 
 

@@ -76,6 +76,11 @@ def dtype_to_json(dtype: "np.dtype[Any]") -> Any:
         }
     if members := dtype.metadata and dtype.metadata.get("enum"):
         return {"base": dtype.str, "enum": {name: int(value) for name, value in members.items()}}
+    metadata = dict[str, Any](dtype.metadata or {})
+    if metadata.get("h5py_encoding") == "utf-8":
+        return {"base": dtype.str, "text": "utf-8"}
+    if metadata.get("vlen") is str or metadata.get("vlen") is bytes:
+        return {"base": dtype.str, "text": "utf-8" if metadata["vlen"] is str else "ascii"}
     return dtype.str
 
 
@@ -84,6 +89,10 @@ def dtype_from_json(form: Any) -> "np.dtype[Any]":
         return np.dtype((dtype_from_json(form[0]), tuple(form[1])))
     if isinstance(form, str):
         return np.dtype(form)
+    if "text" in form:  # So that `h5py.check_string_dtype` answers as for h5py's own.
+        if form["base"] == "|O":
+            return np.dtype("O", metadata={"vlen": str if form["text"] == "utf-8" else bytes})
+        return np.dtype(str(form["base"]), metadata={"h5py_encoding": form["text"]})
     if "enum" in form:
         return np.dtype(str(form["base"]), metadata={"enum": form["enum"]})
     formats = [dtype_from_json(one) for one in form["formats"]]

@@ -63,9 +63,14 @@ def _encode(source: Catalog, plan: Plan, whole: Placed, new: Any) -> None:
         for number, _, settings, _ in _describe.filters_of(new)
     ]
 
-    def encoded(part: Any) -> tuple[bytes, int] | None:
-        if plan.has_gaps and (part == fill).all():
-            return None
+    # Values that equal the fill value are written too, since filling may be turned off.
+    written = [position for *_, position in whole["chunks"]]
+    touched = None
+    if plan.has_gaps and plan.old_sides:
+        tiles_touched = _chunking.blocks(plan.shape, sides, plan.old_sides, written)
+        touched = {tuple(axis.start for axis in tile) for tile in tiles_touched}
+
+    def encoded(part: Any) -> tuple[bytes, int]:
         if part.shape != sides:
             edge, part = part, np.full(sides, fill)
             part[tuple(map(slice, edge.shape))] = edge
@@ -76,9 +81,10 @@ def _encode(source: Catalog, plan: Plan, whole: Placed, new: Any) -> None:
             axes = [(axis.start, 1, axis.stop - axis.start) for axis in block]
             values = np.empty([count for *_, count in axes], fill.dtype)
             array.read(axes, values.view("u1"), threads)
-            tiles = list(_chunking.tiles([slice(0, count) for count in values.shape], sides))
-            chunks = pool.map(encoded, [values[tile] for tile in tiles])
-            for tile, chunk in zip(tiles, chunks, strict=True):
-                if chunk is not None:
-                    position = tuple(a.start + b.start for a, b in zip(block, tile, strict=True))
-                    new.id.write_direct_chunk(position, *chunk)
+            parts = {}
+            for tile in _chunking.tiles([slice(0, count) for count in values.shape], sides):
+                position = tuple(a.start + b.start for a, b in zip(block, tile, strict=True))
+                if touched is None or position in touched:
+                    parts[position] = values[tile]
+            for position, chunk in zip(parts, pool.map(encoded, parts.values()), strict=True):
+                new.id.write_direct_chunk(position, *chunk)

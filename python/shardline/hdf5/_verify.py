@@ -8,6 +8,7 @@ from shardline._errors import DataError, Error
 from shardline.hdf5 import _attributes, _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
+from shardline.hdf5._library import Library
 from shardline.hdf5._plan import Plan
 from shardline.hdf5._table import Link, quoted
 
@@ -49,7 +50,7 @@ def _has_same_values(source: Catalog, copy: Catalog, plan: Plan) -> bool:
     is_ours = not isinstance(copy.array(path), str)
     has_library = plan.variable["dtype"] and not _describe.missing_filter(old, path)
     if not (is_ours or has_library):
-        return _has_same_chunks(old.get(path), new.get(path))
+        return _has_same_chunks(old, old.get(path), new.get(path))
     for block in plan.blocks(source):
         axes: Any = [(axis.start, 1, axis.stop - axis.start) for axis in block]
         try:
@@ -72,10 +73,9 @@ def _content(values: Any) -> Any:
     return values.tobytes()
 
 
-def _has_same_chunks(old: Any, new: Any) -> bool:
+def _has_same_chunks(library: Library, old: Any, new: Any) -> bool:
     if old.chunks:
-        found: list[Any] = []
-        old.id.chunk_iter(lambda chunk: found.append(chunk.chunk_offset))
+        found = [position for *_, position in _describe.chunks_of(library, old)]
         if any(old.id.read_direct_chunk(at) != new.id.read_direct_chunk(at) for at in found):
             return False
     return bool(old.id.get_storage_size() == new.id.get_storage_size())

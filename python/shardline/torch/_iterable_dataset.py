@@ -2,14 +2,13 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import torch.distributed
 import torch.utils.data
 
 import shardline as sl
-from shardline._iterables import Dicts
-from shardline._sources import Sources
+from shardline._loader import LoaderOptions, LoaderSources
 from shardline.torch._epochs import MOST_WORKERS, Epochs
 from shardline.torch._loader import Loader
 from shardline.torch._transfer import Batch
@@ -25,10 +24,10 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def __init__(
         self,
-        sources: Sources | sl.Dataset | sl.Mix | Dicts,
+        sources: LoaderSources,
         fields: Mapping[str, sl.Field],
         batch_size: int,
-        **options: Any,
+        **options: Unpack[LoaderOptions],
     ) -> None:
         if options.keys() & {"device", "pin_memory"}:
             raise TypeError(
@@ -59,6 +58,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def __bool__(self) -> bool:
         return True
+
+    def __repr__(self) -> str:
+        return f"<IterableDataset over {self._loader!r}>"
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop start with this epoch. It reaches persistent workers too."""

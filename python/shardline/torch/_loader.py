@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import torch
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 import shardline as sl
 from shardline import _dtypes
-from shardline._iterables import Dicts
-from shardline._sources import Sources
+from shardline._loader import LoaderOptions, LoaderSources
 from shardline.torch._transfer import Batch, PinnedMemory, Transfer, each, one_ahead
 
 
@@ -36,13 +35,13 @@ class Loader(sl.Loader):
 
     def __init__(
         self,
-        sources: Sources | sl.Dataset | sl.Mix | Dicts,
+        sources: LoaderSources,
         fields: Mapping[str, sl.Field],
         batch_size: int,
         *,
         device: torch.device | str | int | None = None,
         pin_memory: bool | None = None,
-        **options: Any,
+        **options: Unpack[LoaderOptions],
     ) -> None:
         if not isinstance(pin_memory, bool | None):
             raise TypeError(f"pin_memory must be True, False or None, not {pin_memory!r}")
@@ -107,8 +106,7 @@ def _array_fields(fields: Mapping[str, sl.Field]) -> dict[str, bool]:
             is_bfloat16 = (field._build().layout() or [""])[0] == "bfloat16"
         if is_bfloat16 and field._apply_to_column():
             raise ValueError(f"{name!r}: apply= cannot take bfloat16 here; use float32, or map=")
-        is_listed = isinstance(field, sl.Text | sl.Json | sl.Bytes | sl.Key)
-        if not is_listed or field.apply or getattr(field, "ragged", False):
+        if field._holds == "numbers" or field.apply or getattr(field, "ragged", False):
             found[name] = is_bfloat16
     return found
 

@@ -1,6 +1,5 @@
 //! `Arrays`.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
@@ -10,32 +9,10 @@ use shardline_core::array::Layout;
 use shardline_core::dataset;
 use shardline_core::dataset::arrays::{Arrays, Column};
 
-use crate::buffers::Lent;
 use crate::dataset::Data;
 use crate::error::OrRaise;
-use crate::interpreter::in_python;
+use crate::interpreter::Held;
 use crate::objects::{dense, owned};
-
-/// Giving a buffer back takes the GIL, which must not happen during shutdown.
-struct Held(Option<Lent>);
-
-impl Deref for Held {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.0.as_deref().unwrap_or_default()
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        _ = in_python(|_| {
-            self.0 = None;
-            Ok(())
-        });
-        std::mem::forget(self.0.take());
-    }
-}
 
 /// Each column is a list of objects, or what `dense` takes.
 #[pyfunction]
@@ -51,7 +28,7 @@ pub fn open_arrays(
         let (bytes, Layout { dtype, shape }) = dense(&column)?;
         let (&count, row) =
             shape.split_first().ok_or_else(|| PyValueError::new_err("an array needs rows"))?;
-        let (row, bytes) = (Layout { dtype, shape: row.into() }, Box::new(Held(Some(bytes))));
+        let (row, bytes) = (Layout { dtype, shape: row.into() }, Box::new(Held::new(bytes)));
         Ok((name, Column::Dense { row, count: count as u64, bytes }))
     });
     let arrays = Arrays::new(columns.collect::<PyResult<_>>()?).or_raise(simplify.py())?;

@@ -9,13 +9,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
 use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
+use shardline_core::error::Notice;
 use shardline_core::io::Site;
-use shardline_core::loader::Notice;
 
 use crate::buffers::copy_of;
 use crate::error::{OrRaise, warn};
 use crate::interpreter::signals;
-use crate::read_tar::Strings;
+use crate::samples::Strings;
 use crate::sources::Sources;
 use crate::values::array;
 
@@ -136,7 +136,7 @@ pub fn held_out(
     held: u64,
     seed: u64,
 ) -> Bound<'_, numpy::PyArray1<bool>> {
-    numpy::PyArray1::from_vec(py, py.detach(|| dataset::held_out(count, held, seed)))
+    numpy::PyArray1::from_vec(py, py.detach(|| shardline_core::plan::held_out(count, held, seed)))
 }
 
 #[pyfunction]

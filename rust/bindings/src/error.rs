@@ -6,7 +6,7 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use shardline_core::Error;
 use shardline_core::error::DataError;
-use shardline_core::loader::Notice;
+use shardline_core::error::Notice;
 
 use crate::interpreter::is_left_behind;
 use crate::values::text;

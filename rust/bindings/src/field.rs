@@ -71,7 +71,7 @@ pub fn check_crop(py: Python, options: &str) -> PyResult<()> {
     options::parse::<Crop>(options).and_then(|crop| crop.validate()).or_raise(py)
 }
 
-/// `shardline._fields.Output`.
+/// `shardline._field.Output`.
 pub struct OutputSpec {
     pub name: String,
     sources: Vec<Vec<u8>>,

@@ -9,12 +9,11 @@ use shardline_core::process::ForkAwareMutex;
 use shardline_core::{Error, Result};
 
 use crate::buffers::Lent;
-use crate::interpreter::in_python;
+use crate::interpreter::{Held, in_python};
 
 pub struct FileObject {
     url: Arc<str>,
-    /// `None` only while it is dropped.
-    file: Option<Py<PyAny>>,
+    file: Held<Py<PyAny>>,
     /// Where it stood when it was handed over, if it can seek.
     start: Option<u64>,
     /// How far it has come from there, or `None` after a failure. Locked only without the GIL.
@@ -36,7 +35,7 @@ impl FileObject {
         let owner = file.call_method0("fileno").is_ok().then(std::process::id);
         let file = FileObject {
             url: url.clone(),
-            file: Some(file.unbind()),
+            file: Held::new(file.unbind()),
             start,
             position: ForkAwareMutex::new(Some(0)),
             owner,
@@ -66,20 +65,9 @@ impl CallerStream for FileObject {
     }
 }
 
-impl Drop for FileObject {
-    /// Closing the file can release the GIL, so this too must not run during shutdown.
-    fn drop(&mut self) {
-        _ = in_python(|_| {
-            self.file = None;
-            Ok(())
-        });
-        std::mem::forget(self.file.take());
-    }
-}
-
 impl FileObject {
     fn file<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
-        self.file.as_ref().expect("it is not being dropped").bind(py)
+        self.file.get().bind(py)
     }
 
     fn read(&self, buffer: &mut [u8]) -> Result<usize> {

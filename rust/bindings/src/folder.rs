@@ -8,8 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use shardline_core::dataset;
 use shardline_core::dataset::folder::{Folder, Listing};
+use shardline_core::error::Notice;
 use shardline_core::io::{Location, Source};
-use shardline_core::loader::Notice;
 
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn};

@@ -190,16 +190,14 @@ pub fn encode_hdf5_chunk<'py>(
     Ok((copy_of(py, &bytes)?, mask))
 }
 
-/// `metadata` lies at `offset` in a file of `file_bytes`.
 #[pyfunction]
 pub fn write_dmrpp(
     py: Python,
     nodes: &str,
     name: &str,
     file_bytes: u64,
-    offset: u64,
-    metadata: &[u8],
+    metadata: Vec<(u64, Vec<u8>)>,
 ) -> PyResult<String> {
     let nodes: Vec<Node> = options::parse(nodes).or_raise(py)?;
-    Ok(dmrpp::write(&nodes, name, file_bytes, offset, metadata))
+    Ok(dmrpp::write(&nodes, name, file_bytes, &metadata))
 }

@@ -1,5 +1,6 @@
 //! Calls into Python from any thread, and keeps them safe across a fork and at exit.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
@@ -8,10 +9,9 @@ use std::time::{Duration, Instant};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyList, PyRange};
-use shardline_core::Error;
 use shardline_core::array::{DType, Layout};
-use shardline_core::io::Interrupt;
 use shardline_core::process::lock;
+use shardline_core::{Error, Interrupt};
 
 static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static USER_CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
@@ -53,6 +53,44 @@ pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error
     let result = if is_left_behind() { None } else { Python::try_attach(call) };
     CALLS_IN_FLIGHT.fetch_sub(1, SeqCst);
     result.ok_or(Error::Cancelled)?.map_err(|error| Error::Caller(Box::new(error)))
+}
+
+/// A Python object that any thread may drop. That takes the GIL, and so must not happen during
+/// shutdown, when the object is left as it is.
+pub struct Held<T>(Option<T>);
+
+impl<T> Held<T> {
+    pub fn new(object: T) -> Self {
+        Held(Some(object))
+    }
+
+    pub fn get(&self) -> &T {
+        self.0.as_ref().expect("it is not being dropped")
+    }
+}
+
+impl<T: Deref> Deref for Held<T> {
+    type Target = T::Target;
+
+    fn deref(&self) -> &T::Target {
+        self.get()
+    }
+}
+
+impl<T: DerefMut> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T::Target {
+        self.0.as_mut().expect("it is not being dropped")
+    }
+}
+
+impl<T> Drop for Held<T> {
+    fn drop(&mut self) {
+        _ = in_python(|_| {
+            self.0 = None;
+            Ok(())
+        });
+        std::mem::forget(self.0.take());
+    }
 }
 
 /// Like [`in_python`], for a function of the user's, which may take long.
@@ -105,6 +143,6 @@ pub fn warm_up(py: Python) -> PyResult<()> {
         None,
         &Layout { dtype: DType::Uint8, shape: vec![1] },
     )?;
-    crate::read_tar::reserved_keys(py);
+    crate::samples::reserved_keys(py);
     Ok(())
 }

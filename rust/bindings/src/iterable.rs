@@ -9,9 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping, PyString};
 use shardline_core::dataset::{self, Loose, Names, Sample, SampleStream, ShardStreams, Streamed};
 use shardline_core::error::Place;
-use shardline_core::io::Interrupt;
 use shardline_core::reader::OnDamage;
-use shardline_core::{Error, Result};
+use shardline_core::{Error, Interrupt, Result};
 
 use crate::dataset::Data;
 use crate::interpreter::in_user_code;
@@ -107,7 +106,7 @@ impl Pass {
                 names.extend((!value.is_none()).then(|| shown(&name)).transpose()?);
             }
         }
-        let key = get(crate::read_tar::reserved_keys(py)[0])?.as_ref().map(shown).transpose()?;
+        let key = get(crate::samples::reserved_keys(py)[0])?.as_ref().map(shown).transpose()?;
         let key = Some(key.unwrap_or_else(|| self.taken.to_string().into()));
         Ok(Loose { place: Place { key, ..Place::default() }, values, names })
     }

@@ -7,6 +7,7 @@ mod dataset;
 mod decode_images;
 mod destination;
 mod error;
+mod exclusive;
 mod field;
 mod file_object;
 mod folder;
@@ -22,6 +23,7 @@ mod read_tar;
 mod read_tfrecord;
 mod reader;
 mod remote;
+mod samples;
 mod sources;
 mod storable;
 mod terminal;
@@ -62,7 +64,7 @@ mod _native {
         sources::Sources,
         terminal::{ProgressBar, printable},
         text::open_text,
-        transform::Transform,
+        transform::{Transform, format_in},
         webdataset::{ByteStream, RunReader},
         writer::Writer,
     };
@@ -85,6 +87,7 @@ mod _native {
         info.set_item("debug", cfg!(debug_assertions))?;
         info.set_item("jpeg_kernels", image::jpeg_kernels())?;
         info.set_item("resize_kernels", image::resize_kernels())?;
+        info.set_item("crc_kernels", shardline_core::format::tfrecord::crc_kernels())?;
         info.set_item("libjpeg_turbo", image::TURBO_VERSION)?;
         info.set_item("libjpeg_turbo_simd", image::TURBO_HAS_SIMD)?;
         Ok(info)

@@ -18,7 +18,7 @@ use crate::buffers::LentMut;
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn};
 use crate::field::OutputSpec;
-use crate::interpreter::{in_python, in_user_code};
+use crate::interpreter::{Held, in_python, in_user_code};
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
@@ -156,7 +156,9 @@ fn finish_with(finish: Py<PyAny>, presenter: Arc<Presenter>) -> Finisher {
 /// `allocate` takes a size and gives a writable buffer.
 fn allocate_with(allocate: Py<PyAny>) -> Allocator {
     Arc::new(move |bytes| {
-        in_python(|py| Ok(Box::new(LentMut::new(&allocate.bind(py).call1((bytes,))?, &[])?) as _))
+        in_python(|py| {
+            Ok(Box::new(Held::new(LentMut::new(&allocate.bind(py).call1((bytes,))?, &[])?)) as _)
+        })
     })
 }
 

@@ -5,8 +5,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString};
 use shardline_core::array::{DType, Layout};
 use shardline_core::dataset::{OwnedValue, Value};
-use shardline_core::format::example::Feature;
-use shardline_core::format::write::example::List;
 use shardline_core::options;
 
 use crate::buffers::Lent;
@@ -42,9 +40,7 @@ pub fn owned(object: &Bound<PyAny>, simplify: &Bound<PyAny>) -> PyResult<Option<
     } else if let Ok(bytes) = simple.cast::<PyBytes>() {
         Value::Bytes(bytes.as_bytes()).into()
     } else if simple.is_instance_of::<PyList>() {
-        let (strings, mut message) = (simple.extract::<Vec<Vec<u8>>>()?, Vec::new());
-        List::Strings(strings.into_iter().map(Into::into).collect()).write(&mut message);
-        Value::List(Feature::parse(&message).expect("it was just written")).into()
+        OwnedValue::strings(simple.extract()?)
     } else {
         let (bytes, layout) = dense(&simple)?;
         Value::Array(&layout, &bytes).into()

@@ -9,8 +9,8 @@ use shardline_core::io::Input;
 use shardline_core::reader::Walker;
 use shardline_core::reader::tar::Keep;
 
-use crate::read_tar::Strings;
 use crate::reader::{Reader, reader_methods};
+use crate::samples::Strings;
 use crate::sources::Sources;
 
 struct Placed(AnyWalker);

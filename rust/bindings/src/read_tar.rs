@@ -1,18 +1,15 @@
 //! The iterator that `read_tar` gives.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
-use shardline_core::dataset::Stored;
-use shardline_core::reader::tar::{Keep, TarSample, TarSamples};
+use pyo3::types::PyDict;
+use shardline_core::reader::tar::{Keep, TarSamples};
 use shardline_core::reader::{Format, Opened};
 
-use crate::buffers::share;
 use crate::reader::{Reader, reader_methods};
+use crate::samples::Strings;
 use crate::sources::Sources;
-use crate::values::text;
 
 /// An iterator over the samples of tar shards.
 #[pyclass(frozen, module = "shardline._native")]
@@ -40,62 +37,3 @@ reader_methods!(TarReader {
         }
     }
 });
-
-/// The strings that repeat from sample to sample, made and hashed once.
-#[derive(Default)]
-pub struct Strings {
-    url: Option<(Arc<str>, Py<PyString>)>,
-    fields: Vec<(Vec<u8>, Py<PyString>)>,
-}
-
-impl Strings {
-    /// A tar sample as a dict, or a record's bytes.
-    pub fn object<'py>(
-        &mut self,
-        py: Python<'py>,
-        sample: Stored,
-        copy: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        match sample {
-            Stored::Members(mut sample) => self.dict(py, &mut sample, copy).map(Bound::into_any),
-            Stored::Record(record) => share(py, record, copy),
-        }
-    }
-
-    fn dict<'py>(
-        &mut self,
-        py: Python<'py>,
-        sample: &mut TarSample,
-        copy: bool,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let (dict, [key_name, url_name]) = (PyDict::new(py), reserved_keys(py));
-        dict.set_item(key_name, text(py, &sample.key)?)?;
-        self.url.take_if(|(url, _)| !Arc::ptr_eq(url, &sample.url));
-        let (_, url) = self
-            .url
-            .get_or_insert_with(|| (sample.url.clone(), PyString::new(py, &sample.url).unbind()));
-        dict.set_item(url_name, &*url)?;
-        for member in &mut sample.members {
-            if let Some(data) = member.data.take() {
-                dict.set_item(self.field(py, &member.field)?, share(py, data, copy)?)?;
-            }
-        }
-        Ok(dict)
-    }
-
-    pub fn field<'py>(&mut self, py: Python<'py>, field: &[u8]) -> PyResult<Bound<'py, PyString>> {
-        const MOST: usize = 32;
-        if let Some((_, string)) = self.fields.iter().find(|(known, _)| known == field) {
-            return Ok(string.bind(py).clone());
-        }
-        let string = text(py, field)?;
-        if self.fields.len() < MOST {
-            self.fields.push((field.into(), string.clone().unbind()));
-        }
-        Ok(string)
-    }
-}
-
-pub fn reserved_keys(py: Python<'_>) -> [&Bound<'_, PyString>; 2] {
-    [intern!(py, "__key__"), intern!(py, "__url__")]
-}

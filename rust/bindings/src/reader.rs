@@ -1,34 +1,28 @@
-//! What the tar and TFRecord readers share: reading without the GIL, and the error policy.
+//! What the tar and TFRecord readers share: reading without the GIL, and warning of losses.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
-use shardline_core::io::{Interrupt, IoMode, look_up};
-use shardline_core::loader::Notice;
-use shardline_core::reader::{self, Format, OnDamage, Opened, Sequence, Walker};
-use shardline_core::{Error, Result, options};
+use shardline_core::error::Notice;
+use shardline_core::io::{IoMode, look_up};
+use shardline_core::reader::{self, Format, Next, OnDamage, Opened, Sequence, Walker};
+use shardline_core::{Error, Interrupt, options};
 
 use crate::error::{OrRaise, warn};
+use crate::exclusive::Exclusive;
 use crate::interpreter::signals;
 use crate::sources::Sources;
 
+const REENTERED: &str = "the reader cannot be used from within its own read";
+
 pub struct Reader<W: Walker> {
-    /// `None` once it is closed, or has ended.
-    state: Mutex<Option<State<W>>>,
-    on_damage: OnDamage,
+    sequence: Exclusive<Sequence<W>>,
     /// Whether an error may point to `on_error`.
     pub has_on_error: bool,
     skipped: AtomicU64,
-    /// Ends the wait of a thread that holds the state.
+    /// Ends the wait of a thread that holds the sequence.
     closed: Arc<AtomicBool>,
-}
-
-struct State<W: Walker> {
-    sequence: Sequence<W>,
-    ready: VecDeque<Result<W::Item>>,
 }
 
 impl<W: Walker> Reader<W> {
@@ -47,41 +41,35 @@ impl<W: Walker> Reader<W> {
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));
         py.detach(|| look_up(sources.0.iter(), &interrupt)).or_raise(py)?;
-        let sequence = Sequence::new(sources.0.clone(), mode, interrupt, open);
-        let state = State { sequence, ready: VecDeque::new() };
-        Ok(Reader {
-            state: Mutex::new(Some(state)),
-            on_damage,
-            has_on_error: true,
-            skipped: 0.into(),
-            closed,
-        })
+        let sequence =
+            Exclusive::new(Sequence::new(sources.0.clone(), mode, on_damage, interrupt, open));
+        Ok(Reader { sequence, has_on_error: true, skipped: 0.into(), closed })
     }
 
     #[inline]
     pub fn next(&self, py: Python) -> PyResult<Option<W::Item>> {
         loop {
-            let mut guard = self.lock(py);
-            let Some(State { sequence, ready }) = &mut *guard else { return Ok(None) };
-            if ready.is_empty() {
-                py.detach(|| sequence.read_some(ready));
+            let mut guard = self.sequence.lock(py, REENTERED)?;
+            let sequence = &mut *guard;
+            if sequence.needs_refill() {
+                self.sequence.detached(py, || sequence.refill());
             }
-            match ready.pop_front() {
-                Some(Ok(item)) => return Ok(Some(item)),
-                Some(Err(Error::Cancelled)) if self.closed.load(Relaxed) => *guard = None,
-                Some(Err(Error::Data(loss))) if self.on_damage == OnDamage::Resynchronize => {
+            match sequence.pop() {
+                Err(Error::Cancelled) | Ok(_) if self.closed.load(Relaxed) => {
+                    sequence.close();
+                    return Ok(None);
+                }
+                Ok(Next::Item(item)) => return Ok(Some(item)),
+                Ok(Next::End) => return Ok(None),
+                Ok(Next::Loss(loss)) => {
                     drop(guard);
                     self.skipped.fetch_add(1, Relaxed);
-                    warn(py, Notice::Loss(*loss))?;
+                    warn(py, Notice::Loss(loss))?;
                 }
-                Some(Err(Error::Data(error))) if self.has_on_error => {
-                    *guard = None;
+                Err(Error::Data(error)) if self.has_on_error => {
                     return Err(error.skippable()).or_raise(py);
                 }
-                end => {
-                    *guard = None;
-                    return end.transpose().or_raise(py);
-                }
+                Err(error) => return Err(error).or_raise(py),
             }
         }
     }
@@ -90,13 +78,12 @@ impl<W: Walker> Reader<W> {
         self.skipped.load(Relaxed)
     }
 
+    /// From a signal handler it only sets the flag, and the read that was interrupted does the rest.
     pub fn close(&self, py: Python) {
         self.closed.store(true, Relaxed);
-        *self.lock(py) = None;
-    }
-
-    fn lock(&self, py: Python) -> MutexGuard<'_, Option<State<W>>> {
-        self.state.lock_py_attached(py).unwrap_or_else(|poisoned| poisoned.into_inner())
+        if let Ok(mut sequence) = self.sequence.lock(py, REENTERED) {
+            sequence.close();
+        }
     }
 }
 
@@ -116,6 +103,10 @@ macro_rules! reader_methods {
             /// Closes the open shard, and ends its command if it has one.
             fn close(&self, py: Python) {
                 self.reader.close(py);
+            }
+
+            fn __repr__(&self) -> String {
+                format!("<{} with {} losses skipped>", stringify!($class), self.reader.skipped())
             }
 
             fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

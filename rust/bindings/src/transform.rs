@@ -1,7 +1,7 @@
 //! `transform`.
 
 use pyo3::prelude::*;
-use shardline_core::loader::Notice;
+use shardline_core::error::Notice;
 use shardline_core::options;
 use shardline_core::transform::{Job, Product, Report};
 
@@ -49,4 +49,13 @@ impl Transform {
         written.notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))?;
         Ok((samples, skipped, strings(&written.names), strings(&kept)))
     }
+}
+
+/// The format that a file's name tells.
+#[pyfunction]
+pub fn format_in(name: &str) -> Option<&'static str> {
+    shardline_core::transform::format_in(name).map(|(_, format)| match format {
+        shardline_core::reader::Format::Tar => "tar",
+        shardline_core::reader::Format::TfRecord => "tfrecord",
+    })
 }

@@ -13,8 +13,8 @@ use shardline_core::reader::{Format, Opened};
 use crate::buffers::copy_of;
 use crate::error::OrRaise;
 use crate::interpreter::signals;
-use crate::read_tar::Strings;
 use crate::reader::{Reader, reader_methods};
+use crate::samples::Strings;
 use crate::sources::Sources;
 use crate::values::text;
 

@@ -5,14 +5,21 @@
 /// Asks the CPU to start loading `bytes`. Pages that are not mapped yet are left alone.
 #[inline]
 pub fn prefetch(bytes: &[u8]) {
+    prefetch_at(bytes.as_ptr().addr(), bytes.len());
+}
+
+/// Likewise, for memory that may be another thread's, or nobody's.
+#[inline]
+pub fn prefetch_at(address: usize, length: usize) {
     #[cfg(target_arch = "x86_64")]
-    for line in bytes.chunks(64) {
+    for line in 0..length.div_ceil(64) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        let line = std::ptr::without_provenance(address.wrapping_add(64 * line));
         // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line) }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
+    let _ = (address, length);
 }
 
 /// Runs `work`, which must be inlined, with wider vectors if the CPU has them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 /// The `errno` of a URL that names nothing.
 pub const ENOENT: i32 = 2;
-pub const EEXIST: i32 = 17;
+const EEXIST: i32 = 17;
 /// Those of a request that a server denies (EACCES), or otherwise refuses (EINVAL).
 pub const REFUSALS: [i32; 2] = [13, 22];
 
@@ -44,16 +44,16 @@ impl Error {
     pub fn read(url: &Arc<str>, error: &std::io::Error) -> Self {
         match error.kind() {
             std::io::ErrorKind::NotFound => Error::NotFound(format!("{url}: no such file")),
-            _ => Error::Read {
-                url: url.clone(),
-                cause: error.to_string(),
-                errno: error.raw_os_error(),
-            },
+            _ => Error::Read { url: url.clone(), cause: error.to_string(), errno: errno(error) },
         }
     }
 
     pub fn write(url: &Arc<str>, error: &std::io::Error) -> Self {
-        Error::Write { url: url.clone(), cause: error.to_string(), errno: error.raw_os_error() }
+        Error::Write { url: url.clone(), cause: error.to_string(), errno: errno(error) }
+    }
+
+    pub fn exists(url: Arc<str>) -> Self {
+        Error::Write { url, cause: "it exists already".into(), errno: Some(EEXIST) }
     }
 
     /// For a failure of something that reading and writing share.
@@ -67,6 +67,28 @@ impl Error {
     pub fn invalid(message: impl Into<String>) -> Self {
         Error::Invalid(message.into())
     }
+}
+
+/// Windows has codes of its own, which Python would take for other errors.
+fn errno(error: &std::io::Error) -> Option<i32> {
+    use std::io::ErrorKind::{AlreadyExists, BrokenPipe, NotFound, PermissionDenied, StorageFull};
+    if cfg!(unix) {
+        return error.raw_os_error();
+    }
+    [
+        (NotFound, ENOENT),
+        (PermissionDenied, 13),
+        (AlreadyExists, EEXIST),
+        (StorageFull, 28),
+        (BrokenPipe, 32),
+    ]
+    .into_iter()
+    .find_map(|(kind, code)| (kind == error.kind()).then_some(code))
+}
+
+/// An [`Error::Invalid`] unless `ok`.
+pub(crate) fn require(ok: bool, message: &str) -> Result<()> {
+    if ok { Ok(()) } else { Err(Error::invalid(message)) }
 }
 
 impl From<DataError> for Error {
@@ -127,6 +149,14 @@ impl Display for DataError {
         }
         Printable(self.cause.as_bytes()).fmt(f)
     }
+}
+
+/// Something that the user should be warned of.
+pub enum Notice {
+    Loss(DataError),
+    /// Damage that has cost nothing yet, or may be none.
+    Damage(DataError),
+    Usage(String),
 }
 
 /// Shows bytes as text, with control codes and invalid UTF-8 escaped.

@@ -1,5 +1,8 @@
 //! shardline without Python: plan, fetch, decode, batch.
 
+// So that a file can be tried as a doctest, and then moved into the crate as it is.
+extern crate self as shardline_core;
+
 pub mod array;
 mod cpu;
 pub mod dataset;
@@ -7,6 +10,7 @@ pub mod error;
 pub mod field;
 pub mod format;
 pub mod image;
+mod interrupt;
 pub mod io;
 pub mod limits;
 pub mod loader;
@@ -20,3 +24,8 @@ pub mod transform;
 pub mod writer;
 
 pub use error::{Error, Result};
+pub use interrupt::Interrupt;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../CONTRIBUTING.md")]
+struct Contributing;

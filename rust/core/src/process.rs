@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError, mpsc};
 
+use crate::Interrupt;
 use crate::error::guard;
-use crate::io::Interrupt;
 use crate::{Error, Result};
 
 /// The cores that this process may use, by affinity and cgroup quota.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use crate::dataset::index::{Store, Summary, manifest};
-use crate::error::{Printable, Quoted};
+use crate::error::{Printable, Quoted, require};
 use crate::format::write::tar::end_bytes;
+use crate::io::Site;
 use crate::io::sink::{Destination, Sink, Target, is_compressed};
-use crate::io::{Interrupt, Site};
 use crate::reader::Format;
 use crate::reader::tar::Keys;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,7 +83,20 @@ pub struct Writer {
     interrupt: Interrupt,
     open: Option<Open>,
     pub finished: Finished,
+    pub samples: u64,
+    state: State,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Open,
+    /// The shard that was open is lost, and `close` has yet to say so.
+    Failed,
+    Closed,
+}
+
+/// Why a sample was refused. The writer can go on.
+pub struct RepeatedKey(pub String);
 
 struct Open {
     target: Target,
@@ -102,8 +115,17 @@ impl Writer {
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
-        let finished = Finished::default();
-        let mut writer = Writer { destination, format, options, interrupt, open: None, finished };
+        let (open, finished, samples) = Default::default();
+        let mut writer = Writer {
+            destination,
+            format,
+            options,
+            interrupt,
+            open,
+            finished,
+            samples,
+            state: State::Open,
+        };
         writer.shard()?;
         Ok(writer)
     }
@@ -117,30 +139,62 @@ impl Writer {
         })
     }
 
-    /// `sample` is encoded in the writer's format. After [`Error::Invalid`] the writer can go on.
-    pub fn append(&mut self, key: &[u8], sample: &[u8]) -> Result<()> {
+    /// `sample` is encoded in the writer's format. An [`Error`] ends the writer.
+    pub fn append(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
+        require(self.state == State::Open, "the writer is closed")?;
+        self.add(key, sample).inspect_err(|_| (self.open, self.state) = (None, State::Failed))
+    }
+
+    /// Finishes the last shard.
+    pub fn close(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.state, State::Closed) {
+            State::Open => self.finish_shard().and_then(|()| self.look_for_leftovers()),
+            State::Failed => {
+                Err(Error::invalid("a write has failed, so the last shard was discarded"))
+            }
+            State::Closed => Ok(()),
+        }
+    }
+
+    /// Gives up the shard that is open.
+    pub fn discard(&mut self) {
+        (self.open, self.state) = (None, State::Closed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state == State::Closed
+    }
+
+    fn add(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
         if self.open.as_ref().is_some_and(|open| !self.fits(open, sample.len())) {
             self.finish_shard()?;
         }
         let (is_tar, most) = (self.format == Format::Tar, self.options.max_samples);
         let open = self.shard()?;
         if is_tar && !open.keys.insert(key) {
-            return Err(Error::invalid(format!(
+            return Ok(Err(RepeatedKey(format!(
                 "key {} is in {:?} already, and a reader could not tell the two samples apart",
                 Quoted(key),
                 open.sink.url
-            )));
+            ))));
         }
         open.sink.write(sample)?;
         (open.samples, open.bytes) = (open.samples + 1, open.bytes + sample.len() as u64);
-        if Some(open.samples) == most { self.finish_shard() } else { Ok(()) }
+        if Some(open.samples) == most {
+            self.finish_shard()?;
+        }
+        self.samples += 1;
+        Ok(Ok(()))
     }
 
-    pub fn close(&mut self) -> Result<()> {
-        self.finish_shard()?;
+    fn look_for_leftovers(&mut self) -> Result<()> {
         if self.options.rolls()
             && let Target::Site(next) = self.destination.target(self.finished.names.len() as u64)?
-            && next.exists(&self.interrupt).unwrap_or(false)
+            && match next.exists(&self.interrupt) {
+                // Credentials may allow writing and nothing else.
+                Err(Error::Read { .. }) => false,
+                exists => exists?,
+            }
         {
             self.finished.notice = Some(format!(
                 "{} and any after it are left from an earlier run, and a glob would take them for new shards",

@@ -7,10 +7,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::samples::list;
 use super::{Fetched, Indexed, Names, OwnedValue, Sample, Value};
+use crate::Interrupt;
 use crate::array::Layout;
 use crate::cpu::prefetch;
 use crate::error::{DataError, Place, Quoted};
-use crate::io::Interrupt;
 use crate::{Error, Result};
 
 pub enum Column {

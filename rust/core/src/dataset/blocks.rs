@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Blocking, Indexed, Names, SampleStream, ShardStreams, Streamed};
-use crate::io::Interrupt;
 use crate::reader::OnDamage;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 /// Fetched together, so that their requests are made at once.

@@ -14,24 +14,26 @@ mod streamed;
 mod subset;
 pub mod text;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use blocks::Blocks;
-pub use indexed::IndexedShards;
+use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use owned::{Loose, OwnedValue};
-pub use streamed::{AnyWalker, StreamedShards};
-pub use subset::{Subset, held_out};
+pub use streamed::AnyWalker;
+use streamed::StreamedShards;
+pub use subset::Subset;
 
-use crate::Result;
 use crate::array::Layout;
 use crate::error::{DataError, Place};
 use crate::format::example::Feature;
+pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
 use crate::format::tar;
-use crate::io::Interrupt;
-use crate::reader::OnDamage;
+pub use crate::reader::OnDamage;
 use crate::reader::tar::{Keep, TarSample};
+use crate::{Interrupt, Result};
 
 #[derive(Clone)]
 pub enum Data {
@@ -221,6 +223,11 @@ impl Names {
         Names { keep, exact: exact.into_iter().zip(0..).collect(), lower }
     }
 
+    /// Whether some format takes the two for one name.
+    pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
+        tar::lower(a) == tar::lower(b)
+    }
+
     /// For [`Sample::stored`], with every field.
     pub fn all() -> Names {
         Names { keep: Keep::All, ..Names::new(Vec::new()) }
@@ -236,4 +243,16 @@ impl Names {
     pub fn count(&self) -> usize {
         self.lower.len()
     }
+}
+
+/// Joins neighbours, so that they take one read.
+fn runs(spans: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for span in spans {
+        match runs.last_mut() {
+            Some(run) if run.end == span.start => run.end = span.end,
+            _ => runs.push(span),
+        }
+    }
+    runs
 }

@@ -8,10 +8,10 @@ use super::index::{Found, Obstacle, Store, dali, foreign, manifest};
 use super::{Data, IndexedShards, StreamedShards};
 use crate::error::{DataError, Printable};
 use crate::io::sink::{Sink, Target};
-use crate::io::{Interrupt, Seekable, Site, Source, look_up};
+use crate::io::{Seekable, Site, Source, look_up};
 use crate::process::{cores, in_parallel};
 use crate::progress_bar::ProgressBar;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 #[derive(Clone)]
 pub enum IndexMode {

@@ -8,6 +8,7 @@ use crate::array::Layout;
 use crate::error::{DataError, Place};
 use crate::format::example::Feature;
 use crate::format::numerals::Numerals;
+use crate::format::write::example::List;
 
 #[derive(Clone)]
 pub struct OwnedValue {
@@ -48,6 +49,13 @@ impl From<Value<'_>> for OwnedValue {
 }
 
 impl OwnedValue {
+    /// A list of strings, as an Example would hold it.
+    pub fn strings(strings: Vec<Vec<u8>>) -> OwnedValue {
+        let mut message = Vec::new();
+        List::Strings(strings.into_iter().map(Into::into).collect()).write(&mut message);
+        OwnedValue { kind: Kind::List, bytes: message.into() }
+    }
+
     pub fn value(&self) -> Value<'_> {
         match &self.kind {
             Kind::Bytes => Value::Bytes(&self.bytes),

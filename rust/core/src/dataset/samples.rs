@@ -6,6 +6,7 @@ use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::{FOOTER, HEADER};
+use crate::io::paths;
 use crate::reader::tar::TarSample;
 use crate::reader::tfrecord::Record;
 
@@ -59,13 +60,7 @@ impl Sample for Record {
     }
 
     fn key(&self) -> Vec<u8> {
-        let name = self.url.rsplit(std::path::is_separator).next().unwrap_or_default();
-        let mut key = match self.url.starts_with("http") && self.url.contains("://") {
-            true => percent_encoding::percent_decode_str(name).collect(),
-            false => name.as_bytes().to_vec(),
-        };
-        key.extend(format!(":{}", self.offset).bytes());
-        key
+        [&paths::file_name(&self.url), format!(":{}", self.offset).as_bytes()].concat()
     }
 
     fn identity(&self) -> u64 {

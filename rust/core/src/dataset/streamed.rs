@@ -3,11 +3,11 @@
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Names, Sample, SampleStream, ShardStreams, Streamed};
-use crate::Result;
-use crate::io::{Input, Interrupt, IoMode, Lineup, Location, Source, look_up};
+use crate::io::{Input, IoMode, Lineup, Location, Source, look_up};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
+use crate::{Interrupt, Result};
 
 pub struct StreamedShards {
     sources: Vec<Source>,

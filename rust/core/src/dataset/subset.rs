@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{Blocking, Fetched, Indexed, Names, StoredBlocks};
-use crate::io::Interrupt;
-use crate::plan::{Permutation, Purpose, Rng};
+use crate::Interrupt;
 use crate::{Error, Result};
 
 /// It has no damage: what that cost the whole was never on offer.
@@ -96,11 +95,4 @@ impl Indexed for Subset {
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         self.whole.fetch(&self.in_whole(ids), names, interrupt)
     }
-}
-
-/// For each of `count` samples, whether it is among `held` that `seed` picks. Users keep seeds for
-/// years, so the result must not change.
-pub fn held_out(count: u64, held: u64, seed: u64) -> Vec<bool> {
-    let order = Permutation::new(count, Rng::new(seed, Purpose::Split));
-    (0..count).map(|id| order.get(id) < held).collect()
 }

@@ -18,7 +18,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub(crate) use number::Number;
-use stored::{advice, each_string, one_string};
+pub use stored::one_string;
+use stored::{advice, each_string};
 
 use crate::array::Layout;
 use crate::dataset::{Sample, Value};

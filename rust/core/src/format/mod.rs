@@ -1,9 +1,9 @@
 //! Parsers over bytes. None of them does I/O.
 
-pub mod csv;
+pub(crate) mod csv;
 pub mod example;
 pub mod hdf5;
-pub mod json;
+pub(crate) mod json;
 pub mod npy;
 pub mod numerals;
 pub mod tar;

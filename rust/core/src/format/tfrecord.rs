@@ -1,5 +1,10 @@
 //! TFRecord framing: u64 length, its masked CRC32C, the data, its masked CRC32C.
 
+/// The instructions that compute CRCs on this CPU.
+pub fn crc_kernels() -> String {
+    crc_fast::get_calculator_target(crc_fast::CrcAlgorithm::Crc32Iscsi)
+}
+
 pub const HEADER: usize = 12;
 pub const FOOTER: usize = 4;
 

@@ -8,6 +8,7 @@ use super::augment::{self, Augment, Erasing};
 use super::output::{Order, Output};
 use super::{Crop, Interpolation, Size};
 use crate::array::{DType, Layout};
+use crate::error::require;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -92,8 +93,6 @@ impl Transform {
             augment,
             views,
         } = options;
-        let require =
-            |ok: bool, message: &str| if ok { Ok(()) } else { Err(Error::invalid(message)) };
         let fits = |size: Size| {
             [size.height, size.width].iter().all(|side| (1..=LONGEST_SIDE).contains(side))
         };

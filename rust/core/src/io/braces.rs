@@ -26,6 +26,9 @@ pub fn expand(pattern: &str) -> Result<Vec<String>> {
         } else {
             for part in parts {
                 choices.extend(expand(part)?);
+                if choices.len() > MOST_NAMES {
+                    return Err(too_many());
+                }
             }
         }
         let (head, tails) = (&pattern[..open], expand(rest)?);

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::mapped::Mapped;
-use super::stream::{Interrupt, Stream};
+use super::stream::Stream;
 use super::{LocalFile, Seekable};
+use crate::Interrupt;
 use crate::error::Place;
 use crate::limits::{self, Exceeded};
 use crate::memory::{OutOfMemory, ensure_room};

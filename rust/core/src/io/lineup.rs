@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::remote::Download;
-use super::{Input, Interrupt, IoMode, Location, Source};
+use super::{Input, IoMode, Location, Source};
+use crate::Interrupt;
 use crate::Result;
 
 /// Shards are begun until they come to this many bytes, or this number.

@@ -1,13 +1,15 @@
 //! Getting at bytes: naming sources, opening them, and undoing compression.
 
 mod braces;
-pub mod compression;
+mod command;
+pub(crate) mod compression;
 mod file;
 mod input;
 mod lineup;
 mod mapped;
 mod mapping;
-pub mod own_files;
+pub(crate) mod own_files;
+pub(crate) mod paths;
 mod redact;
 pub mod remote;
 mod seekable;
@@ -22,4 +24,4 @@ pub use lineup::Lineup;
 pub use seekable::{Seekable, Stamp};
 pub use site::{SideFile, Site};
 pub use source::{IoMode, Location, Source, admit, expand, look_up};
-pub use stream::{CallerStream, Interrupt};
+pub use stream::CallerStream;

@@ -21,10 +21,18 @@ pub fn url(url: &str) -> String {
     format!("{scheme}://{}", &rest[host_start..])
 }
 
+/// The name of a `pipe:` source or destination.
+pub fn pipe(line: &str) -> String {
+    format!("pipe:{}", command(line))
+}
+
 /// `command` with its URLs redacted, and without headers and values that are named as secrets.
 pub fn command(command: &str) -> String {
     let mut hide_next = false;
     let shown = words(command).map(|word| {
+        if matches!(word, "" | "\\") {
+            return word.to_owned();
+        }
         let hidden = std::mem::take(&mut hide_next);
         let name = word.split(['=', ':']).next().unwrap_or(word);
         let lower = name.to_lowercase();
@@ -32,6 +40,8 @@ pub fn command(command: &str) -> String {
             || !name.contains(['/', '.']) && SECRET_WORDS.iter().any(|w| lower.contains(w));
         if hidden {
             "***".to_owned()
+        } else if let Some(flag @ ("-u" | "-H")) = word.get(..2).filter(|_| word.contains(':')) {
+            format!("{flag}***")
         } else if secret && name.len() < word.len() {
             format!("{name}=***")
         } else if word.contains("://") {
@@ -46,7 +56,7 @@ pub fn command(command: &str) -> String {
     shown.collect::<Vec<_>>().join(" ")
 }
 
-/// Splits at the spaces outside quotes.
+/// Splits at the white space outside quotes.
 fn words(command: &str) -> impl Iterator<Item = &str> {
     let mut quote = None;
     command.split(move |c| {
@@ -55,7 +65,7 @@ fn words(command: &str) -> impl Iterator<Item = &str> {
             (Some(open), _) if open == c => quote = None,
             _ => {}
         }
-        c == ' ' && quote.is_none()
+        c.is_ascii_whitespace() && quote.is_none()
     })
 }
 
@@ -66,6 +76,21 @@ mod tests {
         let command =
             "curl -H 'Authorization: Bearer k' --token=k -u me:k 'https://me:k@h/a?sig=k'";
         assert_eq!(super::command(command), "curl -H *** --token=*** -u *** 'https://h/a'");
+    }
+
+    #[test]
+    fn a_secret_leaves_a_command_however_it_is_spaced() {
+        for rest in [
+            "-u  me:k3y",
+            "-u\tme:k3y",
+            "-u \\\n me:k3y",
+            "-ume:k3y",
+            "-H'Cookie: k3y'",
+            "-s\n--token k3y",
+        ] {
+            let shown = super::command(&format!("curl {rest} a.tar"));
+            assert!(!shown.contains("k3y") && shown.ends_with(" a.tar"), "{shown}");
+        }
     }
 
     #[test]

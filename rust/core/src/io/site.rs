@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::own_files::{open_regular, write_atomically};
 use super::remote::{Client, Download, Object, RemoteFile, is_url};
-use super::{Input, Interrupt, IoMode, LocalFile, Seekable, mapping};
-use crate::error::{EEXIST, ENOENT, REFUSALS};
-use crate::{Error, Result};
+use super::{Input, IoMode, LocalFile, Seekable, mapping};
+use crate::error::{ENOENT, REFUSALS};
+use crate::{Error, Interrupt, Result};
 
 /// A server may answer any name with a shard or a page, so a side file is not read beyond this.
 const MOST_SIDE_BYTES: usize = 2 << 30;
@@ -64,6 +64,10 @@ impl Site {
     /// Tells it from other sites.
     pub fn identity(&self) -> OsString {
         match self {
+            // These systems mostly take `A.tar` and `a.tar` for one file.
+            Site::Local(path) if cfg!(any(windows, target_os = "macos")) => {
+                path.as_os_str().to_ascii_lowercase()
+            }
             Site::Local(path) => path.into(),
             Site::Remote(object) => object.identity().into(),
         }
@@ -145,8 +149,7 @@ impl Site {
     ) -> Result<()> {
         self.check_writable()?;
         if !overwrite && self.exists(interrupt)? {
-            let cause = "it exists already".into();
-            return Err(Error::Write { url: self.shown(), cause, errno: Some(EEXIST) });
+            return Err(Error::exists(self.shown()));
         }
         match (path, self) {
             (None, _) => Ok(()),

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::own_files::drop_indexes;
 use super::remote::{self, Client, Download, Object, is_url};
-use super::stream::{self, CallerStream, Interrupt};
-use super::{Input, LocalFile, Site, braces, mapping, redact};
+use super::stream::{self, CallerStream};
+use super::{Input, LocalFile, Site, braces, mapping, paths, redact};
 use crate::error::missing_list;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,7 +72,7 @@ impl Source {
     pub fn shown(text: &str) -> String {
         let shown =
             split_alternatives(text).into_iter().map(|part| match part.strip_prefix("pipe:") {
-                Some(command) => format!("pipe:{}", redact::command(command)),
+                Some(command) => redact::pipe(command),
                 None if part.contains("://") => redact::url(part),
                 None => part.into(),
             });
@@ -203,31 +203,17 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
         }]);
     }
     if let Some(command) = name.strip_prefix("pipe:") {
-        let url = format!("pipe:{}", redact::command(command)).into();
+        let url = redact::pipe(command).into();
         return Ok(vec![Source { url, location: Location::Command(command.to_owned()) }]);
     }
-    let name = name.strip_prefix("file://").unwrap_or(name);
-    let home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    let path = home.unwrap_or_else(|| name.into());
-    if !name.contains(['*', '?', '[']) || path.exists() {
+    let path = paths::local(name);
+    if !paths::has_wildcard(name) || path.exists() {
         return Ok(vec![Source::local(&path)?]);
     }
-    glob(&path.to_string_lossy())
-}
-
-fn glob(pattern: &str) -> Result<Vec<Source>> {
-    let options =
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(pattern, options)
-        .map_err(|error| Error::NotFound(format!("{pattern}: no such file ({})", error.msg)))?;
-    let mut paths = matches
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| Error::read(&error.path().to_string_lossy().into(), error.error()))?;
-    paths.retain(|path| !path.is_dir());
-    drop_indexes(&mut paths);
-    if paths.is_empty() {
-        return Err(Error::NotFound(format!("{pattern}: no file matches")));
+    let mut files = paths::glob(&path)?;
+    drop_indexes(&mut files);
+    if files.is_empty() {
+        return Err(Error::NotFound(format!("{}: no file matches", path.display())));
     }
-    paths.sort_by(|a, b| a.as_os_str().as_encoded_bytes().cmp(b.as_os_str().as_encoded_bytes()));
-    paths.iter().map(|path| Source::local(path)).collect()
+    files.iter().map(|path| Source::local(path)).collect()
 }

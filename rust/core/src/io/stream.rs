@@ -5,42 +5,13 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use crate::{Error, Result};
+use super::command::Running;
+use crate::{Error, Interrupt, Result};
 
 pub type Stream = Box<dyn Read + Send>;
-
-/// Called now and then during a long wait; an error ends the wait.
-#[derive(Clone)]
-pub struct Interrupt(Arc<dyn Fn() -> Result<()> + Send + Sync>);
-
-impl Interrupt {
-    /// The longest that a wait goes without a check.
-    pub const PERIOD: Duration = Duration::from_millis(40);
-
-    pub fn new(check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
-        Interrupt(Arc::new(check))
-    }
-
-    pub fn never() -> Self {
-        Interrupt::new(|| Ok(()))
-    }
-
-    /// Cancels once `flag` is set.
-    pub fn from_flag(flag: Arc<AtomicBool>) -> Self {
-        Interrupt::new(
-            move || if flag.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) },
-        )
-    }
-
-    pub fn check(&self) -> Result<()> {
-        (self.0)()
-    }
-}
 
 /// A stream that the caller owns, such as a Python file object.
 pub trait CallerStream: Send + Sync {
@@ -75,8 +46,8 @@ pub fn command(command: &str, url: &Arc<str>, interrupt: &Interrupt) -> Result<S
     let failed = |error| Error::read(url, &error);
     let (output, input) = io::pipe().map_err(failed)?;
     let pipe = Pipe::new(os::duplicate(&output).map_err(failed)?, url, interrupt);
-    let child = os::shell(command).stdin(Stdio::null()).stdout(input).spawn().map_err(failed)?;
-    Ok(Box::new(Running { pipe, child, parent: std::process::id() }))
+    let running = Running::start(command, Stdio::null(), input.into()).map_err(failed)?;
+    Ok(Box::new(Output { pipe, running }))
 }
 
 /// A pipe's default of 64 KiB costs a context switch for every half photo.
@@ -118,40 +89,14 @@ impl Read for Pipe {
 }
 
 /// The output of a command, which ends well only if the command does.
-struct Running {
+struct Output {
     pipe: Pipe,
-    child: Child,
-    parent: u32,
+    running: Running,
 }
 
-/// Fails if the command does.
-pub fn wait_for(child: &mut Child, url: &Arc<str>, interrupt: &Interrupt) -> Result<()> {
-    let mut pause = Duration::from_micros(50);
-    loop {
-        match child.try_wait().map_err(|error| Error::read(url, &error))? {
-            Some(status) if status.success() => return Ok(()),
-            Some(status) => {
-                let cause = format!("the command failed ({status}); see its error output");
-                return Err(Error::Read { url: url.clone(), cause, errno: None });
-            }
-            None => interrupt.check()?,
-        }
-        std::thread::sleep(pause);
-        pause = Interrupt::PERIOD.min(pause * 2);
-    }
-}
-
-/// Kills the command if it still runs, and this is the process that started it.
-pub fn end(child: &mut Child, parent: u32) {
-    if parent == std::process::id() && matches!(child.try_wait(), Ok(None)) {
-        os::kill(child);
-        let _ = child.wait();
-    }
-}
-
-impl Read for Running {
+impl Read for Output {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.parent != std::process::id() {
+        if !self.running.is_ours() {
             let cause = "the command's output belongs to the process that this one was forked from; open the source again here";
             return Err(io::Error::other(Error::Read {
                 url: self.pipe.url.clone(),
@@ -161,16 +106,9 @@ impl Read for Running {
         }
         let count = self.pipe.read(buffer)?;
         if count == 0 && !buffer.is_empty() {
-            wait_for(&mut self.child, &self.pipe.url, &self.pipe.interrupt)
-                .map_err(io::Error::other)?;
+            self.running.wait(&self.pipe.url, &self.pipe.interrupt).map_err(io::Error::other)?;
         }
         Ok(count)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        end(&mut self.child, self.parent);
     }
 }
 
@@ -178,10 +116,8 @@ impl Drop for Running {
 pub mod os {
     use std::os::fd::AsFd;
     use std::os::unix::fs::OpenOptionsExt;
-    use std::os::unix::process::CommandExt;
 
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    use rustix::process::{Pid, Signal, kill_process_group};
 
     use super::*;
 
@@ -203,23 +139,11 @@ pub mod os {
             Err(error) => error != rustix::io::Errno::INTR,
         }
     }
-
-    /// The command gets a process group, so that a whole pipeline can be ended.
-    pub fn shell(command: &str) -> Command {
-        let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(command).process_group(0);
-        shell
-    }
-
-    pub fn kill(child: &mut Child) {
-        let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
-    }
 }
 
 #[cfg(windows)]
 pub mod os {
     use std::os::windows::io::AsHandle;
-    use std::os::windows::process::CommandExt;
 
     use super::*;
 
@@ -233,15 +157,5 @@ pub mod os {
 
     pub fn is_readable(_: &File) -> bool {
         true
-    }
-
-    pub fn shell(command: &str) -> Command {
-        let mut shell = Command::new("cmd");
-        shell.arg("/C").raw_arg(command);
-        shell
-    }
-
-    pub fn kill(child: &mut Child) {
-        let _ = child.kill();
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use crate::array::Layout;
-use crate::dataset::Value;
+use crate::dataset::{ListKind, Value};
 use crate::error::Quoted;
 use crate::field::{Context, Fault, Field, Item, Relations, Shape, Slot};
-use crate::format::example::Kind;
 use crate::{Error, Result};
 
 /// What stands in for a value that a sample lacks.
@@ -47,7 +46,7 @@ pub struct Bound {
 #[derive(Clone, Copy)]
 struct Verbatim {
     source: usize,
-    kind: Kind,
+    kind: ListKind,
     /// `None` if a row is one number.
     row_bytes: Option<usize>,
 }

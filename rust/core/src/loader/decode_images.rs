@@ -5,10 +5,9 @@ use std::sync::Mutex;
 use crate::array::Layout;
 use crate::error::Place;
 use crate::image::{Fault, Request, Scratch, Transform};
-use crate::io::Interrupt;
 use crate::plan::{Purpose, Rng};
 use crate::process::{in_parallel, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// The draws for the `index`th image of a call.
 pub fn image_draws(seed: u64, index: usize) -> Rng {
@@ -27,7 +26,7 @@ pub fn decode_images(
 ) -> Result<Vec<(Layout, Vec<u8>)>> {
     let size = transform.layout().map_or(0, |layout| layout.bytes());
     if size.checked_mul(images.len()) != Some(out.len())
-        || size > 0 && !out.as_ptr().addr().is_multiple_of(transform.element_bytes())
+        || !out.is_empty() && !out.as_ptr().addr().is_multiple_of(transform.element_bytes())
     {
         return Err(Error::invalid("out has the wrong size, or is not aligned"));
     }

@@ -6,53 +6,17 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::Setup;
 use super::ahead::ReadAhead;
-use super::feed::{self, Feed};
 use super::job::{self, Delivery, Task};
-use super::progress::{Origin, Position};
-use super::steps::Steps;
-use super::{Consumer, Setup};
+use super::steps::{Feeder, Steps, Stretch};
 use crate::Result;
 use crate::error::guard;
 use crate::image::Scratch;
-use crate::io::Interrupt;
 use crate::process::{cannot_spawn, lock};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
 const PATIENCE: Duration = Duration::from_millis(150);
-
-/// A feed, and the flag that interrupts its reads.
-pub struct Feeder {
-    pub feed: Box<dyn Feed>,
-    pub origin: Origin,
-    cancelled: Arc<AtomicBool>,
-}
-
-impl Feeder {
-    pub fn new(setup: &Arc<Setup>, origin: &Origin) -> Feeder {
-        let cancelled = Arc::<AtomicBool>::default();
-        Feeder {
-            feed: feed::new(setup, origin, Interrupt::from_flag(cancelled.clone())),
-            origin: origin.clone(),
-            cancelled,
-        }
-    }
-
-    pub fn interrupt(&self) -> Interrupt {
-        Interrupt::from_flag(self.cancelled.clone())
-    }
-}
-
-/// The steps that an engine prepares.
-#[derive(Clone, Copy)]
-pub struct Stretch {
-    pub start: Position,
-    /// How many steps of the loop lie before `start`.
-    pub steps_before: u64,
-    /// The epoch before which it ends.
-    pub end: Option<u64>,
-    pub consumer: Consumer,
-}
 
 pub struct Engine {
     /// Left alone in a forked child, where the threads do not exist and the locks may be held.

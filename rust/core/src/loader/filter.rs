@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Outputs;
-use crate::Result;
+use crate::dataset::OnDamage;
 use crate::dataset::{Blocks, Data, Names, Sample, SampleStream, ShardStreams, Streamed};
 use crate::image::Scratch;
-use crate::io::Interrupt;
-use crate::reader::OnDamage;
+use crate::{Interrupt, Result};
 
 /// `data` under the conditions of `outputs`. With any, it is streamed, since its length is unknown.
 pub fn filtered(data: Data, outputs: &Arc<Outputs>, rejected: &Arc<AtomicU64>) -> Data {

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::budget::Budget;
-use super::engine::{Engine, Feeder, Stretch};
+use super::engine::Engine;
 use super::feed::Item;
 use super::progress::{Position, Progress};
 use super::stats::{Figure, Received};
+use super::steps::{Feeder, Stretch};
 use super::{Batch, Setup, Shuffling, state};
-use crate::error::DataError;
-use crate::io::Interrupt;
+use crate::error::Notice;
 use crate::process::{PerProcess, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 pub struct Loader {
     setup: Arc<Setup>,
@@ -57,14 +57,6 @@ pub enum Next {
     /// Nothing yet: ask again, after checking for signals.
     Pending,
     End,
-}
-
-/// Something that the user should be warned of.
-pub enum Notice {
-    Loss(DataError),
-    /// Damage that has cost nothing yet, or may be none.
-    Damage(DataError),
-    Usage(String),
 }
 
 impl Loader {

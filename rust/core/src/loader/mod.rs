@@ -28,7 +28,7 @@ pub use batch::{Batch, Column, Finisher};
 pub use bound::{Fallback, Output};
 pub use condition::Condition;
 pub use decode_images::{decode_images, image_draws};
-pub use loops::{Consumer, Loader, LoopId, Next, Notice};
+pub use loops::{Consumer, Loader, LoopId, Next};
 pub use options::{MaxErrors, OnError, Options, Ranks, Shuffling};
 pub use outputs::{Outputs, Sink};
 pub use pool::{Allocator, Buffer, Memory};

@@ -10,7 +10,6 @@ use crate::cpu::prefetch;
 use crate::dataset::{Names, Sample, Value};
 use crate::error::DataError;
 use crate::field::{Context, Field, Item, Pictures, Relations, Slot};
-use crate::format::tar::lower;
 use crate::image::{Scratch, Still};
 use crate::plan::Rng;
 use crate::{Error, Result};
@@ -131,7 +130,9 @@ impl Outputs {
 fn relations(number: usize, outputs: &[Output]) -> Relations {
     let own = &outputs[number];
     let reads_the_same = |other: &Output| {
-        own.sources.iter().any(|name| other.sources.iter().any(|other| lower(other) == lower(name)))
+        own.sources
+            .iter()
+            .any(|name| other.sources.iter().any(|other| Names::may_be_same(other, name)))
     };
     let images = outputs.iter().filter(|other| other.field.frame().is_some());
     Relations {

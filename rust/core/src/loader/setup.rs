@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::cache::MemoryCache;
 use super::filter::filtered;
 use super::pool::Pool;
-use super::state::Division;
+use super::progress::Division;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
 use crate::dataset::{Blocking, Data, Indexed, StoredBlocks};

@@ -2,15 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Origin, Position, Progress};
+use super::progress::{Division, MOST, Origin, Position, Progress};
 use super::{Setup, Shuffling};
 use crate::dataset::Data;
-use crate::plan::{Cursor, Last, ORDER_VERSION, Steps};
+use crate::plan::{Cursor, ORDER_VERSION};
 use crate::{Error, Result, options};
 
 const VERSION: u32 = 1;
-/// Bounds every count in a state, so that no arithmetic on them overflows.
-const MOST: u64 = 1 << 62;
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -27,38 +25,6 @@ struct State {
     step: u64,
     epochs_done: u64,
     origin: Origin,
-}
-
-/// How the samples were divided into steps.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Division {
-    pub world_size: u64,
-    pub batch_size: u64,
-    pub last: Last,
-    pub steps_per_epoch: Option<u64>,
-}
-
-impl Division {
-    /// The steps of a pass that has `samples` left.
-    pub fn steps(&self, samples: u64) -> Result<Steps> {
-        Steps::new(samples, self.world_size, self.batch_size, self.last)
-    }
-
-    /// With a fixed epoch length: the samples that each rank takes from `origin` up to `at`.
-    pub fn taken(&self, origin: Position, at: Position) -> Result<u64> {
-        let steps = |at: Position| {
-            u128::from(at.epoch) * u128::from(self.steps_per_epoch.unwrap_or(0))
-                + u128::from(at.step)
-        };
-        let taken = steps(at)
-            .checked_sub(steps(origin))
-            .and_then(|steps| steps.checked_mul(self.batch_size.into()));
-        let fits = |taken: &u128| taken.saturating_mul(self.world_size.into()) < MOST.into();
-        taken
-            .filter(fits)
-            .map(|taken| taken as u64)
-            .ok_or_else(|| Error::invalid("the epoch is out of range"))
-    }
 }
 
 pub fn save(setup: &Setup, progress: &Progress) -> String {

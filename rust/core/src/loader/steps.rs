@@ -1,11 +1,46 @@
 //! The steps of one loop in turn, as one consumer gets them.
 
-use super::Setup;
-use super::engine::{Feeder, Stretch};
-use super::feed::Step;
-use super::progress::Position;
-use crate::Result;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::feed::{self, Feed, Step};
+use super::progress::{Origin, Position};
+use super::{Consumer, Setup};
 use crate::error::guard;
+use crate::{Interrupt, Result};
+
+/// A feed, and the flag that interrupts its reads.
+pub struct Feeder {
+    pub feed: Box<dyn Feed>,
+    pub origin: Origin,
+    pub cancelled: Arc<AtomicBool>,
+}
+
+impl Feeder {
+    pub fn new(setup: &Arc<Setup>, origin: &Origin) -> Feeder {
+        let cancelled = Arc::<AtomicBool>::default();
+        Feeder {
+            feed: feed::new(setup, origin, Interrupt::from_flag(cancelled.clone())),
+            origin: origin.clone(),
+            cancelled,
+        }
+    }
+
+    pub fn interrupt(&self) -> Interrupt {
+        Interrupt::from_flag(self.cancelled.clone())
+    }
+}
+
+/// The steps that an engine prepares.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub start: Position,
+    /// How many steps of the loop lie before `start`.
+    pub steps_before: u64,
+    /// The epoch before which it ends.
+    pub end: Option<u64>,
+    pub consumer: Consumer,
+}
 
 pub struct Steps<'a> {
     pub feeder: Feeder,

@@ -21,6 +21,13 @@ pub use steps::{Last, Steps};
 
 pub const ORDER_VERSION: u32 = 1;
 
+/// For each of `count` samples, whether it is among `held` that `seed` picks. Users keep seeds for
+/// years, so the result must not change.
+pub fn held_out(count: u64, held: u64, seed: u64) -> Vec<bool> {
+    let order = Permutation::new(count, Rng::new(seed, Purpose::Split));
+    (0..count).map(|id| order.get(id) < held).collect()
+}
+
 /// The part of `0..count` that is lane `lane`'s, of `lanes`. The first lanes get one more.
 fn share(count: u64, lanes: u64, lane: u64) -> std::ops::Range<u64> {
     let start = |lane: u64| lane * (count / lanes) + lane.min(count % lanes);

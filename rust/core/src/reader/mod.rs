@@ -8,7 +8,7 @@ pub mod tar;
 pub mod tfrecord;
 
 pub use detect::{Format, Opened, has_shard_header, impostor, open};
-pub use sequence::{Sequence, Walker};
+pub use sequence::{Next, Sequence, Walker};
 
 use crate::Result;
 use crate::io::Input;

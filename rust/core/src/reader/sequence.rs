@@ -1,8 +1,11 @@
-//! Walks through many shards in turn, opening each when it is reached.
+//! Walks through many shards in turn, opening each when it is reached, and passes over damage or not.
 
 use std::collections::VecDeque;
 
-use crate::io::{Input, Interrupt, IoMode, Lineup, Location, Source};
+use super::OnDamage;
+use crate::Interrupt;
+use crate::error::DataError;
+use crate::io::{Input, IoMode, Lineup, Location, Source};
 use crate::{Error, Result};
 
 /// The samples of one shard.
@@ -16,7 +19,67 @@ pub trait Walker: Send + 'static {
 
 type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
 
+pub enum Next<T> {
+    Item(T),
+    /// It was passed over.
+    Loss(DataError),
+    End,
+}
+
 pub struct Sequence<W: Walker> {
+    /// `None` once it is closed, or has ended.
+    shards: Option<Shards<W>>,
+    ready: VecDeque<Result<W::Item>>,
+    on_damage: OnDamage,
+}
+
+impl<W: Walker> Sequence<W> {
+    pub fn new(
+        sources: Vec<Source>,
+        mode: IoMode,
+        on_damage: OnDamage,
+        interrupt: Interrupt,
+        open: impl Fn(Input) -> Result<W> + Send + 'static,
+    ) -> Self {
+        let (lineup, open) = (Lineup::new(sources, mode, interrupt), Box::new(open));
+        let shards = Some(Shards { lineup, open, current: None, steady: false });
+        Sequence { shards, ready: VecDeque::new(), on_damage }
+    }
+
+    /// Whether [`Self::refill`], which may wait, must come before the next [`Self::pop`].
+    #[inline]
+    pub fn needs_refill(&self) -> bool {
+        self.ready.is_empty() && self.shards.is_some()
+    }
+
+    pub fn refill(&mut self) {
+        if let Some(shards) = &mut self.shards {
+            shards.read_some(&mut self.ready);
+        }
+    }
+
+    /// An error closes it.
+    #[inline]
+    pub fn pop(&mut self) -> Result<Next<W::Item>> {
+        match self.ready.pop_front() {
+            Some(Ok(item)) => Ok(Next::Item(item)),
+            Some(Err(Error::Data(loss))) if self.on_damage == OnDamage::Resynchronize => {
+                Ok(Next::Loss(*loss))
+            }
+            end => {
+                self.close();
+                end.transpose().map(|_| Next::End)
+            }
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.shards = None;
+        self.ready.clear();
+    }
+}
+
+struct Shards<W: Walker> {
     lineup: Lineup,
     open: Open<W>,
     current: Option<W>,
@@ -24,20 +87,10 @@ pub struct Sequence<W: Walker> {
     steady: bool,
 }
 
-impl<W: Walker> Sequence<W> {
-    pub fn new(
-        sources: Vec<Source>,
-        mode: IoMode,
-        interrupt: Interrupt,
-        open: impl Fn(Input) -> Result<W> + Send + 'static,
-    ) -> Self {
-        let (lineup, open) = (Lineup::new(sources, mode, interrupt), Box::new(open));
-        Sequence { lineup, open, current: None, steady: false }
-    }
-
+impl<W: Walker> Shards<W> {
     /// Adds the next sample or error to `ready`, and a few more if they come without a wait.
     /// Adds nothing at the end.
-    pub fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
+    fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
         const MOST_SAMPLES: usize = 128;
         while ready.is_empty() {
             let Some(walker) = &mut self.current else {

@@ -58,7 +58,7 @@ impl Records {
     /// Consumes a header, and gives its offset and the size of the body.
     fn header(&mut self) -> Result<Option<(u64, u64)>> {
         let offset = self.input.offset();
-        if self.ended || self.input.peek(HEADER)?.is_empty() {
+        if self.ended || self.input.peek(HEADER).inspect_err(|_| self.ended = true)?.is_empty() {
             return Ok(None);
         }
         let place = |input: &Input| Place::at(input.url(), offset);

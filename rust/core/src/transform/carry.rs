@@ -26,7 +26,6 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     };
     let (mut values, mut has_lists) = (Values::new(), false);
     let parsed = example::features(record, |name, message| {
-        values.retain(|(other, _)| **other != *name);
         list(Feature::parse(message)?).map(|list| values.push((name.into(), list)))
     });
     let lists = example::feature_lists(record, |_, _| {
@@ -37,6 +36,10 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     if has_lists || values.is_empty() && record.len() > 2 {
         return Err("the record is no plain Example, so it can only be copied whole".into());
     }
+    // Of features with one name, the last counts.
+    values.reverse();
+    values.sort_by(|a, b| a.0.cmp(&b.0));
+    values.dedup_by(|a, b| a.0 == b.0);
     Ok(values)
 }
 

@@ -2,10 +2,10 @@
 
 use crate::dataset::{AnyWalker, Sample, SampleStream};
 use crate::error::DataError;
-use crate::io::{Input, Interrupt, IoMode, Lineup, Source};
+use crate::io::{Input, IoMode, Lineup, Source};
 use crate::reader::tar::{Keep, regrouped};
 use crate::reader::{self, Format, OnDamage, Opened};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const CHUNK_BYTES: u64 = 512 << 10;
 

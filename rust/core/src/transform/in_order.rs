@@ -5,9 +5,8 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
 
 use crate::error::guard;
-use crate::io::Interrupt;
 use crate::process::{cannot_spawn, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const IN_FLIGHT_FOR_EACH: usize = 4;
 

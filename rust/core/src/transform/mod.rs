@@ -12,15 +12,17 @@ use std::sync::{Arc, Mutex};
 
 pub use rewrite::Product;
 
+pub use routes::format_in;
+
 use crate::dataset::Sample;
 use crate::error::DataError;
 use crate::io::sink::{Destination, Target};
-use crate::io::{Interrupt, Source, look_up};
+use crate::io::{Source, look_up};
 use crate::process::{cores, lock};
 use crate::progress_bar::ProgressBar;
 use crate::reader::{Format, OnDamage};
 use crate::writer::{self, Finished};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 use chunks::{Chunk, Chunks, loss_in};
 use output::{Output, Rewritten};
 use rewrite::{Rewriter, Workspace};

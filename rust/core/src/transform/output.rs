@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::chunks::Chunk;
 use super::{Job, Report, origin};
 use crate::error::{DataError, Place};
+use crate::io::Source;
 use crate::io::sink::{Destination, Target};
-use crate::io::{Interrupt, Source};
 use crate::reader::OnDamage;
-use crate::writer::Writer;
-use crate::{Error, Result};
+use crate::writer::{RepeatedKey, Writer};
+use crate::{Interrupt, Result};
 
 /// Each sample's key, and its place among the chunk's bytes.
 pub type Rewritten = Chunk<(Vec<u8>, Range<usize>)>;
@@ -63,18 +63,17 @@ impl<'a> Output<'a> {
                     .writer
                     .as_mut()
                     .expect("it has a format")
-                    .append(&key, &bytes[range])
+                    .append(&key, &bytes[range])?
                 {
                     Ok(()) => {
                         (self.report.samples, self.has_sample) = (self.report.samples + 1, true);
                         continue;
                     }
-                    Err(Error::Invalid(cause)) => {
+                    Err(RepeatedKey(cause)) => {
                         let place =
                             Place { url: Some(source.url.clone()), offset: None, key: Some(key) };
                         place.blame(format!("{cause}; give each source a shard of its own"))
                     }
-                    Err(error) => return Err(error),
                 },
             };
             if self.job.options.on_error == OnDamage::Stop {
@@ -95,6 +94,11 @@ impl<'a> Output<'a> {
 
     pub fn finish(mut self) -> Result<Report> {
         self.finish_writer()?;
+        let Report { skipped, written, kept, .. } = &self.report;
+        if *skipped > 0 && written.names.is_empty() && kept.is_empty() {
+            let cause = "none of the sources is a shard that can be read, so nothing is written";
+            return Err(Place::default().blame(cause).into());
+        }
         self.report.written.publish(self.interrupt).map(|()| self.report)
     }
 

@@ -272,7 +272,11 @@ fn numbers<'a>(dtype: DType, data: &[u8], format: Format) -> Result<List<'a>, St
         return Ok(List::string(carry::text(&all.map(Number::float).collect::<Vec<_>>())));
     }
     if dtype.is_float() {
-        return Ok(List::Floats(all.map(|number| number.float() as f32).collect()));
+        let narrowed = |wide: f64| match wide as f32 {
+            narrow if narrow.is_finite() == wide.is_finite() => Ok(narrow),
+            _ => Err(format!("{wide:e} is out of the range of float32")),
+        };
+        return all.map(Number::float).map(narrowed).collect::<Result<_, _>>().map(List::Floats);
     }
     let ints = all.map(|number| match number {
         Number::Int(int) => i64::try_from(int).ok(),

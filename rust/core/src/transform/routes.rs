@@ -5,10 +5,10 @@ use std::ffi::OsString;
 
 use super::Options;
 use crate::io::sink::{Destination, Target};
-use crate::io::{Interrupt, Site, Source};
+use crate::io::{Site, Source};
 use crate::process::in_parallel;
 use crate::reader::Format;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const TAR_SUFFIXES: [&str; 2] = [".tar", ".tgz"];
 const RECORD_SUFFIXES: [&str; 2] = [".tfrec", ".record"];

@@ -113,15 +113,23 @@ pub fn encode(image: &Image, settings: Settings) -> Vec<u8> {
         Coding::Arithmetic => handle.set(tj::TJPARAM_TJPARAM_ARITHMETIC, 1),
     }
     let [width, height] = [image.width, image.height].map(|side| side.try_into().unwrap());
-    let (mut buffer, mut length) = (std::ptr::null_mut(), 0);
+    let (mut buffer, mut length) = (std::ptr::null_mut(), 0_usize);
     // SAFETY: the samples have the size that is passed. The library allocates `buffer`, which
     // holds `length` bytes on success, and is copied before it is freed.
     unsafe {
         let pixels = image.samples.as_ptr();
-        let status =
-            tj::tj3Compress8(handle.0, pixels, width, 0, height, format, &mut buffer, &mut length);
+        let status = tj::tj3Compress8(
+            handle.0,
+            pixels,
+            width,
+            0,
+            height,
+            format,
+            &mut buffer,
+            (&raw mut length).cast(),
+        );
         assert_eq!(handle.outcome(status), Ok(None));
-        let data = std::slice::from_raw_parts(buffer, length as _).to_vec();
+        let data = std::slice::from_raw_parts(buffer, length).to_vec();
         tj::tj3Free(buffer.cast());
         data
     }

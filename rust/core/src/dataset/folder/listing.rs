@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::io::Interrupt;
+use crate::io::paths::portable;
 use crate::process::{cores, in_parallel};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const IMAGES: [&str; 9] = ["jpg", "jpeg", "png", "webp", "ppm", "pgm", "bmp", "tif", "tiff"];
 
@@ -92,7 +92,13 @@ impl Listing {
         while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
         let below = |path: &PathBuf| path.strip_prefix(&root).unwrap_or(path).to_owned();
         if labels.is_none() {
-            files.retain(|path| !below(path).iter().any(|name| name != ".." && is_hidden(name)));
+            // A folder further up, such as `.cache`, says nothing of the files that were named in it.
+            files.retain(|path| {
+                let hides = |(height, name)| {
+                    name == "__MACOSX" || height < 2 && name != ".." && is_hidden(name)
+                };
+                !below(path).iter().rev().enumerate().any(hides)
+            });
         }
         let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
         classes.sort_unstable();
@@ -125,7 +131,11 @@ fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBu
     for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.file_name())) {
         interrupt.check()?;
         match entry {
-            Ok(entry) if depth == 1 || entry.file_type().is_file() => paths.push(entry.into_path()),
+            Ok(entry)
+                if entry.file_type().is_file() || depth == 1 && entry.file_type().is_dir() =>
+            {
+                paths.push(entry.into_path())
+            }
             Ok(_) => {}
             Err(error)
                 if error.depth() > 0
@@ -145,7 +155,7 @@ fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBu
     }
     let place = |path: &PathBuf| {
         (
-            path.parent().map(|folder| folder.as_os_str().to_owned()),
+            path.parent().map(|folder| portable(folder).into_owned()),
             path.file_name().map(OsStr::to_owned),
         )
     };

@@ -11,9 +11,9 @@ pub use listing::Listing;
 
 use super::{Blocking, Fetched, Indexed, Names};
 use crate::error::Place;
-use crate::io::{Interrupt, LocalFile};
+use crate::io::{LocalFile, paths};
 use crate::reader::tar::{Member, TarSample};
-use crate::{Result, limits};
+use crate::{Interrupt, Result, limits};
 
 pub struct Folder {
     listing: Listing,
@@ -41,7 +41,7 @@ impl Folder {
     /// It has the form of a tar's sample, so that the fields of shards carry over.
     fn sample(&self, id: usize, names: &Names) -> Result<Fetched> {
         let Listing { root, files, labels, classes, .. } = &self.listing;
-        let (path, key) = (root.join(&files[id]), files[id].as_os_str().as_encoded_bytes());
+        let (path, key) = (root.join(&files[id]), &*paths::portable(&files[id]));
         let url: Arc<str> = path.to_string_lossy().into();
         let mut fields = vec!["data".to_owned(), listing::extension(&path)];
         fields.extend((fields[1] == "jpeg").then(|| "jpg".into()));

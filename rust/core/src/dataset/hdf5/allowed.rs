@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::Result;
 use crate::io::remote::{Client, is_url};
-use crate::io::{Site, Source};
+use crate::io::{Site, Source, paths};
 
 /// The file that `href` names, from a table at `table`, if it is one of `allowed` or lies under one.
 pub fn follow(
@@ -21,10 +21,16 @@ pub fn follow(
             href.split('/').fold(table.parent(), |site, part| site.join(part)).whole().into()
         }
         None if is_relative => return Ok(None),
-        _ => href.strip_prefix("file://").unwrap_or(href).into(),
+        _ if href.starts_with("file://") => paths::local(href),
+        _ => href.into(),
     };
     let is_allowed = match name.to_str().filter(|name| is_url(name)) {
         Some(url) => allowed.iter().any(|prefix| is_under(url, prefix)),
+        // Just to look at a share, Windows would sign in to its host.
+        None if cfg!(windows) && paths::portable(&name).starts_with(b"//") => {
+            allowed.iter().any(|folder| name.starts_with(folder))
+                && name.iter().all(|part| part != "..")
+        }
         // With links resolved, since one may lead out of the folder.
         None => name.canonicalize().is_ok_and(|path| {
             let folders = allowed.iter().filter_map(|folder| Path::new(folder).canonicalize().ok());

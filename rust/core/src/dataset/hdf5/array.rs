@@ -159,7 +159,8 @@ impl Array {
             let mut filters =
                 grid.pipeline.filters.iter().map(|one| one.name()).collect::<Vec<_>>();
             filters.sort_unstable();
-            (grid.shape.clone(), grid.chunk_shape.clone(), grid.element_bytes, filters)
+            let fill = grid.has_gaps().then(|| grid.fill.clone());
+            (grid.shape.clone(), grid.chunk_shape.clone(), grid.element_bytes, filters, fill)
         };
         // A table may hold values itself, or take them from another file.
         let is_elsewhere = self.stores.len() > 1 || matches!(self.grid.storage, Storage::Inline(_));

@@ -7,9 +7,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::pages::Pages;
-use crate::Result;
 use crate::format::hdf5::table::{Kind, Node};
-use crate::io::Interrupt;
+use crate::{Interrupt, Result};
 
 /// Of a remote file, only what has come already is searched.
 const MOST_LOCAL_BYTES: u64 = 16 << 20;

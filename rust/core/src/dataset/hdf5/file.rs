@@ -15,9 +15,9 @@ use crate::format::hdf5::grid::Grid;
 use crate::format::hdf5::superblock;
 use crate::format::hdf5::table::{Kind, Node, Variable};
 use crate::io::remote::Client;
-use crate::io::{Interrupt, Site, Source};
+use crate::io::{Site, Source};
 use crate::reader::{has_shard_header, impostor};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const SUFFIX: &str = ".dmrpp";
 const STALE: &str = "pass table=False to read the file through h5py, or make its table anew";
@@ -40,9 +40,9 @@ pub struct Options {
 /// Where a table is from.
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Origin {
-    pub is_in_user_block: bool,
+    is_in_user_block: bool,
     /// Only a sealed table is sure to be whole and to match.
-    pub is_sealed: bool,
+    is_sealed: bool,
     /// Whether the file has its chunks where the table says, as far as that can be told.
     pub is_current: Option<bool>,
     /// To get it and check it, if the file is remote.
@@ -211,7 +211,16 @@ impl File {
     }
 
     fn adopt(&mut self, text: &Text, mut origin: Origin, interrupt: &Interrupt) -> Result<()> {
-        self.nodes = dmrpp::parse(&text.bytes).map_err(|fault| text.unreadable(fault))?.nodes;
+        let document = dmrpp::parse(&text.bytes).map_err(|fault| text.unreadable(fault))?;
+        // Of a remote file only what has come already, since opening must take no more requests.
+        let reach =
+            if self.pages.store.is_remote() { self.pages.head.len() as u64 } else { self.size() };
+        for stretch in document.stretches.iter().filter(|stretch| stretch.range.end <= reach) {
+            if !stretch.holds(&self.pages.read_at_once(stretch.range.clone(), interrupt)?) {
+                return Err(text.mismatch("the file's metadata was changed or damaged"));
+            }
+        }
+        self.nodes = document.nodes;
         if !origin.is_sealed {
             origin.is_current =
                 names_its_chunks(&self.nodes, self.data.clone(), &self.pages, interrupt)?;

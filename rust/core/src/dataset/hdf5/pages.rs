@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::store::{REMOTE_HEAD_BYTES, Store};
-use crate::Result;
 use crate::dataset::cache::Cache;
-use crate::io::Interrupt;
+use crate::{Interrupt, Result};
 
 const REMOTE_PAGE_BYTES: u64 = 256 << 10;
 const LOCAL_PAGE_BYTES: u64 = 16 << 10;

@@ -10,10 +10,9 @@ use crate::format::hdf5::filters::{Decoded, Scratch};
 use crate::format::hdf5::grid::Storage;
 use crate::format::hdf5::selection::{Axis, Division, Part};
 use crate::format::hdf5::shuffle;
-use crate::io::Interrupt;
 use crate::memory::{ensure_room, zeroed};
 use crate::process::{cores, in_parallel, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// Threads that wait for a server, each with one request.
 const MOST_REQUESTS: usize = 32;
@@ -111,7 +110,12 @@ impl Array {
             ),
             has_idle: Condvar::new(),
         };
-        let run = |n: usize, interrupt: &Interrupt| work.run(tasks[n], interrupt);
+        // Each thread keeps to its own stretch. Neighbours would both clear each new huge page of
+        // the result, and share its cache lines.
+        let lanes = if requests == 0 { how.threads.min(tasks.len()) } else { 1 };
+        let (each, extra) = (tasks.len() / lanes, tasks.len() % lanes);
+        let place = |n: usize| n % lanes * each + (n % lanes).min(extra) + n / lanes;
+        let run = |n: usize, interrupt: &Interrupt| work.run(tasks[place(n)], interrupt);
         let losses = in_parallel(tasks.len(), how.threads.max(requests), how.interrupt, run)?;
         grid.padding.clear(out, grid.element_bytes);
         Ok(losses.into_iter().flatten().collect())

@@ -12,9 +12,8 @@ use crate::dataset::{Blocking, Fetched, Indexed, Names, Sample, StoredBlocks, Va
 use crate::error::{DataError, Place};
 use crate::format::hdf5::selection::Axis;
 use crate::format::npy;
-use crate::io::Interrupt;
 use crate::memory::{copied, zeroed};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const LEAST_BLOCK_BYTES: u64 = 1 << 20;
 /// A block grows no further than this to end with the chunks of one more dataset.

@@ -5,6 +5,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::cpu::prefetch_at;
 use crate::format::hdf5::selection::{Division, Run};
 
 /// A chunk's elements lie between those of others, so the result cannot be split into slices.
@@ -34,9 +35,15 @@ impl<'a> Scatter<'a> {
     #[inline]
     pub fn fill(&self, number: usize, mut write: impl FnMut(Run, &mut [u8])) {
         assert!(!self.is_taken[number].swap(true, Relaxed));
+        let mut previous = 0;
         self.division.part(number).each_run(|run| {
             let (start, length) = (run.to * self.element_bytes, run.count * self.element_bytes);
             assert!(start <= self.length && length <= self.length - start);
+            // Short runs lie too far apart for the CPU to foresee them.
+            if length <= 512 {
+                let stride = start.wrapping_sub(std::mem::replace(&mut previous, start));
+                prefetch_at((self.address + start).wrapping_add(stride.wrapping_mul(8)), length);
+            }
             let start = std::ptr::with_exposed_provenance_mut(self.address + start);
             // SAFETY: the bytes lie within the result, which `self` borrows mutably. Parts of a
             // division share no element, each is filled once, and the slice ends with this call.

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use crate::format::hdf5::superblock;
 use crate::io::compression::Compression;
 use crate::io::remote::RemoteFile;
-use crate::io::{Interrupt, IoMode, LocalFile, Seekable, Site, Source, Stamp};
+use crate::io::{IoMode, LocalFile, Seekable, Site, Source, Stamp};
 use crate::memory::zeroed;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// The first request, which holds the table of a file with some thousands of chunks.
 pub const REMOTE_HEAD_BYTES: u64 = 512 << 10;

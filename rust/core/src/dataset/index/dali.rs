@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::{ShardIndex, scan};
 use crate::error::{Place, Quoted};
 use crate::format::tar::{Kind, Role, role};
-use crate::io::{Interrupt, Seekable};
+use crate::io::Seekable;
 use crate::reader::Format;
 use crate::reader::tar::members_by_key;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// `None` if the shard is compressed. The format cannot tell of damage, so that is an error.
 pub fn encode(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Vec<u8>>> {

@@ -9,10 +9,10 @@ use super::{Spans, members};
 use crate::format::tar::{self, Role};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::io::own_files::FOREIGN_INDEX_SUFFIXES;
-use crate::io::{Input, Interrupt, Seekable, Site};
+use crate::io::{Input, Seekable, Site};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::{Format, OnDamage, Walker};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const SPOT_CHECKS: usize = 16;
 

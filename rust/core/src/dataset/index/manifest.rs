@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Found, Store, Summary};
-use crate::Result;
 use crate::io::own_files::MANIFEST_NAME;
-use crate::io::{Interrupt, Site, Stamp};
+use crate::io::{Site, Stamp};
 use crate::process::in_parallel;
 use crate::reader::Format;
+use crate::{Interrupt, Result};
 
 const VERSION: u32 = 1;
 /// So many remote shards can all be looked at in the time of one.

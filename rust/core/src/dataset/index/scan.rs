@@ -7,11 +7,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{ShardIndex, Spans, Summary, members};
 use crate::error::DataError;
-use crate::io::{Interrupt, Seekable};
+use crate::io::Seekable;
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// A sample's span and its list of members.
 type Listed = (Range<u64>, Vec<u8>);

@@ -9,9 +9,9 @@ use super::file::{self, IndexFile};
 use super::{ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
 use crate::io::own_files::{INDEX_SUFFIX, cache_folder, open_regular, write_atomically};
-use crate::io::{Input, Interrupt, Seekable, SideFile, Site, Stamp};
+use crate::io::{Input, Seekable, SideFile, Site, Stamp};
 use crate::reader::{self, Format, OnDamage};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 pub struct Store {
     /// The folder that the user named. Without one, index files are looked for beside the shards.

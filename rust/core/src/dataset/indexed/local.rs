@@ -12,11 +12,12 @@ use bytes::Bytes;
 use super::{IndexedShards, Parser, Wanted};
 use crate::cpu::prefetch;
 use crate::dataset::index::Summary;
+use crate::dataset::runs;
 use crate::dataset::{Fetched, Names};
-use crate::io::{Input, Interrupt, LocalFile, Seekable};
+use crate::io::{Input, LocalFile, Seekable};
 use crate::reader::Format;
 use crate::reader::tfrecord::Record;
-use crate::{Result, limits, memory};
+use crate::{Interrupt, Result, limits, memory};
 
 /// A data set of small samples is held in memory, if it is no larger than this.
 pub const RESIDENT_BYTES: u64 = 64 << 20;
@@ -78,7 +79,7 @@ impl IndexedShards {
                 };
                 copy_spans(&resident.get(number as u64, load)?, whole)
             }
-            None => file.read_joined(&runs(whole))?,
+            None => file.read_joined(&runs(whole.cloned()))?,
         });
         let (parser, mut samples) =
             (Parser::new(self, number, &file, names), Vec::with_capacity(spans.len()));
@@ -98,18 +99,6 @@ impl IndexedShards {
         }
         file.verify(stamp, spans[0].start).map(|()| samples)
     }
-}
-
-/// Joins neighbours, so that they take one read.
-fn runs<'a>(spans: impl Iterator<Item = &'a Range<u64>>) -> Vec<Range<u64>> {
-    let mut runs: Vec<Range<u64>> = Vec::new();
-    for span in spans {
-        match runs.last_mut() {
-            Some(run) if run.end == span.start => run.end = span.end,
-            _ => runs.push(span.clone()),
-        }
-    }
-    runs
 }
 
 /// A copy that is prefetched costs less than reading the bytes where they lie.

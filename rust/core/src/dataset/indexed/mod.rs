@@ -12,12 +12,12 @@ use super::cache::Cache;
 use super::index::{Found, PAGE, Spans, Store};
 use super::{Fetched, Indexed, Names, Sample};
 use crate::error::{DataError, Place};
-use crate::io::{Input, Interrupt, LocalFile, Seekable, Site, Source};
+use crate::io::{Input, LocalFile, Seekable, Site, Source};
 use crate::process::{PerProcess, in_parallel, spare_descriptors};
 use crate::reader::tar::{self, Links, TarSample};
 use crate::reader::tfrecord::Records;
 use crate::reader::{Format, OnDamage, Walker};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// Enough for the pages under a default shuffle window.
 const OFFSET_BYTES: u64 = 96 << 20;

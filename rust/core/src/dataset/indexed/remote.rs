@@ -9,12 +9,12 @@ use crate::dataset::index::{Spans, probe};
 use crate::dataset::{Fetched, Indexed, Names};
 use crate::error::Place;
 use crate::io::remote::{Object, RemoteFile};
-use crate::io::{Input, Interrupt, Seekable};
+use crate::io::{Input, Seekable};
 use crate::process::lock;
 use crate::reader::Format;
 use crate::reader::tar::{Keep, Member, TarSample};
 use crate::reader::tfrecord::Record;
-use crate::{Result, limits};
+use crate::{Interrupt, Result, limits};
 
 /// Neighbours are merged up to this size.
 const REQUEST_BYTES: u64 = 16 << 20;

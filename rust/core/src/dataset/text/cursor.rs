@@ -2,9 +2,9 @@
 
 use super::NAME_THE_ENCODING;
 use super::storage::Storage;
+use crate::Interrupt;
 use crate::error::Place;
 use crate::format::csv::{Cell, Dialect, breaks};
-use crate::io::Interrupt;
 use crate::{Error, Result, limits};
 
 const READ_BYTES: u64 = 1 << 20;

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Fetched, Indexed, Names};
-use crate::Result;
 use crate::dataset::samples::list;
 use crate::error::{Place, Quoted};
 use crate::format::csv::Dialect;
 use crate::format::numerals::Numerals;
 use crate::format::tar::lower;
-use crate::io::{Interrupt, Source};
+use crate::io::Source;
 use crate::process::{cores, in_parallel};
+use crate::{Interrupt, Result};
 use cursor::{Cursor, Mark};
 use row::{Block, Row};
 use storage::Storage;
@@ -141,13 +141,8 @@ impl TextRows {
     }
 
     fn fetch_part(&self, number: usize, rows: &[usize], names: &Names) -> Result<Vec<Row>> {
-        let (part, mut runs) = (&self.parts[number], Vec::<Range<u64>>::new());
-        for span in rows.iter().map(|&row| part.span(row)) {
-            match runs.last_mut() {
-                Some(run) if run.end == span.start => run.end = span.end,
-                _ => runs.push(span),
-            }
-        }
+        let part = &self.parts[number];
+        let runs = super::runs(rows.iter().map(|&row| part.span(row)));
         let stored = self.storage.read(number, &runs)?;
         let Table { dialect, names: columns, trims } = &part.table;
         let (mut text, mut spans) =

@@ -9,6 +9,7 @@ use super::Part;
 use super::cursor::Mark;
 use crate::dataset::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place};
+use crate::io::paths;
 use crate::reader::tar::{Member, TarSample};
 
 pub struct Block {
@@ -39,8 +40,8 @@ impl Sample for Row {
     }
 
     fn key(&self) -> Vec<u8> {
-        let name = self.block.part.url.rsplit(std::path::is_separator).next().unwrap_or_default();
-        format!("{name}:{}", self.mark.line).into()
+        [&paths::file_name(&self.block.part.url), format!(":{}", self.mark.line).as_bytes()]
+            .concat()
     }
 
     fn stored_bytes(&self) -> u64 {

@@ -11,9 +11,9 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use crate::dataset::cache::Cache;
 use crate::error::Place;
 use crate::io::compression::Compression;
-use crate::io::{Input, Interrupt, IoMode, LocalFile, Location, Seekable, Source, Stamp};
+use crate::io::{Input, IoMode, LocalFile, Location, Seekable, Source, Stamp};
 use crate::process::spare_descriptors;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// Text of at most this size is held in memory.
 const RESIDENT_BYTES: u64 = 64 << 20;

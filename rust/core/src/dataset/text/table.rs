@@ -123,16 +123,20 @@ fn delimiter(cursor: &mut Cursor, options: &Options) -> Result<u8> {
     if let Some(given) = options.delimiter {
         return Ok(given as u8);
     }
-    let mut widths = |delimiter: u8| {
+    let mut tried = Vec::new();
+    for &delimiter in DELIMITERS {
         let dialect = Dialect { delimiter: Some(delimiter), has_quotes: options.quotes };
-        let row = |_| cursor.advance_to_text(dialect).ok()?.then_some(cursor.cells.len());
-        let given = options.names.iter().map(Vec::len);
-        let widths: Vec<_> = given.chain((0..PROBED_ROWS).map_while(row)).collect();
+        let mut widths: Vec<_> = options.names.iter().map(Vec::len).collect();
+        for _ in 0..PROBED_ROWS {
+            match cursor.advance_to_text(dialect) {
+                Ok(true) => widths.push(cursor.cells.len()),
+                Ok(false) | Err(Error::Data(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
         cursor.next = start;
-        widths
-    };
-    let tried: Vec<_> =
-        DELIMITERS.iter().map(|&delimiter| (delimiter, widths(delimiter))).collect();
+        tried.push((delimiter, widths));
+    }
     let is_even = |widths: &[usize]| {
         widths.first().is_some_and(|&first| first > 1 && widths.iter().all(|&width| width == first))
     };

@@ -190,7 +190,16 @@ fn descend(
             continue;
         }
         for n in 0..run.count {
-            descend(inner, (from + run.source(n), to + run.to + n), unit, visit);
+            let (from, to) = (from + run.source(n), to + run.to + n);
+            // A call for each run would crowd its stores out of the CPU's queue.
+            if let [(last, axis)] = inner
+                && let [one @ Run { step: 1, .. }] = last.runs[..]
+            {
+                let (from, to) = (from * axis.side + one.from, to * axis.count + one.to);
+                visit(Run { from: from * unit, step: 1, to: to * unit, count: one.count * unit })
+            } else {
+                descend(inner, (from, to), unit, visit)
+            }
         }
     }
 }

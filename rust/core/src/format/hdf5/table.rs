@@ -22,6 +22,8 @@ pub enum Kind {
     Link {
         target: String,
         file: Option<String>,
+        /// A second name of the object at `target`.
+        is_hard: bool,
     },
     Dataset(Box<Variable>),
 }

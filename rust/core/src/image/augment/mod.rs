@@ -14,9 +14,10 @@ pub use erase::Erasing;
 use super::Size;
 use super::canvas::Canvas;
 use super::output::Output;
+use crate::Result;
+use crate::error::require;
 use crate::memory::OutOfMemory;
 use crate::plan::Rng;
-use crate::{Error, Result};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,10 +108,6 @@ impl Augment {
         }
         Ok(())
     }
-}
-
-fn require(ok: bool, message: &str) -> Result<()> {
-    if ok { Ok(()) } else { Err(Error::invalid(message)) }
 }
 
 /// The nearest level, with ties to even. Unlike a cast, this vectorizes.

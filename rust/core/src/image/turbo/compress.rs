@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_int};
 
 use turbojpeg_sys as tj;
 
+use super::sized;
 use crate::image::Size;
 
 /// From this quality on, chroma keeps its full resolution.
@@ -38,7 +39,7 @@ pub fn compress(
         let (mut output, mut length) = (std::ptr::null_mut(), 0);
         let is_done = tj::tj3Set(handle, tj::TJPARAM_TJPARAM_QUALITY as c_int, quality.into()) == 0
             && tj::tj3Set(handle, tj::TJPARAM_TJPARAM_SUBSAMP as c_int, sampling) == 0
-            && tj::tj3Compress8(
+            && sized::tj3Compress8(
                 handle,
                 pixels.as_ptr(),
                 width.into(),
@@ -49,7 +50,7 @@ pub fn compress(
                 &mut length,
             ) == 0;
         let result = match is_done {
-            true => Ok(std::slice::from_raw_parts(output, length as usize).to_vec()),
+            true => Ok(std::slice::from_raw_parts(output, length).to_vec()),
             false => Err(CStr::from_ptr(tj::tj3GetErrorStr(handle)).to_string_lossy().into()),
         };
         tj::tj3Free(output.cast());

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_int};
 
 use turbojpeg_sys as tj;
 
+use super::sized;
 use crate::image::{Rect, Size};
 
 /// For one image only: a reused handle keeps the last image's errors, tables and crop.
@@ -44,7 +45,7 @@ impl<'a> Handle<'a> {
     pub fn read_header(&mut self, tolerate: impl Fn(&str) -> bool) -> Result<Header, Failure> {
         // SAFETY: the handle is live, and the pointer and length are those of one slice.
         let status =
-            unsafe { tj::tj3DecompressHeader(self.raw, self.data.as_ptr(), self.data.len() as _) };
+            unsafe { sized::tj3DecompressHeader(self.raw, self.data.as_ptr(), self.data.len()) };
         self.check(status)
             .or_else(|failure| if tolerate(&failure) { Ok(()) } else { Err(failure) })?;
         let side =
@@ -94,10 +95,10 @@ impl<'a> Handle<'a> {
         // SAFETY: `out` holds the rows, unpadded, of the size that the header and crop gave, and
         // the library parses the same immutable bytes again.
         self.check(unsafe {
-            tj::tj3Decompress8(
+            sized::tj3Decompress8(
                 self.raw,
                 self.data.as_ptr(),
-                self.data.len() as _,
+                self.data.len(),
                 out.as_mut_ptr(),
                 0,
                 format,

@@ -3,6 +3,7 @@
 mod compress;
 mod handle;
 mod markers;
+mod sized;
 
 use std::borrow::Cow;
 

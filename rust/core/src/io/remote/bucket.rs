@@ -105,8 +105,12 @@ impl Bucket {
             };
             let page = Retry::new(self, &url).until_done(|| self.with(page)).await?;
             keys.extend(page.keys);
-            if page.next.is_none() || page.next == next {
+            if page.next.is_none() {
                 return Ok(keys);
+            }
+            if page.next == next {
+                let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces".into();
+                return Err(Error::Read { url, cause, errno: None });
             }
             next = page.next;
         }

@@ -10,8 +10,8 @@ use super::object::Version;
 use super::runtime::{Task, wait};
 use super::whole::Whole;
 use super::{Object, RemoteFile};
-use crate::Result;
-use crate::io::{Input, Interrupt};
+use crate::io::Input;
+use crate::{Interrupt, Result};
 
 const REQUEST_BYTES: u64 = 8 << 20;
 /// A reader that has nothing yet waits for this much, and only then do the large requests go out.

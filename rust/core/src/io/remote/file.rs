@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::runtime::{Task, run, wait};
 use super::{Download, Object};
-use crate::Result;
-use crate::io::{Input, Interrupt, Seekable, Stamp};
+use crate::io::{Input, Seekable, Stamp};
+use crate::{Interrupt, Result};
 
 /// Many shards are scanned at once, so each gets few requests.
 const SCAN_REQUESTS: usize = 3;

@@ -17,9 +17,8 @@ use super::runtime::{Task, wait};
 use super::shortcut::Shortcut;
 use super::transport::text;
 use crate::error::{ENOENT, missing_list};
-use crate::io::Interrupt;
 use crate::memory::{self, ensure_room};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 pub struct Object {
     /// The name to show, free of credentials.

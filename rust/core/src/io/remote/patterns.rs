@@ -6,8 +6,9 @@ use super::address::Address;
 use super::runtime::run;
 use super::stores::Scheme;
 use super::{Client, Object};
+use crate::Interrupt;
+use crate::io::braces;
 use crate::io::own_files::drop_indexes;
-use crate::io::{Interrupt, braces};
 use crate::{Error, Result};
 
 const WILD: [char; 3] = ['*', '?', '['];

@@ -8,9 +8,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use crate::io::Interrupt;
 use crate::process::{PerProcess, cannot_spawn, cores};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<PerProcess<OnceLock<std::io::Result<Runtime>>>> =

@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::retry::Retry;
 use super::runtime::{Task, run, wait};
 use super::stores::{Store, Upload};
-use crate::io::Interrupt;
+use crate::Interrupt;
 use crate::{Error, Result};
 
 const PART_BYTES: usize = 16 << 20;

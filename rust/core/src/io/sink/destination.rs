@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::io::remote::{Client, is_url};
-use crate::io::{Site, redact};
+use crate::io::{Site, paths, redact};
 use crate::{Error, Result};
 
 /// A stream that the caller owns, such as a Python file object.
@@ -43,8 +43,7 @@ impl Target {
         if let Some(command) = text.strip_prefix("pipe:") {
             return Ok(Target::Command(command.into()));
         }
-        let home = text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let name = home.as_deref().or(text.strip_prefix("file://").map(Path::new)).unwrap_or(name);
+        let name = &if text.is_empty() { name.into() } else { paths::local(text) };
         match text {
             "-" => Ok(Target::Stdout),
             _ => Site::at(name, client)
@@ -56,7 +55,7 @@ impl Target {
         match self {
             Target::Site(site) => site.shown(),
             Target::Stdout => "-".into(),
-            Target::Command(command) => format!("pipe:{}", redact::command(command)).into(),
+            Target::Command(command) => redact::pipe(command).into(),
             Target::Caller(_) => "<file object>".into(),
         }
     }
@@ -89,7 +88,8 @@ impl Destination {
         }
         Ok(match Target::new(name, is_literal, client)? {
             Target::Site(site)
-                if text.ends_with('/') || matches!(&site, Site::Local(path) if path.is_dir()) =>
+                if text.ends_with(std::path::is_separator)
+                    || matches!(&site, Site::Local(path) if path.is_dir()) =>
             {
                 Destination::Folder(site)
             }

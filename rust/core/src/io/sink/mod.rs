@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub use compressor::is_compressed;
 pub use destination::{CallerSink, Destination, Target};
 
-use super::{Interrupt, LocalFile};
+use super::LocalFile;
+use crate::Interrupt;
 use crate::{Error, Result};
 use compressor::Compressor;
 use outlet::Outlet;

@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::Child;
+use std::process::Stdio;
 use std::sync::Arc;
 
 use super::unnamed::Unnamed;
 use super::{CallerSink, Target};
-use crate::error::EEXIST;
+use crate::Interrupt;
+use crate::io::command::Running;
 use crate::io::remote::Object;
 use crate::io::stream::{self, os};
-use crate::io::{Interrupt, IoMode, LocalFile, Site, mapping};
+use crate::io::{IoMode, LocalFile, Site, mapping};
 use crate::{Error, Result};
 
 pub enum Outlet {
@@ -28,17 +29,6 @@ pub enum Outlet {
     Caller(Arc<dyn CallerSink>),
 }
 
-pub struct Running {
-    child: Child,
-    parent: u32,
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        stream::end(&mut self.child, self.parent);
-    }
-}
-
 impl Outlet {
     pub fn open(target: &Target, overwrite: bool, interrupt: &Interrupt) -> Result<Outlet> {
         let url = target.shown();
@@ -47,11 +37,7 @@ impl Outlet {
                 open_stream(path, interrupt)?.map(Outlet::Stream)
             }
             Target::Site(site) if !overwrite && site.exists(interrupt)? => {
-                return Err(Error::Write {
-                    url,
-                    cause: "it exists already".into(),
-                    errno: Some(EEXIST),
-                });
+                return Err(Error::exists(url));
             }
             Target::Site(Site::Local(path)) => {
                 Unnamed::create(path).map(|file| Outlet::Local { file, overwrite })
@@ -62,8 +48,7 @@ impl Outlet {
             Target::Stdout => os::duplicate(&io::stdout()).map(stream::widened).map(Outlet::Stream),
             Target::Command(command) => io::pipe().and_then(|(output, input)| {
                 let pipe = stream::widened(os::duplicate(&input)?);
-                let child = os::shell(command).stdin(output).spawn()?;
-                Ok(Outlet::Command(Running { child, parent: std::process::id() }, pipe))
+                Ok(Outlet::Command(Running::start(command, output.into(), Stdio::inherit())?, pipe))
             }),
             Target::Caller(caller) => Ok(Outlet::Caller(caller.clone())),
         };
@@ -109,9 +94,7 @@ impl Outlet {
             Outlet::Stream(_) => Ok(None),
             Outlet::Command(mut running, pipe) => {
                 drop(pipe);
-                stream::wait_for(&mut running.child, url, interrupt)
-                    .map_err(Error::in_writing)
-                    .map(|()| None)
+                running.wait(url, interrupt).map_err(Error::in_writing).map(|()| None)
             }
             Outlet::Caller(caller) => caller.flush().map(|()| None),
         }

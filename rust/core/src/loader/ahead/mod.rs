@@ -13,9 +13,8 @@ use super::steps::Steps;
 use super::{Setup, Shuffling};
 use crate::dataset::Sample;
 use crate::error::guard;
-use crate::io::Interrupt;
 use crate::process::{cannot_spawn, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 use agenda::{Agenda, Merging, Run};
 
 /// They mostly wait, each for one run.

@@ -12,14 +12,13 @@ use rustc_hash::FxHashMap;
 pub use kept::Kept;
 
 use super::Outputs;
+use crate::dataset::OnDamage;
 use crate::dataset::{
     Blocking, Data, Fetched, Indexed, Names, Sample, SampleStream, ShardStreams, Streamed,
 };
 use crate::error::DataError;
-use crate::io::Interrupt;
 use crate::process::{PerProcess, lock};
-use crate::reader::OnDamage;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 use kept::{Entry, Room};
 
 pub struct MemoryCache {

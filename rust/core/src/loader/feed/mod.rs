@@ -10,11 +10,10 @@ use std::sync::Arc;
 use super::budget::judge_known;
 use super::progress::{Origin, Position};
 use super::{OnError, Setup};
-use crate::Result;
 use crate::dataset::{Data, Sample};
 use crate::error::DataError;
-use crate::io::Interrupt;
 use crate::plan::{Purpose, Rng};
+use crate::{Interrupt, Result};
 
 #[derive(Clone)]
 pub enum Item {

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::{Item, Pick, pass_draws};
 use crate::dataset::{Sample, SampleStream, ShardStreams, Streamed};
 use crate::error::DataError;
-use crate::io::Interrupt;
 use crate::loader::{OnError, Setup, Shuffling};
 use crate::plan::{Permutation, Purpose, Rng};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// Smaller than the window of indexed data, since this one is held in memory.
 const BUFFER_BYTES: u64 = 256 << 20;

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use super::entries::{Entries, Entry, Step};
 use super::sample::role;
 use super::{Keep, Links, TarSample, read_one};
-use crate::Result;
 use crate::error::Place;
 use crate::format::tar::{Role, padding};
-use crate::io::{Input, Interrupt, Seekable};
+use crate::io::{Input, Seekable};
 use crate::reader::FETCH_AGAIN;
+use crate::{Interrupt, Result};
 
 /// Each key's members, with the keys in the order in which they first come. Any damage is an error.
 pub fn members_by_key(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Vec<Vec<Entry>>> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::seal::Stretch;
 use super::variable::{self, Scope};
 use super::xml::{self, Element, Fault};
 use crate::format::hdf5::table::{Attribute, Kind, Node};
@@ -10,6 +11,8 @@ pub struct Document {
     pub nodes: Vec<Node>,
     /// Where it says that its file is.
     pub href: Option<String>,
+    /// The file's metadata beyond what the seal covers.
+    pub stretches: Vec<Stretch>,
 }
 
 /// Whether `text` begins as DMR++ does.
@@ -28,7 +31,8 @@ pub fn parse(text: &[u8]) -> Result<Document, Fault> {
     declare(&root, "", &mut scope)?;
     let mut nodes = Vec::new();
     group(&root, "", &scope, &mut nodes)?;
-    Ok(Document { nodes, href: scope.href.map(String::from) })
+    let stretches = root.all("Metadata").map(Stretch::parse).collect::<Result<_, _>>()?;
+    Ok(Document { nodes, stretches, href: scope.href.map(String::from) })
 }
 
 fn path_of(element: &Element, parent: &str) -> Result<String, Fault> {
@@ -60,7 +64,7 @@ fn group(element: &Element, path: &str, scope: &Scope, nodes: &mut Vec<Node>) ->
     nodes.push(Node { path: own, kind: Kind::Group {}, attributes: attributes(element, "")? });
     for child in &element.children {
         let kind = match &*child.name {
-            "Attribute" | "Dimension" | "Enumeration" => continue,
+            "Attribute" | "Dimension" | "Enumeration" | "Metadata" => continue,
             "Group" => {
                 group(child, &path_of(child, path)?, scope, nodes)?;
                 continue;
@@ -69,6 +73,7 @@ fn group(element: &Element, path: &str, scope: &Scope, nodes: &mut Vec<Node>) ->
             "Link" => Kind::Link {
                 target: child.require("target")?.into(),
                 file: child.get("file").map(String::from),
+                is_hard: child.get("hard").is_some(),
             },
             _ => Kind::Dataset(Box::new(variable::parse(child, path, scope)?)),
         };

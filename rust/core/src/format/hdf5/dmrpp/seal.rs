@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::xml::{self, Fault};
+use super::xml::{self, Element, Fault};
 
 pub const VERSION: u32 = 1;
 
@@ -46,6 +46,28 @@ impl Seal {
         let (length, end) = (body.len(), offset + metadata.len() as u64);
         let hash = hash(body.as_bytes(), metadata);
         format!(r#"sl:format="{VERSION}" sl:seal="{file_bytes} {length} {offset} {end} {hash}""#)
+    }
+}
+
+/// More of the file's metadata, by its hash.
+pub struct Stretch {
+    pub range: Range<u64>,
+    hash: u64,
+}
+
+impl Stretch {
+    pub(super) fn parse(element: &Element) -> Result<Stretch, Fault> {
+        let range = element.number("start")?..element.number("end")?;
+        Ok(Stretch { range, hash: element.number("hash")? })
+    }
+
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        hash(b"", bytes) == self.hash
+    }
+
+    pub(super) fn element(start: u64, bytes: &[u8]) -> String {
+        let (end, hash) = (start + bytes.len() as u64, hash(b"", bytes));
+        format!("<sl:Metadata start=\"{start}\" end=\"{end}\" hash=\"{hash}\"/>\n")
     }
 }
 

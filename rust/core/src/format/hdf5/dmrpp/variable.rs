@@ -169,8 +169,12 @@ fn fill(text: &str, element: &Element, variable: &Variable) -> Option<Vec<u8>> {
     };
     let exact = element.all("Attribute").find(|one| one.get("name") == Some("_FillValue"));
     let digits = text.split(['e', 'E']).next()?.replace(['-', '.'], "");
-    let text = match &descr[1..2] {
-        "f" if digits.trim_matches('0').len() >= DIGITS => super::read::values(exact?).next()?,
+    let rounded =
+        |text: &str| text.trim().parse::<f64>().ok().map(|x| format!("{x:.*e}", DIGITS - 1));
+    let exact = exact.and_then(|exact| super::read::values(exact).next());
+    let text = match (&descr[1..2], exact.filter(|exact| rounded(exact) == rounded(text))) {
+        ("f", Some(exact)) => exact,
+        ("f", None) if digits.trim_matches('0').len() >= DIGITS => return None,
         _ => text,
     };
     let mut bytes = match (&descr[1..2], size) {

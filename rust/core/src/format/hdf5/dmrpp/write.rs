@@ -4,13 +4,16 @@ use std::fmt::{Result, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::seal::Stretch;
 use super::xml::escaped;
 use super::{NUMBERS, Seal};
 use crate::format::hdf5::table::{Attribute, Kind, Node, Padding, Variable};
 
-/// `metadata` lies at `offset` in a file of `file_bytes`.
-pub fn write(nodes: &[Node], name: &str, file_bytes: u64, offset: u64, metadata: &[u8]) -> String {
+/// `metadata` has each stretch of it with its offset, beginning with the superblock's.
+pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<u8>)]) -> String {
+    let (offset, first) = metadata.first().map_or((0, &[][..]), |(offset, bytes)| (*offset, bytes));
     let mut body = String::from("\n");
+    body.extend(metadata.iter().skip(1).map(|(start, bytes)| Stretch::element(*start, bytes)));
     contents(nodes, &mut body).expect("a string takes anything");
     // Servers put the file's own address in place of this href.
     format!(
@@ -20,7 +23,7 @@ pub fn write(nodes: &[Node], name: &str, file_bytes: u64, offset: u64, metadata:
          dapVersion=\"4.0\" dmrVersion=\"1.0\" name=\"{}\" \
          dmrpp:href=\"OPeNDAP_DMRpp_DATA_ACCESS_URL\" dmrpp:version=\"1.0.0\" {}>{body}",
         escaped(name),
-        Seal::attributes(file_bytes, &body, offset, metadata),
+        Seal::attributes(file_bytes, &body, offset, first),
     )
 }
 
@@ -41,9 +44,10 @@ fn contents(nodes: &[Node], out: &mut String) -> Result {
             Kind::Type {} => {
                 writeln!(out, r#"<sl:Type name="{name}">"#).map(|()| Some("sl:Type"))?
             }
-            Kind::Link { target, file } => {
+            Kind::Link { target, file, is_hard } => {
                 let (target, file) = (escaped(target), optional("file", file.as_deref()));
-                writeln!(out, r#"<sl:Link name="{name}" target="{target}"{file}/>"#)?;
+                let hard = optional("hard", is_hard.then_some("true"));
+                writeln!(out, r#"<sl:Link name="{name}" target="{target}"{file}{hard}/>"#)?;
                 None
             }
             Kind::Dataset(own) => Some(begin(own, &name, out)?),

@@ -1,0 +1,96 @@
+//! Local paths: from the caller's text, through globs, to an order that is alike on every system.
+
+use std::borrow::Cow;
+use std::path::{Component, Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use walkdir::WalkDir;
+
+use crate::{Error, Result};
+
+/// Takes `file://` off `text`, and gives `~` its meaning.
+pub fn local(text: &str) -> PathBuf {
+    let text = match text.strip_prefix("file://") {
+        Some(rest) if cfg!(windows) && rest.get(2..3) == Some(":") => rest.trim_start_matches('/'),
+        rest => rest.unwrap_or(text),
+    };
+    let below_home =
+        text.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator));
+    below_home
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
+        .unwrap_or_else(|| text.into())
+}
+
+/// Its bytes, with slashes between its parts.
+pub fn portable(path: &Path) -> Cow<'_, [u8]> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    match cfg!(windows) {
+        true => bytes.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect(),
+        false => bytes.into(),
+    }
+}
+
+/// The last part of a path or URL, which is the same wherever the file lies.
+pub fn file_name(url: &str) -> Cow<'_, [u8]> {
+    let name = url.rsplit(std::path::is_separator).next().unwrap_or(url);
+    match url.starts_with("http") && url.contains("://") {
+        true => percent_encoding::percent_decode_str(name).into(),
+        false => name.as_bytes().into(),
+    }
+}
+
+pub fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// The files that match, sorted bytewise. The glob crate's own walk panics at a name that is not UTF-8.
+pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern.components().filter(|part| *part != Component::CurDir) {
+        let text = part.as_os_str().to_string_lossy();
+        if !matches!(part, Component::Normal(_)) || !has_wildcard(&text) {
+            paths.iter_mut().for_each(|path| path.push(part));
+            continue;
+        }
+        let wanted = Pattern::new(&text).map_err(|error| {
+            Error::NotFound(format!("{}: no such file ({})", pattern.display(), error.msg))
+        })?;
+        let found = paths.iter().map(|folder| matches_in(folder, &wanted));
+        paths = found.collect::<Result<Vec<_>>>()?.concat();
+    }
+    paths.retain(|path| path.symlink_metadata().is_ok() && !path.is_dir());
+    paths.sort_by(|a, b| portable(a).cmp(&portable(b)));
+    paths.dedup();
+    Ok(paths)
+}
+
+/// `**` is `folder` and all folders below it. A hidden name matches only a pattern with its dot.
+fn matches_in(folder: &Path, wanted: &Pattern) -> Result<Vec<PathBuf>> {
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let (root, is_deep) = (Path::new(".").join(folder), wanted.as_str() == "**");
+    if !root.is_dir() {
+        return Ok(Vec::new());
+    }
+    let walk = WalkDir::new(&root).min_depth(1).follow_links(is_deep);
+    let walk = walk.max_depth(if is_deep { usize::MAX } else { 1 }).into_iter();
+    let mut found = Vec::from_iter(is_deep.then(|| folder.to_owned()));
+    for entry in walk.filter_entry(|entry| {
+        (!is_deep || entry.file_type().is_dir())
+            && wanted.matches_with(&entry.file_name().to_string_lossy(), options)
+    }) {
+        match entry {
+            Ok(entry) => {
+                found.extend(entry.path().strip_prefix(&root).map(|rest| folder.join(rest)))
+            }
+            // A link to nothing, or to a folder that is being walked, hides no file.
+            Err(error) => {
+                if let (Some(cause), Some(path)) =
+                    (error.io_error(), error.path().filter(|path| path.is_dir()))
+                {
+                    return Err(Error::read(&path.to_string_lossy().into(), cause));
+                }
+            }
+        }
+    }
+    Ok(found)
+}
