@@ -4,6 +4,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shardline-dev
 PYTHON ?= python3
 VENV ?= $(CACHE)/venv
 CARGO_TARGET_DIR ?= $(CACHE)/target
+PYTHONS = $(PYTHON)
 TARGET = jpeg
 SECONDS = 600
 SANITIZER = address
@@ -22,15 +23,23 @@ GET_NASM := Install nasm (apt-get install nasm, dnf install nasm or brew install
 
 install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix --group ,$(1))
 
-.PHONY: help build demo test lint fuzz bench bench-requirements claim-target-dir
+wheel = "$(BIN)/python" scripts/licences.py && \
+	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) --out $(1)
+
+.PHONY: help build develop dist check-installs demo test lint api fuzz bench
+.PHONY: claim-target-dir needs-simd needs-photos
 
 help:
 	@echo "make demo [SHARDS=...]  load photos, print images per second, save demo.png"
-	@echo "make test               run the Rust and Python tests"
+	@echo "make test               run the Rust tests, and the Python tests on a built wheel"
 	@echo "make lint               check formatting, lints, types and stubs"
 	@echo "make fuzz TARGET=jpeg   fuzz a parser against its oracle for SECONDS=$(SECONDS)"
 	@echo "make bench PHOTOS=DIR   compare with other loaders, write docs/benchmarks.md"
-	@echo "make build              install a release build into $(VENV)"
+	@echo "make api                write docs/api.md from the docstrings"
+	@echo "make build              build a wheel, and install it into $(VENV)"
+	@echo "make develop            install the checkout there instead, for quick edits"
+	@echo "make dist               build the sdist and the wheel into dist/, and check them"
+	@echo "make check-installs     try each way of installing, on PYTHONS='python3.11 python3.15'"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv "$(VENV)"
@@ -53,8 +62,27 @@ claim-target-dir:
 
 build: $(BIN)/uv claim-target-dir
 	$(call install,build)
-	"$(BIN)/maturin" develop --release --uv $(if $(SIMD),--features require-simd)
+	rm -rf "$(VENV)/wheel"
+	$(call wheel,"$(VENV)/wheel")
+	$(call install) --reinstall-package shardline "$(VENV)"/wheel/*.whl
 	$(if $(SIMD),,@echo "Built without nasm, so progressive JPEGs decode slowly. $(GET_NASM) and run make again.")
+
+develop: $(BIN)/uv claim-target-dir
+	$(call install,build)
+	"$(BIN)/maturin" develop --release --uv $(if $(SIMD),--features require-simd)
+
+# The sdist has no third-party code, and so none of those licences.
+dist: needs-simd $(BIN)/uv claim-target-dir
+	$(call install,build)
+	rm -f dist/shardline-* LICENSE-THIRD-PARTY
+	"$(BIN)/maturin" sdist --out dist
+	$(call wheel,dist)
+	"$(BIN)/python" scripts/check_dist.py
+
+# Source builds get a new target folder, in which nothing stale can pass for theirs.
+check-installs: dist
+	rm -rf "$(CACHE)/installs"
+	CARGO_TARGET_DIR="$(CACHE)/installs/target" "$(BIN)/python" scripts/check_installs.py $(PYTHONS)
 
 demo: build
 	$(call install,demo)
@@ -77,6 +105,10 @@ lint: build
 	"$(BIN)/mypy"
 	"$(BIN)/python" -m mypy.stubtest shardline._native
 
+api: build
+	$(call install,test)
+	"$(BIN)/python" scripts/api_reference.py > docs/api.md
+
 # RUSTC_BOOTSTRAP lets stable Rust use a sanitizer. Where it has none, pass SANITIZER=none.
 # The corpus grows from run to run, and an input that fails is saved beside it.
 fuzz: FUZZ := $(CACHE)/fuzz
@@ -88,10 +120,12 @@ fuzz: $(BIN)/uv
 		--sanitizer $(SANITIZER) --debug-assertions $(TARGET) "$(FUZZ)/corpus/$(TARGET)" -- \
 		-max_total_time=$(SECONDS) -max_len=8192 -timeout=20 -artifact_prefix="$(FUZZ)/$(TARGET)-"
 
-bench-requirements:
-	$(if $(PHOTOS),,$(error Name a folder of JPEG photos: make bench PHOTOS=DIR))
-	$(if $(SIMD),,$(error Benchmarks need a SIMD build. $(GET_NASM)))
+needs-simd:
+	$(if $(SIMD),,$(error This needs a SIMD build. $(GET_NASM)))
 
-bench: bench-requirements build
+needs-photos:
+	$(if $(PHOTOS),,$(error Name a folder of JPEG photos: make bench PHOTOS=DIR))
+
+bench: needs-photos needs-simd build
 	$(call install,bench)
 	"$(BIN)/python" -m benches --photos "$(PHOTOS)" --output docs/benchmarks.md $(BENCH_ARGS)
