@@ -7,7 +7,7 @@ import time
 import traceback
 from pathlib import Path
 
-from benches import environment, report
+from benches import chart, environment, report
 from benches.corpora import Photos
 from benches.race import Race
 from benches.shards import cache_dir
@@ -41,6 +41,9 @@ def main() -> int:
         if section.failed:
             failed.append(name)
         _publish(name, section, arguments.output)
+        if name == "train" and arguments.output and not section.failed:
+            title = f"Images a second: decode, random crop, flip and normalize on {cores} cores"
+            arguments.output.with_name("train.svg").write_text(chart.draw(section, title))
     _publish("environment", environment.describe(settings), arguments.output)
     if failed:
         progress(f"Failed: {', '.join(failed)}")

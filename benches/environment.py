@@ -12,6 +12,8 @@ from benches.workload import Section, Settings
 
 # By prefix, since several are published under one name for each kind of hardware.
 DISTRIBUTIONS = (
+    "fsspec",
+    "h5py",
     "numpy",
     "nvidia-dali",
     "opencv",

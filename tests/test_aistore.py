@@ -18,8 +18,9 @@ import PIL.Image
 import psutil
 import pytest
 from builders import MEAN, STD, encode, jpeg, tar_bytes, write
+from docs.pages import documented
 
-pytest.importorskip("aistore")
+aistore = pytest.importorskip("aistore")
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "aistore_transformer.py"
 TIMEOUT = 120
@@ -155,3 +156,11 @@ def test_a_direct_put_delivers_the_shard_to_the_target(ask, pushed, target):
 def test_a_damaged_shard_is_an_error_and_the_server_goes_on(ask, pushed, damaged):
     assert ask("PUT", damaged)[0] == 500
     assert ask("PUT", SHARD) == (200, pushed)
+
+
+def test_the_manuals_code_asks_the_cluster_to_start_it(target, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with documented("aistore.md") as page:
+        page.python(aistore=aistore, endpoint=target.url, image="shardline-etl")
+    asked = target.objects["/v1/etl"].decode()
+    assert all(word in asked for word in ["random-crop", "shardline-etl", EXAMPLE.name])

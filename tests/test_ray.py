@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import shardline as sl
 from builders import files_in, jpeg, noise, npy, numbered_shards, tar_shard, tfrecord_shard, write
+from docs.pages import documented
 
 JOB = Path(__file__).parent / "jobs" / "ray_job.py"
 TIMEOUT = 400
@@ -366,3 +367,12 @@ def test_transform_refuses_what_cannot_be_split_by_shard(cluster, tmp_path, name
     with pytest.raises(ValueError, match="folder"):
         cluster("transform", shards, tmp_path / "out" / name, **options)
     assert not written(tmp_path / "out")
+
+
+def test_the_manuals_code_runs(cluster, tmp_path):
+    for n, path in enumerate(photo_shards(tmp_path, [2, 3])):
+        write(tmp_path / f"shared/train-{n}.tar", path.read_bytes())
+    with documented("ray.md") as page:
+        shape = cluster("run_blocks", tmp_path, page.take("python"), page.take("python"))
+    assert shape == (5, 224, 224, 3)
+    assert len(sl.Dataset(f"{tmp_path}/shared/cropped/*.tar")) == 5

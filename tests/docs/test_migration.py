@@ -1,8 +1,5 @@
 """The code before and after, on the migration pages, gives the same data."""
 
-import re
-from pathlib import Path
-
 import keras
 import numpy as np
 import pytest
@@ -11,12 +8,11 @@ import tensorflow as tf
 from builders import jpeg, tar_shard, tfrecord_shard, write
 from torchvision.transforms import v2
 
-DOCS = Path(__file__).parents[1] / "docs"
+from .pages import documented
 
 
 @pytest.fixture(autouse=True)
-def _data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _data(tmp_path):
     for part in range(2):
         photos = {n: jpeg(30, 40, seed=n) for n in range(8 * part, 8 * part + 8)}
         samples = [{"jpg": photo, "cls": b"%d" % n} for n, photo in photos.items()]
@@ -34,12 +30,11 @@ def _data(tmp_path, monkeypatch):
 
 def pairs(page):
     """For each pair of blocks, the items of the `dataset` that each makes."""
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     sides = [{"sl": sl, "tf": tf, "keras": keras, "v2": v2} for _ in range(2)]
     found = []
-    for number, block in enumerate(blocks):
-        exec(block, sides[number % 2])
-        found.append(list(sides[number % 2]["dataset"]))
+    while page.left:
+        exec(page.take("python"), side := sides[len(found) % 2])
+        found.append(list(side["dataset"]))
     return zip(found[::2], found[1::2], strict=True)
 
 
@@ -53,7 +48,8 @@ def labels(batches, name):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader")
 def test_from_webdataset():
-    (theirs, ours), (pipeline, loader) = pairs("from-webdataset.md")
+    with documented("from-webdataset.md") as page:
+        (theirs, ours), (pipeline, loader) = pairs(page)
     assert len(ours) == 16
     assert ours == theirs
     assert shapes(loader) == shapes(pipeline)
@@ -61,7 +57,8 @@ def test_from_webdataset():
 
 
 def test_from_tf_data():
-    examples, lists, folders, tables = pairs("from-tf-data.md")
+    with documented("from-tf-data.md") as page:
+        examples, lists, folders, tables = pairs(page)
     assert labels(examples[0], "label") == labels(examples[1], "label") == sorted([*range(16)] * 2)
     theirs, ours = (np.mean([batch["image"] for batch in side], (0, 1)) for side in examples)
     np.testing.assert_allclose(ours, theirs, atol=0.03)

@@ -47,6 +47,15 @@ def transform(*arguments, folder=".", **options):
         return shardline.ray.transform(*arguments, **{"num_cpus": CPUS_PER_NODE} | options)
 
 
+def run_blocks(folder, *blocks):
+    """Gives the shape of the last batch."""
+    names = {}
+    with contextlib.chdir(folder):
+        for block in blocks:
+            exec(block, names)
+    return names["batch"]["image"].shape
+
+
 def transform_until_idle(*arguments, **options):
     """Whether it fails or not, waits for the cluster to have nothing left to do."""
     try:

@@ -1,0 +1,51 @@
+"""What holds for the manual as a whole."""
+
+import inspect
+import re
+import runpy
+import typing
+from pathlib import Path
+
+import pytest
+import shardline as sl
+from shardline._loader import LoaderOptions
+
+from .pages import PAGES, ROOT, blocks
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name)])
+def test_every_page_with_code_is_run_by_some_test(name):
+    tests = "".join(path.read_text() for path in Path(ROOT, "tests").rglob("test_*.py"))
+    assert f'documented("{name}")' in tests
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    page = PAGES[name]
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\((?:docs/)?([\w-]+\.md)\)", PAGES["README.md"].read_text())
+    assert {*listed, "README.md"} == set(PAGES)
+
+
+def test_the_api_reference_is_current():
+    page = runpy.run_path(ROOT / "scripts" / "api_reference.py")["page"]()
+    assert PAGES["api.md"].read_text() == page + "\n", "run make api"
+
+
+def test_the_adapters_declare_the_loaders_keywords():
+    hints = typing.get_type_hints(sl.Loader.__init__)
+    parameters = inspect.signature(sl.Loader).parameters.values()
+    keywords = {p.name: hints[p.name] for p in parameters if p.kind == p.KEYWORD_ONLY}
+    assert typing.get_type_hints(LoaderOptions) == keywords

@@ -1,0 +1,215 @@
+"""Each page's code, run on the data that it speaks of. The pages on clusters are run elsewhere."""
+
+import gzip
+import json
+import re
+import struct
+from importlib.metadata import metadata
+from pathlib import Path
+
+import boto3
+import h5py
+import numpy as np
+import pytest
+import shardline as sl
+from builders import jpeg, write
+from shardline import _fields
+
+from .pages import ROOT, documented
+
+FIELDS = {"image": sl.Image("jpg", size=8), "label": sl.Int("cls")}
+
+
+def count(loader):
+    return sum(len(batch["label"]) for batch in loader)
+
+
+def lay_out_classes(folder):
+    for n in range(6):
+        write(Path(folder, f"class-{n % 2}", f"{n}.jpg"), jpeg(30, 40, seed=n))
+
+
+def test_readme(train):
+    with documented("README.md") as page:
+        assert re.search(r"demo\.py.*pytest", page.make(), re.DOTALL)
+        assert page.python()["images"].shape == (294 - 256, 3, 224, 224)
+        # `make check-installs` runs each of these ways, which take minutes and a package index.
+        install = page.take("sh")
+    extras = {one for found in re.findall(r"\[(.*?)\]", install) for one in found.split(",")}
+    assert set() < extras <= set(metadata("shardline").get_all("Provides-Extra"))
+
+
+def test_contributing():
+    with documented("CONTRIBUTING.md") as page:
+        assert "-m benches" in page.make()
+        assert (
+            'include_str!("../../../CONTRIBUTING.md")'
+            in (ROOT / "rust/core/src/lib.rs").read_text()
+        )
+        page.take("rust")  # So Cargo compiles it, as a doctest.
+        with pytest.raises(ValueError, match="there is no field type Length"):
+            page.python(**vars(_fields))["Length"]("jpg", unit=2)
+        assert "check_installs.py python3.11 python3.15" in page.make()
+
+
+def test_guide(train, torch):
+    with documented("guide.md") as page:
+        names = page.python()
+        assert (names["pixels"].shape, names["features"]["label"]) == ((30, 40, 3), [2])
+        assert page.python(torch=torch)["images"].shape == (294 - 256, 224, 224, 3)
+
+
+def test_order(train):
+    loader = sl.Loader(train, FIELDS, 100, shuffle=True)
+    next(iter(loader))
+    with documented("order.md") as page:
+        page.python(loader=loader, checkpoint={})
+        assert count(loader) == 194
+        page.python()
+        assert len(list(Path().rglob("*.slidx"))) == 2 * 147
+        [batch] = page.python(fields=FIELDS)["loader"]
+        assert batch["label"].tolist() == [1] * 147
+
+
+def test_recipes(train):
+    with documented("recipes.md") as page:
+        assert count(sl.Loader(train, FIELDS | {"x": eval(page.take("python"))}, 64)) == 294
+        fields = {
+            "image": sl.Image("jpg", size=224, crop=sl.Stretch(), hflip=1),
+            "geometry": sl.Geometry("image"),
+        }
+        [batch] = sl.Loader(train[0], fields, 2)
+        assert page.python(batch=batch, x=10, np=np)["x"].tolist() == [168, 168]
+        assert count(sl.Loader(train, FIELDS, 64, where=page.python()["where"])) == 147
+
+
+@pytest.mark.filterwarnings("ignore:.*no index")
+def test_remote(bucket, tmp_path, monkeypatch):
+    profile = b"[sso]\naws_access_key_id = AKIDTESTER\naws_secret_access_key = dummy\n"
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(write(tmp_path / "aws", profile)))
+    with documented("remote.md") as page:
+        assert count(page.python(fields=FIELDS)["loader"]) == 294
+        bucket.take_log()
+        assert count(page.python(urls="s3://bucket/train-000.tar", boto3=boto3)["loader"]) == 2
+        assert "AKIDTESTER" in bucket.take_log()[-1].headers["authorization"]
+
+
+def test_sources():
+    lay_out_classes("flowers")
+    write(Path("reviews-0.txt"), b"title\ngood\nbad\n")
+    write(Path("sales.csv"), b"price,city\n2.5,Oslo\n,Bergen\n")
+    np.save("x.npy", np.eye(3))
+    with documented("sources.md") as page:
+        assert count(page.python()["loader"]) == 6
+        names = page.python()
+        [batch] = sl.Loader(names["table"], names["fields"], 2)
+        assert (len(names["lines"]), batch["price"].tolist()) == (2, [2.5, 0])
+        [batch] = page.python(np=np, labels=[0, 1, 2])["loader"]
+        assert batch["x"].argmax(1).tolist() == batch["y"].tolist()
+        paths = list(Path("flowers").rglob("*.jpg"))
+        assert count(page.python(paths=paths, label_of=lambda path: int(path.stem))["loader"]) == 6
+
+
+def test_writing(train):
+    with documented("writing.md") as page:
+        page.python(jpeg_bytes=jpeg(8, 8))
+        assert len(sl.Dataset("out-000000.tar")) == len(sl.Dataset("out.tfrecord")) == 1
+        page.python()
+    for shards in "cropped/*.tar", "small/*.tar", "train-0000.tfrecord":
+        assert len(sl.Dataset(shards)) == 294
+
+
+def test_command_line(bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    profile = b"[research]\naws_access_key_id = AKIDTESTER\naws_secret_access_key = dummy\n"
+    write(tmp_path / ".aws/credentials", profile)
+    lay_out_classes("imagenet/train")
+    write(Path("in.tar"), Path("train-000.tar").read_bytes())
+    write_climate()
+    with documented("command-line.md") as page:
+        page.shell()
+    assert len(sl.Dataset("small/*.tar")) == len(sl.Dataset("train-0000.tfrecord")) == 6
+    assert [len(sample["npy"]) > 3 * 224 * 224 * 2 for sample in sl.read_tar("out.tar")] == [
+        True
+    ] * 2
+
+
+def write_climate():
+    air = np.arange(24 * 6 * 8, dtype="f4").reshape(24, 6, 8)
+    with h5py.File("climate.nc", "w") as file:
+        file.create_dataset("model/air", data=air, compression="gzip").attrs["units"] = "K"
+        file["time"] = np.arange(24)
+    return air
+
+
+def test_hdf5():
+    air = write_climate()
+    for part in range(4):
+        with h5py.File(f"part-{part}.h5", "w") as file:
+            file["train/x"], file["train/y"] = np.ones((5, 3)), np.arange(5)
+    with documented("hdf5.md") as page:
+        np.testing.assert_array_equal(page.python()["part"], air[10:20, ::2])
+        names = page.python()
+        assert (names["x"].shape, len(names["validation"])) == ((20, 3), 2)
+        assert "model/air" in page.shell()
+    with h5py.File("by-time.nc") as file:
+        assert file["model/air"].chunks == (1, 6, 8)
+
+
+def test_formats(train):
+    sl.write_index(train[0])
+    written = json.loads(Path("shardline-manifest.json").read_text())
+    with documented("formats.md") as page:
+        shown = json.loads(page.take("json"))
+    for manifest in written, shown:
+        entry = manifest["shards"]["train-000.tar"]
+        entry |= {key: type(value) for key, value in entry.items()}
+    assert shown == written
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*fork.*")
+def test_frameworks(train, torch, tf):
+    import accelerate
+    import jax
+    import keras
+    from jobs.lightning_model import Model, trainer
+
+    with documented("frameworks.md") as page:
+        steps = []
+        page.python(first_epoch=88, model=len, criterion=lambda size, labels: steps.append(size))
+        assert steps == [256, 38] * 2
+
+        digits = np.random.default_rng(0).bytes(100 * 784)
+        write(Path("t10k-images-idx3-ubyte.gz"), gzipped_idx(digits, 100, 28, 28))
+        write(Path("t10k-labels-idx1-ubyte.gz"), gzipped_idx(bytes(range(10)) * 10, 100))
+        Path("examples").symlink_to(ROOT / "examples")
+        assert "of 20 held-out digits" in page.shell()
+
+        numbers = {"n": sl.Int("cls")}
+        earlier = trainer(".", max_epochs=1)
+        earlier.fit(
+            Model(), page.names["shardline"].torch.Loader(train, numbers, 256, shuffle=True)
+        )
+        earlier.save_checkpoint("last.ckpt")
+        page.python(shards=train, fields=numbers, trainer=trainer(".", max_epochs=2), model=Model())
+        assert [len(batch) for batch in page.names["model"].seen] == [256, 38]
+
+        model, accelerator = Model(), accelerate.Accelerator(cpu=True)
+        page.python(accelerator=accelerator, model=model, optimizer=model.configure_optimizers())
+        assert list(Path(accelerator.save_state("state")).glob("custom_checkpoint*"))
+
+        assert count(page.python(fields=FIELDS, torch=torch)["batches"]) == 294
+
+        model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        page.python(model=model)
+        assert model.optimizer.iterations == len(model.history.epoch) > 1
+
+        names = page.python(
+            jax=jax, model=0, step=lambda n, batch: (n + batch["__mask__"].sum(), 0)
+        )
+        assert names["model"] == 294
+
+
+def gzipped_idx(data, *shape):
+    return gzip.compress(struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape) + data)
