@@ -72,8 +72,10 @@ def entry(name: str, thing: Any, exported: list[Any]) -> Iterator[str]:
     is_called = not (is_class and issubclass(thing, Exception)) and function is not object.__init__
     if is_called and "catalog" not in inspect.signature(function).parameters:
         yield fill(f"`{signature(name, function)}`")
-    if bases := [b.__name__ for b in getattr(thing, "__bases__", ()) if b in exported]:
-        yield from [f"Extends `{bases[0]}`."] if bases[0] not in ("Field", "Augmentation") else []
+    bases = [b for b in getattr(thing, "__mro__", ())[1:] if b in exported or b is OSError]
+    if bases and not issubclass(thing, sl.Field | sl.Augmentation):
+        package = "shardline." if "." in name and bases[0].__name__ in sl.__all__ else ""
+        yield f"Extends {' and '.join(f'`{package}{base.__name__}`' for base in bases)}."
     yield from prose(documented(name, thing))
     if is_class and is_called and function.__doc__:
         yield from prose(inspect.cleandoc(function.__doc__))

@@ -28,7 +28,7 @@ def cargo(line: str) -> str:
 def linked_crates() -> list[Crate]:
     tree = cargo("tree --package shardline-bindings --edges normal,no-proc-macro --prefix none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
-    crates = json.loads(cargo("metadata --format-version 1 --filter-platform host-tuple"))
+    crates = json.loads(cargo("metadata --format-version 1"))
     return [
         crate
         for crate in crates["packages"]

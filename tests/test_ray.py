@@ -376,3 +376,11 @@ def test_the_manuals_code_runs(cluster, tmp_path):
         shape = cluster("run_blocks", tmp_path, page.take("python"), page.take("python"))
     assert shape == (5, 224, 224, 3)
     assert len(sl.Dataset(f"{tmp_path}/shared/cropped/*.tar")) == 5
+
+
+def test_source_that_is_no_shard_is_skipped_unless_all_are(cluster, tmp_path):
+    shards = [*photo_shards(tmp_path, [2]), write(tmp_path / "b.tar", b"<html>Log in</html>")]
+    report = cluster("transform", shards, f"{tmp_path}/out/", on_error="skip")
+    assert (report["samples"], report["skipped"]) == (2, 1)
+    with pytest.raises(sl.DataError, match="nothing is written"):
+        cluster("transform", shards[1:], f"{tmp_path}/none/", on_error="skip")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import shardline as sl
-from builders import keys, noise, run_code, tar_bytes, tar_shard, write
+from builders import jpeg, keys, noise, run_code, tar_bytes, tar_shard, write
 
 
 @pytest.fixture
@@ -222,3 +222,33 @@ def test_more_shards_than_file_descriptors(tmp_path):
         print(len(list(sl.read_tar(sys.argv[1]))), sum(len(batch["x"]) for batch in loader))
     """
     assert run_code(code, tmp_path / "*.tar") == "200 200\n"
+
+
+@pytest.mark.parametrize("pattern", ["*/*.tar", "**/*.tar"])
+@pytest.mark.parametrize("mode", [0o000, 0o444])
+def test_glob_does_not_pass_over_a_folder_that_is_closed(shards, tmp_path, pattern, mode):
+    shards("open/a.tar", ".closed/b.tar")
+    Path("link").symlink_to(".closed")
+    tmp_path.chmod(0o755)
+    Path(".closed").chmod(mode)
+    code = """
+        import os, sys, shardline as sl
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+        try:
+            sl.read_tar(sys.argv[1])
+        except PermissionError as error:
+            print("denied")
+    """
+    try:
+        assert run_code(code, pattern) == "denied\n"
+    finally:
+        Path(".closed").chmod(0o755)
+
+
+def test_what_is_no_shard_is_named(tmp_path):
+    for data, what in (jpeg(8, 8), "a JPEG image"), (b'["cat", "dog"]', "JSON"):
+        with pytest.raises(sl.DataError, match=f"not a shard but {what}"):
+            list(sl.Loader(write(tmp_path / "a", data), {"key": sl.Key()}, 1))
+    with pytest.raises(FileNotFoundError, match="a Path is literal"):
+        sl.read_tar(tmp_path / "*")

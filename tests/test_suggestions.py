@@ -175,3 +175,10 @@ def test_every_gap_in_a_brace_range_is_reported_at_construction(tmp_path, make):
     with pytest.raises(FileNotFoundError) as caught:
         make(f"{tmp_path}/shard-{{0..39}}.tar")
     assert [path for path in paths if path.name in str(caught.value)] == gaps
+
+
+def test_torchvisions_habits_get_advice():
+    with pytest.raises(TypeError, match=r"sl\.Image\(size=\.\.\., crop=sl\.CenterCrop\(\)\)"):
+        sl.CenterCrop(224)
+    with pytest.raises(TypeError, match="hflip is a probability"):
+        sl.Image("jpg", size=224, hflip=True)

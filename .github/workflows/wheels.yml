@@ -25,6 +25,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - name: Pin Rust, so that a new lint cannot hold up a release
+        run: rustup toolchain install 1.95.0 && rustup default 1.95.0
       - name: Make room for the frameworks
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - name: Allow the network namespace that confines Ray

@@ -21,7 +21,8 @@ class Folder(Dataset):
 
     A sample has the file's bytes as `data`, and also under its suffix in lower case, with `jpg`
     for `jpeg` too. `cls` is its class's number, and `class` the name. Classes and samples are in
-    the order of torchvision's ImageFolder. Hidden files and folders are ignored.
+    the order of torchvision's ImageFolder. Hidden files and folders are ignored; in a list, only
+    files that are hidden or lie directly in a hidden folder.
 
     Args:
         sources: A folder, or a glob or list of files, whose classes are the folders that hold them.

@@ -40,6 +40,8 @@ def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parame
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if len(args) > code.co_argcount and title.endswith("Crop"):  # As in torchvision.
+            raise TypeError(f"{title}() takes no size; write sl.Image(size=..., crop=sl.{title}())")
         for name in kwargs.keys() - names:
             raise TypeError(f"{title}() has no argument {name!r}{hint(name, sorted(names))}")
         return function(*args, **kwargs)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypedDict
 
 from shardline import _encoders, _native
+from shardline._errors import DataError
 from shardline._field import Field, Output, outputs_of
 from shardline._fields import Bytes, Json
 from shardline._options import encode, seed_of
@@ -93,6 +94,7 @@ class Job:
             "seed": seed_of(options["seed"]),
             "keeps_finished": not overwrite,
             "first_number": 0,
+            "is_part": False,
             "writing": {**writing, "overwrite": overwrite is None or overwrite},
         }
         self._destination, self._fields = destination, {} if fields is None else fields
@@ -115,7 +117,8 @@ class Job:
         jobs = [object.__new__(type(self)) for _ in files]
         for number, (job, file) in enumerate(zip(jobs, files, strict=True)):
             state = copy.copy(self.__dict__)
-            state.update(_sources=[file], _options={**self._options, "first_number": number})
+            options = {**self._options, "first_number": number, "is_part": True}
+            state.update(_sources=[file], _options=options)
             job.__setstate__(state)
         return jobs
 
@@ -127,6 +130,8 @@ class Job:
             total["skipped"] += report["skipped"]
             total["written"] += report["written"]
             total["kept"] += report["kept"]
+        if total["skipped"] and not (total["written"] or total["kept"]):
+            raise DataError("none of the sources is a shard that can be read; nothing is written")
         return total
 
     def __getstate__(self) -> dict[str, Any]:

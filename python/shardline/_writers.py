@@ -46,7 +46,7 @@ class _Writer:
         timeout: float = TIMEOUT,
         retries: int = RETRIES,
     ) -> None:
-        """Open the first shard. Each appears under its name only when it is whole.
+        """Each shard appears under its name only when it is whole.
 
         Args:
             destination: A path, a URL, `-`, `pipe:COMMAND` or a binary file object. `%06d` stands

@@ -153,3 +153,11 @@ def test_refusals(refused, line, status, words):
     Path("empty").mkdir()
     assert words in refused(f"pack {line}", status)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("out", "in / for a folder"), ("a-{0..9}.tar", "%03d")]
+)
+def test_destination_that_is_likely_a_mistake_is_refused(cli, name, advice):
+    lay_out("a/1.jpg")
+    assert advice in cli(f"pack in {name}", status=2).err

@@ -317,3 +317,12 @@ def test_unlimited_axis_need_not_be_the_first(libver, part, most):
     hdf5.optimize("a.h5", "b.h5", chunks=(1, 2, 1))
     for name in "a.h5", "b.h5":
         assert_same(hdf5.open(name)["a"][...], wanted)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_first_damaged_chunk_is_named_on_any_number_of_threads(threads):
+    write("a.h5", {"chunks": (1, 2**16), "fletcher32": True}, a=values((32, 2**16)))
+    for number in 10, 16:
+        damage("a.h5", "a", number)
+    with pytest.raises(sl.DataError, match=r"\[10, 0\]"):
+        hdf5.open("a.h5", threads=threads)["a"][...]

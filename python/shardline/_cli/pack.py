@@ -107,7 +107,13 @@ def _destination(args: Namespace) -> tuple[str, str]:
     ):
         format = args.format or "tar"
         return posixpath.join(name, f"shard-%06d.{format}"), format
-    named = _native.format_in(os.path.basename(name.partition("?")[0]))
+    last = os.path.basename(name.partition("?")[0])
+    if name != "-" and not name.startswith(("pipe:", "/dev/")) and not os.path.exists(name):
+        if "{" in last:
+            raise ValueError("a destination's braces are not expanded; write %03d for the number")
+        if "." not in last and "%" not in last and "://" not in name:
+            raise ValueError(f"end {name!r} in / for a folder of shards, or in .tar for one shard")
+    named = _native.format_in(last)
     return name, args.format or named or "tar"
 
 

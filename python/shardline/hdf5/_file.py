@@ -78,7 +78,7 @@ class Group(Member, Columns, Mapping[str, Any]):
 class File(Group):
     """The root group of a file, from `open`. It can be pickled, and shared by threads."""
 
-    def __init__(self, catalog: Catalog, *details: object) -> None:
+    def __init__(self, catalog: Catalog, *details: object, **options: object) -> None:
         if not isinstance(catalog, Catalog):
             raise TypeError("use shardline.hdf5.open(source) to open a file")
         super().__init__(catalog, "/", "/")

@@ -30,7 +30,7 @@ def inspect(
 ) -> dict[str, Any]:
     """A JSON-safe report on a file's metadata, table and datasets, with advice. It needs h5py.
 
-    The arguments are those of `open`.
+    Its arguments mean what they do for `open`.
     """
     remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
     place, fault = Place.only(source, Options(remote)), None

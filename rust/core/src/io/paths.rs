@@ -1,6 +1,8 @@
 //! Local paths: from the caller's text, through globs, to an order that is alike on every system.
 
 use std::borrow::Cow;
+use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -58,17 +60,35 @@ pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
         let found = paths.iter().map(|folder| matches_in(folder, &wanted));
         paths = found.collect::<Result<Vec<_>>>()?.concat();
     }
-    paths.retain(|path| path.symlink_metadata().is_ok() && !path.is_dir());
-    paths.sort_by(|a, b| portable(a).cmp(&portable(b)));
-    paths.dedup();
-    Ok(paths)
+    let mut files = Vec::new();
+    for path in paths {
+        // A link to nothing stays, so that it is reported as missing.
+        if looked_up(&path)?.map_or(path.is_symlink(), |found| !found.is_dir()) {
+            files.push(path);
+        }
+    }
+    files.sort_by(|a, b| portable(a).cmp(&portable(b)));
+    files.dedup();
+    Ok(files)
+}
+
+/// `None` if there is no such thing. What may not be looked at could be a shard, and is an error.
+fn looked_up(path: &Path) -> Result<Option<Metadata>> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(unreadable(path, &error)),
+        found => Ok(found.ok()),
+    }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+    Error::read(&path.to_string_lossy().into(), error)
 }
 
 /// `**` is `folder` and all folders below it. A hidden name matches only a pattern with its dot.
 fn matches_in(folder: &Path, wanted: &Pattern) -> Result<Vec<PathBuf>> {
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let (root, is_deep) = (Path::new(".").join(folder), wanted.as_str() == "**");
-    if !root.is_dir() {
+    if !looked_up(&root)?.is_some_and(|found| found.is_dir()) {
         return Ok(Vec::new());
     }
     let walk = WalkDir::new(&root).min_depth(1).follow_links(is_deep);
@@ -84,10 +104,12 @@ fn matches_in(folder: &Path, wanted: &Pattern) -> Result<Vec<PathBuf>> {
             }
             // A link to nothing, or to a folder that is being walked, hides no file.
             Err(error) => {
-                if let (Some(cause), Some(path)) =
-                    (error.io_error(), error.path().filter(|path| path.is_dir()))
-                {
-                    return Err(Error::read(&path.to_string_lossy().into(), cause));
+                let path = error.path().unwrap_or(&root);
+                let hides = |cause: &&std::io::Error| {
+                    path.is_dir() || cause.kind() == ErrorKind::PermissionDenied
+                };
+                if let Some(cause) = error.io_error().filter(hides) {
+                    return Err(unreadable(path, cause));
                 }
             }
         }

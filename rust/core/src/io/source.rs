@@ -44,7 +44,12 @@ impl Source {
     /// The local file at `path`, taken literally.
     pub fn local(path: &Path) -> Result<Source> {
         let url: Arc<str> = path.to_string_lossy().into();
-        let metadata = path.metadata().map_err(|error| Error::read(&url, &error))?;
+        let metadata = path.metadata().map_err(|error| match Error::read(&url, &error) {
+            Error::NotFound(message) if url.contains(['*', '{']) => {
+                Error::NotFound(format!("{message} (a Path is literal; only a str is expanded)"))
+            }
+            error => error,
+        })?;
         if metadata.is_dir() {
             return Err(Error::invalid(format!(
                 "{url} is a folder; name the shards in it, as in {:?}",

@@ -103,6 +103,15 @@ pub fn impostor(head: &[u8]) -> Option<&'static str> {
         return Some(HDF5);
     }
     let text = head[..head.len().min(64)].trim_ascii_start().to_ascii_lowercase();
+    // The high bytes of a record's length are zero.
+    if matches!(text[..], [b'{' | b'[', b'"' | b'{' | b'\n' | b'\r', ..]) && !text.contains(&0) {
+        return Some("JSON; narrow the pattern, as in *.tar");
+    }
+    if matches!(head, [0xff, 0xd8, 0xff, 0xdb | 0xe0..=0xef, ..]) {
+        return Some(
+            "a JPEG image; read images with sl.Folder, or pack them with `shardline pack`",
+        );
+    }
     let known: [(&[u8], _); 8] = [
         (b"<!doctype html", "an HTML page; the download may need a login"),
         (b"<html", "an HTML page; the download may need a login"),

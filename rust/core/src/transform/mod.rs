@@ -41,6 +41,8 @@ pub struct Options {
     keeps_finished: bool,
     /// The number of the first source, for a part of a larger job.
     first_number: u64,
+    /// Whether other parts may write what this one does not.
+    is_part: bool,
     writing: writer::Options,
 }
 

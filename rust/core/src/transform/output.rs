@@ -95,7 +95,8 @@ impl<'a> Output<'a> {
     pub fn finish(mut self) -> Result<Report> {
         self.finish_writer()?;
         let Report { skipped, written, kept, .. } = &self.report;
-        if *skipped > 0 && written.names.is_empty() && kept.is_empty() {
+        if !self.job.options.is_part && *skipped > 0 && written.names.is_empty() && kept.is_empty()
+        {
             let cause = "none of the sources is a shard that can be read, so nothing is written";
             return Err(Place::default().blame(cause).into());
         }

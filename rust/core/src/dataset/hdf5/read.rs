@@ -115,10 +115,12 @@ impl Array {
         let lanes = if requests == 0 { how.threads.min(tasks.len()) } else { 1 };
         let (each, extra) = (tasks.len() / lanes, tasks.len() % lanes);
         let place = |n: usize| n % lanes * each + (n % lanes).min(extra) + n / lanes;
-        let run = |n: usize, interrupt: &Interrupt| work.run(tasks[place(n)], interrupt);
-        let losses = in_parallel(tasks.len(), how.threads.max(requests), how.interrupt, run)?;
+        let run =
+            |n: usize, interrupt: &Interrupt| Ok((place(n), work.run(tasks[place(n)], interrupt)?));
+        let mut losses = in_parallel(tasks.len(), how.threads.max(requests), how.interrupt, run)?;
+        losses.sort_unstable_by_key(|&(task, _)| task);
         grid.padding.clear(out, grid.element_bytes);
-        Ok(losses.into_iter().flatten().collect())
+        Ok(losses.into_iter().flat_map(|(_, losses)| losses).collect())
     }
 
     /// `all` is the size of the whole result.
