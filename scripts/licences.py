@@ -9,6 +9,7 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 NAMES = re.compile(r"(un)?licen[cs]e|copying|copyright|notice|readme\.ijg", re.IGNORECASE)
+NO_TEXTS = (".rs", ".rtf", ".sh", ".toml")
 # zstd is taken under its BSD licence, and xz's GPL covers only tools that are not built.
 UNUSED = re.compile(r"\s*GNU (LESSER )?GENERAL PUBLIC LICENSE")
 HEAD = """\
@@ -42,7 +43,7 @@ def texts_of(crate: Crate) -> dict[str, str]:
     texts = {
         path.relative_to(folder).as_posix(): path.read_text("utf-8", "replace").strip("\n")
         for path in sorted(folder.rglob("*"))
-        if path.is_file() and NAMES.match(path.name) and path.suffix not in (".rs", ".toml")
+        if path.is_file() and NAMES.match(path.name) and path.suffix not in NO_TEXTS
     }
     return {path: text for path, text in texts.items() if not UNUSED.match(text)}
 
