@@ -46,8 +46,16 @@ impl<W: Walker> Reader<W> {
         Ok(Reader { sequence, has_on_error: true, skipped: 0.into(), closed })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&self, py: Python) -> PyResult<Option<W::Item>> {
+        if let ready @ Some(_) = self.sequence.lock(py, REENTERED)?.pop_ready() {
+            return Ok(ready);
+        }
+        self.wait_for_next(py)
+    }
+
+    #[inline(never)]
+    fn wait_for_next(&self, py: Python) -> PyResult<Option<W::Item>> {
         loop {
             let mut guard = self.sequence.lock(py, REENTERED)?;
             let sequence = &mut *guard;

@@ -116,7 +116,7 @@ impl Bound {
         is_done
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(
         &self,
         values: &[Option<Value>],

@@ -14,6 +14,8 @@ use crate::image::{Scratch, Still};
 use crate::plan::Rng;
 use crate::{Error, Result};
 
+type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
+
 /// The next slot of this size is fetched into the cache while this one is filled.
 const SMALL_SLOT_BYTES: usize = 8 << 10;
 
@@ -90,7 +92,10 @@ impl Outputs {
         sinks: &mut [Sink],
         at: usize,
     ) -> Result<()> {
-        let values = self.values(sample)?;
+        // In place, since a move of them all is felt beside a small sample.
+        let mut values = Values::new();
+        values.resize(self.names.count(), None);
+        sample.values(&self.names, &mut values)?;
         scratch.begin_sample();
         for &number in &self.order {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
@@ -117,10 +122,7 @@ impl Outputs {
     }
 
     #[inline]
-    pub(super) fn values<'a>(
-        &self,
-        sample: &'a dyn Sample,
-    ) -> Result<SmallVec<[Option<Value<'a>>; 8]>, DataError> {
+    pub(super) fn values<'a>(&self, sample: &'a dyn Sample) -> Result<Values<'a>, DataError> {
         let mut values = smallvec![None; self.names.count()];
         sample.values(&self.names, &mut values)?;
         Ok(values)

@@ -58,8 +58,14 @@ impl<W: Walker> Sequence<W> {
         }
     }
 
+    /// The short way, where a sample is next and ready.
+    #[inline(always)]
+    pub fn pop_ready(&mut self) -> Option<W::Item> {
+        self.ready.front()?.as_ref().ok()?;
+        self.ready.pop_front()?.ok()
+    }
+
     /// An error closes it.
-    #[inline]
     pub fn pop(&mut self) -> Result<Next<W::Item>> {
         match self.ready.pop_front() {
             Some(Ok(item)) => Ok(Next::Item(item)),
