@@ -4,7 +4,7 @@ from html import escape
 
 from benches.workload import Section
 
-WIDTH, LABELS, LONGEST, TOP, ROW = 720, 220, 430, 44, 26
+WIDTH, LABELS, LONGEST, TOP, ROW = 720, 245, 405, 44, 26
 
 
 def draw(section: Section, title: str) -> str:

@@ -55,7 +55,7 @@ def flat_value(name: str, value: Any) -> Any:
         array = np.asarray(value)
     except ValueError:
         raise ValueError(f"feature {name!r}: its lists have unequal lengths") from None
-    if array.dtype.kind == "u" and array.size and array.max() > np.iinfo(np.int64).max:
+    if array.dtype.kind == "u" and array.size and int(array.max()) > np.iinfo(np.int64).max:
         raise ValueError(f"feature {name!r}: {array.max()} is out of the range of int64")
     if array.dtype.kind in "biu":
         return array.astype(np.int64).ravel()

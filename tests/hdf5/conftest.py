@@ -3,6 +3,7 @@
 import contextlib
 import sys
 
+import hdf5plugin  # noqa: F401 (before netCDF4, whose own plugins h5py would otherwise load)
 import pytest
 
 
