@@ -117,7 +117,7 @@ class Image(Field):
         size = (self.size, self.size) if isinstance(self.size, int | np.integer) else self.size
         if isinstance(size, Sequence) and not isinstance(size, str) and len(size) != 2:
             raise ValueError(f"size must be an int or (height, width), not {size!r}")
-        if self.hflip is True or self.hflip is False:
+        if isinstance(self.hflip, bool):
             raise TypeError(f"hflip is a probability, such as 0.5, not {self.hflip}")
         is_several = isinstance(self.interpolation, list | tuple)
         return {

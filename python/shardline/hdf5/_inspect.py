@@ -8,7 +8,7 @@ from shardline._errors import DataError
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Source
 from shardline._suggest import suggests_keywords
-from shardline.hdf5 import _chunking, _describe
+from shardline.hdf5 import _chunking, _describe, _pages
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._library import Library
 from shardline.hdf5._source import Options, Place
@@ -58,8 +58,8 @@ def inspect(
         "size": file.size,
         "user_block": file.user_block,
         "page_size": page_size,
-        "metadata_bytes": sum(end - start for start, end in _merged(own, 0)),
-        "metadata_regions": len(_merged(own, _GAP_BYTES)),
+        "metadata_bytes": sum(end - start for start, end in _pages.merged(own, lambda end: end)),
+        "metadata_regions": len(_pages.merged(own, lambda end: end + _GAP_BYTES)),
         "table": origin and ("user block" if origin["is_in_user_block"] else "beside"),
         "table_error": fault,
         "requests": origin["requests"] if origin else file.native.requests_for(reads),
@@ -92,16 +92,6 @@ def _dataset(library: Library, path: str) -> dict[str, Any]:
         and own["obstacle"] != "references",
         "why_h5py": own["obstacle"],
     }
-
-
-def _merged(ranges: list[tuple[int, int]], gap: int) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(ranges):
-        if merged and start <= merged[-1][1] + gap:
-            start, before = merged.pop()
-            end = max(end, before)
-        merged.append((start, end))
-    return merged
 
 
 def _advice(report: dict[str, Any]) -> list[str]:

@@ -1,6 +1,6 @@
-"""Sizes the pages and the user block of an optimized file, before it is written."""
+"""The layout of a file's metadata: its pages, its stretches, and the user block before it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from shardline.hdf5._plan import Plan
 
@@ -64,11 +64,19 @@ def user_block_size(
 
 def stretches(reads: Iterable[tuple[int, int]], page: int) -> list[tuple[int, int]]:
     """Where the metadata lies, from the start and end of each read of it."""
+    own = (
+        (start, min(end, start - start % page + page) if end - start <= _GUESSED_BYTES else end)
+        for start, end in reads
+    )
+    # Reads within one page make one stretch.
+    return merged(own, lambda end: max(end, (end - 1) | (page - 1)))
+
+
+def merged(ranges: Iterable[tuple[int, int]], reach: Callable[[int], int]) -> list[tuple[int, int]]:
+    """A range joins the one before if it starts no later than the `reach` of that one's end."""
     found = list[tuple[int, int]]()
-    for start, end in sorted(reads):
-        if end - start <= _GUESSED_BYTES:
-            end = min(end, start - start % page + page)
-        if found and (start <= found[-1][1] or start // page == (found[-1][1] - 1) // page):
+    for start, end in sorted(ranges):
+        if found and start <= reach(found[-1][1]):
             start, before = found.pop()
             end = max(end, before)
         found.append((start, end))

@@ -3,14 +3,14 @@
 import concurrent.futures
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 from shardline import _dataset, _native
 from shardline._errors import DataError
 from shardline._field import Output
 from shardline._options import name_bytes
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Sources
+from shardline._sources import Sources, listed
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
 from shardline.hdf5._dataset import Dataset
@@ -52,9 +52,9 @@ class Rows(_dataset.Dataset):
     ) -> None:
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = Options.checked(remote, table, allow, chunk_cache_size)
-        given: Any = [sources] if isinstance(sources, Group) else sources
-        given = given if isinstance(given, str) or hasattr(given, "read") else _listed(given)
-        is_open = isinstance(given, list) and given and all(isinstance(x, Group) for x in given)
+        # A group has `read`, and so counts as one source.
+        given: list[Any] = listed(cast(Sources, sources))
+        is_open = given and all(isinstance(one, Group) for one in given)
         files = given if is_open else Place.all(options.expand(given), options)
         columns = [[name] for name in ([names] if isinstance(names, str) else names)]
         self._opened = Reopened(_Opener(files, columns, [], options.cache_bytes))
@@ -63,10 +63,6 @@ class Rows(_dataset.Dataset):
         names, numbers = self._opened.names, [operator.index(index) for index in indices]
         rows = self._opened.data.values(numbers, [name_bytes(name) for name in names])
         return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def _listed(sources: Any) -> list[Any]:
-    return list(sources) if isinstance(sources, Iterable) else [sources]
 
 
 def for_loader(

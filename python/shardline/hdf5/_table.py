@@ -74,9 +74,9 @@ def dtype_to_json(dtype: "np.dtype[Any]") -> Any:
             "offsets": [dtype.fields[name][1] for name in dtype.names or ()],
             "itemsize": dtype.itemsize,
         }
-    if members := dtype.metadata and dtype.metadata.get("enum"):
-        return {"base": dtype.str, "enum": {name: int(value) for name, value in members.items()}}
     metadata = dict[str, Any](dtype.metadata or {})
+    if members := metadata.get("enum"):
+        return {"base": dtype.str, "enum": {name: int(value) for name, value in members.items()}}
     if metadata.get("h5py_encoding") == "utf-8":
         return {"base": dtype.str, "text": "utf-8"}
     if metadata.get("vlen") is str or metadata.get("vlen") is bytes:

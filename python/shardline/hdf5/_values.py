@@ -64,9 +64,9 @@ def _encode(source: Catalog, plan: Plan, whole: Placed, new: Any) -> None:
     ]
 
     # Values that equal the fill value are written too, since filling may be turned off.
-    written = [position for *_, position in whole["chunks"]]
     touched = None
     if plan.has_gaps and plan.old_sides:
+        written = [position for *_, position in whole["chunks"]]
         tiles_touched = _chunking.blocks(plan.shape, sides, plan.old_sides, written)
         touched = {tuple(axis.start for axis in tile) for tile in tiles_touched}
 
