@@ -14,7 +14,7 @@ import shardline as sl
 from shardline import _native
 from shardline._cli import _arguments, _folder
 from shardline._cli._console import Console, Status, counted, some
-from shardline._cli._parallel import in_order
+from shardline._threads import in_order
 
 CLASSES = "classes.json"
 

@@ -9,8 +9,8 @@ import shardline as sl
 from shardline import _native
 from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted
-from shardline._cli._parallel import in_order
 from shardline._cli._samples import Sample, images_in, reading
+from shardline._threads import in_order
 
 USAGE = "SOURCE..."
 DESCRIPTION = """

@@ -1,6 +1,5 @@
 """Files and their groups."""
 
-import concurrent.futures
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -10,6 +9,7 @@ from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Source
 from shardline._subsets import Columns
 from shardline._suggest import hint, suggests_keywords
+from shardline._threads import in_order
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._member import Member
@@ -67,9 +67,8 @@ class Group(Member, Columns, Mapping[str, Any]):
         datasets = {name: self[name] for name in selections}
         for name in (name for name, one in datasets.items() if not isinstance(one, Dataset)):
             raise TypeError(f"{name!r} is not a dataset")
-        with concurrent.futures.ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-            arrays = pool.map(operator.getitem, datasets.values(), selections.values())
-            return dict(zip(datasets, arrays, strict=True))
+        arrays = in_order(lambda name: datasets[name][selections[name]], datasets, _READS_AT_ONCE)
+        return dict(zip(datasets, arrays, strict=True))
 
     def __repr__(self) -> str:
         return f"<HDF5 group {quoted(self.name)} in {self._catalog.url!r}>"

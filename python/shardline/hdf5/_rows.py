@@ -1,6 +1,5 @@
 """The rows of datasets as samples."""
 
-import concurrent.futures
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, cast
@@ -13,6 +12,7 @@ from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Sources, listed
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
+from shardline._threads import in_order
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._file import Group, open_place
 from shardline.hdf5._source import CHUNK_CACHE_SIZE, Allow, Options, Place, Table
@@ -100,8 +100,7 @@ class _Opener:
             found += [name for name in names if name in first][:1]
         chosen = list(dict.fromkeys(found))
         files = [_arrays(first, chosen)]
-        with concurrent.futures.ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-            files += pool.map(lambda file: _arrays(_group(file), chosen), self._files[1:])
+        files += in_order(lambda one: _arrays(_group(one), chosen), self._files[1:], _FILES_AT_ONCE)
         return _native.open_hdf5_rows([*map(name_bytes, chosen)], files, self._cache_bytes), chosen
 
 

@@ -1,7 +1,6 @@
 """Copies a dataset's values into its empty copy, a block at a time."""
 
 import base64
-import concurrent.futures
 import json
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from shardline import _native
 from shardline._errors import Error
+from shardline._threads import in_order
 from shardline.hdf5 import _chunking, _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._plan import Plan
@@ -76,15 +76,14 @@ def _encode(source: Catalog, plan: Plan, whole: Placed, new: Any) -> None:
             part[tuple(map(slice, edge.shape))] = edge
         return _native.encode_hdf5_chunk(np.ascontiguousarray(part).view("u1"), size, filters)
 
-    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        for block in plan.blocks(source):
-            axes = [(axis.start, 1, axis.stop - axis.start) for axis in block]
-            values = np.empty([count for *_, count in axes], fill.dtype)
-            array.read(axes, values.view("u1"), threads)
-            parts = {}
-            for tile in _chunking.tiles([slice(0, count) for count in values.shape], sides):
-                position = tuple(a.start + b.start for a, b in zip(block, tile, strict=True))
-                if touched is None or position in touched:
-                    parts[position] = values[tile]
-            for position, chunk in zip(parts, pool.map(encoded, parts.values()), strict=True):
-                new.id.write_direct_chunk(position, *chunk)
+    for block in plan.blocks(source):
+        axes = [(axis.start, 1, axis.stop - axis.start) for axis in block]
+        values = np.empty([count for *_, count in axes], fill.dtype)
+        array.read(axes, values.view("u1"), threads)
+        parts = {}
+        for tile in _chunking.tiles([slice(0, count) for count in values.shape], sides):
+            position = tuple(a.start + b.start for a, b in zip(block, tile, strict=True))
+            if touched is None or position in touched:
+                parts[position] = values[tile]
+        for position, chunk in zip(parts, in_order(encoded, parts.values(), threads), strict=True):
+            new.id.write_direct_chunk(position, *chunk)
