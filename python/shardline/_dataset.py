@@ -15,7 +15,7 @@ from shardline._index import Index, mode_of
 from shardline._options import encode, field_names, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
-from shardline._sources import Sources
+from shardline._sources import Expanded, Sources
 from shardline._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
 
@@ -63,7 +63,8 @@ class Dataset:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
         self._fields = field_names(fields)
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-        self._opened = Shards(sources, mode or True, remote, accepts_damage=on_error == "skip")
+        expanded = Expanded(sources, remote)
+        self._opened = Shards(expanded, mode or True, accepts_damage=on_error == "skip")
 
     def __len__(self) -> int:
         return self._opened.data.count()

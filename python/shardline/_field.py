@@ -1,6 +1,7 @@
 """What all fields share, and how a dict of them reaches the Rust core."""
 
 import enum
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -88,6 +89,21 @@ class Field(Settings):
     def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
         field = self._build()
         return Output(name, self._sources(), field, *self._fallback(field))
+
+
+class _Undeclared(Field):
+    def __init__(
+        self, name: str, *, default: Any = REQUIRED, apply: Apply = None, **options: Any
+    ) -> None:
+        self._set(name=name, **options, default=default, apply=apply)
+
+
+@functools.cache
+def undeclared(kind: str) -> type[Field] | None:
+    """A class for a field type that the core has and no signature here declares."""
+    if kind not in _native.field_types():
+        return None
+    return type(kind, (_Undeclared,), {"__module__": "shardline"})
 
 
 def outputs_of(fields: Mapping[str, Field]) -> list[Output]:

@@ -4,12 +4,11 @@ import functools
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any
 
 from shardline import _native
 from shardline._dataset import Dataset
 from shardline._remote import RETRIES, TIMEOUT, Remote
-from shardline._sources import expand
+from shardline._sources import Expanded
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
 
@@ -50,8 +49,8 @@ class Folder(Dataset):
         elif extensions is not None:
             raise ValueError(f"extensions= is for a folder, and {sources!r} is none")
         else:
-            files = expand(sources, Remote(None, TIMEOUT, RETRIES)).files()
-            if files is None:
+            files = Expanded(sources, Remote(None, TIMEOUT, RETRIES))
+            if not files.are_files:
                 raise ValueError("a Folder takes local files, not pipes or file objects")
             numbers = None if labels is None else [operator.index(label) for label in labels]
             self._opened = Reopened(functools.partial(_open_files, files, numbers))
@@ -69,6 +68,7 @@ def _suffixes(extensions: str | Iterable[str] | None) -> list[str] | None:
     return [extension.removeprefix(".").lower() for extension in given]
 
 
-def _open_files(files: Any, labels: Any, quiet: bool) -> tuple[_native.Data, list[str]]:
-    remote = Remote(None, TIMEOUT, RETRIES)
-    return _native.open_files(_native.Sources.from_files(files, remote.native), labels)
+def _open_files(
+    files: Expanded, labels: list[int] | None, is_again: bool
+) -> tuple[_native.Data, list[str]]:
+    return _native.open_files(files.native, labels)

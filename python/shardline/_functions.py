@@ -37,7 +37,7 @@ class Functions:
 
     def outputs(self) -> list[Output]:
         """Those of the fields, and those that their functions need."""
-        extras = {_SEEDS + name: "Draws" for name in self._applies}
+        extras = {_SEEDS + name: "_Draws" for name in self._applies}
         extras |= {_KEYS: "Key"} if extras else {}
         return outputs_of(self._fields) + [
             Output(name, [], _native.Field(kind, "{}", None, None), "none", None)

@@ -17,10 +17,10 @@ class Settings:
         raise AttributeError(f"{type(self).__name__} cannot be changed; make a new one")
 
     def __repr__(self) -> str:
-        init = type(self).__init__
-        defaults = getattr(init, "__wrapped__", init).__kwdefaults__ or {}
+        init = getattr(type(self).__init__, "__wrapped__", type(self).__init__)
+        defaults, code = init.__kwdefaults__ or {}, init.__code__
         shown = [
-            f"{name}={value!r}" if name in defaults else repr(value)
+            repr(value) if name in code.co_varnames[: code.co_argcount] else f"{name}={value!r}"
             for name, value in vars(self).items()
             if repr(value) != repr(defaults.get(name))
         ]

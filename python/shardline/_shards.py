@@ -5,8 +5,7 @@ from typing import Any
 
 from shardline import _native
 from shardline._errors import DataError
-from shardline._remote import Remote
-from shardline._sources import Sources, expand, listed
+from shardline._sources import Expanded
 from shardline._subsets import Opened
 
 
@@ -14,19 +13,11 @@ class Shards(Opened):
     """A data set, or with `ids` a subset of one. It pickles as its files, not their contents."""
 
     def __init__(
-        self,
-        sources: Sources,
-        index: bool | str | None,
-        remote: Remote,
-        *,
-        accepts_damage: bool | None = None,
-        expanded: _native.Sources | None = None,
+        self, sources: Expanded, index: bool | str | None, *, accepts_damage: bool | None = None
     ) -> None:
         """Damage that indexing finds is settled now if `accepts_damage` is given."""
-        self._given = listed(sources)
-        self._sources = expanded or expand(self._given, remote)
-        self._remote = remote
-        self._whole = self.data = _native.Data(self._sources, index)
+        self.sources = sources
+        self._whole = self.data = _native.Data(sources.native, index)
         # A copy in another process must be of the same kind, and repeats no notice.
         self._index = (index or True) if self.data.is_indexed() else False
         self._is_settled = accepts_damage is not None
@@ -34,19 +25,12 @@ class Shards(Opened):
             self._whole = self.data = self._whole.settled(accepts_damage, quiet=False)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        # Patterns are not expanded again: the folder, or the working directory, may have changed.
-        files = self._sources.files()
         fingerprint = self._whole.fingerprint() if self._is_settled else None
-        given = None if files else self._given
-        return files, given, self._index, self._remote, self._ids, fingerprint
+        return self.sources, self._index, self._ids, fingerprint
 
     def __setstate__(self, state: Iterable[Any]) -> None:
-        files, self._given, self._index, self._remote, self._ids, fingerprint = state
-        if files:
-            self._sources = _native.Sources.from_files(files, self._remote.native)
-        else:
-            self._sources = expand(self._given, self._remote)
-        self._whole = _native.Data(self._sources, self._index)
+        self.sources, self._index, self._ids, fingerprint = state
+        self._whole = _native.Data(self.sources.native, self._index)
         self._is_settled = fingerprint is not None
         if self._is_settled:
             if self._whole.fingerprint() != fingerprint:

@@ -1,5 +1,6 @@
 """The lines and rows of text files as samples."""
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from shardline import _native
 from shardline._dataset import Dataset
 from shardline._options import encode
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Sources, expand, listed
+from shardline._sources import Expanded, Sources
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
 
@@ -41,7 +42,7 @@ class Lines(Dataset):
     ) -> None:
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = {"skip": skip, "encoding": encoding, "keep_empty": keep_empty, "table": None}
-        self._opened = Reopened(_Text(sources, remote, options))
+        self._opened = _open(sources, remote, options)
 
 
 class Csv(Dataset):
@@ -97,7 +98,7 @@ class Csv(Dataset):
         }
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = {"skip": skip, "encoding": encoding, "keep_empty": False, "table": table}
-        self._opened = Reopened(_Text(sources, remote, options))
+        self._opened = _open(sources, remote, options)
 
     @property
     def names(self) -> list[str]:
@@ -105,18 +106,11 @@ class Csv(Dataset):
         return list(self._opened.names)
 
 
-class _Text:
-    def __init__(self, sources: Sources, remote: Remote, options: dict[str, Any]) -> None:
-        if operator.index(options["skip"]) < 0:
-            raise ValueError(f"skip must be a number of lines, not {options['skip']}")
-        self._given, self._remote, self._options = listed(sources), remote, encode(options)
-        self._files: Any = None
+def _open(sources: Sources, remote: Remote, options: dict[str, Any]) -> Reopened:
+    if operator.index(options["skip"]) < 0:
+        raise ValueError(f"skip must be a number of lines, not {options['skip']}")
+    return Reopened(functools.partial(_read, encode(options), Expanded(sources, remote)))
 
-    def __call__(self, is_again: bool) -> tuple[_native.Data, list[str]]:
-        # Patterns are not expanded again: the folder, or the working directory, may have changed.
-        if self._files:
-            sources = _native.Sources.from_files(self._files, self._remote.native)
-        else:
-            sources = expand(self._given, self._remote)
-            self._files = sources.files()
-        return _native.open_text(sources, self._options)
+
+def _read(options: str, sources: Expanded, is_again: bool) -> tuple[_native.Data, list[str]]:
+    return _native.open_text(sources.native, options)

@@ -1,6 +1,5 @@
 """Shards to shards."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypedDict
 
@@ -10,8 +9,8 @@ from shardline._field import Field, Output, outputs_of
 from shardline._fields import Bytes, Json
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Sources, expand, listed
-from shardline._suggest import suggests_keywords
+from shardline._sources import Expanded, Sources
+from shardline._suggest import hint, suggests_keywords
 from shardline._writers import Destination, flush_stdout_for
 
 
@@ -20,6 +19,27 @@ class Report(TypedDict):
     skipped: int
     written: list[str]
     kept: list[str]
+
+
+class TransformOptions(TypedDict, total=False):
+    """`transform`'s keywords, so that editors know them where an adapter hands them on."""
+
+    seed: int
+    format: Literal["tar", "tfrecord"] | None
+    quality: int
+    max_samples: int | None
+    max_bytes: int | None
+    index: bool
+    overwrite: bool | None
+    regroup: bool
+    on_error: Literal["raise", "skip"]
+    threads: int | None
+    progress: bool
+    storage_options: StorageOptions
+    timeout: float
+    retries: int
+    cache_dir: CacheDir
+    cache_size: int | None
 
 
 @suggests_keywords
@@ -82,11 +102,10 @@ class Job:
     ) -> None:
         defaults = getattr(transform, "__wrapped__", transform).__kwdefaults__ or {}
         for name in given.keys() - defaults.keys():
-            raise TypeError(f"transform() has no argument {name!r}")
+            raise TypeError(f"transform() has no argument {name!r}{hint(name, defaults)}")
         options = {**defaults, **given}
         remote = ("storage_options", "timeout", "retries", "cache_dir", "cache_size")
         self._remote = Remote(*map(options.pop, remote))
-        self._remote.admit([*(sources := listed(sources)), destination])
         overwrite = options.pop("overwrite")
         writing = {name: options.pop(name) for name in ("max_samples", "max_bytes", "index")}
         self._options = {
@@ -98,7 +117,7 @@ class Job:
             "writing": {**writing, "overwrite": overwrite is None or overwrite},
         }
         self._destination, self._fields = destination, {} if fields is None else fields
-        self._sources = expand(sources, self._remote)
+        self._sources = Expanded(sources, self._remote, also=[destination])
         self._core = self._build()
 
     def run(self) -> Report:
@@ -108,18 +127,16 @@ class Job:
 
     def split(self) -> list[Self]:
         """A job for each source. Together they write what this one would."""
-        files = self._sources.files()
-        if files is None or not self._core.has_a_shard_for_each_source():
+        if not self._sources.are_files or not self._core.has_a_shard_for_each_source():
             raise ValueError(
                 "to be spread by shard, the sources must be files or URLs, and the destination a "
                 "folder, or a name with %06d and no max_samples or max_bytes"
             )
-        jobs = [object.__new__(type(self)) for _ in files]
-        for number, (job, file) in enumerate(zip(jobs, files, strict=True)):
-            state = copy.copy(self.__dict__)
+        jobs = []
+        for number, source in enumerate(self._sources.each()):
             options = {**self._options, "first_number": number, "is_part": True}
-            state.update(_sources=[file], _options=options)
-            job.__setstate__(state)
+            jobs.append(job := object.__new__(type(self)))
+            job.__setstate__({**vars(self), "_sources": source, "_options": options})
         return jobs
 
     @staticmethod
@@ -135,20 +152,18 @@ class Job:
         return total
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_sources": self._sources.files(), "_core": None}
+        return {**vars(self), "_core": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._sources = _native.Sources.from_files(state["_sources"], self._remote.native)
         self._core = self._build()
 
     def _build(self) -> _native.Transform:
         outputs = [
             _stored(output, self._fields[output.name]) for output in outputs_of(self._fields)
         ]
-        return _native.Transform(
-            self._sources, self._destination, outputs, encode(self._options), self._remote.native
-        )
+        sources, options = self._sources.native, encode(self._options)
+        return _native.Transform(sources, self._destination, outputs, options, self._remote.native)
 
 
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:

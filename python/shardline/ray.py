@@ -10,7 +10,7 @@ import pickle
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import ray
@@ -28,10 +28,10 @@ from shardline._index import Index, mode_of
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._shards import Shards
-from shardline._sources import Sources, listed
+from shardline._sources import Expanded, Sources, listed
 from shardline._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
-from shardline._transform import Job, Report
+from shardline._transform import Job, Report, TransformOptions
 
 __all__ = ["Datasource", "transform"]
 
@@ -88,8 +88,8 @@ class Datasource(ray.data.Datasource):
             self._shards = sources._opened
         else:
             remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-            self._shards = Shards(sources, mode_of(index), remote)
-        if isinstance(self._shards, Shards) and self._shards._sources.files() is None:
+            self._shards = Shards(Expanded(sources, remote), mode_of(index))
+        if isinstance(self._shards, Shards) and not self._shards.sources.are_files:
             raise ValueError(
                 "Ray's workers can read only files and URLs, not standard input, pipes or file "
                 "objects"
@@ -126,10 +126,10 @@ class Datasource(ray.data.Datasource):
                 rows = len(samples) if self._decoder.options["on_error"] == "raise" else None
                 tasks.append((read, rows, self._row_bytes and len(samples) * self._row_bytes))
         elif isinstance(shards, Shards):
-            files = shards._sources.files() or []
+            files = shards.sources.each()
             for numbers in _shares(len(files), parallelism):
                 own = {number: files[number] for number in numbers}
-                read = functools.partial(self._decoder.read_streams, own, shards._remote)
+                read = functools.partial(self._decoder.read_streams, own)
                 tasks.append((read, None, None))
         return [
             ray.data.ReadTask(
@@ -148,7 +148,7 @@ def transform(
     *,
     num_cpus: float = 1,
     max_retries: int = 3,
-    **options: Any,
+    **options: Unpack[TransformOptions],
 ) -> Report:
     """`sl.transform` with a Ray task for each shard. It writes the bytes that one machine would.
 
@@ -240,11 +240,10 @@ class _Decoder:
             raise DataError("the shards on this node differ from those that the driver saw")
         yield from self._blocks(shards.data.settled(True, quiet=True), ranks, epoch=0)
 
-    def read_streams(self, files: Mapping[int, tuple[str, str]], remote: Remote) -> Iterator[Block]:
+    def read_streams(self, files: Mapping[int, Expanded]) -> Iterator[Block]:
         """A stream draws by epoch and position, so each shard is read as an epoch of its own."""
         for number, file in files.items():
-            data = _native.Data(_native.Sources.from_files([file], remote.native), False)
-            yield from self._blocks(data, (0, 1), epoch=number)
+            yield from self._blocks(_native.Data(file.native, False), (0, 1), epoch=number)
 
     def _blocks(self, data: _native.Data, ranks: tuple[int, int], *, epoch: int) -> Iterator[Block]:
         resources = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]

@@ -144,7 +144,7 @@ def test_classes_of_a_stream_need_a_file(cli):
     [
         ("in in/out/", 2, "outside"),
         ("empty out/", 2, "no files"),
-        ("missing out/", 3, "missing: No such file"),
+        ("missing out/", 3, "missing: no such file"),
         ("in/a.jpg out/", 3, "Not a directory"),
     ],
 )

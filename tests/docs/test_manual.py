@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import shardline as sl
 from shardline._loader import LoaderOptions
+from shardline._transform import TransformOptions
 
 from .pages import PAGES, ROOT, blocks
 
@@ -44,8 +45,12 @@ def test_the_api_reference_is_current():
     assert PAGES["api.md"].read_text() == page + "\n", "run make api"
 
 
-def test_the_adapters_declare_the_loaders_keywords():
-    hints = typing.get_type_hints(sl.Loader.__init__)
-    parameters = inspect.signature(sl.Loader).parameters.values()
+@pytest.mark.parametrize(
+    ("declared", "function"),
+    [(LoaderOptions, sl.Loader.__init__), (TransformOptions, sl.transform)],
+)
+def test_the_adapters_declare_the_keywords_that_they_hand_on(declared, function):
+    hints = typing.get_type_hints(function)
+    parameters = inspect.signature(function).parameters.values()
     keywords = {p.name: hints[p.name] for p in parameters if p.kind == p.KEYWORD_ONLY}
-    assert typing.get_type_hints(LoaderOptions) == keywords
+    assert typing.get_type_hints(declared) == keywords

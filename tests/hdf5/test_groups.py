@@ -146,6 +146,11 @@ def test_every_kind_of_source_opens():
         assert_same(np.asarray(hdf5.open(source)["a"]), values(99))
 
 
+def test_file_object_is_not_pickled():
+    with open(write("a.h5", a=values(3)), "rb") as file, pytest.raises(TypeError, match="object"):
+        pickle.dumps(hdf5.open(file)["a"])
+
+
 def test_dataset_pickles_as_its_file(monkeypatch):
     saved = pickle.dumps(hdf5.open(write("a.h5", a=values(10**5)))["a"])
     monkeypatch.chdir("/")

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import shardline as sl
 from builders import run_code
-from shardline import _native, hdf5
+from shardline import hdf5
+from shardline.hdf5 import _optimize
 
 from .files import ATTRIBUTES, PACKED, assert_same, damage, values, write, write_sampler
 
@@ -198,8 +199,13 @@ def test_damaged_input_leaves_no_copy(chunks):
 
 
 def test_copy_that_differs_is_not_kept(monkeypatch):
-    encode = _native.encode_hdf5_chunk
-    monkeypatch.setattr(_native, "encode_hdf5_chunk", lambda plain, *rest: encode(~plain, *rest))
+    copy = _optimize.copy_values
+
+    def copy_and_spoil(source, plan, new, translated):
+        copy(source, plan, new, translated)
+        new[8] = new[0] + 1
+
+    monkeypatch.setattr(_optimize, "copy_values", copy_and_spoil)
     with pytest.raises(sl.Error, match="differs in the values of '/a'"):
         hdf5.optimize(write("a.h5", {"chunks": (2,)}, a=values(9)), "b.h5")
     assert os.listdir() == ["a.h5"]

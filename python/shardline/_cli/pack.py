@@ -3,18 +3,15 @@
 import json
 import os
 import posixpath
-import random
 import re
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments, _folder
+from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted, some
-from shardline._threads import in_order
+from shardline._options import encode, seed_of
+from shardline._writers import flush_stdout_for
 
 CLASSES = "classes.json"
 
@@ -36,8 +33,6 @@ shardline pack imagenet/train/ shards/
 shardline pack captions/ s3://bucket/train-%06d.tar --by stem --max-bytes 500MB --index
 """
 
-_READERS = 4
-
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="a local folder")
@@ -55,10 +50,10 @@ def run(args: Namespace, console: Console) -> Status:
     is_local = destination != "-" and not re.match(r"pipe:|\w+://", destination)
     if is_local and Path(destination).resolve().is_relative_to(args.folder.resolve()):
         raise ValueError(f"the shards would lie among the files of {args.folder}; put them outside")
-    with console.progress("finding files", None):
-        samples, classes = _folder.find(args.folder, args.by, console.warn, console.advance)
-    if not samples:
+    found = _native.Pack(args.folder, args.by, not console.quiet)
+    if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
+    classes = found.classes()
     remote, names = _arguments.remote(args), f"{json.dumps(classes, indent=0)}\n".encode()
     names_file = args.classes or _beside(destination, CLASSES)
     if not classes:
@@ -68,27 +63,17 @@ def run(args: Namespace, console: Console) -> Status:
     if old not in (None, names):
         raise FileExistsError(f"{shown} exists")
 
-    keys = list(samples)
-    if not args.no_shuffle:
-        random.Random(args.seed).shuffle(keys)
+    limits = {"max_samples": args.max_samples, "max_bytes": args.max_bytes}
+    options = {
+        "format": format,
+        "seed": None if args.no_shuffle else seed_of(args.seed),
+        "writing": {**limits, "index": args.index, "overwrite": args.force},
+    }
+    flush_stdout_for(destination)
+    shards = counted(found.write(destination, encode(options), remote.native), "shard")
 
-    def load(key: str) -> dict[str, Any]:
-        _, files, label = samples[key]
-        sample = {field: (args.folder / path).read_bytes() for field, path in files.items()}
-        if format == "tfrecord" and re.fullmatch(rb"\s*-?\d{1,18}\s*", sample.get("cls", b"")):
-            label = int(sample["cls"])  # as `convert` stores it
-        name = key if format == "tar" else os.fsencode(key)
-        return {"__key__": name, **sample} | ({} if label is None else {"cls": label})
-
-    with _writer(destination, format, args) as writer, console.progress("packing", len(keys)):
-        for sample in in_order(load, keys, _READERS):
-            writer.write(sample)
-            console.advance(1)
-
-    fields = Counter(field for group in samples.values() for field in group.files)
-    listed = some([f"{count:,} {field}" for field, count in fields.most_common()])
-    shards = counted(len(writer.shards), "shard")
-    console.note(f"packed {counted(len(keys), 'sample')} ({listed}) into {shards}")
+    listed = some([f"{count:,} {field}" for field, count in found.fields()])
+    console.note(f"packed {counted(found.count(), 'sample')} ({listed}) into {shards}")
     if classes and names_file:
         _native.write_file(names_file, names, remote.native)
         console.note(f"saved the names of {counted(len(classes), 'class')} in {shown}")
@@ -122,18 +107,3 @@ def _beside(destination: str, name: str) -> str | None:
     if destination == "-" or destination.startswith(("pipe:", "/dev/")) or "?" in destination:
         return None
     return posixpath.join(os.path.dirname(destination), name)
-
-
-def _writer(destination: str, format: str, args: Namespace) -> "sl.TarWriter | sl.TFRecordWriter":
-    max_samples, max_bytes = args.max_samples, args.max_bytes
-    is_numbered = _native.is_numbered(destination, _arguments.remote(args).native)
-    if max_samples is None and max_bytes is None and is_numbered:
-        max_samples, max_bytes = 10_000, 2**30
-    return (sl.TarWriter if format == "tar" else sl.TFRecordWriter)(
-        destination,
-        max_samples=max_samples,
-        max_bytes=max_bytes,
-        index=args.index,
-        overwrite=args.force,
-        **_arguments.remote_options(args),
-    )

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from shardline._errors import DataError
-from shardline.hdf5 import _attributes, _chunking
-from shardline.hdf5._chunking import Shape
+from shardline.hdf5 import _attributes
 from shardline.hdf5._library import Library, has_references
 from shardline.hdf5._table import Link, Placed, Variable, dtype_to_json, escaped, quoted
+
+Shape = tuple[int, ...]
 
 # By the numbers that the HDF Group has registered.
 FILTERS = {1: "deflate", 2: "shuffle", 3: "fletcher32", 32000: "lzf", 32015: "zstd"}
@@ -117,7 +118,7 @@ def _true_positions(library: Library, dataset: Any, listed: list[Shape]) -> list
     """
     most, sides = dataset.maxshape, dataset.chunks
     axis = most.index(None) if most.count(None) == 1 else 0
-    counts = _chunking.counts(most[:axis], sides[:axis])
+    counts = [-(-length // side) for length, side in zip(most[:axis], sides, strict=False)]
     if math.prod(counts) <= 1 or not listed or any(any(one[:axis]) for one in listed):
         return listed
 

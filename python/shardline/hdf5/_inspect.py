@@ -4,11 +4,12 @@ import contextlib
 import math
 from typing import Any
 
+from shardline import _native
 from shardline._errors import DataError
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Source
 from shardline._suggest import suggests_keywords
-from shardline.hdf5 import _chunking, _describe, _pages
+from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._library import Library
 from shardline.hdf5._source import Options, Place
@@ -37,7 +38,7 @@ def inspect(
     try:
         catalog = Catalog(place, None, may_fall_back=False)
     except DataError as error:
-        if place.name is None:
+        if not place.source.are_files:
             raise
         catalog, fault = Catalog(place, None, with_table=False), str(error)
     with contextlib.closing(catalog):
@@ -58,8 +59,8 @@ def inspect(
         "size": file.size,
         "user_block": file.user_block,
         "page_size": page_size,
-        "metadata_bytes": sum(end - start for start, end in _pages.merged(own, lambda end: end)),
-        "metadata_regions": len(_pages.merged(own, lambda end: end + _GAP_BYTES)),
+        "metadata_bytes": sum(end - start for start, end in _native.merged_reads(own, 0)),
+        "metadata_regions": len(_native.merged_reads(own, _GAP_BYTES)),
         "table": origin and ("user block" if origin["is_in_user_block"] else "beside"),
         "table_error": fault,
         "requests": origin["requests"] if origin else file.native.requests_for(reads),
@@ -95,7 +96,7 @@ def _dataset(library: Library, path: str) -> dict[str, Any]:
 
 
 def _advice(report: dict[str, Any]) -> list[str]:
-    good, datasets, advice = _chunking.GOOD_BYTES, report["datasets"], []
+    (least, most), datasets, advice = _native.Hdf5Plan.good_chunk_bytes(), report["datasets"], []
     if report["table_error"]:
         advice.append("Its chunk table cannot be used. `shardline hdf5 optimize` makes a new one.")
     elif report["table"] != "user block":
@@ -111,10 +112,10 @@ def _advice(report: dict[str, Any]) -> list[str]:
     chunked = [one for one in datasets if one["stored_chunks"] and not one["variable_length"]]
     findings = {
         "Chunks under 2 MiB take many requests, and `optimize` merges them": [
-            one for one in chunked if one["chunk_bytes"] < good.start and one["stored_chunks"] > 1
+            one for one in chunked if one["chunk_bytes"] < least and one["stored_chunks"] > 1
         ],
         "Chunks over 16 MiB are fetched whole for any part, and `optimize` splits them": [
-            one for one in chunked if one["chunk_bytes"] >= good.stop and one["filters"]
+            one for one in chunked if one["chunk_bytes"] > most and one["filters"]
         ],
         "Variable-length values are read in small pieces, through h5py; prefer fixed lengths": [
             one for one in datasets if one["variable_length"]

@@ -16,7 +16,7 @@ from shardline._options import name_bytes
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Source
 from shardline._suggest import suggests_keywords
-from shardline.hdf5 import _describe, _pages
+from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._file import checked_threads
 from shardline.hdf5._library import Library, require_h5py
@@ -68,7 +68,7 @@ def optimize(
     """
     if chunk_size is not None and not 1 <= operator.index(chunk_size) <= 1 << 30:
         raise ValueError(f"chunk_size must be from 1 byte to 1 GiB, not {chunk_size}")
-    if page_size is not None and page_size not in _pages.PAGE_BYTES:
+    if page_size is not None and page_size not in [1 << power for power in range(9, 31)]:
         raise ValueError(f"page_size must be a power of two from 512 to 2**30, not {page_size}")
     if str(destination) == "-" or str(destination).startswith("pipe:"):
         raise ValueError("the destination of an HDF5 file is a path or URL, not a stream")
@@ -99,12 +99,12 @@ def optimize(
         finally:
             if bar:
                 bar.close()
-    changed = {path: one.sides for path, one in planned.items() if one.sides != one.old_sides}
+    changed = {path: tuple(new) for path, one in planned.items() if (new := one.core.new_sides)}
     return {"size": written.file.size, "page_size": page, "rechunked": changed}
 
 
 def _check_destination(place: Place, name: str) -> None:
-    own = place.name[0] if place.name else ""
+    own = place.source.first_name
     are_local = os.path.exists(own) and os.path.exists(name)
     if own.partition("?")[0] == name.partition("?")[0] or (
         are_local and os.path.samefile(own, name)
@@ -147,9 +147,8 @@ def _write(
         if (obstacle := plan.variable["obstacle"]) in (_describe.VIRTUAL, _describe.EXTERNAL):
             warn_of_usage(f"dataset {quoted(plan.path)} has {obstacle}; those are not copied")
     metadata_bytes, table_bytes = _rehearse(library, planned, title)
-    page = page or _pages.page_size(metadata_bytes, planned.values())
-    user_block = _pages.user_block_size(
-        len(kept) + table_bytes, metadata_bytes, planned.values(), page
+    page, user_block = _native.Hdf5Plan.file_layout(
+        [plan.core for plan in planned.values()], metadata_bytes, len(kept) + table_bytes, page
     )
     with contextlib.closing(_create(library, path, (page, user_block))) as file:
         structure = Structure(library, file, planned)
@@ -177,7 +176,8 @@ def _table_of(source: Catalog, path: str, title: str, page: int) -> str:
         datasets = (node["kind"]["dataset"] for node in nodes if "dataset" in node["kind"])
         chunks = {chunk[0] for dataset in datasets for chunk in dataset["chunks"]}
         first, rest = file.native.read(file.user_block, page).rstrip(b"\0"), file.user_block + page
-        further = _pages.stretches((r for r in reads if r[0] >= rest and r[0] not in chunks), page)
+        later = [read for read in reads if read[0] >= rest and read[0] not in chunks]
+        further = _native.metadata_stretches(later, page)
         metadata = [(start, file.native.read(start, end - start)) for start, end in further]
     metadata.insert(0, (file.user_block, first))
     return _native.write_dmrpp(json.dumps(nodes), title, file.size, metadata)

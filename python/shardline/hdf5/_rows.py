@@ -9,7 +9,7 @@ from shardline._errors import DataError
 from shardline._field import Output
 from shardline._options import name_bytes
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Sources, listed
+from shardline._sources import Expanded, Sources, listed
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
 from shardline._threads import in_order
@@ -66,14 +66,14 @@ class Rows(_dataset.Dataset):
 
 
 def for_loader(
-    source: _native.Sources | Sequence[Group], outputs: Sequence[Output], remote: Remote
+    source: Expanded | Sequence[Group], outputs: Sequence[Output], remote: Remote
 ) -> Reopened:
     """The rows of the datasets that `outputs` name."""
     required, optional = list[list[str]](), list[list[str]]()
     for output in outputs:
         names = [name.decode(errors="surrogateescape") for name in output.sources]
         (required if output.fallback == "none" else optional).extend([names] if names else [])
-    if isinstance(source, _native.Sources):
+    if isinstance(source, Expanded):
         files, size = Place.all(source, Options(remote)), CHUNK_CACHE_SIZE
         return Reopened(_Opener(files, required, optional, size))
     size = source[0]._catalog.place.options.cache_bytes

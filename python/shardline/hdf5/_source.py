@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from shardline import _native
 from shardline._remote import Remote
-from shardline._sources import Sources, expand
+from shardline._sources import Expanded, Sources
 
 CHUNK_CACHE_SIZE = 256 << 20
 
@@ -42,22 +42,20 @@ class Options:
         mode = table is not False and (table == "auto" or absolute(table))
         return Options(remote, mode, tuple(map(absolute, allowed)), int(cache_bytes))
 
-    def expand(self, sources: Sources) -> _native.Sources:
-        return expand(sources, self.remote, also=[self.table, *self.allowed])
+    def expand(self, sources: Sources) -> Expanded:
+        return Expanded(sources, self.remote, also=[self.table, *self.allowed])
 
 
+@dataclasses.dataclass(frozen=True)
 class Place:
-    """One of some sources."""
+    """One file."""
 
-    def __init__(
-        self, sources: _native.Sources, number: int, name: tuple[str, str] | None, options: Options
-    ) -> None:
-        self._sources, self._number, self.name, self.options = sources, number, name, options
+    source: Expanded
+    options: Options
 
     @staticmethod
-    def all(sources: _native.Sources, options: Options) -> "list[Place]":
-        names: list[Any] = sources.files() or [None] * len(sources.describe())
-        return [Place(sources, number, name, options) for number, name in enumerate(names)]
+    def all(sources: Expanded, options: Options) -> "list[Place]":
+        return [Place(source, options) for source in sources.each()]
 
     @staticmethod
     def only(source: Sources, options: Options) -> "Place":
@@ -69,19 +67,7 @@ class Place:
     def open(self, *, with_table: bool = True) -> "Opened":
         own = self.options
         table = with_table and own.table
-        return Opened(
-            _native.Hdf5File(self._sources, self._number, table, own.allowed, own.cache_bytes)
-        )
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        if self.name is None:
-            raise TypeError("an HDF5 file from a pipe or a file object cannot be pickled")
-        return self.name, self.options
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        name, self.options = state
-        self._sources = _native.Sources.from_files([name], self.options.remote.native)
-        self._number, self.name = 0, name
+        return Opened(_native.Hdf5File(self.source.native, table, own.allowed, own.cache_bytes))
 
 
 class Opened:

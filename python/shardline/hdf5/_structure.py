@@ -69,13 +69,13 @@ class Structure:
         h5py, name, old = self._h5py, name_bytes(plan.path), self._source.get(plan.path).id
         properties = old.get_create_plist()
         is_small = not plan.stored_bytes or properties.get_layout() == h5py.h5d.COMPACT
-        if plan.route == "object" and (is_small or not is_rehearsal):
+        if plan.core.route == "object" and (is_small or not is_rehearsal):
             how = h5py.h5p.create(h5py.h5p.OBJECT_COPY)
             how.set_copy_object(h5py.h5o.COPY_WITHOUT_ATTR_FLAG | _MERGE_TYPES)
             h5py.h5o.copy(self._source.file.id, name, self._target.id, name, how, link_properties)
             return
-        if plan.sides != plan.old_sides:
-            properties.set_chunk(plan.sides)
+        if sides := plan.core.new_sides:
+            properties.set_chunk(tuple(sides))
         if properties.get_layout() != h5py.h5d.COMPACT:
             properties.set_alloc_time(h5py.h5d.ALLOC_TIME_DEFAULT)
         properties.set_obj_track_times(False)

@@ -51,8 +51,9 @@ def _has_same_values(source: Catalog, copy: Catalog, plan: Plan) -> bool:
     has_library = plan.variable["dtype"] and not _describe.missing_filter(old, path)
     if not (is_ours or has_library):
         return _has_same_chunks(old, old.get(path), new.get(path))
-    for block in plan.blocks(source):
-        axes: Any = [(axis.start, 1, axis.stop - axis.start) for axis in block]
+    for spans in plan.core.blocks():
+        block = tuple(itertools.starmap(slice, spans))
+        axes: Any = [(start, 1, end - start) for start, end in spans]
         try:
             wanted = old.read(path, axes) if has_library else None
         except DataError:

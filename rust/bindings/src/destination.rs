@@ -30,12 +30,6 @@ pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destinatio
     Ok(Destination::One(Target::Caller(Arc::new(FileSink(given.clone().unbind())))))
 }
 
-/// Whether `name` has a place for a shard's number.
-#[pyfunction]
-pub fn is_numbered(name: &Bound<PyAny>, remote: &Remote) -> PyResult<bool> {
-    Ok(matches!(destination(name, remote)?, Destination::Numbered { .. }))
-}
-
 /// Writes a small file or object, which appears only when it is whole.
 #[pyfunction]
 pub fn write_file(py: Python, name: PathBuf, data: &[u8], remote: &Remote) -> PyResult<()> {

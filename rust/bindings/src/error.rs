@@ -57,6 +57,10 @@ fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
     })
 }
 
+pub fn warn_of_usage(py: Python, notices: impl IntoIterator<Item = String>) -> PyResult<()> {
+    notices.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))
+}
+
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
     match notice {
         Notice::Loss(loss) => class(py, "warn_of_damage")?.call1((format!("skipped {loss}"),)),

@@ -62,6 +62,11 @@ pub fn crop_function(function: Py<PyAny>) -> CropFunction {
 }
 
 #[pyfunction]
+pub fn field_types() -> Vec<&'static str> {
+    field::types().collect()
+}
+
+#[pyfunction]
 pub fn check_augmentation(py: Python, options: &str) -> PyResult<()> {
     options::parse::<AugmentOptions>(options).and_then(|options| options.validate()).or_raise(py)
 }

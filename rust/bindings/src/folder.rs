@@ -8,11 +8,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use shardline_core::dataset;
 use shardline_core::dataset::folder::{Folder, Listing};
-use shardline_core::error::Notice;
 use shardline_core::io::{Location, Source};
 
 use crate::dataset::Data;
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, warn_of_usage};
 use crate::interpreter::signals;
 use crate::sources::Sources;
 
@@ -32,9 +31,7 @@ pub fn open_folder(
     quiet: bool,
 ) -> PyResult<Opened> {
     let listing = py.detach(|| Listing::of_folder(&root, extensions, &signals())).or_raise(py)?;
-    for notice in listing.notices.iter().filter(|_| !quiet) {
-        warn(py, Notice::Usage(notice.clone()))?;
-    }
+    warn_of_usage(py, listing.notices.iter().filter(|_| !quiet).cloned())?;
     Ok(opened(py, listing))
 }
 

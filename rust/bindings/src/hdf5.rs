@@ -9,14 +9,12 @@ use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use shardline_core::dataset::hdf5::{self, Array, File, Options, Reading, Rows, TableMode};
-use shardline_core::format::hdf5::dmrpp;
-use shardline_core::format::hdf5::filters::{Filter, Pipeline};
 use shardline_core::format::hdf5::selection::Axis;
 use shardline_core::format::hdf5::table::{Kind, Node};
 use shardline_core::io::Source;
-use shardline_core::{Error, dataset, options};
+use shardline_core::{Error, Interrupt, dataset, options};
 
-use crate::buffers::{Lent, LentMut, copy_of};
+use crate::buffers::{LentMut, copy_of};
 use crate::dataset::Data;
 use crate::error::OrRaise;
 use crate::interpreter::signals;
@@ -33,25 +31,23 @@ enum Table {
 
 #[pymethods]
 impl Hdf5File {
-    /// Opens source `number`.
+    /// Opens the first of `sources`.
     #[new]
     fn new(
         py: Python,
         sources: &Sources,
-        number: usize,
         table: Table,
         allowed: Vec<String>,
         cache_bytes: u64,
     ) -> PyResult<Self> {
         let Sources(sources, client) = sources;
-        let source = sources.get(number).ok_or_else(|| PyIndexError::new_err(number))?;
         let table = match table {
             Table::IsWanted(true) => TableMode::Auto,
             Table::IsWanted(false) => TableMode::Never,
             Table::At(name) => TableMode::At(Source::at(&name, client).or_raise(py)?),
         };
         let options = Options { table, allowed, client: client.clone(), cache_bytes };
-        let file = py.detach(|| File::open(source, options, &signals())).or_raise(py)?;
+        let file = py.detach(|| File::open(&sources[0], options, &signals())).or_raise(py)?;
         Ok(Hdf5File(Arc::new(file)))
     }
 
@@ -114,7 +110,7 @@ impl Hdf5File {
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Hdf5Array {
-    array: Arc<Array>,
+    pub array: Arc<Array>,
     file: Arc<File>,
 }
 
@@ -133,20 +129,20 @@ impl Hdf5Array {
         });
         let (axes, py, mut out): (Vec<_>, _, _) =
             (axes.collect(), out.py(), LentMut::new(out, &[])?);
-        let losses = py.detach(|| {
-            let (cache, threads, interrupt) = (&self.file.cache, threads.max(1), &signals());
-            self.array.read(
-                &axes,
-                &mut out,
-                &Reading { cache, threads, keeps_all: false, interrupt },
-            )
-        });
+        let losses =
+            py.detach(|| self.array.read(&axes, &mut out, &self.reading(threads, &signals())));
         let first = losses.or_raise(py)?.into_iter().next();
         first.map_or(Ok(()), |loss| Err(loss.error.into())).or_raise(py)
     }
 
     fn agrees_with(&self, other: &Hdf5Array) -> bool {
         self.array.agrees_with(&other.array)
+    }
+}
+
+impl Hdf5Array {
+    pub fn reading<'a>(&'a self, threads: usize, interrupt: &'a Interrupt) -> Reading<'a> {
+        Reading { cache: &self.file.cache, threads: threads.max(1), keeps_all: false, interrupt }
     }
 }
 
@@ -172,32 +168,4 @@ pub fn open_hdf5_rows(
     let rows =
         Rows::new(names, files.into_iter().map(arrays).collect(), cache_bytes).or_raise(py)?;
     Ok(Data(dataset::Data::Indexed(Arc::new(rows))))
-}
-
-/// A chunk as it is stored, and its mask. Each of `filters` has its level.
-#[pyfunction]
-pub fn encode_hdf5_chunk<'py>(
-    plain: &Bound<'py, PyAny>,
-    element_bytes: std::num::NonZeroUsize,
-    filters: Vec<(String, i32)>,
-) -> PyResult<(Bound<'py, PyBytes>, u32)> {
-    let (names, levels): (Vec<_>, Vec<_>) = filters.into_iter().unzip();
-    let filters = names.iter().map(|name| Filter::named(name)).collect::<Option<_>>();
-    let filters = filters.ok_or_else(|| PyValueError::new_err("a filter is unknown"))?;
-    let pipeline = Pipeline { filters, may_check_first: false, element_bytes: element_bytes.get() };
-    let (py, plain) = (plain.py(), Lent::new(plain)?);
-    let (bytes, mask) = py.detach(|| pipeline.encode(&plain, &levels));
-    Ok((copy_of(py, &bytes)?, mask))
-}
-
-#[pyfunction]
-pub fn write_dmrpp(
-    py: Python,
-    nodes: &str,
-    name: &str,
-    file_bytes: u64,
-    metadata: Vec<(u64, Vec<u8>)>,
-) -> PyResult<String> {
-    let nodes: Vec<Node> = options::parse(nodes).or_raise(py)?;
-    Ok(dmrpp::write(&nodes, name, file_bytes, &metadata))
 }

@@ -12,11 +12,13 @@ mod field;
 mod file_object;
 mod folder;
 mod hdf5;
+mod hdf5_optimize;
 mod interpreter;
 mod iterable;
 mod limits;
 mod loader;
 mod objects;
+mod pack;
 mod parse_example;
 mod read_any;
 mod read_tar;
@@ -48,14 +50,16 @@ mod _native {
         buffers::{Memory, View},
         dataset::{Data, held_out, write_dali_index, write_index},
         decode_images::{crop_boxes, decode_images},
-        destination::{is_numbered, read_file, upload_file, write_file},
-        field::{Field, check_augmentation, check_crop},
+        destination::{read_file, upload_file, write_file},
+        field::{Field, check_augmentation, check_crop, field_types},
         folder::{open_files, open_folder},
-        hdf5::{Hdf5Array, Hdf5File, encode_hdf5_chunk, is_hdf5, open_hdf5_rows, write_dmrpp},
+        hdf5::{Hdf5Array, Hdf5File, is_hdf5, open_hdf5_rows},
+        hdf5_optimize::{Hdf5Plan, merged_reads, metadata_stretches, write_dmrpp},
         interpreter::prepare_exit,
         iterable::open_iterable,
         limits::swap_limits,
         loader::{Loader, Loop},
+        pack::Pack,
         parse_example::{parse_example, parse_sequence_example},
         read_any::AnyReader,
         read_tar::TarReader,

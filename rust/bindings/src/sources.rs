@@ -50,6 +50,10 @@ impl Sources {
         self.0.iter().map(|source| Some((source.site()?.whole(), &*source.url))).collect()
     }
 
+    fn each(&self) -> Vec<Sources> {
+        self.0.iter().map(|source| Sources(vec![source.clone()], self.1.clone())).collect()
+    }
+
     /// Each shard's name to show, and its size where that can be had.
     fn describe(&self, py: Python) -> PyResult<Vec<(&str, Option<u64>)>> {
         py.detach(|| look_up(self.0.iter(), &signals())).or_raise(py)?;

@@ -1,4 +1,4 @@
-//! Python's values as tar members and Example features. The common kinds need no Python code.
+//! Python's samples, as the core's writers take them. The common kinds need no Python code.
 
 use std::borrow::Cow;
 
@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 use pyo3::types::{
     PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMemoryView, PyString, PyTuple,
 };
-use shardline_core::error::Quoted;
-use shardline_core::format::write::example::{self, List};
-use shardline_core::format::write::{INTEGER_SUFFIXES, suffix, tar};
-use shardline_core::memory::{self, OutOfMemory};
+use shardline_core::format::write::example::List;
+use shardline_core::format::write::given::{self, Given, Plain};
+use shardline_core::reader::Format;
+use shardline_core::{Error, Result, memory};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;
@@ -33,29 +33,53 @@ fn string<'a>(value: &'a Bound<PyAny>) -> PyResult<Option<Cow<'a, [u8]>>> {
     } else if let Ok(text) = value.cast::<PyString>() {
         text_bytes(text).map(Some)
     } else if value.is_instance_of::<PyMemoryView>() || value.is_instance_of::<PyByteArray>() {
-        copied(value).map(Some)
+        copied(value).map(|bytes| Some(bytes.into()))
     } else {
         Ok(None)
     }
 }
 
-fn copied<'a>(buffer: &Bound<PyAny>) -> PyResult<Cow<'a, [u8]>> {
+fn copied(buffer: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     let lent = Lent::new(buffer).or_else(|_| Lent::new(&buffer.call_method0("tobytes")?))?;
-    memory::copied(&lent).map(Cow::Owned).map_err(Into::into).or_raise(buffer.py())
+    memory::copied(&lent).map_err(Into::into).or_raise(buffer.py())
 }
 
-/// Makes sure that the encoder, which would abort, finds memory for so many bytes.
-fn make_room(py: Python, out: &mut Vec<u8>, bytes: usize) -> PyResult<()> {
-    out.try_reserve(bytes).map_err(|_| OutOfMemory(Some(bytes)).into()).or_raise(py)
+/// Appends `sample` to `out`, and gives its key if it is a tar's. `fallback` takes a name and a value
+/// of any other kind. For a tar it gives bytes, and otherwise a flat list, or an array of int64 or
+/// float32.
+pub fn encode<'py>(
+    sample: &Bound<'py, PyAny>,
+    format: Format,
+    fallback: &Bound<'py, PyAny>,
+    out: &mut Vec<u8>,
+) -> PyResult<Vec<u8>> {
+    let key = if format == Format::Tar {
+        given::tar_sample(out, &items(sample, fallback)?)
+    } else if !sample.is_instance_of::<PyString>()
+        && let Some(data) = string(sample)?
+    {
+        given::record(out, &data).map(|()| Vec::new())
+    } else {
+        given::example(out, &items(sample, fallback)?).map(|()| Vec::new())
+    };
+    key.or_raise(sample.py())
 }
 
-type Items<'py> = Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>;
+struct Item<'a, 'py> {
+    name: Bound<'py, PyAny>,
+    value: Bound<'py, PyAny>,
+    fallback: &'a Bound<'py, PyAny>,
+}
 
-fn items<'py>(sample: &Bound<'py, PyAny>) -> PyResult<Items<'py>> {
+fn items<'a, 'py>(
+    sample: &Bound<'py, PyAny>,
+    fallback: &'a Bound<'py, PyAny>,
+) -> PyResult<Vec<Item<'a, 'py>>> {
+    let item = |(name, value)| Item { name, value, fallback };
     match sample.cast::<PyDict>() {
-        Ok(dict) => Ok(dict.iter().collect()),
+        Ok(dict) => Ok(dict.iter().map(item).collect()),
         Err(_) if sample.hasattr("items")? => {
-            sample.call_method0("items")?.try_iter()?.map(|item| item?.extract()).collect()
+            sample.call_method0("items")?.try_iter()?.map(|one| one?.extract().map(item)).collect()
         }
         Err(_) => Err(PyTypeError::new_err(format!(
             "a sample is a dict, not {}",
@@ -64,87 +88,39 @@ fn items<'py>(sample: &Bound<'py, PyAny>) -> PyResult<Items<'py>> {
     }
 }
 
-fn name<'a>(name: &'a Bound<PyAny>) -> PyResult<Cow<'a, [u8]>> {
-    text_bytes(name.cast().map_err(|_| {
-        PyTypeError::new_err(format!("the names in a sample are strings, not {name:?}"))
-    })?)
+fn raised(error: PyErr) -> Error {
+    Error::Caller(Box::new(error))
 }
 
-/// Appends `sample` to `out`, and gives its key. `encode` makes bytes of any other field and value.
-pub fn tar_sample(
-    sample: &Bound<PyAny>,
-    encode: &Bound<PyAny>,
-    out: &mut Vec<u8>,
-) -> PyResult<Vec<u8>> {
-    let items = items(sample)?;
-    let (mut key, mut members) = (None, Vec::with_capacity(items.len()));
-    for (given, value) in &items {
-        let field = name(given)?;
-        if *field == *b"__key__" {
-            key = Some(
-                string(value)?.ok_or_else(|| PyTypeError::new_err("__key__ must be a string"))?,
-            );
-        } else if !(field.len() > 4 && field.starts_with(b"__") && field.ends_with(b"__")) {
-            let is_integer =
-                value.is_exact_instance_of::<PyInt>() && INTEGER_SUFFIXES.contains(&suffix(&field));
-            let data = match string(value)? {
-                Some(data) if !(field.ends_with(b".gz") && value.is_instance_of::<PyString>()) => {
-                    data
-                }
-                None if is_integer && let Ok(int) = value.extract::<i64>() => {
-                    int.to_string().into_bytes().into()
-                }
-                _ => copied(&encode.call1((given, value))?)?,
-            };
-            members.push((field, data));
-        }
+impl Given for Item<'_, '_> {
+    fn name(&self) -> Result<Cow<'_, [u8]>> {
+        let Item { name, .. } = self;
+        let mistyped =
+            |_| Error::Mistyped(format!("the names in a sample are strings, not {name:?}"));
+        text_bytes(name.cast().map_err(mistyped)?).map_err(raised)
     }
-    let key = key.ok_or_else(|| PyValueError::new_err("a tar sample needs a __key__"))?;
-    make_room(sample.py(), out, members.iter().map(|(_, data)| data.len() + 2048).sum())?;
-    tar::sample(out, &key, &mut members).map_err(PyValueError::new_err)?;
-    Ok(key.into())
-}
 
-/// Appends `sample` to `out`. `flatten` makes a flat list, or an array of int64 or float32, of any
-/// other name and value.
-pub fn record(sample: &Bound<PyAny>, flatten: &Bound<PyAny>, out: &mut Vec<u8>) -> PyResult<()> {
-    if !sample.is_instance_of::<PyString>()
-        && let Some(bytes) = string(sample)?
-    {
-        make_room(sample.py(), out, bytes.len() + 64)?;
-        example::record(out, &bytes);
-        return Ok(());
-    }
-    let items = items(sample)?;
-    let mut features = Vec::with_capacity(items.len());
-    for (given, value) in &items {
-        let name = name(given)?;
-        if *name == *b"__url__" {
-            continue;
+    fn plain(&self) -> Result<Plain<'_>> {
+        let Item { value, .. } = self;
+        if value.is_exact_instance_of::<PyInt>() {
+            return Ok(value.extract().map_or(Plain::Other, Plain::Int));
         }
-        let list = match string(value)? {
-            Some(string) => Some(List::string(string)),
-            None => list(value)?,
-        };
-        let list = match list {
-            None => list_of_any(&flatten.call1((given, value))?)?,
-            list => list,
-        };
-        let mixed = || {
-            PyTypeError::new_err(format!(
-                "feature {} must be bytes, text, int64 numbers or floats, not a mixture",
-                Quoted(&name)
-            ))
-        };
-        let list = list.ok_or_else(mixed)?;
-        features.push((name, list));
+        Ok(match string(value).map_err(raised)? {
+            Some(text) if value.is_instance_of::<PyString>() => Plain::Text(text),
+            Some(bytes) => Plain::Bytes(bytes),
+            None => Plain::Other,
+        })
     }
-    make_room(
-        sample.py(),
-        out,
-        features.iter().map(|(name, list)| name.len() + list.payload() + 64).sum(),
-    )?;
-    example::sample(out, &mut features).map_err(PyValueError::new_err)
+
+    fn encoded(&self) -> Result<Vec<u8>> {
+        let bytes = self.fallback.call1((&self.name, &self.value));
+        bytes.and_then(|bytes| copied(&bytes)).map_err(raised)
+    }
+
+    fn flattened(&self) -> Result<Option<List<'_>>> {
+        let any = || list_of_any(&self.fallback.call1((&self.name, &self.value))?);
+        list(&self.value).transpose().map_or_else(any, |list| list.map(Some)).map_err(raised)
+    }
 }
 
 fn list_of_any<'a>(flat: &Bound<PyAny>) -> PyResult<Option<List<'a>>> {

@@ -6,7 +6,7 @@ use shardline_core::options;
 use shardline_core::transform::{Job, Product, Report};
 
 use crate::destination::destination;
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, warn, warn_of_usage};
 use crate::field::OutputSpec;
 use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
@@ -46,7 +46,7 @@ impl Transform {
         let report = py
             .detach(|| self.0.run(&signals(), |loss| in_python(|py| warn(py, Notice::Loss(loss)))));
         let Report { samples, skipped, written, kept } = report.or_raise(py)?;
-        written.notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))?;
+        warn_of_usage(py, written.notice)?;
         Ok((samples, skipped, strings(&written.names), strings(&kept)))
     }
 }

@@ -4,12 +4,11 @@ use std::sync::MutexGuard;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use shardline_core::error::Notice;
 use shardline_core::reader::Format;
 use shardline_core::{options, writer};
 
 use crate::destination::destination;
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, warn_of_usage};
 use crate::exclusive::Exclusive;
 use crate::interpreter::{pid, signals};
 use crate::remote::Remote;
@@ -48,12 +47,7 @@ impl Writer {
 
     fn write(&self, sample: &Bound<PyAny>) -> PyResult<()> {
         let (py, mut bytes) = (sample.py(), Vec::new());
-        let key = match self.format {
-            Format::Tar => storable::tar_sample(sample, self.fallback.bind(py), &mut bytes)?,
-            Format::TfRecord => {
-                storable::record(sample, self.fallback.bind(py), &mut bytes).map(|()| Vec::new())?
-            }
-        };
+        let key = storable::encode(sample, self.format, self.fallback.bind(py), &mut bytes)?;
         let writer = &mut *self.lock(py)?;
         // Giving up the GIL for a mere copy could mean waiting milliseconds to get it back.
         let outcome = match writer.has_room(bytes.len()) {
@@ -73,7 +67,7 @@ impl Writer {
         self.core().detached(py, close).or_raise(py)?;
         let notice = writer.finished.notice.take();
         drop(guard);
-        notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))
+        warn_of_usage(py, notice)
     }
 
     fn discard(&self, py: Python) -> PyResult<()> {

@@ -25,6 +25,10 @@ pub fn ensure_room(bytes: usize) -> Result<(), OutOfMemory> {
     }
 }
 
+pub fn reserve(bytes: &mut Vec<u8>, more: usize) -> Result<(), OutOfMemory> {
+    bytes.try_reserve(more).map_err(|_| OutOfMemory(Some(more)))
+}
+
 pub fn copied(bytes: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
     ensure_room(bytes.len()).map(|()| bytes.to_vec())
 }

@@ -39,27 +39,39 @@ pub struct Extras {
     pub frame: Option<Frame>,
 }
 
-/// The field of `kind`, from its options as JSON.
-pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>> {
-    Ok(match kind {
-        "Array" => Arc::new(array::Array),
-        "Bytes" => Arc::new(strings::Strings::bytes(parse(options)?)?),
-        "Draws" => Arc::new(draws::Draws),
-        "Float" => Arc::new(numbers::Numbers::floats(parse(options)?)?),
-        "Geometry" => Arc::new(geometry::Geometry(followed(kind, extras.frame)?)),
-        "Image" => Arc::new(Transform::new(parse(options)?, extras.function)?),
-        "Int" => Arc::new(numbers::Numbers::ints(parse(options)?)?),
-        "Json" => Arc::new(json::Json),
-        "Key" => Arc::new(key::Key),
-        "Mask" => Arc::new(mask::Mask::new(parse(options)?, followed(kind, extras.frame)?)?),
-        "Packed" => Arc::new(packed::Packed::new(parse(options)?)?),
-        "Text" => Arc::new(strings::Strings::text(parse(options)?)?),
-        _ => return Err(Error::invalid(format!("there is no field type {kind}"))),
-    })
+/// It takes the options as JSON.
+type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
+
+/// Those with an underscore are not for users.
+const TYPES: &[(&str, Build)] = &[
+    ("Array", |_, _| Ok(Arc::new(array::Array))),
+    ("Bytes", |options, _| Ok(Arc::new(strings::Strings::bytes(parse(options)?)?))),
+    ("Float", |options, _| Ok(Arc::new(numbers::Numbers::floats(parse(options)?)?))),
+    ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(followed("Geometry", extras)?)))),
+    ("Image", |options, extras| Ok(Arc::new(Transform::new(parse(options)?, extras.function)?))),
+    ("Int", |options, _| Ok(Arc::new(numbers::Numbers::ints(parse(options)?)?))),
+    ("Json", |_, _| Ok(Arc::new(json::Json))),
+    ("Key", |_, _| Ok(Arc::new(key::Key))),
+    ("Mask", |options, extras| {
+        Ok(Arc::new(mask::Mask::new(parse(options)?, followed("Mask", extras)?)?))
+    }),
+    ("Packed", |options, _| Ok(Arc::new(packed::Packed::new(parse(options)?)?))),
+    ("Text", |options, _| Ok(Arc::new(strings::Strings::text(parse(options)?)?))),
+    ("_Draws", |_, _| Ok(Arc::new(draws::Draws))),
+];
+
+pub fn types() -> impl Iterator<Item = &'static str> {
+    TYPES.iter().map(|&(kind, _)| kind).filter(|kind| !kind.starts_with('_'))
 }
 
-fn followed(kind: &str, frame: Option<Frame>) -> Result<Frame> {
-    match frame.unwrap_or_default() {
+pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>> {
+    let unknown = || Error::invalid(format!("there is no field type {kind}"));
+    let (_, build) = TYPES.iter().find(|&&(own, _)| own == kind).ok_or_else(unknown)?;
+    build(options, extras)
+}
+
+fn followed(kind: &str, extras: Extras) -> Result<Frame> {
+    match extras.frame.unwrap_or_default() {
         Frame { is_warped: true, .. } => Err(Error::invalid(format!(
             "{kind} follows an image's crop and flip, but not the shears, shifts and rotations of \
              RandAugment and TrivialAugmentWide; use ColorJitter there"

@@ -246,10 +246,8 @@ pub enum Role<'a> {
 pub fn role(name: &[u8]) -> Role<'_> {
     let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
     let mut folders = name[..base].split(|&byte| byte == b'/');
-    // webdataset keeps metadata under names such as `__meta__`.
-    let is_meta = name.starts_with(b"__")
-        && folders.clone().next().is_some_and(|top| top.len() > 3 && top.ends_with(b"__"));
-    if is_meta || base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
+    let is_in_meta = name.starts_with(b"__") && folders.clone().next().is_some_and(is_meta);
+    if is_in_meta || base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
         return Role::Hidden;
     }
     match name[base..].iter().position(|&byte| byte == b'.') {
@@ -259,6 +257,12 @@ pub fn role(name: &[u8]) -> Role<'_> {
             Role::Field { key: &name[..base + dot], field: lower(&name[base + dot + 1..]) }
         }
     }
+}
+
+/// webdataset keeps metadata under names such as `__meta__`.
+#[inline]
+pub fn is_meta(name: &[u8]) -> bool {
+    name.len() > 3 && name.starts_with(b"__") && name.ends_with(b"__")
 }
 
 #[inline]

@@ -17,6 +17,7 @@ pub mod sink;
 mod site;
 mod source;
 mod stream;
+pub(crate) mod tree;
 
 pub use file::LocalFile;
 pub use input::Input;

@@ -12,6 +12,7 @@ pub enum Purpose {
     Buffer = 6,
     Batch = 7,
     Split = 8,
+    Pack = 9,
 }
 
 #[derive(Clone, Debug)]

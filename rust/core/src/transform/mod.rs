@@ -2,7 +2,6 @@
 
 mod carry;
 mod chunks;
-mod in_order;
 mod origin;
 mod output;
 mod rewrite;
@@ -10,12 +9,13 @@ mod routes;
 
 use std::sync::{Arc, Mutex};
 
+pub(crate) use carry::from_tar;
 pub use rewrite::Product;
-
 pub use routes::format_in;
 
 use crate::dataset::Sample;
 use crate::error::DataError;
+use crate::in_order::in_order;
 use crate::io::sink::{Destination, Target};
 use crate::io::{Source, look_up};
 use crate::process::{cores, lock};
@@ -134,7 +134,7 @@ impl Job {
             lock(&spare).push(bytes);
             Ok(())
         };
-        in_order::in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
+        in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
         output.finish()
     }
 

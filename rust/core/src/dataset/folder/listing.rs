@@ -1,11 +1,11 @@
 //! Finds the files of a folder, and their classes, in the order of torchvision's ImageFolder.
 
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
 use crate::io::paths::portable;
+use crate::io::tree::{self, Entry, is_hidden};
 use crate::process::{cores, in_parallel};
 use crate::{Error, Interrupt, Result};
 
@@ -120,39 +120,23 @@ pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn is_hidden(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
-}
-
 /// What is not hidden under `folder`, by folder and then by name. Beyond depth 1, only files.
 fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBuf>> {
-    let (entries, mut paths) =
-        (WalkDir::new(folder).follow_links(true).min_depth(1).max_depth(depth), Vec::new());
-    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.file_name())) {
-        interrupt.check()?;
+    let mut paths = Vec::new();
+    tree::walk(folder, depth, interrupt, |path, entry| {
+        let url = || path.to_string_lossy().into();
         match entry {
-            Ok(entry)
-                if entry.file_type().is_file() || depth == 1 && entry.file_type().is_dir() =>
-            {
-                paths.push(entry.into_path())
-            }
-            Ok(_) => {}
-            Err(error)
-                if error.depth() > 0
-                    && error.path().and_then(Path::file_name).is_some_and(is_hidden) => {}
-            Err(error) => {
-                let url = error.path().unwrap_or(folder).to_string_lossy().into();
-                return Err(match error.io_error() {
-                    Some(error) => Error::read(&url, error),
-                    None => Error::Read {
-                        url,
-                        cause: "it links to a folder that holds it".into(),
-                        errno: None,
-                    },
-                });
+            Entry::File => paths.push(path),
+            Entry::Folder if depth == 1 => paths.push(path),
+            Entry::Folder | Entry::Special => {}
+            Entry::LinkToNothing => return Err(Error::read(&url(), &NotFound.into())),
+            Entry::Loop => {
+                let cause = "it links to a folder that holds it".into();
+                return Err(Error::Read { url: url(), cause, errno: None });
             }
         }
-    }
+        Ok(())
+    })?;
     let place = |path: &PathBuf| {
         (
             path.parent().map(|folder| portable(folder).into_owned()),

@@ -32,7 +32,7 @@ pub fn names_its_chunks(
         taken.extend(own.map(|chunk| (chunk.offset, chunk.offset.saturating_add(chunk.bytes))));
     }
     taken.sort_unstable();
-    let reach = if pages.store.is_remote() { pages.head.len() as u64 } else { data.end };
+    let reach = pages.free_reach();
     let (mut at, mut left) = (data.start, MOST_LOCAL_BYTES);
     for (start, end) in taken.into_iter().chain([(data.end, data.end)]) {
         if at < start && !missing.is_empty() {

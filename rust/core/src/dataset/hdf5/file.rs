@@ -8,6 +8,7 @@ use super::allowed;
 use super::array::{Array, ChunkCache};
 use super::evidence::names_its_chunks;
 use super::pages::{self, Pages};
+use super::signs::{find_superblock, find_table};
 use super::store::{REMOTE_HEAD_BYTES, Store};
 use crate::error::{Place, Quoted};
 use crate::format::hdf5::dmrpp::{self, Seal};
@@ -16,7 +17,7 @@ use crate::format::hdf5::superblock;
 use crate::format::hdf5::table::{Kind, Node, Variable};
 use crate::io::remote::Client;
 use crate::io::{Site, Source};
-use crate::reader::{has_shard_header, impostor};
+use crate::reader::impostor;
 use crate::{Error, Interrupt, Result};
 
 const SUFFIX: &str = ".dmrpp";
@@ -86,32 +87,6 @@ impl Text {
         let cause = format!("the DMR++ table does not match its file: {cause}; {STALE}");
         Place::at(&self.url, self.offset).blame(cause).into()
     }
-}
-
-/// Whether `source` is an HDF5 file that can be read in place, or its table.
-pub fn is_hdf5(source: &Source, interrupt: &Interrupt) -> Result<bool> {
-    let Some(pages) = Store::in_place(source, interrupt)?.map(Pages::new) else { return Ok(false) };
-    // A tar's first member lies where a superblock can.
-    Ok(!has_shard_header(&pages.head)
-        && (dmrpp::is_dmrpp(&pages.head) || find_superblock(&pages, interrupt)?.is_some()))
-}
-
-/// Its offset, and the length that it gives the rest.
-fn find_superblock(pages: &Pages, interrupt: &Interrupt) -> Result<Option<(u64, u64)>> {
-    for at in superblock::places(pages.store.stamp.size) {
-        let bytes = pages.read_at_once(at..at + superblock::BYTES, interrupt)?;
-        if let Some(length) = superblock::length(&bytes) {
-            return Ok(Some((at, length)));
-        }
-    }
-    Ok(None)
-}
-
-/// Where a table begins in the user block, which may hold something else before it.
-fn find_table(head: &[u8]) -> Option<u64> {
-    let places = superblock::places(head.len() as u64);
-    let mut places = places.take_while(|&at| superblock::length(&head[at as usize..]).is_none());
-    places.find(|&at| dmrpp::is_dmrpp(&head[at as usize..]))
 }
 
 impl File {
@@ -212,9 +187,7 @@ impl File {
 
     fn adopt(&mut self, text: &Text, mut origin: Origin, interrupt: &Interrupt) -> Result<()> {
         let document = dmrpp::parse(&text.bytes).map_err(|fault| text.unreadable(fault))?;
-        // Of a remote file only what has come already, since opening must take no more requests.
-        let reach =
-            if self.pages.store.is_remote() { self.pages.head.len() as u64 } else { self.size() };
+        let reach = self.pages.free_reach();
         for stretch in document.stretches.iter().filter(|stretch| stretch.range.end <= reach) {
             if !stretch.holds(&self.pages.read_at_once(stretch.range.clone(), interrupt)?) {
                 return Err(text.mismatch("the file's metadata was changed or damaged"));

@@ -6,11 +6,14 @@ mod evidence;
 mod file;
 mod pages;
 mod read;
+mod rechunk;
 mod rows;
 mod scatter;
+mod signs;
 mod store;
 
 pub use array::{Array, ChunkCache};
-pub use file::{File, Options, Origin, TableMode, is_hdf5};
+pub use file::{File, Options, Origin, TableMode};
 pub use read::Reading;
 pub use rows::Rows;
+pub use signs::is_hdf5;

@@ -24,6 +24,11 @@ impl Pages {
         Pages { store: Arc::new(store), head, cache: Cache::new(CACHED_PAGES) }
     }
 
+    /// How far it can be read without a request, of which opening a file must take few.
+    pub fn free_reach(&self) -> u64 {
+        if self.store.is_remote() { self.head.len() as u64 } else { self.store.stamp.size }
+    }
+
     /// As much of `range` as the file has.
     pub fn read(&self, range: Range<u64>, interrupt: &Interrupt) -> Result<Vec<u8>> {
         let size = self.store.stamp.size;

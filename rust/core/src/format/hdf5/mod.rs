@@ -3,6 +3,7 @@
 pub mod dmrpp;
 pub mod filters;
 pub mod grid;
+pub mod optimize;
 pub mod selection;
 pub mod shuffle;
 pub mod superblock;

@@ -1,12 +1,9 @@
 //! Encoders into bytes. None of them does I/O, and each gives the same bytes for the same values.
 
 pub mod example;
+pub mod given;
 pub mod npy;
 pub mod tar;
-
-/// The suffixes under which webdataset keeps an integer as decimal text.
-pub const INTEGER_SUFFIXES: [&[u8]; 7] =
-    [b"cls", b"cls2", b"class", b"count", b"index", b"inx", b"id"];
 
 /// What follows the last dot or slash of a field's name.
 pub fn suffix(name: &[u8]) -> &[u8] {

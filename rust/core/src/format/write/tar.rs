@@ -58,6 +58,11 @@ pub fn sample(out: &mut Vec<u8>, key: &[u8], members: &mut [Member]) -> Result<(
     Ok(())
 }
 
+/// About how many bytes `sample` appends.
+pub fn room_for(members: &[Member]) -> usize {
+    members.iter().map(|(_, data)| data.len() + 4 * BLOCK).sum()
+}
+
 /// How many zeros end an archive of `length` bytes.
 pub fn end_bytes(length: u64) -> u64 {
     (length + 2 * BLOCK as u64).next_multiple_of(RECORD) - length

@@ -1,0 +1,57 @@
+//! What `shardline pack` finds and writes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use shardline_core::error::Printable;
+use shardline_core::options;
+use shardline_core::pack::Found;
+use shardline_core::progress_bar::ProgressBar;
+
+use crate::destination::destination;
+use crate::error::{OrRaise, warn_of_usage};
+use crate::interpreter::signals;
+use crate::remote::Remote;
+
+#[pyclass(frozen, module = "shardline._native")]
+pub struct Pack {
+    found: Found,
+    progress: bool,
+}
+
+#[pymethods]
+impl Pack {
+    #[new]
+    fn new(py: Python, root: PathBuf, by: Option<&str>, progress: bool) -> PyResult<Self> {
+        let by = by.map(|by| options::choice("by", by)).transpose().or_raise(py)?;
+        let bar = progress.then(|| ProgressBar::new("finding files", None));
+        let found = py.detach(move || Found::new(&root, by, bar.as_ref(), &signals()));
+        let mut found = found.or_raise(py)?;
+        warn_of_usage(py, found.notices.drain(..))?;
+        Ok(Pack { found, progress })
+    }
+
+    fn count(&self) -> usize {
+        self.found.count()
+    }
+
+    fn classes(&self) -> &[OsString] {
+        &self.found.classes
+    }
+
+    fn fields(&self) -> Vec<(String, u64)> {
+        let fields = self.found.fields().into_iter();
+        fields.map(|(field, count)| (Printable(field).to_string(), count)).collect()
+    }
+
+    /// Gives the number of shards.
+    fn write(&self, target: &Bound<PyAny>, options: &str, remote: &Remote) -> PyResult<usize> {
+        let (py, target) = (target.py(), destination(target, remote)?);
+        let bar = self.progress.then(|| ProgressBar::new("packing", Some(self.count() as u64)));
+        let write =
+            move || self.found.pack(target, options::parse(options)?, bar.as_ref(), &signals());
+        let written = py.detach(write).or_raise(py)?;
+        warn_of_usage(py, written.notice).map(|()| written.names.len())
+    }
+}

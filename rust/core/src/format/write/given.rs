@@ -1,0 +1,94 @@
+//! A caller's sample of names and values, stored as webdataset and TensorFlow would store it.
+
+use std::borrow::Cow;
+
+use super::example::{self, List};
+use super::{suffix, tar};
+use crate::error::Quoted;
+use crate::format::tar::is_meta;
+use crate::{Error, Result, memory};
+
+/// The suffixes under which webdataset keeps an integer as decimal text.
+const INTEGER_SUFFIXES: [&[u8]; 7] = [b"cls", b"cls2", b"class", b"count", b"index", b"inx", b"id"];
+/// More than a record's frame, or the tags and lengths of a feature, can take.
+const FRAME_BYTES: usize = 64;
+
+pub enum Plain<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Text(Cow<'a, [u8]>),
+    Int(i64),
+    Other,
+}
+
+/// One of a sample's values, in the caller's own form.
+pub trait Given {
+    fn name(&self) -> Result<Cow<'_, [u8]>>;
+
+    fn plain(&self) -> Result<Plain<'_>>;
+
+    /// The tar member for a value that is not stored as it is, by the suffix of its name.
+    fn encoded(&self) -> Result<Vec<u8>>;
+
+    /// A value that is no string, as a flat list. `None` if it is of mixed kinds.
+    fn flattened(&self) -> Result<Option<List<'_>>>;
+}
+
+/// Appends a tar's sample, and gives its key.
+pub fn tar_sample(out: &mut Vec<u8>, values: &[impl Given]) -> Result<Vec<u8>> {
+    let (mut key, mut members) = (None, Vec::with_capacity(values.len()));
+    for value in values {
+        let field = value.name()?;
+        if *field == *b"__key__" {
+            let (Plain::Bytes(own) | Plain::Text(own)) = value.plain()? else {
+                return Err(Error::Mistyped("__key__ must be a string".into()));
+            };
+            key = Some(own);
+        } else if !is_meta(&field) {
+            let data = match value.plain()? {
+                Plain::Bytes(data) => data,
+                Plain::Text(data) if !field.ends_with(b".gz") => data,
+                Plain::Int(int) if INTEGER_SUFFIXES.contains(&suffix(&field)) => {
+                    int.to_string().into_bytes().into()
+                }
+                _ => value.encoded()?.into(),
+            };
+            members.push((field, data));
+        }
+    }
+    let key = key.ok_or_else(|| Error::invalid("a tar sample needs a __key__"))?;
+    memory::reserve(out, tar::room_for(&members))?;
+    tar::sample(out, &key, &mut members).map_err(Error::Invalid)?;
+    Ok(key.into())
+}
+
+/// Appends a framed Example.
+pub fn example(out: &mut Vec<u8>, values: &[impl Given]) -> Result<()> {
+    let (mut features, mut room) = (Vec::with_capacity(values.len()), 0);
+    for value in values {
+        let name = value.name()?;
+        if *name == *b"__url__" {
+            continue;
+        }
+        let list = match value.plain()? {
+            Plain::Bytes(string) | Plain::Text(string) => List::string(string),
+            Plain::Int(int) => List::Ints([int].into_iter().collect()),
+            Plain::Other => value.flattened()?.ok_or_else(|| {
+                Error::Mistyped(format!(
+                    "feature {} must be bytes, text, int64 numbers or floats, not a mixture",
+                    Quoted(&name)
+                ))
+            })?,
+        };
+        room += name.len() + list.payload() + FRAME_BYTES;
+        features.push((name, list));
+    }
+    memory::reserve(out, room)?;
+    example::sample(out, &mut features).map_err(Error::Invalid)
+}
+
+/// Appends a framed record of `data` as it is.
+pub fn record(out: &mut Vec<u8>, data: &[u8]) -> Result<()> {
+    memory::reserve(out, data.len() + FRAME_BYTES)?;
+    example::record(out, data);
+    Ok(())
+}
