@@ -26,7 +26,7 @@ install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix -
 wheel = "$(BIN)/python" scripts/licences.py && \
 	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) --out $(1)
 
-.PHONY: help build develop dist check-installs demo test lint api fuzz bench
+.PHONY: help build develop dist check-installs check-commands demo test lint api fuzz bench
 .PHONY: claim-target-dir needs-simd needs-photos
 
 help:
@@ -40,6 +40,7 @@ help:
 	@echo "make develop            install the checkout there instead, for quick edits"
 	@echo "make dist               build the sdist and the wheel into dist/, and check them"
 	@echo "make check-installs     try each way of installing, on PYTHONS='python3.11 python3.15'"
+	@echo "make check-commands     follow the README and CONTRIBUTING.md in a clean clone, with PHOTOS=DIR"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv "$(VENV)"
@@ -83,6 +84,9 @@ dist: needs-simd $(BIN)/uv claim-target-dir
 check-installs: dist
 	rm -rf "$(CACHE)/installs"
 	CARGO_TARGET_DIR="$(CACHE)/installs/target" "$(BIN)/python" scripts/check_installs.py $(PYTHONS)
+
+check-commands: needs-photos needs-simd
+	$(PYTHON) scripts/check_commands.py "$(PHOTOS)"
 
 demo: build
 	$(call install,demo)

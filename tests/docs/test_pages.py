@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import shardline as sl
 from builders import jpeg, write
-from shardline import _fields
 
 from .pages import ROOT, documented
 
@@ -33,7 +32,7 @@ def test_readme(train):
     with documented("README.md") as page:
         assert re.search(r"demo\.py.*pytest", page.make(), re.DOTALL)
         assert page.python()["images"].shape == (294 - 256, 3, 224, 224)
-        # `make check-installs` runs each of these ways, which take minutes and a package index.
+        # `make check-commands` runs each of these ways, which take minutes and a package index.
         install = page.take("sh")
     extras = {one for found in re.findall(r"\[(.*?)\]", install) for one in found.split(",")}
     assert set() < extras <= set(metadata("shardline").get_all("Provides-Extra"))
@@ -47,9 +46,12 @@ def test_contributing():
             in (ROOT / "rust/core/src/lib.rs").read_text()
         )
         page.take("rust")  # So Cargo compiles it, as a doctest.
-        with pytest.raises(ValueError, match="there is no field type Length"):
-            page.python(**vars(_fields))["Length"]("jpg", unit=2)
-        assert "check_installs.py python3.11 python3.15" in page.make()
+        # `make check-commands` runs this on a build that has it.
+        with pytest.raises(AttributeError, match="no attribute 'Length'"):
+            page.python()
+        assert re.search(
+            r"installs\.py python3.11 python3.15.*commands\.py", page.make(), re.DOTALL
+        )
 
 
 def test_guide(train, torch):
