@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, png, write
+from builders import jpeg, png, run_code, write
 from loops import NUMBER, checkpoint, flat, numbers, ranks, resumed, take
 from torchvision.datasets import ImageFolder
 
@@ -64,6 +64,32 @@ def test_hidden_files_and_folders_are_ignored(root):
     put(root, "__MACOSX/a.jpg", b"no image")
     for source in root, sorted(root.glob("*/*.*g")), str(root / "*/*g"):
         assert sl.Folder(source).classes == ["Zebra", "cat", "dog"]
+
+
+@pytest.mark.parametrize(("name", "outcome"), [(".link", "1"), ("link", "denied: True")])
+def test_link_to_a_closed_folder_is_named_unless_it_is_hidden(name, outcome):
+    # Other users cannot enter tmp_path, so the folder is made after root has given up its rights.
+    code = """
+        import os, pathlib, sys, tempfile, shardline as sl
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+        with tempfile.TemporaryDirectory() as folder:
+            (dog := pathlib.Path(folder, "train/dog")).mkdir(parents=True)
+            (dog / "1.jpg").touch()
+            (dog / sys.argv[1]).symlink_to("../../closed")
+            pathlib.Path(folder, "closed").mkdir(mode=0)
+            try:
+                print(len(sl.Folder(dog.parent)))
+            except PermissionError as error:
+                print("denied:", "dog/link" in str(error))
+    """
+    assert run_code(code, name) == f"{outcome}\n"
+
+
+def test_link_to_itself_is_named(root):
+    (root / "dog/self.jpg").symlink_to("self.jpg")
+    with pytest.raises(OSError, match=r"self\.jpg.*symbolic links"):
+        sl.Folder(root)
 
 
 def test_listed_files_are_kept_under_a_hidden_folder_further_up(tmp_path):

@@ -1,10 +1,13 @@
 //! Walks a local folder through its links, and passes over what is hidden.
+//!
+//! `walkdir` follows a link before it can be told that the link is hidden, and then loses its path.
 
 use std::ffi::OsStr;
-use std::io::ErrorKind::PermissionDenied;
+use std::fs::DirEntry;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use same_file::Handle;
 
 use crate::{Error, Interrupt, Result};
 
@@ -30,37 +33,51 @@ pub fn walk(
     interrupt: &Interrupt,
     mut visit: impl FnMut(PathBuf, Entry) -> Result<()>,
 ) -> Result<()> {
-    let unreadable = |path: &Path, cause: &_| Error::read(&path.to_string_lossy().into(), cause);
-    // The walk would take a file for an empty folder.
-    folder.read_dir().map_err(|cause| unreadable(folder, &cause))?;
-    let entries = WalkDir::new(folder).follow_links(true).min_depth(1).max_depth(depth);
-    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.file_name())) {
-        interrupt.check()?;
-        let error = match entry {
-            Ok(entry) => {
-                let kind = match entry.file_type() {
-                    kind if kind.is_file() => Entry::File,
-                    kind if kind.is_dir() => Entry::Folder,
-                    _ => Entry::Special,
-                };
-                visit(entry.into_path(), kind)?;
+    // Each folder comes with the number of those that hold it.
+    let (mut waiting, mut above) = (vec![(folder.to_owned(), 0)], Vec::new());
+    while let Some((folder, level)) = waiting.pop() {
+        let failed = |cause| unreadable(&folder, &cause);
+        let entries = folder.read_dir().map_err(failed)?;
+        above.truncate(level);
+        above.push(Handle::from_path(&folder).map_err(failed)?);
+        for entry in entries {
+            interrupt.check()?;
+            let entry = entry.map_err(failed)?;
+            if is_hidden(&entry.file_name()) {
                 continue;
             }
-            Err(error) => error,
-        };
-        let path = error.path().unwrap_or(folder);
-        match error.io_error() {
-            _ if path != folder && path.file_name().is_some_and(is_hidden) => {}
-            None => visit(path.into(), Entry::Loop)?,
-            Some(cause) if cause.kind() != PermissionDenied && leads_nowhere(path) => {
-                visit(path.into(), Entry::LinkToNothing)?
+            let path = entry.path();
+            let kind = look_at(&entry, &above).map_err(|cause| unreadable(&path, &cause))?;
+            if kind == Entry::Folder && above.len() < depth {
+                waiting.push((path.clone(), above.len()));
             }
-            Some(cause) => return Err(unreadable(path, cause)),
+            visit(path, kind)?;
         }
     }
     Ok(())
 }
 
-fn leads_nowhere(path: &Path) -> bool {
-    path.is_symlink() && !path.exists()
+/// `above` has the folders that hold the entry.
+fn look_at(entry: &DirEntry, above: &[Handle]) -> std::io::Result<Entry> {
+    let mut kind = entry.file_type()?;
+    if kind.is_symlink() {
+        kind = match entry.path().metadata() {
+            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => {
+                return Ok(Entry::LinkToNothing);
+            }
+            target => target?.file_type(),
+        };
+        if kind.is_dir() && above.contains(&Handle::from_path(entry.path())?) {
+            return Ok(Entry::Loop);
+        }
+    }
+    Ok(match kind {
+        _ if kind.is_file() => Entry::File,
+        _ if kind.is_dir() => Entry::Folder,
+        _ => Entry::Special,
+    })
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    Error::read(&path.to_string_lossy().into(), cause)
 }
