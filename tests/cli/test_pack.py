@@ -11,6 +11,7 @@ import shardline as sl
 from builders import files_in, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from torchvision.datasets.folder import find_classes
 
 from .reading import untar
 
@@ -161,3 +162,26 @@ def test_refusals(refused, line, status, words):
 def test_destination_that_is_likely_a_mistake_is_refused(cli, name, advice):
     lay_out("a/1.jpg")
     assert advice in cli(f"pack in {name}", status=2).err
+
+
+def test_classes_keep_torchvisions_numbers_beside_a_link_to_the_root(cli):
+    lay_out("a/1.jpg", "c/1.jpg")
+    Path("in/b").symlink_to(".")
+    cli("pack -q in out/")
+    assert json.loads(Path("out/classes.json").read_text()) == find_classes("in")[0] == [*"abc"]
+    assert untar(*shards())["c/1"]["cls"] == b"2"
+
+
+def test_file_named_like_an_option_keeps_its_name_in_a_warning(cli):
+    lay_out("a.jpg", "max_bytes")
+    assert "max_bytes" in cli("pack in a.tar").err
+    assert "--max-samples and --max-bytes need" in cli("pack in b.tar --max-bytes 1MB", 2).err
+
+
+def test_large_samples_keep_their_place_among_small_ones(cli):
+    sizes = [1, 9 << 20, 2, 10 << 20, 3]
+    files = {str(n): {"bin": bytes([n]) * size} for n, size in enumerate(sizes)}
+    for key, sample in files.items():
+        write(Path("in", f"{key}.bin"), sample["bin"])
+    cli("pack in out.tar --no-shuffle")
+    assert list(untar("out.tar").items()) == list(files.items())

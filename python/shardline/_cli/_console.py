@@ -4,6 +4,7 @@ import contextlib
 import enum
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -27,8 +28,6 @@ _ADVICE = {
     "; pass table=False to read the file through h5py, or make its table anew": "",
     "regroup=True": "--regroup",
     "index=True needs": "--index needs",
-    "max_samples": "--max-samples",
-    "max_bytes": "--max-bytes",
     "correct the name, or pass default=": "name it with --image",
     "; pass default= to allow that": "",
     "sl.write_index() or index=True indexes them, and index=False streams without this notice": (
@@ -41,7 +40,8 @@ _ADVICE = {
 def _with_flags(message: str) -> str:
     for keywords, flags in _ADVICE.items():
         message = message.replace(keywords, flags)
-    return message
+    # As whole words only, since a file may have such a name.
+    return re.sub(r"(?<!\S)max_(samples|bytes)(?![^\s,;])", r"--max-\1", message)
 
 
 class Console:

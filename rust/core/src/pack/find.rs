@@ -63,12 +63,14 @@ impl Found {
         })?;
         entries.sort_unstable();
         for (path, entry) in entries {
+            if matches!(entry, Entry::Folder | Entry::Loop) && path.iter().count() == 1 {
+                self.classes.push(path.clone().into());
+            }
             match entry {
                 Entry::File => match File::new(path) {
                     Ok(file) => files.push(file),
                     Err(path) => self.leave_out(&path, "it has no suffix that can name a field"),
                 },
-                Entry::Folder if path.iter().count() == 1 => self.classes.push(path.into()),
                 Entry::Folder => {}
                 Entry::Special => self.leave_out(&path, "it is not a regular file"),
                 Entry::LinkToNothing => self.leave_out(&path, "it is a link to nothing"),

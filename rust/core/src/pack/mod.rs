@@ -23,6 +23,8 @@ use names::Group;
 
 /// They mostly wait for the disk.
 const READERS: usize = 4;
+/// A larger sample is read only at its turn, so that memory holds one of those at a time.
+const MOST_AHEAD_BYTES: u64 = 8 << 20;
 /// The limits of numbered shards, if none is given.
 const USUAL_SAMPLES: u64 = 10_000;
 const USUAL_BYTES: u64 = 1 << 30;
@@ -68,9 +70,12 @@ impl Found {
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
         let encode = |number: u64, (): &mut ()| {
             let (key, group) = &self.samples[number as usize];
-            Ok((key, self.encode(key, group, format)?))
+            let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
+            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MOST_AHEAD_BYTES;
+            Ok((key, group, is_small.then(|| self.encode(key, group, format)).transpose()?))
         };
-        in_order(numbers, READERS, interrupt, encode, |(key, bytes)| {
+        in_order(numbers, READERS, interrupt, encode, |(key, group, bytes)| {
+            let bytes = bytes.map_or_else(|| self.encode(key, group, format), Ok)?;
             bar.inspect(|bar| bar.advance(1));
             writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
         })?;
