@@ -99,6 +99,8 @@ def test_netcdf4_reads_the_copy_as_it_did_the_original(format):
         ((4200, 1024), {}, (1050, 512)),
         ((600, 1024), {"chunk_size": MIB}, (300, 512)),
         ((600, 1024), {"chunks": (-1, 100)}, (4200, 100)),
+        ((600, 1024), {"chunks": range(600, 700, 50)}, (600, 650)),
+        ((600, 1024), {"chunks": (2**70, np.int8(64))}, (4200, 64)),
         (None, {}, None),
         (None, {"chunks": {"a": (9999, 64)}}, (4200, 64)),
     ],
@@ -144,6 +146,21 @@ def test_unwritten_parts_stay_unwritten():
         file["a"][10**6, 77] = 1
     assert hdf5.optimize("a.h5", "b.h5")["size"] < MIB
     assert hdf5.open("b.h5")["a"][10**6, 76:79].tolist() == [5, 1, 5]
+
+
+def test_only_the_written_chunks_of_a_very_sparse_dataset_are_visited(monkeypatch):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", (2**40, 2**20), "u1", chunks=(4, 4))[2**30, 77] = 1
+    copy, blocks = _optimize.copy_values, []
+
+    def copy_and_note(source, plan, new, translated):
+        blocks.extend(plan.core.blocks())
+        copy(source, plan, new, translated)
+
+    monkeypatch.setattr(_optimize, "copy_values", copy_and_note)
+    hdf5.optimize("a.h5", "b.h5")
+    assert blocks == [[(2**30, 2**30 + 4), (76, 80)]]
+    assert hdf5.open("b.h5")["a"][2**30, 76:79].tolist() == [0, 1, 0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")

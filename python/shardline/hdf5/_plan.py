@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from collections.abc import Mapping, Sequence
 
 from shardline import _native
@@ -74,5 +75,6 @@ def _plan(source: Catalog, path: str, size: int | None, given: Sequence[int] | N
         with library.guard(f"the chunk index of {quoted(path)}"):
             return [position for *_, position in _describe.chunks_of(library, dataset)]
 
-    wish = encode({"chunk_size": size, "chunks": given})
+    sides = None if given is None else [min(int(side), sys.maxsize) for side in given]
+    wish = encode({"chunk_size": size, "chunks": sides})
     return Plan(path, own, stored, _native.Hdf5Plan(json.dumps(facts), wish, written))

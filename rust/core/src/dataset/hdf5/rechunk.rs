@@ -2,7 +2,6 @@
 
 use super::{Array, Reading};
 use crate::Result;
-use crate::format::hdf5::filters::Pipeline;
 use crate::format::hdf5::optimize::tiling::{self, Shape, Tile, product};
 use crate::format::hdf5::selection::Axis;
 use crate::memory::zeroed;
@@ -31,7 +30,6 @@ impl Array {
         if let Some(loss) = self.read(&axes, &mut values, how)?.into_iter().next() {
             return Err(loss.error.into());
         }
-        let pipeline: &Pipeline = &self.grid.pipeline;
         in_parallel(positions.len(), how.threads, how.interrupt, |number, _| {
             let position = &positions[number];
             let tile = tiling::tile_at(position, sides, &self.grid.shape);
@@ -42,21 +40,35 @@ impl Array {
                     .chunks_exact_mut(element)
                     .for_each(|one| one.copy_from_slice(&self.grid.fill));
             }
-            let (last, rows) = tile.split_last().expect("a chunk has an axis");
-            let row_bytes = (last.end - last.start) as usize * element;
-            for mut row in tiling::starts(rows, &vec![1; rows.len()]) {
-                row.push(last.start);
-                let from = &values[element * place(&row, &origin, &lengths)..][..row_bytes];
-                plain[element * place(&row, position, sides)..][..row_bytes].copy_from_slice(from);
-            }
-            let (bytes, mask) = pipeline.encode(&plain, levels);
+            let starts = position.iter().zip(&origin).zip(&lengths);
+            let first =
+                starts.fold(0, |before, ((at, start), length)| before * length + at - start);
+            let counts: Shape = tile.iter().map(|axis| axis.end - axis.start).collect();
+            let from = &values[first as usize * element..];
+            copy_box((from, &lengths), (&mut plain, sides), &counts, element);
+            let (bytes, mask) = self.grid.pipeline.encode(&plain, levels);
             Ok((position.clone(), bytes, mask))
         })
     }
 }
 
-/// How many elements come before `point` in a box of `sides` at `origin`.
-fn place(point: &[u64], origin: &[u64], sides: &[u64]) -> usize {
-    let axes = point.iter().zip(origin).zip(sides);
-    axes.fold(0, |before, ((at, start), side)| before * side + at - start) as usize
+/// Copies a box of `counts` elements between the starts of two arrays, each given with its shape.
+fn copy_box(from: (&[u8], &[u64]), to: (&mut [u8], &[u64]), counts: &[u64], element: usize) {
+    let (inner, from_inner, to_inner) = (&counts[1..], &from.1[1..], &to.1[1..]);
+    let [from_stride, to_stride] =
+        [from_inner, to_inner].map(|own| product(own) as usize * element);
+    if inner == from_inner && inner == to_inner {
+        let length = counts[0] as usize * to_stride;
+        return to.0[..length].copy_from_slice(&from.0[..length]);
+    }
+    let rows = from.0.chunks(from_stride).zip(to.0.chunks_mut(to_stride)).take(counts[0] as usize);
+    match inner {
+        &[count] => {
+            let length = count as usize * element;
+            rows.for_each(|(from, to)| to[..length].copy_from_slice(&from[..length]));
+        }
+        _ => {
+            rows.for_each(|(from, to)| copy_box((from, from_inner), (to, to_inner), inner, element))
+        }
+    }
 }

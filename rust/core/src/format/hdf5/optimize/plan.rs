@@ -16,6 +16,9 @@ const USUAL_CHUNK_BYTES: u64 = 4 << 20;
 const MOST_CHUNK_BYTES: u64 = 1 << 30;
 /// The size of a variable-length element is unknown until it is read.
 const OBJECT_BYTES: u64 = 32 << 10;
+const USUAL_BLOCK_BYTES: u64 = 32 << 20;
+/// With fewer than one chunk in so many, the time would go into reading those that are missing.
+const SPARSE: u64 = 256;
 const MOST_EMPTY_SLOTS: u64 = 1 << 18;
 const MOST_SLOTS: u64 = 1 << 24;
 
@@ -203,7 +206,11 @@ impl Plan {
             true => (&ones, OBJECT_BYTES),
             false => (self.sides.as_ref().unwrap_or(&ones), self.facts.variable.element_bytes),
         };
-        let sides = tiling::block_sides(shape, old, new, element_bytes);
+        let is_sparse = self.written.as_ref().is_some_and(|written| {
+            (written.len() as u64).saturating_mul(SPARSE) < product(&counts(shape, old))
+        });
+        let least = if is_sparse { 0 } else { USUAL_BLOCK_BYTES };
+        let sides = tiling::block_sides(shape, old, new, element_bytes, least);
         let block = |start: Shape| tiling::tile_at(&start, &sides, shape);
         match &self.written {
             _ if self.facts.stored_bytes == 0 => Vec::new(),

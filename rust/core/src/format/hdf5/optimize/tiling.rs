@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-const USUAL_BLOCK_BYTES: u64 = 32 << 20;
 const MOST_BLOCK_BYTES: u64 = 256 << 20;
 
 pub type Shape = Vec<u64>;
@@ -41,12 +40,18 @@ pub fn scaled(sides: &[u64], shape: &[u64], elements: u64) -> Shape {
     }
 }
 
-/// Whole `new` chunks. If memory allows they cover an `old` one, which saves decoding it often.
-pub fn block_sides(shape: &[u64], old: &[u64], new: &[u64], element_bytes: u64) -> Shape {
+/// Whole `new` chunks, of about `least` bytes or more. If memory allows they cover an `old` one,
+/// which saves decoding it often.
+pub fn block_sides(
+    shape: &[u64],
+    old: &[u64],
+    new: &[u64],
+    element_bytes: u64,
+    least: u64,
+) -> Shape {
     let (all, chunk_bytes) = (counts(shape, new), product(new).saturating_mul(element_bytes));
     let cover: Shape = counts(old, new).iter().zip(&all).map(|(&a, &b)| a.min(b)).collect();
-    let bytes =
-        product(&cover).saturating_mul(chunk_bytes).clamp(USUAL_BLOCK_BYTES, MOST_BLOCK_BYTES);
+    let bytes = product(&cover).saturating_mul(chunk_bytes).clamp(least, MOST_BLOCK_BYTES);
     let chunks = scaled(&cover, &all, bytes / chunk_bytes.max(1));
     chunks.iter().zip(new).map(|(count, side)| count * side).collect()
 }
