@@ -6,7 +6,7 @@ import json
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, TypedDict, cast
+from typing import Any, Literal, Self, cast
 
 from shardline import _dtypes, _native, _ranks, _where
 from shardline._dataset import Dataset
@@ -19,7 +19,7 @@ from shardline._iterables import Dicts
 from shardline._mix import Mix
 from shardline._opening import open_source
 from shardline._options import encode, seed_of
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, RemoteOptions, StorageOptions
 from shardline._sources import Sources
 from shardline._subsets import Columns
 from shardline._suggest import hint, suggests_keywords
@@ -29,7 +29,7 @@ MEMORY_CACHE_SIZE = 4 << 30
 LoaderSources = Sources | Dataset | Mix | Dicts | Columns
 
 
-class LoaderOptions(TypedDict, total=False):
+class LoaderOptions(RemoteOptions, total=False):
     """`Loader`'s keywords, so that editors know them where an adapter hands them on."""
 
     shuffle: bool | Literal["global"]
@@ -49,11 +49,6 @@ class LoaderOptions(TypedDict, total=False):
     map: Callable[..., Any] | None
     cache: Literal["memory"] | None
     memory_cache_size: int
-    storage_options: StorageOptions
-    timeout: float
-    retries: int
-    cache_dir: CacheDir
-    cache_size: int | None
 
 
 _live: "weakref.WeakSet[Loader]" = weakref.WeakSet()

@@ -4,7 +4,7 @@ import datetime
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from shardline import _native
 from shardline._options import encode
@@ -29,6 +29,16 @@ _SYNONYMS = {
     "expiration": "expires_at",
 }
 _NAMES = {*_SYNONYMS.values(), "sas_token", "account_key", "headers"}
+
+
+class RemoteOptions(TypedDict, total=False):
+    """The keywords that make a `Remote`."""
+
+    storage_options: StorageOptions
+    timeout: float
+    retries: int
+    cache_dir: CacheDir
+    cache_size: int | None
 
 
 class Remote:

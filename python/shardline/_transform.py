@@ -8,7 +8,7 @@ from shardline._errors import DataError
 from shardline._field import Field, Output, outputs_of
 from shardline._fields import Bytes, Json
 from shardline._options import encode, seed_of
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, RemoteOptions, StorageOptions
 from shardline._sources import Expanded, Sources
 from shardline._suggest import hint, suggests_keywords
 from shardline._writers import Destination, flush_stdout_for
@@ -21,7 +21,7 @@ class Report(TypedDict):
     kept: list[str]
 
 
-class TransformOptions(TypedDict, total=False):
+class TransformOptions(RemoteOptions, total=False):
     """`transform`'s keywords, so that editors know them where an adapter hands them on."""
 
     seed: int
@@ -35,11 +35,6 @@ class TransformOptions(TypedDict, total=False):
     on_error: Literal["raise", "skip"]
     threads: int | None
     progress: bool
-    storage_options: StorageOptions
-    timeout: float
-    retries: int
-    cache_dir: CacheDir
-    cache_size: int | None
 
 
 @suggests_keywords
@@ -104,8 +99,7 @@ class Job:
         for name in given.keys() - defaults.keys():
             raise TypeError(f"transform() has no argument {name!r}{hint(name, defaults)}")
         options = {**defaults, **given}
-        remote = ("storage_options", "timeout", "retries", "cache_dir", "cache_size")
-        self._remote = Remote(*map(options.pop, remote))
+        self._remote = Remote(**{name: options.pop(name) for name in RemoteOptions.__annotations__})
         overwrite = options.pop("overwrite")
         writing = {name: options.pop(name) for name in ("max_samples", "max_bytes", "index")}
         self._options = {

@@ -13,7 +13,7 @@ use shardline_core::error::Notice;
 use shardline_core::io::Site;
 
 use crate::buffers::copy_of;
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, warn, warn_of_usage};
 use crate::interpreter::signals;
 use crate::samples::Strings;
 use crate::sources::Sources;
@@ -37,7 +37,7 @@ impl Data {
         let Opened { data, doubts, notice } =
             py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
         doubts.into_iter().try_for_each(|doubt| warn(py, Notice::Damage(doubt)))?;
-        notice.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))?;
+        warn_of_usage(py, notice)?;
         Ok(Data(data))
     }
 

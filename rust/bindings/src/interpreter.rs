@@ -52,7 +52,11 @@ pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error
     CALLS_IN_FLIGHT.fetch_add(1, SeqCst);
     let result = if is_left_behind() { None } else { Python::try_attach(call) };
     CALLS_IN_FLIGHT.fetch_sub(1, SeqCst);
-    result.ok_or(Error::Cancelled)?.map_err(|error| Error::Caller(Box::new(error)))
+    result.ok_or(Error::Cancelled)?.map_err(raised)
+}
+
+pub fn raised(error: PyErr) -> Error {
+    Error::Caller(Box::new(error))
 }
 
 /// A Python object that any thread may drop. That takes the GIL, and so must not happen during

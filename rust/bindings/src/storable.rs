@@ -14,6 +14,7 @@ use shardline_core::{Error, Result, memory};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;
+use crate::interpreter::raised;
 
 /// Surrogate escapes become the bytes that they stand for.
 pub fn text_bytes<'a>(text: &'a Bound<PyString>) -> PyResult<Cow<'a, [u8]>> {
@@ -86,10 +87,6 @@ fn items<'a, 'py>(
             sample.get_type().name()?
         ))),
     }
-}
-
-fn raised(error: PyErr) -> Error {
-    Error::Caller(Box::new(error))
 }
 
 impl Given for Item<'_, '_> {

@@ -244,7 +244,7 @@ pub enum Role<'a> {
 
 #[inline]
 pub fn role(name: &[u8]) -> Role<'_> {
-    let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let base = base_of(name);
     let mut folders = name[..base].split(|&byte| byte == b'/');
     let is_in_meta = name.starts_with(b"__") && folders.clone().next().is_some_and(is_meta);
     if is_in_meta || base == name.len() || folders.any(|folder| folder == b"__MACOSX") {
@@ -257,6 +257,12 @@ pub fn role(name: &[u8]) -> Role<'_> {
             Role::Field { key: &name[..base + dot], field: lower(&name[base + dot + 1..]) }
         }
     }
+}
+
+/// Where the last part of a path begins.
+#[inline]
+pub fn base_of(name: &[u8]) -> usize {
+    name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)
 }
 
 /// webdataset keeps metadata under names such as `__meta__`.

@@ -80,7 +80,7 @@ fn looked_up(path: &Path) -> Result<Option<Metadata>> {
     }
 }
 
-fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+pub(crate) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
     Error::read(&path.to_string_lossy().into(), error)
 }
 

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-use crate::{Error, Interrupt, Result};
+use super::paths::unreadable;
+use crate::{Interrupt, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Entry {
@@ -76,8 +77,4 @@ fn look_at(entry: &DirEntry, above: &[Handle]) -> std::io::Result<Entry> {
         _ if kind.is_dir() => Entry::Folder,
         _ => Entry::Special,
     })
-}
-
-fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
-    Error::read(&path.to_string_lossy().into(), cause)
 }

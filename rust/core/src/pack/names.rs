@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
-use crate::format::tar::{is_meta, lower};
+use crate::format::tar::{base_of, is_meta, lower};
 use crate::io::paths::portable;
 
 pub const IMAGES: [&[u8]; 9] =
@@ -47,10 +47,6 @@ impl File {
             field => field.to_vec(),
         }
     }
-}
-
-fn base_of(name: &[u8]) -> usize {
-    memchr::memrchr(b'/', name).map_or(0, |slash| slash + 1)
 }
 
 /// `a.seg.png` belongs to `a.jpg` if that exists, but `cat.1.jpg` and `cat.2.jpg` stay apart.

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
-use crate::io::paths::portable;
+use crate::io::paths::{portable, unreadable};
 use crate::io::tree::{self, Entry, is_hidden};
 use crate::process::{cores, in_parallel};
 use crate::{Error, Interrupt, Result};
@@ -124,15 +124,14 @@ pub fn extension(path: &Path) -> String {
 fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     tree::walk(folder, depth, interrupt, |path, entry| {
-        let url = || path.to_string_lossy().into();
         match entry {
             Entry::File => paths.push(path),
             Entry::Folder if depth == 1 => paths.push(path),
             Entry::Folder | Entry::Special => {}
-            Entry::LinkToNothing => return Err(Error::read(&url(), &NotFound.into())),
+            Entry::LinkToNothing => return Err(unreadable(&path, &NotFound.into())),
             Entry::Loop => {
                 let cause = "it links to a folder that holds it".into();
-                return Err(Error::Read { url: url(), cause, errno: None });
+                return Err(Error::Read { url: path.to_string_lossy().into(), cause, errno: None });
             }
         }
         Ok(())

@@ -34,8 +34,8 @@ impl Array {
             let position = &positions[number];
             let tile = tiling::tile_at(position, sides, &self.grid.shape);
             let mut plain = zeroed(product(sides) as usize * element)?;
-            let is_edge = tile.iter().zip(sides).any(|(axis, &side)| axis.end - axis.start < side);
-            if is_edge && !self.grid.fill.is_empty() {
+            let counts: Shape = tile.iter().map(|axis| axis.end - axis.start).collect();
+            if counts != sides && !self.grid.fill.is_empty() {
                 plain
                     .chunks_exact_mut(element)
                     .for_each(|one| one.copy_from_slice(&self.grid.fill));
@@ -43,7 +43,6 @@ impl Array {
             let starts = position.iter().zip(&origin).zip(&lengths);
             let first =
                 starts.fold(0, |before, ((at, start), length)| before * length + at - start);
-            let counts: Shape = tile.iter().map(|axis| axis.end - axis.start).collect();
             let from = &values[first as usize * element..];
             copy_box((from, &lengths), (&mut plain, sides), &counts, element);
             let (bytes, mask) = self.grid.pipeline.encode(&plain, levels);
