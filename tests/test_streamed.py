@@ -1,5 +1,6 @@
 """The order of data that cannot seek: the split among ranks, the shuffle, and resuming."""
 
+import functools
 import gzip
 import shlex
 
@@ -35,10 +36,16 @@ def compressed(folder, counts, **options):
 def streamed(request, tmp_path):
     """Makes the loaders of all ranks, over shards that must be streamed for one reason."""
 
+    @functools.cache  # Writing them again would change them under a loader that is reading ahead.
+    def shards(*counts):
+        return (compressed if request.param == "compressed" else numbered_tfrecords)(
+            tmp_path, counts
+        )
+
     def make(counts, world_size, **options):
+        paths = shards(*counts)
         if request.param == "compressed":
-            return ranks(compressed(tmp_path, counts), world_size, **options)
-        paths = numbered_tfrecords(tmp_path, counts)
+            return ranks(paths, world_size, **options)
         if request.param == "pipe":
             return ranks([f"pipe:cat {shlex.quote(str(p))}" for p in paths], world_size, **options)
         return ranks(paths, world_size, index=False, **options)
