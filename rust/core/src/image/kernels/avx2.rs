@@ -52,6 +52,7 @@ impl Kernels for Avx2 {
         unsafe { with_avx2(work) }
     }
 
+    #[inline(always)]
     fn down(self, rows: &[u8], starts: &[usize], weights: &[i16], width: usize, out: &mut [u8]) {
         // SAFETY: `self` proves AVX2.
         unsafe {
@@ -117,7 +118,12 @@ impl Kernels for Avx2 {
             }
             // SAFETY: `self` proves AVX2. The closure keeps `out` borrowed for as long as it lives,
             // and it owns the fence.
-            unsafe { stream(middle, from(before.len()), vectors) };
+            unsafe {
+                match moments {
+                    [a, b, c] if a == b && b == c => stream(middle, [a], vectors),
+                    _ => stream(middle, from(before.len()), vectors),
+                }
+            }
         }
     }
 }
@@ -139,17 +145,18 @@ impl Drop for Fence {
 /// Nothing may touch `out` until this thread has dropped a [`Fence`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn stream(levels: &[u8], moments: Moments, out: &mut [__m256]) {
-    let [(m0, s0), (m1, s1), (m2, s2)] = moments;
-    let lanes = |a, b, c| _mm256_setr_ps(a, b, c, a, b, c, a, b);
-    let mut turns = [
-        (lanes(m0, m1, m2), lanes(s0, s1, s2)),
-        (lanes(m2, m0, m1), lanes(s2, s0, s1)),
-        (lanes(m1, m2, m0), lanes(s1, s2, s0)),
-    ];
+unsafe fn stream<const N: usize>(levels: &[u8], moments: [(f32, f32); N], out: &mut [__m256]) {
+    let mut turns = [(_mm256_setzero_ps(), _mm256_setzero_ps()); N];
+    for (turn, vectors) in turns.iter_mut().enumerate() {
+        let (mut means, mut stds) = ([0.0; 8], [0.0; 8]);
+        for lane in 0..8 {
+            (means[lane], stds[lane]) = moments[(8 * turn + lane) % N];
+        }
+        *vectors = (cast(means), cast(stds));
+    }
     for (out, &levels) in out.iter_mut().zip(levels.as_chunks::<8>().0) {
         let (mean, std) = turns[0];
-        turns = [turns[1], turns[2], turns[0]];
+        turns = std::array::from_fn(|turn| turns[(turn + 1) % N]);
         let levels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(cast([levels, [0; 8]])));
         let part = |n: usize| _mm256_mul_ps(levels, _mm256_set1_ps(UNIT[n]));
         let centred = _mm256_sub_ps(_mm256_add_ps(part(0), part(1)), mean);
@@ -175,6 +182,7 @@ fn narrow(low: __m256i, high: __m256i) -> __m256i {
 /// For a count that is not known when compiling. The common ones are, so that their loops unroll.
 const ANY: usize = 0;
 
+#[inline]
 #[target_feature(enable = "avx2")]
 fn down<const TAPS: usize>(rows: &[u8], starts: &[usize], weights: &[i16], out: &mut [u8]) {
     let taps = if TAPS == ANY { starts.len() } else { TAPS };
