@@ -24,7 +24,13 @@ KINDS: dict[str, Any] = {
     "Writers": (sl.TarWriter, sl.TFRecordWriter),
     "Errors": Exception,
 }
-PACKAGES = ["shardline.torch", "shardline.tensorflow", "shardline.ray", "shardline.hdf5"]
+PACKAGES = [
+    "shardline.torch",
+    "shardline.transformers",
+    "shardline.tensorflow",
+    "shardline.ray",
+    "shardline.hdf5",
+]
 
 
 def fill(text: str, first: str = "", rest: str = "") -> str:

@@ -93,7 +93,7 @@ __all__ = [
 if not _TYPE_CHECKING:  # Checkers would take every name for valid.
 
     def __getattr__(name: str) -> object:
-        if name in ("hdf5", "ray", "tensorflow", "torch", "webdataset"):
+        if name in ("hdf5", "ray", "tensorflow", "torch", "transformers", "webdataset"):
             raise AttributeError(f"shardline.{name} is not imported; add `import shardline.{name}`")
         if field := _undeclared(name):
             return field

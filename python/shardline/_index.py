@@ -29,7 +29,7 @@ def write_index(
     scan finds is recorded, and gives a `DataWarning`. The other arguments are those of `read_tar`.
     """
     remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-    _native.write_index(expand(sources, remote), folder)
+    _native.write_index(expand(sources, remote, takes_gaps=True), folder)
 
 
 def mode_of(index: Index) -> bool | str | None:

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
-from shardline import _dtypes, _native, _ranks, _where
+from shardline import _accelerate, _callers, _dtypes, _native, _ranks, _store, _where
 from shardline._dataset import Dataset
 from shardline._errors import Error, warn_of_usage
 from shardline._field import Field, outputs_of
@@ -19,6 +19,7 @@ from shardline._iterables import Dicts
 from shardline._mix import Mix
 from shardline._opening import open_source
 from shardline._options import encode, seed_of
+from shardline._peers import CheckedLoop, Loop, Peers
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, RemoteOptions, StorageOptions
 from shardline._sources import Sources
 from shardline._subsets import Columns
@@ -74,7 +75,8 @@ class Loader:
         last: An epoch's last batch is "short", or is dropped ("drop"), or is filled with repeats
             ("pad"), in which case every batch has a boolean `__mask__`.
         rank: With `world_size`, this process's place in the job. By default they are found at
-            first use, from torch.distributed, JAX, or RANK and WORLD_SIZE.
+            first use, from torch.distributed, JAX, RANK and WORLD_SIZE, or TF_CONFIG. For data that
+            is already split, or that one rank reads alone, pass `rank=0, world_size=1`.
         threads: By default, the cores that this process may use, shared among this host's ranks.
         prefetch: Batches prepared ahead of the consumer.
         index: "auto" indexes uncompressed files, and URLs that have index files, and streams the
@@ -95,6 +97,11 @@ class Loader:
     """
 
     _bfloat16_as_bits = False
+    # The data-parallel peers, where they are not the whole job.
+    _group: _ranks.Group | None = None
+    _peers: Peers | None = None
+    # Lightning's fetcher and where its loop starts, while it holds a batch and has used none.
+    _primed: "tuple[weakref.ref[Any], tuple[int, ...]] | None" = None
 
     @suggests_keywords
     def __init__(
@@ -183,10 +190,33 @@ class Loader:
         self._place = given and _ranks.place(*given, threads)
         # Until the ranks are known, this one checks the arguments and has empty statistics.
         self._core = self._build(self._place or _ranks.place(0, 1, threads))
+        self._predates_group = not _ranks.torch_distributed()
+        self._meet_peers()
+        _live.add(self)
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, so that a loop takes its epoch at its first batch and not at iter().
-        yield from self._loop()
+        # Lightning's fetcher asks for a batch in its own __iter__ if it is going to stay one ahead.
+        fetcher = _callers.find("loops.fetchers", "_PrefetchDataFetcher.__iter__")
+        is_late = fetcher is not None
+        self._primed = (weakref.ref(fetcher), self._ready().upcoming()[:3]) if is_late else None
+        del fetcher
+        confirms = is_late or self._looks_ahead()
+        loop = self._loop(confirms=confirms)
+        with self._presenting(loop) as batches:
+            if not confirms:
+                yield from batches
+                return
+            for number, batch in enumerate(batches):
+                if number or not is_late:
+                    self._primed = None
+                    loop.confirm()
+                yield batch
+                del batch
+            self._primed = None
+            if is_late:
+                loop.confirm()
+            loop.confirm()
 
     def __len__(self) -> int:
         """The steps of one whole loop."""
@@ -196,14 +226,17 @@ class Loader:
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next loop start with this epoch. A state loaded within it is not rewound."""
+        """Make the next loop start with this epoch. A loaded state is not rewound by it."""
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
         self._ready().set_epoch(epoch)
+        fetcher = self._primed and self._primed[0]()
+        if self._primed and fetcher is not None and self._primed[1] != self._core.upcoming()[:3]:
+            iter(fetcher)  # Lightning sets the epoch after it has fetched the first batch.
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
-        state: dict[str, Any] = json.loads(self._ready().save_state()[0])
+        state: dict[str, Any] = json.loads(self._ready().save_state(False))
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -213,7 +246,7 @@ class Loader:
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")
-        self._ready().load_state(encode(state_dict), True)
+        self._ready().load_state(encode(state_dict))
 
     def stats(self) -> dict[str, float]:
         """Counts and seconds so far. A stage's seconds are summed over all threads."""
@@ -234,13 +267,14 @@ class Loader:
         return f"<Loader of {list(self._fields)} in batches of {self._options['batch_size']}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_core": self._place and self._core.save_state()}
+        return {**vars(self), "_core": self._place and self._core.snapshot(), "_primed": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._core = self._build(self._place or _ranks.place(0, 1, self._options["threads"]))
         if state["_core"]:
-            self._core.load_state(*state["_core"])
+            self._core.restore(state["_core"])
+        _live.add(self)
 
     # For the framework adapters.
 
@@ -252,32 +286,73 @@ class Loader:
         """A function that makes of a batch what `map` is given."""
         return None
 
-    def _loop(self, *, ahead: bool = False) -> _native.Loop:
-        """With `ahead`, a batch counts as received only at the loop's `confirm()`."""
-        _ranks.check_not_in_worker()
-        return self._ready().begin(0, 1, ahead)
+    def _looks_ahead(self) -> bool:
+        """Whether `_presenting` takes batches from the loop before they are asked for."""
+        return False
 
-    def _worker_loop(self, worker: int, workers: int, epoch: int) -> _native.Loop:
-        """One worker's share of the steps and threads of a loop that starts at `epoch`."""
-        self.set_epoch(epoch)
-        return self._core.begin(worker, workers, False)
+    def _presenting(self, loop: Loop) -> contextlib.AbstractContextManager[Iterator[Any]]:
+        """The loop's batches as the user gets them."""
+        return contextlib.nullcontext(loop)
+
+    def _loop(self, *, confirms: bool = False) -> Loop:
+        """With `confirms`, a batch counts as received only at the loop's `confirm()`."""
+        _ranks.check_not_in_worker()
+        return self._begin(0, 1, confirms, compares=True)
+
+    def _begin(self, first: int, every: int, confirms: bool, *, compares: bool) -> Loop:
+        """A loop over some of the steps, with that share of the threads."""
+        _accelerate.check_not_sharded_again(self._placement().world_size)
+        if self._finds_ranks and self._group is None:
+            _accelerate.check_all_ranks_are_data_parallel()
+        for loader in list(_live) if compares else ():
+            loader._meet_peers()
+        core, peers, fields = self._core, self._peers, sorted(self._fields)
+        _, epoch, step, _ = core.upcoming()
+        loop = core.begin(first, every, confirms)
+        if peers is None or not compares:
+            return loop
+        varies = self._options["shuffle"] != "none" or self._options["steps_per_epoch"]
+        start = f"epoch {epoch}, step {step}" if varies else f"step {step}"
+        peers.announce()
+        return CheckedLoop(
+            loop,
+            peers,
+            lambda with_start: peers.compare(
+                fields, start if with_start else None, core.stream_heads()
+            ),
+            self._predates_group,
+        )
+
+    def _meet_peers(self) -> None:
+        """Tells the other ranks of this loader, once there is a store and if ranks are found."""
+        if not self._finds_ranks or self._closed or not (address := _store.address()):
+            return
+        rank, world_size = _ranks.detect()
+        group = self._group or _ranks.Group(tuple(range(world_size)), rank)
+        if self._peers is None or (self._peers.group, self._peers.address) != (group, address):
+            self._peers = None
+            # Data that cannot be read is for its own loop to report.
+            with contextlib.suppress(Error, OSError):
+                if len(group.members) > 1:
+                    self._peers = Peers(group, address, self._core)
+                    self._peers.announce()
 
     def _placement(self) -> _ranks.Placement:
         """The ranks and threads. Those that were found follow a launch that comes later."""
         if self._place is None:
-            self._move_to(_ranks.detect())
-        elif self._finds_ranks and (group := _ranks.announced()) and group != self._place[:2]:
-            self._move_to(group)
+            self._move_to(self._group.ranks() if self._group else _ranks.detect())
+        elif self._finds_ranks and self._group is None:
+            if (ranks := _ranks.announced()) and ranks != self._place[:2]:
+                self._move_to(ranks)
         return cast(_ranks.Placement, self._place)
 
     def _move_to(self, ranks: tuple[int, int]) -> None:
         old, place = self._core, _ranks.place(*ranks, self._options["threads"])
         core = self._build(place)
-        state, resuming = old.save_state()
-        if self._place is not None and (resuming or json.loads(state)["step"]):
-            core.load_state(state, resuming)
-        else:
-            core.set_epoch(json.loads(state)["epoch"])
+        first_epoch, _, step, is_loaded = old.upcoming()
+        if is_loaded or step:
+            core.load_state(old.save_state(True))
+        core.set_epoch(first_epoch)
         if self._core is old:  # unless another thread was first
             self._core, self._place = core, place
 
@@ -301,7 +376,6 @@ class Loader:
         )
         if self._closed:
             core.close()
-        _live.add(self)
         return core
 
 

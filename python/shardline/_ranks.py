@@ -1,20 +1,11 @@
 """Finds this process's place in a job, without importing any framework."""
 
 import os
-import re
 import sys
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
-from shardline import _native
-
-# Each launcher's variable for the number of processes, and for the number on this host.
-_LAUNCHERS = {
-    "WORLD_SIZE": "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "PMI_SIZE": "MPI_LOCALNRANKS",
-    "SLURM_STEP_NUM_TASKS": "SLURM_STEP_TASKS_PER_NODE",
-    "SLURM_NTASKS": "SLURM_NTASKS_PER_NODE",
-}
+from shardline import _launchers
+from shardline._launchers import number
 
 
 class Placement(NamedTuple):
@@ -23,8 +14,21 @@ class Placement(NamedTuple):
     threads: int
 
 
+class Group(NamedTuple):
+    """The data-parallel peers and this process, by their ranks in torch.distributed's world."""
+
+    members: tuple[int, ...]
+    own: int
+
+    def ranks(self) -> tuple[int, int]:
+        return self.members.index(self.own), len(self.members)
+
+
 def place(rank: int, world_size: int, threads: int | None) -> Placement:
-    return Placement(rank, world_size, threads or _default_threads(world_size))
+    if threads is None:
+        # A loader may be for a part of the job, whose other processes need cores too.
+        threads = _launchers.cores_of_rank(*(announced() or (rank, world_size)))
+    return Placement(rank, world_size, threads)
 
 
 def checked(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
@@ -42,47 +46,49 @@ def checked(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     return int(rank), int(world_size)
 
 
+def torch_distributed() -> Any:
+    """The module, if it has a process group."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
 def announced() -> tuple[int, int] | None:
-    """The rank and the world size, if a process group or the environment tells them."""
-    torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
-    if torch and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
-    # Asking JAX anything else would start its back end.
-    if jax and getattr(jax.distributed, "is_initialized", bool)():
+    """The rank and the world size, if a framework or the environment tells them."""
+    if distributed := torch_distributed():
+        return distributed.get_rank(), distributed.get_world_size()
+    if (jax := _running_jax()) and jax.process_count() > 1:
         return jax.process_index(), jax.process_count()
-    rank, world_size = _number("RANK"), _number("WORLD_SIZE")
-    return None if rank is None or world_size is None else (rank, world_size)
+    rank, world_size = number("RANK"), number("WORLD_SIZE")
+    if rank is not None and world_size is not None:
+        return rank, world_size
+    cluster = _launchers.tensorflow_cluster()
+    return cluster and (cluster.rank, len(cluster.hosts))
+
+
+def _running_jax() -> Any:
+    """The module, if it can be asked. A question starts its back end, which takes the GPUs."""
+    if not (jax := sys.modules.get("jax")) or not hasattr(jax, "process_count"):
+        return None
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    is_running = (
+        getattr(jax.distributed, "is_initialized", bool)()
+        or getattr(bridge, "backends_are_initialized", lambda: True)()
+        or "," in os.environ.get("TPU_WORKER_HOSTNAMES", "")
+    )
+    return jax if is_running else None
 
 
 def detect() -> tuple[int, int]:
     """The rank and the world size, which must be known if there are several."""
     if ranks := announced():
         return ranks
-    rank = _number("RANK")
-    counts = {name: _number(name) or 1 for name in _LAUNCHERS}
-    if _number("SLURM_STEP_NUM_TASKS") == 1:  # one process within a larger allocation
-        del counts["SLURM_NTASKS"]
-    signs = [f"{name}={count}" for name, count in counts.items() if count > 1]
-    if signs or rank:
+    if sign := _launchers.sign_of_several_processes():
         raise ValueError(
-            f"{signs[0] if signs else f'RANK={rank}'} shows a job of several processes, but not "
-            "this one's place in it; pass rank= and world_size=, or initialize torch.distributed "
-            "or JAX first. To read all the data in this process, pass rank=0, world_size=1"
+            f"{sign} shows a job of several processes, but not this one's place in it; pass rank= "
+            "and world_size=, or initialize torch.distributed or JAX first. To read all the data "
+            "in this process, pass rank=0, world_size=1"
         )
     return 0, 1
-
-
-def _default_threads(world_size: int) -> int:
-    """The cores that this process may use, shared among the ranks on this host."""
-    cores = _native.cores()
-    counts = (_number(name) for name in _LAUNCHERS.values())
-    neighbours = next(filter(None, counts), None)
-    if neighbours is None:
-        is_one_host = os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1")
-        neighbours = world_size if is_one_host else 1
-    elif _number("LOCAL_WORLD_SIZE") is None and cores * neighbours <= (os.cpu_count() or 0):
-        return cores  # SLURM or MPI has bound each rank to cores of its own.
-    return max(1, cores // neighbours)
 
 
 def check_not_in_worker() -> None:
@@ -92,9 +98,3 @@ def check_not_in_worker() -> None:
             "a Loader in each of several DataLoader workers would repeat every sample; use "
             "shardline.torch.Loader without a DataLoader, or shardline.torch.IterableDataset"
         )
-
-
-def _number(name: str) -> int | None:
-    """The number that a variable begins with, as in SLURM's `8(x2)`."""
-    match = re.match(r"\s*(\d+)", os.environ.get(name, ""))
-    return int(match[1]) if match else None

@@ -27,10 +27,15 @@ def listed(sources: Sources) -> list[Source]:
     return list(sources)
 
 
-def expand(sources: Sources, remote: Remote, *, also: Iterable[object] = ()) -> _native.Sources:
-    """`also` has other names that will be read with the same options."""
+def expand(
+    sources: Sources, remote: Remote, *, also: Iterable[object] = (), takes_gaps: bool = False
+) -> _native.Sources:
+    """`also` has other names that will be read with the same options.
+
+    Unless `takes_gaps`, a shard that a glob should have found is an error.
+    """
     remote.admit([*(items := listed(sources)), *also])
-    return _native.Sources(items, remote.native)
+    return _native.Sources(items, remote.native, takes_gaps)
 
 
 class Expanded:

@@ -14,6 +14,9 @@ from shardline._options import as_list, name_bytes
 
 __all__ = ["as_dataset"]
 
+# The cardinality of a resumed stream. `list(dataset)` reserves a pointer for each.
+_MAX_STEPS = 2**25
+
 
 def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     """The loader's batches, as dicts of tensors. Each pass over it is one loop over the loader.
@@ -26,14 +29,18 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     if not isinstance(loader, sl.Loader):
         raise TypeError(f"as_dataset takes a shardline.Loader, not {type(loader).__name__}")
     specs = _specs(loader)
-
-    def batches() -> Iterator[Any]:
-        for batch in loader:
-            yield _converted(batch, specs)
-
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=specs)
-    if (steps := _cardinality(loader)) is not None:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
+    steps = _cardinality(loader)
+    passes = _Passes(loader, steps)
+    dataset = tf.data.Dataset.from_generator(
+        lambda: (_converted(batch, specs) for batch in passes), output_signature=specs
+    )
+    if loader._options["epochs"] is None:
+        dataset = dataset.apply(
+            tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+        )
+    elif steps is not None:
+        # Unlike an asserted cardinality, this one lets a resumed pass be shorter.
+        dataset = dataset.repeat().take(steps)
     options = tf.data.Options()
     # The loader has split the data among the ranks already.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
@@ -43,15 +50,40 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
 
 
 def _cardinality(loader: sl.Loader) -> int | None:
-    if loader._options["epochs"] is None:
-        return int(tf.data.INFINITE_CARDINALITY)
-    state, (_, resuming) = loader.state_dict(), loader._ready().save_state()
-    if resuming and (state["step"] or state["epochs_done"]):
-        return None  # The first pass is shorter than the rest.
+    """Without one, Keras takes the first pass for the length of every epoch."""
     try:
         return len(loader)
     except TypeError:
-        return None
+        return _MAX_STEPS if loader._options["epochs"] and _starts_midway(loader) else None
+
+
+def _starts_midway(loader: sl.Loader) -> bool:
+    first_epoch, epoch, step, _ = loader._ready().upcoming()
+    return (epoch, step) != (first_epoch, 0)
+
+
+class _Passes:
+    """The loader's loops, with an empty one after each that is short, which ends `repeat()`."""
+
+    def __init__(self, loader: sl.Loader, steps: int | None) -> None:
+        self._loader, self._steps, self._was_short = loader, steps, False
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._was_short:
+            self._was_short = False
+            return
+        if self._steps is None and self._loader._options["epochs"] and _starts_midway(self._loader):
+            raise ValueError(
+                "Keras would cut every epoch of this stream to the length of the resumed one; call "
+                "load_state_dict() and set_epoch() before as_dataset()"
+            )
+        batches, count = iter(self._loader), 0
+        for count, batch in enumerate(batches, 1):
+            # `take` asks no further, and a loop that is left after one batch counts as a peek.
+            if count == self._steps and next(batches, None) is not None:
+                raise ValueError(f"a resumed stream needs steps_per_epoch= past {count} steps")
+            yield batch
+        self._was_short = self._steps is not None and 0 < count < self._steps
 
 
 def _specs(loader: sl.Loader) -> Any:
@@ -61,7 +93,7 @@ def _specs(loader: sl.Loader) -> Any:
     learned = [
         name for name, f in fields.items() if isinstance(f, sl.Array) or f._apply_to_column()
     ]
-    first = next(loader._loop(ahead=True), None) if learned or loader._map else {}
+    first = next(loader._loop(confirms=True), None) if learned or loader._map else {}
     if first is None:
         raise ValueError(f"the loader has no batch from which to learn the types of {learned}")
     if loader._map:

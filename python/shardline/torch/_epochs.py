@@ -39,6 +39,12 @@ class Epochs:
         """Choose the epoch of one rank's next loop, or of every rank's."""
         self._next[slice(None) if rank is None else rank % _RANKS] = epoch
 
+    def upcoming(self, rank: int) -> int:
+        return int(self._next[rank % _RANKS])
+
+    def loops_begun(self, rank: int) -> int:
+        return int(self._loops_begun[rank % _RANKS])
+
     def begin(self, rank: int, workers: int, seed: int, epochs: int) -> int:
         """For worker 0: take that many epochs for a loop, and give the first."""
         rank %= _RANKS

@@ -1,25 +1,40 @@
 """The data set for a DataLoader."""
 
+import dataclasses
 import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-import torch.distributed
 import torch.utils.data
 
 import shardline as sl
+from shardline import _accelerate, _ranks
 from shardline._loader import LoaderOptions, LoaderSources
 from shardline.torch._epochs import MOST_WORKERS, Epochs
 from shardline.torch._loader import Loader
+from shardline.torch._mesh import Mesh
 from shardline.torch._transfer import Batch
+
+_STATE_VERSION = 1
+
+
+@dataclasses.dataclass
+class _Share:
+    """How far one worker has come in a loop, beside the loader's own state."""
+
+    first_epoch: int
+    workers: int = 1
+    # The steps of other workers between the loader's position and this one's next step.
+    steps_to_skip: int = 0
+    is_exhausted: bool = False
 
 
 class IterableDataset(torch.utils.data.IterableDataset[Batch]):
     """Whole batches of tensors, for `DataLoader(dataset, batch_size=None, num_workers=...)`.
 
-    The arguments are those of `shardline.Loader`. Workers share out the steps and the threads, so
-    the batches are the same for any number of them. Each loop over the DataLoader starts a new
-    epoch, whether or not the last one ran to its end.
+    The arguments are those of `shardline.Loader`, and `mesh` as for `shardline.torch.Loader`.
+    Workers share out the steps and the threads, so the batches are the same for any number of them.
+    Each loop over the DataLoader starts a new epoch, whether or not the last one ran to its end.
     """
 
     def __init__(
@@ -27,6 +42,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         sources: LoaderSources,
         fields: Mapping[str, sl.Field],
         batch_size: int,
+        *,
+        mesh: Mesh | None = None,
         **options: Unpack[LoaderOptions],
     ) -> None:
         if options.keys() & {"device", "pin_memory"}:
@@ -34,8 +51,12 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
                 "IterableDataset takes no device or pin_memory: pass pin_memory to the DataLoader,"
                 " or use shardline.torch.Loader in its place"
             )
-        self._loader = Loader(sources, fields, batch_size, **options)
+        self._loader = Loader(sources, fields, batch_size, mesh=mesh, **options)
         self._epochs = Epochs()
+        self._share: _Share | None = None
+        self._is_loaded = False
+        # The loops that this copy knows of. Any others ran in workers.
+        self._loops_known = 0
 
     def __iter__(self) -> Iterator[Batch]:
         # Not a generator: a worker must use up its ticket even if it is never asked for a batch.
@@ -50,7 +71,69 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             epoch = self._epochs.begin(rank, workers, seed, self._loader._options["epochs"] or 1)
         else:
             epoch = self._epochs.join(rank, worker, workers, seed)
-        return map(self._loader._tensors, self._loader._worker_loop(worker, workers, epoch))
+        self._loops_known = self._epochs.loops_begun(rank)
+        share, loaded = _Share(epoch, workers, worker), self._share if self._is_loaded else None
+        self._is_loaded = False
+        if loaded and loaded.first_epoch == epoch:
+            if loaded.is_exhausted:
+                return self._next_loop()
+            if loaded.workers > 1:
+                share.steps_to_skip = loaded.steps_to_skip
+        self._share = share
+        self._loader.set_epoch(epoch)
+        loop = self._loader._begin(share.steps_to_skip, workers, False, compares=worker == 0)
+
+        def batches() -> Iterator[Batch]:
+            for batch in map(self._loader._tensors, loop):
+                share.steps_to_skip = workers - 1
+                yield batch
+            share.is_exhausted = info is None
+
+        return batches()
+
+    def _next_loop(self) -> Iterator[Batch]:
+        # A generator, since StatefulDataLoader drops the iterator of a loop that had ended.
+        yield from self
+
+    def state_dict(self) -> dict[str, Any]:
+        """This process's position. torchdata's `StatefulDataLoader` asks each worker for its own."""
+        rank = self._loader._placement().rank
+        is_worker = torch.utils.data.get_worker_info() is not None
+        if not is_worker and self._loops_known != self._epochs.loops_begun(rank):
+            raise RuntimeError(
+                "DataLoader workers have read this data set, and it cannot know which of their "
+                "batches were received; use torchdata's StatefulDataLoader, and save its state_dict()"
+            )
+        if self._share is None:
+            self._loader.set_epoch(self._epochs.upcoming(rank))
+        share = self._share or _Share(self._epochs.upcoming(rank))
+        return {"version": _STATE_VERSION, "loader": self._loader.state_dict(), **vars(share)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next loop finish the one that was saved.
+
+        Raises ValueError if the state is of other data or another seed or shuffle, or if workers
+        had it and their number, the world size or the batch size has changed.
+        """
+        names = [field.name for field in dataclasses.fields(_Share)]
+        if state_dict.get("version") != _STATE_VERSION or {"loader", *names} - state_dict.keys():
+            raise ValueError("this is not the state of an IterableDataset, or is of a newer one")
+        share, saved = _Share(*(state_dict[name] for name in names)), state_dict["loader"]
+        info = torch.utils.data.get_worker_info()
+        if info or share.workers > 1:
+            own = self._loader.state_dict() | {"num_workers": info.num_workers if info else 0}
+            for name in ("num_workers", "world_size", "batch_size", "last", "steps_per_epoch"):
+                if (value := saved.get(name, share.workers)) != own[name]:
+                    raise ValueError(
+                        f"the state was saved with {name}={value!r}, which DataLoader workers must "
+                        "keep; shardline.torch.Loader resumes on any world size and batch size"
+                    )
+        self._loader.load_state_dict(saved)
+        self._share, self._is_loaded = share, True
+        rank = self._loader._placement().rank
+        self._loops_known = self._epochs.loops_begun(rank)
+        if info is None or info.id == 0:
+            self._epochs.set(rank, share.first_epoch)
 
     def __len__(self) -> int:
         """The steps of one whole loop, over all of this rank's workers."""
@@ -67,6 +150,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
         self._epochs.set(self._rank_in_group(), epoch)
+        if self._loader._place:
+            # Accelerate's DataLoaders call this on every rank, though one alone may go on to read.
+            _accelerate.check_not_sharded_again(self._loader._place.world_size)
 
     def __getstate__(self) -> dict[str, Any]:
         self._rank_in_group()  # A spawned worker cannot ask the process group.
@@ -74,6 +160,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def _rank_in_group(self) -> int | None:
         """Fixes the rank, unless there is no process group: the ranks may be yet to start."""
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return self._loader._placement().rank
-        return None
+        if not _ranks.torch_distributed():
+            return None
+        self._loader._meet_peers()
+        return self._loader._placement().rank

@@ -1,5 +1,7 @@
 """The Loader that gives tensors."""
 
+import contextlib
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self, Unpack
@@ -9,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 import shardline as sl
-from shardline import _dtypes
+from shardline import _accelerate, _dtypes
 from shardline._loader import LoaderOptions, LoaderSources
+from shardline._peers import Loop
+from shardline.torch._mesh import Mesh, group_of
 from shardline.torch._transfer import Batch, PinnedMemory, Transfer, each, one_ahead
 
 
@@ -25,6 +29,9 @@ class Loader(sl.Loader):
             batch ahead. "cuda" is the device that is current when a loop starts.
         pin_memory: Decode straight into page-locked memory. The default is to do so for a CUDA
             `device`.
+        mesh: The data-parallel part of a `DeviceMesh`, such as `mesh["dp"]`, or its process group.
+            The rank and world size come from it, so that tensor-, context- and pipeline-parallel
+            peers get the same batches.
         options: Those of `shardline.Loader`. `map` is given tensors on the CPU, and the arrays and
             tensors in its result go to `device`.
     """
@@ -32,6 +39,9 @@ class Loader(sl.Loader):
     _bfloat16_as_bits = True
     # Lightning reads this of anything that has a `sampler`.
     batch_sampler = None
+    # Whether Accelerate's `prepare` has seen the loader, and what `len()` gave before that.
+    _is_prepared = False
+    _unprepared_length: int | None = None
 
     def __init__(
         self,
@@ -41,6 +51,7 @@ class Loader(sl.Loader):
         *,
         device: torch.device | str | int | None = None,
         pin_memory: bool | None = None,
+        mesh: Mesh | None = None,
         **options: Unpack[LoaderOptions],
     ) -> None:
         if not isinstance(pin_memory, bool | None):
@@ -52,6 +63,10 @@ class Loader(sl.Loader):
         if pin_memory is None:
             pin_memory = self._device is not None and self._device.type == "cuda"
         self._pinned = PinnedMemory() if pin_memory else None
+        if mesh is not None:
+            if options.get("rank") is not None or options.get("world_size") is not None:
+                raise ValueError("mesh= gives the rank and world size; pass it or them, not both")
+            self._group = group_of(mesh)
         super().__init__(sources, fields, batch_size, **options)
         self._array_fields = _array_fields(fields)
 
@@ -60,24 +75,41 @@ class Loader(sl.Loader):
         """The loader itself, for code that calls `loader.sampler.set_epoch()`."""
         return self
 
-    def __iter__(self) -> Iterator[Any]:
-        # A generator: Lightning calls iter() before set_epoch().
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Self]:
+        # `prepare` returns what it does not know. Its `isinstance` is the only sign that it ran.
+        if sys._getframe(1).f_globals.get("__name__") == "accelerate.accelerator":
+            self._is_prepared = True
+        return type(self)
+
+    def __len__(self) -> int:
+        """The steps of one whole loop."""
+        length = super().__len__()
+        if not self._is_prepared:
+            self._unprepared_length = length
+        return length
+
+    def _looks_ahead(self) -> bool:
+        return self._device is not None
+
+    def _loop(self, *, confirms: bool = False) -> Loop:
         if self._pinned is not None:
             self._pinned.choose_gpu(self._device)
-        if self._device is None:
-            for batch in self._loop():
-                yield self._tensors(batch, self._lender())
-            return
-        loop = self._loop(ahead=True)
-        transfer = Transfer(self._device, None if self._map else self._array_fields)
-        lender = self._lender()
-        try:
-            for copy in one_ahead(transfer.start(self._tensors(batch, lender)) for batch in loop):
-                batch = transfer.finish(copy)
-                loop.confirm()
-                yield batch
-        finally:
-            transfer.wait()
+        return super()._loop(confirms=confirms)
+
+    @contextlib.contextmanager
+    def _presenting(self, loop: Loop) -> Iterator[Iterator[Any]]:
+        batches: Iterator[Any] = map(partial(self._tensors, lender=self._lender()), loop)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_accelerate.as_active_loader(loop.ended_epoch))
+            if self._placement().world_size > 1:
+                length, is_prepared = self._unprepared_length, self._is_prepared
+                stack.enter_context(_accelerate.guarding_schedulers(length, is_prepared))
+            if self._device is not None:
+                transfer = Transfer(self._device, None if self._map else self._array_fields)
+                stack.callback(transfer.wait)
+                batches = map(transfer.finish, one_ahead(map(transfer.start, batches)))
+            yield batches
 
     def _allocator(self) -> Callable[[int], NDArray[np.uint8]] | None:
         return None if self._pinned is None else self._pinned.allocate

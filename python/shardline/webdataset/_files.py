@@ -147,7 +147,7 @@ def _sources(stream: Any, url: Any) -> _native.Sources:
         source: Any = pathlib.Path(stream.name)
     else:
         source = SimpleNamespace(read=stream.read, name=str(url))
-    return _native.Sources([source], _no_remote())
+    return _native.Sources([source], _no_remote(), False)
 
 
 @functools.cache

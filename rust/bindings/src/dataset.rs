@@ -34,9 +34,8 @@ impl Data {
             Some(wanted) if wanted.is_truthy()? => IndexMode::Always,
             Some(_) => IndexMode::Never,
         };
-        let Opened { data, doubts, notice } =
+        let Opened { data, notice } =
             py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
-        doubts.into_iter().try_for_each(|doubt| warn(py, Notice::Damage(doubt)))?;
         warn_of_usage(py, notice)?;
         Ok(Data(data))
     }

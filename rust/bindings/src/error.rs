@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use shardline_core::Error;
 use shardline_core::error::DataError;
 use shardline_core::error::Notice;
+use shardline_core::io::redact;
 
 use crate::interpreter::is_left_behind;
 use crate::values::text;
@@ -26,7 +27,7 @@ fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 }
 
 fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
-    let message = error.to_string();
+    let message = redact::message(&error.to_string());
     Ok(match error {
         // A daemon thread ends without a traceback.
         _ if is_left_behind() => PySystemExit::new_err(()),
@@ -62,10 +63,10 @@ pub fn warn_of_usage(py: Python, notices: impl IntoIterator<Item = String>) -> P
 }
 
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
-    match notice {
-        Notice::Loss(loss) => class(py, "warn_of_damage")?.call1((format!("skipped {loss}"),)),
-        Notice::Damage(damage) => class(py, "warn_of_damage")?.call1((damage.to_string(),)),
-        Notice::Usage(message) => class(py, "warn_of_usage")?.call1((message,)),
-    }
-    .map(drop)
+    let (function, message) = match notice {
+        Notice::Loss(loss) => ("warn_of_damage", format!("skipped {loss}")),
+        Notice::Damage(damage) => ("warn_of_damage", damage.to_string()),
+        Notice::Usage(message) => ("warn_of_usage", message),
+    };
+    class(py, function)?.call1((redact::message(&message),)).map(drop)
 }

@@ -40,7 +40,7 @@ impl FileObject {
             position: ForkAwareMutex::new(Some(0)),
             owner,
         };
-        Ok(Source { url, location: Location::Caller(Arc::new(file)) })
+        Ok(Source::new(url, Location::Caller(Arc::new(file))))
     }
 }
 

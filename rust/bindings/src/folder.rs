@@ -37,7 +37,7 @@ pub fn open_folder(
 
 #[pyfunction]
 pub fn open_files(py: Python, sources: &Sources, labels: Option<Vec<i64>>) -> PyResult<Opened> {
-    let path = |Source { url, location }: &Source| match location {
+    let path = |Source { url, location, .. }: &Source| match location {
         Location::File(path) => Ok(path.clone()),
         _ => Err(PyValueError::new_err(format!("a Folder takes local files, not {url:?}"))),
     };

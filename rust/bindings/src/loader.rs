@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use shardline_core::array::DType;
 use shardline_core::loader::{
-    self, Allocator, Batch, Condition, Consumer, Figure, Finisher, LoopId, Next, Options, Outputs,
-    Ranks, Setup,
+    self, Allocator, Batch, Condition, Consumer, Figure, Finisher, Heads, LoopId, Next, Options,
+    Outputs, Ranks, Setup, Upcoming,
 };
 use shardline_core::options;
 use shardline_core::plan::Last;
@@ -18,7 +18,7 @@ use crate::buffers::LentMut;
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn};
 use crate::field::OutputSpec;
-use crate::interpreter::{Held, in_python, in_user_code};
+use crate::interpreter::{Held, in_python, in_user_code, signals};
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
@@ -95,13 +95,36 @@ impl Loader {
         notices.into_iter().try_for_each(|notice| warn(py, notice)).map(|()| begun)
     }
 
-    /// The state as JSON, and whether it was loaded and not yet gone on from.
-    fn save_state(&self, py: Python) -> PyResult<(String, bool)> {
-        self.with(py, |core| (core.save_state(), core.is_resuming()))
+    fn save_state(&self, py: Python, upcoming: bool) -> PyResult<String> {
+        self.with(py, |core| core.save_state(upcoming, &signals()))?.or_raise(py)
     }
 
-    fn load_state(&self, py: Python, state: &str, resuming: bool) -> PyResult<()> {
-        self.with(py, |core| core.load_state(state, resuming))?.or_raise(py)
+    fn load_state(&self, py: Python, state: &str) -> PyResult<()> {
+        self.with(py, |core| core.load_state(state, &signals()))?.or_raise(py)
+    }
+
+    fn snapshot(&self, py: Python) -> PyResult<String> {
+        self.with(py, |core| core.snapshot())
+    }
+
+    fn restore(&self, py: Python, snapshot: &str) -> PyResult<()> {
+        self.with(py, |core| core.restore(snapshot))?.or_raise(py)
+    }
+
+    fn upcoming(&self, py: Python) -> PyResult<(u64, u64, u64, bool)> {
+        let Upcoming { first_epoch, epoch, step, is_loaded } =
+            self.with(py, |core| core.upcoming())?;
+        Ok((first_epoch, epoch, step, is_loaded))
+    }
+
+    fn stream_heads(&self, py: Python) -> PyResult<String> {
+        self.with(py, |core| core.stream_heads().to_json())
+    }
+
+    #[staticmethod]
+    fn heads_differ(py: Python, one: &str, other: &str) -> PyResult<bool> {
+        let parse = |json| options::parse::<Heads>(json).or_raise(py);
+        Ok(parse(one)?.differ_from(&parse(other)?))
     }
 
     fn planned_ids(&self, py: Python, epoch: u32, step: u32) -> PyResult<Vec<u64>> {
@@ -177,6 +200,10 @@ impl Loop {
 
     fn confirm(&self, py: Python) -> PyResult<()> {
         self.loader.get().with(py, |core| core.confirm(self.id))
+    }
+
+    fn ended_epoch(&self, py: Python) -> PyResult<bool> {
+        self.loader.get().with(py, |core| core.ended_epoch(self.id))
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {

@@ -41,7 +41,7 @@ reader_methods!(AnyReader {
     #[new]
     fn new(py: Python, sources: &Sources, on_error: &str) -> PyResult<Self> {
         let walk = |opened, on_damage| Placed(AnyWalker::new(opened, Keep::All, on_damage));
-        Ok(AnyReader { reader: Reader::new(py, sources, None, on_error, "auto", walk)? })
+        Ok(AnyReader { reader: Reader::new(py, sources, None, on_error, "read", walk)? })
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Item<'py>>> {

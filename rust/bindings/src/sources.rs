@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
 use shardline_core::io::remote::Client;
-use shardline_core::io::{Source, expand, look_up};
+use shardline_core::io::{Source, expand, look_up, lost};
 
 use crate::error::OrRaise;
 use crate::file_object::FileObject;
@@ -21,8 +21,14 @@ pub struct Sources(pub Vec<Source>, pub Arc<Client>);
 
 #[pymethods]
 impl Sources {
+    /// Unless `takes_gaps`, a shard that a glob should have found is an error.
     #[new]
-    fn new(py: Python, items: Vec<Bound<PyAny>>, remote: &Remote) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        items: Vec<Bound<PyAny>>,
+        remote: &Remote,
+        takes_gaps: bool,
+    ) -> PyResult<Self> {
         let (mut sources, client) = (Vec::new(), &remote.0);
         for item in items {
             // A string that is not UTF-8 can only be the name of a file.
@@ -42,6 +48,9 @@ impl Sources {
         if sources.is_empty() {
             return Err(PyValueError::new_err("sources is empty"));
         }
+        if !takes_gaps {
+            py.detach(|| lost::check_globs(&sources, None, &signals())).or_raise(py)?;
+        }
         Ok(Sources(sources, client.clone()))
     }
 
@@ -51,7 +60,8 @@ impl Sources {
     }
 
     fn each(&self) -> Vec<Sources> {
-        self.0.iter().map(|source| Sources(vec![source.clone()], self.1.clone())).collect()
+        let alone = |source: &Source| vec![Source { glob: None, ..source.clone() }];
+        self.0.iter().map(|source| Sources(alone(source), self.1.clone())).collect()
     }
 
     /// Each shard's name to show, and its size where that can be had.

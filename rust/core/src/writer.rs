@@ -71,7 +71,7 @@ impl Finished {
 
     /// Adds the indexed ones to their folders' manifests.
     pub fn publish(&self, interrupt: &Interrupt) -> Result<()> {
-        manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, interrupt)
+        manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
     }
 }
 

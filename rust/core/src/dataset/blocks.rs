@@ -76,6 +76,10 @@ impl Streamed for Blocks {
         self.0.fingerprint()
     }
 
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        self.0.content_hash(interrupt)
+    }
+
     fn open(
         &self,
         shards: &[usize],

@@ -3,6 +3,7 @@
 pub mod arrays;
 mod blocks;
 mod cache;
+mod content_hash;
 pub mod folder;
 pub mod hdf5;
 pub mod index;
@@ -18,6 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use blocks::Blocks;
+pub use content_hash::hash_words;
 use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use owned::{Loose, OwnedValue};
@@ -81,6 +83,16 @@ pub trait Indexed: Send + Sync {
     /// Tells this data from other data, wherever the files lie.
     fn fingerprint(&self) -> u64;
 
+    /// Tells apart what the fingerprint cannot without reading, such as files of one layout.
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// The sorted ids of the samples that were not read when states had version 1.
+    fn restored(&self) -> &[u64] {
+        &[]
+    }
+
     /// Damage that was found on opening. What it cost is not among the samples.
     fn damage(&self) -> &[DataError] {
         &[]
@@ -137,6 +149,11 @@ pub trait Streamed: Send + Sync {
 
     /// Tells this data from other data.
     fn fingerprint(&self) -> u64;
+
+    /// As for [`Indexed::content_hash`].
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(0)
+    }
 
     fn is_filtered(&self) -> bool {
         false

@@ -8,7 +8,7 @@ use super::index::{Found, Obstacle, Store, dali, foreign, manifest};
 use super::{Data, IndexedShards, StreamedShards};
 use crate::error::{DataError, Printable};
 use crate::io::sink::{Sink, Target};
-use crate::io::{Seekable, Site, Source, look_up};
+use crate::io::{Seekable, Site, Source, look_up, lost};
 use crate::process::{cores, in_parallel};
 use crate::progress_bar::ProgressBar;
 use crate::{Error, Interrupt, Result};
@@ -25,27 +25,27 @@ pub enum IndexMode {
 
 pub struct Opened {
     pub data: Data,
-    /// Losses that are likely but not certain.
-    pub doubts: Vec<DataError>,
     pub notice: Option<String>,
 }
 
 pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Result<Opened> {
     let streamed = |sources, notice| {
         let data = Data::Streamed(Arc::new(StreamedShards::new(sources, interrupt)?));
-        Ok(Opened { data, doubts: Vec::new(), notice })
+        Ok(Opened { data, notice })
     };
     let store = match mode {
         IndexMode::Never => return streamed(sources, None),
-        IndexMode::Folder(folder) => Store::new(Some(folder.clone())),
+        IndexMode::Folder(folder) => {
+            lost::check_globs(&sources, Some(folder), interrupt)?;
+            Store::new(Some(folder.clone()))
+        }
         _ => Store::new(None),
     };
     let is_auto = matches!(mode, IndexMode::Auto);
     match find_all(&sources, &store, !is_auto, interrupt)? {
-        Ok(mut found) => {
-            let doubts = found.iter_mut().filter_map(|(_, found)| found.doubt.take()).collect();
+        Ok(found) => {
             let data = Data::Indexed(Arc::new(IndexedShards::new(&sources, found, store)));
-            Ok(Opened { data, doubts, notice: None })
+            Ok(Opened { data, notice: None })
         }
         Err((shard, obstacle)) if is_auto => {
             let notice = match obstacle {
@@ -123,7 +123,15 @@ pub fn write_index(
         interrupt,
         |site, file, interrupt| store.renew(site, file, interrupt),
     )?;
-    manifest::publish(&store, &sites, &summaries, interrupt)?;
+    // What a glob no longer finds has been removed on purpose.
+    let mut globs: Vec<_> = sources.iter().filter_map(|source| source.glob.as_deref()).collect();
+    globs.dedup();
+    let is_gone = |name: &str| {
+        let is_ours =
+            || sites.iter().any(|site| lost::is_same_series(name, &site.name().to_string_lossy()));
+        globs.iter().any(|glob| glob.matches(name)) && (!store.has_folder() || is_ours())
+    };
+    manifest::publish(&store, &sites, &summaries, is_gone, interrupt)?;
     Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())
 }
 

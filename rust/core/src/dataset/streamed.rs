@@ -1,9 +1,9 @@
 //! Tar and TFRecord shards read from front to back.
 
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Names, Sample, SampleStream, ShardStreams, Streamed};
-use crate::io::{Input, IoMode, Lineup, Location, Source, look_up};
+use super::{Names, Sample, SampleStream, ShardStreams, Streamed, content_hash, hash_words, index};
+use crate::io::{Input, IoMode, Lineup, Location, Source, look_up, paths};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
@@ -19,6 +19,16 @@ impl StreamedShards {
     pub fn new(sources: Vec<Source>, interrupt: &Interrupt) -> Result<Self> {
         Ok(StreamedShards { knows_sizes: look_up(sources.iter(), interrupt)?, sources })
     }
+
+    /// Zero where it is not known.
+    fn sizes(&self) -> Vec<u64> {
+        let counts =
+            |source: &Source| self.knows_sizes || !matches!(source.location, Location::Remote(_));
+        self.sources
+            .iter()
+            .map(|source| source.size().filter(|_| counts(source)).unwrap_or(0))
+            .collect()
+    }
 }
 
 impl Streamed for StreamedShards {
@@ -27,14 +37,25 @@ impl Streamed for StreamedShards {
     }
 
     fn fingerprint(&self) -> u64 {
-        let mut hash = Xxh3::new();
-        for source in &self.sources {
-            let size = source
-                .size()
-                .filter(|_| self.knows_sizes || !matches!(source.location, Location::Remote(_)));
-            hash.update(&size.unwrap_or(0).to_le_bytes());
-        }
-        hash.digest()
+        hash_words(&self.sizes())
+    }
+
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        let name = |shard: usize| self.sources[shard].lasting_name();
+        let probe = |shard: usize, interrupt: &Interrupt| {
+            let source = &self.sources[shard];
+            let file = source.site().map(|site| site.open(&source.url, interrupt)).transpose()?;
+            match file.flatten() {
+                Some(file) => index::probe(&*file),
+                None => Ok(xxh3_64(&paths::file_name(&name(shard)))),
+            }
+        };
+        // A command may name its shard by a number alone.
+        let order = |shard: usize| match &self.sources[shard].location {
+            Location::Command(command) => (name(shard), &command[..]),
+            _ => (name(shard), ""),
+        };
+        content_hash::of_files(&self.sizes(), order, probe, interrupt)
     }
 
     fn open(

@@ -48,6 +48,14 @@ impl Indexed for Subset {
         })
     }
 
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        self.whole.content_hash(interrupt)
+    }
+
+    fn restored(&self) -> &[u64] {
+        if self.ids.is_none() { self.whole.restored() } else { &[] }
+    }
+
     fn check_fields(&self, fields: &[&[Vec<u8>]]) -> Result<()> {
         self.whole.check_fields(fields)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::buffered_file::BufferedFile;
 use super::mapped::Mapped;
 use super::stream::Stream;
 use super::{LocalFile, Seekable};
@@ -14,10 +15,8 @@ use crate::limits::{self, Exceeded};
 use crate::memory::{OutOfMemory, ensure_room};
 use crate::{Error, Result};
 
-/// Read-ahead after a jump: enough for the headers and small members of one sample.
-const LEAST_AHEAD: usize = 4 << 10;
-/// Read-ahead when reading straight through. It stays in the L2 cache.
-const MOST_AHEAD: usize = 256 << 10;
+/// What is asked of a stream at a time. It stays in the L2 cache.
+const STREAM_AHEAD: usize = 256 << 10;
 
 pub struct Input {
     url: Arc<str>,
@@ -36,50 +35,32 @@ enum Window {
         at: usize,
     },
     Mapped(Mapped),
-    Buffered(Buffered),
+    File(BufferedFile),
+    Stream(BufferedStream),
 }
 
-struct Buffered {
-    supply: Supply,
+struct BufferedStream {
+    /// `None` once it has failed.
+    stream: Option<Stream>,
     /// Begins at the cursor. The first `filled` bytes are data, and the rest is room.
     buffer: BytesMut,
     filled: usize,
-    ahead: usize,
-}
-
-enum Supply {
-    /// A pass over headers, whose result counts only at its end, looks for a change only there.
-    File {
-        file: Arc<dyn Seekable>,
-        is_scan: bool,
-    },
-    Stream(Stream),
-    Ended,
 }
 
 impl Input {
+    fn new(url: Arc<str>, window: Window) -> Input {
+        Input { is_decompressed: false, interrupt: None, file: None, url, offset: 0, window }
+    }
+
     /// Over `bytes`, which lie at offset `base` of their shard.
     pub fn from_memory(url: Arc<str>, bytes: Bytes, base: u64) -> Input {
-        Input {
-            is_decompressed: false,
-            interrupt: None,
-            file: None,
-            url,
-            offset: base,
-            window: Window::Memory { whole: bytes, at: 0 },
-        }
+        Input { offset: base, ..Input::new(url, Window::Memory { whole: bytes, at: 0 }) }
     }
 
     /// `map` is all of `file`.
     pub fn from_map(file: Arc<LocalFile>, map: Bytes) -> Input {
-        Input {
-            is_decompressed: false,
-            interrupt: None,
-            url: file.url.clone(),
-            file: Some(file.clone()),
-            offset: 0,
-            window: Window::Mapped(Mapped::new(file, map)),
-        }
+        let window = Window::Mapped(Mapped::new(file.clone(), map));
+        Input::new(file.url.clone(), window).of_file(Some(file))
     }
 
     /// No byte that was read after the file changed is given out.
@@ -93,12 +74,13 @@ impl Input {
     }
 
     fn over_file(file: Arc<dyn Seekable>, is_scan: bool) -> Input {
-        let supply = Supply::File { file: file.clone(), is_scan };
-        Input::buffered(file.url().clone(), supply, LEAST_AHEAD).of_file(Some(file))
+        let window = Window::File(BufferedFile::new(file.clone(), is_scan));
+        Input::new(file.url().clone(), window).of_file(Some(file))
     }
 
     pub fn from_stream(url: Arc<str>, stream: Stream) -> Input {
-        Input::buffered(url, Supply::Stream(stream), MOST_AHEAD)
+        let buffered = BufferedStream { stream: Some(stream), buffer: BytesMut::new(), filled: 0 };
+        Input::new(url, Window::Stream(buffered))
     }
 
     /// Notes that these are the bytes of `file`.
@@ -131,12 +113,6 @@ impl Input {
         if self.is_decompressed { limits::DECOMPRESSED_BYTES.check(count) } else { Ok(()) }
     }
 
-    fn buffered(url: Arc<str>, supply: Supply, ahead: usize) -> Input {
-        let window =
-            Window::Buffered(Buffered { supply, buffer: BytesMut::new(), filled: 0, ahead });
-        Input { is_decompressed: false, interrupt: None, file: None, url, offset: 0, window }
-    }
-
     pub fn url(&self) -> &Arc<str> {
         &self.url
     }
@@ -155,10 +131,8 @@ impl Input {
         match &self.window {
             Window::Memory { whole, at, .. } => Some((whole.len() - at) as u64),
             Window::Mapped(mapped) => Some(mapped.map.len() as u64 - self.offset),
-            Window::Buffered(Buffered { supply: Supply::File { file, .. }, .. }) => {
-                Some(file.stamp().size - self.offset)
-            }
-            Window::Buffered(_) => None,
+            Window::File(file) => Some(file.remaining(self.offset)),
+            Window::Stream(_) => None,
         }
     }
 
@@ -182,7 +156,14 @@ impl Input {
         match &mut self.window {
             Window::Memory { whole, at, .. } => Ok(&whole[*at..]),
             Window::Mapped(mapped) => mapped.peek(self.offset as usize, count),
-            Window::Buffered(buffered) => {
+            Window::File(file) => {
+                if file.buffer.len() - file.at < count {
+                    self.interrupt.as_ref().map_or(Ok(()), Interrupt::check)?;
+                    file.fill(self.offset, count)?;
+                }
+                Ok(&file.buffer[file.at..])
+            }
+            Window::Stream(buffered) => {
                 if buffered.filled < count {
                     buffered.fill(count, &self.url, self.offset, self.interrupt.as_ref())?;
                 }
@@ -196,9 +177,9 @@ impl Input {
     pub fn advance(&mut self, count: usize) {
         self.offset += count as u64;
         match &mut self.window {
-            Window::Memory { at, .. } => *at += count,
+            Window::Memory { at, .. } | Window::File(BufferedFile { at, .. }) => *at += count,
             Window::Mapped(mapped) => mapped.pass(self.offset as usize, count),
-            Window::Buffered(buffered) => {
+            Window::Stream(buffered) => {
                 buffered.buffer.advance(count);
                 buffered.filled -= count;
             }
@@ -209,7 +190,7 @@ impl Input {
     #[inline(always)]
     pub fn take(&mut self, count: u64) -> Result<Option<Bytes>> {
         let Ok(count) = usize::try_from(count) else { return Ok(None) };
-        let is_buffered = matches!(self.window, Window::Buffered(_));
+        let is_buffered = matches!(self.window, Window::File(_) | Window::Stream(_));
         if self.remaining().is_some_and(|left| left < count as u64)
             || is_buffered && self.peek(count)?.len() < count
         {
@@ -217,7 +198,7 @@ impl Input {
         }
         self.offset += count as u64;
         Ok(Some(match &mut self.window {
-            Window::Memory { whole, at, .. } => {
+            Window::Memory { whole, at } | Window::File(BufferedFile { buffer: whole, at, .. }) => {
                 *at += count;
                 whole.slice(*at - count..*at)
             }
@@ -226,7 +207,7 @@ impl Input {
                 mapped.pass(end, count);
                 mapped.map.slice(end - count..end)
             }
-            Window::Buffered(buffered) => {
+            Window::Stream(buffered) => {
                 buffered.filled -= count;
                 buffered.buffer.split_to(count).freeze()
             }
@@ -248,10 +229,8 @@ impl Input {
                 return Ok(true);
             }
             if let Some(remaining) = self.remaining() {
-                if let Window::Buffered(buffered) = &mut self.window
-                    && count > 2 * LEAST_AHEAD as u64
-                {
-                    buffered.ahead = LEAST_AHEAD;
+                if let Window::File(file) = &mut self.window {
+                    file.jump(count);
                 }
                 self.offset += left.min(remaining);
                 return Ok(left <= remaining);
@@ -263,7 +242,7 @@ impl Input {
     }
 }
 
-impl Buffered {
+impl BufferedStream {
     #[inline(never)]
     fn fill(
         &mut self,
@@ -274,36 +253,19 @@ impl Buffered {
     ) -> Result<()> {
         while self.filled < count {
             interrupt.map_or(Ok(()), Interrupt::check)?;
-            let end = offset + self.filled as u64;
-            let missing = count - self.filled;
-            let got = match &mut self.supply {
-                Supply::Ended => return Ok(()),
-                Supply::File { file, is_scan } => {
-                    let stamp = file.stamp();
-                    let size = (stamp.size - end).min(missing.max(self.ahead) as u64) as usize;
-                    self.ahead = MOST_AHEAD.min(2 * self.ahead);
-                    resize(&mut self.buffer, self.filled + size)?;
-                    let read = file.read_at(&mut self.buffer[self.filled..], end);
-                    let checked = !*is_scan || end + size as u64 == stamp.size;
-                    read.and_then(|()| if checked { file.verify(stamp, end) } else { Ok(()) })
-                        .map(|()| size)
-                }
-                Supply::Stream(stream) => {
-                    if self.buffer.len() == self.filled {
-                        // `count` is untrusted, so room grows only as fast as data arrives.
-                        let room = missing.min(self.filled).max(self.ahead);
-                        resize(&mut self.buffer, self.filled + room)?;
-                    }
-                    let read = stream.read(&mut self.buffer[self.filled..]);
-                    read.map_err(|error| stream_error(error, url, end))
-                }
-            };
-            match got {
+            let Some(stream) = &mut self.stream else { break };
+            if self.buffer.len() == self.filled {
+                // `count` is untrusted, so room grows only as fast as data arrives.
+                let room = (count - self.filled).min(self.filled).max(STREAM_AHEAD);
+                resize(&mut self.buffer, self.filled + room)?;
+            }
+            match stream.read(&mut self.buffer[self.filled..]) {
                 Ok(0) => break,
                 Ok(got) => self.filled += got,
                 Err(error) => {
-                    (self.supply, self.filled) = (Supply::Ended, 0);
-                    return Err(error);
+                    let end = offset + self.filled as u64;
+                    (self.stream, self.filled) = (None, 0);
+                    return Err(stream_error(error, url, end));
                 }
             }
         }

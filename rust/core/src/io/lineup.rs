@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::remote::Download;
-use super::{Input, IoMode, Location, Source};
+use super::{Input, IoMode, Location, Source, lost};
 use crate::Interrupt;
 use crate::Result;
 
@@ -37,7 +37,9 @@ impl Iterator for Lineup {
     fn next(&mut self) -> Option<Result<Input>> {
         let source = self.sources.pop_front()?;
         let input = match self.downloads.pop_front() {
-            Some(download) => download.and_then(Download::into_input),
+            Some(download) => download
+                .and_then(Download::into_input)
+                .and_then(|input| lost::checked(&source, input, &self.interrupt)),
             None => source.open(self.mode, &self.interrupt),
         };
         // Only now, so that nothing competes with the very first bytes.

@@ -1,16 +1,18 @@
 //! Getting at bytes: naming sources, opening them, and undoing compression.
 
 mod braces;
+mod buffered_file;
 mod command;
 pub(crate) mod compression;
 mod file;
 mod input;
 mod lineup;
+pub mod lost;
 mod mapped;
 mod mapping;
 pub(crate) mod own_files;
 pub(crate) mod paths;
-mod redact;
+pub mod redact;
 pub mod remote;
 mod seekable;
 pub mod sink;

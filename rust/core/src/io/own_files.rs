@@ -24,6 +24,15 @@ pub fn cache_folder() -> Option<PathBuf> {
     std::path::absolute(folder?).ok()
 }
 
+/// Creates `folder`, and any above it, for this user alone: a cache holds what took credentials to
+/// fetch. One that exists keeps its permissions, so that it can be shared.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
 /// Readers see the old file or the new, however many processes write at once. Nothing is synced,
 /// so the content must carry its own checks.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {

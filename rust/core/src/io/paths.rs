@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
@@ -45,6 +46,11 @@ pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
+/// The last part of a glob.
+pub fn name_pattern(glob: &str) -> Option<Arc<Pattern>> {
+    Pattern::new(glob.rsplit(std::path::is_separator).next()?).ok().map(Arc::new)
+}
+
 /// The files that match, sorted bytewise. The glob crate's own walk panics at a name that is not UTF-8.
 pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
@@ -55,7 +61,11 @@ pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
             continue;
         }
         let wanted = Pattern::new(&text).map_err(|error| {
-            Error::NotFound(format!("{}: no such file ({})", pattern.display(), error.msg))
+            Error::NotFound(format!(
+                "{}: no such file ({})",
+                super::redact::name(&pattern.to_string_lossy()),
+                error.msg
+            ))
         })?;
         let found = paths.iter().map(|folder| matches_in(folder, &wanted));
         paths = found.collect::<Result<Vec<_>>>()?.concat();

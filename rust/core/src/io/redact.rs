@@ -1,12 +1,37 @@
-//! Removes signatures and credentials from a URL or command before it is shown.
+//! Removes signatures and credentials from a URL, command or message before it is shown.
 
-const SECRET_WORDS: [&str; 8] =
-    ["authorization", "bearer", "token", "secret", "password", "cookie", "api-key", "api_key"];
-const SECRET_FLAGS: [&str; 4] = ["-u", "--user", "-H", "--header"];
+use std::path::Path;
 
-/// `url` without its user, password, query and fragment.
+const HIDDEN: &str = "***";
+/// Programs that move data, and their subcommands.
+const KNOWN_WORDS: [&str; 30] = [
+    "ais", "aws", "azcopy", "bash", "bzip2", "cat", "cp", "curl", "dfs", "false", "fs", "gcloud",
+    "get", "gsutil", "gunzip", "gzip", "hadoop", "hdfs", "object", "put", "rclone", "s3", "sh",
+    "ssh", "storage", "true", "wget", "xz", "zcat", "zstd",
+];
+const OPERATORS: [&str; 5] = ["|", "||", "&&", ";", "&"];
+const SHARD_SUFFIXES: [&str; 15] = [
+    "tar",
+    "tgz",
+    "tfrecord",
+    "tfrecords",
+    "tfrec",
+    "record",
+    "gz",
+    "zst",
+    "bz2",
+    "xz",
+    "h5",
+    "hdf5",
+    "csv",
+    "jsonl",
+    "nc",
+];
+
+/// `url` without its user, password, query and fragment. A path object has made its `//` one slash.
 pub fn url(url: &str) -> String {
-    let Some((scheme, mut rest)) = url.split_once("://") else { return url.to_owned() };
+    let Some(at) = url.find(":/") else { return url.to_owned() };
+    let (scheme, mut rest) = url.split_at(at + if url[at..].starts_with("://") { 3 } else { 2 });
     // A password that is not escaped may hold what would end the host.
     let first = rest.split(['/', '?', '#']).next().unwrap_or(rest);
     let is_port = |text: &str| scheme.contains("http") && text.parse::<u16>().is_ok();
@@ -15,82 +40,145 @@ pub fn url(url: &str) -> String {
     {
         rest = rest.split_once('@').map_or(rest, |(_, after)| after);
     }
-    let rest = rest.split(['?', '#']).next().unwrap_or(rest);
+    // In a bucket `?` is a glob and `#` part of a key, unless something like `sig=` follows.
+    if scheme.to_ascii_lowercase().contains("http") || rest.contains('=') {
+        rest = rest.split(['?', '#']).next().unwrap_or(rest);
+    }
     let host_end = rest.find('/').unwrap_or(rest.len());
     let host_start = rest[..host_end].rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host_start..])
+    format!("{scheme}{}", &rest[host_start..])
 }
 
-/// The name of a `pipe:` source or destination.
-pub fn pipe(line: &str) -> String {
-    format!("pipe:{}", command(line))
-}
-
-/// `command` with its URLs redacted, and without headers and values that are named as secrets.
-pub fn command(command: &str) -> String {
-    let mut hide_next = false;
-    let shown = words(command).map(|word| {
-        if matches!(word, "" | "\\") {
-            return word.to_owned();
-        }
-        let hidden = std::mem::take(&mut hide_next);
-        let name = word.split(['=', ':']).next().unwrap_or(word);
-        let lower = name.to_lowercase();
-        let secret = SECRET_FLAGS.contains(&name)
-            || !name.contains(['/', '.']) && SECRET_WORDS.iter().any(|w| lower.contains(w));
-        if hidden {
-            "***".to_owned()
-        } else if let Some(flag @ ("-u" | "-H")) = word.get(..2).filter(|_| word.contains(':')) {
-            format!("{flag}***")
-        } else if secret && name.len() < word.len() {
-            format!("{name}=***")
-        } else if word.contains("://") {
-            let shown = url(word);
-            let quote = word.chars().next().filter(|c| "'\"".contains(*c) && !shown.ends_with(*c));
-            shown + &quote.map(String::from).unwrap_or_default()
-        } else {
-            hide_next = secret && word.starts_with('-');
-            word.to_owned()
-        }
-    });
-    shown.collect::<Vec<_>>().join(" ")
-}
-
-/// Splits at the white space outside quotes.
-fn words(command: &str) -> impl Iterator<Item = &str> {
-    let mut quote = None;
-    command.split(move |c| {
-        match (quote, c) {
-            (None, '\'' | '"') => quote = Some(c),
-            (Some(open), _) if open == c => quote = None,
-            _ => {}
-        }
-        c.is_ascii_whitespace() && quote.is_none()
+/// Whether `text` holds a URL's start, perhaps as a path object has spelled it.
+pub fn has_url(text: &str) -> bool {
+    text.split_once(":/").is_some_and(|(before, _)| {
+        before.bytes().rev().take_while(u8::is_ascii_alphanumeric).count() > 1
     })
+}
+
+/// `text` with each URL in it redacted.
+pub fn message(text: &str) -> String {
+    let shown = text.split_inclusive(char::is_whitespace).map(|word| {
+        let (name, end) = word
+            .split_at(word.trim_end().trim_end_matches(['\'', '"', ':', ';', ',', ')', ']']).len());
+        if has_url(name) { url(name) + end } else { word.to_owned() }
+    });
+    shown.collect()
+}
+
+/// What may be shown of a name that the user gave for a file, and that may be something else.
+pub fn name(text: &str) -> String {
+    match text.split_once("pipe:") {
+        Some((before, command)) if !before.ends_with(char::is_alphanumeric) => {
+            message(before) + &pipe(command)
+        }
+        _ if has_url(text) => url(text),
+        _ => text.to_owned(),
+    }
+}
+
+/// The name of a `pipe:` source or destination: those words of its command that are known to be
+/// harmless. Any other may be a secret.
+pub fn pipe(command: &str) -> String {
+    let words = shlex::split(command).unwrap_or_else(|| vec![HIDDEN.into()]);
+    let mut shown: Vec<_> = (0..words.len())
+        .map(|at| shown_word(&words[at], at.checked_sub(1).map(|before| &words[before][..])))
+        .collect();
+    // A comment is not among the words.
+    if shown == words && !command.contains('#') && words != [HIDDEN] {
+        return format!("pipe:{command}");
+    }
+    shown.dedup_by(|a, b| a == HIDDEN && b == HIDDEN);
+    format!("pipe:{}", shown.join(" "))
+}
+
+/// The last word of `command` that names a shard or a URL, without credentials.
+pub fn shard_in(command: &str) -> Option<String> {
+    // A word may be a command itself, as for `sh -c` and `ssh`.
+    let words = shlex::split(command)?;
+    let words: Vec<_> = words.iter().flat_map(|word| word.split_whitespace()).map(url).collect();
+    let shard = words.iter().rfind(|word| has_shard_suffix(word));
+    shard.or_else(|| words.iter().rfind(|word| has_url(word))).cloned()
+}
+
+fn shown_word(word: &str, before: Option<&str>) -> String {
+    let is_made_of =
+        |text: &str, others: &str| text.chars().all(|c| c.is_alphanumeric() || others.contains(c));
+    let is_long_flag = |text: &str| {
+        text.strip_prefix("--")
+            .is_some_and(|name| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'-'))
+    };
+    // Letters after a flag's first may be its value, unless all are flags that take none.
+    let is_plain_flag = |text: &str| {
+        text.strip_prefix('-').is_some_and(|letters| letters.chars().all(|c| "sSLfdcq".contains(c)))
+    };
+    let is_path = is_made_of(word, "_-./~+%*");
+    let is_program = before.is_none_or(|before| OPERATORS.contains(&before)) && is_path;
+    // The word after a flag is mostly its value.
+    let is_value = before.is_some_and(|before| before.starts_with('-') && before != "-");
+    let is_harmless = is_program
+        || OPERATORS.contains(&word)
+        || ["<", ">", ">>", "2>/dev/null"].contains(&word)
+        || is_long_flag(word)
+        || is_plain_flag(word)
+        || word.len() == 2 && word.starts_with('-')
+        || is_path && has_shard_suffix(word) && !word.starts_with('-')
+        || !is_value && (KNOWN_WORDS.contains(&word) || Path::new(word).is_file());
+    let is_url = word.split_once("://").is_some_and(|(scheme, rest)| {
+        is_made_of(scheme, "+") && !rest.contains(char::is_whitespace)
+    });
+    match word.split_once('=') {
+        _ if is_harmless => word.into(),
+        _ if is_url => url(word),
+        Some((flag, _)) if is_long_flag(flag) => format!("{flag}={HIDDEN}"),
+        _ => match shard_in(word).filter(|_| word.contains(' ')) {
+            Some(shard) if is_made_of(&shard, "_-./~+%") => format!("{HIDDEN} {shard}"),
+            _ => HIDDEN.into(),
+        },
+    }
+}
+
+fn has_shard_suffix(word: &str) -> bool {
+    let name = word.rsplit('/').next().unwrap_or(word).to_ascii_lowercase();
+    // As in train.tfrecord-00001-of-00128.
+    name.split('.')
+        .skip(1)
+        .any(|part| SHARD_SUFFIXES.contains(&part.split('-').next().unwrap_or(part)))
+        || super::lost::numbered(&name).is_some()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn secrets_leave_a_command() {
+    fn only_harmless_words_of_a_command_are_shown() {
         let command =
-            "curl -H 'Authorization: Bearer k' --token=k -u me:k 'https://me:k@h/a?sig=k'";
-        assert_eq!(super::command(command), "curl -H *** --token=*** -u *** 'https://h/a'");
+            "curl -H 'Authorization: Bearer k' --token=k -u me:k 'https://me:k@h/a?sig=k' | zcat";
+        assert_eq!(super::pipe(command), "pipe:curl -H *** --token=*** -u *** https://h/a | zcat");
+        assert_eq!(super::pipe("ssh me@host 'cat /a/b.tar'"), "pipe:ssh *** *** /a/b.tar");
     }
 
     #[test]
-    fn a_secret_leaves_a_command_however_it_is_spaced() {
+    fn a_secret_leaves_a_command_however_it_is_passed() {
         for rest in [
             "-u  me:k3y",
-            "-u\tme:k3y",
             "-u \\\n me:k3y",
             "-ume:k3y",
+            "-pk3y",
+            "-sSu me:k3y",
             "-H'Cookie: k3y'",
+            "-H Authorization:\\ Bearer\\ k3y",
             "-s\n--token k3y",
+            "k3y",
+            "-d key=k3y",
+            "| KEY=k3y tool",
+            "$(login k3y)",
+            "# k3y\n",
+            "-H 'Referer: https://h/k3y'",
         ] {
-            let shown = super::command(&format!("curl {rest} a.tar"));
+            let shown = super::pipe(&format!("curl {rest} a.tar"));
             assert!(!shown.contains("k3y") && shown.ends_with(" a.tar"), "{shown}");
         }
+        assert_eq!(super::pipe("curl 'k3y"), "pipe:***");
     }
 
     #[test]
@@ -99,11 +187,12 @@ mod tests {
             assert_eq!(super::url(&format!("s3://me:{password}@b/a")), "s3://b/a");
         }
         assert_eq!(super::url("http://h:80/a@b?k"), "http://h:80/a@b");
+        assert_eq!(super::message("no 'http:/me:k@h/a?k': s3://b/a?"), "no 'http:/h/a': s3://b/a?");
     }
 
     #[test]
     fn a_plain_command_stays() {
-        let command = "cat '/data/my tokens.tar'  tokens.tar | gzip -d";
-        assert_eq!(super::command(command), command);
+        let command = "cat '/data/tokens.tar'  tokens.tar | gzip -d";
+        assert_eq!(super::pipe(command), format!("pipe:{command}"));
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::own_files::{open_regular, write_atomically};
 use super::remote::{Client, Download, Object, RemoteFile, is_url};
-use super::{Input, IoMode, LocalFile, Seekable, mapping};
+use super::{Input, LocalFile, Seekable, mapping};
 use crate::error::{ENOENT, REFUSALS};
 use crate::{Error, Interrupt, Result};
 
@@ -164,7 +164,7 @@ impl Site {
             }
             (Some(path), Site::Remote(object)) => {
                 let file = LocalFile::open(path, &path.to_string_lossy().into())?;
-                object.write(mapping::map(&file, IoMode::Mmap)?.unwrap_or_default(), interrupt)
+                object.write(mapping::map(&file)?, interrupt)
             }
         }
     }

@@ -4,18 +4,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use glob::Pattern;
+
 use super::own_files::drop_indexes;
 use super::remote::{self, Client, Download, Object, is_url};
 use super::stream::{self, CallerStream};
-use super::{Input, LocalFile, Site, braces, mapping, paths, redact};
+use super::{Input, LocalFile, Site, braces, lost, mapping, paths, redact};
 use crate::error::missing_list;
 use crate::{Error, Interrupt, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IoMode {
-    Auto,
     Mmap,
+    #[serde(alias = "auto")]
     Read,
 }
 
@@ -38,13 +40,21 @@ pub struct Source {
     /// The name to show, free of credentials.
     pub url: Arc<str>,
     pub location: Location,
+    /// The last part of the glob that found it.
+    pub glob: Option<Arc<Pattern>>,
 }
 
 impl Source {
+    pub fn new(url: Arc<str>, location: Location) -> Source {
+        Source { url, location, glob: None }
+    }
+
     /// The local file at `path`, taken literally.
     pub fn local(path: &Path) -> Result<Source> {
         let url: Arc<str> = path.to_string_lossy().into();
-        let metadata = path.metadata().map_err(|error| match Error::read(&url, &error) {
+        // What is no file may be a URL or a command, with secrets.
+        let unreadable = |error| Error::read(&redact::name(&url).into(), &error);
+        let metadata = path.metadata().map_err(|error| match unreadable(error) {
             Error::NotFound(message) if url.contains(['*', '{']) => {
                 Error::NotFound(format!("{message} (a Path is literal; only a str is expanded)"))
             }
@@ -58,7 +68,7 @@ impl Source {
         }
         let path = std::path::absolute(path).map_err(|error| Error::read(&url, &error))?;
         let location = if metadata.is_file() { Location::File } else { Location::Special }(path);
-        Ok(Source { url, location })
+        Ok(Source::new(url, location))
     }
 
     /// The file or object at `name`, taken literally.
@@ -70,18 +80,21 @@ impl Source {
     }
 
     fn remote(object: Arc<Object>) -> Source {
-        Source { url: object.url.clone(), location: Location::Remote(object) }
+        Source::new(object.url.clone(), Location::Remote(object))
     }
 
     /// `text` without the credentials that its URLs or commands may hold.
     pub fn shown(text: &str) -> String {
-        let shown =
-            split_alternatives(text).into_iter().map(|part| match part.strip_prefix("pipe:") {
-                Some(command) => redact::pipe(command),
-                None if part.contains("://") => redact::url(part),
-                None => part.into(),
-            });
-        shown.collect::<Vec<_>>().join("::")
+        split_alternatives(text).into_iter().map(redact::name).collect::<Vec<_>>().join("::")
+    }
+
+    /// A name that stays the same when a token in its URL or command is renewed.
+    pub fn lasting_name(&self) -> String {
+        match &self.location {
+            Location::Command(command) => redact::shard_in(command).unwrap_or_default(),
+            Location::File(_) | Location::Remote(_) => self.url.to_string(),
+            _ => String::new(),
+        }
     }
 
     /// Its stored size, for a file, or an object that has been looked up.
@@ -104,13 +117,20 @@ impl Source {
 
     /// The bytes as they are stored.
     pub fn open(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
+        lost::checked(self, self.open_unchecked(mode, interrupt)?, interrupt)
+    }
+
+    fn open_unchecked(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
         let url = &self.url;
         let stream = match &self.location {
             Location::File(path) => {
                 let file = LocalFile::open(path, url)?;
-                let input = match mapping::map(&file, mode)? {
-                    Some(bytes) => Input::from_map(Arc::new(file), bytes),
-                    None => Input::from_file(Arc::new(file)),
+                let input = match mode {
+                    IoMode::Mmap => {
+                        let bytes = mapping::map(&file)?;
+                        Input::from_map(Arc::new(file), bytes)
+                    }
+                    IoMode::Read => Input::from_file(Arc::new(file)),
                 };
                 return Ok(input.interruptible(interrupt));
             }
@@ -158,9 +178,10 @@ pub fn admit(text: &str, client: &Client) -> Result<()> {
 
 /// The shards that a string names, after braces, `::` and globs.
 ///
-/// Only text that the caller wrote may come here, since `pipe:` starts a command.
+/// `pipe:` starts a command, so the name of a file, which a glob may have handed to the caller,
+/// stands for that file alone.
 pub fn expand(text: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Source>> {
-    if text != "-" && !text.starts_with("pipe:") && Path::new(text).exists() {
+    if text != "-" && Path::new(text).symlink_metadata().is_ok() {
         return Ok(vec![Source::local(Path::new(text))?]);
     }
     let (mut sources, mut missing) = (Vec::new(), Vec::new());
@@ -168,8 +189,10 @@ pub fn expand(text: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<
         // A URL's host and query are literal, so its braces are its own affair.
         for name in if is_url(part) { vec![part.into()] } else { braces::expand(part)? } {
             let found = match is_url(&name) {
-                true => remote::expand(&name, client, interrupt)
-                    .map(|objects| objects.into_iter().map(Source::remote).collect()),
+                true => remote::expand(&name, client, interrupt).map(|found| {
+                    let source = |(object, glob)| Source { glob, ..Source::remote(object) };
+                    found.into_iter().map(source).collect()
+                }),
                 false => resolve(&name),
             };
             match found {
@@ -202,14 +225,14 @@ fn split_alternatives(text: &str) -> Vec<&str> {
 
 fn resolve(name: &str) -> Result<Vec<Source>> {
     if name == "-" {
-        return Ok(vec![Source {
-            url: "-".into(),
-            location: Location::Stdin(Arc::new(std::process::id().into())),
-        }]);
+        let location = Location::Stdin(Arc::new(std::process::id().into()));
+        return Ok(vec![Source::new("-".into(), location)]);
     }
     if let Some(command) = name.strip_prefix("pipe:") {
-        let url = redact::pipe(command).into();
-        return Ok(vec![Source { url, location: Location::Command(command.to_owned()) }]);
+        return Ok(vec![Source::new(
+            redact::pipe(command).into(),
+            Location::Command(command.into()),
+        )]);
     }
     let path = paths::local(name);
     if !paths::has_wildcard(name) || path.exists() {
@@ -218,7 +241,11 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
     let mut files = paths::glob(&path)?;
     drop_indexes(&mut files);
     if files.is_empty() {
-        return Err(Error::NotFound(format!("{}: no file matches", path.display())));
+        return Err(Error::NotFound(format!(
+            "{}: no file matches",
+            redact::name(&path.to_string_lossy())
+        )));
     }
-    files.iter().map(|path| Source::local(path)).collect()
+    let glob = paths::name_pattern(name);
+    files.iter().map(|path| Ok(Source { glob: glob.clone(), ..Source::local(path)? })).collect()
 }

@@ -55,6 +55,10 @@ impl Streamed for Filtered {
         true
     }
 
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        self.data.content_hash(interrupt)
+    }
+
     fn fingerprint(&self) -> u64 {
         let mut hash = Xxh3::with_seed(self.data.fingerprint());
         self.outputs.tests.iter().for_each(|test| hash.update(&test.description()));

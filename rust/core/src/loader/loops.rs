@@ -7,17 +7,25 @@ use std::time::Instant;
 use super::budget::Budget;
 use super::engine::Engine;
 use super::feed::Item;
-use super::progress::{Position, Progress};
+use super::heads::Heads;
+use super::progress::{Position, Progress, Reached};
 use super::stats::{Figure, Received};
 use super::steps::{Feeder, Stretch};
+use super::tracker::{Tracker, Upcoming};
 use super::{Batch, Setup, Shuffling, state};
 use crate::error::Notice;
 use crate::process::{PerProcess, lock};
 use crate::{Error, Interrupt, Result};
 
+/// So many peeks in a row are likely a training loop that calls `next(iter(loader))`.
+const MAX_PEEKS: u64 = 10;
+
 pub struct Loader {
     setup: Arc<Setup>,
-    progress: Progress,
+    tracker: Tracker,
+    /// The loop that last moved the tracker.
+    mover: Option<LoopId>,
+    peeks_in_a_row: u64,
     loops: HashMap<LoopId, Loop>,
     loops_begun: u64,
     /// The feed of the last loop that ran to its end, whose streams need not be read again.
@@ -48,6 +56,12 @@ struct Loop {
     /// The progress after each batch that is yet to be confirmed.
     unconfirmed: VecDeque<Progress>,
     budget: Budget,
+    /// As it was when the loop began.
+    before: Tracker,
+    /// The batches that count as received.
+    received: u64,
+    /// Whether the latest of them was the last of its epoch.
+    ended_epoch: bool,
     /// Whether a state was loaded since it began, which its batches must not overwrite.
     is_outdated: bool,
 }
@@ -63,7 +77,9 @@ impl Loader {
     pub fn new(setup: Setup) -> Loader {
         Loader {
             setup: Arc::new(setup),
-            progress: Progress::default(),
+            tracker: Tracker::default(),
+            mover: None,
+            peeks_in_a_row: 0,
             loops: HashMap::new(),
             loops_begun: 0,
             feeder: PerProcess::default(),
@@ -86,32 +102,38 @@ impl Loader {
     }
 
     pub fn set_epoch(&mut self, epoch: u64) {
-        let Progress { at, resuming, .. } = self.progress;
-        if resuming && at == (Position { epoch: epoch + 1, step: 0 }) {
-            self.notices.push(Notice::Usage(format!(
-                "the loaded state was saved after the last batch of epoch {epoch}, so set_epoch({epoch}) repeats \
-                 that epoch; go on with state[\"epoch\"]"
-            )));
-        }
-        if !(resuming && at.epoch == epoch) {
-            self.progress =
-                self.progress.at_epoch(epoch, self.setup.options.steps_per_epoch.is_some());
-        }
+        self.tracker.set_epoch(epoch, &self.setup.options);
+        self.mover = None;
     }
 
-    pub fn save_state(&self) -> String {
-        state::save(&self.setup, &self.progress)
+    pub fn upcoming(&self) -> Upcoming {
+        self.tracker.upcoming(&self.setup.options)
     }
 
-    /// Whether the next loop goes on from a loaded state, and does not start its epoch again.
-    pub fn is_resuming(&self) -> bool {
-        self.progress.resuming
+    /// The state after the last batch received, or with `upcoming` at the start of the next loop.
+    pub fn save_state(&self, upcoming: bool, interrupt: &Interrupt) -> Result<String> {
+        let start = upcoming.then(|| self.tracker.start(&self.setup.options));
+        state::save(&self.setup, start.as_ref().unwrap_or(&self.tracker.progress), interrupt)
     }
 
-    pub fn load_state(&mut self, json: &str, resuming: bool) -> Result<()> {
-        self.progress = Progress { resuming, ..state::load(&self.setup, json)? };
+    pub fn load_state(&mut self, json: &str, interrupt: &Interrupt) -> Result<()> {
+        (self.tracker, self.mover) = (state::load(&self.setup, json, interrupt)?.into(), None);
         self.loops.values_mut().for_each(|running| running.is_outdated = true);
         Ok(())
+    }
+
+    /// All that a copy of this loader needs to act as it does. Unlike a state, it is not for storing.
+    pub fn snapshot(&self) -> String {
+        serde_json::to_string(&self.tracker).expect("it is plain data")
+    }
+
+    pub fn restore(&mut self, snapshot: &str) -> Result<()> {
+        crate::options::parse(snapshot).map(|tracker| self.tracker = tracker)
+    }
+
+    /// What this rank has read first of each stream that all ranks must read alike.
+    pub fn stream_heads(&self) -> Heads {
+        lock(self.setup.heads.get()).clone()
     }
 
     /// The numbers of the indexed samples that a step holds. No shard is read.
@@ -128,30 +150,24 @@ impl Loader {
     /// Starts the threads of a new loop.
     pub fn begin(&mut self, consumer: Consumer) -> Result<LoopId> {
         self.check_open()?;
-        let Position { epoch, step } = self.progress.at;
-        if !self.progress.resuming {
-            if step > 0 && self.setup.options.shuffle != Shuffling::None {
-                self.notices.push(Notice::Usage(format!(
-                    "the last loop stopped within epoch {epoch}, so this one starts that epoch again \
-                     in the same order; call set_epoch() to choose the epoch"
-                )));
-            }
-            self.progress =
-                self.progress.at_epoch(epoch, self.setup.options.steps_per_epoch.is_some());
-        }
-        let progress = self.progress.clone();
-        let end = self
-            .setup
-            .options
-            .epochs
-            .map(|epochs| epoch + epochs.saturating_sub(progress.epochs_done).max(1));
+        self.count_peek();
+        let progress = self.tracker.start(&self.setup.options);
+        let end =
+            self.setup.options.epochs.map(|epochs| {
+                progress.at.epoch + epochs.saturating_sub(progress.epochs_done).max(1)
+            });
         let stretch = Stretch { start: progress.at, steps_before: 0, end, consumer };
         let budget =
             Budget::after(progress.at.step.saturating_mul(self.setup.options.batch_size as u64));
-        let feeder =
-            lock(self.feeder.get()).take().filter(|feeder| feeder.origin == progress.origin);
-        let feeder = feeder.unwrap_or_else(|| Feeder::new(&self.setup, &progress.origin));
-        let engine = Some(Engine::start(&self.setup, feeder, stretch)?);
+        let engine = if progress.reached == Reached::LoadedAtEnd {
+            self.tracker = Progress { reached: Reached::Received, ..progress.clone() }.into();
+            None
+        } else {
+            let feeder =
+                lock(self.feeder.get()).take().filter(|feeder| feeder.origin == progress.origin);
+            let feeder = feeder.unwrap_or_else(|| Feeder::new(&self.setup, &progress.origin));
+            Some(Engine::start(&self.setup, feeder, stretch)?)
+        };
         self.loops_begun += 1;
         let id = LoopId(self.loops_begun);
         self.loops.insert(
@@ -162,17 +178,35 @@ impl Loader {
                 progress,
                 unconfirmed: VecDeque::new(),
                 budget,
+                before: self.tracker.clone(),
+                received: 0,
+                ended_epoch: false,
                 is_outdated: false,
             },
         );
         Ok(id)
     }
 
+    fn count_peek(&mut self) {
+        let follows_peek = self.tracker.before_peek.is_some() && self.loops.is_empty();
+        self.peeks_in_a_row = if follows_peek { self.peeks_in_a_row + 1 } else { 0 };
+        if self.peeks_in_a_row == MAX_PEEKS && self.setup.options.shuffle != Shuffling::None {
+            self.notices.push(Notice::Usage(
+                "next(iter(loader)) gives the same batch each time; for new batches, keep the \
+                 iterator: batches = iter(loader), then next(batches)"
+                    .into(),
+            ));
+        }
+    }
+
     /// Waits for at most [`Interrupt::PERIOD`]. An error ends the loop.
     pub fn next(&mut self, id: LoopId) -> Result<Next> {
         self.check_open()?;
         let Some(mut running) = self.loops.remove(&id) else { return Ok(Next::End) };
-        let next = self.advance(&mut running);
+        let next = self.advance(id, &mut running);
+        if matches!(next, Ok(Next::End)) && !running.stretch.consumer.confirms {
+            self.reach_end(id);
+        }
         if next.is_err() {
             running.engine = None;
         } else if Some(running.progress.at.epoch) == running.stretch.end
@@ -184,9 +218,8 @@ impl Loader {
         next
     }
 
-    fn advance(&mut self, running: &mut Loop) -> Result<Next> {
-        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget, is_outdated } =
-            running
+    fn advance(&mut self, id: LoopId, running: &mut Loop) -> Result<Next> {
+        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget, .. } = running
         else {
             return Ok(Next::End);
         };
@@ -218,12 +251,13 @@ impl Loader {
         }
         progress.advance(delivery.ends_epoch, stretch.end);
         (stretch.start, stretch.steps_before) = (progress.at, stretch.steps_before + 1);
-        if *is_outdated {
-            unconfirmed.clear();
-        } else if stretch.consumer.confirms && delivery.batch.is_some() {
+        if stretch.consumer.confirms && delivery.batch.is_some() {
             unconfirmed.push_back(progress.clone());
+        } else if let Some(latest) = unconfirmed.back_mut() {
+            latest.clone_from(progress);
         } else {
-            unconfirmed.back_mut().unwrap_or(&mut self.progress).clone_from(progress);
+            let progress = progress.clone();
+            self.receive(id, running, progress, delivery.batch.is_some());
         }
         let Some(batch) = delivery.batch else { return Ok(Next::Pending) };
         self.received.samples += batch.size as u64;
@@ -231,21 +265,46 @@ impl Loader {
         Ok(Next::Batch(batch))
     }
 
-    /// Counts the oldest unconfirmed batch as received.
-    pub fn confirm(&mut self, id: LoopId) {
-        if let Some(progress) = self
-            .loops
-            .get_mut(&id)
-            .filter(|running| !running.is_outdated)
-            .and_then(|running| running.unconfirmed.pop_front())
-        {
-            self.progress = progress;
+    /// Moves the loader on by one step of a loop.
+    fn receive(&mut self, id: LoopId, running: &mut Loop, progress: Progress, has_batch: bool) {
+        running.received += u64::from(has_batch);
+        running.ended_epoch = progress.at.step == 0;
+        if !running.is_outdated {
+            let before_peek = (running.received <= 1).then(|| running.before.settled().clone());
+            (self.tracker, self.mover) = (Tracker { progress, before_peek }, Some(id));
         }
     }
 
-    /// Stops a loop that the consumer has left.
+    /// A loop whose consumer has reached its end was no peek, however short.
+    fn reach_end(&mut self, id: LoopId) {
+        if self.mover.is_none_or(|mover| mover == id) {
+            self.tracker.before_peek = None;
+        }
+    }
+
+    /// Counts the oldest unconfirmed batch as received, or if there is none, the loop's end.
+    pub fn confirm(&mut self, id: LoopId) {
+        let Some(mut running) = self.loops.remove(&id) else { return };
+        match running.unconfirmed.pop_front() {
+            Some(progress) => self.receive(id, &mut running, progress, true),
+            None => self.reach_end(id),
+        }
+        self.loops.insert(id, running);
+    }
+
+    /// Whether the last batch received from a loop was the last of its epoch.
+    pub fn ended_epoch(&self, id: LoopId) -> bool {
+        self.loops.get(&id).is_some_and(|running| running.ended_epoch)
+    }
+
+    /// Stops a loop that the consumer has left. A peek from within another loop leaves no trace.
     pub fn abandon(&mut self, id: LoopId) {
-        self.loops.remove(&id);
+        let Some(left) = self.loops.remove(&id) else { return };
+        let is_nested =
+            self.loops.iter().any(|(other, running)| other.0 < id.0 && running.received > 0);
+        if is_nested && self.mover == Some(id) && self.tracker.before_peek.is_some() {
+            (self.tracker, self.mover) = (left.before, None);
+        }
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {

@@ -46,15 +46,28 @@ impl Origin {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+/// How a loader came to its position, which decides where its next loop starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reached {
+    /// It is new, or its epoch was set.
+    #[default]
+    Chosen,
+    /// By the batches of a loop.
+    Received,
+    /// By a saved state, whose loop the next one finishes.
+    Loaded,
+    /// By a state that was saved at the end of the very loop that is asked for.
+    LoadedAtEnd,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// The step after the last that was received. It never lies before the origin.
     pub at: Position,
     pub origin: Origin,
     /// The epochs that the present loop has finished.
     pub epochs_done: u64,
-    /// Whether a state was loaded, and nothing has been received since.
-    pub resuming: bool,
+    pub reached: Reached,
 }
 
 impl Progress {
@@ -67,7 +80,7 @@ impl Progress {
             Position { epoch, step: 0 }
         };
         let origin = if at < self.origin.at { Origin::default() } else { self.origin.clone() };
-        Progress { at, origin, epochs_done: 0, resuming: false }
+        Progress { at, origin, epochs_done: 0, reached: Reached::Chosen }
     }
 
     /// Moves past one step, in a loop that ends before epoch `end`.
@@ -75,7 +88,11 @@ impl Progress {
         self.at = self.at.next(ends_epoch);
         self.epochs_done =
             if Some(self.at.epoch) == end { 0 } else { self.epochs_done + u64::from(ends_epoch) };
-        self.resuming = false;
+        self.reached = Reached::Received;
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        matches!(self.reached, Reached::Loaded | Reached::LoadedAtEnd)
     }
 }
 

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use super::cache::MemoryCache;
 use super::filter::filtered;
+use super::heads::Heads;
 use super::pool::Pool;
 use super::progress::Division;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
-use crate::dataset::{Blocking, Data, Indexed, StoredBlocks};
+use crate::dataset::{Blocking, Data, Indexed, StoredBlocks, hash_words};
 use crate::plan::{Cursor, Mixer, Order, Pass, Shuffle};
 use crate::process::{PerProcess, cores, lock};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
 
@@ -37,6 +38,7 @@ pub struct Setup {
     /// One for each output.
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) work: Work,
+    pub(super) heads: PerProcess<Mutex<Heads>>,
     fingerprint: std::sync::OnceLock<u64>,
 }
 
@@ -100,6 +102,7 @@ impl Setup {
             work,
             finisher,
             cache,
+            heads: PerProcess::default(),
             fingerprint: Default::default(),
         };
         setup.epoch_steps()?;
@@ -137,6 +140,11 @@ impl Setup {
     pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
         let Options { shuffle, seed, .. } = self.options;
         let (key, window) = ([source as u64, number], self.window_bytes());
+        let absent = match self.sources[source].indexed() {
+            Some(data) if cursor.absent_from(number) > 0 => data.restored(),
+            _ => &[],
+        };
+        let count = count - cursor.absent_from(number);
         let order = match (shuffle, &self.blockings[source]) {
             (Shuffling::None, _) => Order::new(count, Shuffle::None, seed, key),
             (Shuffling::Global, _) | (_, Blocking::None) => {
@@ -157,18 +165,28 @@ impl Setup {
                 orders[&source].1.clone()
             }
         };
-        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size)
+        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
     }
 
-    pub(super) fn fingerprint(&self) -> u64 {
-        *self.fingerprint.get_or_init(|| {
-            let sources = self.sources.iter().flat_map(|data| match data {
-                Data::Indexed(data) => [0, data.fingerprint()],
-                Data::Streamed(data) => [1, data.fingerprint()],
-            });
-            let words: Vec<u64> = sources.chain(self.mixer.shares()).collect();
-            xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&words))
-        })
+    /// The fingerprint of state version 1, which reads nothing.
+    pub(super) fn layout_fingerprint(&self) -> u64 {
+        let sources = self.sources.iter().flat_map(|data| match data {
+            Data::Indexed(data) => [0, data.fingerprint()],
+            Data::Streamed(data) => [1, data.fingerprint()],
+        });
+        hash_words(&sources.chain(self.mixer.shares()).collect::<Vec<_>>())
+    }
+
+    pub(super) fn fingerprint(&self, interrupt: &Interrupt) -> Result<u64> {
+        if let Some(&known) = self.fingerprint.get() {
+            return Ok(known);
+        }
+        let contents = self.sources.iter().map(|data| match data {
+            Data::Indexed(data) => data.content_hash(interrupt),
+            Data::Streamed(data) => data.content_hash(interrupt),
+        });
+        let words = contents.chain([Ok(self.layout_fingerprint())]).collect::<Result<Vec<_>>>()?;
+        Ok(*self.fingerprint.get_or_init(|| hash_words(&words)))
     }
 }
 

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Division, MOST, Origin, Position, Progress};
+use super::progress::{Division, MOST, Origin, Position, Progress, Reached};
 use super::{Setup, Shuffling};
 use crate::dataset::Data;
 use crate::plan::{Cursor, ORDER_VERSION};
-use crate::{Error, Result, options};
+use crate::{Error, Interrupt, Result, options};
 
-const VERSION: u32 = 1;
+/// Version 1 has a fingerprint without content, and its cursors as a list.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -24,18 +25,35 @@ struct State {
     epoch: u64,
     step: u64,
     epochs_done: u64,
-    origin: Origin,
+    origin: SavedOrigin,
 }
 
-pub fn save(setup: &Setup, progress: &Progress) -> String {
-    serde_json::to_string(&describe(setup, progress)).expect("it is plain data")
+#[derive(Serialize, Deserialize)]
+struct SavedOrigin {
+    at: Position,
+    cursors: SavedCursors,
 }
 
-fn describe(setup: &Setup, progress: &Progress) -> State {
+/// `torch.distributed.checkpoint` makes a key of each entry of a list, and loads only the keys of a
+/// new loader's state. So whatever grows with a loader's history is saved as one string of JSON.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected the cursors that a loader has saved")]
+enum SavedCursors {
+    Json(String),
+    List(Vec<Cursor>),
+}
+
+pub fn save(setup: &Setup, progress: &Progress, interrupt: &Interrupt) -> Result<String> {
+    let state = describe(setup, progress, setup.fingerprint(interrupt)?);
+    Ok(serde_json::to_string(&state).expect("it is plain data"))
+}
+
+fn describe(setup: &Setup, progress: &Progress, fingerprint: u64) -> State {
+    let cursors = serde_json::to_string(&progress.origin.cursors).expect("it is plain data");
     State {
         version: VERSION,
         order_version: ORDER_VERSION,
-        fingerprint: format!("{:016x}", setup.fingerprint()),
+        fingerprint: format!("{fingerprint:016x}"),
         seed: setup.options.seed as i64,
         shuffle: setup.options.shuffle,
         shuffle_window: setup
@@ -46,11 +64,11 @@ fn describe(setup: &Setup, progress: &Progress) -> State {
         epoch: progress.at.epoch,
         step: progress.at.step,
         epochs_done: progress.epochs_done,
-        origin: progress.origin.clone(),
+        origin: SavedOrigin { at: progress.origin.at, cursors: SavedCursors::Json(cursors) },
     }
 }
 
-pub fn load(setup: &Setup, json: &str) -> Result<Progress> {
+pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress> {
     #[derive(Deserialize)]
     struct Versions {
         version: u32,
@@ -58,19 +76,22 @@ pub fn load(setup: &Setup, json: &str) -> Result<Progress> {
     }
     let unreadable = |error| Error::invalid(format!("this is not a loader's state: {error}"));
     let Versions { version, order_version } = options::parse(json).map_err(unreadable)?;
-    if (version, order_version) != (VERSION, ORDER_VERSION) {
+    if !(1..=VERSION).contains(&version) || order_version != ORDER_VERSION {
         return Err(Error::invalid(format!(
             "the state has version {version} and order version {order_version}, but this shardline \
              knows {VERSION} and {ORDER_VERSION}; upgrade it"
         )));
     }
-    let (saved, own): (State, _) =
-        (options::parse(json).map_err(unreadable)?, describe(setup, &Progress::default()));
+    let saved: State = options::parse(json).map_err(unreadable)?;
+    let fingerprint =
+        if version == 1 { setup.layout_fingerprint() } else { setup.fingerprint(interrupt)? };
+    let own = describe(setup, &Progress::default(), fingerprint);
     let is_streamed = setup.sources.iter().any(|data| matches!(data, Data::Streamed(_)));
     let differences = [
         (
             saved.fingerprint != own.fingerprint,
-            "for other data: the fingerprints differ".to_owned(),
+            "for other data, or for the same files in another order: the fingerprints differ"
+                .to_owned(),
         ),
         (saved.seed != own.seed, format!("with seed={}", saved.seed)),
         (saved.shuffle != own.shuffle, "with another shuffle=".into()),
@@ -87,13 +108,28 @@ pub fn load(setup: &Setup, json: &str) -> Result<Progress> {
     if let Some((_, difference)) = differences.iter().find(|(differs, _)| *differs) {
         return Err(Error::invalid(format!("the state was saved {difference}")));
     }
-    let State { division, epoch, step, epochs_done, mut origin, .. } = saved;
-    let mut at = Position { epoch, step };
-    let cursors =
-        cursors_at(setup, division, &origin, at).filter(|_| epochs_done <= epoch).ok_or_else(
-            || Error::invalid("the state is damaged: its position does not lie in this data"),
-        )?;
-    if division != own.division {
+    let State { division, epoch, step, epochs_done, origin, .. } = saved;
+    let cursors = match origin.cursors {
+        SavedCursors::Json(json) => options::parse(&json).map_err(unreadable)?,
+        SavedCursors::List(cursors) => cursors,
+    };
+    let (mut at, mut origin) = (Position { epoch, step }, Origin { at: origin.at, cursors });
+    let unread = |source| if version == 1 { restored(setup, source) } else { 0 };
+    let counts = setup
+        .sources
+        .iter()
+        .enumerate()
+        .map(|(source, data)| data.indexed().map_or(0, |data| data.count() - unread(source)));
+    let cursors = cursors_at(setup, &counts.collect::<Vec<_>>(), division, &origin, at);
+    let mut cursors = cursors.filter(|_| epochs_done <= epoch).ok_or_else(|| {
+        Error::invalid("the state is damaged: its position does not lie in this data")
+    })?;
+    // A pass that has begun without some samples ends without them, so that none comes twice.
+    let has_grown = (0..cursors.len()).any(|source| unread(source) > 0);
+    for (source, cursor) in cursors.iter_mut().enumerate().filter(|_| has_grown) {
+        cursor.absent = if cursor.cuts.is_empty() { 0 } else { unread(source) };
+    }
+    if division != own.division || has_grown {
         if own.division.steps_per_epoch.is_some_and(|steps| step >= steps) {
             at = at.next(true);
         }
@@ -102,12 +138,17 @@ pub fn load(setup: &Setup, json: &str) -> Result<Progress> {
         }
         origin = Origin { at, cursors };
     }
-    Ok(Progress { at, origin, epochs_done, resuming: true })
+    Ok(Progress { at, origin, epochs_done, reached: Reached::Loaded })
 }
 
-/// Where each source stands at `at`. `None` if no loader could have come there.
+fn restored(setup: &Setup, source: usize) -> u64 {
+    setup.sources[source].indexed().map_or(0, |data| data.restored().len() as u64)
+}
+
+/// Where each source, of so many samples, stands at `at`. `None` if no loader could have come there.
 fn cursors_at(
     setup: &Setup,
+    counts: &[u64],
     division: Division,
     origin: &Origin,
     at: Position,
@@ -117,9 +158,10 @@ fn cursors_at(
         && origin.at <= at
         && at.epoch.max(at.step) < 1 << 40
         && [0, setup.sources.len()].contains(&origin.cursors.len())
-        && origin.cursors.iter().zip(&setup.sources).all(|(cursor, data)| {
-            let count = data.indexed().map_or(0, |data| data.count());
-            cursor.pass.max(cursor.read) < MOST && cursor.remaining(count).is_some()
+        && origin.cursors.iter().enumerate().all(|(source, cursor)| {
+            cursor.pass.max(cursor.read) < MOST
+                && [0, restored(setup, source)].contains(&cursor.absent)
+                && cursor.remaining(counts[source]).is_some()
         })
         && steps_per_epoch.is_none_or(|steps| at.step.max(origin.at.step) < steps);
     if !plausible {
@@ -133,24 +175,24 @@ fn cursors_at(
                 ..cursor
             },
             Data::Indexed(_) if step == 0 => cursor,
-            Data::Indexed(data) => {
+            Data::Indexed(_) => {
                 let steps = division
-                    .steps(cursor.remaining(data.count())?)
+                    .steps(cursor.remaining(counts[0])?)
                     .ok()
                     .filter(|steps| step < steps.count)?;
                 cursor.cut(at.epoch, world_size, steps.taken(step))
             }
         }]);
     }
-    let counts = setup.mixer.counts(division.taken(origin.at, at).ok()?);
+    let taken = setup.mixer.counts(division.taken(origin.at, at).ok()?);
     let cursors =
-        counts.into_iter().zip(&setup.sources).enumerate().map(|(source, (taken, data))| {
+        taken.into_iter().zip(&setup.sources).enumerate().map(|(source, (taken, data))| {
             let cursor = origin.cursor(source);
             match data {
                 _ if taken == 0 => cursor,
                 Data::Streamed(_) => Cursor { read: cursor.read + taken, ..cursor },
-                Data::Indexed(data) => {
-                    let (pass, taken) = cursor.locate(data.count(), taken * world_size);
+                Data::Indexed(_) => {
+                    let (pass, taken) = cursor.locate(counts[source], taken * world_size);
                     cursor.cut(pass, world_size, taken)
                 }
             }

@@ -15,6 +15,9 @@ pub struct Cursor {
     pub cuts: Vec<Cut>,
     /// For streamed data: the samples that each rank had taken.
     pub read: u64,
+    /// The samples that the pass lacks, since it began in a release that did not read them.
+    #[serde(default)]
+    pub absent: u64,
 }
 
 impl Cursor {
@@ -23,7 +26,7 @@ impl Cursor {
         let left = |left: u64, cut: &Cut| {
             left.checked_sub(cut.taken).filter(|_| (1..1 << 32).contains(&cut.lanes))
         };
-        self.cuts.iter().try_fold(count, left)
+        self.cuts.iter().try_fold(count.checked_sub(self.absent)?, left)
     }
 
     /// The pass, and the place in it, that lie `ahead` samples on in passes of `count`.
@@ -39,10 +42,14 @@ impl Cursor {
         if pass == self.pass { self.cuts.clone() } else { Vec::new() }
     }
 
+    pub fn absent_from(&self, pass: u64) -> u64 {
+        if pass == self.pass { self.absent } else { 0 }
+    }
+
     /// The cursor after `lanes` ranks have stopped, `taken` samples into `pass`.
     pub fn cut(&self, pass: u64, lanes: u64, taken: u64) -> Cursor {
         let mut cuts = self.cuts_of(pass);
         cuts.extend((taken > 0).then_some(Cut { lanes, taken }));
-        Cursor { pass, cuts, read: 0 }
+        Cursor { pass, cuts, read: 0, absent: self.absent_from(pass) }
     }
 }

@@ -20,13 +20,20 @@ pub struct Pass {
     cuts: Vec<Cut>,
     lanes: u64,
     remaining: u64,
+    /// For each absent sample, how many that are present lie before it.
+    gaps: Vec<u64>,
 }
 
 impl Pass {
     /// The cuts must not take more than there is.
     pub fn new(order: Order, cuts: Vec<Cut>, lanes: u64) -> Pass {
         let remaining = order.count() - cuts.iter().map(|cut| cut.taken).sum::<u64>();
-        Pass { order, cuts, lanes, remaining }
+        Pass { order, cuts, lanes, remaining, gaps: Vec::new() }
+    }
+
+    /// For an order over the samples that are not among `absent`, which is sorted.
+    pub fn without(self, absent: &[u64]) -> Pass {
+        Pass { gaps: absent.iter().zip(0..).map(|(id, before)| id - before).collect(), ..self }
     }
 
     pub fn remaining(&self) -> u64 {
@@ -54,7 +61,8 @@ impl Pass {
             lane = candidates.start;
             index = length(&share(cut.taken, lanes, lane)) + position - left_before(lane);
         }
-        self.order.id(lanes, lane, index)
+        let place = self.order.id(lanes, lane, index);
+        place + self.gaps.partition_point(|&gap| gap <= place) as u64
     }
 }
 

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::store::Store;
 use crate::dataset::cache::Cache;
 use crate::error::{DataError, Place};
 use crate::format::hdf5::filters::{Decoded, Fault, Scratch};
 use crate::format::hdf5::grid::{Grid, Storage};
 use crate::memory::copied;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// What keeping a chunk costs besides its bytes.
 const ENTRY_BYTES: u64 = 256;
@@ -147,6 +149,21 @@ impl Array {
         let bytes =
             if is_stored { copied(&stored[..chunk.size])? } else { scratch.take(chunk.size) };
         Ok(Ok(Arc::new(Decoded { bytes, is_shuffled })))
+    }
+
+    /// A hash of some stored bytes from the middle of its values, where a border of zeros is least likely.
+    pub(super) fn probe(&self, interrupt: &Interrupt) -> Result<u64> {
+        const PROBED_BYTES: u64 = 16 << 10;
+        if let Storage::Inline(bytes) = &self.grid.storage {
+            return Ok(xxh3_64(bytes));
+        }
+        let chunks = self.grid.stored();
+        let Some(chunk) = chunks.get(chunks.len() / 2) else { return Ok(0) };
+        let Range { start, end } = chunk.range;
+        let start = start + (end - start).saturating_sub(PROBED_BYTES) / 2;
+        let bytes =
+            self.stores[&chunk.href].read(start..end.min(start + PROBED_BYTES), interrupt)?;
+        Ok(xxh3_64(&bytes))
     }
 
     /// Whether both put the same chunks at the same places of the same shape.

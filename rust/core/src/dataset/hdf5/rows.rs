@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Array, ChunkCache, Reading};
 use crate::array::Layout;
 use crate::dataset::samples::list;
-use crate::dataset::{Blocking, Fetched, Indexed, Names, Sample, StoredBlocks, Value};
+use crate::dataset::{
+    Blocking, Fetched, Indexed, Names, Sample, StoredBlocks, Value, content_hash, hash_words,
+};
 use crate::error::{DataError, Place};
 use crate::format::hdf5::selection::Axis;
 use crate::format::npy;
@@ -20,6 +22,7 @@ const LEAST_BLOCK_BYTES: u64 = 1 << 20;
 const MOST_COMMON_BYTES: u64 = 32 << 20;
 /// Unless the caller's cache is larger.
 const MOST_BLOCK_BYTES: u64 = 2 << 30;
+const PROBED_COLUMNS: usize = 4;
 
 pub struct Rows {
     table: Arc<Table>,
@@ -125,6 +128,15 @@ impl FileRows {
         Ok(file)
     }
 
+    /// The shapes of its datasets, and the sizes of their chunks.
+    fn layout(&self) -> Vec<u8> {
+        let words = self.columns.iter().flat_map(|Column { array, .. }| {
+            let sizes = array.grid.stored().iter().map(|chunk| chunk.range.end - chunk.range.start);
+            array.grid.shape.iter().chain(&array.grid.chunk_shape).copied().chain(sizes)
+        });
+        words.flat_map(u64::to_le_bytes).collect()
+    }
+
     fn count(&self) -> u64 {
         self.columns[0].array.grid.shape[0]
     }
@@ -159,11 +171,7 @@ impl Rows {
             bounds.extend((1..=blocks).map(|n| count + file.count().min(n * file.block_rows)));
             (count, bytes) =
                 (end, bytes.saturating_add(file.count().saturating_mul(file.row_bytes())));
-            for grid in file.columns.iter().map(|column| &column.array.grid) {
-                hash.update(bytemuck::cast_slice(&[&grid.shape[..], &grid.chunk_shape].concat()));
-                let sizes = grid.stored().iter().map(|chunk| chunk.range.end - chunk.range.start);
-                sizes.for_each(|size| hash.update(&size.to_le_bytes()));
-            }
+            hash.update(&file.layout());
             all.push(file);
         }
         let mean_bytes = bytes / (bounds.len() as u64 - 1).max(1);
@@ -228,6 +236,18 @@ impl Indexed for Rows {
 
     fn fingerprint(&self) -> u64 {
         self.table.fingerprint
+    }
+
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        let files = &self.table.files;
+        let layouts: Vec<_> = files.iter().map(|file| xxh3_64(&file.layout())).collect();
+        let name = |file: usize| &files[file].columns[0].array.store().url;
+        let probe = |file: usize, interrupt: &Interrupt| {
+            let columns = files[file].columns.iter().take(PROBED_COLUMNS);
+            let hashes = columns.map(|column| column.array.probe(interrupt));
+            Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))
+        };
+        content_hash::of_files(&layouts, name, probe, interrupt)
     }
 
     fn blocking(&self) -> Blocking {

@@ -1,6 +1,7 @@
 //! One file with the counts of all shards in a folder, so that start-up need not open them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,15 +49,18 @@ pub fn listed(store: &Store, shards: &[Site], interrupt: &Interrupt) -> Result<V
     Ok(found)
 }
 
-/// Adds `shards` to their folders' manifests.
+/// Adds `shards` to their folders' manifests, and takes out the other names of which `is_gone` holds.
 pub fn publish(
     store: &Store,
     shards: &[Site],
     summaries: &[Summary],
+    is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
     for (folder, numbers) in by_folder(store, shards.iter().enumerate()) {
         let mut manifest = Manifest::read(&folder, interrupt)?;
+        let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
+        manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
         numbers.into_iter().for_each(|number| manifest.insert(&shards[number], &summaries[number]));
         let encoded = serde_json::to_vec_pretty(&manifest).expect("it is plain data");
         folder.join(MANIFEST_NAME).write(&encoded, interrupt)?;
@@ -87,7 +91,7 @@ impl Manifest {
             .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
     }
 
-    /// A local shard must still have its stamp. A remote one is checked when it is first read.
+    /// A local shard must still have its stamp. Any shard's content is checked when it is first read.
     fn get(&self, shard: &Site) -> Option<Found> {
         let &Entry { format, size, modified, count, ref probe, damaged } =
             self.shards.get(shard.name().to_str()?)?;
@@ -97,7 +101,7 @@ impl Manifest {
             Site::Remote(_) => true,
         };
         let mut found = Found::from(Summary { format, stamp, count, probe, damage: Vec::new() });
-        found.is_hearsay = shard.is_remote();
+        found.is_hearsay = true;
         // A count of zero would never be checked against the shard.
         (is_current && !damaged && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
     }

@@ -8,8 +8,10 @@ use std::sync::{Arc, OnceLock};
 use super::file::{self, IndexFile};
 use super::{ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
-use crate::io::own_files::{INDEX_SUFFIX, cache_folder, open_regular, write_atomically};
-use crate::io::{Input, Seekable, SideFile, Site, Stamp};
+use crate::io::own_files::{
+    INDEX_SUFFIX, cache_folder, create_private_folder, open_regular, write_atomically,
+};
+use crate::io::{Input, Seekable, SideFile, Site, Stamp, lost};
 use crate::reader::{self, Format, OnDamage};
 use crate::{Error, Interrupt, Result};
 
@@ -23,15 +25,13 @@ pub struct Found {
     pub summary: Summary,
     /// The encoded index, where no file of it could be kept.
     table: OnceLock<Vec<u8>>,
-    /// A loss that is likely, but too uncertain to be an error.
-    pub doubt: Option<DataError>,
     /// Whether a manifest's word was taken for it, and the shard has not been looked at.
     pub is_hearsay: bool,
 }
 
 impl From<Summary> for Found {
     fn from(summary: Summary) -> Found {
-        Found { summary, table: OnceLock::new(), doubt: None, is_hearsay: false }
+        Found { summary, table: OnceLock::new(), is_hearsay: false }
     }
 }
 
@@ -65,6 +65,12 @@ impl Store {
     ) -> Result<Result<Found, Obstacle>> {
         let Some(file) = shard.open(url, interrupt)? else { return Ok(Err(Obstacle::NoRanges)) };
         let (stamp, own_site) = (file.stamp(), self.own(shard));
+        if stamp.size == 0
+            && let Some(loss) = lost::of_empty_file(shard, &self.folder_of(shard), url, interrupt)?
+        {
+            let index = scan::describe(&*file, Format::TfRecord, Spans::default(), vec![loss])?;
+            return Ok(Ok(self.keep(shard, index)));
+        }
         let mut probe = None;
         // A copy in a store has a time of its own.
         let mut fits = |summary: &Summary, is_copy: bool| -> Result<bool> {
@@ -142,16 +148,16 @@ impl Store {
                 None => return Ok(Err(Obstacle::Stream)),
             },
         };
+        if let Some((old, path)) = cached.zip(self.cached_path(shard, stamp)) {
+            earlier.push((path.to_string_lossy().into(), old.spans, Some(old.head)));
+        }
         if let Some(cut) = earlier.iter().find_map(|old| cut_short(&index, url, old)) {
             // The old index stays, so that the cut is not forgotten.
             index.summary.damage.push(cut);
             let table = file::encode(&index).into();
             return Ok(Ok(Found { table, ..index.summary.into() }));
         }
-        let doubt = cached.zip(self.cached_path(shard, stamp)).and_then(|(old, path)| {
-            cut_short(&index, url, &(path.to_string_lossy().into(), old.spans, Some(old.head)))
-        });
-        Ok(Ok(Found { doubt, ..self.keep(shard, index) }))
+        Ok(Ok(self.keep(shard, index)))
     }
 
     /// The spans of one page. A lost or damaged index is made again.
@@ -246,7 +252,17 @@ impl Store {
         };
         let mut paths = own.into_iter().chain(self.cached_path(shard, index.summary.stamp));
         index.summary.damage.is_empty()
-            && paths.any(|path| write_atomically(&path, encoded).is_ok())
+            && paths.any(|path| {
+                self.cache
+                    .iter()
+                    .filter(|cache| path.starts_with(cache))
+                    .for_each(|cache| _ = create_private_folder(cache));
+                write_atomically(&path, encoded).is_ok()
+            })
+    }
+
+    pub fn has_folder(&self) -> bool {
+        self.folder.is_some()
     }
 
     pub fn folder_of(&self, shard: &Site) -> Site {

@@ -15,6 +15,7 @@ use crate::dataset::index::Summary;
 use crate::dataset::runs;
 use crate::dataset::{Fetched, Names};
 use crate::io::{Input, LocalFile, Seekable};
+use crate::process::lock;
 use crate::reader::Format;
 use crate::reader::tfrecord::Record;
 use crate::{Interrupt, Result, limits, memory};
@@ -32,7 +33,11 @@ impl IndexedShards {
         wanted: Wanted,
         interrupt: &Interrupt,
     ) -> Result<(Arc<LocalFile>, Vec<Range<u64>>)> {
-        let open = || Ok((LocalFile::open(path, &self.shards[number].url)?, 1));
+        let open = || {
+            let shard = &self.shards[number];
+            let file = LocalFile::open(path, &shard.url)?;
+            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| (file, 1))
+        };
         let (file, mut spans) =
             (self.files.get(number as u64, open)?, Vec::with_capacity(wanted.len()));
         self.locate(number, &(file.clone() as _), wanted, interrupt, |page, n| {

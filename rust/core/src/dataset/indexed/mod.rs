@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::cache::Cache;
-use super::index::{Found, PAGE, Spans, Store};
+use super::index::{Found, PAGE, Spans, Store, probe};
 use super::{Fetched, Indexed, Names, Sample};
 use crate::error::{DataError, Place};
 use crate::io::{Input, LocalFile, Seekable, Site, Source};
@@ -47,9 +47,22 @@ struct Shard {
     url: Arc<str>,
     site: Site,
     index: Found,
-    /// For a remote shard: whether it has been found to match its index. The lock keeps threads
-    /// from fetching the index twice.
-    is_checked: Option<Box<PerProcess<Mutex<bool>>>>,
+    /// Whether it has been found to match its manifest. The lock keeps threads from fetching a
+    /// remote index twice.
+    is_checked: PerProcess<Mutex<bool>>,
+}
+
+impl Shard {
+    /// Fails if the shard is not the one of which the manifest gave the count.
+    fn check(&self, file: &dyn Seekable, is_checked: &mut bool) -> Result<()> {
+        let Found { summary, is_hearsay, .. } = &self.index;
+        *is_checked = *is_checked
+            || !is_hearsay
+            || file.stamp().size == summary.stamp.size && probe(file)? == summary.probe;
+        let cause =
+            "the shard has changed, and does not match its manifest; call write_index() again";
+        if *is_checked { Ok(()) } else { Err(Place::at(&self.url, 0).blame(cause).into()) }
+    }
 }
 
 /// Sorted ids within one shard, each with its place in the result.
@@ -65,7 +78,7 @@ impl IndexedShards {
             bytes = bytes.saturating_add(index.summary.stamp.size);
             firsts.push(firsts[shards.len()] + index.summary.count);
             damage.append(&mut index.summary.damage);
-            let is_checked = site.is_remote().then(Box::default);
+            let is_checked = PerProcess::default();
             shards.push(Shard { url: source.url.clone(), site, index, is_checked });
         }
         let sample_bytes = bytes / firsts[shards.len()].max(1);

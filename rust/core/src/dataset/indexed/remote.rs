@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Shard, Wanted};
+use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Wanted};
+use crate::dataset::index::Spans;
 use crate::dataset::index::members::{self, WORTH_SKIPPING};
-use crate::dataset::index::{Spans, probe};
 use crate::dataset::{Fetched, Indexed, Names};
 use crate::error::Place;
 use crate::io::remote::{Object, RemoteFile};
@@ -107,21 +107,16 @@ impl IndexedShards {
         interrupt: &Interrupt,
         visit: impl FnMut(&Spans, usize),
     ) -> Result<Arc<RemoteFile>> {
-        let Shard { url, index, is_checked, .. } = &self.shards[number];
-        let mismatch = || {
-            let cause = "the shard does not match its manifest, or its server gives no ranges; call write_index() again";
-            crate::Error::from(Place::at(url, 0).blame(cause))
+        let shard = &self.shards[number];
+        let no_ranges = || {
+            let cause =
+                "the shard has a manifest, but its server gives no ranges; pass index=False";
+            Place::at(&shard.url, 0).blame(cause)
         };
-        let mut is_checked = lock(is_checked.as_ref().expect("it is remote").get());
-        let remote = RemoteFile::open(object, interrupt)?.ok_or_else(mismatch)?;
-        let (file, summary): (Arc<dyn Seekable>, _) = (remote.clone(), &index.summary);
-        if index.is_hearsay && !*is_checked {
-            *is_checked =
-                file.stamp().size == summary.stamp.size && probe(&*file)? == summary.probe;
-            if !*is_checked {
-                return Err(mismatch());
-            }
-        }
+        let mut is_checked = lock(shard.is_checked.get());
+        let remote = RemoteFile::open(object, interrupt)?.ok_or_else(no_ranges)?;
+        let file: Arc<dyn Seekable> = remote.clone();
+        shard.check(&*file, &mut is_checked)?;
         self.locate(number, &file, wanted, interrupt, visit).map(|()| remote)
     }
 

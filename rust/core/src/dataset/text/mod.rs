@@ -44,6 +44,8 @@ pub struct TextRows {
     /// The id of each file's first row, then the count of all.
     firsts: Vec<u64>,
     missing: Vec<String>,
+    /// The ids of every file's lookalikes.
+    lookalikes: Vec<u64>,
     fingerprint: u64,
 }
 
@@ -74,7 +76,12 @@ impl Part {
                 while advance(&mut cursor, Dialect::LINES)? {
                     marks.push(cursor.mark);
                 }
-                Table { dialect: Dialect::LINES, names: vec!["text".into()], trims: false }
+                Table {
+                    dialect: Dialect::LINES,
+                    names: vec!["text".into()],
+                    trims: false,
+                    lookalikes: Vec::new(),
+                }
             }
         };
         marks.push(cursor.next);
@@ -120,11 +127,15 @@ impl TextRows {
         let parts = in_parallel(sources.len(), cores(), interrupt, |number, interrupt| {
             Part::scan(&storage, number, &options, interrupt).map(Arc::new)
         })?;
-        let (mut firsts, mut hash) = (vec![0], Xxh3::new());
-        for (number, Part { marks, .. }) in parts.iter().map(Arc::as_ref).enumerate() {
-            let (count, start, end) =
-                (marks.len() as u64 - 1, marks[0].offset, marks[marks.len() - 1].offset);
-            firsts.push(firsts[number] + count);
+        let (mut firsts, mut lookalikes, mut hash) = (vec![0], Vec::new(), Xxh3::new());
+        for (number, Part { marks, table, .. }) in parts.iter().map(Arc::as_ref).enumerate() {
+            lookalikes.extend(table.lookalikes.iter().map(|&row| firsts[number] + row as u64));
+            firsts.push(firsts[number] + marks.len() as u64 - 1);
+            // Saved states have fingerprints that leave the lookalikes out.
+            let count = (marks.len() - 1 - table.lookalikes.len()) as u64;
+            let first =
+                table.lookalikes.iter().enumerate().take_while(|(at, row)| at == *row).count();
+            let (start, end) = (marks[first].offset, marks[marks.len() - 1].offset);
             hash.update(bytemuck::cast_slice(&[count, end - start]));
             hash.update(
                 &storage
@@ -132,7 +143,7 @@ impl TextRows {
             );
         }
         let missing = options.table.map(|table| table.missing).unwrap_or_default();
-        Ok(TextRows { storage, parts, firsts, missing, fingerprint: hash.digest() })
+        Ok(TextRows { storage, parts, firsts, missing, lookalikes, fingerprint: hash.digest() })
     }
 
     /// The columns of the first file.
@@ -144,7 +155,7 @@ impl TextRows {
         let part = &self.parts[number];
         let runs = super::runs(rows.iter().map(|&row| part.span(row)));
         let stored = self.storage.read(number, &runs)?;
-        let Table { dialect, names: columns, trims } = &part.table;
+        let Table { dialect, names: columns, trims, .. } = &part.table;
         let (mut text, mut spans) =
             (Vec::with_capacity(stored.len()), Vec::with_capacity(rows.len() * columns.len()));
         let (mut rest, mut cells) = (&stored[..], Vec::new());
@@ -188,6 +199,14 @@ impl Indexed for TextRows {
 
     fn fingerprint(&self) -> u64 {
         self.fingerprint
+    }
+
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(self.count())
+    }
+
+    fn restored(&self) -> &[u64] {
+        &self.lookalikes
     }
 
     /// A file may lack some of the columns that others have, but not all.

@@ -43,6 +43,8 @@ pub struct Table {
     pub names: Vec<Vec<u8>>,
     /// Whether spaces around a cell are layout, as they are in its header.
     pub trims: bool,
+    /// The numbers of the rows of data that look like the names of the columns.
+    pub lookalikes: Vec<usize>,
 }
 
 impl Table {
@@ -50,7 +52,7 @@ impl Table {
     pub fn scan(cursor: &mut Cursor, options: &Options, rows: &mut Vec<Mark>) -> Result<Table> {
         let dialect =
             Dialect { delimiter: Some(delimiter(cursor, options)?), has_quotes: options.quotes };
-        let mut table = Table { dialect, names: Vec::new(), trims: false };
+        let mut table = Table { dialect, names: Vec::new(), trims: false, lookalikes: Vec::new() };
         match &options.names {
             Some(names) => table.names.extend(names.iter().map(|name| name.as_bytes().into())),
             None if cursor.advance_to_text(dialect)? => table.take_header(cursor),
@@ -79,9 +81,16 @@ impl Table {
                      delimiter= and decimal=, and that cells which hold one are quoted"
                 )));
             }
-            if !repeats_header(cursor, &names[..named]) {
-                rows.push(cursor.mark);
+            if is_like(cursor, &names[..named], <[u8]>::eq_ignore_ascii_case) {
+                // A header comes again where files were joined. One in another case may be data,
+                // unless it begins as a file does.
+                let is_header = begins_file(cursor) || is_like(cursor, &names[..named], <[u8]>::eq);
+                if is_header && options.names.is_none() {
+                    continue;
+                }
+                table.lookalikes.push(rows.len());
             }
+            rows.push(cursor.mark);
         }
         Ok(table)
     }
@@ -99,15 +108,18 @@ impl Table {
     }
 }
 
-/// As it does where files were joined. One cell alone may be a value, unless it begins as a file does.
-fn repeats_header(cursor: &Cursor, names: &[Vec<u8>]) -> bool {
+/// Whether the row has `names` for its cells. One cell alone is taken for a value, unless it begins a file.
+fn is_like(cursor: &Cursor, names: &[Vec<u8>], equal: fn(&[u8], &[u8]) -> bool) -> bool {
     let is_same = |(column, name): (usize, &Vec<u8>)| {
         let cell = without_bom(cursor.cell(column));
         let unquoted = cell.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-        unquoted.unwrap_or(cell).eq_ignore_ascii_case(name)
+        equal(unquoted.unwrap_or(cell), name)
     };
-    (names.len() > 1 || without_bom(cursor.row()).len() < cursor.row().len())
-        && names.iter().enumerate().all(is_same)
+    (names.len() > 1 || begins_file(cursor)) && names.iter().enumerate().all(is_same)
+}
+
+fn begins_file(cursor: &Cursor) -> bool {
+    without_bom(cursor.row()).len() < cursor.row().len()
 }
 
 /// The one that is given, or that Excel's first line names, or under which the first rows have equally

@@ -56,7 +56,7 @@ impl From<reqwest::Error> for Failure {
 impl From<object_store::Error> for Failure {
     fn from(error: object_store::Error) -> Failure {
         let own = causes(&error).find_map(|cause| cause.downcast_ref::<Failure>());
-        own.cloned().unwrap_or_else(|| Failure::Lasting(redact::command(&error.to_string())))
+        own.cloned().unwrap_or_else(|| Failure::Lasting(redact::message(&error.to_string())))
     }
 }
 
@@ -67,7 +67,7 @@ fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 }
 
 fn root_cause(error: &Cause) -> String {
-    redact::command(&causes(error).last().unwrap_or(error).to_string())
+    redact::message(&causes(error).last().unwrap_or(error).to_string())
 }
 
 impl Failure {

@@ -7,14 +7,17 @@ use super::runtime::run;
 use super::stores::Scheme;
 use super::{Client, Object};
 use crate::Interrupt;
-use crate::io::braces;
 use crate::io::own_files::drop_indexes;
+use crate::io::{braces, paths};
 use crate::{Error, Result};
 
 const WILD: [char; 3] = ['*', '?', '['];
 
+/// An object, and the last part of the glob that found it.
+type Found = (Arc<Object>, Option<Arc<glob::Pattern>>);
+
 /// The objects that `pattern` names. Only a glob asks the store.
-pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
+pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<Found>> {
     let is_web = Scheme::of(pattern).is_some_and(Scheme::is_web);
     let urls = if is_web {
         let address = Address::parse(pattern)?;
@@ -34,9 +37,11 @@ pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<V
                 return refuse("this is a folder; name the shards in it, as with *.tar");
             }
             (false, key) if key.contains(WILD) => {
-                objects.extend(glob(&*client.object(address)?, interrupt)?)
+                let pattern = paths::name_pattern(key);
+                let found = glob(&*client.object(address)?, interrupt)?;
+                objects.extend(found.into_iter().map(|object| (object, pattern.clone())))
             }
-            _ => objects.push(client.object(address)?),
+            _ => objects.push((client.object(address)?, None)),
         }
     }
     Ok(objects)

@@ -12,7 +12,7 @@ use crate::Interrupt;
 use crate::io::command::Running;
 use crate::io::remote::Object;
 use crate::io::stream::{self, os};
-use crate::io::{IoMode, LocalFile, Site, mapping};
+use crate::io::{LocalFile, Site, mapping};
 use crate::{Error, Result};
 
 pub enum Outlet {
@@ -88,7 +88,7 @@ impl Outlet {
             }
             Outlet::Remote(file, object) => {
                 let file = LocalFile::nameless(file, url)?;
-                let bytes = mapping::map(&file, IoMode::Mmap)?.unwrap_or_default();
+                let bytes = mapping::map(&file)?;
                 object.write(bytes, interrupt).map(|()| Some(file))
             }
             Outlet::Stream(_) => Ok(None),

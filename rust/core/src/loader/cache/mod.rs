@@ -97,8 +97,16 @@ impl Indexed for Cached<dyn Indexed> {
         self.data.sample_bytes()
     }
 
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        self.data.content_hash(interrupt)
+    }
+
     fn fingerprint(&self) -> u64 {
         self.data.fingerprint()
+    }
+
+    fn restored(&self) -> &[u64] {
+        self.data.restored()
     }
 
     fn damage(&self) -> &[DataError] {
@@ -147,6 +155,10 @@ impl Indexed for Cached<dyn Indexed> {
 impl Streamed for Cached<dyn Streamed> {
     fn shards(&self) -> usize {
         self.data.shards()
+    }
+
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        self.data.content_hash(interrupt)
     }
 
     fn fingerprint(&self) -> u64 {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::{Item, Pick, pass_draws};
 use crate::dataset::{Sample, SampleStream, ShardStreams, Streamed};
 use crate::error::DataError;
+use crate::loader::heads::HEAD_SAMPLES;
 use crate::loader::{OnError, Setup, Shuffling};
 use crate::plan::{Permutation, Purpose, Rng};
+use crate::process::lock;
 use crate::{Error, Interrupt, Result};
 
 /// Smaller than the window of indexed data, since this one is held in memory.
@@ -28,6 +30,7 @@ pub struct Stream {
     buffer: Vec<Drawn>,
     buffered_bytes: u64,
     shuffler: Rng,
+    passes_started: u64,
     /// Damage passed over since this was last emptied.
     pub losses: Vec<DataError>,
 }
@@ -78,12 +81,14 @@ impl Stream {
             buffer,
             buffered_bytes: 0,
             shuffler,
+            passes_started: 0,
             losses,
         }
     }
 
     pub fn start(&mut self, pass: u64) {
         self.reading = self.lane(pass, 0);
+        self.passes_started += 1;
         (self.buffer, self.buffered_bytes) = Default::default();
         self.shuffler = self.rng(Purpose::Buffer, pass).with(self.setup.ranks.rank);
     }
@@ -142,6 +147,11 @@ impl Stream {
             match self.read_any() {
                 Ok(Some(sample)) => {
                     let (number, lane) = (self.reading.read - 1, self.lane_number(shift));
+                    if number < HEAD_SAMPLES && self.passes_started == 1 && self.splits_by_sample()
+                    {
+                        let Setup { heads, outputs, .. } = &*self.setup;
+                        lock(heads.get()).record(self.source, (pass, number), &*sample, outputs);
+                    }
                     let number =
                         if self.splits_by_sample() { number } else { number * lanes + lane };
                     if number % lanes == lane {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use crate::io::own_files::create_private_folder;
 use crate::process::{PerProcess, lock};
 
 /// It holds the version of the layout.
@@ -27,7 +28,7 @@ pub struct Space {
 
 impl Space {
     pub fn open(folder: &Path, limit: Option<u64>) -> io::Result<Space> {
-        std::fs::create_dir_all(folder)?;
+        create_private_folder(folder)?;
         let (folder, turn) = (std::path::absolute(folder)?, PerProcess::default());
         let mut space = Space { folder, limit: limit.unwrap_or(u64::MAX), turn };
         let mut ledger = Ledger::lock(&space.folder)?;
@@ -95,7 +96,7 @@ struct Ledger(File);
 impl Ledger {
     fn lock(folder: &Path) -> io::Result<Ledger> {
         // The folder may have been cleared away meanwhile.
-        std::fs::create_dir_all(folder)?;
+        create_private_folder(folder)?;
         let file = open_for_update(&folder.join(LEDGER))?;
         for _ in 0..LOCK_TRIES {
             match file.try_lock() {
