@@ -9,7 +9,7 @@ import numpy as np
 
 from shardline import _native
 from shardline._dataset import Dataset
-from shardline._objects import dense, is_numeric, simplify
+from shardline._objects import as_array, dense, is_numeric, simplify
 from shardline._options import name_bytes
 from shardline._subsets import Reopened
 
@@ -97,7 +97,7 @@ def _column(name: str, given: Any) -> Any:
         given = given.to_numpy()
     if isinstance(given, np.ma.MaskedArray):
         raise TypeError(f"{name!r} is a masked array; pass {name}.filled(...) or {name}.tolist()")
-    array = given if isinstance(given, np.memmap) else np.asarray(given)
+    array = given if isinstance(given, np.memmap) else as_array(given)
     if array.dtype.kind in "mMV" and not is_numeric(array.dtype):
         raise TypeError(f"{name!r} has dtype {array.dtype}; make numbers or strings of it")
     return array if is_numeric(array.dtype) else array.tolist()

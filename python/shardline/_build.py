@@ -10,15 +10,14 @@ def build_info() -> dict[str, Any]:
     """The version, and which SIMD paths are in use on this CPU.
 
     `jpeg_kernels` and `resize_kernels` are "avx2", "neon" or "plain", `crc_kernels` names the CRC
-    instructions, and `libjpeg_turbo_simd` is False if it was built without nasm.
+    instructions, `libjpeg_turbo_simd` is False if it was built without nasm, and `debug` is True
+    for the slower build that is meant for development.
     """
     return _native.build_info()
 
 
 __version__: str = build_info()["version"]
 
-if build_info()["debug"]:
-    warnings.warn("shardline is a slow debug build; build it with --release", stacklevel=2)
 if not build_info()["libjpeg_turbo_simd"]:
     _slow = "JPEGs" if build_info()["jpeg_kernels"] == "plain" else "progressive and unusual JPEGs"
     warnings.warn(

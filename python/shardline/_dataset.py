@@ -88,6 +88,9 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self):,} samples>"
 
+    def _check_fields(self, fields: Iterable[Field]) -> None:
+        """Raise ValueError if a field would give values that the user cannot have meant."""
+
     def select(self, which: "ArrayLike") -> Self:
         """A subset, by a boolean mask or by indices in the order given. Nothing is read."""
         chosen, count = np.asarray(which), len(self)
@@ -120,6 +123,7 @@ class Dataset:
     def column(self, field: Field, *, threads: int | None = None) -> Any:
         """One field of every sample, in order, as a `Loader` would give it in a single batch."""
         native = outputs_of(fields := {"column": field})[0].field
+        self._check_fields([field])
         if not len(self):
             layout = native.layout() or native.row_layout()
             empty: Any = np.empty((0, *layout[1]), layout[0]) if layout else []

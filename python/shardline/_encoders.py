@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from shardline._objects import as_array
+
 _PICKLED = ("pyd", "pickle", "pkl", "pth", "pt")
 _PILLOW_FORMATS = {
     "jpg": "JPEG",
@@ -50,9 +52,11 @@ def tar_value(field: str, value: Any) -> bytes:
 
 
 def flat_value(name: str, value: Any) -> Any:
-    """`value` as a flat array of int64 or float32, or a flat list of strings."""
+    """`value` as a flat array of int64 or floats, or a flat list of strings."""
     try:
-        array = np.asarray(value)
+        array = as_array(value)
+    except TypeError as error:
+        raise TypeError(f"feature {name!r}: {error}") from None
     except ValueError:
         raise ValueError(f"feature {name!r}: its lists have unequal lengths") from None
     if array.dtype.kind == "u" and array.size and int(array.max()) > np.iinfo(np.int64).max:
@@ -60,7 +64,7 @@ def flat_value(name: str, value: Any) -> Any:
     if array.dtype.kind in "biu":
         return array.astype(np.int64).ravel()
     if array.dtype.kind == "f" or array.dtype.name == "bfloat16":
-        return array.astype(np.float32).ravel()
+        return array.astype(np.float64 if array.itemsize > 4 else np.float32).ravel()
     if array.dtype.kind in "SUO":
         # From the value itself, since NumPy would turn numbers into text and drop trailing zeros.
         return np.asarray(value, dtype=object).ravel().tolist()
@@ -68,7 +72,7 @@ def flat_value(name: str, value: Any) -> Any:
 
 
 def _numbers(value: Any) -> "np.ndarray[Any, Any]":
-    array = np.asarray(value)
+    array = as_array(value)
     if array.dtype.hasobject:
         raise TypeError(f"a {type(value).__name__} of objects would have to be pickled")
     return array
@@ -129,7 +133,9 @@ def _package(module: str, name: str) -> ModuleType:
 _ENCODERS: dict[str, Callable[[Any], bytes]] = {
     **dict.fromkeys(
         ["cls", "cls2", "class", "count", "index", "inx", "id"],
-        lambda value: b"%d" % operator.index(value),
+        lambda value: (
+            b"%d" % operator.index(as_array(value)[()] if hasattr(value, "mask") else value)
+        ),
     ),
     **dict.fromkeys(["json", "jsn"], json_bytes),
     **dict.fromkeys(

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from shardline import _dtypes, _native
+from shardline._objects import as_array
 from shardline._options import encode, name_bytes
 from shardline._settings import Settings
 
@@ -121,7 +122,7 @@ def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
 
 
 def slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:
-    given = np.asarray(default)
+    given = as_array(default)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"default must be a number or an array of numbers, not {default!r}")
     with np.errstate(invalid="ignore"):

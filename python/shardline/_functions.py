@@ -9,7 +9,7 @@ import numpy as np
 
 from shardline import _native
 from shardline._field import Field, Output, outputs_of
-from shardline._objects import is_numeric
+from shardline._objects import as_array, is_numeric
 
 Batch = dict[str, Any]
 
@@ -74,7 +74,7 @@ class Functions:
 
 def change_crop(image: Any, pixels: Any, seed: int, key: str) -> Any:
     """Calls the `apply` of an `Image`."""
-    result = np.asarray(_call("apply= of an Image", key, image.apply, pixels, _rng(seed)))
+    result = as_array(_call("apply= of an Image", key, image.apply, pixels, _rng(seed)))
     shapes = (pixels.shape, pixels.shape[:2]) if pixels.shape[2] == 1 else (pixels.shape,)
     if result.dtype != np.uint8 or result.shape not in shapes:
         raise ValueError(
@@ -97,7 +97,7 @@ def join(values: Sequence[Any]) -> Any:
     if all(type(value) is int for value in values):
         return _exact(values)
     if all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
-        arrays = [np.asarray(value) for value in values]
+        arrays = [as_array(value) for value in values]
         if (
             all(is_numeric(one.dtype) for one in arrays)
             and len({array.shape for array in arrays}) == 1
@@ -116,7 +116,7 @@ def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
     if not telling:
         return like[0][:0], offsets
     if all(hasattr(part, "__array__") for part in telling):
-        arrays = [np.asarray(part) for part in telling]
+        arrays = [as_array(part) for part in telling]
         if (
             all(is_numeric(one.dtype) for one in arrays)
             and len({array.shape[1:] for array in arrays}) == 1

@@ -178,6 +178,9 @@ class Loader:
         remote.admit([mode, *(source for part in lists for source in part)])
         outputs += [output for output, _ in _where.for_core(self._where)]
         arrays = any(isinstance(field, Array) for field in fields.values())
+        for source in mix.sources if map is None else ():
+            if isinstance(source, Dataset):
+                source._check_fields(self._fields.values())
         self._shards = [open_source(one, outputs, mode, remote, arrays) for one in mix.sources]
         self._weights = mix.weights
         is_streamed = self._where or not all(shards.data.is_indexed() for shards in self._shards)
@@ -342,7 +345,8 @@ class Loader:
         if self._place is None:
             self._move_to(self._group.ranks() if self._group else _ranks.detect())
         elif self._finds_ranks and self._group is None:
-            if (ranks := _ranks.announced()) and ranks != self._place[:2]:
+            ranks = _ranks.announced()
+            if ranks and ranks != self._place[:2]:
                 self._move_to(ranks)
         return cast(_ranks.Placement, self._place)
 

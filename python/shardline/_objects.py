@@ -16,6 +16,23 @@ def is_numeric(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and (dtype.kind in "biufc" or dtype.name == "bfloat16")
 
 
+def as_array(value: Any) -> "np.ndarray[Any, Any]":
+    """`np.asarray`, but for masked arrays, whose hidden values it would turn into data."""
+    if (masked := sys.modules.get("numpy.ma")) and _holds(masked.MaskedArray, value):
+        raise TypeError(
+            "a masked array would lose its mask; pass array.filled(value), and the mask as a "
+            "field of its own"
+        )
+    return np.asarray(value)
+
+
+def _holds(kind: type, value: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, kind)
+    is_flat = set(map(type, value)) <= {int, float, bool, str, bytes}
+    return not is_flat and any(_holds(kind, item) for item in value)
+
+
 def dense(array: Any) -> tuple[Any, str, tuple[int, ...]]:
     """Its bytes, dtype and shape. It is copied only if it is not C-ordered or not native."""
     plain = np.asarray(array, array.dtype.newbyteorder("="), order="C")
@@ -38,7 +55,7 @@ def simplify(value: Any) -> Any:
         picture.save(file := io.BytesIO(), "PNG", compress_level=0)
         return file.getvalue()
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except ValueError:
         return _json(value)
     if is_numeric(array.dtype):

@@ -31,11 +31,11 @@ def read_tar(
     Args:
         sources: A path, a URL, `-`, `pipe:COMMAND`, a binary file object, or a list of them.
             Strings expand braces, `::` and globs. Compression is told by content.
-        fields: Keep only these; the bytes of other members are not touched.
+        fields: Keep only these; the bytes of large other members are not read.
         copy: Give `bytes` instead of read-only memoryviews.
         on_error: With "skip", damage gives a `DataWarning` and is counted in `.skipped`.
-        io: Whether to map local files. "auto" does, except on network and FUSE mounts. A mapped
-            file must not be cut short while views of it are in use.
+        io: "read", like "auto", reads local files into pooled buffers. "mmap" maps them, so a file
+            must not be overwritten or truncated while views of it are in use.
         storage_options: Credentials and endpoints for URLs, where the environment's will not do.
         timeout: Seconds to wait for a server's next bytes.
         retries: Failures in a row after which a request raises `ReadError`.

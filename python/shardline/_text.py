@@ -1,17 +1,23 @@
 """The lines and rows of text files as samples."""
 
+import contextlib
 import functools
+import json
 import operator
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from shardline import _native
 from shardline._dataset import Dataset
+from shardline._field import Field
+from shardline._fields import Text
 from shardline._options import encode
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources import Expanded, Sources
 from shardline._subsets import Reopened
 from shardline._suggest import suggests_keywords
+
+_LINES_TRIED = 16
 
 
 class Lines(Dataset):
@@ -43,6 +49,25 @@ class Lines(Dataset):
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = {"skip": skip, "encoding": encoding, "keep_empty": keep_empty, "table": None}
         self._opened = _open(sources, remote, options)
+
+    def _check_fields(self, fields: Iterable[Field]) -> None:
+        takes_lines = any(
+            isinstance(one, Text) and one.path is None and not one.apply for one in fields
+        )
+        if takes_lines and self._has_text_key():
+            raise ValueError(
+                'these lines are JSON with the key "text", and sl.Text("text") would give whole '
+                'lines; write sl.Text("text", path="text"). For whole lines, use sl.Bytes("text")'
+            )
+
+    def _has_text_key(self) -> bool:
+        numbers = range(0, len(self), len(self) // _LINES_TRIED + 1)
+        documents = []
+        for sample in self.__getitems__(numbers):
+            with contextlib.suppress(ValueError, RecursionError):
+                documents.append(json.loads(bytes(sample["text"])))
+        objects = [document for document in documents if isinstance(document, dict)]
+        return 2 * len(objects) > len(numbers) and any("text" in one for one in objects)
 
 
 class Csv(Dataset):

@@ -1,12 +1,14 @@
 """Shards to shards."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypedDict
 
-from shardline import _encoders, _native
+from shardline import _encoders, _native, _recipe
 from shardline._errors import DataError
 from shardline._field import Field, Output, outputs_of
 from shardline._fields import Bytes, Json
+from shardline._image import Image
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, RemoteOptions, StorageOptions
 from shardline._sources import Expanded, Sources
@@ -30,9 +32,10 @@ class TransformOptions(RemoteOptions, total=False):
     max_samples: int | None
     max_bytes: int | None
     index: bool
-    overwrite: bool | None
+    overwrite: bool
     regroup: bool
     on_error: Literal["raise", "skip"]
+    max_errors: float | None
     threads: int | None
     progress: bool
 
@@ -49,9 +52,10 @@ def transform(
     max_samples: int | None = None,
     max_bytes: int | None = None,
     index: bool = False,
-    overwrite: bool | None = None,
+    overwrite: bool = False,
     regroup: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
+    max_errors: float | None = None,
     threads: int | None = None,
     progress: bool = False,
     storage_options: StorageOptions = None,
@@ -69,14 +73,17 @@ def transform(
         destination: As for `TarWriter`, or a folder. A folder, or a number without `max_samples`
             or `max_bytes`, gets a shard for each source, and a second run does what is missing.
         fields: For each name to store, what to put there. Its suffix, such as npy or jpg, says how.
+            An `Image` is turned upright by its EXIF orientation, which the output does not keep.
         seed: With a sample's key, decides its random draws.
         format: By default the destination's name tells, or else the source's format is kept.
         quality: Of JPEG outputs.
         max_samples: With `max_bytes` and `index`, as for `TarWriter`.
-        overwrite: By default a source's own shard is kept if it exists, and any other is replaced.
-            True replaces all, and False none.
+        overwrite: Replace what exists, as for `TarWriter`. Without it, a source's own shard is kept
+            if it was made from the same samples, fields and options, and any other is a
+            FileExistsError.
         regroup: Bring together the members of a sample that are not adjacent in their tar.
         on_error: With "skip", a bad sample is left out with a `DataWarning`.
+        max_errors: A count or a fraction of bad samples past which they raise, as for `Loader`.
         threads: By default, the cores that this process may use.
         progress: Show a bar, if stderr is a terminal.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
@@ -108,9 +115,12 @@ class Job:
             "keeps_finished": not overwrite,
             "first_number": 0,
             "is_part": False,
-            "writing": {**writing, "overwrite": overwrite is None or overwrite},
+            "writing": {**writing, "overwrite": bool(overwrite)},
         }
-        self._destination, self._fields = destination, {} if fields is None else fields
+        outputs_of(fields := {} if fields is None else fields)
+        self._destination = destination
+        self._fields = {name: _upright(field) for name, field in fields.items()}
+        self._options["fields_hash"] = _recipe.hash_of(self._fields)
         self._sources = Expanded(sources, self._remote, also=[destination])
         self._core = self._build()
 
@@ -132,6 +142,12 @@ class Job:
             jobs.append(job := object.__new__(type(self)))
             job.__setstate__({**vars(self), "_sources": source, "_options": options})
         return jobs
+
+    def finish_parts(self) -> None:
+        """Does what the jobs of `split` leave to the whole: the manifest, and checks of the sum."""
+        job = object.__new__(type(self))
+        job.__setstate__({**vars(self), "_options": {**self._options, "keeps_finished": True}})
+        job.run()
 
     @staticmethod
     def join(reports: Iterable[Report]) -> Report:
@@ -158,6 +174,13 @@ class Job:
         ]
         sources, options = self._sources.native, encode(self._options)
         return _native.Transform(sources, self._destination, outputs, options, self._remote.native)
+
+
+def _upright(field: Field) -> Field:
+    if isinstance(field, Image):
+        field = copy.copy(field)
+        field._set(exif_transpose=True)
+    return field
 
 
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:

@@ -2,11 +2,10 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
-from shardline import _encoders, _native
+from shardline import _encoders, _native, _unclosed
 from shardline._options import encode
 from shardline._remote import RETRIES, TIMEOUT, Remote, StorageOptions
 from shardline._suggest import suggests_keywords
@@ -41,7 +40,7 @@ class _Writer:
         max_samples: int | None = None,
         max_bytes: int | None = None,
         index: bool = False,
-        overwrite: bool = True,
+        overwrite: bool = False,
         storage_options: StorageOptions = None,
         timeout: float = TIMEOUT,
         retries: int = RETRIES,
@@ -54,7 +53,8 @@ class _Writer:
             max_samples: Start a new shard after so many samples.
             max_bytes: Start a new shard rather than pass this size, before compression.
             index: Write an index file beside each shard, and a manifest.
-            overwrite: With False, a shard that exists is a FileExistsError.
+            overwrite: Replace shards that exist, and delete any others that the numbered name
+                stands for. Without it, such a shard is a FileExistsError.
             storage_options: With `timeout` and `retries`, for URLs, as for `read_tar`.
         """
         remote = Remote(storage_options, timeout, retries)
@@ -64,6 +64,7 @@ class _Writer:
         fallback = type(self)._fallback
         self._core = _native.Writer(destination, self._format, options, remote.native, fallback)
         self._is_open, self._pid = True, os.getpid()
+        _unclosed.call_at_exit(self._end_unclosed)
 
     @property
     def shards(self) -> list[str]:
@@ -76,7 +77,7 @@ class _Writer:
         return self._core.samples()
 
     def close(self) -> None:
-        """Finish the last shard. Without this, it is discarded."""
+        """Finish the last shard. A normal exit does so too, but one by an exception does not."""
         self._is_open = False
         self._core.close()
 
@@ -90,10 +91,24 @@ class _Writer:
             self._is_open = False
             self._core.discard()
 
+    def _write(self, sample: Any) -> None:
+        try:
+            self._core.write(sample)
+        except OSError:
+            self._is_open = False  # The caller knows, and the exit need not say it again.
+            raise
+
     def __del__(self) -> None:
-        if self._is_open and self._pid == os.getpid() and self.samples:
-            message = f"a {type(self).__name__} was never closed, so its last shard is discarded"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        self._end_unclosed(True)
+
+    def _end_unclosed(self, is_normal: bool) -> None:
+        if not self._is_open or self._pid != os.getpid():
+            return
+        if is_normal and self.samples:
+            self.close()
+        else:
+            self._is_open = False
+            self._core.discard()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with {self.samples:,} samples written>"
@@ -107,7 +122,7 @@ class TarWriter(_Writer):
 
     def write(self, sample: Mapping[str, Any]) -> None:
         """Add a dict of `__key__` and fields, each stored as the suffix of its name says."""
-        self._core.write(sample)
+        self._write(sample)
 
 
 class TFRecordWriter(_Writer):
@@ -118,4 +133,4 @@ class TFRecordWriter(_Writer):
 
     def write(self, sample: "Mapping[str, Any] | ReadableBuffer") -> None:
         """Add a dict as a `tf.train.Example`, or bytes as they are."""
-        self._core.write(sample)
+        self._write(sample)

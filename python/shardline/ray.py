@@ -162,7 +162,8 @@ def transform(
     """
     if options.get("threads") is None:
         options["threads"] = _threads(num_cpus)
-    jobs = Job(sources := listed(sources), destination, fields, **options).split()
+    whole = Job(listed(sources), destination, fields, **options)
+    jobs = whole.split()
     # A worker's working folder is not the driver's.
     name = os.fspath(destination)
     folder = os.curdir if os.path.isabs(name) or "://" in name else os.getcwd()
@@ -179,10 +180,7 @@ def transform(
         report = Job.join(ray.get([task.remote(job, folder, end) for job in pickled]))
     finally:
         ray.kill(run)
-    if options.get("index"):
-        # Tasks that end together drop each other's entries from the manifest. This run finds every
-        # shard finished, and only lists them.
-        Job(sources, destination, fields, **{**options, "overwrite": None}).run()
+    whole.finish_parts()
     return report
 
 

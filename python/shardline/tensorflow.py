@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import shardline as sl
 from shardline._field import REQUIRED, Output, outputs_of
+from shardline._objects import as_array
 from shardline._options import as_list, name_bytes
 
 __all__ = ["as_dataset"]
@@ -182,7 +183,7 @@ def _typed(values: Any, dtype: tf.DType) -> Any:
     """TensorFlow itself would cut floats to the integers that the first batch had."""
     if dtype == tf.string:
         return _strings(values)
-    array, wanted = np.asarray(values), np.dtype(dtype.as_numpy_dtype)
+    array, wanted = as_array(values), np.dtype(dtype.as_numpy_dtype)
     if array.dtype == wanted:
         return array
     cast = array.astype(wanted)

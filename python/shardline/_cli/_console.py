@@ -27,6 +27,7 @@ _ADVICE = {
     "overwrite=True": "--force",
     "; pass table=False to read the file through h5py, or make its table anew": "",
     "regroup=True": "--regroup",
+    "give the output another name,": "give the output another name with --to,",
     "index=True needs": "--index needs",
     "correct the name, or pass default=": "name it with --image",
     "; pass default= to allow that": "",
@@ -41,7 +42,7 @@ def _with_flags(message: str) -> str:
     for keywords, flags in _ADVICE.items():
         message = message.replace(keywords, flags)
     # As whole words only, since a file may have such a name.
-    return re.sub(r"(?<!\S)max_(samples|bytes)(?![^\s,;])", r"--max-\1", message)
+    return re.sub(r"(?<!\S)max_(samples|bytes|errors)(?![^\s,;])", r"--max-\1", message)
 
 
 class Console:

@@ -14,7 +14,7 @@ Copy samples into other shards, in order and without decoding them.
 
 A folder/ gets one shard for each source, and so does a name with %d unless
 --max-samples or --max-bytes is given. Such a run can be stopped and run again:
-finished shards are kept.
+finished shards are kept if their source and the flags are the same.
 """
 EXAMPLES = """
 shardline convert 'train-*.tar' records/ --format tfrecord
@@ -32,7 +32,17 @@ def configure(parser: ArgumentParser) -> None:
         help="bring together a sample's members that are not adjacent in a tar",
     )
     _arguments.add_on_error(parser)
+    parser.add_argument(
+        "--max-errors",
+        type=_count_or_fraction,
+        metavar="N",
+        help="stop past so many skipped samples, or such a fraction (default: 0.1, if over 100)",
+    )
     _arguments.add_threads(parser)
+
+
+def _count_or_fraction(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
 
 
 def run(args: Namespace, console: Console) -> Status:
@@ -54,6 +64,7 @@ def rewrite(
         overwrite=args.force,
         regroup=args.regroup,
         on_error=args.on_error,
+        max_errors=args.max_errors,
         threads=args.threads,
         progress=not args.quiet,
         **options,

@@ -1,5 +1,6 @@
 """`shardline pack`."""
 
+import contextlib
 import json
 import os
 import posixpath
@@ -23,7 +24,8 @@ becomes jpg.
 
 If the files lie in subfolders and have no .cls labels, each subfolder is a
 class. Classes are numbered as torchvision does, in the field cls, and their
-names are saved in {CLASSES}.
+names are saved in {CLASSES}. If that file is there, its classes keep their
+numbers, and with --force new ones are added after them.
 
 Hidden files are ignored. Any other file that is left out gets a warning. A
 folder/ or a name with %d gets shards of 10,000 samples or 1 GiB by default.
@@ -53,33 +55,53 @@ def run(args: Namespace, console: Console) -> Status:
     found = _native.Pack(args.folder, args.by, not console.quiet)
     if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
-    classes = found.classes()
-    remote, names = _arguments.remote(args), f"{json.dumps(classes, indent=0)}\n".encode()
-    names_file = args.classes or _beside(destination, CLASSES)
-    if not classes:
-        names_file = None
+    remote, classes = _arguments.remote(args), found.classes()
+    names_file = (args.classes or _beside(destination, CLASSES)) if classes else None
     shown = names_file and _native.Sources.shown(names_file)
-    old = None if args.force or not names_file else _native.read_file(names_file, remote.native)
-    if old not in (None, names):
-        raise FileExistsError(f"{shown} exists")
+    saved = _native.read_file(names_file, remote.native) if names_file else None
+    known = [] if saved is None else _names_in(saved, shown)
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(known + classes))}
+    if saved is not None and len(numbers) > len(known) and not args.force:
+        new = some([repr(name) for name in classes if numbers[name] >= len(known)])
+        raise FileExistsError(
+            f"{shown} exists, and lacks {new}; --force adds new classes after the others, which "
+            "keep their numbers"
+        )
+
+    def save_names() -> None:
+        if names_file and len(numbers) > len(known):
+            text = f"{json.dumps(list(numbers), indent=0)}\n"
+            _native.write_file(names_file, text.encode(), remote.native)
 
     limits = {"max_samples": args.max_samples, "max_bytes": args.max_bytes}
     options = {
         "format": format,
         "seed": None if args.no_shuffle else seed_of(args.seed),
+        "class_numbers": [numbers[name] for name in classes],
         "writing": {**limits, "index": args.index, "overwrite": args.force},
     }
     flush_stdout_for(destination)
-    shards = counted(found.write(destination, encode(options), remote.native), "shard")
+    shards = counted(found.write(destination, encode(options), remote.native, save_names), "shard")
 
     listed = some([f"{count:,} {field}" for field, count in found.fields()])
     console.note(f"packed {counted(found.count(), 'sample')} ({listed}) into {shards}")
     if classes and names_file:
-        _native.write_file(names_file, names, remote.native)
-        console.note(f"saved the names of {counted(len(classes), 'class')} in {shown}")
+        console.note(f"saved the names of {counted(len(numbers), 'class')} in {shown}")
     elif classes:
         console.warn("the names of the classes were not saved; --classes FILE does that")
     return Status.OK
+
+
+def _names_in(saved: bytes, shown: str | None) -> list[str]:
+    with contextlib.suppress(ValueError):
+        names = json.loads(saved)
+        is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        if is_list and len(set(names)) == len(names):
+            return list(names)
+    raise ValueError(
+        f"{shown} is not a list of class names, so its numbers cannot be kept; delete it, or "
+        "name another file with --classes"
+    )
 
 
 def _destination(args: Namespace) -> tuple[str, str]:

@@ -13,7 +13,7 @@ sample's key. The image is the first of jpg, jpeg, png, webp, image/encoded and
 image that a sample has, unless --image names it.
 
 A folder/ gets one shard for each source. Such a run can be stopped and run
-again: finished shards are kept, even if the flags have changed.
+again: finished shards are kept if their source and the flags are the same.
 """
 EXAMPLES = """
 shardline transform - - --imagenet-train < in.tar > out.tar

@@ -96,13 +96,13 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         yield from self
 
     def state_dict(self) -> dict[str, Any]:
-        """This process's position. torchdata's `StatefulDataLoader` asks each worker for its own."""
+        """This process's position. A `StatefulDataLoader` asks each worker for its own."""
         rank = self._loader._placement().rank
         is_worker = torch.utils.data.get_worker_info() is not None
         if not is_worker and self._loops_known != self._epochs.loops_begun(rank):
             raise RuntimeError(
                 "DataLoader workers have read this data set, and it cannot know which of their "
-                "batches were received; use torchdata's StatefulDataLoader, and save its state_dict()"
+                "batches were received; use torchdata's StatefulDataLoader, and save its state"
             )
         if self._share is None:
             self._loader.set_epoch(self._epochs.upcoming(rank))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import shardline as sl
 from shardline import _accelerate, _dtypes
 from shardline._loader import LoaderOptions, LoaderSources
+from shardline._objects import as_array
 from shardline._peers import Loop
 from shardline.torch._mesh import Mesh, group_of
 from shardline.torch._transfer import Batch, PinnedMemory, Transfer, each, one_ahead
@@ -154,6 +155,8 @@ def _tensors(fields: Mapping[str, bool], lender: PinnedMemory | None, batch: Bat
 def _tensor(bfloat16: bool, lender: PinnedMemory | None, array: NDArray[Any]) -> Any:
     if array.dtype.kind not in "biufc":
         return array
+    if type(array) is not np.ndarray:
+        array = as_array(array)
     if min(array.strides, default=0) < 0:  # A function's result may be a reversed view.
         array = array.copy()
     tensor = torch.from_numpy(array if lender is None else lender.lend(array))

@@ -71,7 +71,7 @@ class Evaluation:
 
     def _gather_tensor(self, rows: torch.Tensor) -> torch.Tensor:
         rows = torch.atleast_1d(rows)  # type: ignore[no-untyped-call]
-        # The Trainer weighs a batch's loss by repeating it for its own batch size, not the real one.
+        # The Trainer weights a batch's loss by repeating it for its own batch size, not ours.
         if rows.shape == (self._loss_repeats,) and ((rows == rows[0]) | rows.isnan()).all():
             rows = rows[:1].repeat(self._samples)
         counts = self._gather_count(len(rows) if self._samples else 0)

@@ -35,7 +35,7 @@ pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destinatio
 pub fn write_file(py: Python, name: PathBuf, data: &[u8], remote: &Remote) -> PyResult<()> {
     let write = || {
         let mut sink = Sink::open(&Target::Site(Site::at(&name, &remote.0)?), true, &signals())?;
-        sink.write(data).and_then(|()| sink.commit()).map(drop)
+        sink.write(data).and_then(|()| sink.commit())
     };
     py.detach(write).or_raise(py)
 }

@@ -27,20 +27,29 @@ fn opened(py: Python, listing: Listing) -> Opened {
 pub fn open_folder(
     py: Python,
     root: PathBuf,
+    split: Option<OsString>,
+    classes: Option<Vec<OsString>>,
     extensions: Option<Vec<String>>,
     quiet: bool,
 ) -> PyResult<Opened> {
-    let listing = py.detach(|| Listing::of_folder(&root, extensions, &signals())).or_raise(py)?;
+    let listing = py
+        .detach(|| Listing::of_folder(&root, split.as_deref(), classes, extensions, &signals()))
+        .or_raise(py)?;
     warn_of_usage(py, listing.notices.iter().filter(|_| !quiet).cloned())?;
     Ok(opened(py, listing))
 }
 
 #[pyfunction]
-pub fn open_files(py: Python, sources: &Sources, labels: Option<Vec<i64>>) -> PyResult<Opened> {
+pub fn open_files(
+    py: Python,
+    sources: &Sources,
+    labels: Option<Vec<i64>>,
+    classes: Option<Vec<OsString>>,
+) -> PyResult<Opened> {
     let path = |Source { url, location, .. }: &Source| match location {
         Location::File(path) => Ok(path.clone()),
         _ => Err(PyValueError::new_err(format!("a Folder takes local files, not {url:?}"))),
     };
     let files = sources.0.iter().map(path).collect::<PyResult<_>>()?;
-    Ok(opened(py, Listing::of_files(files, labels).or_raise(py)?))
+    Ok(opened(py, Listing::of_files(files, labels, classes).or_raise(py)?))
 }

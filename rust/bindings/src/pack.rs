@@ -11,7 +11,7 @@ use shardline_core::progress_bar::ProgressBar;
 
 use crate::destination::destination;
 use crate::error::{OrRaise, warn_of_usage};
-use crate::interpreter::signals;
+use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
 
 #[pyclass(frozen, module = "shardline._native")]
@@ -46,12 +46,19 @@ impl Pack {
     }
 
     /// Gives the number of shards.
-    fn write(&self, target: &Bound<PyAny>, options: &str, remote: &Remote) -> PyResult<usize> {
+    fn write(
+        &self,
+        target: &Bound<PyAny>,
+        options: &str,
+        remote: &Remote,
+        on_open: Py<PyAny>,
+    ) -> PyResult<usize> {
         let (py, target) = (target.py(), destination(target, remote)?);
         let bar = self.progress.then(|| ProgressBar::new("packing", Some(self.count() as u64)));
-        let write =
-            move || self.found.pack(target, options::parse(options)?, bar.as_ref(), &signals());
-        let written = py.detach(write).or_raise(py)?;
-        warn_of_usage(py, written.notice).map(|()| written.names.len())
+        let on_open = || in_python(|py| on_open.call0(py).map(drop));
+        let write = move || {
+            self.found.pack(target, options::parse(options)?, on_open, bar.as_ref(), &signals())
+        };
+        py.detach(write).or_raise(py).map(|written| written.names.len())
     }
 }

@@ -46,8 +46,8 @@ fn copied(buffer: &Bound<PyAny>) -> PyResult<Vec<u8>> {
 }
 
 /// Appends `sample` to `out`, and gives its key if it is a tar's. `fallback` takes a name and a value
-/// of any other kind. For a tar it gives bytes, and otherwise a flat list, or an array of int64 or
-/// float32.
+/// of any other kind. For a tar it gives bytes, and otherwise a flat list, or an array of int64,
+/// float32 or float64.
 pub fn encode<'py>(
     sample: &Bound<'py, PyAny>,
     format: Format,
@@ -126,6 +126,8 @@ fn list_of_any<'a>(flat: &Bound<PyAny>) -> PyResult<Option<List<'a>>> {
         Ok(Some(List::Ints(ints.as_array().iter().copied().collect())))
     } else if let Ok(floats) = flat.extract::<Array<f32>>() {
         Ok(Some(List::Floats(floats.as_array().to_vec())))
+    } else if let Ok(floats) = flat.extract::<Array<f64>>() {
+        narrowed(floats.as_array().iter().copied().map(Ok)).map(Some)
     } else {
         list(flat)
     }
@@ -147,10 +149,15 @@ fn list<'a>(value: &Bound<PyAny>) -> PyResult<Option<List<'a>>> {
         });
         Some(List::Ints(ints.collect::<PyResult<_>>()?))
     } else if values.iter().all(|value| is_int(value) || value.is_instance_of::<PyFloat>()) {
-        Some(List::Floats(values.iter().map(|float| float.extract()).collect::<PyResult<_>>()?))
+        Some(narrowed(values.iter().map(|float| float.extract()))?)
     } else {
         let strings =
             values.iter().map(|value| Ok(string(value)?.map(|string| string.into_owned().into())));
         strings.collect::<PyResult<Option<_>>>()?.map(List::Strings)
     })
+}
+
+fn narrowed<'a>(floats: impl Iterator<Item = PyResult<f64>>) -> PyResult<List<'a>> {
+    let floats = floats.map(|float| given::narrowed(float?).map_err(PyValueError::new_err));
+    floats.collect::<PyResult<_>>().map(List::Floats)
 }

@@ -6,7 +6,7 @@ use shardline_core::options;
 use shardline_core::transform::{Job, Product, Report};
 
 use crate::destination::destination;
-use crate::error::{OrRaise, warn, warn_of_usage};
+use crate::error::{OrRaise, warn};
 use crate::field::OutputSpec;
 use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
@@ -45,8 +45,7 @@ impl Transform {
     fn run(&self, py: Python) -> PyResult<(u64, u64, Vec<String>, Vec<String>)> {
         let report = py
             .detach(|| self.0.run(&signals(), |loss| in_python(|py| warn(py, Notice::Loss(loss)))));
-        let Report { samples, skipped, written, kept } = report.or_raise(py)?;
-        warn_of_usage(py, written.notice)?;
+        let Report { samples, skipped, written, kept, .. } = report.or_raise(py)?;
         Ok((samples, skipped, strings(&written.names), strings(&kept)))
     }
 }

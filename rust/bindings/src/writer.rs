@@ -8,7 +8,7 @@ use shardline_core::reader::Format;
 use shardline_core::{options, writer};
 
 use crate::destination::destination;
-use crate::error::{OrRaise, warn_of_usage};
+use crate::error::OrRaise;
 use crate::exclusive::Exclusive;
 use crate::interpreter::{pid, signals};
 use crate::remote::Remote;
@@ -64,10 +64,7 @@ impl Writer {
             return Ok(());
         }
         let close = || writer.close().and_then(|()| writer.finished.publish(&signals()));
-        self.core().detached(py, close).or_raise(py)?;
-        let notice = writer.finished.notice.take();
-        drop(guard);
-        warn_of_usage(py, notice)
+        self.core().detached(py, close).or_raise(py)
     }
 
     fn discard(&self, py: Python) -> PyResult<()> {

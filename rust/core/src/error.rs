@@ -49,11 +49,26 @@ impl Error {
     }
 
     pub fn write(url: &Arc<str>, error: &std::io::Error) -> Self {
+        if error.kind() == std::io::ErrorKind::AlreadyExists
+            && std::path::Path::new(&**url).exists()
+        {
+            return Error::exists(url.clone());
+        }
         Error::Write { url: url.clone(), cause: error.to_string(), errno: errno(error) }
     }
 
     pub fn exists(url: Arc<str>) -> Self {
-        Error::Write { url, cause: "it exists already".into(), errno: Some(EEXIST) }
+        Error::Write {
+            url,
+            cause: "it exists already; overwrite=True replaces it".into(),
+            errno: Some(EEXIST),
+        }
+    }
+
+    /// `reason` tells why it cannot be kept.
+    pub fn exists_and(url: Arc<str>, reason: &str) -> Self {
+        let cause = format!("it exists already, and {reason}; overwrite=True writes all anew");
+        Error::Write { url, cause, errno: Some(EEXIST) }
     }
 
     /// For a failure of something that reading and writing share.

@@ -138,6 +138,10 @@ impl Sample for Row {
         Ok(())
     }
 
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.table.columns.iter().map(|(name, _)| name.to_vec()).collect()
+    }
+
     fn describe_names(&self) -> String {
         let present = self.table.columns.iter().filter(|(_, column)| column.get(self.id).is_some());
         format!("its values are {}", list(&present.map(|(name, _)| &name[..]).collect::<Vec<_>>()))

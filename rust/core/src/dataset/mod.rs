@@ -194,6 +194,11 @@ pub trait Sample: std::any::Any + Send + Sync {
         values: &mut [Option<Value<'a>>],
     ) -> Result<(), DataError>;
 
+    /// The names of its values. None are needed where opening the data has checked them.
+    fn names(&self) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+
     /// Says which names it has, for an error about one that it lacks.
     fn describe_names(&self) -> String;
 

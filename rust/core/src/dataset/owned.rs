@@ -104,6 +104,10 @@ impl Sample for Loose {
         Ok(())
     }
 
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.names.to_vec()
+    }
+
     fn describe_names(&self) -> String {
         format!(
             "its values are {}",

@@ -34,6 +34,10 @@ impl Sample for TarSample {
         Ok(())
     }
 
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.members.iter().map(|member| member.field.to_vec()).collect()
+    }
+
     fn describe_names(&self) -> String {
         let fields: Vec<_> = self.members.iter().map(|member| &member.field[..]).collect();
         let hint = match fields.iter().any(|field| field.contains(&b'.')) {
@@ -108,17 +112,24 @@ impl Sample for Record {
         parsed.map_err(|fault| self.place().blame(fault))
     }
 
-    fn describe_names(&self) -> String {
+    fn names(&self) -> Vec<Vec<u8>> {
         let mut names = Vec::new();
         // `values` has reported any fault by now.
         let data = self.data().unwrap_or_default();
-        let mut note = |name, _| {
-            names.push(name);
+        let mut note = |name: &[u8], _| {
+            names.push(name.to_vec());
             Ok(())
         };
         _ = example::features(data, &mut note).and_then(|()| example::feature_lists(data, note));
         names.sort_unstable();
-        format!("its features are {}", list(&names))
+        names
+    }
+
+    fn describe_names(&self) -> String {
+        format!(
+            "its features are {}",
+            list(&self.names().iter().map(Vec::as_slice).collect::<Vec<_>>())
+        )
     }
 
     fn stored(self: Box<Self>) -> Result<Stored, DataError> {

@@ -98,6 +98,11 @@ pub trait Field: Send + Sync {
         None
     }
 
+    /// The steps into a JSON value at which it reads.
+    fn path(&self) -> &[String] {
+        &[]
+    }
+
     /// For a field that crops an image.
     fn frame(&self) -> Option<Frame> {
         None

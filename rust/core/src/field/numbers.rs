@@ -91,6 +91,10 @@ impl Numbers {
 }
 
 impl Field for Numbers {
+    fn path(&self) -> &[String] {
+        self.path.as_deref().unwrap_or_default()
+    }
+
     fn shape(&self) -> Shape {
         let layout = self.arrangement.layout();
         if self.arrangement.is_ragged { Shape::Ragged(layout) } else { Shape::Fixed(layout) }

@@ -71,6 +71,10 @@ fn json_text(value: &JsonValue, path: &[String]) -> Result<Item, Fault> {
 }
 
 impl Field for Strings {
+    fn path(&self) -> &[String] {
+        self.options.path.as_deref().unwrap_or_default()
+    }
+
     fn shape(&self) -> Shape {
         if self.options.ragged { Shape::RaggedList } else { Shape::List }
     }

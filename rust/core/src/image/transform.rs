@@ -130,6 +130,11 @@ impl Transform {
             };
         let (mean, std) = (per_channel(mean, 0.0, "mean")?, per_channel(std, 1.0, "std")?);
         require(std.iter().all(|&std| std > 0.0), "std must be positive")?;
+        require(
+            mean.iter().all(|&mean| mean < 2.0) && std.iter().all(|&std| std < 8.0),
+            "mean and std are on the scale of 0 to 1, as in (pixel / 255 - mean) / std; divide \
+             those that are on the scale of 0 to 255 by 255",
+        )?;
         let crop = crop.unwrap_or(Crop::CenterCrop { resize: None });
         crop.validate()?;
         let moments: Vec<_> = mean.into_iter().zip(std).collect();

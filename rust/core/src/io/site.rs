@@ -1,7 +1,7 @@
 //! A file or folder that has a name and neighbours, here or remote.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{Cursor, Read, Seek};
+use std::io::{Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -130,6 +130,41 @@ impl Site {
         }
     }
 
+    /// Whether a writer knows it to exist. One that may not look finds out when it writes.
+    pub fn is_taken(&self, interrupt: &Interrupt) -> Result<bool> {
+        match self {
+            Site::Local(path) => Ok(path.exists()),
+            Site::Remote(object) => object.is_taken(interrupt),
+        }
+    }
+
+    /// The names in its folder that begin with `start`, if they can be listed.
+    pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
+        match self {
+            Site::Remote(object) => object.names_beside(start, interrupt),
+            Site::Local(path) => {
+                Ok(path.parent().and_then(|folder| folder.read_dir().ok()).map(|entries| {
+                    let names =
+                        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+                    names.filter(|name| name.starts_with(start)).collect()
+                }))
+            }
+        }
+    }
+
+    /// It need not exist.
+    pub fn delete(&self, interrupt: &Interrupt) -> Result<()> {
+        match self {
+            Site::Local(path) => match std::fs::remove_file(path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    Err(Error::write(&self.shown(), &error))
+                }
+                _ => Ok(()),
+            },
+            Site::Remote(object) => object.delete(interrupt),
+        }
+    }
+
     pub fn check_writable(&self) -> Result<()> {
         match self {
             Site::Remote(object) if !object.is_writable() => Err(Error::invalid(format!(
@@ -148,7 +183,7 @@ impl Site {
         interrupt: &Interrupt,
     ) -> Result<()> {
         self.check_writable()?;
-        if !overwrite && self.exists(interrupt)? {
+        if !overwrite && self.is_taken(interrupt)? {
             return Err(Error::exists(self.shown()));
         }
         match (path, self) {
@@ -158,13 +193,20 @@ impl Site {
                     .write(true)
                     .open(path)
                     .and_then(|file| file.sync_all());
-                synced
-                    .and_then(|()| std::fs::rename(path, own))
-                    .map_err(|error| Error::write(&self.shown(), &error))
+                let rename = |()| {
+                    let mut interim = tempfile::TempPath::try_from_path(path)?;
+                    interim.disable_cleanup(true);
+                    Ok(if overwrite {
+                        interim.persist(own)
+                    } else {
+                        interim.persist_noclobber(own)
+                    }?)
+                };
+                synced.and_then(rename).map_err(|error| Error::write(&self.shown(), &error))
             }
             (Some(path), Site::Remote(object)) => {
                 let file = LocalFile::open(path, &path.to_string_lossy().into())?;
-                object.write(mapping::map(&file)?, interrupt)
+                object.write(mapping::map(&file)?, overwrite, interrupt)
             }
         }
     }
@@ -175,7 +217,7 @@ impl Site {
             Site::Local(path) => {
                 write_atomically(path, bytes).map_err(|error| Error::write(&self.shown(), &error))
             }
-            Site::Remote(object) => object.write(bytes.to_vec().into(), interrupt),
+            Site::Remote(object) => object.write(bytes.to_vec().into(), true, interrupt),
         }
     }
 }

@@ -80,6 +80,7 @@ impl Source {
     }
 
     fn remote(object: Arc<Object>) -> Source {
+        remote::in_use::note_source(&object);
         Source::new(object.url.clone(), Location::Remote(object))
     }
 

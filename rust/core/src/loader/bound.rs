@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::typos::Presence;
 use crate::array::Layout;
 use crate::dataset::{ListKind, Value};
 use crate::error::Quoted;
@@ -39,6 +40,7 @@ pub struct Bound {
     /// Follows from the name alone, so that adding an output changes no other's draws.
     pub draw_key: u64,
     pub relations: Relations,
+    pub presence: Presence,
     verbatim: Option<Verbatim>,
 }
 
@@ -78,6 +80,7 @@ impl Bound {
         };
         Ok(Bound {
             verbatim,
+            presence: Presence::default(),
             sources,
             draw_key: xxhash_rust::xxh3::xxh3_64(output.name.as_bytes()),
             relations,
@@ -110,8 +113,10 @@ impl Bound {
         let is_done = list.kind == kind
             && list.append_packed(rows)
             && row_bytes.is_none_or(|row| (rows.len() - start).is_multiple_of(row));
-        if !is_done {
-            rows.truncate(start);
+        if is_done {
+            self.presence.note_found()
+        } else {
+            rows.truncate(start)
         }
         is_done
     }
@@ -126,12 +131,17 @@ impl Bound {
         let Output { name, field, sources, .. } = &self.output;
         let nothing = || sources.is_empty().then_some((name.as_bytes(), Value::Bytes(&[])));
         let Some((name, value)) = self.find(values).or_else(nothing) else {
+            self.presence.note_missing(&self.output, context.sample, None);
             return self.fall_back(None, context, slot);
         };
         let rows_before = slot.rows.as_ref().map_or(0, |rows| rows.len());
         match field.decode(value, context, slot.reborrow()) {
-            Ok(item) => Ok(item),
+            Ok(item) => {
+                self.presence.note_found();
+                Ok(item)
+            }
             Err(Fault::Missing(cause)) => {
+                self.presence.note_missing(&self.output, context.sample, Some((name, value)));
                 slot.rows.iter_mut().for_each(|rows| rows.truncate(rows_before));
                 self.fall_back(Some((name, cause)), context, slot)
             }

@@ -22,6 +22,11 @@ fn exceeds(limit: Option<MaxErrors>, lost: u64, share: f64) -> bool {
     }
 }
 
+/// Whether `lost` of `seen` samples are too many, at the end of a pass or on the way.
+pub fn exceeds_max_errors(limit: Option<MaxErrors>, lost: u64, seen: u64, is_end: bool) -> bool {
+    exceeds(limit, lost, lost as f64 / seen.max(if is_end { 1 } else { ENOUGH_SEEN }) as f64)
+}
+
 /// Judges the damage that indexing found against all of the data, since it is known at once.
 pub fn judge_known(limit: Option<MaxErrors>, data: &dyn Indexed) -> Result<(), DataError> {
     let Some(DataError { place, cause }) = data.damage().last().cloned() else { return Ok(()) };
@@ -60,9 +65,8 @@ impl Budget {
             self.latest = Some(latest.clone());
         }
         let Budget { seen, lost, .. } = *self;
-        let share =
-            lost as f64 / if ends_epoch { seen.max(1) } else { seen.max(ENOUGH_SEEN) } as f64;
-        let exceeded = exceeds(limit, lost, share) || limit.is_none() && lost == seen && ends_epoch;
+        let exceeded = exceeds_max_errors(limit, lost, seen, ends_epoch)
+            || limit.is_none() && lost == seen && ends_epoch;
         match self.latest.take_if(|_| exceeded) {
             Some(DataError { place, cause }) => Err(place.blame(format!(
                 "{lost} of the {seen} samples read in this epoch are bad, which is more than \

@@ -12,6 +12,7 @@ use super::progress::{Position, Progress, Reached};
 use super::stats::{Figure, Received};
 use super::steps::{Feeder, Stretch};
 use super::tracker::{Tracker, Upcoming};
+use super::typos::{ENOUGH_MISSES, Typo};
 use super::{Batch, Setup, Shuffling, state};
 use crate::error::Notice;
 use crate::process::{PerProcess, lock};
@@ -32,6 +33,7 @@ pub struct Loader {
     feeder: PerProcess<Mutex<Option<Feeder>>>,
     received: Received,
     notices: Vec<Notice>,
+    has_warned_of_typo: bool,
     closed: bool,
 }
 
@@ -85,6 +87,7 @@ impl Loader {
             feeder: PerProcess::default(),
             received: Received::default(),
             notices: Vec::new(),
+            has_warned_of_typo: false,
             closed: false,
         }
     }
@@ -242,6 +245,10 @@ impl Loader {
         self.received.skipped += delivery.losses.len() as u64;
         self.notices.extend(delivery.losses.into_iter().map(Notice::Loss));
         charged?;
+        let is_whole_pass = delivery.ends_epoch
+            && self.setup.options.steps_per_epoch.is_none()
+            && stretch.steps_before >= progress.at.step;
+        self.check_names(is_whole_pass)?;
         if delivery.is_void && progress.at.step == 0 {
             let message = "the epoch has no batch: the data is empty, or where= or last=\"drop\" leaves none of it";
             if stretch.end.is_none() {
@@ -263,6 +270,19 @@ impl Loader {
         self.received.samples += batch.size as u64;
         self.received.batches += 1;
         Ok(Next::Batch(batch))
+    }
+
+    /// Warns of a name that seems mistyped, and fails once a whole pass has confirmed it.
+    fn check_names(&mut self, is_whole_pass: bool) -> Result<()> {
+        let Some(Typo { misses, message }) = self.setup.outputs.typo() else { return Ok(()) };
+        let cycles = self.setup.options.steps_per_epoch.is_some();
+        if is_whole_pass || cycles && self.setup.covers_a_pass(misses) {
+            return Err(Error::invalid(message));
+        }
+        if misses >= ENOUGH_MISSES && !std::mem::replace(&mut self.has_warned_of_typo, true) {
+            self.notices.push(Notice::Usage(message));
+        }
+        Ok(())
     }
 
     /// Moves the loader on by one step of a loop.

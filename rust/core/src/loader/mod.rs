@@ -25,9 +25,11 @@ mod state;
 mod stats;
 mod steps;
 mod tracker;
+mod typos;
 
 pub use batch::{Batch, Column, Finisher};
 pub use bound::{Fallback, Output};
+pub use budget::exceeds_max_errors;
 pub use condition::Condition;
 pub use decode_images::{decode_images, image_draws};
 pub use heads::Heads;

@@ -95,8 +95,14 @@ impl Options {
                 _ => {}
             }
         }
-        match self.max_errors {
-            Some(MaxErrors::Fraction(fraction)) if !(0.0..=1.0).contains(&fraction) => {
+        self.max_errors.iter().try_for_each(MaxErrors::validate)
+    }
+}
+
+impl MaxErrors {
+    pub fn validate(&self) -> Result<()> {
+        match self {
+            MaxErrors::Fraction(fraction) if !(0.0..=1.0).contains(fraction) => {
                 Err(Error::invalid("max_errors must be a count, or a fraction from 0 to 1"))
             }
             _ => Ok(()),

@@ -2,9 +2,10 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bound::{Bound, Output};
+use super::bound::{Bound, Fallback, Output};
 use super::condition::{Condition, Test};
 use super::ragged::Ragged;
+use super::typos::Typo;
 use crate::array::Layout;
 use crate::cpu::prefetch;
 use crate::dataset::{Names, Sample, Value};
@@ -66,8 +67,28 @@ impl Outputs {
 
     /// The alternative names of each output and test that reads a value.
     pub(super) fn sources(&self) -> Vec<&[Vec<u8>]> {
-        let all = self.bound.iter().chain(self.tests.iter().map(|test| &test.bound));
-        all.map(|bound| &bound.output.sources[..]).filter(|names| !names.is_empty()).collect()
+        self.all()
+            .map(|bound| &bound.output.sources[..])
+            .filter(|names| !names.is_empty())
+            .collect()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Bound> + Clone {
+        self.bound.iter().chain(self.tests.iter().map(|test| &test.bound))
+    }
+
+    fn with_defaults(&self) -> impl Iterator<Item = &Bound> {
+        self.all().filter(|bound| !matches!(bound.output.fallback, Fallback::None))
+    }
+
+    /// An output that has so far had only its default, while the samples have a name much like its own.
+    pub fn typo(&self) -> Option<Typo> {
+        let all = self.all().map(|bound| &bound.output);
+        self.with_defaults().find_map(|bound| bound.presence.typo(&bound.output, all.clone()))
+    }
+
+    pub(super) fn is_searching_names(&self) -> bool {
+        self.with_defaults().any(|bound| bound.presence.is_searching())
     }
 
     /// The layout that `sample` would give output `number`, if it can be told.

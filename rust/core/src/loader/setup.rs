@@ -1,6 +1,7 @@
 //! What stays the same for the life of a loader, shared by all its threads.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::cache::MemoryCache;
@@ -39,6 +40,8 @@ pub struct Setup {
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) work: Work,
     pub(super) heads: PerProcess<Mutex<Heads>>,
+    /// For each streamed source, the samples that this rank got from a whole pass, or 0.
+    pub(super) pass_lengths: Vec<AtomicU64>,
     fingerprint: std::sync::OnceLock<u64>,
 }
 
@@ -89,6 +92,7 @@ impl Setup {
                 .map(|data| data.indexed().map_or(Blocking::None, |data| data.blocking()))
                 .collect(),
             orders: PerProcess::default(),
+            pass_lengths: sources.iter().map(|_| AtomicU64::new(0)).collect(),
             chunked,
             // The consumer holds one batch while it asks for the next, and perhaps two that are on
             // their way to a device.
@@ -129,6 +133,15 @@ impl Setup {
             (None, Some(data)) => Ok(Some(self.division().steps(data.count())?.count)),
             (steps, _) => Ok(steps),
         }
+    }
+
+    /// Whether so many samples of one rank have been all through its share of every source.
+    pub(super) fn covers_a_pass(&self, samples: u64) -> bool {
+        let sources = self.sources.iter().zip(&self.pass_lengths).zip(self.mixer.counts(samples));
+        sources.into_iter().all(|((data, length), taken)| match data.indexed() {
+            Some(data) => taken >= data.count() / self.ranks.world_size,
+            None => (1..=taken).contains(&length.load(Relaxed)),
+        })
     }
 
     /// The shuffle window of indexed data.

@@ -35,6 +35,8 @@ pub struct Options {
     format: Format,
     /// Without one, samples are in the order of their keys.
     seed: Option<u64>,
+    /// The number to store for each class.
+    class_numbers: Vec<usize>,
     writing: writer::Options,
 }
 
@@ -54,10 +56,12 @@ impl Found {
         counts
     }
 
+    /// `on_open` is called once it is clear that the shards can be written, and before any appears.
     pub fn pack(
         &self,
         destination: Destination,
-        Options { format, seed, mut writing }: Options,
+        Options { format, seed, class_numbers, mut writing }: Options,
+        on_open: impl FnOnce() -> Result<()>,
         bar: Option<&ProgressBar>,
         interrupt: &Interrupt,
     ) -> Result<Finished> {
@@ -65,6 +69,7 @@ impl Found {
             (writing.max_samples, writing.max_bytes) = (Some(USUAL_SAMPLES), Some(USUAL_BYTES));
         }
         let mut writer = Writer::new(destination, format, writing, interrupt.clone())?;
+        on_open()?;
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
@@ -72,10 +77,15 @@ impl Found {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MOST_AHEAD_BYTES;
-            Ok((key, group, is_small.then(|| self.encode(key, group, format)).transpose()?))
+            Ok((
+                key,
+                group,
+                is_small.then(|| self.encode(key, group, format, &class_numbers)).transpose()?,
+            ))
         };
         in_order(numbers, READERS, interrupt, encode, |(key, group, bytes)| {
-            let bytes = bytes.map_or_else(|| self.encode(key, group, format), Ok)?;
+            let bytes =
+                bytes.map_or_else(|| self.encode(key, group, format, &class_numbers), Ok)?;
             bar.inspect(|bar| bar.advance(1));
             writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
         })?;
@@ -83,14 +93,20 @@ impl Found {
         writer.finished.publish(interrupt).map(|()| writer.finished)
     }
 
-    fn encode(&self, key: &[u8], group: &Group, format: Format) -> Result<Vec<u8>> {
+    fn encode(
+        &self,
+        key: &[u8],
+        group: &Group,
+        format: Format,
+        numbers: &[usize],
+    ) -> Result<Vec<u8>> {
         let (mut members, mut out) = (Vec::<tar::Member>::new(), Vec::new());
         for (field, path) in &group.files {
             let path = self.root.join(path);
             let data = LocalFile::open(&path, &path.to_string_lossy().into())?.into_bytes()?;
             members.push((field.into(), data.into()));
         }
-        let label = group.label.map(|label| label.to_string().into_bytes());
+        let label = group.label.map(|label| numbers[label].to_string().into_bytes());
         members.extend(label.map(|label| (b"cls".into(), label.into())));
         memory::reserve(&mut out, tar::room_for(&members))?;
         let written = match format {

@@ -2,6 +2,7 @@
 
 mod carry;
 mod chunks;
+mod finished;
 mod origin;
 mod output;
 mod rewrite;
@@ -18,12 +19,14 @@ use crate::error::DataError;
 use crate::in_order::in_order;
 use crate::io::sink::{Destination, Target};
 use crate::io::{Source, look_up};
-use crate::process::{cores, lock};
+use crate::loader::MaxErrors;
+use crate::process::{cores, in_parallel, lock};
 use crate::progress_bar::ProgressBar;
 use crate::reader::{Format, OnDamage};
-use crate::writer::{self, Finished};
+use crate::writer::{self, Finished, Leftovers};
 use crate::{Error, Interrupt, Result};
 use chunks::{Chunk, Chunks, loss_in};
+use origin::Origin;
 use output::{Output, Rewritten};
 use rewrite::{Rewriter, Workspace};
 
@@ -37,7 +40,10 @@ pub struct Options {
     regroup: bool,
     threads: Option<usize>,
     progress: bool,
-    /// Whether a source whose own shard exists is passed over.
+    max_errors: Option<MaxErrors>,
+    /// Tells these fields from others.
+    fields_hash: String,
+    /// Whether a source whose own shard is finished is skipped.
     keeps_finished: bool,
     /// The number of the first source, for a part of a larger job.
     first_number: u64,
@@ -52,6 +58,8 @@ pub struct Report {
     pub skipped: u64,
     pub written: Finished,
     pub kept: Vec<Arc<str>>,
+    /// The samples that were written and skipped for those.
+    earlier: (u64, u64),
 }
 
 pub struct Job {
@@ -60,6 +68,8 @@ pub struct Job {
     /// One for each source, unless all go through one writer.
     targets: Option<Vec<Target>>,
     rewriter: Rewriter,
+    /// A hash of all that decides what a source becomes.
+    recipe: u64,
     options: Options,
 }
 
@@ -77,6 +87,7 @@ impl Job {
         if options.threads.is_some_and(|threads| !(1..=4096).contains(&threads)) {
             return Err(Error::invalid("threads must be from 1 to 4096"));
         }
+        options.max_errors.iter().try_for_each(MaxErrors::validate)?;
         let named = destination.target(0).ok().and_then(|target| routes::format_in(&target.name()));
         options.format = options.format.or(named.map(|(_, format)| format));
         let targets = routes::targets(&sources, &destination, &options)?;
@@ -91,7 +102,11 @@ impl Job {
         let likely =
             || Some(routes::format_in(&sources.first()?.site()?.name().to_string_lossy())?.1);
         rewriter.check(options.format.or_else(likely))?;
-        Ok(Job { sources, destination, targets, rewriter, options })
+        let Options { seed, format, quality, regroup, fields_hash, .. } = &options;
+        let format = format.map_or("", |format| format.name());
+        let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}");
+        let recipe = xxhash_rust::xxh3::xxh3_64(recipe.as_bytes());
+        Ok(Job { sources, destination, targets, rewriter, recipe, options })
     }
 
     pub fn has_a_shard_for_each_source(&self) -> bool {
@@ -106,8 +121,20 @@ impl Job {
     ) -> Result<Report> {
         let Options { on_error, regroup, threads, progress, .. } = self.options;
         let mut report = Report::default();
+        let count = self.sources.len() as u64;
+        // One writer for all the sources sees to this itself.
+        let leftovers = (self.targets.is_some() && !self.options.is_part)
+            .then(|| {
+                Leftovers::find(&self.destination, count, self.options.writing.overwrite, interrupt)
+            })
+            .transpose()?;
         let (sources, targets) = self.unfinished(&mut report, interrupt)?;
         look_up(sources.iter(), interrupt)?;
+        let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
+            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
+            Ok(Origin { recipe: self.recipe, source_stamp, ..Origin::default() })
+        })?;
+        let targets: Vec<_> = targets.into_iter().zip(origins).collect();
         let bar = progress
             .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
         // An output can be far larger than its input, so few are in a chunk.
@@ -122,20 +149,22 @@ impl Job {
             Ok(chunk)
         });
         let (spare, mut output) =
-            (Mutex::new(Vec::new()), Output::new(self, &sources, &targets, report, interrupt));
+            (Mutex::new(Vec::new()), Output::new(self, &sources, targets, report, interrupt));
         let work = |chunk, workspace: &mut Workspace| {
             let mut bytes = lock(&spare).pop().unwrap_or_default();
             self.rewrite(chunk, &mut bytes, workspace).map(|chunk| (chunk, bytes))
         };
         let consume = |(chunk, mut bytes): (Rewritten, Vec<u8>)| {
-            bar.iter().for_each(|bar| bar.advance(chunk.stored_bytes));
+            bar.iter().for_each(|bar| bar.advance(chunk.0.stored_bytes));
             output.take(chunk, &bytes, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
             bytes.clear();
             lock(&spare).push(bytes);
             Ok(())
         };
         in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
-        output.finish()
+        let report = output.finish()?;
+        leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
+        Ok(report)
     }
 
     /// The sources to read, and their own targets if they have any.
@@ -149,10 +178,11 @@ impl Job {
             return Ok((self.sources.clone(), targets));
         }
         let routes =
-            self.sources.iter().cloned().zip(&targets).zip(routes::existing(&targets, interrupt)?);
-        let (done, left): (Vec<_>, Vec<_>) = routes.partition(|&(_, exists)| exists);
-        for ((source, target), _) in done {
-            origin::check(target, &source)?;
+            self.sources.iter().cloned().zip(&targets).zip(self.finished(&targets, interrupt)?);
+        let (done, left): (Vec<_>, Vec<_>) = routes.partition(|(_, origin)| origin.is_some());
+        for ((_, target), origin) in done {
+            let Origin { samples, skipped, .. } = origin.unwrap_or_default();
+            report.earlier = (report.earlier.0 + samples, report.earlier.1 + skipped);
             report.kept.push(target.shown());
             if let (Target::Site(site), true) = (target, self.options.writing.index) {
                 report.written.adopt(site, interrupt)?;
@@ -168,6 +198,8 @@ impl Job {
         workspace: &mut Workspace,
     ) -> Result<Rewritten> {
         let Chunk { source, format, samples, stored_bytes, is_last } = chunk;
+        let hashed = samples.iter().filter(|_| self.targets.is_some());
+        let hashes = hashed.map(origin::sample_hash).collect();
         let samples = samples.into_iter().map(|sample| {
             let start = bytes.len();
             let key = sample.map_err(Error::from).and_then(|sample| {
@@ -176,6 +208,6 @@ impl Job {
             loss_in(key.map(|key| (key, start..bytes.len())))
         });
         let samples = samples.collect::<Result<_>>()?;
-        Ok(Chunk { source, format, samples, stored_bytes, is_last })
+        Ok((Chunk { source, format, samples, stored_bytes, is_last }, hashes))
     }
 }

@@ -7,7 +7,7 @@ use crate::error::Quoted;
 use crate::field::{Item, Number, Pictures, Shape};
 use crate::format::tar::lower;
 use crate::format::write::example::{self, List};
-use crate::format::write::{npy, suffix, tar};
+use crate::format::write::{given, npy, suffix, tar};
 use crate::image::{Encoder, Scratch};
 use crate::loader::{Column, Output, Outputs, Sink};
 use crate::plan::{Purpose, Rng};
@@ -53,6 +53,12 @@ impl Rewriter {
         Ok(Rewriter { products, outputs, draws: Rng::new(seed, Purpose::Sample), quality })
     }
 
+    /// For after all samples: fails if a default has stood in for a mistyped name throughout.
+    pub fn check_names(&self) -> Result<()> {
+        let typo = self.outputs.as_ref().and_then(Outputs::typo);
+        typo.map_or(Ok(()), |typo| Err(Error::invalid(typo.message)))
+    }
+
     pub fn decodes(&self) -> bool {
         self.outputs.is_some()
     }
@@ -94,8 +100,17 @@ impl Rewriter {
             example::record(out, record);
             return Ok(key);
         }
-        let written = carry::values(&stored).and_then(|mut values| {
-            self.remove_inputs(&mut values, is_tar);
+        let mut values = carry::values(&stored).map_err(|cause| place.clone().blame(cause))?;
+        if let Some(name) = self.remove_inputs(&mut values, is_tar, format) {
+            let name = Quoted(name.as_bytes());
+            // A mistake of the call and not of the data, so `on_error` does not skip it.
+            return Err(Error::invalid(place.blame(format!(
+                "the output {name} would be stored over the sample's own field of that name, which \
+                 no output reads; give the output another name, or keep the field under another \
+                 with sl.Bytes({name})"
+            )).to_string()));
+        }
+        let write = || {
             match (is_tar, format) {
                 (false, Format::Tar) => key = carry::take_key(&mut values, &key)?,
                 (true, Format::TfRecord) => {
@@ -114,8 +129,8 @@ impl Rewriter {
                 Format::Tar => tar::sample(out, &key, &mut carry::members(values)),
                 Format::TfRecord => example::sample(out, &mut values),
             }
-        });
-        written.map(|()| key).map_err(|cause| place.blame(cause).into())
+        };
+        write().map(|()| key).map_err(|cause| place.blame(cause).into())
     }
 
     fn decode(&self, sample: &dyn Sample, workspace: &mut Workspace) -> Result<Vec<Made>> {
@@ -158,19 +173,25 @@ impl Rewriter {
         Ok(made)
     }
 
-    /// Of each output's alternatives, only the one that it read.
-    fn remove_inputs(&self, values: &mut Values, is_tar: bool) {
-        let read =
-            self.products.iter().filter(|product| !product.keeps_input).filter_map(|product| {
-                let mut names = product
-                    .output
-                    .sources
-                    .iter()
-                    .map(|name| if is_tar { lower(name) } else { name.into() });
-                names.find(|name| values.iter().any(|(other, _)| other == name))
-            });
-        let read: Vec<_> = read.collect();
-        values.retain(|(name, _)| !read.contains(name));
+    /// Removes what the outputs have read: of each one's alternatives, only the first that is there.
+    /// Gives the name of an output that would replace a value which none has read.
+    fn remove_inputs(&self, values: &mut Values, is_tar: bool, format: Format) -> Option<&str> {
+        let (mut removed, mut read) = (Vec::new(), Vec::new());
+        for Product { output, keeps_input, .. } in &self.products {
+            let mut names =
+                output.sources.iter().map(|name| if is_tar { lower(name) } else { name.into() });
+            let name = names.find(|name| values.iter().any(|(other, _)| other == name));
+            if *keeps_input { read.extend(name) } else { removed.extend(name) }
+        }
+        values.retain(|(name, _)| !removed.contains(name));
+        let replaces = |name: &&str| {
+            let name =
+                if format == Format::Tar { lower(name.as_bytes()) } else { name.as_bytes().into() };
+            *name != *b"__key__"
+                && !read.contains(&name)
+                && values.iter().any(|(other, _)| *other == name)
+        };
+        self.products.iter().map(|product| &product.output.name[..]).find(replaces)
     }
 
     fn encode<'a>(
@@ -272,11 +293,8 @@ fn numbers<'a>(dtype: DType, data: &[u8], format: Format) -> Result<List<'a>, St
         return Ok(List::string(carry::text(&all.map(Number::float).collect::<Vec<_>>())));
     }
     if dtype.is_float() {
-        let narrowed = |wide: f64| match wide as f32 {
-            narrow if narrow.is_finite() == wide.is_finite() => Ok(narrow),
-            _ => Err(format!("{wide:e} is out of the range of float32")),
-        };
-        return all.map(Number::float).map(narrowed).collect::<Result<_, _>>().map(List::Floats);
+        let floats = all.map(Number::float).map(given::narrowed);
+        return floats.collect::<Result<_, _>>().map(List::Floats);
     }
     let ints = all.map(|number| match number {
         Number::Int(int) => i64::try_from(int).ok(),

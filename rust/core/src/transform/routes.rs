@@ -6,9 +6,8 @@ use std::ffi::OsString;
 use super::Options;
 use crate::io::sink::{Destination, Target};
 use crate::io::{Site, Source};
-use crate::process::in_parallel;
 use crate::reader::Format;
-use crate::{Error, Interrupt, Result};
+use crate::{Error, Result};
 
 const TAR_SUFFIXES: [&str; 2] = [".tar", ".tgz"];
 const RECORD_SUFFIXES: [&str; 2] = [".tfrec", ".record"];
@@ -129,11 +128,4 @@ pub fn check_apart(
         }
     }
     Ok(())
-}
-
-pub fn existing(targets: &[Target], interrupt: &Interrupt) -> Result<Vec<bool>> {
-    in_parallel(targets.len(), 32, interrupt, |n, interrupt| match &targets[n] {
-        Target::Site(site) => site.exists(interrupt),
-        _ => Ok(false),
-    })
 }

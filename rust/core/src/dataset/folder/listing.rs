@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
+use super::classes;
 use crate::io::paths::{portable, unreadable};
 use crate::io::tree::{self, Entry, is_hidden};
 use crate::process::{cores, in_parallel};
@@ -16,8 +17,10 @@ pub struct Listing {
     /// What the files' paths are relative to.
     pub root: PathBuf,
     pub files: Vec<PathBuf>,
-    /// One for each file, or none.
+    /// One for each file, or none. They count the classes that were found.
     pub labels: Vec<i64>,
+    /// The number that each label stands for, unless that is itself.
+    pub numbers: Vec<i64>,
     pub classes: Vec<OsString>,
     /// What was left out, or looks wrong.
     pub notices: Vec<String>,
@@ -27,6 +30,30 @@ impl Listing {
     /// `extensions` are in lower case. By default they are those of images, or of text if most
     /// files are that.
     pub fn of_folder(
+        root: &Path,
+        split: Option<&OsStr>,
+        given: Option<Vec<OsString>>,
+        extensions: Option<Vec<String>>,
+        interrupt: &Interrupt,
+    ) -> Result<Listing> {
+        let (root, of_splits) = match split {
+            Some(split) => classes::of_split(root, split).map(|(root, all)| (root, Some(all)))?,
+            None if given.is_none() => {
+                classes::check_not_splits(root).map(|()| (root.into(), None))?
+            }
+            None => (root.into(), None),
+        };
+        Listing::find(&root, extensions, interrupt)?.numbered(given.or(of_splits))
+    }
+
+    fn numbered(mut self, classes: Option<Vec<OsString>>) -> Result<Listing> {
+        if let Some(classes) = classes.or_else(|| self.classes_of_sibling()) {
+            self.renumber(classes)?;
+        }
+        Ok(self)
+    }
+
+    fn find(
         root: &Path,
         extensions: Option<Vec<String>>,
         interrupt: &Interrupt,
@@ -77,7 +104,11 @@ impl Listing {
 
     /// Without `labels`, hidden files are left out, and the folders that hold the others are their
     /// classes, if there are several.
-    pub fn of_files(mut files: Vec<PathBuf>, labels: Option<Vec<i64>>) -> Result<Listing> {
+    pub fn of_files(
+        mut files: Vec<PathBuf>,
+        labels: Option<Vec<i64>>,
+        given: Option<Vec<OsString>>,
+    ) -> Result<Listing> {
         fn class(path: &Path) -> &OsStr {
             path.parent().and_then(Path::file_name).unwrap_or_default()
         }
@@ -103,7 +134,8 @@ impl Listing {
         let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
         classes.sort_unstable();
         classes.dedup();
-        if labels.is_some() || classes.len() < 2 {
+        let has_labels = labels.is_some();
+        if has_labels || classes.len() < 2 && given.is_none() {
             classes.clear();
         }
         let number =
@@ -111,7 +143,11 @@ impl Listing {
         let labels =
             labels.unwrap_or_else(|| files.iter().filter_map(number).map(|n| n as i64).collect());
         let files = files.iter().map(below).collect();
-        Ok(Listing { root, files, labels, classes, notices: Vec::new() })
+        let listing = Listing { root, files, labels, classes, ..Listing::default() };
+        match has_labels {
+            true => Ok(Listing { classes: given.unwrap_or_default(), ..listing }),
+            false => listing.numbered(given),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Local files, of which each is a sample.
 
+mod classes;
 mod listing;
 
 use std::sync::Arc;
@@ -40,7 +41,7 @@ impl Folder {
 
     /// It has the form of a tar's sample, so that the fields of shards carry over.
     fn sample(&self, id: usize, names: &Names) -> Result<Fetched> {
-        let Listing { root, files, labels, classes, .. } = &self.listing;
+        let Listing { root, files, labels, numbers, classes, .. } = &self.listing;
         let (path, key) = (root.join(&files[id]), &*paths::portable(&files[id]));
         let url: Arc<str> = path.to_string_lossy().into();
         let mut fields = vec!["data".to_owned(), listing::extension(&path)];
@@ -58,7 +59,7 @@ impl Folder {
         }
         let end = data.as_ref().map_or(0, |data| data.len() as u64);
         let member = |field: &str, data| Member { field: field.as_bytes().into(), data, end };
-        let label = labels.get(id);
+        let label = labels.get(id).map(|label| numbers.get(*label as usize).unwrap_or(label));
         let class = label.and_then(|&label| classes.get(label as usize));
         let members = (fields.iter().map(|field| member(field, data.clone())))
             .chain(label.map(|label| member("cls", Some(label.to_string().into()))))

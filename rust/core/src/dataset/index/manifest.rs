@@ -62,10 +62,17 @@ pub fn publish(
         let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
         manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
         numbers.into_iter().for_each(|number| manifest.insert(&shards[number], &summaries[number]));
-        let encoded = serde_json::to_vec_pretty(&manifest).expect("it is plain data");
-        folder.join(MANIFEST_NAME).write(&encoded, interrupt)?;
+        manifest.write(&folder, interrupt)?;
     }
     Ok(())
+}
+
+/// Takes the names of which `is_gone` holds out of the manifest in `folder`, if it has any.
+pub fn remove(folder: &Site, is_gone: impl Fn(&str) -> bool, interrupt: &Interrupt) -> Result<()> {
+    let mut manifest = Manifest::read(folder, interrupt)?;
+    let count = manifest.shards.len();
+    manifest.shards.retain(|name, _| !is_gone(name));
+    if manifest.shards.len() < count { manifest.write(folder, interrupt) } else { Ok(()) }
 }
 
 fn by_folder<'a>(
@@ -89,6 +96,11 @@ impl Manifest {
         Ok(manifest
             .filter(|manifest: &Manifest| manifest.version == VERSION)
             .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
+    }
+
+    fn write(&self, folder: &Site, interrupt: &Interrupt) -> Result<()> {
+        let encoded = serde_json::to_vec_pretty(self).expect("it is plain data");
+        folder.join(MANIFEST_NAME).write(&encoded, interrupt)
     }
 
     /// A local shard must still have its stamp. Any shard's content is checked when it is first read.

@@ -261,6 +261,20 @@ impl Store {
             })
     }
 
+    /// Deletes the indexes of a shard that has been replaced or deleted.
+    pub fn forget(&self, shard: &Site, interrupt: &Interrupt) -> Result<()> {
+        self.forget_cached(shard);
+        let own = self.own(shard);
+        if read(&own, interrupt)?.is_some() { own.delete(interrupt) } else { Ok(()) }
+    }
+
+    pub fn forget_cached(&self, shard: &Site) {
+        // A stamp counts only for a URL with a query, whose new version has another entry anyway.
+        if let Some(path) = self.cached_path(shard, Stamp { size: 0, modified: 0 }) {
+            _ = std::fs::remove_file(path);
+        }
+    }
+
     pub fn has_folder(&self) -> bool {
         self.folder.is_some()
     }

@@ -33,6 +33,20 @@ pub trait Given {
     fn flattened(&self) -> Result<Option<List<'_>>>;
 }
 
+/// A float as an Example holds it. It may lose digits after the point, but none before.
+pub fn narrowed(wide: f64) -> Result<f32, String> {
+    const MAX_EXACT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+    let narrow = wide as f32;
+    if wide.abs() > MAX_EXACT && f64::from(narrow) != wide.trunc() {
+        return Err(format!(
+            "an Example holds floats as float32, which would change {wide:?} to {:?}; store it as \
+             an int or as text, or convert it to float32 yourself",
+            f64::from(narrow)
+        ));
+    }
+    Ok(narrow)
+}
+
 /// Appends a tar's sample, and gives its key.
 pub fn tar_sample(out: &mut Vec<u8>, values: &[impl Given]) -> Result<Vec<u8>> {
     let (mut key, mut members) = (None, Vec::with_capacity(values.len()));

@@ -91,7 +91,17 @@ impl Failure {
             matches!(self, Failure::Status { code: Some(code), .. } if code == "RequestTimeout");
         is_late
             || matches!(self, Failure::Outage(_))
-            || matches!(self.status(), Some(408 | 429 | 500..))
+            || matches!(self.status(), Some(408 | 429 | 500 | 502..))
+    }
+
+    /// Whether a conditional write has met an object. Azure answers 409, and some stores 304.
+    pub fn is_conflict(&self) -> bool {
+        match self {
+            Failure::Status { status, code, .. } if *status == 409 => {
+                matches!(code.as_deref(), Some("BlobAlreadyExists" | "ConditionalRequestConflict"))
+            }
+            _ => matches!(self.status(), Some(304 | 412)),
+        }
     }
 
     /// S3 answers 400 to a session token that has run out.
@@ -116,6 +126,12 @@ impl Failure {
             _ if matches!(self.status(), Some(404 | 410)) => (
                 "; check the URL's spelling, any brace range, and the endpoint".into(),
                 Some(ENOENT),
+            ),
+            _ if matches!(self.status(), Some(301..=303)) => (
+                "; an upload is not sent on after such a redirect, so check the URL and the \
+                 credentials"
+                    .into(),
+                Some(refused),
             ),
             Failure::Status { .. } => ("; check the URL and the endpoint".into(), Some(refused)),
             _ => (String::new(), None),

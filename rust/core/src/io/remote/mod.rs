@@ -9,6 +9,7 @@ mod client;
 mod download;
 mod failure;
 mod file;
+pub mod in_use;
 mod object;
 mod patterns;
 mod retry;

@@ -67,6 +67,11 @@ impl Object {
         Object::new(self.bucket.clone(), address)
     }
 
+    /// The same name, which may since have come to hold something else.
+    pub(super) fn unpinned(&self) -> Arc<Object> {
+        self.at(self.address.clone())
+    }
+
     pub fn parent(&self) -> Arc<Object> {
         self.at(self.address.parent())
     }

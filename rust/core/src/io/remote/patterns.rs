@@ -71,3 +71,22 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     keys.dedup();
     Ok(keys.into_iter().map(|key| pattern.at(address.with_key(key))).collect())
 }
+
+impl Object {
+    /// The names in this one's folder that begin with `start`, if the store can and may list them.
+    pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
+        if self.bucket.scheme.is_web() {
+            return Ok(None);
+        }
+        let (bucket, prefix) = (self.bucket.clone(), self.address.parent().join(start));
+        let folder = prefix.key.strip_suffix(start).unwrap_or_default().to_owned();
+        match run(async move { bucket.list(&prefix, false).await }, interrupt) {
+            Err(Error::Read { errno: Some(_), .. }) => Ok(None),
+            keys => {
+                let keys = keys?;
+                let names = keys.iter().filter_map(|key| key.strip_prefix(&folder));
+                Ok(Some(names.map(Into::into).collect()))
+            }
+        }
+    }
+}

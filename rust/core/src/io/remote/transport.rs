@@ -46,20 +46,33 @@ impl Transport {
     pub async fn send(&self, mut request: Request) -> Result<Response, Failure> {
         let identity = HeaderValue::from_static("identity");
         request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(identity);
-        let mut has_moved = false;
-        for _ in 0..=MOST_REDIRECTS {
+        let (mut has_moved, writes) = (false, !request.method().is_safe());
+        for redirects in 0..=MOST_REDIRECTS {
             let copy = request.try_clone().expect("its body is no stream");
             // Nothing tells how far a body has come, so it gets time by its size.
             let body = copy.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
             let sending = Duration::from_secs(body as u64 / SLOWEST_UPLOAD);
             let mut reply = self.patiently(sending, self.client.execute(copy)).await?;
-            let target =
-                text(reply.headers(), "location").filter(|_| reply.status().is_redirection());
+            // Only 307 and 308 ask for the same request elsewhere. The others lead to a page.
+            let is_followed = match reply.status().as_u16() {
+                307 | 308 => true,
+                _ => reply.status().is_redirection() && !writes,
+            };
+            let target = text(reply.headers(), "location").filter(|_| is_followed);
             let Some(target) = target.and_then(|target| request.url().join(target).ok()) else {
                 if has_moved {
                     reply.extensions_mut().insert(Moved);
                 }
+                let is_page = text(reply.headers(), "content-type")
+                    .is_some_and(|kind| kind.starts_with("text/html"));
                 return match reply.status().is_success() {
+                    true if writes && redirects > 0 && is_page && reply.status() == 200 => {
+                        Err(Failure::Lasting(
+                            "the server redirects to a web page, such as one to sign in, so \
+                             nothing is stored; check the URL and the credentials"
+                                .into(),
+                        ))
+                    }
                     true => Ok(reply),
                     false => Err(self.refusal(reply).await),
                 };
@@ -73,7 +86,12 @@ impl Transport {
                     return Err(Failure::Lasting(format!("a redirect to {host} is not followed")));
                 }
                 has_moved = true;
-                let harmless = [header::RANGE, header::ACCEPT_ENCODING, header::CONTENT_LENGTH];
+                let harmless = [
+                    header::RANGE,
+                    header::ACCEPT_ENCODING,
+                    header::CONTENT_LENGTH,
+                    header::IF_NONE_MATCH,
+                ];
                 let kept =
                     harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
                 *request.headers_mut() = kept.into_iter().flatten().collect();

@@ -40,7 +40,10 @@ impl Target {
     /// Unless `is_literal`, the caller wrote `name`, and it may be `-` or a command.
     fn new(name: &Path, is_literal: bool, client: &Client) -> Result<Target> {
         let text = name.to_str().filter(|_| !is_literal).unwrap_or_default();
-        if let Some(command) = text.strip_prefix("pipe:") {
+        // The name of a file, which a glob may have handed to the caller, is never run.
+        if let Some(command) =
+            text.strip_prefix("pipe:").filter(|_| name.symlink_metadata().is_err())
+        {
             return Ok(Target::Command(command.into()));
         }
         let name = &if text.is_empty() { name.into() } else { paths::local(text) };
@@ -75,6 +78,7 @@ impl Destination {
         if name.as_os_str().is_empty() {
             return Err(Error::invalid("the destination is empty"));
         }
+        let is_literal = is_literal || text.starts_with("pipe:") && name.symlink_metadata().is_ok();
         if let Some((before, width, after)) = number_in(text) {
             // A local name is made absolute now, since the working folder may change between shards.
             let before = match Target::new(format!("{before}0").as_ref(), is_literal, client)? {
@@ -102,11 +106,14 @@ impl Destination {
         match self {
             Destination::One(target) => Ok(target.clone()),
             Destination::Numbered { parts: [before, after], width, is_literal, client } => {
-                Target::new(
-                    format!("{before}{number:0width$}{after}").as_ref(),
-                    *is_literal,
-                    client,
-                )
+                let (mut before, mut rest) = (&before[..], format!("{number:0width$}{after}"));
+                // A command may name its shard more than once.
+                while before.starts_with("pipe:")
+                    && let Some((start, width, middle)) = number_in(before)
+                {
+                    (before, rest) = (start, format!("{number:0width$}{middle}{rest}"));
+                }
+                Target::new(format!("{before}{rest}").as_ref(), *is_literal, client)
             }
             Destination::Folder(folder) => Err(Error::invalid(format!(
                 "{:?} is a folder; name the shards in it, as with shard-%06d.tar",

@@ -4,14 +4,15 @@ mod behind;
 mod compressor;
 mod destination;
 mod outlet;
+mod pending;
 mod unnamed;
 
 use std::sync::Arc;
 
 pub use compressor::is_compressed;
 pub use destination::{CallerSink, Destination, Target};
+pub use pending::Pending;
 
-use super::LocalFile;
 use crate::Interrupt;
 use crate::{Error, Result};
 use compressor::Compressor;
@@ -25,6 +26,7 @@ pub struct Sink {
     buffer: Vec<u8>,
     compressor: Option<Box<dyn Compressor>>,
     outlet: Outlet,
+    overwrite: bool,
     interrupt: Interrupt,
 }
 
@@ -35,7 +37,14 @@ impl Sink {
             .map(|start| start(Vec::new()))
             .transpose()
             .map_err(|error| Error::write(&url, &error))?;
-        Ok(Sink { url, buffer: Vec::new(), compressor, outlet, interrupt: interrupt.clone() })
+        Ok(Sink {
+            url,
+            buffer: Vec::new(),
+            compressor,
+            outlet,
+            overwrite,
+            interrupt: interrupt.clone(),
+        })
     }
 
     /// Whether writing so many bytes would only copy them.
@@ -49,7 +58,7 @@ impl Sink {
         if !self.has_room(bytes.len()) && !bytes.is_empty() {
             let count = match bytes.len() {
                 length if length > BUFFER_BYTES => length - 1,
-                _ => usize::from(!matches!(self.outlet, Outlet::Local { .. })),
+                _ => usize::from(!matches!(self.outlet, Outlet::Local(_))),
             };
             self.flush()?;
             self.pass_on(bytes.split_off(..count).unwrap_or_default())?;
@@ -58,18 +67,24 @@ impl Sink {
         Ok(())
     }
 
-    /// Gives the written bytes, if they were gathered in a file.
-    pub fn commit(mut self) -> Result<Option<LocalFile>> {
+    pub fn commit(self) -> Result<()> {
+        let interrupt = self.interrupt.clone();
+        self.finish()?.map_or(Ok(()), |pending| pending.commit(&interrupt).map(drop))
+    }
+
+    /// Ends a stream, or gives the file that has yet to be committed.
+    pub fn finish(mut self) -> Result<Option<Pending>> {
         self.flush()?;
         if let Some(compressor) = self.compressor.take() {
             let rest = compressor.end().map_err(|error| Error::write(&self.url, &error))?;
             self.pass_on(&rest)?;
         }
-        self.outlet.commit(&self.url, &self.interrupt)
+        let content = self.outlet.finish(&self.url, &self.interrupt)?;
+        Ok(content.map(|content| Pending { url: self.url, content, overwrite: self.overwrite }))
     }
 
     fn flush(&mut self) -> Result<()> {
-        if let (Outlet::Local { file, .. }, None) = (&mut self.outlet, &self.compressor)
+        if let (Outlet::Local(file), None) = (&mut self.outlet, &self.compressor)
             && self.buffer.len() >= BUFFER_BYTES / 2
         {
             return file.write_behind(&mut self.buffer).map_err(|e| Error::write(&self.url, &e));

@@ -6,20 +6,18 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use super::pending::Content;
 use super::unnamed::Unnamed;
 use super::{CallerSink, Target};
 use crate::Interrupt;
+use crate::io::Site;
 use crate::io::command::Running;
 use crate::io::remote::Object;
 use crate::io::stream::{self, os};
-use crate::io::{LocalFile, Site, mapping};
 use crate::{Error, Result};
 
 pub enum Outlet {
-    Local {
-        file: Unnamed,
-        overwrite: bool,
-    },
+    Local(Unnamed),
     /// Gathered in a temporary file, so that any part can be sent again.
     Remote(File, Arc<Object>),
     /// Standard output, a FIFO or a device.
@@ -36,12 +34,10 @@ impl Outlet {
             Target::Site(Site::Local(path)) if is_stream(path) => {
                 open_stream(path, interrupt)?.map(Outlet::Stream)
             }
-            Target::Site(site) if !overwrite && site.exists(interrupt)? => {
+            Target::Site(site) if !overwrite && site.is_taken(interrupt)? => {
                 return Err(Error::exists(url));
             }
-            Target::Site(Site::Local(path)) => {
-                Unnamed::create(path).map(|file| Outlet::Local { file, overwrite })
-            }
+            Target::Site(Site::Local(path)) => Unnamed::create(path).map(Outlet::Local),
             Target::Site(Site::Remote(object)) => {
                 tempfile::tempfile().map(|file| Outlet::Remote(file, object.clone()))
             }
@@ -58,8 +54,8 @@ impl Outlet {
     pub fn write(&mut self, mut bytes: &[u8], url: &Arc<str>, interrupt: &Interrupt) -> Result<()> {
         let file = match self {
             Outlet::Caller(caller) => return caller.write_all(bytes),
-            Outlet::Local { .. } if bytes.is_empty() => return Ok(()),
-            Outlet::Local { file, .. } => file.settled().map_err(|e| Error::write(url, &e))?,
+            Outlet::Local(_) if bytes.is_empty() => return Ok(()),
+            Outlet::Local(file) => file.settled().map_err(|e| Error::write(url, &e))?,
             Outlet::Remote(file, _) | Outlet::Stream(file) | Outlet::Command(_, file) => file,
         };
         while !bytes.is_empty() {
@@ -80,17 +76,14 @@ impl Outlet {
         Ok(())
     }
 
-    pub fn commit(self, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<LocalFile>> {
+    /// A stream is done with this. A file has yet to get its name.
+    pub fn finish(self, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<Content>> {
         match self {
-            Outlet::Local { file, overwrite } => {
-                let file = file.name(overwrite).map_err(|error| Error::write(url, &error))?;
-                LocalFile::nameless(file, url).map(Some)
+            Outlet::Local(file) => {
+                let (interim, path) = file.finish().map_err(|error| Error::write(url, &error))?;
+                Ok(Some(Content::Local(interim, path)))
             }
-            Outlet::Remote(file, object) => {
-                let file = LocalFile::nameless(file, url)?;
-                let bytes = mapping::map(&file)?;
-                object.write(bytes, interrupt).map(|()| Some(file))
-            }
+            Outlet::Remote(file, object) => Ok(Some(Content::Remote(file, object))),
             Outlet::Stream(_) => Ok(None),
             Outlet::Command(mut running, pipe) => {
                 drop(pipe);

@@ -41,7 +41,8 @@ impl Unnamed {
         self.behind.iter_mut().try_for_each(Behind::settle).map(|()| &mut self.file)
     }
 
-    pub fn name(mut self, overwrite: bool) -> io::Result<File> {
+    /// Puts it on the disk under a hidden name, and gives that with the name that it is to have.
+    pub fn finish(mut self) -> io::Result<(TempPath, PathBuf)> {
         self.settled()?;
         let Unnamed { file, path, interim, .. } = self;
         if let Ok(old) = path.metadata() {
@@ -53,10 +54,7 @@ impl Unnamed {
             Some(interim) => interim,
             None => hidden(path.parent().unwrap_or(&path), |name| os::link(&file, name))?.1,
         };
-        if overwrite { interim.persist(&path) } else { interim.persist_noclobber(&path) }?;
-        // Not every system can sync a folder.
-        _ = File::open(path.parent().unwrap_or(&path)).and_then(|folder| folder.sync_all());
-        Ok(file)
+        Ok((interim, path))
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Entry {
     stored_bytes: u64,
     /// Which names the sample has, if it lacks one that is asked for.
     names: String,
+    /// The same as a list, for the first few, in case the name that was asked for is mistyped.
+    listed: Vec<Vec<u8>>,
     /// Why it fails its checks.
     flaw: Option<Box<DataError>>,
     /// Replaced at most once, after the first decode.
@@ -77,6 +79,8 @@ impl Entry {
         } else {
             sample.describe_names()
         };
+        let is_listed = !names.is_empty() && outputs.is_searching_names();
+        let listed = if is_listed { sample.names() } else { Vec::new() };
         let own = |(index, value): (usize, &Option<Value>)| {
             value.map(|value| if outputs.needs(index, &[]) { value.into() } else { dropped() })
         };
@@ -84,7 +88,15 @@ impl Entry {
         let contents = Contents { values, stills: Vec::new(), was_decoded: false };
         room.exchange(0, contents.cost(text_bytes(&place, &names))).then(|| {
             let (stored_bytes, contents) = (sample.stored_bytes(), Mutex::new(Arc::new(contents)));
-            Arc::new(Entry { room: room.clone(), place, stored_bytes, names, flaw, contents })
+            Arc::new(Entry {
+                room: room.clone(),
+                place,
+                stored_bytes,
+                names,
+                listed,
+                flaw,
+                contents,
+            })
         })
     }
 
@@ -167,6 +179,10 @@ impl Sample for Kept {
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         OwnedValue::lend(&self.contents.values, values);
         self.entry.flaw.as_deref().cloned().map_or(Ok(()), Err)
+    }
+
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.entry.listed.clone()
     }
 
     fn describe_names(&self) -> String {

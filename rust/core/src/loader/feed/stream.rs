@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Item, Pick, pass_draws};
 use crate::dataset::{Sample, SampleStream, ShardStreams, Streamed};
@@ -166,7 +167,12 @@ impl Stream {
                 Ok(None) if !has_given && shift + 1 < lanes => {
                     self.reading = self.lane(pass, shift + 1)
                 }
-                Ok(None) => return Ok(None),
+                Ok(None) => {
+                    let length =
+                        self.reading.read / if self.splits_by_sample() { lanes } else { 1 };
+                    self.setup.pass_lengths[self.source].store(length, Relaxed);
+                    return Ok(None);
+                }
                 Err(Error::Data(error)) if self.setup.options.on_error == OnError::Raise => {
                     return Err(error.skippable());
                 }

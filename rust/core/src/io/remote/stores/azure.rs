@@ -12,7 +12,8 @@ use crate::{Error, Result};
 pub static SCHEME: Scheme = Scheme {
     names: &["az"],
     example: "az://container/key",
-    writing: super::Writing::InParts,
+    // A Shared Key signs the condition, and `object_store` sets one only on a single request.
+    writing: super::Writing::InParts { max_whole_if_new: 5000 << 20 },
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,

@@ -17,7 +17,8 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{
-    ClientConfigKey, ClientOptions, GetOptions, ObjectStore, PutOptions, RetryConfig,
+    ClientConfigKey, ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+    RetryConfig,
 };
 use reqwest::Request;
 
@@ -104,6 +105,11 @@ fn to_store() -> http::Extensions {
     extensions
 }
 
+tokio::task_local! {
+    /// Whether the parts being joined must make a new object. `object_store` has no argument for it.
+    static IF_NEW: bool;
+}
+
 #[derive(Clone, Debug)]
 pub struct Connector {
     transport: Transport,
@@ -121,6 +127,11 @@ impl Connector {
         let mut request = self.transport.client.request(parts.method, parts.uri.to_string());
         if parts.extensions.get::<ToStore>().is_some() {
             request = request.headers(self.headers.clone());
+        }
+        if IF_NEW.try_with(|&if_new| if_new) == Ok(true)
+            && parts.uri.query().is_some_and(|query| query.contains("uploadId="))
+        {
+            request = request.header(http::header::IF_NONE_MATCH, "*");
         }
         let body = body.to_bytes();
         let request = if body.is_empty() { request } else { request.body(body) };
@@ -196,15 +207,17 @@ impl<S: ObjectStore + PaginatedListStore + MultipartStore> Store for Cloud<S> {
             Upload::Part { id, number, bytes } => {
                 return Ok(store.put_part(path, &id, number, bytes.into()).await?.content_id);
             }
-            Upload::Whole(bytes) => {
-                let options = PutOptions { extensions: to_store(), ..Default::default() };
+            Upload::Whole { bytes, if_new } => {
+                let mode = if if_new { PutMode::Create } else { PutMode::Overwrite };
+                let options = PutOptions { mode, extensions: to_store(), ..Default::default() };
                 store.put_opts(path, bytes.into(), options).await?;
             }
-            Upload::Complete { id, parts } => {
+            Upload::Complete { id, parts, if_new } => {
                 let parts = parts.into_iter().map(|content_id| PartId { content_id });
-                store.complete_multipart(path, &id, parts.collect()).await?;
+                IF_NEW.scope(if_new, store.complete_multipart(path, &id, parts.collect())).await?;
             }
             Upload::Abort { id } => store.abort_multipart(path, &id).await?,
+            Upload::Delete => store.delete(path).await?,
         }
         Ok(String::new())
     }

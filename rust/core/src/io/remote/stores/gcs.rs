@@ -13,7 +13,8 @@ use crate::io::remote::settings::variable;
 pub static SCHEME: Scheme = Scheme {
     names: &["gs"],
     example: "gs://bucket/key",
-    writing: super::Writing::InParts,
+    // Its multipart uploads take no preconditions.
+    writing: super::Writing::InParts { max_whole_if_new: 5 << 40 },
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,

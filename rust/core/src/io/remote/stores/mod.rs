@@ -58,16 +58,21 @@ impl Scheme {
 pub enum Writing {
     None,
     Whole,
-    InParts,
+    /// Where the request that joins the parts cannot be made conditional, an object that must be
+    /// new goes in one request, up to so many bytes.
+    InParts {
+        max_whole_if_new: u64,
+    },
 }
 
 #[derive(Clone)]
 pub enum Upload {
-    Whole(Bytes),
+    Whole { bytes: Bytes, if_new: bool },
     Begin,
     Part { id: String, number: usize, bytes: Bytes },
-    Complete { id: String, parts: Vec<String> },
+    Complete { id: String, parts: Vec<String>, if_new: bool },
     Abort { id: String },
+    Delete,
 }
 
 pub struct Listing {

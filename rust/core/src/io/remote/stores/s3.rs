@@ -12,7 +12,7 @@ use crate::io::remote::settings::variable;
 pub static SCHEME: Scheme = Scheme {
     names: &["s3"],
     example: "s3://bucket/key",
-    writing: super::Writing::InParts,
+    writing: super::Writing::InParts { max_whole_if_new: 0 },
     remembers_redirects: false,
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
@@ -59,5 +59,7 @@ fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connecte
     let pairs = cloud::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..2])?.into_iter();
     let builder = pairs.fold(AmazonS3Builder::new(), |b, (key, value)| b.with_config(key, value));
     let builder = builder.with_bucket_name(bucket).with_retry(cloud::no_retries());
+    // Not every store that speaks S3 has the bulk request.
+    let builder = builder.with_disable_bulk_delete(true);
     Ok(Arc::new(Cloud(builder.with_http_connector(Connector::new(settings, transport)?).build()?)))
 }

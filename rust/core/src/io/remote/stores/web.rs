@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
+use http::header::{
+    AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH,
+};
 use reqwest::{Request, Url};
 
 use super::{Address, Failure, Scheme, Settings, Store, Transport, Upload};
@@ -33,9 +35,16 @@ impl Web {
     }
 
     pub async fn put(&self, url: &str, step: Upload) -> Result<String, Failure> {
-        let Upload::Whole(bytes) = step else { unreachable!("it is written whole") };
-        let request = self.transport.client.put(url).headers(self.headers.clone());
-        let request = request.header(CONTENT_LENGTH, bytes.len()).body(bytes).build()?;
+        let client = &self.transport.client;
+        let request = match step {
+            Upload::Whole { bytes, if_new } => {
+                let request = client.put(url).header(CONTENT_LENGTH, bytes.len()).body(bytes);
+                if if_new { request.header(IF_NONE_MATCH, "*") } else { request }
+            }
+            Upload::Delete => client.delete(url),
+            _ => unreachable!("it is written whole"),
+        };
+        let request = request.headers(self.headers.clone()).build()?;
         self.transport.send(request).await.map(|_| String::new())
     }
 

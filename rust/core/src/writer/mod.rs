@@ -1,12 +1,19 @@
 //! Appends encoded samples to shards, and starts new ones by count or size.
 
+mod leftovers;
+mod series;
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::sync::Arc;
 
+pub use leftovers::Leftovers;
+
 use crate::dataset::index::{Store, Summary, manifest};
-use crate::error::{Printable, Quoted, require};
+use crate::error::{Quoted, require};
 use crate::format::write::tar::end_bytes;
 use crate::io::Site;
-use crate::io::sink::{Destination, Sink, Target, is_compressed};
+use crate::io::sink::{Destination, Pending, Sink, Target, is_compressed};
 use crate::reader::Format;
 use crate::reader::tar::Keys;
 use crate::{Error, Interrupt, Result};
@@ -44,14 +51,15 @@ impl Options {
 #[derive(Default)]
 pub struct Finished {
     pub names: Vec<Arc<str>>,
-    pub notice: Option<String>,
     indexed: (Vec<Site>, Vec<Summary>),
+    /// Those without an index, whose names a manifest may have from before.
+    replaced: Vec<Site>,
 }
 
 impl Finished {
     pub fn extend(&mut self, other: Finished) {
         self.names.extend(other.names);
-        self.notice = self.notice.take().or(other.notice);
+        self.replaced.extend(other.replaced);
         self.indexed.0.extend(other.indexed.0);
         self.indexed.1.extend(other.indexed.1);
     }
@@ -69,8 +77,12 @@ impl Finished {
         Ok(())
     }
 
-    /// Adds the indexed ones to their folders' manifests.
+    /// Brings their folder's manifest up to date.
     pub fn publish(&self, interrupt: &Interrupt) -> Result<()> {
+        if let Some(site) = self.replaced.first() {
+            let names: HashSet<_> = self.replaced.iter().map(Site::name).collect();
+            manifest::remove(&site.parent(), |name| names.contains(OsStr::new(name)), interrupt)?;
+        }
         manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
     }
 }
@@ -82,6 +94,9 @@ pub struct Writer {
     options: Options,
     interrupt: Interrupt,
     open: Option<Open>,
+    leftovers: Leftovers,
+    /// Shards that get their names only at the close, since they replace what may yet be read.
+    held_back: Vec<(Site, Pending)>,
     pub finished: Finished,
     pub samples: u64,
     state: State,
@@ -115,13 +130,19 @@ impl Writer {
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
-        let (open, finished, samples) = Default::default();
+        let leftovers = match options.rolls() {
+            true => Leftovers::find(&destination, 0, options.overwrite, &interrupt)?,
+            false => Leftovers::default(),
+        };
+        let (open, held_back, finished, samples) = Default::default();
         let mut writer = Writer {
             destination,
             format,
             options,
             interrupt,
             open,
+            leftovers,
+            held_back,
             finished,
             samples,
             state: State::Open,
@@ -142,13 +163,34 @@ impl Writer {
     /// `sample` is encoded in the writer's format. An [`Error`] ends the writer.
     pub fn append(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
         require(self.state == State::Open, "the writer is closed")?;
-        self.add(key, sample).inspect_err(|_| (self.open, self.state) = (None, State::Failed))
+        self.add(key, sample).inspect_err(|_| {
+            self.discard();
+            self.state = State::Failed;
+        })
     }
 
     /// Finishes the last shard.
     pub fn close(&mut self) -> Result<()> {
+        self.close_with(|_, _| Ok(()))
+    }
+
+    /// `before_commit` sees the last shard when it is whole, and does not have its name yet.
+    pub fn close_with(
+        &mut self,
+        before_commit: impl Fn(&Site, &Pending) -> Result<()>,
+    ) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
-            State::Open => self.finish_shard().and_then(|()| self.look_for_leftovers()),
+            State::Open => {
+                self.finish_shard(before_commit).inspect_err(|_| self.discard())?;
+                for (site, pending) in std::mem::take(&mut self.held_back) {
+                    self.commit(site, pending)?;
+                }
+                let count = self.finished.names.len() as u64;
+                match self.options.rolls() {
+                    true => self.leftovers.delete(&self.destination, count, &self.interrupt),
+                    false => Ok(()),
+                }
+            }
             State::Failed => {
                 Err(Error::invalid("a write has failed, so the last shard was discarded"))
             }
@@ -156,8 +198,9 @@ impl Writer {
         }
     }
 
-    /// Gives up the shard that is open.
+    /// Gives up the shards that have no name yet.
     pub fn discard(&mut self) {
+        self.held_back.clear();
         (self.open, self.state) = (None, State::Closed);
     }
 
@@ -167,7 +210,7 @@ impl Writer {
 
     fn add(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
         if self.open.as_ref().is_some_and(|open| !self.fits(open, sample.len())) {
-            self.finish_shard()?;
+            self.finish_shard(|_, _| Ok(()))?;
         }
         let (is_tar, most) = (self.format == Format::Tar, self.options.max_samples);
         let open = self.shard()?;
@@ -181,42 +224,45 @@ impl Writer {
         open.sink.write(sample)?;
         (open.samples, open.bytes) = (open.samples + 1, open.bytes + sample.len() as u64);
         if Some(open.samples) == most {
-            self.finish_shard()?;
+            self.finish_shard(|_, _| Ok(()))?;
         }
         self.samples += 1;
         Ok(Ok(()))
     }
 
-    fn look_for_leftovers(&mut self) -> Result<()> {
-        if self.options.rolls()
-            && let Target::Site(next) = self.destination.target(self.finished.names.len() as u64)?
-            && match next.exists(&self.interrupt) {
-                // Credentials may allow writing and nothing else.
-                Err(Error::Read { .. }) => false,
-                exists => exists?,
-            }
-        {
-            self.finished.notice = Some(format!(
-                "{} and any after it are left from an earlier run, and a glob would take them for new shards",
-                Printable(next.shown().as_bytes())
-            ));
-        }
-        Ok(())
-    }
-
-    fn finish_shard(&mut self) -> Result<()> {
+    fn finish_shard(
+        &mut self,
+        before_commit: impl Fn(&Site, &Pending) -> Result<()>,
+    ) -> Result<()> {
         let Some(Open { target, mut sink, bytes, .. }) = self.open.take() else { return Ok(()) };
         sink.write(&vec![0; self.end_bytes(bytes) as usize])?;
-        let (url, store) = (sink.url.clone(), Store::new(None));
-        let file = sink.commit()?;
-        self.finished.names.push(url);
-        let (Target::Site(site), Some(file)) = (target, file) else { return Ok(()) };
+        let (Target::Site(site), Some(pending)) = (target.clone(), sink.finish()?) else {
+            self.finished.names.push(target.shown());
+            return Ok(());
+        };
+        before_commit(&site, &pending)?;
+        let is_first = self.finished.names.is_empty() && self.state == State::Open;
+        if !self.held_back.is_empty()
+            || is_first && self.leftovers.may_be_read(&self.destination)?
+        {
+            self.held_back.push((site, pending.park()?));
+            return Ok(());
+        }
+        self.commit(site, pending)
+    }
+
+    fn commit(&mut self, site: Site, pending: Pending) -> Result<()> {
+        let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
+        self.finished.names.push(site.shown());
+        // What described the name's former shard would take a shorter one for truncated.
+        let may_replace = self.options.overwrite || !site.is_remote();
+        store.forget_cached(&site);
         if self.options.index {
             let summary = store.publish(&site, Arc::new(file), &self.interrupt)?;
             self.finished.indexed.extend(summary.map(|summary| (site, summary)));
-        } else if let Site::Local(stale) = store.own(&site) {
-            // It would take a shorter shard for one that was cut.
-            _ = std::fs::remove_file(stale);
+        } else if may_replace {
+            store.forget(&site, &self.interrupt)?;
+            self.finished.replaced.push(site);
         }
         Ok(())
     }
@@ -225,7 +271,8 @@ impl Writer {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
-                let target = self.destination.target(self.finished.names.len() as u64)?;
+                let number = self.finished.names.len() + self.held_back.len();
+                let target = self.destination.target(number as u64)?;
                 let sink = Sink::open(&target, self.options.overwrite, &self.interrupt)?;
                 Open { target, sink, samples: 0, bytes: 0, keys: Keys::default() }
             }
