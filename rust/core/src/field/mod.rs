@@ -8,6 +8,7 @@ mod image;
 mod json;
 mod key;
 mod mask;
+pub(crate) mod near_names;
 mod number;
 mod numbers;
 mod packed;
