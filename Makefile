@@ -26,18 +26,23 @@ install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix -
 wheel = "$(BIN)/python" scripts/licences.py && \
 	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) --out $(1)
 
-.PHONY: help build develop dist check-installs check-commands demo test lint api fuzz bench
+# The tests of one file share fixtures that are costly to make.
+tests = cargo test --workspace --exclude shardline-bindings && \
+	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(1) $(PYTEST_ARGS)
+
+.PHONY: help build develop dist check-installs check-commands demo test test-all lint api fuzz bench
 .PHONY: claim-target-dir needs-simd needs-photos
 
 help:
 	@echo "make demo [SHARDS=...]  load photos, print images per second, save demo.png"
-	@echo "make test               run the Rust tests, and the Python tests on a built wheel"
+	@echo "make test               run the tests that need no framework or server, on a quick build"
+	@echo "make test-all           run all the tests, on the tuned wheel"
 	@echo "make lint               check formatting, lints, types and stubs"
 	@echo "make fuzz TARGET=jpeg   fuzz a parser against its oracle for SECONDS=$(SECONDS)"
 	@echo "make bench PHOTOS=DIR   compare with other loaders, write docs/benchmarks.md"
 	@echo "make api                write docs/api.md from the docstrings"
 	@echo "make build              build a wheel, and install it into $(VENV)"
-	@echo "make develop            install the checkout there instead, for quick edits"
+	@echo "make develop            install the checkout there instead, with the quick build"
 	@echo "make dist               build the sdist and the wheel into dist/, and check them"
 	@echo "make check-installs     try each way of installing, on PYTHONS='python3.11 python3.15'"
 	@echo "make check-commands     follow the README and CONTRIBUTING.md in a clean clone, with PHOTOS=DIR"
@@ -70,7 +75,7 @@ build: $(BIN)/uv claim-target-dir
 
 develop: $(BIN)/uv claim-target-dir
 	$(call install,build)
-	"$(BIN)/maturin" develop --release --uv $(if $(SIMD),--features require-simd)
+	"$(BIN)/maturin" develop --uv $(if $(SIMD),--features require-simd)
 
 # The sdist has no third-party code, and so none of those licences.
 dist: needs-simd $(BIN)/uv claim-target-dir
@@ -92,12 +97,15 @@ demo: build
 	$(call install,demo)
 	"$(BIN)/python" examples/demo.py $(if $(SHARDS),"$$SHARDS")
 
-test: build
+test: develop
+	$(call install,quick-test)
+	$(call tests,--quick)
+
+test-all: build
 	$(call install,test)
 	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --no-deps \
 		--target "$(VENV)/webdataset-0.2.86" webdataset==0.2.86
-	cargo test --workspace --exclude shardline-bindings
-	"$(BIN)/python" -m pytest $(PYTEST_ARGS)
+	$(call tests)
 
 # The test group brings the types that mypy checks the examples and scripts against.
 lint: build

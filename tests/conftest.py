@@ -17,6 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("shardline")
 
+pytest_plugins = ["quick"]
 pytest.register_assert_rewrite("loops", "written")
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -25,21 +26,22 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _fail_skip_in_ci(report):
-    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+def _fail_skip_in_ci(report, config):
+    must_run = os.environ.get("CI") == "true" and not config.getoption("quick")
+    if must_run and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
         report.longrepr = f"With CI=true every test must run. {report.longrepr[-1]}"
     return report
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _fail_skip_in_ci((yield))
+def pytest_runtest_makereport(item):
+    return _fail_skip_in_ci((yield), item.config)
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _fail_skip_in_ci((yield))
+def pytest_make_collect_report(collector):
+    return _fail_skip_in_ci((yield), collector.config)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -32,7 +32,7 @@ from builders import (
 )
 from remote.server import Server
 
-# Where `make test` puts the release that open_clip pins.
+# Where `make test-all` puts the release that open_clip pins.
 OLD_RELEASE = Path(sys.prefix) / "webdataset-0.2.86"
 IS_OLD = OLD_RELEASE in Path(theirs.__file__).parents
 
@@ -305,7 +305,7 @@ def test_every_name_and_submodule_is_there():
 
 def test_all_of_this_holds_with_the_release_that_open_clip_pins():
     if not OLD_RELEASE.exists():
-        pytest.skip("webdataset 0.2.86 is not installed; `make test` does that")
+        pytest.skip("webdataset 0.2.86 is not installed; `make test-all` does that")
     paths = os.pathsep.join(filter(None, [str(OLD_RELEASE), os.environ.get("PYTHONPATH")]))
     check = "import webdataset; assert not hasattr(webdataset.cache, 'StreamingOpen')"
     arguments = [__file__, "-q", "-p", "no:cacheprovider", "-k", "not open_clip"]

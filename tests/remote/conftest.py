@@ -46,7 +46,7 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="package")
-def nginx(tmp_path_factory):
+def nginx(server_programs, tmp_path_factory):
     if not NGINX:
         pytest.skip("nginx is not installed")
     with Nginx(tmp_path_factory.mktemp("nginx")) as server:
@@ -54,14 +54,15 @@ def nginx(tmp_path_factory):
 
 
 @pytest.fixture(scope="package", autouse=True)
-def _starting_seaweed(tmp_path_factory, dead_end):
+def _starting_seaweed(tmp_path_factory, dead_end, pytestconfig):
     """SeaweedFS takes no upload in its first 15 seconds, so other tests run meanwhile."""
-    with Seaweed(tmp_path_factory.mktemp("seaweed")) if WEED else contextlib.nullcontext() as one:
+    wanted = WEED and not pytestconfig.getoption("quick")
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) if wanted else contextlib.nullcontext() as one:
         yield one
 
 
 @pytest.fixture(scope="package")
-def seaweed(_starting_seaweed):
+def seaweed(server_programs, _starting_seaweed):
     if not WEED:
         pytest.skip(f"SeaweedFS is not installed: {GET_WEED}")
     return _starting_seaweed.ready()

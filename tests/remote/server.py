@@ -155,6 +155,9 @@ class Server:
             return Reply(200, headers=self.headers_of(blob))
         if (blob := self.objects.get(path)) is None:
             return Reply(404, b"no such object")
+        if request.method == "DELETE":
+            del self.objects[path]
+            return Reply(204)
         headers, data = self.headers_of(blob), memoryview(blob.data)
         expected = request.headers.get("If-Match")
         if self.honours_preconditions and expected not in (None, "*", headers.get("ETag")):

@@ -1,0 +1,49 @@
+"""The option `--quick`, which leaves out the tests that need a framework or a server program."""
+
+import re
+import sys
+
+import pytest
+
+FRAMEWORKS = {
+    *("torch", "torchvision", "torchdata", "timm", "lightning", "accelerate", "transformers"),
+    *("tensorflow", "keras", "jax", "ray", "aistore", "webdataset", "tfrecord", "nvidia"),
+}
+FIXTURES = {"torch", "transforms", "tf", "wds"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help=__doc__)
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        imported = re.findall(r"^(?:import|from) (\w+)", collection_path.read_text(), re.MULTILINE)
+        if FRAMEWORKS.intersection(imported):
+            return True
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    def slow(item):
+        return item.get_closest_marker("slow") or FIXTURES.intersection(item.fixturenames)
+
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if slow(item)])
+        items[:] = [item for item in items if not slow(item)]
+
+
+@pytest.fixture(scope="session")
+def server_programs(pytestconfig):
+    """For the fixtures of servers, which a test may ask for only once it runs."""
+    if pytestconfig.getoption("quick"):
+        pytest.skip("--quick starts no server program")
+
+
+@pytest.fixture(autouse=True)
+def _imports_no_framework(pytestconfig):
+    """Keeps `--quick` true to its word on a machine that has the frameworks."""
+    before = FRAMEWORKS & sys.modules.keys()
+    yield
+    if pytestconfig.getoption("quick"):
+        assert FRAMEWORKS & sys.modules.keys() == before, "mark this test as `slow`"
