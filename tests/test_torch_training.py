@@ -17,12 +17,13 @@ import torch
 from accelerate import Accelerator
 from builders import numbered_shards
 from jobs.lightning_model import Model, trainer
+from launching import TESTS, free_port, launch, torchrun
 from lightning.pytorch.callbacks import ModelCheckpoint
 from loops import NUMBER, numbers
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
-JOBS = Path(__file__).parent / "jobs"
 COUNTS = [37, 5, 19]
 EVERY_SAMPLE = list(range(sum(COUNTS)))
 
@@ -32,37 +33,10 @@ def shards(tmp_path):
     return numbered_shards(tmp_path, COUNTS)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
 
 
-def launch(*arguments, **variables):
-    """A job's exit status and output. The timeout only ends a hang."""
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"} | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    ) as job:
-        try:
-            output, _ = job.communicate(timeout=240)
-        except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(job.pid, signal.SIGTERM)
-            raise
-    return job.returncode, output
 
 
-def torchrun(*arguments):
-    return launch(
-        *("-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"),
-        *("--master-addr=127.0.0.1", f"--master-port={free_port()}"),
-        *(JOBS / "torchrun_job.py", *arguments),
-    )
 
 
 @pytest.mark.usefixtures("shards")
@@ -75,11 +49,11 @@ def test_torchrun_job_killed_mid_epoch_ends_with_the_same_weights(tmp_path):
         return torch.load(tmp_path / run / f"weights-{rank}.pt")
 
     # An epoch has 8 steps. The last checkpoint is that of step 12.
-    status, output = torchrun(tmp_path, "whole", "killed:14")
+    status, output = torchrun("torchrun_job.py", tmp_path, "whole", "killed:14")
     assert status != 0
     assert "SIGKILL" in output, output
     assert [len(received("killed", rank)) for rank in (0, 1)] == [14, 14]
-    status, output = torchrun(tmp_path, "killed")
+    status, output = torchrun("torchrun_job.py", tmp_path, "killed")
     assert status == 0, output
 
     whole = [received("whole", rank) for rank in (0, 1)]
@@ -94,7 +68,7 @@ def test_torchrun_job_killed_mid_epoch_ends_with_the_same_weights(tmp_path):
 
 def test_lightning_ranks_each_get_their_share(tmp_path, shards):
     address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    status, output = launch(JOBS / "lightning_job.py", tmp_path, **address)
+    status, output = launch(TESTS / "jobs" / "lightning_job.py", tmp_path, **address)
     assert status == 0, output
     for rank in (0, 1):
         loader = sl.Loader(shards, NUMBER, 4, shuffle=True, rank=rank, world_size=2)
@@ -104,7 +78,9 @@ def test_lightning_ranks_each_get_their_share(tmp_path, shards):
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
-def test_lightning_resumes_from_any_step_to_the_same_weights(tmp_path, shards, device):
+def test_lightning_resumes_from_any_step_to_the_same_weights(tmp_path, shards_of, device):
+    shards = shards_of(*COUNTS)
+
     def fit(checkpoint=None, **options):
         model = Model()
         loader = shardline.torch.Loader(shards, NUMBER, 16, shuffle=True, device=device)
@@ -162,6 +138,24 @@ def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
     trainer(tmp_path, max_epochs=3).fit(resumed, ckpt_path=tmp_path / "epoch=0.ckpt")
     assert whole.seen == numbers(sl.Loader(shards, NUMBER, 16, shuffle=True, epochs=3))
     assert resumed.seen == whole.seen[4:]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:.*set_vital.*")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_lightning_resumes_a_stateful_data_loader_from_any_step(tmp_path, shards, workers):
+    def fit(checkpoint=None, **options):
+        model = Model()
+        dataset = shardline.torch.IterableDataset(shards, NUMBER, 16, shuffle=True)
+        batches = StatefulDataLoader(dataset, batch_size=None, num_workers=workers)
+        trainer(tmp_path, max_epochs=3, **options).fit(model, batches, ckpt_path=checkpoint)
+        return model.seen
+
+    every_step = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+    every_epoch = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
+    whole = fit(callbacks=[every_step, every_epoch])
+    assert whole == numbers(sl.Loader(shards, NUMBER, 16, shuffle=True, epochs=3))
+    for name, step in {"step=3": 3, "step=4": 4, "step=6": 6, "epoch=1": 8}.items():
+        assert fit(tmp_path / f"{name}.ckpt") == whole[step:], name
 
 
 def test_lightning_predicts_every_sample(tmp_path, shards):

@@ -1,0 +1,36 @@
+"""Runs many cases in one launch of two ranks, since a launch takes far longer than a case."""
+
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import torch.distributed as dist
+
+RANK = int(os.environ.get("RANK", "0"))
+_CASES = []
+
+
+def case(function):
+    _CASES.append(function)
+    return function
+
+
+def run():
+    """Saves each case's result, or the message of its ValueError or UserWarning."""
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")
+    outcomes = {}
+    for number, function in enumerate(_CASES):
+        # As after a restart, the notes of earlier cases no longer count.
+        os.environ["TORCHELASTIC_RESTART_COUNT"] = str(number)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*world_size=1")
+            try:
+                outcomes[function.__name__] = function()
+            except (ValueError, UserWarning) as error:
+                outcomes[function.__name__] = f"{type(error).__name__}: {error}"
+        dist.barrier()
+    Path(sys.argv[1], f"rank-{RANK}.json").write_text(json.dumps(outcomes))
+    dist.destroy_process_group()
