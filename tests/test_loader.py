@@ -188,13 +188,6 @@ def test_endless_loop_runs_through_the_epochs(shards_of):
         assert flat(numbers(itertools.islice(loader, 10))) == order(paths, epochs=5)
 
 
-def test_loop_after_a_break_starts_that_epoch_again_with_a_warning(shards_of):
-    paths = shards_of(40, 40)
-    loader = sl.Loader(paths, NUMBER, batch_size=16, shuffle=True)
-    next(iter(loader))
-    with pytest.warns(Warning, match="epoch"):
-        again = numbers(loader)
-    assert flat(again) == order(paths)
 
 
 def test_epoch_ends_with_its_last_batch_even_if_the_loop_is_left(tmp_path):

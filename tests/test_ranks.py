@@ -1,15 +1,20 @@
 """How a Loader learns its rank."""
 
+import json
 import os
 import sys
 import types
 
 import pytest
 import shardline as sl
-from builders import numbered_shards
+from builders import numbered_shards, run_code
 from loops import NUMBER, flat, numbers
+from shardline import _launchers
 
-LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "LOCAL_", "SLURM_", "OMPI_", "PMI_", "PMIX_")
+LAUNCHER_PREFIXES = (
+    *("RANK", "WORLD_SIZE", "LOCAL_", "NODE_RANK", "MASTER_", "TF_CONFIG"),
+    *("SLURM_", "OMPI_", "PMI_", "PMIX_", "MPI_"),
+)
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +105,47 @@ def test_jax_answers_only_if_it_has_several_processes(make, launch, monkeypatch,
     assert samples(make()) == share(*expected)
 
 
+def test_jax_that_started_itself_on_a_pod_gives_the_rank(make, monkeypatch):
+    jax = fake_jax(1, 3)
+    jax.distributed.is_initialized = lambda: False
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    bridge = types.SimpleNamespace(backends_are_initialized=lambda: True)
+    monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", bridge)
+    assert samples(make()) == share(1, 3)
+
+
+@pytest.mark.slow
+def test_loader_does_not_start_the_back_end_of_jax(tmp_path):
+    code = """
+        import sys, jax._src.xla_bridge, shardline as sl
+        steps = len(sl.Loader(sys.argv[1], {"n": sl.Int("cls")}, 2))
+        print(steps, jax._src.xla_bridge.backends_are_initialized())
+    """
+    assert run_code(code, *numbered_shards(tmp_path, [12])).split() == ["6", "False"]
+
+
+def tf_config(kind, index):
+    cluster = {"worker": ["a:2", "b:1"], "chief": ["a:1"], "ps": ["c:1"], "evaluator": ["d:1"]}
+    return json.dumps({"cluster": cluster, "task": {"type": kind, "index": index}})
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [(("chief", 0), (0, 3)), (("worker", 1), (2, 3)), (("evaluator", 0), (0, 1))],
+)
+def test_rank_comes_from_tf_config(make, launch, task, expected):
+    launch(TF_CONFIG=tf_config(*task))
+    assert samples(make()) == share(*expected)
+
+
+@pytest.mark.parametrize("config", ["{", "[]", tf_config("worker", 2)])
+def test_wrong_tf_config_is_refused_unless_ranks_are_given(make, launch, config):
+    launch(TF_CONFIG=config)
+    with pytest.raises(ValueError, match=r"TF_CONFIG.*pass rank="):
+        samples(make())
+    assert samples(make(rank=0, world_size=1)) == share(0, 1)
+
+
 LAUNCHES = [
     {"WORLD_SIZE": 2},
     {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 1},
@@ -160,6 +206,44 @@ def test_ranks_on_one_host_share_its_cores(make, launch):
     launch(RANK=0, WORLD_SIZE=4, LOCAL_WORLD_SIZE=2)
     assert make().stats()["threads"] == max(1, alone // 2)
     assert make(threads=5).stats()["threads"] == 5
+
+
+EIGHT = {"RANK": 3, "WORLD_SIZE": 8, "LOCAL_RANK": 3}
+SLURM = EIGHT | {"SLURM_NTASKS": 8, "SLURM_NNODES": 1, "SLURM_CPUS_ON_NODE": 96}
+SUBMITIT = SLURM | {"LOCAL_WORLD_SIZE": 8, "SLURM_CPUS_PER_TASK": 12}
+MPI = EIGHT | {"OMPI_COMM_WORLD_SIZE": 8, "OMPI_COMM_WORLD_LOCAL_SIZE": 8}
+# A launcher's variables, the cores that it and the rank may run on, and the rank's threads.
+LAUNCHERS = {
+    "none": ({}, 96, 96, 96),
+    "taskset": ({}, 96, 10, 10),
+    "torchrun": (EIGHT | {"LOCAL_WORLD_SIZE": 8}, 96, 96, 12),
+    "torchrun-on-two-hosts": (EIGHT | {"LOCAL_WORLD_SIZE": 4}, 96, 96, 24),
+    "torchrun-under-taskset": (EIGHT | {"LOCAL_WORLD_SIZE": 8}, 48, 48, 6),
+    "torchrun-bound-to-numa-nodes": (EIGHT | {"LOCAL_WORLD_SIZE": 8}, 96, 48, 12),
+    "torchrun-under-srun": (SUBMITIT | {"SLURM_NTASKS": 1, "SLURM_CPUS_PER_TASK": 96}, 96, 96, 12),
+    "submitit": (SUBMITIT, 96, 12, 12),
+    "submitit-not-bound": (SUBMITIT, 96, 96, 12),
+    "srun": (SLURM, 96, 96, 12),
+    "srun-on-two-hosts": (SLURM | {"SLURM_NNODES": 2, "SLURM_NTASKS_PER_NODE": 4}, 96, 24, 24),
+    "mpirun": (MPI, 96, 96, 12),
+    "mpirun-bound-to-sockets": (MPI, 96, 48, 12),
+    "mpirun-bound-to-cores": (MPI, 96, 1, 1),
+    "deepspeed": (EIGHT | {"LOCAL_SIZE": 8}, 96, 96, 12),
+    "deepspeed-bound": (EIGHT | {"LOCAL_SIZE": 8}, 96, 12, 12),
+    "lightning": (EIGHT | {"NODE_RANK": 0, "MASTER_ADDR": "127.0.0.1"}, 96, 96, 12),
+    "lightning-second-host": (EIGHT | {"RANK": 5, "LOCAL_RANK": 1, "NODE_RANK": 1}, 96, 96, 24),
+    "tensorflow": ({"TF_CONFIG": tf_config("worker", 0)}, 96, 96, 48),
+}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_threads_are_the_ranks_share_of_the_cores(make, launch, monkeypatch, launcher):
+    variables, launchers_cores, own_cores, threads = LAUNCHERS[launcher]
+    launch(**variables)
+    monkeypatch.setattr(os, "cpu_count", lambda: 96)
+    monkeypatch.setattr(_launchers._native, "cores", lambda: own_cores)
+    monkeypatch.setattr(_launchers, "_affinity", lambda pid: launchers_cores if pid else own_cores)
+    assert make().stats()["threads"] == threads
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")

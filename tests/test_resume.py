@@ -1,6 +1,7 @@
 """`state_dict` and `load_state_dict` on indexed data."""
 
 import copy
+import gzip
 import json
 import pickle
 import shutil
@@ -351,13 +352,40 @@ def test_state_with_any_value_out_of_place_is_refused_or_repeats_nothing(
         assert len(seen) == len(set(seen)), state
 
 
-def test_repeating_the_epoch_that_a_state_has_finished_warns(tmp_path):
-    shards = numbered_shards(tmp_path, [8])
-    first, second = (sl.Loader(shards, {"n": sl.Int("cls")}, batch_size=4) for _ in range(2))
-    list(first)
-    second.load_state_dict(first.state_dict())
-    with pytest.warns(UserWarning, match="after the last batch of epoch 0"):
-        second.set_epoch(0)
+@pytest.mark.parametrize("options", [{}, {"last": "drop"}, {"steps_per_epoch": 2}], ids=str)
+def test_loop_with_set_epoch_resumes_exactly_at_every_step(shards_of, options):
+    paths = shards_of(7, 5)
+
+    def train(first_epoch=0, state=None):
+        loader = shuffled(paths, **options)
+        if state:
+            loader.load_state_dict(state)
+        for epoch in range(first_epoch, 3):
+            loader.set_epoch(epoch)
+            for batch in loader:
+                yield epoch, batch["n"].tolist(), checkpoint([loader])
+
+    whole = list(train())
+    for step, (epoch, _, state) in enumerate(whole, 1):
+        assert [found[:2] for found in train(epoch, state)] == [one[:2] for one in whole[step:]]
+
+
+@pytest.mark.parametrize("kind", ["gzip", "pipe"])
+def test_state_of_streams_follows_their_content_and_order_and_not_their_place(tmp_path, kind):
+    def loader(folder, order, token):
+        paths = [tmp_path / folder / f"{name}.tar.gz" for name in order]
+        return shuffled(paths if kind == "gzip" else [f"pipe:T={token} cat {p}" for p in paths])
+
+    for number, name in enumerate("ab"):
+        samples = [{"cls": b"%d" % n} for n in range(number * 10, number * 10 + 10)]
+        shard = tar_shard(tmp_path / "old" / f"{name}.tar.gz", samples, first=number * 10)
+        shard.write_bytes(gzip.compress(shard.read_bytes(), compresslevel=0))
+    rest = numbers(loader("old", "ab", "first"))[2:]
+    state = state_after(loader("old", "ab", "first"), 2)
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert numbers(*resumed([loader("new", "ab", "second")], state)) == rest
+    with pytest.raises(ValueError, match="other data|another order"):
+        numbers(*resumed([loader("new", "ba", "first")], state))
 
 
 def test_a_live_loop_does_not_overwrite_a_loaded_state(tmp_path):

@@ -19,26 +19,12 @@ from builders import (
     tar_member,
     write,
 )
-from loops import take
+from golden_jobs import GOLDEN, JOBS, MODIFIED_NS, build_shards, golden_job, keys_after, saved_by
 
 pytestmark = pytest.mark.usefixtures("cache")
 
-GOLDEN = Path(__file__).parent / "golden"
 MANIFEST = "shardline-manifest.json"
-MODIFIED_NS = 1_700_000_000 * 10**9
 COUNTS = {"shard-0.tar": 400, "shard-0.tfrecord": 1000}
-
-
-def build_shards(folder):
-    members = [
-        tar_member(f"{n:06d}.bin", bytes(n * 37 % 1500)) + tar_member(f"{n:06d}.cls", b"%d" % n)
-        for n in range(400)
-    ]
-    tar = write(folder / "shard-0.tar", b"".join(members) + TAR_END)
-    (tfrecord,) = numbered_tfrecords(folder, [1000], first=400)
-    for path in (tar, tfrecord):
-        os.utime(path, ns=(MODIFIED_NS, MODIFIED_NS))
-    return tar, tfrecord
 
 
 @pytest.fixture
@@ -104,56 +90,12 @@ def test_golden_manifest_gives_the_counts_of_shards_that_cannot_be_read(shards, 
     assert (len(loader), loader.state_dict()) == (sum(COUNTS.values()), expected)
 
 
-WINDOWED = {"shuffle": True, "shuffle_window": 800_000}
-# For each job: its sources, its options, and the world size and steps of each run before the save.
-JOBS = {
-    "windows": (list, WINDOWED, [(2, 130)]),
-    "global": (list, {"shuffle": "global"}, [(2, 30)]),
-    "resized": (list, WINDOWED, [(3, 20), (5, 7), (2, 9)]),
-    "fixed-steps": (list, WINDOWED | {"steps_per_epoch": 40}, [(2, 115)]),
-    "streamed": (list, {"shuffle": True, "shuffle_window": 4000, "index": False}, [(1, 250)]),
-    "mix": (
-        lambda shards: sl.Mix(shards, weights=[0.7, 0.3]),
-        WINDOWED | {"steps_per_epoch": 40},
-        [(2, 55)],
-    ),
-}
-
-
-def loader_of(job, shards, world_size):
-    sources, options, _ = JOBS[job]
-    options = options | {"seed": 5, "epochs": None, "rank": world_size - 1}
-    return sl.Loader(sources(shards), {"key": sl.Key()}, 6, world_size=world_size, **options)
-
-
-def saved_by(job, shards):
-    state = None
-    for world_size, steps in JOBS[job][2]:
-        loader = loader_of(job, shards, world_size)
-        if state is not None:
-            loader.load_state_dict(state)
-        take(loader, steps)
-        state = loader.state_dict()
-    return state
-
-
-def keys_after(job, shards, state):
-    world_size, _ = JOBS[job][2][-1]
-    loader = loader_of(job, shards, world_size)
-    loader.load_state_dict(state)
-    return [batch["key"] for batch in take(loader, 4)]
-
-
-def golden_job(job):
-    return json.loads((GOLDEN / "state-1" / f"{job}.json").read_text())
-
-
 @pytest.mark.parametrize("job", JOBS)
 def test_state_is_saved_as_before(shards, job):
-    assert saved_by(job, shards) == golden_job(job)["state"]
+    assert saved_by(job, shards) == golden_job(2, job)["state"]
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("job", JOBS)
-def test_golden_state_resumes_with_the_same_keys(shards, job):
-    golden = golden_job(job)
-    assert keys_after(job, shards, golden["state"]) == golden["keys"]
+def test_golden_state_resumes_with_the_same_keys(shards, job, version):
+    assert keys_after(job, shards, golden_job(version, job)["state"]) == golden_job(1, job)["keys"]

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import warnings
 
 import keras
 import numpy as np
@@ -203,3 +204,42 @@ def test_later_values_are_not_cut_to_the_first_batchs_type(shards):
     loader = sl.Loader(shards, {"n": sl.Int("cls", apply=lambda n, _: n / 2 if n else 0)}, 1)
     with pytest.raises(tf.errors.OpError, match="float64 values, where the first had int64"):
         list(as_dataset(loader))
+
+
+@pytest.mark.parametrize("batch_size", [4, 12])
+def test_keras_resumes_exactly_from_the_end_of_any_batch_or_epoch(shards_of, batch_size):
+    paths = shards_of(7, 4)
+
+    def fit(epoch=0, state=None):
+        loader, seen, saved = sl.Loader(paths, NUMBER, batch_size, shuffle=True), [], []
+        if state:
+            loader.load_state_dict(state)
+            loader.set_epoch(epoch)
+
+        class Recorder(keras.Model):
+            def train_step(self, batch):
+                seen.append(batch["n"].numpy().tolist())
+                return {}
+
+        class Saver(keras.callbacks.Callback):
+            def on_epoch_begin(self, epoch, logs=None):
+                self.epoch = epoch
+
+            def on_train_batch_end(self, batch, logs=None):
+                saved.append((len(seen), self.epoch, loader.state_dict()))
+
+            def on_epoch_end(self, epoch, logs=None):
+                saved.append((len(seen), epoch + 1, loader.state_dict()))
+
+        model = Recorder()
+        model.compile(run_eagerly=True)
+        options = {"callbacks": [Saver()], "shuffle": False, "verbose": 0}
+        model.fit(as_dataset(loader), initial_epoch=epoch, epochs=3, **options)
+        return seen, saved
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Your input ran out of data")
+        whole, saved = fit()
+        assert whole == numbers(sl.Loader(paths, NUMBER, batch_size, shuffle=True, epochs=3))
+        for step, epoch, state in saved[:-2]:
+            assert fit(epoch, state)[0] == whole[step:], (step, epoch)

@@ -13,6 +13,7 @@ import shardline.torch
 import torch
 from builders import numbered_shards, tar_shard
 from loops import NUMBER, numbers
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -172,3 +173,27 @@ def test_ranks_forked_from_one_process_count_their_own_epochs(shards, monkeypatc
 def test_device_options_are_refused(shards):
     with pytest.raises(TypeError, match="pass pin_memory to the DataLoader"):
         shardline.torch.IterableDataset(shards, NUMBER, 4, pin_memory=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital.*")
+@pytest.mark.parametrize("sets_epoch", [False, True])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_stateful_data_loader_resumes_exactly_at_every_step(shards_of, workers, sets_epoch):
+    paths = shards_of(7, 5)
+
+    def train(first_epoch=0, state=None):
+        dataset = shardline.torch.IterableDataset(paths, NUMBER, 4, shuffle=True)
+        batches = StatefulDataLoader(dataset, batch_size=None, num_workers=workers)
+        if state:
+            batches.load_state_dict(state)
+        for epoch in range(first_epoch, 3):
+            if sets_epoch:
+                dataset.set_epoch(epoch)
+            for batch in batches:
+                yield epoch, batch["n"].tolist(), copy.deepcopy(batches.state_dict())
+
+    whole = list(train())
+    reference = sl.Loader(paths, NUMBER, 4, shuffle=True, epochs=3)
+    assert [batch for _, batch, _ in whole] == numbers(reference)
+    for step, (epoch, _, state) in enumerate(whole[:7], 1):
+        assert [found[:2] for found in train(epoch, state)] == [one[:2] for one in whole[step:]]

@@ -154,11 +154,12 @@ def test_the_state_counts_only_batches_received(tmp_path, compress, count):
     assert history(ahead) == history(sl.Loader(*arguments, shuffle=True))
 
 
-def test_a_break_before_the_last_batch_does_not_end_the_epoch(shards):
+def test_looking_ahead_does_not_make_a_peek_a_break(shards):
     loader = shardline.torch.Loader(shards, NUMBER, 10, shuffle=True, device="cpu")
-    first = numbers(itertools.islice(loader, len(loader) - 1))
-    with pytest.warns(UserWarning, match="epoch 0"):
-        assert numbers(loader)[:-1] == first
+    reference = sl.Loader(shards, NUMBER, 10, shuffle=True)
+    next(iter(loader))
+    assert numbers(itertools.islice(loader, 2)) == numbers(reference)[:2]
+    assert numbers(loader) == numbers(reference)
 
 
 def test_an_error_comes_after_the_batch_before_it(tmp_path):
