@@ -204,3 +204,15 @@ def test_a_file_that_changes_is_noticed(tmp_path):
         data.column(sl.Text("text"))
     with pytest.raises(sl.DataError, match="changed"):
         pickle.loads(stored)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("word,tag\nWord,Tag\nword ,x\n", {}, ["Word", "word "]),
+        ("word,tag\na,b\n", {"names": ["word", "tag"]}, ["word", "a"]),
+        ("word\na\nword\nb\n", {}, ["a", "word", "b"]),
+    ],
+)
+def test_row_of_data_that_looks_like_the_header_is_kept(tmp_path, content, options, expected):
+    assert table(tmp_path, content, {"word": sl.Text("word")}, **options) == {"word": expected}

@@ -47,17 +47,19 @@ def test_compressed_source_gives_a_shard_that_matches_its_name(tmp_path):
     )
 
 
-def test_resharding_crosses_sources_and_replaces_what_exists(tmp_path, sources, format):
-    write(tmp_path / f"out/1.{format.name}", b"old")
+def test_resharding_crosses_sources(tmp_path, sources, format):
     result = sl.transform(sources, tmp_path / f"out/%d.{format.name}", max_samples=4)
     assert list(map(loaded, result["written"])) == [[0, 1, 2, 3], [4, 5, 6, 7], [8]]
     assert result["kept"] == []
 
 
-def test_shard_left_from_a_longer_run_is_warned_of(tmp_path, sources):
+def test_second_run_needs_overwrite_and_leaves_no_shard_of_a_longer_one(tmp_path, sources):
     sl.transform(sources, pattern := tmp_path / "out/%d.x", max_samples=3)
-    with pytest.warns(UserWarning, match=r"2\.x"):
+    with pytest.raises(FileExistsError, match="overwrite=True"):
         sl.transform(sources, pattern, max_samples=5)
+    sl.transform(sources, pattern, max_samples=5, overwrite=True)
+    assert names_in(tmp_path / "out") == ["0.x", "1.x"]
+    assert loaded(f"{tmp_path}/out/*") == list(range(9))
 
 
 def test_folder_whose_slash_was_forgotten_does_not_become_one_shard(tmp_path, sources):
@@ -72,8 +74,6 @@ def test_rerun_does_only_what_is_unfinished(tmp_path, sources, destination):
     outputs = list(map(Path, sl.transform(sources, destination)["written"]))
     before = [path.read_bytes() for path in outputs]
     outputs[2].unlink()
-    for number in (0, 1, 3):
-        write(sources[number], noise(2000))
     kept = [str(outputs[number]) for number in (0, 1, 3)]
     result = sl.transform(sources, destination)
     assert result == {"samples": 4, "skipped": 0, "written": [str(outputs[2])], "kept": kept}
@@ -149,14 +149,13 @@ def test_bar_is_drawn_on_a_terminal_if_asked_for(tmp_path, progress):
     assert (b"/s" in shown) == progress == (shown != b"end\r\n")
 
 
-def test_overwrite(tmp_path, sources):
-    old = write(tmp_path / "out" / sources[0].name, b"old")
-    assert sl.transform(sources, old.parent, overwrite=False)["kept"] == [str(old)]
-    with pytest.raises(FileExistsError):
-        sl.transform(sources, old, overwrite=False)
-    assert old.read_bytes() == b"old"
+def test_file_that_no_run_has_made_is_replaced_only_if_asked(tmp_path, sources):
+    old = write(tmp_path / "out" / sources[2].name, sources[2].read_bytes())
+    for destination in (old.parent, old):
+        with pytest.raises(FileExistsError, match="overwrite=True"):
+            sl.transform(sources, destination)
+    assert (files_in(old.parent), old.read_bytes()) == ([old], sources[2].read_bytes())
     assert len(sl.transform(sources, old.parent, overwrite=True)["written"]) == 4
-    assert loaded(old) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -197,12 +196,8 @@ def test_key_that_two_sources_share_is_never_merged_into_one_sample(tmp_path):
 
 def test_rerun_whose_sources_have_shifted_is_refused(tmp_path):
     paths = TAR.build(tmp_path / "in", [1, 2, 3])
-    try:
-        os.setxattr(paths[0], "user.test", b"")
-    except (AttributeError, OSError):
-        pytest.skip("no extended attributes here")
     sl.transform(paths[1:], pattern := tmp_path / "out/%d.tar")
-    with pytest.raises(ValueError, match=r"0\.tar"):
+    with pytest.raises(FileExistsError, match=r"0\.tar"):
         sl.transform(paths, pattern)
     assert names_in(tmp_path / "out") == ["0.tar", "1.tar"]
     assert loaded(sl.transform(paths, pattern, overwrite=True)["written"]) == list(range(6))

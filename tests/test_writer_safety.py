@@ -11,7 +11,7 @@ import textwrap
 
 import pytest
 import shardline as sl
-from builders import noise, run_code, write
+from builders import files_in, noise, run_code, write
 from loops import loaded
 from written import names_in, numbered, writer_of, written
 
@@ -53,7 +53,7 @@ def begin_the_second_shard(writer):
 
 def test_file_is_replaced_only_at_the_close_and_its_readers_keep_it(format, old):
     with old.open("rb") as reader:
-        with writer_of(format)(old) as writer:
+        with writer_of(format)(old, overwrite=True) as writer:
             begin_the_second_shard(writer)
             assert old.read_bytes() == b"old"
         assert reader.read() == b"old"
@@ -63,7 +63,7 @@ def test_file_is_replaced_only_at_the_close_and_its_readers_keep_it(format, old)
 
 def test_kill_leaves_no_half_shard(tmp_path, format, old):
     code = """
-        writer = Writer(destination, max_samples=3)
+        writer = Writer(destination, max_samples=3, overwrite=True)
         for number in range(5):
             writer.write(sample(number, 3_000_000))
         os.kill(os.getpid(), signal.SIGKILL)
@@ -71,7 +71,7 @@ def test_kill_leaves_no_half_shard(tmp_path, format, old):
     assert run(code, format, tmp_path / "%d.x") == ([], -signal.SIGKILL)
     assert [name for name in names_in(tmp_path) if name[0] != "."] == ["0.x", "1.x"]
     assert (loaded(tmp_path / "0.x"), old.read_bytes()) == ([0, 1, 2], b"old")
-    written(writer_of(format)(tmp_path / "%d.x", max_samples=3), numbered(5))
+    written(writer_of(format)(tmp_path / "%d.x", max_samples=3, overwrite=True), numbered(5))
     assert loaded(f"{tmp_path}/*") == list(range(5))
 
 
@@ -80,7 +80,7 @@ def test_full_disk_leaves_no_half_shard(tmp_path, format, old, size):
     code = f"""
         resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, 15_000))
         try:
-            with Writer(destination, max_samples=3) as writer:
+            with Writer(destination, max_samples=3, overwrite=True) as writer:
                 for number in range(5):
                     writer.write(sample(number, 10 if number < 3 else {size}))
         except sl.WriteError as error:
@@ -119,27 +119,31 @@ def test_exception_in_the_block_leaves_no_half_shard(tmp_path, format, old, erro
             begin_the_second_shard(writer)
             raise error
 
-    writer = writer_of(format)(tmp_path / "%d.x", max_samples=3)
+    writer = writer_of(format)(tmp_path / "%d.x", max_samples=3, overwrite=True)
     with pytest.raises(error):
         fail()
     writer.close()
     assert_has_only_the_first_shard(old)
 
 
-def test_dropped_writer_leaves_no_half_shard(tmp_path, format, old):
-    with pytest.warns(RuntimeWarning, match="never closed"):
-        begin_the_second_shard(writer_of(format)(tmp_path / "%d.x", max_samples=3))
-    assert_has_only_the_first_shard(old)
+def test_dropped_writer_finishes_its_shard(tmp_path, format):
+    begin_the_second_shard(writer_of(format)(tmp_path / "%d.x", max_samples=3))
+    assert loaded(f"{tmp_path}/*") == list(range(5))
 
 
-def test_exit_without_a_close_leaves_no_half_shard(tmp_path, format, old):
-    code = """
+@pytest.mark.parametrize("name", ["%d.x", "%d.gz"])
+@pytest.mark.parametrize(
+    ("end", "status", "samples"), [("pass", 0, 5), ("sys.exit()", 0, 5), ("1 / 0", 1, 3)]
+)
+def test_only_a_normal_exit_finishes_an_open_shard(tmp_path, format, name, end, status, samples):
+    code = f"""
         writer = Writer(destination, max_samples=3)
         for number in range(5):
             writer.write(sample(number))
+        {end}
     """
-    assert run(code, format, tmp_path / "%d.x") == ([], 0)
-    assert_has_only_the_first_shard(old)
+    assert run(code, format, tmp_path / name) == ([], status)
+    assert loaded(files_in(tmp_path)) == list(range(samples))
 
 
 @pytest.mark.parametrize("name", ["a.x", "a.gz"])
@@ -158,7 +162,7 @@ def test_exit_of_a_forked_child_does_not_touch_the_shard(tmp_path, format, name)
 
 
 def test_of_two_writers_of_one_name_the_last_to_close_wins_whole(tmp_path, format):
-    with writer_of(format)(path := tmp_path / "a.x") as last:
+    with writer_of(format)(path := tmp_path / "a.x", overwrite=True) as last:
         begin_the_second_shard(last)
         written(writer_of(format)(path), numbered(2))
         assert loaded(path) == [0, 1]
@@ -213,24 +217,6 @@ def test_name_of_the_greatest_length(tmp_path, format):
     assert loaded(path, index=False) == [0, 1]
 
 
-# overwrite=False
-
-
-def test_shard_that_exists_is_an_error(tmp_path, format, old):
-    with pytest.raises(FileExistsError, match=r"1\.x"):
-        written(writer_of(format)(tmp_path / "%d.x", max_samples=3, overwrite=False), numbered(5))
-    assert_has_only_the_first_shard(old)
-
-
-def test_file_that_appears_meanwhile_is_not_replaced(tmp_path, format):
-    writer = writer_of(format)(path := tmp_path / "a.x", overwrite=False)
-    writer.write(*numbered(1))
-    path.write_bytes(b"theirs")
-    with pytest.raises(FileExistsError):
-        writer.close()
-    assert (path.read_bytes(), names_in(tmp_path)) == (b"theirs", ["a.x"])
-
-
 # Failures
 
 
@@ -283,7 +269,7 @@ def test_writers_leak_no_descriptor(tmp_path):
         def churn():
             for name in ("%d.tar", "%d.tgz"):
                 with contextlib.suppress(KeyError):
-                    with sl.TarWriter(f"{sys.argv[1]}/{name}", max_samples=2) as writer:
+                    with sl.TarWriter(f"{sys.argv[1]}/{name}", max_samples=2, overwrite=True) as writer:
                         for key in "abc":
                             writer.write({"__key__": key, "cls": 1})
                         raise KeyError

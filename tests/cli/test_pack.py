@@ -185,3 +185,15 @@ def test_large_samples_keep_their_place_among_small_ones(cli):
         write(Path("in", f"{key}.bin"), sample["bin"])
     cli("pack in out.tar --no-shuffle")
     assert list(untar("out.tar").items()) == list(files.items())
+
+
+def test_class_keeps_its_number_in_a_later_pack(cli):
+    lay_out("ant/1.jpg", "bee/1.jpg", "cow/1.jpg", root="first")
+    lay_out("ant/1.jpg", "cow/1.jpg", root="fewer")
+    lay_out("ape/1.jpg", "cow/1.jpg", root="more")
+    cli("pack first out/a-%d.tar")
+    cli("pack fewer out/b-%d.tar")
+    assert untar(Path("out/b-0.tar"))["cow/1"]["cls"] == b"2"
+    cli("pack more out/c-%d.tar --force")
+    assert [sample["cls"] for _, sample in sorted(untar(Path("out/c-0.tar")).items())] == [b"3", b"2"]
+    assert json.loads(Path("out/classes.json").read_text()) == ["ant", "bee", "cow", "ape"]

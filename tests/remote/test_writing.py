@@ -78,6 +78,8 @@ def test_large_shard_goes_to_s3_in_parts(seaweed):
     reply = seaweed.client.get_object(Bucket="bucket", Key="parts/a.tar")
     assert reply["Body"].read() == tar_of(samples)
     assert int(reply["ETag"].strip('"').partition("-")[2]) > 1
+    with pytest.raises(FileExistsError):
+        written(sl.TarWriter("s3://bucket/parts/a.tar", storage_options=seaweed.options), samples)
     assert not seaweed.client.list_multipart_uploads(Bucket="bucket").get("Uploads")
 
 
@@ -87,22 +89,25 @@ def test_presigned_put(seaweed):
     writer = written(sl.TarWriter(url), SAMPLES)
     assert seaweed.client.get_object(**place)["Body"].read() == tar_of(SAMPLES)
     assert list(writer.shards) == [url.partition("?")[0]]
+    with pytest.raises(FileExistsError):
+        written(sl.TarWriter(url), SAMPLES[:1])
+    assert seaweed.client.get_object(**place)["Body"].read() == tar_of(SAMPLES)
 
 
 @writable
-def test_object_survives_an_exception_and_overwrite_false(store):
+def test_object_is_replaced_only_if_asked_and_by_a_whole_shard(store):
     def samples():
         yield from SAMPLES
         raise KeyError
 
     url = store.put("a.tar", SMALL)
     with pytest.raises(KeyError):
-        written(sl.TarWriter(url, **store.options), samples())
+        written(sl.TarWriter(url, overwrite=True, **store.options), samples())
     with pytest.raises(FileExistsError, match=r"a\.tar"):
-        written(sl.TarWriter(url, overwrite=False, **store.options), SAMPLES)
+        written(sl.TarWriter(url, **store.options), SAMPLES)
     assert read(url, **store.options) == SMALL_SAMPLES
-    written(sl.TarWriter(store.url("b.tar"), overwrite=False, **store.options), SAMPLES)
-    written(sl.TarWriter(url, **store.options), SAMPLES[:2])
+    written(sl.TarWriter(store.url("b.tar"), **store.options), SAMPLES)
+    written(sl.TarWriter(url, overwrite=True, **store.options), SAMPLES[:2])
     assert loaded([url, store.url("b.tar")], index=True, **store.options) == [0, 1, *range(5)]
 
 
@@ -131,13 +136,36 @@ def test_lasting_failure_is_a_write_error(store, code, attempts):
     assert_shows_no_secret(caught.value, writer)
 
 
-@pytest.mark.parametrize("store", ["http", "s3-stand-in"], indirect=True)
-def test_refused_look_up_is_not_taken_for_absence_with_overwrite_false(store):
+@pytest.mark.parametrize("store", ["http", "s3-stand-in", "gs", "az"], indirect=True)
+def test_credentials_that_can_only_write_create_and_do_not_replace(store):
     url = store.put("a.tar", SMALL)
     store.back.admits = is_put
-    with pytest.raises(OSError, match="403"):
-        written(sl.TarWriter(url, overwrite=False, **store.options), SAMPLES)
-    assert puts(store.back) == []
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        written(sl.TarWriter(url, **store.options), SAMPLES)
+    new = written(sl.TarWriter(store.url("b-%d.tar"), max_samples=3, **store.options), SAMPLES)
+    store.back.admits = lambda _: True
+    assert read(url, **store.options) == SMALL_SAMPLES
+    assert loaded(new.shards, **store.options) == list(range(5))
+
+
+@writable
+def test_shorter_run_leaves_no_object_of_a_longer_one(store):
+    for samples in (SAMPLES, SAMPLES[:2]):
+        writer = sl.TarWriter(store.url("%d.tar"), max_samples=1, overwrite=True, **store.options)
+        written(writer, samples)
+    assert loaded(writer.shards, **store.options) == [0, 1]
+    for number in (2, 3, 4):
+        with pytest.raises(FileNotFoundError):
+            read(store.url(f"{number}.tar"), **store.options)
+
+
+@pytest.mark.parametrize("store", ["http", "s3-stand-in"], indirect=True)
+@pytest.mark.parametrize("code", [301, 302, 303])
+def test_upload_that_is_redirected_to_a_page_is_no_success(store, start, code):
+    login = start(Server()).put("login", b"Sign in")
+    store.back.inject(faults.status(code, {"Location": login}), when=is_put)
+    with pytest.raises(sl.WriteError, match=r"a\.tar"):
+        written(sl.TarWriter(store.url("a.tar"), retries=0, **store.options), SAMPLES)
 
 
 def test_upload_whose_part_is_refused_is_given_up(start, seaweed):
@@ -147,7 +175,7 @@ def test_upload_whose_part_is_refused_is_given_up(start, seaweed):
     options = seaweed.options | {"endpoint": proxy.url}
     with pytest.raises(sl.WriteError):
         written(
-            sl.TarWriter("s3://bucket/refused/a.tar", storage_options=options),
+            sl.TarWriter("s3://bucket/refused/a.tar", overwrite=True, storage_options=options),
             numbered(40, bin=bytes(MIB)),
         )
     assert seaweed.client.get_object(Bucket="bucket", Key="refused/a.tar")["Body"].read() == SMALL
@@ -175,10 +203,14 @@ def test_transform_between_urls_does_only_what_is_unfinished(store, tmp_path):
     urls, folder = upload(store, tmp_path), f"{store.base}/out/"
     outputs = [folder + path.name for path in paths]
     assert sl.transform(urls[1], folder, **store.options)["written"] == [outputs[1]]
-    store.put(paths[1].name, noise(2000))
     result = sl.transform(urls, folder, **store.options)
     assert result == {"samples": 5, "skipped": 0, "written": outputs[::2], "kept": [outputs[1]]}
     assert loaded(outputs, index=True, **store.options) == list(range(9))
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        sl.transform(urls, folder, {"cls": sl.Int("cls", apply=abs)}, **store.options)
+    store.put(paths[1].name, SMALL)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        sl.transform(urls, folder, **store.options)
     with pytest.raises(ValueError, match="source"):
         sl.transform(urls, f"{store.base}/", overwrite=True, **store.options)
 

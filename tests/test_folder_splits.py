@@ -1,0 +1,51 @@
+"""A class has one number in all the splits of a folder."""
+
+import pickle
+
+import pytest
+import shardline as sl
+from builders import jpeg, write
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in ("train/ant", "train/bee", "train/cow", "val/ant", "val/cow"):
+        write(tmp_path / name / "1.jpg", jpeg(8, 8))
+    return tmp_path
+
+
+def labels(data):
+    return data.column(sl.Int("cls")).tolist()
+
+
+def test_split_that_lacks_a_class_has_the_numbers_of_the_others(root):
+    for data in (sl.Folder(root, split="val"), sl.Folder(root / "val")):
+        assert data.classes == ["ant", "bee", "cow"]
+        assert labels(data) == labels(pickle.loads(pickle.dumps(data))) == [0, 2]
+    assert labels(sl.Folder(root, split="train")) == labels(sl.Folder(root / "train")) == [0, 1, 2]
+
+
+def test_class_that_only_a_held_out_split_has_shifts_no_other(root):
+    write(root / "val/ape/1.jpg", jpeg(8, 8))
+    assert labels(sl.Folder(root / "val")) == [0, 3, 2]
+
+
+def test_classes_set_the_numbers(root):
+    assert labels(sl.Folder(root / "val", classes=["cow", "elk", "ant"])) == [2, 0]
+    with pytest.raises(ValueError, match=r"cow.*classes= lacks"):
+        sl.Folder(root / "val", classes=["ant"])
+    with pytest.raises(ValueError, match="twice"):
+        sl.Folder(root / "val", classes=["ant", "cow", "ant"])
+
+
+def test_splits_are_not_taken_for_classes(root):
+    with pytest.raises(ValueError, match="split="):
+        sl.Folder(root)
+    with pytest.raises(FileNotFoundError, match=r"no split .test.*val"):
+        sl.Folder(root, split="test")
+
+
+def test_trains_are_a_class_among_others(tmp_path):
+    for name in ("bus", "train"):
+        write(tmp_path / name / "1.jpg", jpeg(8, 8))
+    assert sl.Folder(tmp_path).classes == ["bus", "train"]

@@ -1,0 +1,72 @@
+"""A second sl.transform keeps an output only if the same samples and options made it."""
+
+import os
+import shutil
+
+import pytest
+import shardline as sl
+from builders import numbered_shards, write
+from loops import loaded
+from transforms import photos
+
+SMALL = {"jpg": sl.Image("jpg", size=16)}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write(tmp_path / "in" / "a.tar", photos("abc"))
+
+
+@pytest.fixture
+def out(tmp_path):
+    return f"{tmp_path}/out/"
+
+
+def assert_is_refused(*arguments, **options):
+    with pytest.raises(FileExistsError, match=r"\.tar.*overwrite=True"):
+        sl.transform(*arguments, **options)
+
+
+def test_output_is_kept_after_its_source_was_moved_or_touched(tmp_path, source, out):
+    outputs = sl.transform(source, out, SMALL)["written"]
+    os.utime(source, (1, 1))
+    assert sl.transform(source, out, SMALL, threads=1)["kept"] == outputs
+    moved = shutil.copytree(source.parent, tmp_path / "moved") / source.name
+    assert sl.transform(moved, out, SMALL)["kept"] == outputs
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [({"jpg": sl.Image("jpg", size=17)}, {}), (None, {}), (SMALL, {"quality": 50})],
+    ids=["size", "no-fields", "quality"],
+)
+def test_output_of_other_options_is_refused(source, out, fields, options):
+    sl.transform(source, out, SMALL)
+    assert_is_refused(source, out, fields, **options)
+
+
+def test_output_of_a_source_that_changed_in_one_byte_is_refused(tmp_path, out):
+    [source] = numbered_shards(tmp_path / "in", [900])
+    sl.transform(source, out)
+    write(source, source.read_bytes().replace(b"371\0\0", b"372\0\0"))
+    assert_is_refused(source, out)
+    assert loaded(sl.transform(source, out, overwrite=True)["written"]).count(372) == 2
+
+
+def test_output_that_was_changed_in_place_is_refused(tmp_path, source, out):
+    sl.transform(source, out)
+    (tmp_path / "out" / source.name).write_bytes(photos("x"))
+    assert_is_refused(source, out)
+
+
+def test_function_counts_by_its_name_and_code(tmp_path, out):
+    def fields(code, file):
+        exec(compile(code, file, "exec"), names := {"__name__": "script"})
+        return {"cls": sl.Int("cls", apply=names["change"])}
+
+    [source] = numbered_shards(tmp_path / "in", [3])
+    sl.transform(source, out, fields("def change(n): return n + 1", "first.py"))
+    same = fields("# A comment.\n\ndef change(n):\n    return n + 1", "second.py")
+    assert sl.transform(source, out, same)["written"] == []
+    assert_is_refused(source, out, fields("def change(n): return n + 2", "first.py"))
+    assert_is_refused(source, out, fields("def change(n): return n - 1", "first.py"))
