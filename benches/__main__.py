@@ -7,6 +7,8 @@ import time
 import traceback
 from pathlib import Path
 
+import shardline
+
 from benches import chart, environment, report
 from benches.corpora import Photos
 from benches.race import Race
@@ -23,6 +25,8 @@ def main() -> int:
         photos = Photos(arguments.photos)
     except ValueError as error:
         parser.error(str(error))
+    if shardline.build_info()["debug"]:
+        parser.error("this shardline is the quick build for development; run make build first")
     _allow_bytecode()
     contenders = frozenset(arguments.contenders) if arguments.contenders else None
     settings = Settings(photos, cores, arguments.rounds, contenders)

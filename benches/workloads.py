@@ -69,11 +69,12 @@ def image_contenders(*, train: bool) -> tuple[Contender, ...]:
     return tuple(replace(contender, options={"train": train}) for contender in contenders)
 
 
-def tar_contenders(*, webdataset_rounds: int) -> tuple[Contender, ...]:
+def tar_contenders(ours: str, spdl: str, *, webdataset_rounds: int) -> tuple[Contender, ...]:
+    reading = Contender("shardline", "shardline read_tar", f"ours:{ours}", ("shardline",))
     return (
-        Contender("shardline", "shardline read_tar", "ours:tar", ("shardline",)),
-        Contender("spdl", "spdl.io.iter_tarfile", "spdl_io:samples", ("spdl.io",)),
-        Contender("spdl-members", "the same, not grouped", "spdl_io:members", ("spdl.io",)),
+        reading,
+        replace(reading, key="mmap", label='the same, `io="mmap"`', options={"io": "mmap"}),
+        Contender("spdl", "spdl.io.iter_tarfile, mapped", f"spdl_io:{spdl}", ("spdl.io",)),
         Contender(
             "webdataset", "webdataset", "wds:tar", ("webdataset",), most_rounds=webdataset_rounds
         ),
@@ -94,9 +95,8 @@ IMAGE_NOTE = (
     "tf.data reads TFRecord, the others tar."
 )
 TAR_NOTE = (
-    "Nothing is decoded, and each reader uses one thread. shardline and SPDL give views of a "
-    "mapped file without touching the members' bytes; webdataset copies them. SPDL gives members, "
-    "which a few lines of Python group into the same samples; its next row leaves that out."
+    "Nothing is decoded, and each reader uses one thread. SPDL gives members, which a few lines of "
+    "Python group into the same samples."
 )
 
 TRAIN = Race(
@@ -298,23 +298,23 @@ WORKLOADS: dict[str, Workload] = {
     "large-train": train_on("12-megapixel photos", batch_of_large_photos, scaled=True),
     "large-decode": full_decode_of("12-megapixel photos", large_photos),
     "scaled-error": ScaledError(large_photos),
-    "small-tar": Race(
-        "Iterate a tar of small samples",
-        TAR_NOTE,
-        digits,
-        lambda _: 1,
-        Payloads(),
-        tar_contenders(webdataset_rounds=1),
-        (Target(5, against=("spdl",)),),
-    ),
     "photo-tar": Race(
-        "Iterate photo tars",
-        TAR_NOTE,
+        "Read every byte of photo tars",
+        f"Each photo is copied into a `bytes`, as webdataset does by itself. {TAR_NOTE}",
         photos,
         lambda _: 16,
         Payloads(),
-        tar_contenders(webdataset_rounds=3),
-        (Target(4, against=("spdl",)),),
+        tar_contenders("copied_photos", "copied_photos", webdataset_rounds=3),
+        (Target(1.3, against=("mmap",)), Target(1.3, against=("spdl",))),
+    ),
+    "small-tar": Race(
+        "Iterate a tar of small samples",
+        f"The members' bytes are not touched, except by webdataset. {TAR_NOTE}",
+        digits,
+        lambda _: 1,
+        Payloads(),
+        tar_contenders("tar", "samples", webdataset_rounds=1),
+        (Target(5, against=("spdl",)),),
     ),
     "photo-tfrecord": Race(
         "Iterate photo TFRecords",

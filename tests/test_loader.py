@@ -188,8 +188,6 @@ def test_endless_loop_runs_through_the_epochs(shards_of):
         assert flat(numbers(itertools.islice(loader, 10))) == order(paths, epochs=5)
 
 
-
-
 def test_epoch_ends_with_its_last_batch_even_if_the_loop_is_left(tmp_path):
     paths = numbered_shards(tmp_path, [32])
     loader = sl.Loader(paths, NUMBER, batch_size=16, shuffle=True)

@@ -23,7 +23,9 @@ def test_mistyped_name_under_a_default_raises_after_a_pass(shard_of):
 
 
 def test_mistyped_name_warns_after_a_thousand_samples(shard_of):
-    batches = iter(sl.Loader(shard_of([{"label": b"3"}] * 3000), {"n": sl.Int("lable", default=0)}, 600))
+    batches = iter(
+        sl.Loader(shard_of([{"label": b"3"}] * 3000), {"n": sl.Int("lable", default=0)}, 600)
+    )
     with pytest.warns(UserWarning, match="did you mean"):
         assert [len(next(batches)["n"]) for _ in range(3)] == [600] * 3
 
@@ -46,7 +48,9 @@ def test_absent_name_is_no_mistake_if_none_is_near_or_the_near_one_is_read(shard
 
 
 @pytest.mark.parametrize(
-    "options", [{"mean": (123.7, 116.3, 103.5), "std": (58.4, 57.1, 57.4)}, {"mean": 127.5}], ids=str
+    "options",
+    [{"mean": (123.7, 116.3, 103.5), "std": (58.4, 57.1, 57.4)}, {"mean": 127.5}],
+    ids=str,
 )
 def test_mean_on_the_scale_of_255_raises(options):
     with pytest.raises(ValueError, match="255"):

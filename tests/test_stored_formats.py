@@ -7,14 +7,12 @@ another order. Raise that format's version and add new golden files; never rewri
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 import shardline as sl
 from builders import (
     TAR_END,
     flip_byte,
-    numbered_tfrecords,
     overwrite_unnoticed,
     tar_member,
     write,

@@ -317,6 +317,8 @@ def test_value_with_no_encoding_is_a_type_error(field, value):
     [
         {"npy": np.array([{}], object)},
         {"npz": {"a": np.array([{}], object)}},
+        {"npy": np.ma.array([1, 2], mask=[True, False])},
+        {"npz": {"a": np.ma.array([1, 2], mask=[True, False])}},
         {"png": PIXELS.astype("f4")},
         {"png": np.zeros((2, 2, 7), "u1")},
         {"txt": "\ud800"},
@@ -327,7 +329,8 @@ def test_value_with_no_encoding_is_a_type_error(field, value):
         {},
     ],
     ids=[
-        *("objects", "objects-in-npz", "floats-to-255", "seven-channels", "surrogate"),
+        *("objects", "objects-in-npz", "masked", "masked-in-npz"),
+        *("floats-to-255", "seven-channels", "surrogate"),
         *("field-twice", "slash", "nul", "number", "no-field"),
     ],
 )

@@ -143,6 +143,8 @@ def test_parsed_example_can_be_written_again(tf):
         *({"a": 1, "b": value} for value in (None, {}, 1j, [1, b"a"], ["a", 1.5], [None])),
         *({"b": value} for value in (2**63, -(2**63) - 1, [1, 2**63], np.array([2**63], "u8"))),
         {"b": np.array([1j])},
+        *({"b": value} for value in (1_700_000_001.0, [0.5, 2**24 + 1], np.array([1e39]))),
+        {"b": np.ma.array([1, 2], mask=[True, False])},
         {"b": "\ud800"},
         {1: 1},
         None,
@@ -158,3 +160,9 @@ def test_what_no_example_can_hold_is_refused_and_leaves_no_trace(sample):
         writer.write(b"after")
     assert writer.samples == 2
     assert records(buffer.getvalue()) == [b"before", b"after"]
+
+
+def test_float_whose_whole_part_survives_is_rounded_to_float32():
+    values = [0.1, 1e-50, 2.0**24, 2.0**40, 123456.789, float("inf")]
+    written(sl.TFRecordWriter(buffer := io.BytesIO()), [{"x": values}])
+    assert records(buffer.getvalue()) == [example_bytes({"x": values})]

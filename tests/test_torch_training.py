@@ -1,14 +1,7 @@
 """Training and resuming under torchrun, Lightning and Accelerate."""
 
-import contextlib
 import json
-import os
-import signal
-import socket
-import subprocess
-import sys
 from itertools import chain
-from pathlib import Path
 
 import pytest
 import shardline as sl
@@ -31,12 +24,6 @@ EVERY_SAMPLE = list(range(sum(COUNTS)))
 @pytest.fixture
 def shards(tmp_path):
     return numbered_shards(tmp_path, COUNTS)
-
-
-
-
-
-
 
 
 @pytest.mark.usefixtures("shards")

@@ -91,3 +91,15 @@ def test_last_of_two_features_with_one_name_carries_over(tmp_path):
     sl.transform(tmp_path / "a.tfrecord", tmp_path / "a.tar")
     [sample] = sl.read_tar(tmp_path / "a.tar")
     assert (sample["a"], sample["b"]) == (b"x", b"new")
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+def test_skipping_stops_past_max_errors(tmp_path):
+    source = tar_shard(tmp_path / "a.tar", [{"jpg": PHOTO}, {"jpg": b"no photo"}] * 100)
+    for limit in ({}, {"max_errors": 99}):
+        with pytest.raises(sl.DataError, match="max_errors"):
+            sl.transform(source, f"{tmp_path}/out/", {"npy": CROP}, on_error="skip", **limit)
+        assert files_in(tmp_path) == [source]
+    for limit in (100, 1.0):
+        shard = transformed(source, {"npy": CROP}, on_error="skip", max_errors=limit)
+        assert len(tar_samples(shard)) == 100

@@ -16,7 +16,6 @@ from builders import (
     MANIFEST,
     TAR,
     files_in,
-    noise,
     run_code,
     tar_bytes,
     write,

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import PIL.JpegImagePlugin
 import pytest
 import shardline as sl
@@ -153,3 +154,22 @@ def test_records_with_keys_draw_as_tar_samples_do():
     source = tfrecord_bytes(example_bytes({"__key__": key, "jpg": PHOTO}) for key in (b"b", b"a"))
     found = tar_samples(transformed(source, {"npy": CROP}, format="tar"))
     assert {key: sample["npy"] for key, sample in found.items()} == crops("ab")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_photo_is_turned_upright(format, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    photo = encode(PIL.Image.open(io.BytesIO(png(16, 24))), format, exif=exif)
+    upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(photo)))
+    found = converted({"img": photo}, {"npy": sl.Image("img")})
+    np.testing.assert_array_equal(array(found["npy"]), upright)
+
+
+def test_output_is_not_stored_over_a_value_that_was_not_read():
+    sample = {"jpg": PHOTO, "png": png(4, 4)}
+    with pytest.raises((ValueError, sl.DataError), match="png"):
+        converted(sample, {"png": sl.Image("jpg", size=8)})
+    swapped = converted(sample, {"png": sl.Image("jpg", size=8), "npy": sl.Image("png")})
+    assert pillow_decode(swapped["png"]).shape == (8, 8, 3)

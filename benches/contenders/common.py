@@ -39,6 +39,17 @@ def tar_members(sample: Mapping[str, object]) -> list[object]:
     return [value for field, value in sample.items() if not field.startswith("__")]
 
 
+def copying(reader: Reader) -> Reader:
+    """Uses every byte of each sample's photo, in the cheapest way there is: by copying it."""
+
+    def begin() -> Iterator[Any]:
+        for sample in reader.begin():
+            sample["jpg"] = bytes(sample["jpg"])
+            yield sample
+
+    return Reader(begin, reader.unpack)
+
+
 def jpegs(paths: Iterable[str]) -> Iterator[memoryview]:
     """The `jpg` members of tar files."""
     for path in paths:

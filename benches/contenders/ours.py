@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 import shardline as sl
 
-from benches.contenders.common import decoding, deferred, evict, single, tar_members
+from benches.contenders.common import copying, decoding, deferred, evict, single, tar_members
 from benches.job import (
     BATCH,
     CSV_BATCH,
@@ -145,8 +145,12 @@ def ragged(job: Job) -> Reader:
     return Reader(deferred(lambda: loader), dict.values)
 
 
-def tar(job: Job) -> Reader:
-    return Reader(deferred(lambda: sl.read_tar(job.paths)), tar_members)
+def tar(job: Job, *, io: Literal["read", "mmap"] = "read") -> Reader:
+    return Reader(deferred(lambda: sl.read_tar(job.paths, io=io)), tar_members)
+
+
+def copied_photos(job: Job, *, io: Literal["read", "mmap"] = "read") -> Reader:
+    return copying(tar(job, io=io))
 
 
 def records(job: Job) -> Reader:

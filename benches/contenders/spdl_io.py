@@ -1,20 +1,11 @@
 """SPDL's tar parser over a mapped file, which beats giving it the file or its bytes."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from spdl.io import iter_tarfile
 
-from benches.contenders.common import mapped, tar_members
+from benches.contenders.common import copying, mapped, tar_members
 from benches.job import Job, Reader
-
-
-def members(job: Job) -> Reader:
-    """Members, not samples: less than the other readers give."""
-    return Reader(
-        lambda: chain.from_iterable(iter_tarfile(mapped(path)) for path in job.paths),
-        lambda member: [member[1]],
-    )
 
 
 def samples(job: Job) -> Reader:
@@ -34,3 +25,7 @@ def samples(job: Job) -> Reader:
                 yield sample
 
     return Reader(grouped, tar_members)
+
+
+def copied_photos(job: Job) -> Reader:
+    return copying(samples(job))

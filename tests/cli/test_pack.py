@@ -195,5 +195,8 @@ def test_class_keeps_its_number_in_a_later_pack(cli):
     cli("pack fewer out/b-%d.tar")
     assert untar(Path("out/b-0.tar"))["cow/1"]["cls"] == b"2"
     cli("pack more out/c-%d.tar --force")
-    assert [sample["cls"] for _, sample in sorted(untar(Path("out/c-0.tar")).items())] == [b"3", b"2"]
+    assert [sample["cls"] for _, sample in sorted(untar(Path("out/c-0.tar")).items())] == [
+        b"3",
+        b"2",
+    ]
     assert json.loads(Path("out/classes.json").read_text()) == ["ant", "bee", "cow", "ape"]
