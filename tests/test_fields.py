@@ -26,6 +26,7 @@ from builders import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from loops import new_folder
 
 
 def only_batch(shard, field):
@@ -40,7 +41,9 @@ def from_tar(scratch):
 
 @pytest.fixture(scope="module")
 def from_examples(scratch):
-    return lambda field, samples: only_batch(tfrecord_shard(scratch / "a.tfrecord", samples), field)
+    return lambda field, samples: only_batch(
+        tfrecord_shard(new_folder(scratch) / "a.tfrecord", samples), field
+    )
 
 
 @pytest.fixture(params=["from_tar", "from_examples"], scope="module")

@@ -282,15 +282,11 @@ def test_tfrecord_cut_between_records_is_caught_by_its_index(tmp_path, index):
     path = TFRECORD.shard(tmp_path / "data")
     file, options = index(path)
     write(path, path.read_bytes()[: 600 * RECORD_BYTES])
-    if file.is_relative_to(tmp_path):
-        for _ in range(2):
-            with pytest.raises(sl.DataError, match="cut short"):
-                loaded(path, **options)
-    else:
-        with pytest.warns(sl.DataWarning):
-            assert loaded(path) == list(range(600))
-        with warnings.catch_warnings(action="error"):
-            assert loaded(path) == list(range(600))
+    for _ in range(2):
+        with pytest.raises(sl.DataError, match=f"cut short.*{file.name}"):
+            loaded(path, **options)
+    file.unlink()
+    assert loaded(path, **options) == list(range(600))
 
 
 def test_tfrecord_that_is_cut_short_can_be_skipped_or_indexed_anew(tmp_path):

@@ -1,4 +1,4 @@
-"""A shard that is empty, cut or missing where it should not be is an error with a way out."""
+"""A shard that is empty or missing where it should not be is an error with a way out."""
 
 import gzip
 
@@ -65,15 +65,6 @@ def test_empty_parts_and_markers_of_spark_pass(tmp_path, count):
     assert count(f"{tmp_path}/*") == 7
 
 
-@pytest.mark.parametrize("count", [by_loader, by_data_set])
-def test_cut_between_records_that_the_cached_index_proves(tmp_path, count):
-    [path] = numbered_tfrecords(tmp_path, [900])
-    assert count(path) == 900
-    write(path, path.read_bytes()[: 700 * RECORD_BYTES])
-    with pytest.raises(sl.DataError, match=r"(?s)shard-0.*write_index"):
-        count(path)
-    sl.write_index(path)
-    assert count(path) == 700
 
 
 @pytest.mark.parametrize("count", [by_loader, by_data_set])

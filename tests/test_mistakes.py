@@ -1,4 +1,4 @@
-"""Slips in a field's arguments that would give wrong values, and the right uses that resemble them."""
+"""Slips in a field's arguments that would give wrong values, and right uses that look alike."""
 
 import json
 

@@ -41,13 +41,12 @@ def is_mapped_by(read, path, **options):
     return is_mapped
 
 
-def test_auto_maps_a_local_file_and_not_one_on_fuse(tmp_path, format):
+def test_file_is_mapped_only_if_asked_for_on_a_disk_or_a_mount(tmp_path, format):
     path, read = format.shard(tmp_path / "data", 20), READERS[format.name]
     with mounted(path.parent) as mount:
-        assert is_mapped_by(read, path)
-        assert not is_mapped_by(read, mount / path.name)
-        # The mount does allow maps, so it was the reader that chose.
-        assert is_mapped_by(read, mount / path.name, io="mmap")
+        for name in (path, mount / path.name):
+            assert not is_mapped_by(read, name)
+            assert is_mapped_by(read, name, io="mmap")
 
 
 def test_data_on_a_read_only_mount_is_indexed_in_the_cache(tmp_path, format, cache):

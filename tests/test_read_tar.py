@@ -314,3 +314,10 @@ def test_bytes_of_unwanted_members_are_not_read(tmp_path):
     before = bytes_read()
     assert len(list(sl.read_tar(path, io="read", fields=["cls"]))) == 30
     assert bytes_read() - before < path.stat().st_size / 10
+
+
+def test_copy_over_a_shard_changes_no_sample_that_was_given(tmp_path):
+    path = write(tmp_path / "a.tar", tar_bytes((f"{n}.bin", b"a" * 50_000) for n in range(60)))
+    samples = list(sl.read_tar(path))
+    path.write_bytes(b"b" * 1000)
+    assert [bytes(sample["bin"]) for sample in samples] == [b"a" * 50_000] * 60

@@ -135,7 +135,7 @@ def test_wrong_argument_is_refused_at_construction(options):
 def test_mapped_header_may_lie_across_the_end_of_what_was_read_after_a_jump(tmp_path, before):
     for length in [*range(1700, 1730), *range(2270, 2310), *range(3040, 3080), *range(4060, 4100)]:
         records = [bytes(size) for size in [*before, length, 1]]
-        with sl.TFRecordWriter(path := tmp_path / "a.tfrecord") as writer:
+        with sl.TFRecordWriter(path := tmp_path / f"{length}.tfrecord") as writer:
             for record in records:
                 writer.write(record)
         assert list(sl.read_tfrecord(path, io="mmap", copy=True)) == records

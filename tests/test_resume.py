@@ -384,7 +384,7 @@ def test_state_of_streams_follows_their_content_and_order_and_not_their_place(tm
     state = state_after(loader("old", "ab", "first"), 2)
     (tmp_path / "old").rename(tmp_path / "new")
     assert numbers(*resumed([loader("new", "ab", "second")], state)) == rest
-    with pytest.raises(ValueError, match="other data|another order"):
+    with pytest.raises(ValueError, match=r"other data|another order"):
         numbers(*resumed([loader("new", "ba", "first")], state))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import shardline as sl
+import shardline.hdf5
 from builders import numbered_shards, write
 from loops import NUMBER, loaded
 from written import numbered, written
@@ -18,7 +19,7 @@ def shown_by(use):
         warnings.simplefilter("always")
         try:
             result = repr(use())
-        except (OSError, ValueError, TypeError) as error:
+        except (sl.Error, OSError, ValueError, TypeError) as error:
             result = f"{error} {error!r}"
     return " ".join([result, *(str(warning.message) for warning in caught)])
 
@@ -34,7 +35,7 @@ USES = {
     "writer": lambda name: (writer := written(sl.TarWriter(name), numbered(1)), writer.shards),
     "transform from": lambda name: sl.transform(name, "out/%d.tar"),
     "transform to": lambda name: sl.transform("shard-0.tar", name),
-    "hdf5": lambda name: __import__("shardline.hdf5").hdf5.File(name),
+    "hdf5": shardline.hdf5.File,
 }
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import shardline as sl
-from builders import noise, tfrecord_bytes, write
+from builders import example_bytes, noise, tfrecord_bytes, write
 from hypothesis import given
 from hypothesis import strategies as st
 from written import by_dali, features, records, written

@@ -1,4 +1,4 @@
-"""A loader's state in torch.distributed.checkpoint, which loads only the keys that it was saved with."""
+"""A loader's state in torch.distributed.checkpoint, which loads only the keys that it saved."""
 
 import json
 

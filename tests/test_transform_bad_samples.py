@@ -49,7 +49,7 @@ def test_shard_of_nothing_but_bad_samples_is_raised_despite_skip(tmp_path):
     old = write(tmp_path / "old.tar", b"old")
     for destination in (f"{tmp_path}/out/", old):
         with pytest.raises(sl.DataError):
-            sl.transform(source, destination, {"npy": sl.Image("jpeg")}, on_error="skip")
+            sl.transform(source, destination, {"npy": sl.Image("jpeg")}, on_error="skip", overwrite=True)
     assert (files_in(tmp_path), old.read_bytes()) == ([source, old], b"old")
 
 
@@ -81,7 +81,7 @@ def test_float_that_an_example_cannot_hold_is_refused(tmp_path):
     with sl.TarWriter(tmp_path / "a.tar") as writer:
         writer.write({"__key__": "a", "txt": "1e300"})
     fields = {"x": sl.Float("txt", dtype="float64")}
-    with pytest.raises(sl.DataError, match="1e300 is out of the range of float32"):
+    with pytest.raises(sl.DataError, match="would change 1e300 to inf"):
         sl.transform(tmp_path / "a.tar", tmp_path / "a.tfrecord", fields)
 
 
@@ -95,11 +95,11 @@ def test_last_of_two_features_with_one_name_carries_over(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::shardline.DataWarning")
 def test_skipping_stops_past_max_errors(tmp_path):
-    source = tar_shard(tmp_path / "a.tar", [{"jpg": PHOTO}, {"jpg": b"no photo"}] * 100)
-    for limit in ({}, {"max_errors": 99}):
+    source = tar_shard(tmp_path / "a.tar", [{"jpg": PHOTO}, {"jpg": b"no photo"}] * 101)
+    for limit in ({}, {"max_errors": 100}):
         with pytest.raises(sl.DataError, match="max_errors"):
             sl.transform(source, f"{tmp_path}/out/", {"npy": CROP}, on_error="skip", **limit)
         assert files_in(tmp_path) == [source]
-    for limit in (100, 1.0):
+    for limit in (101, 1.0):
         shard = transformed(source, {"npy": CROP}, on_error="skip", max_errors=limit)
-        assert len(tar_samples(shard)) == 100
+        assert len(tar_samples(shard)) == 101

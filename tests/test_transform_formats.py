@@ -32,8 +32,12 @@ def test_output_replaces_what_its_field_read_and_all_else_is_kept():
     assert found == {"cls": b" 7\n", "png": b"a mask", "txt.gz": b"as it is"}
 
 
-def test_output_takes_the_place_of_a_member_with_its_name():
-    assert converted({"txt": b"new", "cls": b"old"}, {"cls": sl.Bytes("txt")}) == {"cls": b"new"}
+def test_output_takes_the_place_of_a_member_only_if_that_was_read():
+    sample = {"txt": b"new", "cls": b"old"}
+    with pytest.raises(ValueError, match=r"'cls' would be stored over.*another name"):
+        converted(sample, {"cls": sl.Bytes("txt")})
+    swapped = converted(sample, {"cls": sl.Bytes("txt"), "txt": sl.Bytes("cls")})
+    assert swapped == {"cls": b"new", "txt": b"old"}
 
 
 def test_outputs_of_other_fields_in_a_tar():

@@ -167,9 +167,3 @@ def test_photo_is_turned_upright(format, orientation):
     np.testing.assert_array_equal(array(found["npy"]), upright)
 
 
-def test_output_is_not_stored_over_a_value_that_was_not_read():
-    sample = {"jpg": PHOTO, "png": png(4, 4)}
-    with pytest.raises((ValueError, sl.DataError), match="png"):
-        converted(sample, {"png": sl.Image("jpg", size=8)})
-    swapped = converted(sample, {"png": sl.Image("jpg", size=8), "npy": sl.Image("png")})
-    assert pillow_decode(swapped["png"]).shape == (8, 8, 3)

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 import shardline as sl
 from builders import numbered_shards, write
+from golden_jobs import GOLDEN
 from loops import loaded
 from transforms import photos
 
@@ -59,14 +61,22 @@ def test_output_that_was_changed_in_place_is_refused(tmp_path, source, out):
     assert_is_refused(source, out)
 
 
-def test_function_counts_by_its_name_and_code(tmp_path, out):
-    def fields(code, file):
+def test_function_counts_by_its_name_and_code(source, out):
+    def fields(code, file="first.py"):
         exec(compile(code, file, "exec"), names := {"__name__": "script"})
-        return {"cls": sl.Int("cls", apply=names["change"])}
+        return {"npy": sl.Image("jpg", size=8, apply=names["change"])}
 
-    [source] = numbered_shards(tmp_path / "in", [3])
-    sl.transform(source, out, fields("def change(n): return n + 1", "first.py"))
-    same = fields("# A comment.\n\ndef change(n):\n    return n + 1", "second.py")
+    sl.transform(source, out, fields("def change(a): return a + 1"))
+    same = fields("# A comment.\n\ndef change(a):\n    return a + 1", "second.py")
     assert sl.transform(source, out, same)["written"] == []
-    assert_is_refused(source, out, fields("def change(n): return n + 2", "first.py"))
-    assert_is_refused(source, out, fields("def change(n): return n - 1", "first.py"))
+    assert_is_refused(source, out, fields("def change(a): return a + 2"))
+    assert_is_refused(source, out, fields("def change(a): return a - 1"))
+
+
+def test_golden_note_keeps_its_output(tmp_path, out):
+    [source] = numbered_shards(tmp_path / "in", [3])
+    [output] = sl.transform(source, out, {"n": sl.Int("cls")})["written"]
+    write(Path(output), Path(output).read_bytes())  # A new file, which has no note.
+    assert_is_refused(source, out, {"n": sl.Int("cls")})
+    shutil.copy(GOLDEN / "origin-1" / "note.json", Path(out, f".{source.name}.origin"))
+    assert sl.transform(source, out, {"n": sl.Int("cls")})["kept"] == [output]

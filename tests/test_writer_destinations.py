@@ -67,13 +67,12 @@ def test_number_is_only_in_the_last_part_of_a_name(tmp_path, format):
     assert files_in(tmp_path) == [tmp_path / "50%done/0.x", tmp_path / "50%done/1.x"]
 
 
-def test_shard_left_from_a_longer_run_is_warned_of(tmp_path, format):
-    with warnings.catch_warnings(action="error"):
-        for _ in range(2):
-            written(writer_of(format)(tmp_path / "%d.x", max_samples=1), numbered(3))
-    with pytest.warns(UserWarning, match=r"2\.x"):
-        written(writer_of(format)(tmp_path / "%d.x", max_samples=1), numbered(2))
-    assert names_in(tmp_path) == ["0.x", "1.x", "2.x"]
+@pytest.mark.parametrize("url", ["s3://bucket/a.x", "https://127.0.0.1/%d.x"])
+def test_url_as_a_path_does_not_become_a_local_folder(tmp_path, monkeypatch, format, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="as a str, not a Path"):
+        written(writer_of(format)(Path(url)), numbered(1))
+    assert names_in(tmp_path) == []
 
 
 @pytest.mark.parametrize("name", ["100%.x", "%s.x", "{0..1}*.x"])
@@ -212,7 +211,7 @@ def test_permissions_follow_the_umask(tmp_path, format):
 
 def test_file_that_is_replaced_keeps_its_permissions(tmp_path, format):
     write(path := tmp_path / "a.x", b"old").chmod(0o604)
-    written(writer_of(format)(path), numbered(1))
+    written(writer_of(format)(path, overwrite=True), numbered(1))
     assert (stat.S_IMODE(path.stat().st_mode), loaded(path)) == (0o604, [0])
 
 
@@ -259,5 +258,5 @@ def test_index_and_manifest_are_those_of_write_index(tmp_path, format):
 def test_index_of_a_replaced_shard_misleads_no_reader(tmp_path, format):
     path = tmp_path / "a.x"
     for count, index in [(9, True), (4, False), (2, True)]:
-        written(writer_of(format)(path, index=index), numbered(count))
+        written(writer_of(format)(path, index=index, overwrite=True), numbered(count))
         assert loaded(path) == list(range(count))

@@ -56,3 +56,14 @@ def test_shards_can_be_rewritten_while_they_are_read(tmp_path, way):
     written(new, ({"__key__": str(n), "cls": n + 100} for n in found))
     assert loaded(new.shards) == list(range(100, 140))
     assert len(names_in(tmp_path)) == 20
+
+
+def test_failed_run_leaves_the_earlier_one_whole(tmp_path, format):
+    def samples():
+        yield from ({"__key__": str(n), "cls": 100 + n} for n in range(5))
+        raise KeyError
+
+    written(writer_of(format)(pattern := tmp_path / "%d.x", max_samples=3), numbered(7))
+    with pytest.raises(KeyError):
+        written(writer_of(format)(pattern, max_samples=2, overwrite=True), samples())
+    assert loaded(files_in(tmp_path)) == list(range(7))

@@ -40,10 +40,9 @@ def old(tmp_path):
     return write(tmp_path / "1.x", b"old")
 
 
-def assert_has_only_the_first_shard(old):
-    assert names_in(old.parent) == ["0.x", "1.x"]
-    assert loaded(old.with_name("0.x")) == [0, 1, 2]
-    assert old.read_bytes() == b"old"
+def assert_has_only_the_first_shard(folder):
+    assert names_in(folder) == ["0.x"]
+    assert loaded(folder / "0.x") == [0, 1, 2]
 
 
 def begin_the_second_shard(writer):
@@ -61,33 +60,33 @@ def test_file_is_replaced_only_at_the_close_and_its_readers_keep_it(format, old)
     assert names_in(old.parent) == [old.name]
 
 
-def test_kill_leaves_no_half_shard(tmp_path, format, old):
+def test_kill_leaves_no_half_shard(tmp_path, format):
     code = """
-        writer = Writer(destination, max_samples=3, overwrite=True)
+        writer = Writer(destination, max_samples=3)
         for number in range(5):
             writer.write(sample(number, 3_000_000))
         os.kill(os.getpid(), signal.SIGKILL)
     """
     assert run(code, format, tmp_path / "%d.x") == ([], -signal.SIGKILL)
-    assert [name for name in names_in(tmp_path) if name[0] != "."] == ["0.x", "1.x"]
-    assert (loaded(tmp_path / "0.x"), old.read_bytes()) == ([0, 1, 2], b"old")
+    assert [name for name in names_in(tmp_path) if name[0] != "."] == ["0.x"]
+    assert loaded(tmp_path / "0.x") == [0, 1, 2]
     written(writer_of(format)(tmp_path / "%d.x", max_samples=3, overwrite=True), numbered(5))
     assert loaded(f"{tmp_path}/*") == list(range(5))
 
 
 @pytest.mark.parametrize("size", [20_000, 3_000_000], ids=["at-the-close", "in-a-write"])
-def test_full_disk_leaves_no_half_shard(tmp_path, format, old, size):
+def test_full_disk_leaves_no_half_shard(tmp_path, format, size):
     code = f"""
         resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, 15_000))
         try:
-            with Writer(destination, max_samples=3, overwrite=True) as writer:
+            with Writer(destination, max_samples=3) as writer:
                 for number in range(5):
                     writer.write(sample(number, 10 if number < 3 else {size}))
         except sl.WriteError as error:
             print(error.errno, "1.x" in str(error), len(writer.shards))
     """
     assert run(code, format, tmp_path / "%d.x") == ([str(errno.EFBIG), "True", "1"], 0)
-    assert_has_only_the_first_shard(old)
+    assert_has_only_the_first_shard(tmp_path)
 
 
 @pytest.mark.parametrize("suffix", ["x", "gz", "zst"])
@@ -113,17 +112,17 @@ def test_shard_is_not_finished_after_a_failure_that_was_ignored(tmp_path, format
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
-def test_exception_in_the_block_leaves_no_half_shard(tmp_path, format, old, error):
+def test_exception_in_the_block_leaves_no_half_shard(tmp_path, format, error):
     def fail():
         with writer:
             begin_the_second_shard(writer)
             raise error
 
-    writer = writer_of(format)(tmp_path / "%d.x", max_samples=3, overwrite=True)
+    writer = writer_of(format)(tmp_path / "%d.x", max_samples=3)
     with pytest.raises(error):
         fail()
     writer.close()
-    assert_has_only_the_first_shard(old)
+    assert_has_only_the_first_shard(tmp_path)
 
 
 def test_dropped_writer_finishes_its_shard(tmp_path, format):
@@ -269,7 +268,8 @@ def test_writers_leak_no_descriptor(tmp_path):
         def churn():
             for name in ("%d.tar", "%d.tgz"):
                 with contextlib.suppress(KeyError):
-                    with sl.TarWriter(f"{sys.argv[1]}/{name}", max_samples=2, overwrite=True) as writer:
+                    pattern = f"{sys.argv[1]}/{name}"
+                    with sl.TarWriter(pattern, max_samples=2, overwrite=True) as writer:
                         for key in "abc":
                             writer.write({"__key__": key, "cls": 1})
                         raise KeyError

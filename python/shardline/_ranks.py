@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any, NamedTuple, SupportsIndex
 
-from shardline import _launchers
+from shardline import _launchers, _native
 from shardline._launchers import number
 
 
@@ -26,8 +26,11 @@ class Group(NamedTuple):
 
 def place(rank: int, world_size: int, threads: int | None) -> Placement:
     if threads is None:
-        # A loader may be for a part of the job, whose other processes need cores too.
-        threads = _launchers.cores_of_rank(*(announced() or (rank, world_size)))
+        try:
+            # A loader may be for a part of the job, whose other processes need cores too.
+            threads = _launchers.cores_of_rank(*(announced() or (rank, world_size)))
+        except ValueError:  # TF_CONFIG is wrong, and the caller has given the ranks instead.
+            threads = _native.cores()
     return Placement(rank, world_size, threads)
 
 

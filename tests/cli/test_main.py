@@ -47,7 +47,7 @@ def test_no_arguments_list_the_commands(cli):
 
 def test_version_tells_the_simd_paths(cli):
     out, info = cli("--version").out, sl.build_info()
-    assert out.startswith(f"shardline {sl.__version__}\n")
+    assert out.startswith(f"shardline {sl.__version__}{' (debug build)' * info['debug']}\n")
     assert f"JPEG kernels: {info['jpeg_kernels']}" in out
 
 

@@ -73,6 +73,11 @@ class Buckets(Server):
 
 
 class Gcs(Buckets):
+    def answer(self, request):
+        if request.headers["x-goog-if-generation-match"] == "0" and request.path in self.objects:
+            return Reply(412)
+        return super().answer(request)
+
     def headers_of(self, blob):
         return super().headers_of(blob) | {"x-goog-generation": blob.modified}
 
@@ -87,7 +92,22 @@ class Azure(Buckets):
             return Reply(400)
         if request.headers.get("Range", "").startswith("bytes=-"):
             return Reply(400, b"Azure has no suffix ranges")
+        if request.query.get("comp") == "batch":
+            return self._delete(re.findall(rf"DELETE /{self.ACCOUNT}(\S+)", request.body.decode()))
         return self.answer_for(request, request.path.removeprefix(f"/{self.ACCOUNT}"))
+
+    def _delete(self, paths):
+        """The answer to a Blob Batch request."""
+        if len(paths) > 256:
+            return Reply(400)
+        parts = [
+            f"--end\r\nContent-Type: application/http\r\nContent-ID: {number}\r\n\r\nHTTP/1.1 "
+            f"{'202 Accepted' if self.objects.pop(unquote(path), None) else '404 Not Found'}"
+            "\r\nContent-Length: 0\r\n\r\n"
+            for number, path in enumerate(paths)
+        ]
+        body = "".join([*parts, "--end--\r\n"]).encode()
+        return Reply(202, body, {"Content-Type": "multipart/mixed; boundary=end"})
 
     def listing(self, query, root):
         if (query.get("restype"), query.get("comp")) != ("container", "list"):

@@ -142,7 +142,7 @@ def test_credentials_that_can_only_write_create_and_do_not_replace(store):
     store.back.admits = is_put
     with pytest.raises(FileExistsError, match="overwrite=True"):
         written(sl.TarWriter(url, **store.options), SAMPLES)
-    new = written(sl.TarWriter(store.url("b-%d.tar"), max_samples=3, **store.options), SAMPLES)
+    new = written(sl.TarWriter(f"{store.base}/b-%d.tar", max_samples=3, **store.options), SAMPLES)
     store.back.admits = lambda _: True
     assert read(url, **store.options) == SMALL_SAMPLES
     assert loaded(new.shards, **store.options) == list(range(5))
@@ -151,7 +151,7 @@ def test_credentials_that_can_only_write_create_and_do_not_replace(store):
 @writable
 def test_shorter_run_leaves_no_object_of_a_longer_one(store):
     for samples in (SAMPLES, SAMPLES[:2]):
-        writer = sl.TarWriter(store.url("%d.tar"), max_samples=1, overwrite=True, **store.options)
+        writer = sl.TarWriter(f"{store.base}/%d.tar", max_samples=1, overwrite=True, **store.options)
         written(writer, samples)
     assert loaded(writer.shards, **store.options) == [0, 1]
     for number in (2, 3, 4):
@@ -207,7 +207,7 @@ def test_transform_between_urls_does_only_what_is_unfinished(store, tmp_path):
     assert result == {"samples": 5, "skipped": 0, "written": outputs[::2], "kept": [outputs[1]]}
     assert loaded(outputs, index=True, **store.options) == list(range(9))
     with pytest.raises(FileExistsError, match="overwrite=True"):
-        sl.transform(urls, folder, {"cls": sl.Int("cls", apply=abs)}, **store.options)
+        sl.transform(urls, folder, {"n": sl.Int("cls")}, **store.options)
     store.put(paths[1].name, SMALL)
     with pytest.raises(FileExistsError, match="overwrite=True"):
         sl.transform(urls, folder, **store.options)

@@ -46,6 +46,7 @@ impl Target {
         {
             return Ok(Target::Command(command.into()));
         }
+        check_not_url_as_path(name)?;
         let name = &if text.is_empty() { name.into() } else { paths::local(text) };
         match text {
             "-" => Ok(Target::Stdout),
@@ -69,6 +70,23 @@ impl Target {
             Target::Site(site) => site.name().to_string_lossy().into(),
             _ => String::new(),
         }
+    }
+}
+
+/// A path object makes one slash of a URL's two, and the shards would go to a new local folder.
+fn check_not_url_as_path(name: &Path) -> Result<()> {
+    let text = name.to_string_lossy();
+    match text.split_once('/') {
+        Some((first, rest))
+            if redact::has_url(&format!("{first}/"))
+                && !rest.starts_with('/')
+                && !first.starts_with("file:")
+                && !Path::new(first).exists() =>
+        {
+            let shown = redact::url(&text);
+            Err(Error::invalid(format!("{shown} has lost a slash; give a URL as a str, not a Path")))
+        }
+        _ => Ok(()),
     }
 }
 
