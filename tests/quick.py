@@ -18,7 +18,8 @@ def pytest_addoption(parser):
 
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("quick") and collection_path.match("test_*.py"):
-        imported = re.findall(r"^(?:import|from) (\w+)", collection_path.read_text(), re.MULTILINE)
+        imports = r'^(?:import |from |\w+ = pytest.importorskip\(")(?:shardline\.)?(\w+)'
+        imported = re.findall(imports, collection_path.read_text(), re.MULTILINE)
         if FRAMEWORKS.intersection(imported):
             return True
     return None

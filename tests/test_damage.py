@@ -51,7 +51,9 @@ def header_offsets(data):
 # Cuts
 
 
-@pytest.mark.parametrize("style", ["ustar", "gnu-long-names", "pax-long-names"])
+@pytest.mark.parametrize(
+    "style", [pytest.param("ustar", marks=pytest.mark.slow), "gnu-long-names", "pax-long-names"]
+)
 @pytest.mark.parametrize("way", WAYS)
 def test_tar_cut_anywhere_gives_whole_samples_and_then_an_error(tmp_path, way, style):
     samples, data = shard(style, 2)

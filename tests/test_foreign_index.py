@@ -44,6 +44,7 @@ def test_foreign_index_is_found(tmp_path, suffix, part, beside):
     assert_is_not_scanned(TFRECORD, path, index="auto" if beside else folder)
 
 
+@pytest.mark.slow
 def test_index_from_the_tfrecord_package(tmp_path):
     path = TFRECORD.shard(tmp_path)
     # In a process of its own, since its protobuf definitions clash with TensorFlow's.

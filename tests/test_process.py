@@ -280,6 +280,7 @@ def test_exit_while_daemon_threads_are_loading(shard, source):
 
 
 @linux_only
+@pytest.mark.slow
 def test_ten_thousand_dropped_loaders_leak_nothing(tmp_path):
     code = """
         def census():

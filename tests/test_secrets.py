@@ -79,3 +79,14 @@ def test_cache_folders_that_are_created_are_private(tmp_path, monkeypatch):
         monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(folder))
         loaded(shards)
         assert is_private(folder) == (folder != shared)
+
+
+@pytest.mark.usefixtures("wds")
+def test_name_of_a_file_is_not_run_by_the_webdataset_module(tmp_path, monkeypatch):
+    import shardline.webdataset as wds
+
+    monkeypatch.chdir(tmp_path)
+    [shard] = numbered_shards(tmp_path, [3])
+    shard.rename(name := "pipe:touch ran; cat a.tar")
+    assert len(list(wds.WebDataset([name], shardshuffle=False))) == 3
+    assert not Path("ran").exists()

@@ -87,6 +87,7 @@ def test_webdataset_reads_it(tmp_path, wds, name):
     assert contents(wds.WebDataset(str(path), shardshuffle=False)) == SAMPLES
 
 
+@pytest.mark.slow
 def test_dali_reads_it(tmp_path):
     samples = [{"__key__": f"train/{n}", "bin": noise(509 + n, n), "cls": n} for n in range(6)]
     written(sl.TarWriter(path := tmp_path / "a.tar"), samples)

@@ -40,6 +40,7 @@ def test_the_readme_lists_every_page():
     assert {*listed, "README.md"} == set(PAGES)
 
 
+@pytest.mark.slow
 def test_the_api_reference_is_current():
     page = runpy.run_path(ROOT / "scripts" / "api_reference.py")["page"]()
     assert PAGES["api.md"].read_text() == page + "\n", "run make api"

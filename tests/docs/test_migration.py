@@ -47,6 +47,7 @@ def labels(batches, name):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoader")
+@pytest.mark.slow
 def test_from_webdataset():
     with documented("from-webdataset.md") as page:
         (theirs, ours), (pipeline, loader) = pairs(page)
@@ -56,6 +57,7 @@ def test_from_webdataset():
     assert labels(loader, 1) == labels(pipeline, 1) == list(range(16))
 
 
+@pytest.mark.slow
 def test_from_tf_data():
     with documented("from-tf-data.md") as page:
         examples, lists, folders, tables = pairs(page)

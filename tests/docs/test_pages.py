@@ -121,6 +121,7 @@ def test_writing(train):
         assert len(sl.Dataset(shards)) == 294
 
 
+@pytest.mark.slow
 def test_command_line(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     profile = b"[research]\naws_access_key_id = AKIDTESTER\naws_secret_access_key = dummy\n"
@@ -174,6 +175,7 @@ def test_frameworks(train, torch, tf):
     import accelerate
     import jax
     import keras
+    from jobs import hugging_face_model
     from jobs.lightning_model import Model, trainer
 
     with documented("frameworks.md") as page:
@@ -188,6 +190,14 @@ def test_frameworks(train, torch, tf):
         assert "of 20 held-out digits" in page.shell()
 
         numbers = {"n": sl.Int("cls")}
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        try:
+            names = page.python(shards=train, fields=numbers, replicas=1, shards_of_model=1)
+            assert count(names["loader"], "n") == 294
+        finally:
+            torch.distributed.destroy_process_group()
+
         earlier = trainer(".", max_epochs=1)
         earlier.fit(
             Model(), page.names["shardline"].torch.Loader(train, numbers, 256, shuffle=True)
@@ -197,15 +207,35 @@ def test_frameworks(train, torch, tf):
         assert [len(batch) for batch in page.names["model"].seen] == [256, 38]
 
         model, accelerator = Model(), accelerate.Accelerator(cpu=True)
-        page.python(accelerator=accelerator, model=model, optimizer=model.configure_optimizers())
+        optimizer = model.configure_optimizers()
+        loop = {"first_epoch": 0, "epochs": 2, "loss_of": Model.training_step}
+        page.python(accelerator=accelerator, model=model, optimizer=optimizer, **loop)
+        assert (len(model.seen), optimizer.param_groups[0]["lr"]) == (4, 0)
         assert list(Path(accelerator.save_state("state")).glob("custom_checkpoint*"))
 
+        class Classifier(torch.nn.Linear):
+            def forward(self, pixel_values, labels):
+                logits = super().forward(pixel_values.mean((2, 3)))
+                return {"loss": torch.nn.functional.cross_entropy(logits, labels % 2)}
+
+        names = page.python(
+            model=Classifier(3, 2),
+            training_arguments=hugging_face_model.arguments("trained", num_train_epochs=1),
+            validation_shards=train,
+            checkpoint=None,
+        )
+        assert (names["trainer"].state.global_step, names["metrics"]["eval_loss"] > 0) == (5, True)
+
         assert count(page.python(fields=FIELDS, torch=torch)["batches"]) == 294
+        assert count(page.python(checkpoint={})["batches"]) == 294
 
         model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
+        start = sl.Loader(train, FIELDS, 256, shuffle=True, last="drop").state_dict()
         page.python(model=model)
-        assert model.optimizer.iterations == len(model.history.epoch) > 1
+        assert model.optimizer.iterations == len(model.history.epoch) == 3
+        page.python(saved_state=start, saved_epoch=1)
+        assert (model.optimizer.iterations, model.history.epoch) == (5, [1, 2])
 
         names = page.python(
             jax=jax, model=0, step=lambda n, batch: (n + batch["__mask__"].sum(), 0)

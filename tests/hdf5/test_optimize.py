@@ -113,6 +113,7 @@ def test_chunks_get_the_size_or_shape_asked_for(old, options, new):
     assert (bool(result["rechunked"]), result["size"]) == (old != new, os.path.getsize("b.h5"))
 
 
+@pytest.mark.slow
 def test_metadata_fills_one_page_and_little_is_wasted():
     write(
         "a.h5", {"chunks": (16, 64), **PACKED}, **{f"d{n}": values((160, 64)) for n in range(300)}
@@ -164,6 +165,7 @@ def test_only_the_written_chunks_of_a_very_sparse_dataset_are_visited(monkeypatc
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+@pytest.mark.slow
 def test_memory_is_bounded():
     with h5py.File("a.h5", "w") as file:
         dataset = file.create_dataset("a", (1024, MIB), "u1", chunks=(1, MIB), compression="lzf")

@@ -6,7 +6,7 @@ from typing import Any
 from shardline.webdataset import _upstream, tariterators
 from shardline.webdataset._files import Dict
 from shardline.webdataset._upstream import Handler, reraise
-from shardline.webdataset.gopen import _download
+from shardline.webdataset.gopen import _open
 
 _theirs = _upstream.module("cache")
 
@@ -19,7 +19,7 @@ if hasattr(_theirs, "StreamingOpen"):
             for given in urls:
                 url = given["url"] if isinstance(given, dict) else given
                 try:
-                    stream = _download(url)
+                    stream = _open(url)
                     [shard] = (
                         [{"url": url, "stream": stream}]
                         if stream

@@ -1,6 +1,7 @@
 """webdataset's `gopen`, without child processes for the URLs that shardline reads."""
 
 import io
+import os
 from typing import Any
 from urllib.parse import urlparse
 
@@ -14,8 +15,8 @@ _SCHEMES = ("http", "https", "s3", "gs", "az", "hf", "ais")
 
 def gopen(url: str, mode: str = "rb", bufsize: int = 8192, **kw: Any) -> Any:
     """Open a file or URL. A scheme that the user has set in `gopen_schemes` is left to that."""
-    if mode == "rb" and not kw and (download := _download(url)):
-        return download
+    if mode == "rb" and not kw and (stream := _open(url)):
+        return stream
     return _theirs.gopen(url, mode, bufsize, **kw)
 
 
@@ -50,8 +51,13 @@ class _Body(io.RawIOBase):
         super().close()
 
 
-def _download(url: str) -> _Download | None:
-    if not isinstance(url, str) or "://" not in url:
+def _open(url: str) -> io.BufferedReader | None:
+    """None leaves it to webdataset."""
+    if not isinstance(url, str):
+        return None
+    if url.startswith("pipe:") and os.path.lexists(url):  # A file's name is never run.
+        return open(url, "rb")
+    if "://" not in url:
         return None
     url = _theirs.rewrite_url(url)
     scheme = urlparse(url).scheme
