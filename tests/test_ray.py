@@ -17,6 +17,8 @@ import shardline as sl
 from builders import files_in, jpeg, noise, npy, numbered_shards, tar_shard, tfrecord_shard, write
 from docs.pages import documented
 
+pytestmark = pytest.mark.slow
+
 JOB = Path(__file__).parent / "jobs" / "ray_job.py"
 TIMEOUT = 400
 

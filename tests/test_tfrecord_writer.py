@@ -56,6 +56,7 @@ def test_tensorflow_reads_it(tf, tmp_path, suffix, kind):
     assert [{name: value.numpy() for name, value in one.items()} for one in parsed] == samples
 
 
+@pytest.mark.slow
 def test_dali_reads_it(tmp_path):
     samples = [{"bin": noise(125 + n, n), "label": -n, "box": [n, 0.5]} for n in range(6)]
     written(sl.TFRecordWriter(path := tmp_path / "a.tfrecord"), samples)

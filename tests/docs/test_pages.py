@@ -19,8 +19,8 @@ from .pages import ROOT, documented
 FIELDS = {"image": sl.Image("jpg", size=8), "label": sl.Int("cls")}
 
 
-def count(loader):
-    return sum(len(batch["label"]) for batch in loader)
+def count(loader, name="label"):
+    return sum(len(batch[name]) for batch in loader)
 
 
 def lay_out_classes(folder):
