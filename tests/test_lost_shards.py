@@ -5,7 +5,7 @@ import gzip
 import pytest
 import shardline as sl
 from builders import TAR, flip_byte, numbered_tfrecords, overwrite_unnoticed, write
-from loops import RECORD_BYTES, loaded
+from loops import loaded
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -63,8 +63,6 @@ def test_empty_parts_and_markers_of_spark_pass(tmp_path, count):
         path.rename(tmp_path / f"part-r-{number:05d}")
     write(tmp_path / "_SUCCESS", b"")
     assert count(f"{tmp_path}/*") == 7
-
-
 
 
 @pytest.mark.parametrize("count", [by_loader, by_data_set])

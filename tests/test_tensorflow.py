@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import warnings
 
 import keras
@@ -10,6 +11,7 @@ import pytest
 import shardline as sl
 import tensorflow as tf
 from builders import TAR_END, jpeg, npy, numbered_shards, png, tar_member, tar_shard, write
+from launching import TESTS, launch
 from loops import NUMBER
 from shardline.tensorflow import as_dataset
 
@@ -243,3 +245,16 @@ def test_keras_resumes_exactly_from_the_end_of_any_batch_or_epoch(shards_of, bat
         assert whole == numbers(sl.Loader(paths, NUMBER, batch_size, shuffle=True, epochs=3))
         for step, epoch, state in saved[:-2]:
             assert fit(epoch, state)[0] == whole[step:], (step, epoch)
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_keras_resumes_exactly_however_far_it_reads_ahead(tmp_path, backend):
+    samples = [{"cls": b"%d" % n, "npy": npy(np.zeros(2))} for n in range(11)]
+    loader = sl.Loader(tar_shard(tmp_path / "a.tar", samples), NUMBER, 4, shuffle=True, epochs=3)
+    expected = [sum(2**n for n in batch) for batch in numbers(loader)]
+    status, output = launch(TESTS / "jobs" / "keras_job.py", tmp_path, KERAS_BACKEND=backend)
+    assert status == 0, output
+    for ahead, found in json.loads((tmp_path / "results.json").read_text()).items():
+        assert found["whole"] == expected, ahead
+        for step, rest in found["resumed"]:
+            assert rest == expected[step:], (ahead, step)

@@ -3,6 +3,8 @@
 import copy
 import functools
 import gzip
+import itertools
+import json
 import multiprocessing
 import os
 import sys
@@ -12,6 +14,7 @@ import shardline as sl
 import shardline.torch
 import torch
 from builders import numbered_shards, tar_shard
+from golden_jobs import GOLDEN, build_shards
 from loops import NUMBER, numbers
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -91,12 +94,32 @@ def test_a_worker_that_starts_after_a_later_loop_has_run_joins_its_own(shards):
     assert (head + numbers(first), second) == (loop(0), loop(1))
 
 
-@pytest.mark.parametrize("persistent", [False, True])
-def test_a_break_ends_the_epoch(shards, persistent):
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (3, False), (3, True)])
+def test_a_break_ends_the_epoch(shards, workers, persistent):
     dataset, loop = pair(shards)
-    batches = data_loader(dataset, 3, persistent_workers=persistent)
-    assert numbers([next(iter(batches))]) == loop(0)[:1]
+    batches = data_loader(dataset, workers, persistent_workers=persistent)
+    assert numbers(itertools.islice(batches, 2)) == loop(0)[:2]
     assert numbers(batches) == loop(1)
+
+
+def test_a_peek_without_workers_keeps_the_epoch_and_a_loaded_state(shards):
+    dataset, loop = pair(shards)
+    batches = data_loader(dataset, 0)
+    dataset.set_epoch(5)
+    assert numbers([next(iter(batches))]) == loop(5)[:1]
+    assert numbers(itertools.islice(batches, 3)) == loop(5)[:3]
+    resumed, _ = pair(shards)
+    resumed.load_state_dict(dataset.state_dict())
+    batches = data_loader(resumed, 0)
+    assert numbers([next(iter(batches))]) == loop(5)[3:4]
+    assert [numbers(batches) for _ in range(2)] == [loop(5)[3:], loop(6)]
+
+
+def test_an_epoch_that_is_set_during_a_loop_is_the_next(shards):
+    dataset, loop = pair(shards)
+    for _ in dataset:
+        dataset.set_epoch(7)
+    assert numbers(dataset) == loop(7)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +220,17 @@ def test_stateful_data_loader_resumes_exactly_at_every_step(shards_of, workers, 
     assert [batch for _, batch, _ in whole] == numbers(reference)
     for step, (epoch, _, state) in enumerate(whole[:7], 1):
         assert [found[:2] for found in train(epoch, state)] == [one[:2] for one in whole[step:]]
+
+
+def test_golden_state_is_saved_as_before_and_resumes_with_the_same_keys(tmp_path):
+    golden = json.loads((GOLDEN / "data-set-state-1" / "windows.json").read_text())
+    shards = build_shards(tmp_path)
+    saved, resumed = (
+        shardline.torch.IterableDataset(shards, {"key": sl.Key()}, 6, shuffle=True)
+        for _ in range(2)
+    )
+    saved.set_epoch(2)
+    list(itertools.islice(saved, 30))
+    assert saved.state_dict() == golden["state"]
+    resumed.load_state_dict(golden["state"])
+    assert [batch["key"] for batch in itertools.islice(resumed, 4)] == golden["keys"]

@@ -49,7 +49,9 @@ def test_shard_of_nothing_but_bad_samples_is_raised_despite_skip(tmp_path):
     old = write(tmp_path / "old.tar", b"old")
     for destination in (f"{tmp_path}/out/", old):
         with pytest.raises(sl.DataError):
-            sl.transform(source, destination, {"npy": sl.Image("jpeg")}, on_error="skip", overwrite=True)
+            sl.transform(
+                source, destination, {"npy": sl.Image("jpeg")}, on_error="skip", overwrite=True
+            )
     assert (files_in(tmp_path), old.read_bytes()) == ([source, old], b"old")
 
 

@@ -165,5 +165,3 @@ def test_photo_is_turned_upright(format, orientation):
     upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(photo)))
     found = converted({"img": photo}, {"npy": sl.Image("img")})
     np.testing.assert_array_equal(array(found["npy"]), upright)
-
-

@@ -5,7 +5,6 @@ import os
 import stat
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

@@ -1,14 +1,24 @@
 """Finds the framework that is calling, where it behaves in a way that it does not announce."""
 
 import sys
+from types import FrameType
 from typing import Any
 
 
-def find(module: str, *functions: str) -> Any:
-    """The `self` of the nearest running method whose module and qualified name end and start so."""
-    frame = sys._getframe(1)
-    while frame := frame.f_back:  # type: ignore[assignment]
+def find(module: str, *functions: str, name: str = "self") -> Any:
+    """A variable of the nearest running method whose module and qualified name end and start so."""
+    frame = _nearest(sys._getframe(1), module, functions)
+    return frame and frame.f_locals.get(name)
+
+
+def runs_on_any_thread(module: str, function: str) -> bool:
+    return any(_nearest(top, module, (function,)) for top in sys._current_frames().values())
+
+
+def _nearest(frame: FrameType | None, module: str, functions: tuple[str, ...]) -> FrameType | None:
+    while frame:
         is_in_module = str(frame.f_globals.get("__name__")).endswith(module)
         if is_in_module and frame.f_code.co_qualname.startswith(functions):
-            return frame.f_locals.get("self")
+            return frame
+        frame = frame.f_back
     return None

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
-from shardline import _accelerate, _callers, _dtypes, _native, _ranks, _store, _where
+from shardline import _accelerate, _callers, _dtypes, _keras, _native, _ranks, _store, _where
 from shardline._dataset import Dataset
 from shardline._errors import Error, warn_of_usage
 from shardline._field import Field, outputs_of
@@ -239,7 +239,8 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
-        state: dict[str, Any] = json.loads(self._ready().save_state(False))
+        saved = _keras.trained_state(self) or self._ready().save_state(False)
+        state: dict[str, Any] = json.loads(saved)
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

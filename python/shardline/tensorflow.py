@@ -1,5 +1,6 @@
 """A Loader as a `tf.data.Dataset`."""
 
+import itertools
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import shardline as sl
+from shardline import _keras
 from shardline._field import REQUIRED, Output, outputs_of
 from shardline._objects import as_array
 from shardline._options import as_list, name_bytes
@@ -45,9 +47,13 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     options = tf.data.Options()
     # The loader has split the data among the ranks already.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    # It prefetches too, and its state would count batches that wait in TensorFlow's buffer.
+    # It prefetches too, and outside Keras its state would count batches that wait in a buffer.
     options.experimental_optimization.inject_prefetch = False
-    return dataset.with_options(options)
+    # Keras makes iterators that it never uses, and they must not start a loop.
+    options.experimental_warm_start = False
+    dataset = dataset.with_options(options)
+    passes.history.attach(dataset)
+    return dataset
 
 
 def _cardinality(loader: sl.Loader) -> int | None:
@@ -68,10 +74,14 @@ class _Passes:
 
     def __init__(self, loader: sl.Loader, steps: int | None) -> None:
         self._loader, self._steps, self._was_short = loader, steps, False
+        self.history = _keras.History(loader)
 
     def __iter__(self) -> Iterator[Any]:
         if self._was_short:
             self._was_short = False
+            return
+        if _keras.is_peeking():
+            yield from _peeked(self._loader)
             return
         if self._steps is None and self._loader._options["epochs"] and _starts_midway(self._loader):
             raise ValueError(
@@ -83,8 +93,20 @@ class _Passes:
             # `take` asks no further, and a loop that is left after one batch counts as a peek.
             if count == self._steps and next(batches, None) is not None:
                 raise ValueError(f"a resumed stream needs steps_per_epoch= past {count} steps")
+            self.history.add(count, self._loader._ready().save_state(False))
             yield batch
         self._was_short = self._steps is not None and 0 < count < self._steps
+
+
+def _peeked(loader: sl.Loader) -> Iterator[Any]:
+    """Batches that leave the loader where it is."""
+    core = loader._ready()
+    before, loop = core.snapshot(), loader._loop(confirms=True)
+    first = list(itertools.islice(loop, 1))
+    if not first:  # It was resumed at the very end of an epoch.
+        loop = loader._loop(confirms=True)
+        core.restore(before)
+    return itertools.chain(first, loop)
 
 
 def _specs(loader: sl.Loader) -> Any:
@@ -94,7 +116,7 @@ def _specs(loader: sl.Loader) -> Any:
     learned = [
         name for name, f in fields.items() if isinstance(f, sl.Array) or f._apply_to_column()
     ]
-    first = next(loader._loop(confirms=True), None) if learned or loader._map else {}
+    first = next(_peeked(loader), None) if learned or loader._map else {}
     if first is None:
         raise ValueError(f"the loader has no batch from which to learn the types of {learned}")
     if loader._map:

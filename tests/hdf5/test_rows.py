@@ -160,3 +160,21 @@ def test_tar_that_begins_with_an_hdf5_member_is_a_tar(tmp_path):
         file["cls"] = [7, 8]
     path = tar_shard(tmp_path / "a.tar", [{"h5": member.getvalue(), "cls": b"1"}])
     assert numbers(sl.Loader(path, {"n": sl.Int("cls")}, 9)) == [[1]]
+
+
+def test_state_is_refused_for_files_in_another_order_and_loads_after_a_move(tmp_path):
+    def loader(folder, names):
+        return sl.Loader([folder / name for name in names], FIELDS, 4, shuffle=True)
+
+    first = tmp_path / "first"
+    first.mkdir()
+    rows_file(first / "a.h5", 10)
+    rows_file(first / "b.h5", 10, first=10)
+    saved = loader(first, ["a.h5", "b.h5"])
+    take(saved, 2)
+    state, rest = saved.state_dict(), numbers(loader(first, ["a.h5", "b.h5"]))[2:]
+    with pytest.raises(ValueError, match="data"):
+        loader(first, ["b.h5", "a.h5"]).load_state_dict(state)
+    moved = loader(first.rename(tmp_path / "moved"), ["a.h5", "b.h5"])
+    moved.load_state_dict(state)
+    assert numbers(moved) == rest

@@ -151,7 +151,9 @@ def test_credentials_that_can_only_write_create_and_do_not_replace(store):
 @writable
 def test_shorter_run_leaves_no_object_of_a_longer_one(store):
     for samples in (SAMPLES, SAMPLES[:2]):
-        writer = sl.TarWriter(f"{store.base}/%d.tar", max_samples=1, overwrite=True, **store.options)
+        writer = sl.TarWriter(
+            f"{store.base}/%d.tar", max_samples=1, overwrite=True, **store.options
+        )
         written(writer, samples)
     assert loaded(writer.shards, **store.options) == [0, 1]
     for number in (2, 3, 4):

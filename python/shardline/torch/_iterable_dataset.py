@@ -35,6 +35,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
     The arguments are those of `shardline.Loader`, and `mesh` as for `shardline.torch.Loader`.
     Workers share out the steps and the threads, so the batches are the same for any number of them.
     Each loop over the DataLoader starts a new epoch, whether or not the last one ran to its end.
+    Without workers, a peek at one batch changes nothing.
     """
 
     def __init__(
@@ -54,7 +55,10 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._loader = Loader(sources, fields, batch_size, mesh=mesh, **options)
         self._epochs = Epochs()
         self._share: _Share | None = None
-        self._is_loaded = False
+        # What the next loop finishes.
+        self._loaded: _Share | None = None
+        # This process's loop, until it asks for a second batch and so proves to be no peek.
+        self._on_trial: _Share | None = None
         # The loops that this copy knows of. Any others ran in workers.
         self._loops_known = 0
 
@@ -67,15 +71,26 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if workers > MOST_WORKERS:
             raise ValueError(f"num_workers can be at most {MOST_WORKERS}, not {workers}")
         rank = self._loader._placement().rank
+        epochs = self._loader._options["epochs"] or 1
         if worker == 0:
-            epoch = self._epochs.begin(rank, workers, seed, self._loader._options["epochs"] or 1)
+            epoch = self._epochs.begin(rank, workers, seed, epochs if info else 0)
         else:
             epoch = self._epochs.join(rank, worker, workers, seed)
         self._loops_known = self._epochs.loops_begun(rank)
-        share, loaded = _Share(epoch, workers, worker), self._share if self._is_loaded else None
-        self._is_loaded = False
+        share, loaded = _Share(epoch, workers, worker), self._loaded
+        self._on_trial = share
+
+        def take_epoch() -> None:
+            if self._on_trial is share:
+                self._on_trial = self._loaded = None
+                if info is None:
+                    self._epochs.set(rank, epoch + epochs)
+
+        if info:
+            take_epoch()
         if loaded and loaded.first_epoch == epoch:
             if loaded.is_exhausted:
+                take_epoch()
                 return self._next_loop()
             if loaded.workers > 1:
                 share.steps_to_skip = loaded.steps_to_skip
@@ -87,6 +102,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             for batch in map(self._loader._tensors, loop):
                 share.steps_to_skip = workers - 1
                 yield batch
+                take_epoch()
+            take_epoch()
             share.is_exhausted = info is None
 
         return batches()
@@ -129,7 +146,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
                         "keep; shardline.torch.Loader resumes on any world size and batch size"
                     )
         self._loader.load_state_dict(saved)
-        self._share, self._is_loaded = share, True
+        self._share, self._loaded, self._on_trial = share, share, None
         rank = self._loader._placement().rank
         self._loops_known = self._epochs.loops_begun(rank)
         if info is None or info.id == 0:
@@ -150,6 +167,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
         self._epochs.set(self._rank_in_group(), epoch)
+        self._on_trial = None
         if self._loader._place:
             # Accelerate's DataLoaders call this on every rank, though one alone may go on to read.
             _accelerate.check_not_sharded_again(self._loader._place.world_size)
