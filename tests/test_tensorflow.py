@@ -258,3 +258,12 @@ def test_keras_resumes_exactly_however_far_it_reads_ahead(tmp_path, backend):
         assert found["whole"] == expected, ahead
         for step, rest in found["resumed"]:
             assert rest == expected[step:], (ahead, step)
+
+
+def test_types_are_learned_from_a_loader_that_resumes_at_the_end_of_an_epoch(shards):
+    saved, resumed = (sl.Loader(shards, NUMBER, 4, shuffle=True, map=dict) for _ in range(2))
+    list(saved)
+    resumed.load_state_dict(saved.state_dict())
+    resumed.set_epoch(0)
+    dataset = as_dataset(resumed)
+    assert [numbers(dataset) for _ in range(2)] == [[], numbers(saved)]

@@ -6,19 +6,23 @@ from typing import Any
 
 
 def find(module: str, *functions: str, name: str = "self") -> Any:
-    """A variable of the nearest running method whose module and qualified name end and start so."""
+    """A variable of the nearest running function in a module whose name ends so.
+
+    A function is given by its name, or by the start of its qualified name.
+    """
     frame = _nearest(sys._getframe(1), module, functions)
     return frame and frame.f_locals.get(name)
 
 
-def runs_on_any_thread(module: str, function: str) -> bool:
-    return any(_nearest(top, module, (function,)) for top in sys._current_frames().values())
+def runs_on_any_thread(module: str, *functions: str) -> bool:
+    return any(_nearest(top, module, functions) for top in sys._current_frames().values())
 
 
 def _nearest(frame: FrameType | None, module: str, functions: tuple[str, ...]) -> FrameType | None:
     while frame:
         is_in_module = str(frame.f_globals.get("__name__")).endswith(module)
-        if is_in_module and frame.f_code.co_qualname.startswith(functions):
+        code = frame.f_code
+        if is_in_module and (code.co_name in functions or code.co_qualname.startswith(functions)):
             return frame
         frame = frame.f_back
     return None

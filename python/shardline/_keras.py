@@ -42,15 +42,14 @@ class History:
 
 def is_peeking() -> bool:
     """Whether Keras wants a batch only for its shapes. A buffer would make several of that one."""
-    return _callers.runs_on_any_thread("keras.src.trainers.trainer", "Trainer._symbolic_build")
+    return _callers.runs_on_any_thread(".trainer", "_symbolic_build", "_maybe_symbolic_build")
 
 
 def trained_state(loader: object) -> str | None:
     """Within a callback of the `fit` that this loader feeds, the state after the last step."""
     if not _histories:
         return None
-    fits = "TensorFlowTrainer.fit", "JAXTrainer.fit", "TorchTrainer.fit"
-    steps = _callers.find(".trainer", *fits, name="epoch_iterator")
+    steps = _callers.find(".trainer", "fit", name="epoch_iterator")
     dataset = getattr(getattr(steps, "data_adapter", None), "_dataset", None)
     while type(dataset).__name__ in _ONE_TO_ONE and dataset not in _histories:
         dataset = getattr(dataset, "_input_dataset", None)

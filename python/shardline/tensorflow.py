@@ -86,7 +86,7 @@ class _Passes:
         if self._steps is None and self._loader._options["epochs"] and _starts_midway(self._loader):
             raise ValueError(
                 "Keras would cut every epoch of this stream to the length of the resumed one; call "
-                "load_state_dict() and set_epoch() before as_dataset()"
+                "load_state_dict() before as_dataset()"
             )
         batches, count = iter(self._loader), 0
         for count, batch in enumerate(batches, 1):

@@ -17,7 +17,7 @@ from loops import NUMBER
 
 FOLDER = Path(sys.argv[1])
 SHARDS = sorted(FOLDER.glob("*.tar"))
-STREAMS = sorted(FOLDER.glob("streams/*.gz"))
+STREAMS = sorted(FOLDER.glob("streams/*.tar"))
 
 
 def loader(sources=SHARDS, **options):

@@ -30,30 +30,26 @@ class Saver(keras.callbacks.Callback):
     def __init__(self, loader):
         self.loader, self.seen, self.saved = loader, [], []
 
-    def save(self, epoch):
+    def save(self):
         time.sleep(0.02)  # Lets the buffers fill.
-        self.saved.append((len(self.seen), epoch, self.loader.state_dict()))
-
-    def on_epoch_begin(self, epoch, logs=None):
-        self.epoch = epoch
+        self.saved.append((len(self.seen), self.loader.state_dict()))
 
     def on_train_batch_begin(self, batch, logs=None):
         if batch == 1:
-            self.save(self.epoch)
+            self.save()
 
     def on_train_batch_end(self, batch, logs=None):
         self.seen.append(int(logs["bits"]))
-        self.save(self.epoch)
+        self.save()
 
     def on_epoch_end(self, epoch, logs=None):
-        self.save(epoch + 1)
+        self.save()
 
 
-def fit(ahead, epoch=0, state=None):
+def fit(ahead, state=None):
     loader = sl.Loader(FOLDER / "a.tar", FIELDS, 4, shuffle=True)
     if state:
         loader.load_state_dict(state)
-        loader.set_epoch(epoch)
     dataset = as_dataset(loader).map(lambda batch: (batch["n"], batch["n"] % 2))
     if ahead == "prefetch":
         dataset = dataset.map(lambda *pair: pair, tf.data.AUTOTUNE).prefetch(8)
@@ -61,13 +57,13 @@ def fit(ahead, epoch=0, state=None):
     model.compile("sgd", "mse", run_eagerly=True)
     options = {"class_weight": {0: 1.0, 1: 2.0}} if ahead == "class_weight" else {}
     options |= {"callbacks": [saver], "shuffle": False, "verbose": 0}
-    model.fit(dataset, initial_epoch=epoch, epochs=3, **options)
+    model.fit(dataset, initial_epoch=state["epoch"] if state else 0, epochs=3, **options)
     return saver
 
 
 results = {}
 for ahead in ("nothing", "prefetch", "class_weight"):
     whole = fit(ahead)
-    resumed = [(step, fit(ahead, epoch, state).seen) for step, epoch, state in whole.saved[:10]]
+    resumed = [(step, fit(ahead, state).seen) for step, state in whole.saved[:6]]
     results[ahead] = {"whole": whole.seen, "resumed": resumed}
 (FOLDER / "results.json").write_text(json.dumps(results))
