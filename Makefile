@@ -16,6 +16,9 @@ export PATH := $(BIN):$(PATH)
 export UV_SYSTEM_CERTS := 1
 # maturin refuses to choose between a conda environment and a venv.
 unexport CONDA_PREFIX
+# The tests start hundreds of Pythons, which would otherwise compile each import anew.
+unexport PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX ?= $(CACHE)/pyc
 
 # libjpeg-turbo's SIMD code is assembly on x86-64 and C intrinsics on Arm.
 SIMD := $(or $(shell command -v nasm),$(filter aarch64 arm64,$(shell uname -m)))

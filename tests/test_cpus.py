@@ -19,6 +19,7 @@ def test_the_main_job_passes():
 
 if (sys.platform, platform.machine()) == ("linux", "x86_64"):
 
+    @pytest.mark.slow
     def test_a_cpu_without_avx2_takes_other_paths():
         if not (qemu := shutil.which("qemu-x86_64")):
             pytest.skip("qemu-user is not installed")

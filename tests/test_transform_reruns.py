@@ -66,11 +66,11 @@ def test_function_counts_by_its_name_and_code(source, out):
         exec(compile(code, file, "exec"), names := {"__name__": "script"})
         return {"npy": sl.Image("jpg", size=8, apply=names["change"])}
 
-    sl.transform(source, out, fields("def change(a): return a + 1"))
-    same = fields("# A comment.\n\ndef change(a):\n    return a + 1", "second.py")
+    sl.transform(source, out, fields("def change(a, _): return a + 1"))
+    same = fields("# A comment.\n\ndef change(a, _):\n    return a + 1", "second.py")
     assert sl.transform(source, out, same)["written"] == []
-    assert_is_refused(source, out, fields("def change(a): return a + 2"))
-    assert_is_refused(source, out, fields("def change(a): return a - 1"))
+    assert_is_refused(source, out, fields("def change(a, _): return a + 2"))
+    assert_is_refused(source, out, fields("def change(a, _): return a - 1"))
 
 
 def test_golden_note_keeps_its_output(tmp_path, out):

@@ -231,10 +231,11 @@ def test_frameworks(train, torch, tf):
 
         model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
-        start = sl.Loader(train, FIELDS, 256, shuffle=True, last="drop").state_dict()
+        saved = sl.Loader(train, FIELDS, 256, shuffle=True, last="drop")
+        saved.set_epoch(1)
         page.python(model=model)
         assert model.optimizer.iterations == len(model.history.epoch) == 3
-        page.python(saved_state=start, saved_epoch=1)
+        page.python(saved_state=saved.state_dict())
         assert (model.optimizer.iterations, model.history.epoch) == (5, [1, 2])
 
         names = page.python(

@@ -263,9 +263,5 @@ def test_upload_with_unusable_credentials_is_not_taken_for_a_bad_sample(server, 
     destination = f"{server.url}/%d.tar"
     with pytest.raises(ValueError, match="storage_options for http"):
         sl.transform(TAR.shard(tmp_path, 5), destination, on_error="skip", **options)
-    writer = sl.TarWriter(destination, overwrite=True, **options)
-    writer.write({"__key__": "a", "cls": 1})
     with pytest.raises(ValueError, match="storage_options for http"):
-        writer.write({"__key__": "b", "cls": 1})
-    with pytest.raises(ValueError, match="a write has failed"):
-        writer.close()
+        sl.TarWriter(destination, overwrite=True, **options)
