@@ -1,9 +1,14 @@
-"""The option `--quick`, which leaves out the tests that need a framework or a server program."""
+"""The option `--quick`, for a run of under three minutes.
+
+It leaves out the tests that need a framework, a server program or many seconds, and gives property
+tests fewer examples.
+"""
 
 import re
 import sys
 
 import pytest
+from hypothesis import settings
 
 FRAMEWORKS = {
     *("torch", "torchvision", "torchdata", "timm", "lightning", "accelerate", "transformers"),
@@ -14,6 +19,12 @@ FIXTURES = {"torch", "transforms", "tf", "wds"}
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help=__doc__)
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        settings.register_profile("quick", settings(), max_examples=15)
+        settings.load_profile("quick")
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -51,6 +51,7 @@ def header_offsets(data):
 # Cuts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "style", [pytest.param("ustar", marks=pytest.mark.slow), "gnu-long-names", "pax-long-names"]
 )
@@ -134,6 +135,7 @@ def assert_flip_is_caught(way, folder, samples, data, bit):
         assert outcome.error.offset == at - at % 512, bit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["ustar", "gnu-long-names", "pax-long-names"])
 def test_any_flipped_bit_in_a_tar_header_is_caught_at_that_header(tmp_path, style):
     samples, data = shard(style, 2)
@@ -265,6 +267,7 @@ def test_zeroed_blocks_never_give_a_partial_sample(tmp_path, style):
     assert (silent, partial) == ([], [])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(style=st.sampled_from(list(STYLES)), draws=st.data())
 def test_several_bad_headers_never_give_a_partial_sample(scratch, style, draws):

@@ -352,6 +352,7 @@ def test_ranks_that_start_together_build_one_sound_index(tmp_path, cache):
 # Scale
 
 
+@pytest.mark.slow
 def test_5000_shards_load_under_a_limit_of_256_descriptors(tmp_path):
     # Large enough together that the loader cannot simply keep them all in memory.
     for n in range(5000):

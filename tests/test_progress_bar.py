@@ -42,6 +42,7 @@ def stderr_of_a_long_scan(paths, reader, writer):
     return shown
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file leases")
 def test_long_scan_shows_its_progress_on_a_terminal_and_nowhere_else(tmp_path):
     shown = stderr_of_a_long_scan(numbered_shards(tmp_path / "a", [2] * 7), *pty.openpty())

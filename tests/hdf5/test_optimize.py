@@ -90,6 +90,7 @@ def test_netcdf4_reads_the_copy_as_it_did_the_original(format):
         assert_same(hdf5.open("b.nc")["air"][:], old["air"][:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "options", "new"),
     [

@@ -78,6 +78,7 @@ def keys(draw, shape):
     return tuple(key)
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.data())
 def test_any_selection_of_any_dataset_equals_h5pys(scratch, data):

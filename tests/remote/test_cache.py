@@ -248,6 +248,7 @@ def test_folder_that_cannot_be_made_is_named_at_construction(server, tmp_path):
         sl.read_tar(server.put("a.tar", SHARD), cache_dir=file / "cache")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [2**30, 9 * MIB], ids=["roomy", "evicting"])
 def test_processes_share_a_folder(server, folder, limit):
     shards = [noisy_tar(50, 100 * KIB, seed=seed) for seed in range(4)]

@@ -130,6 +130,7 @@ def test_retries_counts_the_attempts_after_the_first(server, url, retries):
     assert data[5]["cls"] == b"5"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["seconds", "date"])
 def test_retry_after_is_obeyed(server, url, form):
     data = sl.Dataset(url, retries=1)

@@ -72,6 +72,7 @@ def test_child_opens_connections_of_its_own(server, source):
     assert after.client_port in {request.client_port for request in before}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"shuffle": True}, {"index": False}, {"cache_dir": "cache"}], ids=str
 )
@@ -196,6 +197,7 @@ WAITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_reaches_a_wait_and_the_process_can_then_exit(server, source, wait):
     fault, when = WAITS[wait]
