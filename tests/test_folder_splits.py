@@ -49,3 +49,25 @@ def test_trains_are_a_class_among_others(tmp_path):
     for name in ("bus", "train"):
         write(tmp_path / name / "1.jpg", jpeg(8, 8))
     assert sl.Folder(tmp_path).classes == ["bus", "train"]
+
+
+@pytest.mark.parametrize(("train", "val"), [("train2017", "val2017"), ("seg_train", "seg_test")])
+def test_splits_are_told_by_a_word_in_their_names(root, train, val):
+    (root / "train").rename(root / train)
+    (root / "val").rename(root / val)
+    assert labels(sl.Folder(root, split=val)) == labels(sl.Folder(root / val)) == [0, 2]
+    with pytest.raises(ValueError, match="split="):
+        sl.Folder(root)
+
+
+def test_other_splits_shift_no_number_of_the_training_split(root):
+    write(root / "val/ape/1.jpg", jpeg(8, 8))
+    write(root / "test/all/1.jpg", jpeg(8, 8))
+    assert sl.Folder(root, split="train").classes == ["ant", "bee", "cow", "ape"]
+    assert labels(sl.Folder(root, split="val")) == labels(sl.Folder(root / "val"))
+
+
+def test_globs_of_two_splits_agree_despite_an_empty_class(root):
+    (root / "train/ape").mkdir()
+    train, val = (sl.Folder(f"{root}/{split}/*/*.jpg") for split in ("train", "val"))
+    assert train.classes == val.classes

@@ -75,6 +75,7 @@ def test_prepared_scheduler_that_would_end_early_is_refused(outcomes, case):
         "scheduler_left_out_of_prepare",
         "scheduler_sized_for_the_processes",
         "scheduler_of_fixed_steps",
+        "scheduler_of_fixed_steps_that_are_a_multiple_by_chance",
         "accumulated",
     ],
 )

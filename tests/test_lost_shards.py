@@ -101,3 +101,38 @@ def test_manifest_does_not_hide_a_shard_that_changed_under_its_size_and_time(tmp
     overwrite_unnoticed(path, flip_byte(path.read_bytes(), 512))
     with pytest.raises(sl.DataError, match=r"shard-0.*(changed|stale)"):
         list(sl.Loader(path, {"key": sl.Key()}, 100))
+
+
+def by_stream(sources):
+    return len(loaded(sources, index=False))
+
+
+def by_transform(sources):
+    return sl.transform(sources, sources[0].with_name("out.tar"), overwrite=True)["samples"]
+
+
+@pytest.mark.parametrize("count", [by_reader, by_stream, by_transform])
+@pytest.mark.parametrize("index", [sl.write_index, sl.Dataset], ids=["beside", "cached"])
+def test_stream_of_a_file_that_was_cut_between_records(tmp_path, count, index):
+    [path], [start] = numbered_tfrecords(tmp_path, [6]), numbered_tfrecords(tmp_path / "b", [3])
+    index(path)
+    assert count([path]) == 6
+    write(path, start.read_bytes())
+    with pytest.raises(sl.DataError, match="3 of the 6 records"):
+        count([path])
+    write(path, numbered_tfrecords(tmp_path / "c", [3], first=7)[0].read_bytes())
+    assert count([path]) == 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["disk{odd}/a-{n:05d}-of-00004", "disk0/a-{n:05d}-of-00004-{hash}", "disk0/a-{n}-of-4.{odd}"],
+)
+def test_series_in_several_folders_or_with_several_endings(tmp_path, name):
+    names = [tmp_path / name.format(n=n, odd=n % 2, hash="wxyz"[n]) for n in range(4)]
+    for path, shard in zip(names, numbered_tfrecords(tmp_path / "all", [2] * 4), strict=True):
+        write(path, shard.read_bytes())
+    assert by_loader(f"{tmp_path}/disk*/a-*") == 8
+    names[2].unlink()
+    with pytest.raises(FileNotFoundError, match=r"2-of-0*4.* is missing"):
+        by_loader(f"{tmp_path}/disk*/a-*")

@@ -70,3 +70,15 @@ def test_text_of_json_lines_that_have_such_a_key_raises(tmp_path):
 def test_text_of_other_lines_is_the_line(tmp_path, line):
     lines = sl.Lines(write(tmp_path / "a.txt", f"{line}\n".encode()))
     assert values(lines, value=sl.Text("text")) == [line]
+
+
+def test_name_that_only_another_rank_has_is_no_mistake(shard_of):
+    shard = shard_of([{"task": b"1", "mask": b"5"}] + [{"task": b"1"}] * 19)
+
+    def of_rank(rank, name):
+        loader = sl.Loader(shard, {"n": sl.Int(name, default=0)}, 5, rank=rank, world_size=2)
+        return sum(batch["n"].sum() for batch in loader)
+
+    assert [of_rank(rank, "mask") for rank in (0, 1)] == [5, 0]
+    with pytest.raises(ValueError, match="did you mean"):
+        of_rank(1, "tasks")

@@ -90,3 +90,10 @@ def test_name_of_a_file_is_not_run_by_the_webdataset_module(tmp_path, monkeypatc
     shard.rename(name := "pipe:touch ran; cat a.tar")
     assert len(list(wds.WebDataset([name], shardshuffle=False))) == 3
     assert not Path("ran").exists()
+
+
+def test_two_colons_within_a_command_do_not_split_it(tmp_path):
+    first, second = numbered_shards(tmp_path, [2, 2])
+    command = f"pipe:true --role arn:aws:iam::1:role/r --token k3y && cat {first}"
+    assert loaded(f"{command}::{second}") == loaded(f"{command}::pipe:cat {second}") == [0, 1, 2, 3]
+    assert "k3y" not in shown_by(lambda: [sample["__url__"] for sample in sl.read_tar(command)])

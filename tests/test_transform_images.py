@@ -165,3 +165,12 @@ def test_photo_is_turned_upright(format, orientation):
     upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(photo)))
     found = converted({"img": photo}, {"npy": sl.Image("img")})
     np.testing.assert_array_equal(array(found["npy"]), upright)
+
+
+def test_photo_and_its_mask_stay_aligned():
+    exif, picture = PIL.Image.Exif(), PIL.Image.open(io.BytesIO(png(16, 16, mode="L")))
+    exif[0x0112] = 6
+    sample = {"img": encode(picture, "PNG", exif=exif), "seg": encode(picture, "PNG")}
+    fields = {"a.npy": sl.Image("img"), "b.npy": sl.Mask("seg", like="a.npy")}
+    found = converted(sample, fields)
+    np.testing.assert_array_equal(array(found["a.npy"])[..., 0], array(found["b.npy"]))

@@ -1,12 +1,13 @@
 """A second sl.transform keeps an output only if the same samples and options made it."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 import shardline as sl
-from builders import numbered_shards, write
+from builders import files_in, numbered_shards, write
 from golden_jobs import GOLDEN
 from loops import loaded
 from transforms import photos
@@ -80,3 +81,49 @@ def test_golden_note_keeps_its_output(tmp_path, out):
     assert_is_refused(source, out, {"n": sl.Int("cls")})
     shutil.copy(GOLDEN / "origin-1" / "note.json", Path(out, f".{source.name}.origin"))
     assert sl.transform(source, out, {"n": sl.Int("cls")})["kept"] == [output]
+
+
+class Add:
+    def __init__(self, amount):
+        self.amount = amount
+
+    def __call__(self, pixels, _):
+        return pixels + self.amount
+
+
+def add(pixels, _, amounts):
+    return pixels + amounts[0]
+
+
+@pytest.mark.parametrize("bind", [Add, lambda n: functools.partial(add, amounts=[n])])
+def test_function_counts_with_its_settings(source, out, bind):
+    one, same, other = ({"npy": sl.Image("jpg", size=8, apply=bind(n))} for n in (1, 1, 2))
+    sl.transform(source, out, one)
+    assert sl.transform(source, out, same)["written"] == []
+    assert_is_refused(source, out, other)
+
+
+def test_overwriting_some_of_a_folder_leaves_none_with_the_old_options(tmp_path, out):
+    sources = numbered_shards(tmp_path / "in", [2, 2, 2])
+    sl.transform(sources, out)
+    sl.transform(sources[0], f"{out}val.tar")
+    sl.transform(sources[1], out, overwrite=True)
+    assert len(files_in(Path(out))) == 4
+    sl.transform(sources[:2], out, {"n": sl.Int("cls")}, overwrite=True)
+    assert [path.name for path in files_in(Path(out))] == ["shard-0.tar", "shard-1.tar", "val.tar"]
+
+
+def test_earlier_output_whose_source_is_gone_is_neither_deleted_nor_mixed_in(tmp_path, out):
+    *_, last = numbered_shards(tmp_path / "in", [2, 2, 2])
+    sl.transform(f"{tmp_path}/in/*", out)
+    last.unlink()
+    with pytest.raises(ValueError, match=r"shard-2\.tar is left from the run"):
+        sl.transform(numbered_shards(tmp_path / "in", [3, 3]), out, overwrite=True)
+    assert loaded(f"{out}*") == list(range(6))
+
+
+def test_source_is_not_deleted_as_an_earlier_runs_shard(tmp_path):
+    sources = numbered_shards(tmp_path, [1] * 4)
+    with pytest.raises(ValueError, match="both a source and the destination"):
+        sl.transform(sources[2:], tmp_path / "shard-%d.tar", overwrite=True)
+    assert loaded(sources) == [0, 1, 2, 3]

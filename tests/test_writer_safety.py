@@ -145,6 +145,19 @@ def test_only_a_normal_exit_finishes_an_open_shard(tmp_path, format, name, end, 
     assert loaded(files_in(tmp_path)) == list(range(samples))
 
 
+@pytest.mark.parametrize(("name", "options"), [("%d.x", "max_samples=3"), ("0.x", "")])
+@pytest.mark.parametrize("end", ["sys.exit(3)", "del writer"])
+def test_unclosed_writer_replaces_no_shard(tmp_path, format, name, options, end):
+    written(writer_of(format)(tmp_path / "%d.x", max_samples=3), numbered(8))
+    code = f"""
+        writer = Writer(destination, overwrite=True, {options})
+        writer.write(sample(99))
+        {end}
+    """
+    assert run(code, format, tmp_path / name) == ([], 1)
+    assert loaded(files_in(tmp_path)) == list(range(8))
+
+
 @pytest.mark.parametrize("name", ["a.x", "a.gz"])
 def test_exit_of_a_forked_child_does_not_touch_the_shard(tmp_path, format, name):
     code = """

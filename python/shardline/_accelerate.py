@@ -90,12 +90,22 @@ def guarding_schedulers(length: int | None, is_prepared: bool) -> Iterator[None]
             if not sizes:
                 continue
             size = max(sizes)
-            if is_prepared or not any(size % (steps * processes) == 0 for steps in epochs):
+            allows_for_all = any(size % (steps * processes) == 0 for steps in epochs)
+            if (is_prepared or not allows_for_all) and not _is_given(size):
                 raise _too_fast(size, processes)
-            # The script may have allowed for the processes. Then training ends with the schedule.
+            # It may be right all the same. Then training ends with the schedule.
             hook = _EndOfSchedule(inner, size, processes)
             hooks.enter_context(inner.optimizer.register_step_pre_hook(hook))
         yield
+
+
+def _is_given(number: int) -> bool:
+    """Whether it stands in the script or on its command line, and so is a multiple by chance."""
+    codes = _callers.codes_of("__main__")
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    constants = (value for code in codes for value in code.co_consts if type(value) is int)
+    return number in constants or any(word.split("=")[-1] == str(number) for word in sys.argv)
 
 
 def _too_fast(size: int, processes: int) -> ValueError:
@@ -119,7 +129,7 @@ class _EndOfSchedule:
         late = _late_steps.get(id(self._scheduler), 0)
         if self._scheduler.last_epoch < self._size:
             _late_steps.pop(id(self._scheduler), None)
-        elif is_zero or late:
+        elif late or (is_zero and self._scheduler.last_epoch <= self._size + self._processes):
             _late_steps[id(self._scheduler)] = late + 1
             # Rounding may leave a correct script a few steps over.
             if late > self._size / self._processes / 4:

@@ -1,7 +1,8 @@
 """Finds the framework that is calling, where it behaves in a way that it does not announce."""
 
 import sys
-from types import FrameType
+import traceback
+from types import CodeType, FrameType
 from typing import Any
 
 
@@ -16,6 +17,12 @@ def find(module: str, *functions: str, name: str = "self") -> Any:
 
 def runs_on_any_thread(module: str, *functions: str) -> bool:
     return any(_nearest(top, module, functions) for top in sys._current_frames().values())
+
+
+def codes_of(module: str) -> list[CodeType]:
+    """What is running of a module."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return [frame.f_code for frame in frames if frame.f_globals.get("__name__") == module]
 
 
 def _nearest(frame: FrameType | None, module: str, functions: tuple[str, ...]) -> FrameType | None:

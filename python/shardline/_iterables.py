@@ -60,8 +60,8 @@ class _Begun:
         # After a fork, the begun pass would share its open files with the parent.
         if (items := self._begun.pop(os.getpid(), self._source)) is None:
             raise ReadError(
-                "a generator can be read only once, and in one process; for more, give the function"
-                " that makes it"
+                "a generator can be read only once, even by a peek, and in one process; for more, "
+                "give the function that makes it"
             )
         return items
 

@@ -324,6 +324,7 @@ class Loader:
             lambda with_start: peers.compare(
                 fields, start if with_start else None, core.stream_heads()
             ),
+            start,
             self._predates_group,
         )
 

@@ -4,6 +4,7 @@ Ranks need not be in step, and any may have extra loaders. So a difference count
 mutual: each of two ranks is running something that the other has never had.
 """
 
+import collections
 import contextlib
 import hashlib
 import json
@@ -22,6 +23,10 @@ TIMEOUT_SECONDS = 60
 _FIRST_CHECK = 8
 _MAX_STREAMS = 32
 _ALONE = "pass rank=0, world_size=1"
+
+# How many loaders of each identity this process has constructed, and how many of them have run.
+_made: collections.Counter[tuple[Any, ...]] = collections.Counter()
+_ran: collections.Counter[tuple[Any, ...]] = collections.Counter()
 
 
 def identity(core: _native.Loader) -> dict[str, Any]:
@@ -48,10 +53,14 @@ class Peers:
         self._neighbours = {group.members[(rank + side) % size] for side in (-1, 1)}
         self._passes = 0
         self.batches_unchecked = 0
+        _made[address, self._name] += 1
+        self._made_as, self._ran_as = _made[address, self._name], 0
+        # Where the latest loop started, and how many batches it has given if it is unfinished.
+        self.latest_start, self.latest_batches = "", 0
 
     def announce(self) -> None:
         with contextlib.suppress(_store.StoreError):
-            self._notes.put(self.group.own, f"made/{self._name}")
+            self._notes.put(self.group.own, f"made/{self._name}/{self._made_as}")
             self._notes.put(self.group.own, "present")
 
     def compare(self, fields: list[str], start: str | None, heads: str) -> bool:
@@ -65,7 +74,17 @@ class Peers:
                 notes.put(own, f"streams/{self._name}", streams | {self._instance: heads})
         notes.put(own, ran)
         notes.put(own, f"{ran}/{start}")
-        running = {"name": self._name, "identity": self._identity, "fields": fields, "start": start}
+        notes.put(own, f"left/{self._name}/{start}", None)
+        if not self._ran_as:
+            _ran[self.address, self._name] += 1
+            self._ran_as = _ran[self.address, self._name]
+        running = {
+            "name": self._name,
+            "number": self._ran_as,
+            "identity": self._identity,
+            "fields": fields,
+            "start": start,
+        }
         notes.put(own, "latest", running)
         for peer in self._neighbours:
             self._compare_with(peer, running)
@@ -90,7 +109,7 @@ class Peers:
                     "some samples would be lost and others repeated. Give every rank the same "
                     "set_epoch(), and load a saved state on all of them"
                 )
-        elif other["fields"] == own["fields"] and is_mutual("made/{name}".format_map):
+        elif other["fields"] == own["fields"] and is_mutual("made/{name}/{number}".format_map):
             part = next(
                 key for key, value in own["identity"].items() if other["identity"][key] != value
             )
@@ -122,6 +141,28 @@ class Peers:
                 f"already split by rank, {_ALONE}. If it shuffles, give it one seed on all ranks"
             )
 
+    def note_left(self, start: str, batches: int) -> None:
+        """Tells that this rank left a loop after so many batches, and has moved on for good."""
+        self._notes.put(self.group.own, f"left/{self._name}/{start}", batches)
+        self._notes.put(self.group.own, f"once-left/{self._name}/{start}")
+
+    def check_none_left(self, start: str, batches: int) -> None:
+        """At the end of a pass of so many batches."""
+        for peer in self._neighbours:
+            taken = self._notes.get(peer, f"left/{self._name}/{start}")
+            if (
+                taken
+                and batches > _well_past(taken)
+                # Otherwise both left it, and the peer has yet to come back to it.
+                and not self._notes.has(self.group.own, f"once-left/{self._name}/{start}")
+            ):
+                raise ValueError(
+                    f"rank {peer} left the loop from {start} after {taken} batches and went on to "
+                    f"the next epoch, while rank {self.group.own} ran it to its end, so some "
+                    "samples are lost and others repeated. Call set_epoch() on every rank before "
+                    "each epoch"
+                )
+
     def end_pass(self, compare: Callable[[], bool], predates_group: bool) -> None:
         """On the first rank: raises if, after a wait, no peer has even constructed the loader."""
         first, *others = self.group.members
@@ -136,7 +177,7 @@ class Peers:
             return
         timeout = float(os.environ.get("SHARDLINE_PEER_TIMEOUT") or TIMEOUT_SECONDS)
         deadline = time.monotonic() + timeout
-        while not any_has(f"made/{self._name}"):
+        while not any_has(f"made/{self._name}/1"):
             if time.monotonic() >= deadline:
                 raise ValueError(
                     f"this loader gave rank {first} only its share of the samples, 1 of "
@@ -155,6 +196,11 @@ class Peers:
             )
 
 
+def _well_past(batches: int) -> int:
+    """Ranks that break at one step may be a few batches apart."""
+    return batches + batches // 4 + 2
+
+
 class CheckedLoop:
     """A loop that compares notes a few batches in, and then ever more rarely until they agree."""
 
@@ -163,6 +209,7 @@ class CheckedLoop:
         loop: _native.Loop,
         peers: Peers,
         compare: Callable[[bool], bool],
+        start: str,
         predates_group: bool,
     ) -> None:
         """`compare` is told whether the loop is long enough for its start to count."""
@@ -170,30 +217,48 @@ class CheckedLoop:
         self._loop, self._peers, self._compare = loop, peers, compare
         self._predates_group = predates_group
         self._batches, self._next_check, self._is_settled = 0, _FIRST_CHECK, False
+        self._start, self._has_ended_pass = start, False
+        is_after_break = peers.latest_batches > 1 and peers.latest_start != start
+        self._left = (peers.latest_start, peers.latest_batches) if is_after_break else None
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        if self._is_settled:
+        if self._has_ended_pass:
             return next(self._loop)
         try:
             batch = next(self._loop)
         except StopIteration:
             if self._batches:
-                self._check(True, ends_pass=True)
+                self._end_pass()
             raise
         self._batches += 1
         if self._batches > 1:
-            self._peers.batches_unchecked += 1
+            self._peers.latest_start, self._peers.latest_batches = self._start, self._batches
+            if self._left and self._batches == _well_past(self._left[1]):
+                with contextlib.suppress(_store.StoreError):
+                    self._peers.note_left(*self._left)
             if self.ended_epoch():
-                self._check(True, ends_pass=True)
-            elif self._batches == self._next_check:
-                self._next_check *= 2
-                self._check(True)
-            elif self._batches < _FIRST_CHECK < self._peers.batches_unchecked:
-                self._check(False)
+                self._end_pass()
+            elif not self._is_settled:
+                self._check_now_and_then()
         return batch
+
+    def _check_now_and_then(self) -> None:
+        self._peers.batches_unchecked += 1
+        if self._batches == self._next_check:
+            self._next_check *= 2
+            self._check(True)
+        elif self._batches < _FIRST_CHECK < self._peers.batches_unchecked:
+            self._check(False)
+
+    def _end_pass(self) -> None:
+        self._has_ended_pass, self._peers.latest_batches = True, 0
+        if not self._is_settled:
+            self._check(True, ends_pass=True)
+        with contextlib.suppress(_store.StoreError):
+            self._peers.check_none_left(self._start, self._batches)
 
     def _check(self, with_start: bool, ends_pass: bool = False) -> None:
         try:

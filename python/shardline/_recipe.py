@@ -45,24 +45,41 @@ def _described(value: Any) -> Any:
 
 
 def _function(function: Any) -> Any:
-    """Its name and code, with the constants that were bound to it."""
+    """Its name and code, with the settings that were bound to it."""
     if isinstance(function, functools.partial):
-        return _function(function.func), _constants(
-            [*function.args, *sorted(function.keywords.items())]
-        )
+        return _function(function.func), _settings([function.args, function.keywords])
     if inspect.ismethod(function):
-        return _function(function.__func__), _text(function.__self__)
+        return _function(function.__func__), _settings(function.__self__)
     if not inspect.isfunction(function):
         call = type(function).__call__
-        return _text(function), _function(call) if inspect.isfunction(call) else None
+        return _settings(function), _function(call) if inspect.isfunction(call) else None
     code = function.__code__
-    assigned = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
-    enclosed = inspect.getclosurevars(function).nonlocals
-    bound = [item for name, item in enclosed.items() if name not in assigned]
+    stores = "STORE_DEREF", "STORE_GLOBAL"
+    assigned = {step.argval for step in dis.get_instructions(code) if step.opname in stores}
+    variables = inspect.getclosurevars(function)
+    bound = [item for name, item in variables.nonlocals.items() if name not in assigned]
+    bound += [item for name, item in sorted(variables.globals.items()) if name not in assigned]
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     # A decorator's own code is the same for all that it wraps.
     inner = [_described(item.__code__) for item in bound if inspect.isfunction(item)]
     return function.__name__, _described(code), inner, _constants(bound + defaults)
+
+
+def _settings(value: Any, depth: int = 5) -> Any:
+    """An object's text, or if that is only its address, its public attributes."""
+    if not depth:
+        return None
+    if isinstance(value, Mapping):
+        return sorted((_text(key), repr(_settings(item, depth - 1))) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return [_settings(item, depth - 1) for item in value]
+    if isinstance(value, np.ndarray | set | frozenset):
+        return _described(value)
+    if inspect.isfunction(value):
+        return _described(value.__code__)
+    attributes = getattr(value, "__dict__", {}) if " at 0x" in repr(value) else {}
+    public = {name: item for name, item in attributes.items() if not name.startswith("_")}
+    return _text(value), _settings(public, depth - 1)
 
 
 def _constants(values: list[Any]) -> list[Any]:

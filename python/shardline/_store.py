@@ -1,6 +1,7 @@
 """Notes that ranks leave for each other in torch.distributed's store. No call waits for a peer."""
 
 import datetime
+import importlib
 import json
 import os
 from typing import Any, NamedTuple
@@ -71,17 +72,16 @@ class Notes:
             raise StoreError from error
 
     def _client(self) -> Any:
-        import torch.distributed
-
+        distributed = importlib.import_module("torch.distributed")
         _, server, path = self._address
         if not server and _ranks.torch_distributed():
             return _default_store()
         if (key := (os.getpid(), self._address)) not in _clients:
             if server:
                 timeout = datetime.timedelta(seconds=10)
-                _clients[key] = torch.distributed.TCPStore(*server, timeout=timeout)
+                _clients[key] = distributed.TCPStore(*server, timeout=timeout)
             elif path:
-                _clients[key] = torch.distributed.FileStore(path, -1)
+                _clients[key] = distributed.FileStore(path, -1)
             else:
                 raise StoreError
         return _clients[key]

@@ -8,6 +8,7 @@ from shardline import _encoders, _native, _recipe
 from shardline._errors import DataError
 from shardline._field import Field, Output, outputs_of
 from shardline._fields import Bytes, Json
+from shardline._followers import Mask
 from shardline._image import Image
 from shardline._options import encode, seed_of
 from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, RemoteOptions, StorageOptions
@@ -119,7 +120,11 @@ class Job:
         }
         outputs_of(fields := {} if fields is None else fields)
         self._destination = destination
-        self._fields = {name: _upright(field) for name, field in fields.items()}
+        # A mask has no tag by which to turn with its photo.
+        masked = {field.like for field in fields.values() if isinstance(field, Mask)}
+        self._fields = {
+            name: field if name in masked else _upright(field) for name, field in fields.items()
+        }
         self._options["fields_hash"] = _recipe.hash_of(self._fields)
         self._sources = Expanded(sources, self._remote, also=[destination])
         self._core = self._build()

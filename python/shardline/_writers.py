@@ -77,7 +77,7 @@ class _Writer:
         return self._core.samples()
 
     def close(self) -> None:
-        """Finish the last shard. A normal exit does so too, but one by an exception does not."""
+        """Finish the last shard. A normal exit does so too, unless that would replace a shard."""
         self._is_open = False
         self._core.close()
 
@@ -99,15 +99,22 @@ class _Writer:
             raise
 
     def __del__(self) -> None:
-        self._end_unclosed(True)
+        _unclosed.end(self._end_unclosed, True)
 
     def _end_unclosed(self, is_normal: bool) -> None:
         if not self._is_open or self._pid != os.getpid():
             return
-        if is_normal and self.samples:
-            self.close()
-        else:
-            self._is_open = False
+        self._is_open = False
+        try:
+            if is_normal and self.samples:
+                # sys.exit(1) and an exception that was caught look like a normal end.
+                if self._core.would_replace():
+                    raise FileExistsError(
+                        "its samples may be incomplete, so they have not replaced the shards that "
+                        "exist; call close(), or use `with`"
+                    )
+                self._core.close()
+        finally:
             self._core.discard()
 
     def __repr__(self) -> str:

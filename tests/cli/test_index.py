@@ -7,8 +7,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from builders import MANIFEST, numbered_record, write
-from loops import assert_is_not_scanned
+from builders import MANIFEST, numbered_record, numbered_shards, write
+from loops import assert_is_not_scanned, loaded
 
 
 @pytest.mark.parametrize("folder", [None, "indexes"])
@@ -69,3 +69,11 @@ def test_damage_shows_in_the_status(cli, tar):
 def test_compressed_shard_is_refused(refused, tar):
     write(tar, gzip.compress(tar.read_bytes()))
     assert "cannot be indexed" in refused("index a.tar")
+
+
+def test_index_forgets_a_shard_that_was_removed(cli, tmp_path):
+    numbered_shards(tmp_path, [2, 2, 2])
+    cli(["index", "shard-*.tar"])
+    Path("shard-1.tar").unlink()
+    cli(["index", "shard-*.tar"])
+    assert loaded("shard-*.tar") == [0, 1, 4, 5]

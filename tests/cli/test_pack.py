@@ -200,3 +200,11 @@ def test_class_keeps_its_number_in_a_later_pack(cli):
         b"2",
     ]
     assert json.loads(Path("out/classes.json").read_text()) == ["ant", "bee", "cow", "ape"]
+
+
+def test_held_out_split_has_the_numbers_of_the_training_split(cli):
+    lay_out("train/a/1.jpg", "train/b/1.jpg", "train/c/1.jpg", "val/a/1.jpg", "val/c/1.jpg")
+    cli("pack in/val out/")
+    assert json.loads(Path("out/classes.json").read_text()) == ["a", "b", "c"]
+    assert untar(*shards())["c/1"]["cls"] == b"2"
+    assert "are splits, not classes" in cli("pack in all/", status=2).err

@@ -174,6 +174,11 @@ def scheduler_of_fixed_steps():
 
 
 @case
+def scheduler_of_fixed_steps_that_are_a_multiple_by_chance():
+    return both(lambda optimizer, _: cosine(optimizer, T_max=7007))
+
+
+@case
 def accumulated():
     return both(lambda optimizer, _: decay(optimizer), accumulate=3)
 

@@ -1,5 +1,6 @@
 """Right and wrong ways to give two ranks their loaders. See test_peers.py."""
 
+import itertools
 import os
 import random
 import shutil
@@ -174,6 +175,38 @@ def seed_by_rank():
 def epoch_by_rank():
     batches = loader(shuffle=True)
     batches.set_epoch(RANK)
+    return train(batches)
+
+
+@case
+def seed_by_rank_after_a_shared_pass():
+    train(loader(shuffle=True))
+    return train(loader(shuffle=True, seed=RANK))
+
+
+def after_a_look_on_rank_0(sets_epoch):
+    batches = loader(shuffle=True)
+    if RANK == 0:
+        list(itertools.islice(batches, 10))
+    if sets_epoch:
+        batches.set_epoch(0)
+    return train(batches)
+
+
+@case
+def look_on_one_rank():
+    return after_a_look_on_rank_0(sets_epoch=False)
+
+
+@case
+def look_on_one_rank_and_set_epoch():
+    return after_a_look_on_rank_0(sets_epoch=True)
+
+
+@case
+def break_on_all_ranks():
+    batches = loader(shuffle=True)
+    train(itertools.islice(batches, 10))
     return train(batches)
 
 

@@ -128,8 +128,8 @@ def remote(args: Namespace) -> Remote:
     return Remote(**remote_options(args))
 
 
-def open_sources(args: Namespace) -> _native.Sources:
-    return expand(args.sources, remote(args))
+def open_sources(args: Namespace, *, takes_gaps: bool = False) -> _native.Sources:
+    return expand(args.sources, remote(args), takes_gaps=takes_gaps)
 
 
 def add_force(parser: ArgumentParser) -> None:

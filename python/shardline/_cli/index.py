@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, console: Console) -> Status:
-    sources = _arguments.open_sources(args)
+    sources = _arguments.open_sources(args, takes_gaps=True)
     if args.format == "dali":
         _native.write_dali_index(sources, args.folder, args.force)
     else:

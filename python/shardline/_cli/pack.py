@@ -25,7 +25,8 @@ becomes jpg.
 If the files lie in subfolders and have no .cls labels, each subfolder is a
 class. Classes are numbered as torchvision does, in the field cls, and their
 names are saved in {CLASSES}. If that file is there, its classes keep their
-numbers, and with --force new ones are added after them.
+numbers, and with --force new ones are added after them. A folder such as val/
+takes the numbers of the train/ beside it.
 
 Hidden files are ignored. Any other file that is left out gets a warning. A
 folder/ or a name with %d gets shards of 10,000 samples or 1 GiB by default.
@@ -41,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     _arguments.add_destination(parser)
     add = parser.add_argument
     add("--by", choices=["class", "stem"], help="whether subfolders are classes, or only folders")
-    add("--classes", metavar="FILE", help="save class names here, not beside the shards")
+    add("--classes", metavar="FILE", help="keep class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
     add("--no-shuffle", action="store_true", help="keep the samples in order of their keys")
     _arguments.add_remote(parser, reads=False)
@@ -60,7 +61,8 @@ def run(args: Namespace, console: Console) -> Status:
     shown = names_file and _native.Sources.shown(names_file)
     saved = _native.read_file(names_file, remote.native) if names_file else None
     known = [] if saved is None else _names_in(saved, shown)
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(known + classes))}
+    first = found.classes_of_all_splits() if saved is None else known
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(first + classes))}
     if saved is not None and len(numbers) > len(known) and not args.force:
         new = some([repr(name) for name in classes if numbers[name] >= len(known)])
         raise FileExistsError(

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import transformers
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, EvalLoopOutput, EvalPrediction
 
+import shardline
 from shardline.torch import IterableDataset, Loader
 from shardline.transformers._batches import Batches
 from shardline.transformers._evaluation import Evaluation
@@ -77,7 +78,7 @@ class Trainer(transformers.Trainer):
             self.compute_metrics = compute_in_order
         self.gather_function = dataloader.gather
         try:
-            output = super().evaluation_loop(dataloader, *args, **kwargs)
+            output = super().evaluation_loop(cast(Any, dataloader), *args, **kwargs)
         finally:
             self.gather_function, self.compute_metrics = gather, compute
         predictions, labels = dataloader.in_order((output.predictions, output.label_ids))
@@ -121,6 +122,8 @@ class Trainer(transformers.Trainer):
     def _loader_of(self, data: Any) -> Loader | None:
         loader = data._loader if isinstance(data, IterableDataset) else data
         if not isinstance(loader, Loader):
+            if isinstance(loader, shardline.Loader):
+                raise TypeError("the Trainer needs tensors: use shardline.torch.Loader")
             return None
         peers = self.get_tp_size() * self.get_cp_size()
         if peers > 1 and loader._placement().world_size * peers > self.args.world_size:

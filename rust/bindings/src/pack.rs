@@ -40,6 +40,10 @@ impl Pack {
         &self.found.classes
     }
 
+    fn classes_of_all_splits(&self) -> Vec<OsString> {
+        self.found.classes_of_all_splits()
+    }
+
     fn fields(&self) -> Vec<(String, u64)> {
         let fields = self.found.fields().into_iter();
         fields.map(|(field, count)| (Printable(field).to_string(), count)).collect()

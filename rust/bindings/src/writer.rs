@@ -67,6 +67,11 @@ impl Writer {
         self.core().detached(py, close).or_raise(py)
     }
 
+    fn would_replace(&self, py: Python) -> PyResult<bool> {
+        let writer = &mut *self.lock(py)?;
+        self.core().detached(py, move || writer.would_replace()).or_raise(py)
+    }
+
     fn discard(&self, py: Python) -> PyResult<()> {
         if self.pid == std::process::id() {
             self.lock(py)?.discard();

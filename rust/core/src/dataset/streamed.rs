@@ -85,7 +85,10 @@ impl AnyWalker {
     pub fn new(Opened { input, format, .. }: Opened, keep: Keep, on_damage: OnDamage) -> AnyWalker {
         match format {
             Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_damage))),
-            Format::TfRecord => AnyWalker::Records(Box::new(Records::new(input, on_damage))),
+            Format::TfRecord => {
+                let records = Records::new(input, on_damage).with_end_check(index::cut_at_end);
+                AnyWalker::Records(Box::new(records))
+            }
         }
     }
 

@@ -90,6 +90,7 @@ pub fn check_globs(
         globs.extend(source.glob.as_deref().filter(|glob| !globs.contains(glob)));
         names.insert(site.name().to_string_lossy().into());
     }
+    let spread = spread_series(sources);
     let folders: Vec<_> = folders.into_values().filter(|(_, globs, _)| !globs.is_empty()).collect();
     let check = |number: usize, interrupt: &Interrupt| {
         let (folder, globs, names) = &folders[number];
@@ -106,11 +107,11 @@ pub fn check_globs(
         refuse(
             listed.filter(is_missed).filter(is_ours),
             folder,
-            "the manifest lists it; fetch it again, or if it was removed on purpose, call \
-             sl.write_index() with this pattern",
+            "the manifest lists it; fetch it again, or if it was removed on purpose, give \
+             this pattern to sl.write_index(), or in quotes to `shardline index`",
         )?;
         refuse(
-            gaps(names).filter(is_missed).filter(|_| index_folder.is_none()),
+            gaps(names, &spread).filter(is_missed).filter(|_| index_folder.is_none()),
             folder,
             "its neighbours' numbers call for it; fetch it again, or to do without it, name the \
              others in a list or with braces",
@@ -137,7 +138,7 @@ pub fn is_same_series(a: &str, b: &str) -> bool {
     without_digits(a) == without_digits(b)
 }
 
-fn without_digits(name: &str) -> String {
+pub fn without_digits(name: &str) -> String {
     name.replace(|c: char| c.is_ascii_digit(), "")
 }
 
@@ -152,9 +153,34 @@ pub(super) fn numbered(name: &str) -> Option<(&str, &str, &str)> {
     is_numbered.then_some((before, digits, after))
 }
 
-/// The names between those of a series. People fetch only the first shards of a large data set on
-/// purpose, so its ends prove nothing.
-fn gaps(names: &BTreeSet<String>) -> impl Iterator<Item = String> {
+/// What the names of a series share, however they end: the text before the number, and `-of-00004`.
+fn series_of<'a>(before: &'a str, after: &'a str) -> (&'a str, &'a str) {
+    let tail = after[4..].trim_start_matches(|c: char| c.is_ascii_digit());
+    (before, &after[..after.len() - tail.len()])
+}
+
+type Spread = BTreeMap<(String, String), BTreeSet<u64>>;
+
+/// The numbers of each series in which none comes twice. Its shards belong together, though they
+/// may lie in several folders, or end in different hashes.
+fn spread_series(sources: &[Source]) -> Spread {
+    let (mut series, mut repeating) = (Spread::new(), Vec::new());
+    for site in sources.iter().filter_map(Source::site) {
+        let name = site.name();
+        let Some((before, digits, after)) = name.to_str().and_then(numbered) else { continue };
+        let (before, total) = series_of(before, after);
+        let key = (before.to_owned(), total.to_owned());
+        if !series.entry(key.clone()).or_default().insert(digits.parse().unwrap_or(0)) {
+            repeating.push(key);
+        }
+    }
+    repeating.iter().for_each(|key| _ = series.remove(key));
+    series
+}
+
+/// The names that are missing after those of one folder. People fetch only the first shards of a
+/// large data set on purpose, so a series' ends prove nothing.
+fn gaps<'a>(names: &'a BTreeSet<String>, spread: &'a Spread) -> impl Iterator<Item = String> + 'a {
     let mut series = BTreeMap::<_, (usize, BTreeSet<u64>)>::new();
     for (before, digits, after) in names.iter().filter_map(|name| numbered(name)) {
         let (width, numbers) =
@@ -162,10 +188,11 @@ fn gaps(names: &BTreeSet<String>) -> impl Iterator<Item = String> {
         *width = digits.len().min(*width);
         numbers.extend(digits.parse::<u64>());
     }
-    series.into_iter().flat_map(|((before, after), (width, numbers))| {
-        let between =
-            numbers.first().map_or(0, |&first| first)..numbers.last().map_or(0, |&last| last);
-        let absent = between.filter(move |number| !numbers.contains(number));
-        absent.map(move |number| format!("{before}{number:0width$}{after}"))
+    series.into_iter().flat_map(|((before, after), (width, own))| {
+        let (_, total) = series_of(before, after);
+        let all = spread.get(&(before.to_owned(), total.to_owned())).unwrap_or(&own);
+        let next = |number: u64| all.range(number + 1..).next().copied().unwrap_or(0);
+        let gaps: Vec<_> = own.iter().map(|&number| number + 1..next(number)).collect();
+        gaps.into_iter().flatten().map(move |number| format!("{before}{number:0width$}{after}"))
     })
 }

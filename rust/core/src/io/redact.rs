@@ -9,6 +9,7 @@ const KNOWN_WORDS: [&str; 30] = [
     "get", "gsutil", "gunzip", "gzip", "hadoop", "hdfs", "object", "put", "rclone", "s3", "sh",
     "ssh", "storage", "true", "wget", "xz", "zcat", "zstd",
 ];
+const SECRET_WORDS: [&str; 6] = ["auth", "credential", "key", "pass", "secret", "token"];
 const OPERATORS: [&str; 5] = ["|", "||", "&&", ";", "&"];
 const SHARD_SUFFIXES: [&str; 15] = [
     "tar",
@@ -116,20 +117,28 @@ fn shown_word(word: &str, before: Option<&str>) -> String {
     let is_program = before.is_none_or(|before| OPERATORS.contains(&before)) && is_path;
     // The word after a flag is mostly its value.
     let is_value = before.is_some_and(|before| before.starts_with('-') && before != "-");
+    let follows_secret_flag = before.is_some_and(|before| {
+        is_long_flag(before) && SECRET_WORDS.iter().any(|word| before.contains(word))
+    });
     let is_harmless = is_program
         || OPERATORS.contains(&word)
         || ["<", ">", ">>", "2>/dev/null"].contains(&word)
         || is_long_flag(word)
         || is_plain_flag(word)
         || word.len() == 2 && word.starts_with('-')
-        || is_path && has_shard_suffix(word) && !word.starts_with('-')
+        || is_path && has_shard_suffix(word) && !word.starts_with('-') && !follows_secret_flag
         || !is_value && (KNOWN_WORDS.contains(&word) || Path::new(word).is_file());
     let is_url = word.split_once("://").is_some_and(|(scheme, rest)| {
         is_made_of(scheme, "+") && !rest.contains(char::is_whitespace)
     });
     match word.split_once('=') {
         _ if is_harmless => word.into(),
-        _ if is_url => url(word),
+        // The shell ends a word at an operator too, and another command may follow.
+        _ if is_url && !follows_secret_flag => url(word)
+            .split(['?', '|', ';', '&', '<', '>', '$', '`'])
+            .next()
+            .unwrap_or(HIDDEN)
+            .into(),
         Some((flag, _)) if is_long_flag(flag) => format!("{flag}={HIDDEN}"),
         _ => match shard_in(word).filter(|_| word.contains(' ')) {
             Some(shard) if is_made_of(&shard, "_-./~+%") => format!("{HIDDEN} {shard}"),
@@ -138,7 +147,7 @@ fn shown_word(word: &str, before: Option<&str>) -> String {
     }
 }
 
-fn has_shard_suffix(word: &str) -> bool {
+pub(super) fn has_shard_suffix(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word).to_ascii_lowercase();
     // As in train.tfrecord-00001-of-00128.
     name.split('.')
@@ -173,6 +182,10 @@ mod tests {
             "| KEY=k3y tool",
             "$(login k3y)",
             "# k3y\n",
+            "http://h/b.tar|KEY=k3y cat",
+            "s3://h/b.tar;KEY=k3y cat",
+            "s3://h/b.tar?k3y",
+            "--password k3y.nc.9 -",
             "-H 'Referer: https://h/k3y'",
         ] {
             let shown = super::pipe(&format!("curl {rest} a.tar"));

@@ -140,7 +140,7 @@ impl Source {
             Location::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
                 return Err(Error::Read {
                     url: url.clone(),
-                    cause: "standard input can be read only once, and not in a forked process; use a file or a pipe: command"
+                    cause: "standard input can be read only once, even by a peek, and not in a forked process; use a file or a pipe: command"
                         .into(),
                     errno: None,
                 });
@@ -209,13 +209,24 @@ pub fn expand(text: &str, client: &Client, interrupt: &Interrupt) -> Result<Vec<
     }
 }
 
-/// Splits at `::`, except within an IPv6 address, and in a query unless another URL follows.
+/// Splits at `::`, except within an IPv6 address, in a query unless another URL follows, and in a
+/// command unless another command or a last name follows.
 fn split_alternatives(text: &str) -> Vec<&str> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for (at, _) in text.match_indices("::") {
         let before = &text[start..at];
         let is_in_query = is_url(before) && before.starts_with("http") && before.contains('?');
-        if before.rfind('[') <= before.rfind(']') && (!is_in_query || is_url(&text[at + 2..])) {
+        let after = &text[at + 2..];
+        let next = after.split("::").next().unwrap_or(after);
+        let follows_shard = redact::has_shard_suffix(before) && !next.contains(char::is_whitespace);
+        let is_in_command = before.starts_with("pipe:")
+            && !after.starts_with("pipe:")
+            && !follows_shard
+            && !is_url(after);
+        if before.rfind('[') <= before.rfind(']')
+            && (!is_in_query || is_url(after))
+            && !is_in_command
+        {
             parts.push(before);
             start = at + 2;
         }

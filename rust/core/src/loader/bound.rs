@@ -98,7 +98,7 @@ impl Bound {
     }
 
     #[inline]
-    fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
+    pub fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
         let mut sources = self.output.sources.iter().zip(&self.sources);
         sources.find_map(|(name, &index)| Some((&name[..], values[index]?)))
     }

@@ -276,10 +276,13 @@ impl Loader {
     fn check_names(&mut self, is_whole_pass: bool) -> Result<()> {
         let Some(Typo { misses, message }) = self.setup.outputs.typo() else { return Ok(()) };
         let cycles = self.setup.options.steps_per_epoch.is_some();
-        if is_whole_pass || cycles && self.setup.covers_a_pass(misses) {
-            return Err(Error::invalid(message));
+        let has_seen_its_share = is_whole_pass || cycles && self.setup.covers_a_pass(misses);
+        if has_seen_its_share && self.setup.search_other_shares()? {
+            return self.setup.outputs.typo().map_or(Ok(()), |_| Err(Error::invalid(message)));
         }
-        if misses >= ENOUGH_MISSES && !std::mem::replace(&mut self.has_warned_of_typo, true) {
+        if (has_seen_its_share || misses >= ENOUGH_MISSES)
+            && !std::mem::replace(&mut self.has_warned_of_typo, true)
+        {
             self.notices.push(Notice::Usage(message));
         }
         Ok(())

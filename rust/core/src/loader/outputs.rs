@@ -87,6 +87,14 @@ impl Outputs {
         self.with_defaults().find_map(|bound| bound.presence.typo(&bound.output, all.clone()))
     }
 
+    /// Takes note of the names that a sample has, without decoding it.
+    pub(super) fn note_names(&self, sample: &dyn Sample) {
+        let Ok(values) = self.values(sample) else { return };
+        for bound in self.with_defaults() {
+            bound.find(&values).inspect(|&value| bound.presence.note_unread(&bound.output, value));
+        }
+    }
+
     pub(super) fn is_searching_names(&self) -> bool {
         self.with_defaults().any(|bound| bound.presence.is_searching())
     }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::names::{self, File, Group, IMAGES};
+use crate::dataset::folder::classes;
 use crate::error::Printable;
 use crate::io::tree::{self, Entry};
 use crate::progress_bar::ProgressBar;
@@ -37,11 +38,18 @@ impl Found {
         let (samples, classes, notices) = Default::default();
         let mut found = Found { root: root.into(), samples, classes, notices };
         let mut files = found.walk(bar, interrupt)?;
+        let is_guessed = by.is_none();
         let by = by.unwrap_or_else(|| {
             let nested = files.iter().filter(|file| file.path.iter().count() > 1).count();
             let has_labels = files.iter().any(|file| file.field() == b"cls");
             if 2 * nested > files.len() && !has_labels { By::Class } else { By::Stem }
         });
+        if is_guessed && by == By::Class {
+            classes::check_not_splits(
+                root,
+                "pack each by itself, or if they are classes, pass --by class",
+            )?;
+        }
         let groups = match by {
             By::Class => found.labelled(names::grouped(files, &IMAGES))?,
             By::Stem => {
@@ -52,6 +60,12 @@ impl Found {
         };
         found.samples = names::keyed(groups).into_iter().collect();
         Ok(found)
+    }
+
+    /// Its classes among those of the other splits, if it is one of a `train/`, `val/` layout.
+    pub fn classes_of_all_splits(&self) -> Vec<OsString> {
+        classes::of_sibling(&self.root, &self.classes, false)
+            .unwrap_or_else(|| self.classes.clone())
     }
 
     fn walk(&mut self, bar: Option<&ProgressBar>, interrupt: &Interrupt) -> Result<Vec<File>> {

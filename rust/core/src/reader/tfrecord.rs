@@ -39,11 +39,19 @@ pub struct Records {
     input: Input,
     on_damage: OnDamage,
     ended: bool,
+    end_check: Option<EndCheck>,
 }
+
+/// Tells whether an input that has ended between two records should have gone on.
+pub type EndCheck = fn(&Input) -> Option<DataError>;
 
 impl Records {
     pub fn new(input: Input, on_damage: OnDamage) -> Self {
-        Records { input, on_damage, ended: false }
+        Records { input, on_damage, ended: false, end_check: None }
+    }
+
+    pub fn with_end_check(self, check: EndCheck) -> Self {
+        Records { end_check: Some(check), ..self }
     }
 
     /// Passes over the next record, and gives its start and end.
@@ -59,7 +67,10 @@ impl Records {
     fn header(&mut self) -> Result<Option<(u64, u64)>> {
         let offset = self.input.offset();
         if self.ended || self.input.peek(HEADER).inspect_err(|_| self.ended = true)?.is_empty() {
-            return Ok(None);
+            let check = self.end_check.take().filter(|_| !self.ended);
+            return check
+                .and_then(|check| check(&self.input))
+                .map_or(Ok(None), |cut| Err(cut.into()));
         }
         let place = |input: &Input| Place::at(input.url(), offset);
         match self.input.peek(0)?.first_chunk().map(tfrecord::length) {

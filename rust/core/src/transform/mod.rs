@@ -7,6 +7,7 @@ mod origin;
 mod output;
 mod rewrite;
 mod routes;
+mod stale;
 
 use std::sync::{Arc, Mutex};
 
@@ -135,6 +136,7 @@ impl Job {
             Ok(Origin { recipe: self.recipe, source_stamp, ..Origin::default() })
         })?;
         let targets: Vec<_> = targets.into_iter().zip(origins).collect();
+        let stale = self.stale(&targets, interrupt)?;
         let bar = progress
             .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
         // An output can be far larger than its input, so few are in a chunk.
@@ -164,6 +166,7 @@ impl Job {
         in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
         let report = output.finish()?;
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
+        stale::delete(&stale, interrupt)?;
         Ok(report)
     }
 

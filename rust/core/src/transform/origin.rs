@@ -77,7 +77,7 @@ impl Origin {
     }
 }
 
-fn beside(shard: &Site) -> Site {
+pub fn beside(shard: &Site) -> Site {
     shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
 }
 

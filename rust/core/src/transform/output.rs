@@ -145,7 +145,7 @@ impl<'a> Output<'a> {
         if let Some(DataError { place, cause }) = only_losses {
             return Err(place
                 .blame(format!(
-                    "every sample for this shard is bad, so it is not written; the latest: {cause}"
+                    "every sample for this shard is bad, so it is not written; leave its source out, or correct the fields. The latest: {cause}"
                 ))
                 .into());
         }

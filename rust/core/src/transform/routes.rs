@@ -46,7 +46,8 @@ pub fn targets(
             .map(|number| destination.target(number))
             .collect::<Result<_>>()?,
         Destination::Folder(folder) => {
-            let target = |source| Ok(Target::Site(folder.join(name_for(source, options.format)?)));
+            let name = |source| plain_name(source).map(|name| name_for(name, options.format));
+            let target = |source| Ok(Target::Site(folder.join(name(source)?)));
             sources.iter().map(target).collect::<Result<_>>()?
         }
     };
@@ -65,18 +66,22 @@ pub fn targets(
     Ok(Some(targets))
 }
 
-fn name_for(source: &Source, format: Option<Format>) -> Result<OsString> {
+fn plain_name(source: &Source) -> Result<OsString> {
     let name = source.site().map(|site| site.name());
     // A name from a listing is data, and must stay within the folder.
     let is_plain = |name: &OsString| std::path::Path::new(name).file_name() == Some(name);
-    let name = name.filter(is_plain).ok_or_else(|| {
+    name.filter(is_plain).ok_or_else(|| {
         Error::invalid(format!(
             "{:?} has no file name to use in a folder; name the shard to write",
             source.url
         ))
-    })?;
+    })
+}
+
+/// What a source of this name is called in a folder of outputs.
+pub fn name_for(name: OsString, format: Option<Format>) -> OsString {
     let text = name.to_string_lossy().into_owned();
-    Ok(match (format, format_in(&text)) {
+    match (format, format_in(&text)) {
         (Some(wanted), Some((_, own))) if wanted == own => name,
         (Some(wanted), own) => {
             let (stem, rest) = text.split_at(own.map_or(text.len(), |(at, _)| at));
@@ -89,7 +94,7 @@ fn name_for(source: &Source, format: Option<Format>) -> Result<OsString> {
             format!("{stem}{number}.{}{packing}", wanted.name().to_lowercase()).into()
         }
         (None, _) => name,
-    })
+    }
 }
 
 /// Refuses to replace what is being read.
@@ -108,15 +113,13 @@ pub fn check_apart(
         let runs = source.url.split(|c: char| !c.is_ascii_digit());
         runs.filter_map(|digits| digits.parse().ok()).collect::<Vec<u64>>()
     });
-    let candidates = match targets {
-        Some(targets) => targets.to_vec(),
-        None => numbers
-            .chain([0])
-            .collect::<HashSet<_>>()
-            .into_iter()
-            .map(|number| destination.target(number))
-            .collect::<Result<_>>()?,
-    };
+    let mut candidates = targets.unwrap_or_default().to_vec();
+    // Those that are not written would be deleted as an earlier run's.
+    if targets.is_none() || matches!(destination, Destination::Numbered { .. }) {
+        for number in numbers.chain([0]).collect::<HashSet<_>>() {
+            candidates.push(destination.target(number)?);
+        }
+    }
     for target in candidates {
         if let Target::Site(site) = target
             && read.contains(&real(site.clone()))

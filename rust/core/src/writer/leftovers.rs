@@ -29,6 +29,10 @@ impl Leftovers {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether replacing them now could take samples from a reader that has yet to come to them.
     pub fn may_be_read(&self, destination: &Destination) -> Result<bool> {
         Ok(!self.0.is_empty()

@@ -198,6 +198,17 @@ impl Writer {
         }
     }
 
+    /// Whether closing would replace or delete a shard.
+    pub fn would_replace(&self) -> Result<bool> {
+        match &self.open {
+            _ if !self.options.overwrite || self.state != State::Open => Ok(false),
+            Some(Open { target: Target::Site(site), .. }) if self.leftovers.is_empty() => {
+                site.is_taken(&self.interrupt)
+            }
+            _ => Ok(!self.leftovers.is_empty()),
+        }
+    }
+
     /// Gives up the shards that have no name yet.
     pub fn discard(&mut self) {
         self.held_back.clear();

@@ -39,15 +39,19 @@ impl Listing {
         let (root, of_splits) = match split {
             Some(split) => classes::of_split(root, split).map(|(root, all)| (root, Some(all)))?,
             None if given.is_none() => {
-                classes::check_not_splits(root).map(|()| (root.into(), None))?
+                let way_out =
+                    "choose one with split=, or if they are classes, list them all in classes=";
+                classes::check_not_splits(root, way_out).map(|()| (root.into(), None))?
             }
             None => (root.into(), None),
         };
-        Listing::find(&root, extensions, interrupt)?.numbered(given.or(of_splits))
+        Listing::find(&root, extensions, interrupt)?.numbered(given.or(of_splits), false)
     }
 
-    fn numbered(mut self, classes: Option<Vec<OsString>>) -> Result<Listing> {
-        if let Some(classes) = classes.or_else(|| self.classes_of_sibling()) {
+    fn numbered(mut self, classes: Option<Vec<OsString>>, by_glob: bool) -> Result<Listing> {
+        if let Some(classes) =
+            classes.or_else(|| classes::of_sibling(&self.root, &self.classes, by_glob))
+        {
             self.renumber(classes)?;
         }
         Ok(self)
@@ -146,7 +150,7 @@ impl Listing {
         let listing = Listing { root, files, labels, classes, ..Listing::default() };
         match has_labels {
             true => Ok(Listing { classes: given.unwrap_or_default(), ..listing }),
-            false => listing.numbered(given),
+            false => listing.numbered(given, true),
         }
     }
 }

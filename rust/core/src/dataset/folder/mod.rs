@@ -1,6 +1,6 @@
 //! Local files, of which each is a sample.
 
-mod classes;
+pub mod classes;
 mod listing;
 
 use std::sync::Arc;

@@ -309,6 +309,21 @@ fn read(site: &Site, interrupt: &Interrupt) -> Result<Option<IndexFile<Box<dyn S
     Ok(site.side_file(&[&file::MAGIC.to_le_bytes()], interrupt)?.map(IndexFile))
 }
 
+/// For a local TFRecord file that was streamed to its end: the cut that its index proves.
+pub fn cut_at_end(input: &Input) -> Option<DataError> {
+    let (url, store, interrupt) = (input.url(), Store::new(None), &Interrupt::never());
+    let path = std::path::absolute(&**url).ok()?;
+    let stamp = Stamp::of(&path.metadata().ok().filter(|file| file.is_file())?);
+    let shard = Site::Local(path);
+    let own = read(&store.own(&shard), interrupt).ok()?.and_then(|mut own| own.summary(url));
+    let (earlier, _) = own.or_else(|| store.cached(&shard, stamp)?.summary(url))?;
+    if stamp.size != input.offset() || earlier.stamp.size <= stamp.size {
+        return None;
+    }
+    let mut damage = store.find(&shard, url, true, interrupt).ok()?.ok()?.summary.damage;
+    damage.pop().filter(|cut| cut.place.offset == Some(stamp.size))
+}
+
 /// A TFRecord file has no end marker, so only an older index can show a cut between records.
 fn cut_short(new: &ShardIndex, url: &Arc<str>, (path, spans, head): &Earlier) -> Option<DataError> {
     let Summary { format, count, stamp, damage, .. } = &new.summary;

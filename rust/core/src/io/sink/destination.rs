@@ -84,7 +84,9 @@ fn check_not_url_as_path(name: &Path) -> Result<()> {
                 && !Path::new(first).exists() =>
         {
             let shown = redact::url(&text);
-            Err(Error::invalid(format!("{shown} has lost a slash; give a URL as a str, not a Path")))
+            Err(Error::invalid(format!(
+                "{shown} has lost a slash; give a URL as a str, not a Path"
+            )))
         }
         _ => Ok(()),
     }
