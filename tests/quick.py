@@ -14,7 +14,8 @@ FRAMEWORKS = {
     *("torch", "torchvision", "torchdata", "timm", "lightning", "accelerate", "transformers"),
     *("tensorflow", "keras", "jax", "ray", "aistore", "webdataset", "tfrecord", "nvidia"),
 }
-FIXTURES = {"torch", "transforms", "tf", "wds"}
+# Those that import a framework, and one that decodes every JPEG three ways.
+FIXTURES = {"torch", "transforms", "tf", "wds", "runs"}
 
 
 def pytest_addoption(parser):

@@ -12,6 +12,8 @@ import PIL.ImageDraw
 import pytest
 from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard, write
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -69,7 +71,6 @@ def idx_bytes(array):
     return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
 
 
-@pytest.mark.slow
 def test_train_torch_recognises_held_out_digits(tmp_path):
     images, labels = drawn_digits(2500)
     files = (
@@ -80,7 +81,6 @@ def test_train_torch_recognises_held_out_digits(tmp_path):
     assert float(re.fullmatch(r"epoch 2: (.*)% of 500 held-out digits", last)[1]) > 95
 
 
-@pytest.mark.slow
 def test_train_jax_lowers_its_loss_each_epoch(tmp_path):
     samples = [
         {"image_raw": image.tobytes(), "label": int(label)}
@@ -126,7 +126,6 @@ def test_segmentation_keeps_the_class_ids_and_marks_the_padding(tmp_path):
     assert output.splitlines() == ["(16, 3, 480, 480) (16, 480, 480) [3, 17, 255]"]
 
 
-@pytest.mark.slow
 def test_recommender_pools_every_id(tmp_path):
     samples = [
         {f"ids_{n}": [10**12] * 3 for n in range(count)} | {"clicked": 1} for count in (40, 2)

@@ -12,6 +12,8 @@ import zstandard
 from builders import TAR_END, jpeg, keys, numbered_shards, run_code, tar_member, tar_shard, write
 from loops import NUMBER, flat, numbers
 
+pytestmark = pytest.mark.slow
+
 COUNT = 600
 PRELUDE = """
 import gc, os, signal, sys, threading, time, traceback
@@ -110,7 +112,6 @@ def test_open_pipe_is_a_read_error_in_a_fork_and_stays_the_parents(shard):
     assert run(code, shard) == ["ReadError", "None", "True", "True"]
 
 
-@pytest.mark.slow
 def test_forks_while_other_threads_are_busy_do_not_hang(shard):
     code = """
         data, done = sl.Dataset(path), threading.Event()
@@ -157,7 +158,6 @@ SILENT_SOURCES = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("source", SILENT_SOURCES)
 def test_ctrl_c_reaches_a_wait_and_the_process_can_then_exit(shard, tmp_path, source):
     code = f"""
@@ -196,7 +196,6 @@ def test_ctrl_c_reaches_a_reader_that_passes_over_a_terabyte(tmp_path, what):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", ["sl.read_{}", "partial(sl.read_{}, io='read')", "sl.Dataset", "loader"]
 )
@@ -255,7 +254,6 @@ def test_commands_end_with_the_process(shard, tmp_path, ending):
     assert [pid for pid in pids if os.path.exists(f"/proc/{pid}")] == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("source", ["path", "open(path, 'rb')", "Endless()"])
 def test_exit_while_daemon_threads_are_loading(shard, source):
     code = f"""
@@ -284,7 +282,6 @@ def test_exit_while_daemon_threads_are_loading(shard, source):
 
 
 @linux_only
-@pytest.mark.slow
 def test_ten_thousand_dropped_loaders_leak_nothing(tmp_path):
     code = """
         def census():

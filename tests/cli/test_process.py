@@ -20,6 +20,8 @@ from shardline._cli import program
 
 from .reading import untar
 
+pytestmark = pytest.mark.slow
+
 HANG = 60
 
 

@@ -13,6 +13,8 @@ from shardline import hdf5
 from . import faults
 from .server import MIB, Server
 
+pytestmark = pytest.mark.slow
+
 A = values((600, 1000))
 
 
@@ -49,7 +51,6 @@ def test_optimized_file_opens_in_one_request_and_a_slice_takes_one_more(server, 
     assert len(server.take_log()) == 1
 
 
-@pytest.mark.slow
 def test_table_of_any_size_opens_in_two_requests(server, files, tmp_path):
     hdf5.optimize(files[0], tmp_path / "c.h5", chunks={"a": (4, 10)})
     url = server.put("c.h5", (tmp_path / "c.h5").read_bytes())

@@ -15,6 +15,8 @@ from . import faults
 from .data import FIELDS, SMALL, by_tarfile, noisy_shards, of_samples, upload
 from .server import HANG, KIB, is_large, shard_bytes
 
+pytestmark = pytest.mark.slow
+
 COUNT = 180
 
 # A loader that wants the large field too, so that it has something to read ahead.
@@ -72,7 +74,6 @@ def test_child_opens_connections_of_its_own(server, source):
     assert after.client_port in {request.client_port for request in before}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"shuffle": True}, {"index": False}, {"cache_dir": "cache"}], ids=str
 )
@@ -197,7 +198,6 @@ WAITS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_reaches_a_wait_and_the_process_can_then_exit(server, source, wait):
     fault, when = WAITS[wait]
