@@ -128,8 +128,8 @@ def test_nothing_is_replaced_without_force(cli, refused):
     lay_out("c/1.jpg")
     assert "classes.json exists" in refused("pack in out/other.tar", 3)
     assert [path.read_bytes() for path in files_in(Path("out"))] == before
-    assert "shard-000001.tar and any after it are left" in cli("pack in out/ --force").err
-    assert len(untar("out/shard-000000.tar")) == 3
+    cli("pack in out/ --force")
+    assert [len(untar(shard)) for shard in shards()] == [3]
 
 
 def test_classes_of_a_stream_need_a_file(cli):
