@@ -18,9 +18,11 @@ const MAX_AHEAD: usize = 256 << 10;
 /// A value of this size gets a read of its own, with little beyond it: a read that ended within the
 /// next such value would have to be done again.
 const LARGE_VALUE: usize = 32 << 10;
+/// Most reads get a buffer of this one size, so that the latest to come back always fits.
+const USUAL_BYTES: usize = MAX_AHEAD + MIN_AHEAD;
 /// A larger buffer is freed with its last view.
 const MAX_POOLED_BYTES: usize = 8 << 20;
-const MAX_IDLE_BYTES: usize = 16 << 20;
+const MAX_IDLE_BYTES: usize = 8 << 20;
 
 pub struct BufferedFile {
     pub file: Arc<dyn Seekable>,
@@ -31,11 +33,15 @@ pub struct BufferedFile {
     is_scan: bool,
     has_failed: bool,
     ahead: usize,
-    pool: Arc<Pool>,
 }
 
 /// The latest to come back is last. It is never waited for, so that a fork cannot block a view's drop.
 type Pool = Mutex<Vec<Vec<u8>>>;
+
+thread_local! {
+    /// It outlasts a shard, so that the next one begins with warm buffers.
+    static POOL: Arc<Pool> = Arc::default();
+}
 
 struct Pooled {
     memory: Vec<u8>,
@@ -65,8 +71,8 @@ impl Drop for Pooled {
 
 impl BufferedFile {
     pub fn new(file: Arc<dyn Seekable>, is_scan: bool) -> BufferedFile {
-        let (buffer, at, has_failed, pool) = Default::default();
-        BufferedFile { file, buffer, at, is_scan, has_failed, ahead: MIN_AHEAD, pool }
+        let (buffer, at, has_failed) = Default::default();
+        BufferedFile { file, buffer, at, is_scan, has_failed, ahead: MIN_AHEAD }
     }
 
     /// The bytes after `offset`. After a failure there are none.
@@ -96,22 +102,30 @@ impl BufferedFile {
         memory[..held].copy_from_slice(&self.buffer[self.at..]);
         (self.buffer, self.at) = (Bytes::new(), 0);
         let (stamp, start) = (self.file.stamp(), offset + held as u64);
-        let is_checked = !self.is_scan || offset + length as u64 == stamp.size;
-        let read = self.file.read_at(&mut memory[held..length], start);
-        read.and_then(|()| if is_checked { self.file.verify(stamp, start) } else { Ok(()) })
-            .inspect_err(|_| self.has_failed = true)?;
-        self.buffer =
-            Bytes::from_owner(Pooled { memory, length, pool: Arc::downgrade(&self.pool) });
+        let check = |()| match offset + length as u64 == stamp.size {
+            true => self.file.verify(stamp, start),
+            false if self.is_scan => Ok(()),
+            false => self.file.verify_content(start),
+        };
+        let read = self.file.read_at(&mut memory[held..length], start).and_then(check);
+        read.inspect_err(|_| self.has_failed = true)?;
+        self.buffer = Bytes::from_owner(Pooled { memory, length, pool: POOL.with(Arc::downgrade) });
         Ok(())
     }
 
     /// At least `length` bytes, and not so many more that a view which is kept would waste much.
     fn take_memory(&self, length: usize) -> Result<Vec<u8>> {
-        let idle = self.pool.try_lock().ok().and_then(|mut idle| {
-            let fits = |memory: &Vec<u8>| (length..=2 * length).contains(&memory.len());
+        let usual = self.file.stamp().size.min(USUAL_BYTES as u64) as usize;
+        let idle = POOL.with(|pool| {
+            let mut idle = pool.try_lock().ok()?;
+            let fits = |memory: &Vec<u8>| (length..=usual.max(2 * length)).contains(&memory.len());
             idle.iter().rposition(fits).map(|at| idle.remove(at))
         });
-        let room = if length > MAX_POOLED_BYTES { length } else { length + length / 4 };
+        let room = match length {
+            _ if length <= usual => usual,
+            ..=MAX_POOLED_BYTES => length + length / 4,
+            _ => length,
+        };
         Ok(idle.map_or_else(|| zeroed(room), Ok)?)
     }
 }

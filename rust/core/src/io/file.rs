@@ -106,6 +106,11 @@ impl Seekable for LocalFile {
         if now == stamp && self.stamp == stamp { Ok(()) } else { Err(self.changed(offset)) }
     }
 
+    fn verify_content(&self, offset: u64) -> Result<()> {
+        let now = self.file.metadata().map_err(|error| Error::read(&self.url, &error))?;
+        if Stamp::of(&now) == self.stamp { Ok(()) } else { Err(self.changed(offset)) }
+    }
+
     fn walk(self: Arc<Self>) -> Result<Input> {
         Ok(Input::for_scan(self))
     }

@@ -29,6 +29,12 @@ pub trait Seekable: Send + Sync {
     /// Fails if the shard now has another version than `stamp`.
     fn verify(&self, stamp: Stamp, offset: u64) -> Result<()>;
 
+    /// Fails if what has been read since opening may be of two versions. It is cheaper than
+    /// [`Self::verify`], and does not mind that the name has passed to another file.
+    fn verify_content(&self, _offset: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// A cursor at the start, for a pass over all headers.
     fn walk(self: Arc<Self>) -> Result<Input>;
 }

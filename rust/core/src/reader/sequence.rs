@@ -110,8 +110,8 @@ impl<W: Walker> Shards<W> {
                 }
                 continue;
             };
-            // Views of a map hold no memory.
-            let most_bytes = if walker.input().is_mapped() { 16 << 20 } else { 1 << 20 };
+            // Views of a map hold no memory. Buffers must still be in the CPU's cache when they are used.
+            let most_bytes = if walker.input().is_mapped() { 16 << 20 } else { 256 << 10 };
             let start = walker.input().offset();
             loop {
                 let Some(item) = walker.next().transpose() else {
