@@ -34,6 +34,8 @@ from builders import (
 )
 from ways import INDEXED, WAYS, read_labels, read_tar
 
+pytestmark = pytest.mark.slow
+
 DEFAULTS = {
     "pixels": 2**28,
     "scans": 500,
@@ -343,7 +345,6 @@ def test_huge_extension_header_is_refused_without_allocating(tmp_path, kind):
     assert_all(under_a_cap(path, *attempts_to_read("tar")), "header_bytes=")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("build", [with_a_hole, bomb])
 @pytest.mark.parametrize("format", ["tar", "tfrecord"])
 def test_record_that_does_not_fit_is_a_memory_error_and_is_not_skipped(tmp_path, format, build):
@@ -448,7 +449,6 @@ def test_batch_that_does_not_fit_is_a_memory_error(tmp_path):
     assert_all(under_a_cap(path, *attempts), "MemoryError")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("compress", [False, True], ids=["plain", "zstd"])
 def test_member_below_the_limits_needs_little_more_memory_than_its_size(tmp_path, compress):
     size = 128 << 20

@@ -30,6 +30,8 @@ from .data import (
 from .server import HANG, KIB, MIB, Server, is_large, shard_bytes
 from .stores import LOGGING
 
+pytestmark = pytest.mark.slow
+
 SHARD = noisy_tar(50, 100 * KIB)
 SAMPLES = by_tarfile(SHARD)
 LOOK_UP = 64 * KIB
@@ -248,7 +250,6 @@ def test_folder_that_cannot_be_made_is_named_at_construction(server, tmp_path):
         sl.read_tar(server.put("a.tar", SHARD), cache_dir=file / "cache")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("limit", [2**30, 9 * MIB], ids=["roomy", "evicting"])
 def test_processes_share_a_folder(server, folder, limit):
     shards = [noisy_tar(50, 100 * KIB, seed=seed) for seed in range(4)]

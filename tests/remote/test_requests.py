@@ -13,6 +13,8 @@ from .data import by_tarfile, loader, noisy_shards, noisy_tar, of_batches, of_sa
 from .server import HANG, KIB, MIB, Blob, Reply, Server, is_large, shard_bytes, shard_requests
 from .stores import LOGGING
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def _large(tmp_path_factory):
