@@ -116,7 +116,6 @@ def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
     class WithData(Model):
         def train_dataloader(self):
             dataset = shardline.torch.IterableDataset(shards, NUMBER, 16, shuffle=True)
-            dataset.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
             return torch.utils.data.DataLoader(dataset, batch_size=None)
 
     whole, resumed = WithData(), WithData()

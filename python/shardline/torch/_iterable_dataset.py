@@ -10,6 +10,7 @@ import torch.utils.data
 import shardline as sl
 from shardline import _accelerate, _ranks
 from shardline._loader import LoaderOptions, LoaderSources
+from shardline.torch import _lightning
 from shardline.torch._epochs import MOST_WORKERS, Epochs
 from shardline.torch._loader import Loader
 from shardline.torch._mesh import Mesh
@@ -61,6 +62,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._on_trial: _Share | None = None
         # The loops that this copy knows of. Any others ran in workers.
         self._loops_known = 0
+        self._resume_at_spawn: _lightning.Resume | None = None
 
     def __iter__(self) -> Iterator[Batch]:
         # Not a generator: a worker must use up its ticket even if it is never asked for a batch.
@@ -72,7 +74,11 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             raise ValueError(f"num_workers can be at most {MOST_WORKERS}, not {workers}")
         rank = self._loader._placement().rank
         epochs = self._loader._options["epochs"] or 1
+        resume = self._resume_at_spawn or _lightning.resume()
         if worker == 0:
+            is_new = not (self._epochs.upcoming(rank) or self._epochs.loops_begun(rank))
+            if resume and is_new and not self._loaded:
+                self._epochs.set(rank, resume.epoch * epochs)
             epoch = self._epochs.begin(rank, workers, seed, epochs if info else 0)
         else:
             epoch = self._epochs.join(rank, worker, workers, seed)
@@ -89,7 +95,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if info:
             take_epoch()
         if loaded and loaded.first_epoch == epoch:
-            if loaded.is_exhausted:
+            if loaded.is_exhausted or (resume and resume.is_past_last_batch):
                 take_epoch()
                 return self._next_loop()
             if loaded.workers > 1:
@@ -101,6 +107,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         def batches() -> Iterator[Batch]:
             for batch in map(self._loader._tensors, loop):
                 share.steps_to_skip = workers - 1
+                if loop.ended_epoch():  # A trainer that counts the steps asks no further.
+                    take_epoch()
                 yield batch
                 take_epoch()
             take_epoch()
@@ -174,7 +182,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def __getstate__(self) -> dict[str, Any]:
         self._rank_in_group()  # A spawned worker cannot ask the process group.
-        return vars(self)
+        return vars(self) | {"_resume_at_spawn": _lightning.resume()}
 
     def _rank_in_group(self) -> int | None:
         """Fixes the rank, unless there is no process group: the ranks may be yet to start."""
