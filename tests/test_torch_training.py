@@ -127,7 +127,7 @@ def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:.*set_vital.*")
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, 2, 3])
 def test_lightning_resumes_a_stateful_data_loader_from_any_step(tmp_path, shards, workers):
     def fit(checkpoint=None, **options):
         model = Model()

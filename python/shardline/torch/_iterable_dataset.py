@@ -1,5 +1,6 @@
 """The data set for a DataLoader."""
 
+import contextlib
 import dataclasses
 import operator
 from collections.abc import Iterator, Mapping
@@ -65,6 +66,9 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._resume_at_spawn: _lightning.Resume | None = None
 
     def __iter__(self) -> Iterator[Batch]:
+        return self._loop(0)
+
+    def _loop(self, first_worker: int) -> Iterator[Batch]:
         # Not a generator: a worker must use up its ticket even if it is never asked for a batch.
         info = torch.utils.data.get_worker_info()
         worker, workers, seed = (
@@ -83,7 +87,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         else:
             epoch = self._epochs.join(rank, worker, workers, seed)
         self._loops_known = self._epochs.loops_begun(rank)
-        share, loaded = _Share(epoch, workers, worker), self._loaded
+        share, loaded = _Share(epoch, workers, (worker - first_worker) % workers), self._loaded
         self._on_trial = share
 
         def take_epoch() -> None:
@@ -118,7 +122,11 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
     def _next_loop(self) -> Iterator[Batch]:
         # A generator, since StatefulDataLoader drops the iterator of a loop that had ended.
-        yield from self
+        steps = 0
+        with contextlib.suppress(TypeError):
+            steps = len(self)
+        # If it keeps the iterator, it goes on with the worker whose turn it was.
+        yield from self._loop(steps)
 
     def state_dict(self) -> dict[str, Any]:
         """This process's position. A `StatefulDataLoader` asks each worker for its own."""
