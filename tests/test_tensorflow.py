@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import time
 import warnings
 
 import keras
@@ -267,3 +268,10 @@ def test_types_are_learned_from_a_loader_that_resumes_at_the_end_of_an_epoch(sha
     resumed.set_epoch(0)
     dataset = as_dataset(resumed)
     assert [numbers(dataset) for _ in range(2)] == [[], numbers(saved)]
+
+
+def test_plain_map_does_not_move_the_state_ahead_of_a_loop(shards):
+    loader = sl.Loader(shards, NUMBER, 4)
+    for step, _ in zip(range(1, 6), as_dataset(loader).map(lambda batch: batch["n"]), strict=False):
+        time.sleep(0.05)  # A buffer, if there were one, would fill.
+        assert loader.state_dict()["step"] == step

@@ -49,6 +49,7 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     # It prefetches too, and outside Keras its state would count batches that wait in a buffer.
     options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False
     # Keras makes iterators that it never uses, and they must not start a loop.
     options.experimental_warm_start = False
     dataset = dataset.with_options(options)
