@@ -90,8 +90,11 @@ pub fn check_globs(
         globs.extend(source.glob.as_deref().filter(|glob| !globs.contains(glob)));
         names.insert(site.name().to_string_lossy().into());
     }
-    let spread = spread_series(sources);
     let folders: Vec<_> = folders.into_values().filter(|(_, globs, _)| !globs.is_empty()).collect();
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let spread = spread_series(sources);
     let check = |number: usize, interrupt: &Interrupt| {
         let (folder, globs, names) = &folders[number];
         let is_missed = |name: &String| {
