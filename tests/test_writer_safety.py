@@ -125,6 +125,17 @@ def test_exception_in_the_block_leaves_no_half_shard(tmp_path, format, error):
     assert_has_only_the_first_shard(tmp_path)
 
 
+def test_close_after_a_failed_write_says_so(tmp_path, format):
+    writer = writer_of(format)(tmp_path / "%d.x", max_samples=1)
+    first, second = numbered(2)
+    writer.write(first)
+    (tmp_path / "1.x").write_bytes(b"another job's")
+    with pytest.raises(FileExistsError):
+        writer.write(second)
+    with pytest.raises(ValueError, match="a write has failed"):
+        writer.close()
+
+
 def test_dropped_writer_finishes_its_shard(tmp_path, format):
     begin_the_second_shard(writer_of(format)(tmp_path / "%d.x", max_samples=3))
     assert loaded(f"{tmp_path}/*") == list(range(5))
