@@ -26,8 +26,8 @@ class Folder(Dataset):
 
     Args:
         sources: A folder, or a glob or list of files, whose classes are the folders that hold them.
-        split: The subfolder to read of a `train/`, `val/`, `test/` layout. The classes are those of
-            all the splits, in sorted order.
+        split: The subfolder to read of a `train/`, `val/`, `test/` layout. The classes are the
+            training split's, followed by any that only the other splits have.
         classes: The classes' names, by number. By default they are in sorted order, and a `val/` or
             `test/` folder has the numbers of the `train/` beside it.
         extensions: Those of a folder's samples. By default images, or `txt` if most files are that.
