@@ -272,6 +272,8 @@ def test_types_are_learned_from_a_loader_that_resumes_at_the_end_of_an_epoch(sha
 
 def test_plain_map_does_not_move_the_state_ahead_of_a_loop(shards):
     loader = sl.Loader(shards, NUMBER, 4)
-    for step, _ in zip(range(1, 6), as_dataset(loader).map(lambda batch: batch["n"]), strict=False):
+    # tf.data runs no function for a map that only picks a value.
+    dataset = as_dataset(loader).map(lambda batch: (batch["n"], batch["n"] % 2))
+    for step, _ in zip(range(1, 6), dataset, strict=False):
         time.sleep(0.05)  # A buffer, if there were one, would fill.
         assert loader.state_dict()["step"] == step
