@@ -1,5 +1,6 @@
 """Runs many cases in one launch of two ranks, since a launch takes far longer than a case."""
 
+import gc
 import json
 import os
 import sys
@@ -22,8 +23,11 @@ def run():
     if not dist.is_initialized():
         dist.init_process_group("gloo")
     outcomes = {}
+    gc.freeze()
     for number, function in enumerate(_CASES):
-        # As after a restart, the notes of earlier cases no longer count.
+        # As after a restart, the loaders and notes of earlier cases no longer count. A loader that
+        # raised lives on in its traceback until it is collected.
+        gc.collect()
         os.environ["TORCHELASTIC_RESTART_COUNT"] = str(number)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*world_size=1")
