@@ -89,6 +89,7 @@ def test_a_worker_that_starts_after_a_later_loop_has_run_joins_its_own(shards):
     late = data_loader(dataset, 2, worker_init_fn=functools.partial(hold_back, event, 1))
     first = iter(late)
     head = numbers([next(first)])
+    dataset.set_epoch(1)
     second = numbers(data_loader(dataset, 2))
     event.set()
     assert (head + numbers(first), second) == (loop(0), loop(1))
@@ -102,17 +103,76 @@ def test_a_break_ends_the_epoch(shards, workers, persistent):
     assert numbers(batches) == loop(1)
 
 
-def test_a_peek_without_workers_keeps_the_epoch_and_a_loaded_state(shards):
+WORKERS = [(0, None, False), (2, "fork", False), (2, "fork", True)]
+
+
+def peek(batches):
+    return numbers([next(iter(batches))])
+
+
+@pytest.mark.parametrize(("workers", "start", "persistent"), [*WORKERS, (1, "spawn", True)])
+def test_a_peek_keeps_the_epoch_whether_set_or_reached(shards, workers, start, persistent):
     dataset, loop = pair(shards)
-    batches = data_loader(dataset, 0)
+    batches = data_loader(dataset, workers, start, persistent_workers=persistent)
     dataset.set_epoch(5)
-    assert numbers([next(iter(batches))]) == loop(5)[:1]
-    assert numbers(itertools.islice(batches, 3)) == loop(5)[:3]
-    resumed, _ = pair(shards)
-    resumed.load_state_dict(dataset.state_dict())
-    batches = data_loader(resumed, 0)
-    assert numbers([next(iter(batches))]) == loop(5)[3:4]
+    iter(batches)
+    assert peek(batches) == peek(batches) == loop(5)[:1]
+    assert numbers(batches) == loop(5)
+    assert peek(batches) == loop(6)[:1]
+    assert numbers(batches) == loop(6)
+
+
+@pytest.mark.parametrize(("workers", "start", "persistent"), WORKERS)
+def test_a_peek_keeps_a_state_loaded_into_the_data_set(shards, workers, start, persistent):
+    (saved, loop), (dataset, _) = pair(shards), pair(shards)
+    saved.set_epoch(5)
+    list(itertools.islice(saved, 3))
+    dataset.load_state_dict(saved.state_dict())
+    batches = data_loader(dataset, workers, start, persistent_workers=persistent)
+    assert peek(batches) == peek(batches) == loop(5)[3:4]
     assert [numbers(batches) for _ in range(2)] == [loop(5)[3:], loop(6)]
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital.*")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_workers": 0},
+        {"num_workers": 2},
+        {"num_workers": 2, "persistent_workers": True},
+        {"num_workers": 2, "snapshot_every_n_steps": 5},
+    ],
+    ids=str,
+)
+def test_a_peek_keeps_a_state_loaded_into_a_stateful_data_loader(shards, options):
+    (first, loop), (second, _) = pair(shards), pair(shards)
+    saved, batches = (StatefulDataLoader(one, None, **options) for one in (first, second))
+    first.set_epoch(5)
+    list(itertools.islice(saved, 7))
+    batches.load_state_dict(saved.state_dict())
+    assert peek(batches) == peek(batches) == loop(5)[7:8]
+    assert [numbers(batches) for _ in range(2)] == [loop(5)[7:], loop(6)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_epoch_of_one_step_is_no_peek(shards, workers):
+    dataset, loop = pair(shards, steps_per_epoch=1)
+    batches = data_loader(dataset, workers)
+    assert [peek(batches) for _ in range(3)] == [loop(0), loop(1), loop(2)]
+
+
+class Twice(torch.utils.data.IterableDataset):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __iter__(self):
+        return itertools.chain.from_iterable([self.inner] * 2)
+
+
+def test_each_loop_of_a_data_set_around_ours_is_an_epoch(shards):
+    dataset, loop = pair(shards)
+    assert numbers(data_loader(dataset, 1)) == loop(0)
+    assert numbers(data_loader(Twice(dataset), 1)) == loop(1) + loop(2)
 
 
 def test_an_epoch_that_is_set_during_a_loop_is_the_next(shards):

@@ -112,11 +112,15 @@ def test_lightning_resumes_from_checkpoints_taken_at_validation(tmp_path, shards
         assert fit(tmp_path / f"step={step}.ckpt") == whole[step:], step
 
 
-def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards):
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("start", [None, "fork", "spawn"])
+def test_lightning_resumes_a_data_loader_by_epoch(tmp_path, shards, start):
+    options = {"num_workers": 1, "multiprocessing_context": start, "persistent_workers": True}
+
     class WithData(Model):
         def train_dataloader(self):
             dataset = shardline.torch.IterableDataset(shards, NUMBER, 16, shuffle=True)
-            return torch.utils.data.DataLoader(dataset, batch_size=None)
+            return torch.utils.data.DataLoader(dataset, None, **options if start else {})
 
     whole, resumed = WithData(), WithData()
     saver = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)

@@ -1,6 +1,6 @@
 """How the workers of a DataLoader agree on the epoch.
 
-The main process never sees a data set's `__iter__`, and workers' copies of it die with them. So
+The main process never calls a data set's `__iter__`, and workers' copies of it die with them. So
 the count is in shared memory. Worker 0 alone decides each loop's epoch, and leaves a ticket for
 each of its peers, which may come late: even after worker 0 has begun a further loop.
 """
@@ -38,6 +38,9 @@ class Epochs:
     def set(self, rank: int | None, epoch: int) -> None:
         """Choose the epoch of one rank's next loop, or of every rank's."""
         self._next[slice(None) if rank is None else rank % _RANKS] = epoch
+
+    def advance(self, rank: int, epochs: int) -> None:
+        self._next[rank % _RANKS] += epochs
 
     def upcoming(self, rank: int) -> int:
         return int(self._next[rank % _RANKS])

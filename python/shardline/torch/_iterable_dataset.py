@@ -1,9 +1,8 @@
 """The data set for a DataLoader."""
 
-import contextlib
 import dataclasses
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Unpack
 
 import torch.utils.data
@@ -11,7 +10,7 @@ import torch.utils.data
 import shardline as sl
 from shardline import _accelerate, _ranks
 from shardline._loader import LoaderOptions, LoaderSources
-from shardline.torch import _lightning
+from shardline.torch import _lightning, _peeks
 from shardline.torch._epochs import MOST_WORKERS, Epochs
 from shardline.torch._loader import Loader
 from shardline.torch._mesh import Mesh
@@ -37,7 +36,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
     The arguments are those of `shardline.Loader`, and `mesh` as for `shardline.torch.Loader`.
     Workers share out the steps and the threads, so the batches are the same for any number of them.
     Each loop over the DataLoader starts a new epoch, whether or not the last one ran to its end.
-    Without workers, a peek at one batch changes nothing.
+    A peek at one batch changes nothing.
     """
 
     def __init__(
@@ -59,8 +58,10 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._share: _Share | None = None
         # What the next loop finishes.
         self._loaded: _Share | None = None
-        # This process's loop, until it asks for a second batch and so proves to be no peek.
-        self._on_trial: _Share | None = None
+        # Stands for the latest loop, until it asks for a second batch and so proves to be no peek.
+        self._trial: object = None
+        # Whether the main process takes the epochs of the workers' loops; see _peeks.py.
+        self._is_watched = False
         # The loops that this copy knows of. Any others ran in workers.
         self._loops_known = 0
         self._resume_at_spawn: _lightning.Resume | None = None
@@ -77,30 +78,27 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if workers > MOST_WORKERS:
             raise ValueError(f"num_workers can be at most {MOST_WORKERS}, not {workers}")
         rank = self._loader._placement().rank
-        epochs = self._loader._options["epochs"] or 1
         resume = self._resume_at_spawn or _lightning.resume()
+        # A data set around this one may run any number of our loops in one of its own.
+        is_watched = info is not None and info.dataset is self and self._is_watched
         if worker == 0:
             is_new = not (self._epochs.upcoming(rank) or self._epochs.loops_begun(rank))
             if resume and is_new and not self._loaded:
-                self._epochs.set(rank, resume.epoch * epochs)
-            epoch = self._epochs.begin(rank, workers, seed, epochs if info else 0)
+                self._epochs.set(rank, resume.epoch * self._epochs_per_loop())
+            taken = self._epochs_per_loop() if info and not is_watched else 0
+            epoch = self._epochs.begin(rank, workers, seed, taken)
         else:
             epoch = self._epochs.join(rank, worker, workers, seed)
         self._loops_known = self._epochs.loops_begun(rank)
         share, loaded = _Share(epoch, workers, (worker - first_worker) % workers), self._loaded
-        self._on_trial = share
-
-        def take_epoch() -> None:
-            if self._on_trial is share:
-                self._on_trial = self._loaded = None
-                if info is None:
-                    self._epochs.set(rank, epoch + epochs)
-
+        take_epochs = self._start_trial()
         if info:
-            take_epoch()
+            self._trial = self._loaded = None
         if loaded and loaded.first_epoch == epoch:
             if loaded.is_exhausted or (resume and resume.is_past_last_batch):
-                take_epoch()
+                take_epochs()
+                if is_watched and worker == 0:
+                    self._epochs.advance(rank, self._epochs_per_loop())
                 return self._next_loop()
             if loaded.workers > 1:
                 share.steps_to_skip = loaded.steps_to_skip
@@ -112,21 +110,39 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
             for batch in map(self._loader._tensors, loop):
                 share.steps_to_skip = workers - 1
                 if loop.ended_epoch():  # A trainer that counts the steps asks no further.
-                    take_epoch()
+                    take_epochs()
                 yield batch
-                take_epoch()
-            take_epoch()
+                take_epochs()
+            take_epochs()
             share.is_exhausted = info is None
 
         return batches()
 
     def _next_loop(self) -> Iterator[Batch]:
         # A generator, since StatefulDataLoader drops the iterator of a loop that had ended.
-        steps = 0
-        with contextlib.suppress(TypeError):
-            steps = len(self)
         # If it keeps the iterator, it goes on with the worker whose turn it was.
-        yield from self._loop(steps)
+        yield from self._loop(self._steps())
+
+    def _start_trial(self) -> Callable[[], None]:
+        """For a loop that begins. Returns what to call once it has proved to be no peek."""
+        trial = self._trial = object()
+
+        def take_epochs() -> None:
+            if self._trial is trial:
+                self._trial = self._loaded = None
+                self._epochs.advance(self._loader._placement().rank, self._epochs_per_loop())
+
+        return take_epochs
+
+    def _epochs_per_loop(self) -> int:
+        return int(self._loader._options["epochs"] or 1)
+
+    def _steps(self) -> int:
+        """The length, or 0 if there is none."""
+        try:
+            return len(self)
+        except TypeError:
+            return 0
 
     def state_dict(self) -> dict[str, Any]:
         """This process's position. A `StatefulDataLoader` asks each worker for its own."""
@@ -162,7 +178,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
                         "keep; shardline.torch.Loader resumes on any world size and batch size"
                     )
         self._loader.load_state_dict(saved)
-        self._share, self._loaded, self._on_trial = share, share, None
+        self._share, self._loaded, self._trial = share, share, None
         rank = self._loader._placement().rank
         self._loops_known = self._epochs.loops_begun(rank)
         if info is None or info.id == 0:
@@ -183,13 +199,14 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
         self._epochs.set(self._rank_in_group(), epoch)
-        self._on_trial = None
+        self._trial = None
         if self._loader._place:
             # Accelerate's DataLoaders call this on every rank, though one alone may go on to read.
             _accelerate.check_not_sharded_again(self._loader._place.world_size)
 
     def __getstate__(self) -> dict[str, Any]:
         self._rank_in_group()  # A spawned worker cannot ask the process group.
+        _peeks.watch()
         return vars(self) | {"_resume_at_spawn": _lightning.resume()}
 
     def _rank_in_group(self) -> int | None:
