@@ -6,7 +6,17 @@ import pickle
 
 import pytest
 import shardline as sl
-from builders import MANIFEST, TAR, TFRECORD, files_in, flip_byte, jpeg, tar_shard, write
+from builders import (
+    MANIFEST,
+    TAR,
+    TFRECORD,
+    files_in,
+    flip_byte,
+    jpeg,
+    numbered_tfrecords,
+    tar_shard,
+    write,
+)
 from loops import (
     NUMBER,
     TRAINING,
@@ -368,3 +378,15 @@ def test_over_4096_streamed_shards_are_looked_up_when_they_are_read(server):
     with pytest.raises(FileNotFoundError, match=r"0001\.tar"):
         list(samples)
     assert len(server.log) < 100
+
+
+def test_stream_of_an_object_that_was_cut_between_records(store, tmp_path):
+    [path], [start] = (numbered_tfrecords(tmp_path / str(n), [n]) for n in (6, 3))
+    sl.write_index(path)
+    [url] = upload(store, path.parent)
+    assert len(list(sl.read_tfrecord(url, **store.options))) == 6
+    store.put(path.name, start.read_bytes())
+    with pytest.raises(sl.DataError, match="3 of the 6 records"):
+        list(sl.read_tfrecord(url, **store.options))
+    with pytest.raises(sl.DataError, match="3 of the 6 records"):
+        loaded(url, index=False, **store.options)

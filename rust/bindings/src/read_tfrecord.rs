@@ -1,7 +1,7 @@
 //! The iterator that `read_tfrecord` gives.
 
 use pyo3::prelude::*;
-use shardline_core::dataset::index::cut_at_end;
+use shardline_core::dataset::index::check_end;
 use shardline_core::reader::tfrecord::{Checked, Records};
 use shardline_core::reader::{Format, Opened};
 
@@ -19,7 +19,7 @@ pub struct TFRecordReader {
 reader_methods!(TFRecordReader {
     #[new]
     fn new(py: Python, sources: &Sources, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
-        let walk = |opened: Opened, on_damage| Checked(Records::new(opened.input, on_damage).with_end_check(cut_at_end));
+        let walk = |opened: Opened, on_damage| Checked(Records::new(opened.input, on_damage).with_end_check(check_end));
         Ok(TFRecordReader { reader: Reader::new(py, sources, Some(Format::TfRecord), on_error, io, walk)?, copy })
     }
 

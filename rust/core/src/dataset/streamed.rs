@@ -86,7 +86,7 @@ impl AnyWalker {
         match format {
             Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_damage))),
             Format::TfRecord => {
-                let records = Records::new(input, on_damage).with_end_check(index::cut_at_end);
+                let records = Records::new(input, on_damage).with_end_check(index::check_end);
                 AnyWalker::Records(Box::new(records))
             }
         }

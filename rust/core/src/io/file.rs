@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::{Input, Seekable, Stamp};
+use super::{Input, Seekable, Site, Stamp};
 use crate::error::Place;
 use crate::{Error, Result};
 
@@ -71,6 +71,10 @@ impl LocalFile {
 impl Seekable for LocalFile {
     fn url(&self) -> &Arc<str> {
         &self.url
+    }
+
+    fn site(&self) -> Site {
+        Site::Local(self.path.clone())
     }
 
     fn stamp(&self) -> Stamp {

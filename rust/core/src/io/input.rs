@@ -93,6 +93,10 @@ impl Input {
         Input { interrupt: Some(interrupt.clone()), ..self }
     }
 
+    pub fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone().unwrap_or_else(Interrupt::never)
+    }
+
     pub fn check_interrupt(&self) -> Result<()> {
         self.interrupt.as_ref().map_or(Ok(()), Interrupt::check)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Input;
+use super::{Input, Site};
 use crate::Result;
 
 /// What tells one version of a file from another.
@@ -17,6 +17,8 @@ pub struct Stamp {
 /// Every range must lie within the stamp's size.
 pub trait Seekable: Send + Sync {
     fn url(&self) -> &Arc<str>;
+
+    fn site(&self) -> Site;
 
     /// As it was when the shard was opened.
     fn stamp(&self) -> Stamp;

@@ -42,8 +42,8 @@ pub struct Records {
     end_check: Option<EndCheck>,
 }
 
-/// Tells whether an input that has ended between two records should have gone on.
-pub type EndCheck = fn(&Input) -> Option<DataError>;
+/// Fails if an input that has ended between two records should have gone on.
+pub type EndCheck = fn(&Input) -> Result<()>;
 
 impl Records {
     pub fn new(input: Input, on_damage: OnDamage) -> Self {
@@ -68,9 +68,7 @@ impl Records {
         let offset = self.input.offset();
         if self.ended || self.input.peek(HEADER).inspect_err(|_| self.ended = true)?.is_empty() {
             let check = self.end_check.take().filter(|_| !self.ended);
-            return check
-                .and_then(|check| check(&self.input))
-                .map_or(Ok(None), |cut| Err(cut.into()));
+            return check.map_or(Ok(()), |check| check(&self.input)).map(|()| None);
         }
         let place = |input: &Input| Place::at(input.url(), offset);
         match self.input.peek(0)?.first_chunk().map(tfrecord::length) {

@@ -11,7 +11,7 @@ mod store;
 
 pub use scan::probe;
 pub use spans::Spans;
-pub use store::{Found, Obstacle, Store, cut_at_end};
+pub use store::{Found, Obstacle, Store, check_end};
 
 use crate::error::DataError;
 use crate::io::Stamp;

@@ -309,19 +309,21 @@ fn read(site: &Site, interrupt: &Interrupt) -> Result<Option<IndexFile<Box<dyn S
     Ok(site.side_file(&[&file::MAGIC.to_le_bytes()], interrupt)?.map(IndexFile))
 }
 
-/// For a local TFRecord file that was streamed to its end: the cut that its index proves.
-pub fn cut_at_end(input: &Input) -> Option<DataError> {
-    let (url, store, interrupt) = (input.url(), Store::new(None), &Interrupt::never());
-    let path = std::path::absolute(&**url).ok()?;
-    let stamp = Stamp::of(&path.metadata().ok().filter(|file| file.is_file())?);
-    let shard = Site::Local(path);
-    let own = read(&store.own(&shard), interrupt).ok()?.and_then(|mut own| own.summary(url));
-    let (earlier, _) = own.or_else(|| store.cached(&shard, stamp)?.summary(url))?;
-    if stamp.size != input.offset() || earlier.stamp.size <= stamp.size {
-        return None;
+/// For a TFRecord file that was streamed to its end: fails if its index proves a cut.
+pub fn check_end(input: &Input) -> Result<()> {
+    let Some(file) = input.file() else { return Ok(()) };
+    let (shard, url, stamp) = (file.site(), file.url(), file.stamp());
+    let (store, interrupt) = (Store::new(None), &input.interrupt());
+    let own = read(&store.own(&shard), interrupt)?.and_then(|mut own| own.summary(url));
+    let earlier = own.or_else(|| store.cached(&shard, stamp)?.summary(url));
+    if earlier.is_none_or(|(earlier, _)| earlier.stamp.size <= stamp.size) {
+        return Ok(());
     }
-    let mut damage = store.find(&shard, url, true, interrupt).ok()?.ok()?.summary.damage;
-    damage.pop().filter(|cut| cut.place.offset == Some(stamp.size))
+    let found = store.find(&shard, url, true, interrupt)?.ok();
+    match found.and_then(|mut found| found.summary.damage.pop()) {
+        Some(cut) if cut.place.offset == Some(stamp.size) => Err(cut.into()),
+        _ => Ok(()),
+    }
 }
 
 /// A TFRecord file has no end marker, so only an older index can show a cut between records.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::runtime::{Task, run, wait};
 use super::{Download, Object};
-use crate::io::{Input, Seekable, Stamp};
+use crate::io::{Input, Seekable, Site, Stamp};
 use crate::{Interrupt, Result};
 
 /// Many shards are scanned at once, so each gets few requests.
@@ -58,6 +58,10 @@ impl RemoteFile {
 impl Seekable for RemoteFile {
     fn url(&self) -> &Arc<str> {
         &self.object.url
+    }
+
+    fn site(&self) -> Site {
+        Site::Remote(self.object.clone())
     }
 
     fn stamp(&self) -> Stamp {
