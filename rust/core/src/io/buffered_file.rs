@@ -1,15 +1,13 @@
 //! Reads a file into pooled buffers, of which samples are views.
-//!
-//! A buffer returns to the pool when its last view is gone, so in a plain loop the same few stay in
-//! the CPU's cache, and no page is faulted in or cleared.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::Seekable;
+use super::buffer_pool::{Buffer, BufferPool, MAX_POOLED_BYTES};
+use super::read_ahead::{BLOCK_BYTES, HEADROOM, ReadAhead};
 use crate::Result;
-use crate::memory::zeroed;
 
 /// Read-ahead after a jump: enough for the headers and small members of one sample.
 const MIN_AHEAD: usize = 4 << 10;
@@ -20,59 +18,36 @@ const MAX_AHEAD: usize = 256 << 10;
 const LARGE_VALUE: usize = 32 << 10;
 /// Most reads get a buffer of this one size, so that the latest to come back always fits.
 const USUAL_BYTES: usize = MAX_AHEAD + MIN_AHEAD;
-/// A larger buffer is freed with its last view.
-const MAX_POOLED_BYTES: usize = 8 << 20;
-const MAX_IDLE_BYTES: usize = 8 << 20;
+/// A thread takes over after this many bytes with no jump. Until then the caller may want only a few.
+const STRAIGHT_BYTES: u64 = 256 << 10;
 
 pub struct BufferedFile {
     pub file: Arc<dyn Seekable>,
     /// The bytes from the cursor on are `buffer[at..]`.
     pub buffer: Bytes,
     pub at: usize,
+    pub may_use_thread: bool,
     /// A pass over headers, whose result counts only at its end, looks for a change only there.
     is_scan: bool,
     has_failed: bool,
     ahead: usize,
-}
-
-/// The latest to come back is last. It is never waited for, so that a fork cannot block a view's drop.
-type Pool = Mutex<Vec<Vec<u8>>>;
-
-thread_local! {
-    /// It outlasts a shard, so that the next one begins with warm buffers.
-    static POOL: Arc<Pool> = Arc::default();
-}
-
-struct Pooled {
-    memory: Vec<u8>,
-    length: usize,
-    pool: std::sync::Weak<Pool>,
-}
-
-impl AsRef<[u8]> for Pooled {
-    fn as_ref(&self) -> &[u8] {
-        &self.memory[..self.length]
-    }
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
-        let Some(pool) = self.pool.upgrade().filter(|_| self.memory.len() <= MAX_POOLED_BYTES)
-        else {
-            return;
-        };
-        let Ok(mut idle) = pool.try_lock() else { return };
-        idle.push(std::mem::take(&mut self.memory));
-        while idle.iter().map(Vec::len).sum::<usize>() > MAX_IDLE_BYTES {
-            idle.remove(0);
-        }
-    }
+    bytes_since_jump: u64,
+    thread: Option<ReadAhead>,
 }
 
 impl BufferedFile {
     pub fn new(file: Arc<dyn Seekable>, is_scan: bool) -> BufferedFile {
-        let (buffer, at, has_failed) = Default::default();
-        BufferedFile { file, buffer, at, is_scan, has_failed, ahead: MIN_AHEAD }
+        BufferedFile {
+            file,
+            buffer: Bytes::new(),
+            at: 0,
+            may_use_thread: false,
+            is_scan,
+            has_failed: false,
+            ahead: MIN_AHEAD,
+            bytes_since_jump: 0,
+            thread: None,
+        }
     }
 
     /// The bytes after `offset`. After a failure there are none.
@@ -83,7 +58,7 @@ impl BufferedFile {
     /// Notes that the cursor has passed over `count` bytes unread.
     pub fn jump(&mut self, count: u64) {
         if count > 2 * MIN_AHEAD as u64 {
-            self.ahead = MIN_AHEAD;
+            (self.ahead, self.bytes_since_jump, self.thread) = (MIN_AHEAD, 0, None);
         }
     }
 
@@ -91,41 +66,87 @@ impl BufferedFile {
     /// was read after the file changed is given out.
     #[inline(never)]
     pub fn fill(&mut self, offset: u64, count: usize) -> Result<()> {
-        let held = self.buffer.len() - self.at;
-        let ahead = if count >= LARGE_VALUE { MIN_AHEAD } else { self.ahead };
-        let length = self.remaining(offset).min(count.saturating_add(ahead) as u64) as usize;
-        if length <= held {
+        let count = self.remaining(offset).min(count as u64) as usize;
+        let filled = self.fill_from_thread(offset, count).and_then(|()| self.read(offset, count));
+        if filled.is_err() {
+            (self.buffer, self.at, self.thread, self.has_failed) = (Bytes::new(), 0, None, true);
+        }
+        filled
+    }
+
+    fn held(&self) -> &[u8] {
+        &self.buffer[self.at..]
+    }
+
+    /// Takes blocks until `count` bytes are held, or the thread is of no more use.
+    fn fill_from_thread(&mut self, offset: u64, count: usize) -> Result<()> {
+        let held = self.held().len();
+        let Some(mut thread) = self.thread.take_if(|_| held < count) else { return Ok(()) };
+        let Some((mut block, skipped)) = thread.block_at(offset + held as u64)? else {
+            return Ok(());
+        };
+        let mut data = HEADROOM + skipped..HEADROOM + block.length;
+        if held <= data.start && held + data.len() >= count {
+            block.buffer.memory[data.start - held..data.start].copy_from_slice(self.held());
+            (self.buffer, self.at) = (block.buffer.into_view(data.end), data.start - held);
+            self.thread = Some(thread);
             return Ok(());
         }
+        let (mut joined, mut length) = (self.buffer_with_held(count + BLOCK_BYTES)?, held);
+        loop {
+            joined.memory[length..][..data.len()]
+                .copy_from_slice(&block.buffer.memory[data.clone()]);
+            length += data.len();
+            if length >= count {
+                self.thread = Some(thread);
+                break;
+            }
+            let Some((next, _)) = thread.block_at(offset + length as u64)? else { break };
+            (data, block) = (HEADROOM..HEADROOM + next.length, next);
+        }
+        (self.buffer, self.at) = (joined.into_view(length), 0);
+        Ok(())
+    }
+
+    /// Reads on the caller's thread, unless `count` bytes are held.
+    fn read(&mut self, offset: u64, count: usize) -> Result<()> {
+        let (held, remaining) = (self.held().len(), self.remaining(offset));
+        if count <= held {
+            return Ok(());
+        }
+        let ahead = if count >= LARGE_VALUE { MIN_AHEAD } else { self.ahead };
+        let length = remaining.min(count.saturating_add(ahead) as u64) as usize;
         self.ahead = MAX_AHEAD.min(2 * ahead);
-        let mut memory = self.take_memory(length)?;
-        memory[..held].copy_from_slice(&self.buffer[self.at..]);
+        self.bytes_since_jump += (length - held) as u64;
+        let mut buffer = self.buffer_with_held(length)?;
         (self.buffer, self.at) = (Bytes::new(), 0);
-        let (stamp, start) = (self.file.stamp(), offset + held as u64);
-        let check = |()| match offset + length as u64 == stamp.size {
-            true => self.file.verify(stamp, start),
-            false if self.is_scan => Ok(()),
-            false => self.file.verify_content(start),
-        };
-        let read = self.file.read_at(&mut memory[held..length], start).and_then(check);
-        read.inspect_err(|_| self.has_failed = true)?;
-        self.buffer = Bytes::from_owner(Pooled { memory, length, pool: POOL.with(Arc::downgrade) });
+        let (rest, start) = (&mut buffer.memory[held..length], offset + held as u64);
+        match self.is_scan && (length as u64) < remaining {
+            true => self.file.read_at(rest, start)?,
+            false => self.file.read_verified(rest, start)?,
+        }
+        self.buffer = buffer.into_view(length);
+        // One large value says nothing of whether the next is wanted.
+        let is_straight = self.bytes_since_jump - (length - held) as u64 >= STRAIGHT_BYTES;
+        if self.may_use_thread && is_straight && remaining - length as u64 > 2 * BLOCK_BYTES as u64
+        {
+            self.thread = ReadAhead::start(self.file.clone(), offset + length as u64);
+        }
         Ok(())
     }
 
     /// At least `length` bytes, and not so many more that a view which is kept would waste much.
-    fn take_memory(&self, length: usize) -> Result<Vec<u8>> {
+    /// It begins with the bytes that are held.
+    fn buffer_with_held(&self, length: usize) -> Result<Buffer> {
         let usual = self.file.stamp().size.min(USUAL_BYTES as u64) as usize;
-        let idle = POOL.with(|pool| {
-            let mut idle = pool.try_lock().ok()?;
-            let fits = |memory: &Vec<u8>| (length..=usual.max(2 * length)).contains(&memory.len());
-            idle.iter().rposition(fits).map(|at| idle.remove(at))
-        });
-        let room = match length {
+        let new_size = match length {
             _ if length <= usual => usual,
             ..=MAX_POOLED_BYTES => length + length / 4,
             _ => length,
         };
-        Ok(idle.map_or_else(|| zeroed(room), Ok)?)
+        let sizes = length..=usual.max(2 * length);
+        let mut buffer = BufferPool::of_this_thread().take(sizes, new_size)?;
+        buffer.memory[..self.held().len()].copy_from_slice(self.held());
+        Ok(buffer)
     }
 }

@@ -88,6 +88,14 @@ impl Input {
         Input { file, ..self }
     }
 
+    /// Lets a thread read a local file ahead, for a caller that has only this one open.
+    pub fn with_read_ahead(mut self) -> Input {
+        if let Window::File(file) = &mut self.window {
+            file.may_use_thread = true;
+        }
+        self
+    }
+
     /// Lets `interrupt` end a long pass over the bytes.
     pub fn interruptible(self, interrupt: &Interrupt) -> Input {
         Input { interrupt: Some(interrupt.clone()), ..self }

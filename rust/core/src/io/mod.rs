@@ -1,6 +1,7 @@
 //! Getting at bytes: naming sources, opening them, and undoing compression.
 
 mod braces;
+mod buffer_pool;
 mod buffered_file;
 mod command;
 pub(crate) mod compression;
@@ -12,6 +13,7 @@ mod mapped;
 mod mapping;
 pub(crate) mod own_files;
 pub(crate) mod paths;
+mod read_ahead;
 pub mod redact;
 pub mod remote;
 mod seekable;

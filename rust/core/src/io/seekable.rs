@@ -37,6 +37,15 @@ pub trait Seekable: Send + Sync {
         Ok(())
     }
 
+    /// Like `read_at`, but fails if the bytes may be of another version than those read before.
+    fn read_verified(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.read_at(buffer, offset)?;
+        match offset + buffer.len() as u64 == self.stamp().size {
+            true => self.verify(self.stamp(), offset),
+            false => self.verify_content(offset),
+        }
+    }
+
     /// A cursor at the start, for a pass over all headers.
     fn walk(self: Arc<Self>) -> Result<Input>;
 }

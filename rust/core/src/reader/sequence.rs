@@ -104,7 +104,7 @@ impl<W: Walker> Shards<W> {
                     matches!(source.location, Location::File(_) | Location::Remote(_))
                 });
                 let Some(input) = self.lineup.next() else { return };
-                match input.and_then(&self.open) {
+                match input.map(Input::with_read_ahead).and_then(&self.open) {
                     Ok(walker) => self.current = Some(walker),
                     Err(error) => ready.push_back(Err(error)),
                 }
