@@ -270,10 +270,35 @@ def test_types_are_learned_from_a_loader_that_resumes_at_the_end_of_an_epoch(sha
     assert [numbers(dataset) for _ in range(2)] == [[], numbers(saved)]
 
 
-def test_plain_map_does_not_move_the_state_ahead_of_a_loop(shards):
+def halves(batch):
+    return batch["n"], batch["n"] % 2  # tf.data runs no function for a map that only picks a value.
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        lambda dataset: dataset.map(halves),
+        lambda dataset: dataset.map(halves).prefetch(3),
+        lambda dataset: dataset.map(halves, num_parallel_calls=4).take(7),
+    ],
+    ids=["map", "prefetch", "parallel map"],
+)
+def test_state_is_after_the_batch_that_a_loop_has_received(shards, stages):
     loader = sl.Loader(shards, NUMBER, 4)
-    # tf.data runs no function for a map that only picks a value.
-    dataset = as_dataset(loader).map(lambda batch: (batch["n"], batch["n"] % 2))
-    for step, _ in zip(range(1, 6), dataset, strict=False):
-        time.sleep(0.05)  # A buffer, if there were one, would fill.
-        assert loader.state_dict()["step"] == step
+    dataset = stages(as_dataset(loader))
+    for epoch in range(2):
+        for step, _ in zip(range(1, 6), dataset, strict=False):
+            time.sleep(0.05)  # A buffer, if there is one, fills.
+            assert (loader.state_dict()["epoch"], loader.state_dict()["step"]) == (epoch, step)
+        assert loader.state_dict()["step"] == 5
+    list(itertools.islice(loader, 2))
+    assert loader.state_dict()["step"] == 2
+
+
+def test_state_behind_a_shuffle_is_refused_until_the_pass_has_ended(shards):
+    loader, plain = sl.Loader(shards, NUMBER, 4), sl.Loader(shards, NUMBER, 4)
+    for _ in as_dataset(loader).shuffle(3):
+        with pytest.raises(RuntimeError, match="after ShuffleDataset it is unknown"):
+            loader.state_dict()
+    list(plain)
+    assert loader.state_dict() == plain.state_dict()

@@ -15,8 +15,10 @@ def find(module: str, *functions: str, name: str = "self") -> Any:
     return frame and frame.f_locals.get(name)
 
 
-def runs_on_any_thread(module: str, *functions: str) -> bool:
-    return any(_nearest(top, module, functions) for top in sys._current_frames().values())
+def find_on_all_threads(module: str, *functions: str) -> list[Any]:
+    """Like `find`, the `self` of such a function on each thread that is running one."""
+    frames = (_nearest(top, module, functions) for top in sys._current_frames().values())
+    return [frame.f_locals.get("self") for frame in frames if frame]
 
 
 def codes_of(module: str) -> list[CodeType]:

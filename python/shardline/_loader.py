@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
-from shardline import _accelerate, _callers, _dtypes, _keras, _native, _ranks, _store, _where
+from shardline import _accelerate, _callers, _dtypes, _native, _ranks, _store, _tf_data, _where
 from shardline._dataset import Dataset
 from shardline._errors import Error, warn_of_usage
 from shardline._field import Field, outputs_of
@@ -100,6 +100,8 @@ class Loader:
     # The data-parallel peers, where they are not the whole job.
     _group: _ranks.Group | None = None
     _peers: Peers | None = None
+    # Of the latest loop, if it fed tf.data.
+    _history: _tf_data.History | None = None
     # Lightning's fetcher and where its loop starts, while it holds a batch and has used none.
     _primed: "tuple[weakref.ref[Any], tuple[int, ...]] | None" = None
 
@@ -239,8 +241,8 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
-        saved = _keras.trained_state(self) or self._ready().save_state(False)
-        state: dict[str, Any] = json.loads(saved)
+        saved = self._history.received_state() if self._history else None
+        state: dict[str, Any] = json.loads(saved or self._ready().save_state(False))
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -251,6 +253,7 @@ class Loader:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")
         self._ready().load_state(encode(state_dict))
+        self._history = None
 
     def stats(self) -> dict[str, float]:
         """Counts and seconds so far. A stage's seconds are summed over all threads."""
@@ -271,7 +274,8 @@ class Loader:
         return f"<Loader of {list(self._fields)} in batches of {self._options['batch_size']}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_core": self._place and self._core.snapshot(), "_primed": None}
+        snapshot = self._place and self._core.snapshot()
+        return {**vars(self), "_core": snapshot, "_primed": None, "_history": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -312,7 +316,7 @@ class Loader:
             loader._meet_peers()
         core, peers, fields = self._core, self._peers, sorted(self._fields)
         _, epoch, step, _ = core.upcoming()
-        loop = core.begin(first, every, confirms)
+        loop, self._history = core.begin(first, every, confirms), None
         if peers is None or not compares:
             return loop
         varies = self._options["shuffle"] != "none" or self._options["steps_per_epoch"]

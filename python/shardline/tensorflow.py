@@ -2,6 +2,7 @@
 
 import itertools
 import reprlib
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import shardline as sl
-from shardline import _keras
+from shardline import _tf_data
 from shardline._field import REQUIRED, Output, outputs_of
 from shardline._objects import as_array
 from shardline._options import as_list, name_bytes
@@ -47,13 +48,13 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
     options = tf.data.Options()
     # The loader has split the data among the ranks already.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    # It prefetches too, and outside Keras its state would count batches that wait in a buffer.
+    # It prefetches too, and a buffer that tf.data adds by itself cannot be seen from Python.
     options.experimental_optimization.inject_prefetch = False
     options.experimental_optimization.map_parallelization = False
     # Keras makes iterators that it never uses, and they must not start a loop.
     options.experimental_warm_start = False
     dataset = dataset.with_options(options)
-    passes.history.attach(dataset)
+    passes.dataset = weakref.ref(dataset)
     return dataset
 
 
@@ -73,15 +74,16 @@ def _starts_midway(loader: sl.Loader) -> bool:
 class _Passes:
     """The loader's loops, with an empty one after each that is short, which ends `repeat()`."""
 
+    dataset: "weakref.ref[tf.data.Dataset]"
+
     def __init__(self, loader: sl.Loader, steps: int | None) -> None:
         self._loader, self._steps, self._was_short = loader, steps, False
-        self.history = _keras.History(loader)
 
     def __iter__(self) -> Iterator[Any]:
         if self._was_short:
             self._was_short = False
             return
-        if _keras.is_peeking():
+        if _tf_data.is_peeking():
             yield from _peeked(self._loader)
             return
         if self._steps is None and self._loader._options["epochs"] and _starts_midway(self._loader):
@@ -89,13 +91,15 @@ class _Passes:
                 "Keras would cut every epoch of this stream to the length of the resumed one; call "
                 "load_state_dict() before as_dataset()"
             )
-        batches, count = iter(self._loader), 0
+        batches, count, history = iter(self._loader), 0, _tf_data.History(self.dataset)
         for count, batch in enumerate(batches, 1):
             # `take` asks no further, and a loop that is left after one batch counts as a peek.
             if count == self._steps and next(batches, None) is not None:
                 raise ValueError(f"a resumed stream needs steps_per_epoch= past {count} steps")
-            self.history.add(count, self._loader._ready().save_state(False))
+            history.add(count, self._loader._ready().save_state(False))
+            history.is_complete, self._loader._history = count == self._steps, history
             yield batch
+        history.is_complete = True
         self._was_short = self._steps is not None and 0 < count < self._steps
 
 
