@@ -357,6 +357,13 @@ def test_transform_indexes_all_its_outputs_as_one_machine_does(cluster, tmp_path
     assert all(shard.name in manifest for shard in shards)
 
 
+def test_overwriting_some_of_a_folder_leaves_none_with_the_old_options(cluster, tmp_path):
+    shards, out = numbered_shards(tmp_path / "in", [2, 2, 2]), tmp_path / "out"
+    sl.transform(shards, f"{out}/")
+    cluster("transform", shards[:2], f"{out}/", NUMBER, overwrite=True)
+    assert [path.name for path in files_in(out)] == ["shard-0.tar", "shard-1.tar"]
+
+
 def test_relative_paths_are_the_drivers(cluster, tmp_path):
     numbered_shards(tmp_path / "in", [2, 3])
     assert cluster("transform", "in/*.tar", "out/", folder=tmp_path)["samples"] == 5

@@ -148,6 +148,10 @@ class Job:
             job.__setstate__({**vars(self), "_sources": source, "_options": options})
         return jobs
 
+    def begin_parts(self) -> None:
+        """Deletes the outputs of an earlier run that the jobs of `split` would leave among theirs."""
+        self._core.delete_stale()
+
     def finish_parts(self) -> None:
         """Does what the jobs of `split` leave to the whole: the manifest, and checks of the sum."""
         job = object.__new__(type(self))

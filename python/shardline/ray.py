@@ -164,6 +164,7 @@ def transform(
         options["threads"] = _threads(num_cpus)
     whole = Job(listed(sources), destination, fields, **options)
     jobs = whole.split()
+    whole.begin_parts()
     # A worker's working folder is not the driver's.
     name = os.fspath(destination)
     folder = os.curdir if os.path.isabs(name) or "://" in name else os.getcwd()

@@ -217,6 +217,14 @@ def test_transform_between_urls_does_only_what_is_unfinished(store, tmp_path):
         sl.transform(urls, f"{store.base}/", overwrite=True, **store.options)
 
 
+@pytest.mark.parametrize("store", ["s3", "gs", "az"], indirect=True)
+def test_overwriting_some_of_a_prefix_leaves_none_with_the_old_options(store, tmp_path):
+    paths, folder = TAR.build(tmp_path, [3, 4, 2]), f"{store.base}/out/"
+    sl.transform(paths, folder, **store.options)
+    sl.transform(paths[:2], folder, {"cls": sl.Int("cls")}, overwrite=True, **store.options)
+    assert loaded(f"{folder}*.tar", index=False, **store.options) == list(range(7))
+
+
 def test_rerun_downloads_no_finished_source(server, tmp_path):
     urls = [
         server.put(f"{n}.tar", tar_of(numbered(3, bin=bytes(MIB)))) + "?sig=x" for n in range(3)

@@ -41,6 +41,10 @@ impl Transform {
         self.0.has_a_shard_for_each_source()
     }
 
+    fn delete_stale(&self, py: Python) -> PyResult<()> {
+        py.detach(|| self.0.delete_stale(&signals())).or_raise(py)
+    }
+
     /// The samples written and skipped, and the shards written and kept.
     fn run(&self, py: Python) -> PyResult<(u64, u64, Vec<String>, Vec<String>)> {
         let report = py

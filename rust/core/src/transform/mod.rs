@@ -130,12 +130,7 @@ impl Job {
             })
             .transpose()?;
         let (sources, targets) = self.unfinished(&mut report, interrupt)?;
-        look_up(sources.iter(), interrupt)?;
-        let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
-            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
-            Ok(Origin { recipe: self.recipe, source_stamp, ..Origin::default() })
-        })?;
-        let targets: Vec<_> = targets.into_iter().zip(origins).collect();
+        let targets = self.with_origins(&sources, targets, interrupt)?;
         let stale = self.stale(&targets, interrupt)?;
         let bar = progress
             .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
@@ -168,6 +163,21 @@ impl Job {
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
         stale::delete(&stale, interrupt)?;
         Ok(report)
+    }
+
+    /// Each target, with what it is about to be made from.
+    fn with_origins(
+        &self,
+        sources: &[Source],
+        targets: Vec<Target>,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<(Target, Origin)>> {
+        look_up(sources.iter(), interrupt)?;
+        let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
+            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
+            Ok(Origin { recipe: self.recipe, source_stamp, ..Origin::default() })
+        })?;
+        Ok(targets.into_iter().zip(origins).collect())
     }
 
     /// The sources to read, and their own targets if they have any.

@@ -6,16 +6,27 @@ use std::ffi::OsString;
 use super::Job;
 use super::origin::{self, Origin};
 use super::routes::name_for;
-use crate::dataset::index::{Store, manifest};
+use crate::dataset::index::manifest;
 use crate::io::lost::without_digits;
 use crate::io::sink::{Destination, Target};
 use crate::io::{Site, Source};
 use crate::process::in_parallel;
+use crate::writer::delete_shards;
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 32;
 
 impl Job {
+    /// For a job that is about to run in parts, none of which can tell what the others replace.
+    pub fn delete_stale(&self, interrupt: &Interrupt) -> Result<()> {
+        if self.options.keeps_finished {
+            return Ok(());
+        }
+        let targets = self.targets.clone().unwrap_or_default();
+        let targets = self.with_origins(&self.sources, targets, interrupt)?;
+        delete(&self.stale(&targets, interrupt)?, interrupt)
+    }
+
     /// Those made with the fields and options that this run replaces. One whose source is gone
     /// cannot be made again, and is an error.
     pub(super) fn stale(
@@ -94,11 +105,9 @@ fn origin_of(site: &Site, interrupt: &Interrupt) -> Result<Option<Origin>> {
 /// Deletes shards of one folder, and all that describes them.
 pub fn delete(shards: &[Site], interrupt: &Interrupt) -> Result<()> {
     let Some(first) = shards.first() else { return Ok(()) };
-    let store = Store::new(None);
+    delete_shards(shards, interrupt)?;
     in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-        shards[n].delete(interrupt)?;
-        origin::beside(&shards[n]).delete(interrupt)?;
-        store.forget(&shards[n], interrupt)
+        origin::beside(&shards[n]).delete(interrupt)
     })?;
     let names: HashSet<_> = shards.iter().map(Site::name).collect();
     manifest::remove(&first.parent(), |name| names.contains(&OsString::from(name)), interrupt)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::series::Series;
 use crate::dataset::index::{Store, manifest};
+use crate::io::Site;
 use crate::io::sink::Destination;
 use crate::process::in_parallel;
 use crate::{Error, Interrupt, Result};
@@ -47,27 +48,31 @@ impl Leftovers {
         interrupt: &Interrupt,
     ) -> Result<()> {
         let Some(series) = Series::of(destination)? else { return Ok(()) };
-        let (store, numbers) = (Store::new(None), Vec::from_iter(self.0.range(count..)));
-        in_parallel(numbers.len(), DELETES_AT_ONCE, interrupt, |n, interrupt| {
-            let site = series.site(*numbers[n])?;
-            site.delete(interrupt).map_err(|error| match error {
-                Error::Write { url, cause, errno } => Error::Write {
-                    url,
-                    cause: format!(
-                        "it is left from an earlier run, and must be deleted lest it be read with \
-                         the new shards, but {cause}"
-                    ),
-                    errno,
-                },
-                error => error,
-            })?;
-            store.forget(&site, interrupt)
-        })?;
+        let shards = self.0.range(count..).map(|&number| series.site(number));
+        let shards = shards.collect::<Result<Vec<_>>>()?;
+        delete_shards(&shards, interrupt)?;
         // Local shards may have been deleted by hand, and a look at the manifest costs no request.
-        if numbers.is_empty() && series.first.is_remote() {
+        if shards.is_empty() && series.first.is_remote() {
             return Ok(());
         }
         let is_gone = |name: &str| series.number_of(name).is_some_and(|number| number >= count);
         manifest::remove(&series.first.parent(), is_gone, interrupt)
     }
+}
+
+/// Deletes shards of an earlier run, and their index files.
+pub fn delete_shards(shards: &[Site], interrupt: &Interrupt) -> Result<()> {
+    let explain = |error| match error {
+        Error::Write { url, cause, errno } => {
+            let why = "it is left from an earlier run and would be read with the new shards";
+            Error::Write { url, cause: format!("{why}, so it must be deleted, but {cause}"), errno }
+        }
+        error => error,
+    };
+    let store = Store::new(None);
+    let delete = |n: usize, interrupt: &Interrupt| {
+        shards[n].delete(interrupt).map_err(explain)?;
+        store.forget(&shards[n], interrupt)
+    };
+    in_parallel(shards.len(), DELETES_AT_ONCE, interrupt, delete).map(drop)
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-pub use leftovers::Leftovers;
+pub use leftovers::{Leftovers, delete_shards};
 
 use crate::dataset::index::{Store, Summary, manifest};
 use crate::error::{Quoted, require};
