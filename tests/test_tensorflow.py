@@ -279,7 +279,7 @@ def halves(batch):
     [
         lambda dataset: dataset.map(halves),
         lambda dataset: dataset.map(halves).prefetch(3),
-        lambda dataset: dataset.map(halves, num_parallel_calls=4).take(7),
+        lambda dataset: dataset.map(halves, num_parallel_calls=4).enumerate().take(7),
     ],
     ids=["map", "prefetch", "parallel map"],
 )
@@ -295,10 +295,80 @@ def test_state_is_after_the_batch_that_a_loop_has_received(shards, stages):
     assert loader.state_dict()["step"] == 2
 
 
-def test_state_behind_a_shuffle_is_refused_until_the_pass_has_ended(shards):
-    loader, plain = sl.Loader(shards, NUMBER, 4), sl.Loader(shards, NUMBER, 4)
-    for _ in as_dataset(loader).shuffle(3):
-        with pytest.raises(RuntimeError, match="after ShuffleDataset it is unknown"):
+def position(loader):
+    state = loader.state_dict()
+    return state["epoch"], state["step"]
+
+
+def test_state_follows_a_loop_through_repeat(shards):
+    loader = sl.Loader(shards, NUMBER, 16)
+    for step, _ in zip(range(1, 9), as_dataset(loader).repeat().prefetch(5), strict=False):
+        time.sleep(0.05)
+        assert position(loader) == divmod(step, len(loader))
+    loader.set_epoch(7)
+    assert position(loader) == (7, 0)
+
+
+def test_peek_through_a_buffer_keeps_a_loaded_state(shards):
+    saved, loader = (sl.Loader(shards, NUMBER, 4, shuffle=True) for _ in range(2))
+    batches = iter(saved)
+    list(itertools.islice(batches, 3))
+    loader.load_state_dict(saved.state_dict())
+    dataset = as_dataset(loader).prefetch(3)
+    peek = iter(dataset)
+    next(peek)
+    time.sleep(0.1)
+    del peek
+    assert numbers(dataset) == numbers(batches)
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [lambda dataset: dataset.shuffle(3), lambda dataset: dataset.unbatch().shuffle(9).batch(4)],
+    ids=["batches", "samples"],
+)
+def test_state_behind_a_shuffle_is_refused_until_the_data_has_run_out(shards, stages):
+    loader = sl.Loader(shards, NUMBER, 4)
+    batches = iter(stages(as_dataset(loader)))
+    for _ in range(len(loader) - 1):
+        next(batches)
+        with pytest.raises(RuntimeError, match="batches wait in a"):
             loader.state_dict()
-    list(plain)
-    assert loader.state_dict() == plain.state_dict()
+    list(batches)
+    assert position(loader) == (1, 0)
+
+
+class Idle(keras.Model):
+    def train_step(self, batch):
+        return {}
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+def test_state_follows_keras_through_a_stream_of_unknown_length(shards):
+    loader, saved = sl.Loader(shards, NUMBER, 4, index=False), []
+
+    def save(batch, logs):
+        time.sleep(0.05)
+        saved.append(position(loader))
+
+    model = Idle()
+    model.compile()
+    options = {"callbacks": [keras.callbacks.LambdaCallback(on_train_batch_end=save)], "verbose": 0}
+    model.fit(as_dataset(loader).prefetch(3), shuffle=False, **options)
+    assert saved[:5] == [(0, step) for step in range(1, 6)]
+
+
+def test_state_follows_keras_through_repeat_and_after_fit(shards):
+    loader, saved = sl.Loader(shards, NUMBER, 16), []
+
+    def save(epoch, logs):
+        time.sleep(0.05)
+        saved.append(position(loader))
+
+    model = Idle()
+    model.compile()
+    options = {"callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=save)], "verbose": 0}
+    dataset = as_dataset(loader).repeat().prefetch(3)
+    model.fit(dataset, steps_per_epoch=2, epochs=4, shuffle=False, **options)
+    assert saved == [divmod(step, len(loader)) for step in (2, 4, 6, 8)]
+    assert position(loader) == saved[-1]

@@ -150,8 +150,22 @@ def test_a_peek_keeps_a_state_loaded_into_a_stateful_data_loader(shards, options
     first.set_epoch(5)
     list(itertools.islice(saved, 7))
     batches.load_state_dict(saved.state_dict())
+    iter(batches)
     assert peek(batches) == peek(batches) == loop(5)[7:8]
     assert [numbers(batches) for _ in range(2)] == [loop(5)[7:], loop(6)]
+    saved.load_state_dict(batches.state_dict())
+    for epoch in (7, 8):
+        assert peek(saved) == loop(epoch)[:1]
+        assert numbers(saved) == loop(epoch)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_peek_in_the_first_step_of_a_loop_does_not_repeat_its_epoch(shards, workers):
+    dataset, loop = pair(shards)
+    outer = iter(data_loader(dataset, workers))
+    first = numbers([next(outer)])
+    peek(data_loader(dataset, workers))
+    assert [first + numbers(outer), numbers(data_loader(dataset, workers))] == [loop(0), loop(1)]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

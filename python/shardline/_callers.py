@@ -15,10 +15,10 @@ def find(module: str, *functions: str, name: str = "self") -> Any:
     return frame and frame.f_locals.get(name)
 
 
-def find_on_all_threads(module: str, *functions: str) -> list[Any]:
-    """Like `find`, the `self` of such a function on each thread that is running one."""
+def find_on_all_threads(module: str, *functions: str, name: str = "self") -> list[Any]:
+    """Like `find`, for each thread that is running such a function."""
     frames = (_nearest(top, module, functions) for top in sys._current_frames().values())
-    return [frame.f_locals.get("self") for frame in frames if frame]
+    return [frame.f_locals.get(name) for frame in frames if frame]
 
 
 def codes_of(module: str) -> list[CodeType]:

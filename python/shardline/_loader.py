@@ -234,6 +234,7 @@ class Loader:
         """Make the next loop start with this epoch. A loaded state is not rewound by it."""
         if not 0 <= operator.index(epoch) < 2**32:
             raise ValueError(f"epoch must be from 0 to 2**32 - 1, not {epoch}")
+        self._leave_tf_data()
         self._ready().set_epoch(epoch)
         fetcher = self._primed and self._primed[0]()
         if self._primed and fetcher is not None and self._primed[1] != self._core.upcoming()[:3]:
@@ -314,9 +315,10 @@ class Loader:
             _accelerate.check_all_ranks_are_data_parallel()
         for loader in list(_live) if compares else ():
             loader._meet_peers()
+        self._leave_tf_data()
         core, peers, fields = self._core, self._peers, sorted(self._fields)
         _, epoch, step, _ = core.upcoming()
-        loop, self._history = core.begin(first, every, confirms), None
+        loop = core.begin(first, every, confirms)
         if peers is None or not compares:
             return loop
         varies = self._options["shuffle"] != "none" or self._options["steps_per_epoch"]
@@ -331,6 +333,11 @@ class Loader:
             start,
             self._predates_group,
         )
+
+    def _leave_tf_data(self) -> None:
+        history, self._history = self._history, None
+        if history and history.is_peek():
+            self._core.restore(history.before)
 
     def _meet_peers(self) -> None:
         """Tells the other ranks of this loader, once there is a store and if ranks are found."""

@@ -13,115 +13,141 @@ from shardline import _callers
 _MAX_BATCHES_AHEAD = 4096
 # The tf.data stages that give one batch for each that they take, in order.
 _ONE_TO_ONE = {
-    "_MapDataset",
-    "_ParallelMapDataset",
-    "_PrefetchDataset",
-    "_OptionsDataset",
-    "_TakeDataset",
-}
-_BUFFERING = ("_Prefetch", "_Shuffle", "_Parallel")
+    "AssertCardinality", "CopyToDevice", "Map", "Options", "ParallelMap", "Prefetch", "Repeat",
+    "Take", "Zip",
+}  # fmt: skip
+_BUFFERING = ("Prefetch", "Shuffle", "Parallel")
 
 
 class History:
-    """A loader's states after the latest batches of one pass over the dataset of `as_dataset`."""
+    """The loader's states after the latest batches that went towards one iterator."""
 
-    def __init__(self, dataset: "weakref.ref[Any]") -> None:
-        self._dataset = dataset
+    def __init__(self, iterator: object, stages: list[str]) -> None:
+        self.iterator, self.stages = weakref.ref(iterator), stages
+        self.produced = 0
+        self.has_ended_pass = False
+        # A snapshot of the loader from before the first of them.
+        self.before = ""
         self._states: collections.deque[tuple[int, str]] = collections.deque(
             maxlen=_MAX_BATCHES_AHEAD
         )
-        self.is_complete = False
-        self._loop: _EagerLoop | None = None
-        # A Python loop is waiting for its first batch just now.
-        for iterator in _callers.find_on_all_threads(
-            "iterator_ops", "OwnedIterator._next_internal"
-        ):
-            stages = self._stages_before(getattr(iterator, "_dataset", None))
-            if stages and _buffers(stages):
-                self._loop = _EagerLoop.of(iterator, stages)
 
-    def add(self, count: int, state: str) -> None:
-        self._states.append((count, state))
+    def received(self) -> tuple[int, bool]:
+        """How many elements the consumer has had, and whether it is between two loops."""
+        raise NotImplementedError
+
+    def is_peek(self) -> bool:
+        """Whether the consumer has only had a look, however many batches a buffer took."""
+        return False
+
+    def add(self, state: str) -> None:
+        self.produced += 1
+        self._states.append((self.produced, state))
 
     def received_state(self) -> str | None:
         """The state after the last batch that was used. None if that is the loader's own."""
-        steps = _callers.find(".trainer", "fit", name="epoch_iterator")
-        stages = self._stages_before(
-            getattr(getattr(steps, "data_adapter", None), "_dataset", None)
-        )
-        if stages is not None:
-            count = getattr(steps, "_steps_seen", 0)
-            if _callers.find(".callback_list", "CallbackList.on_train_batch_begin"):
-                count -= steps.steps_per_execution
-            has_ended = not _callers.find(".callback_list", "CallbackList.on_train_batch_")
-        elif self._loop:
-            stages, count, has_ended = self._loop.stages, self._loop.count, self._loop.has_ended
-        else:
-            return None
-        if _ONE_TO_ONE.issuperset(stages):
-            return self._after(count) if count > 0 else None
-        if _buffers(stages) and not (has_ended and self.is_complete):
-            other = next(name for name in stages if name not in _ONE_TO_ONE)
+        (count, is_between_loops), states = self.received(), dict(self._states.copy())
+        others = [name for name in self.stages if name not in _ONE_TO_ONE]
+        if not others or (set(others) == {"Shuffle"} and count == self.produced):
+            if states and 0 < count < min(states):
+                raise RuntimeError(
+                    f"tf.data has read over {_MAX_BATCHES_AHEAD} batches that have not been used, "
+                    "so the position is unknown; prefetch fewer"
+                )
+            return states.get(count)
+        if _buffers(self.stages) and not (is_between_loops and self.has_ended_pass):
             raise RuntimeError(
-                f"batches wait in a tf.data buffer, and after {other.strip('_')} it is unknown "
-                "which, so a resume would skip them. Let the loader shuffle, batch, repeat and "
-                "prefetch, and add only .map(); or save the state when the pass has ended"
+                f"batches wait in a tf.data buffer, and after its {others[0]} stage it is unknown "
+                "which, so a resume would skip them. Let the loader shuffle, filter and batch, and "
+                "add only .map() and .prefetch(); or save the state when the data has run out"
             )
         return None
 
-    def _after(self, count: int) -> str | None:
-        states = dict(self._states.copy())
-        if states and count < min(states):
-            raise RuntimeError(
-                f"tf.data has read over {_MAX_BATCHES_AHEAD} batches that have not been used, so "
-                "the position is unknown; prefetch fewer"
-            )
-        return states.get(count)
 
-    def _stages_before(self, dataset: Any) -> list[str] | None:
-        """The names of the stages that lead from our dataset to this one, if any do."""
-        if dataset is None or dataset is self._dataset():
-            return None if dataset is None else []
-        for source in dataset._inputs():
-            if (stages := self._stages_before(source)) is not None:
-                return [*stages, type(dataset).__name__]
-        return None
-
-
-def _buffers(stages: list[str]) -> bool:
-    return any(name.startswith(_BUFFERING) for name in stages)
-
-
-class _EagerLoop:
-    """Counts what a tf.data iterator gives, of which it keeps no count itself."""
-
-    def __init__(self, stages: list[str]) -> None:
-        self.stages, self.count, self.has_ended = stages, 1, False
+class _KerasFit(History):
+    def __init__(self, steps: Any, stages: list[str]) -> None:
+        super().__init__(_iterator_of(steps), stages)
+        self._steps, self._last_count = weakref.ref(steps), 0
+        weakref.finalize(steps, _KerasFit._keep_count, weakref.ref(self), vars(steps))
 
     @staticmethod
-    def of(iterator: Any, stages: list[str]) -> "_EagerLoop":
-        if "_shardline_loop" not in vars(iterator):
-            base: type = type(iterator)
-            iterator._shardline_loop, iterator.__class__ = _EagerLoop(stages), _counting(base)
-        loop: _EagerLoop = iterator._shardline_loop
-        return loop
+    def _keep_count(reference: "weakref.ref[_KerasFit]", attributes: dict[str, Any]) -> None:
+        if this := reference():
+            this._last_count = attributes["_steps_seen"]
+
+    def received(self) -> tuple[int, bool]:
+        if (steps := self._steps()) is None:
+            return self._last_count, True
+        count = steps._steps_seen
+        if _callers.find(".callback_list", "CallbackList.on_train_batch_begin"):
+            count -= steps.steps_per_execution
+        return count, not _callers.find(".callback_list", "CallbackList.on_train_batch_")
+
+
+def _iterator_of(steps: Any) -> object:
+    """Keras keeps none for data of unknown length."""
+    return steps if steps._current_iterator is None else steps._current_iterator
+
+
+class _PythonLoop(History):
+    """Counts what a tf.data iterator gives, of which it keeps no count itself."""
+
+    def __init__(self, iterator: Any, stages: list[str]) -> None:
+        super().__init__(iterator, stages)
+        # It is waiting for its first element just now.
+        self.count, self.has_ended = 1, False
+        base: type = type(iterator)
+        iterator._shardline_loop, iterator.__class__ = self, _counting(base)
+
+    def received(self) -> tuple[int, bool]:
+        return self.count, self.has_ended
+
+    def is_peek(self) -> bool:
+        return self.count == 1 < self.produced and not self.has_ended
 
 
 @functools.cache
 def _counting(base: Any) -> type:
     def next_internal(iterator: Any) -> Any:
         loop = iterator._shardline_loop
-        loop.has_ended = True
-        batch = base._next_internal(iterator)
+        loop.has_ended = True  # unless an element comes
+        element = base._next_internal(iterator)
         loop.count, loop.has_ended = loop.count + 1, False
-        return batch
+        return element
 
     counting: type = type(base)(base.__name__, (base,), {"_next_internal": next_internal})
     return counting
 
 
+def history_of_pass(dataset: Any, latest: History | None) -> History | None:
+    """For a pass over our dataset that begins. None if nothing is known to read ahead."""
+    repeating = latest.iterator() if latest and "Repeat" in latest.stages else None
+    for steps in _callers.find_on_all_threads(".trainer", "fit", name="epoch_iterator"):
+        stages = _stages(dataset, getattr(getattr(steps, "data_adapter", None), "_dataset", None))
+        if stages is not None:
+            return latest if _iterator_of(steps) is repeating else _KerasFit(steps, stages)
+    for iterator in _callers.find_on_all_threads("iterator_ops", "OwnedIterator._next_internal"):
+        stages = _stages(dataset, getattr(iterator, "_dataset", None))
+        if stages is not None and not hasattr(iterator, "_shardline_loop"):
+            return _PythonLoop(iterator, stages) if _buffers(stages) else None
+    return None if repeating is None else latest
+
+
+def _stages(ours: Any, dataset: Any) -> list[str] | None:
+    """The names of the stages that lead from our dataset to another, if any do."""
+    if dataset is None or dataset is ours:
+        return None if dataset is None else []
+    for source in dataset._inputs():
+        if (stages := _stages(ours, source)) is not None:
+            return [*stages, type(dataset).__name__.strip("_").removesuffix("Dataset")]
+    return None
+
+
+def _buffers(stages: list[str]) -> bool:
+    return any(name.startswith(_BUFFERING) for name in stages)
+
+
 def is_peeking() -> bool:
     """Whether Keras wants a batch only for its shapes. A buffer would make several of that one."""
-    return bool(
-        _callers.find_on_all_threads(".trainer", "_symbolic_build", "_maybe_symbolic_build")
-    )
+    builders = "_symbolic_build", "_maybe_symbolic_build"
+    return bool(_callers.find_on_all_threads(".trainer", *builders))

@@ -149,7 +149,7 @@ class Job:
         return jobs
 
     def begin_parts(self) -> None:
-        """Deletes the outputs of an earlier run that the jobs of `split` would leave among theirs."""
+        """Deletes earlier outputs that the jobs of `split` would leave among theirs."""
         self._core.delete_stale()
 
     def finish_parts(self) -> None:

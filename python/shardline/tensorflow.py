@@ -86,20 +86,29 @@ class _Passes:
         if _tf_data.is_peeking():
             yield from _peeked(self._loader)
             return
-        if self._steps is None and self._loader._options["epochs"] and _starts_midway(self._loader):
+        loader = self._loader
+        history = _tf_data.history_of_pass(self.dataset(), loader._history)
+        if history and history is loader._history:
+            loader._history = None  # It goes on, so it was no peek.
+        loader._leave_tf_data()
+        if self._steps is None and loader._options["epochs"] and _starts_midway(loader):
             raise ValueError(
                 "Keras would cut every epoch of this stream to the length of the resumed one; call "
                 "load_state_dict() before as_dataset()"
             )
-        batches, count, history = iter(self._loader), 0, _tf_data.History(self.dataset)
+        if history:
+            history.before = history.before or loader._ready().snapshot()
+        batches, count = iter(loader), 0
         for count, batch in enumerate(batches, 1):
             # `take` asks no further, and a loop that is left after one batch counts as a peek.
             if count == self._steps and next(batches, None) is not None:
                 raise ValueError(f"a resumed stream needs steps_per_epoch= past {count} steps")
-            history.add(count, self._loader._ready().save_state(False))
-            history.is_complete, self._loader._history = count == self._steps, history
+            if history:
+                history.add(loader._ready().save_state(False))
+                history.has_ended_pass, loader._history = count == self._steps, history
             yield batch
-        history.is_complete = True
+        if history:
+            history.has_ended_pass = True
         self._was_short = self._steps is not None and 0 < count < self._steps
 
 

@@ -58,7 +58,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         self._share: _Share | None = None
         # What the next loop finishes.
         self._loaded: _Share | None = None
-        # Stands for the latest loop, until it asks for a second batch and so proves to be no peek.
+        # Stands for the loops that have begun at this epoch, until one asks for a second batch.
         self._trial: object = None
         # Whether the main process takes the epochs of the workers' loops; see _peeks.py.
         self._is_watched = False
@@ -97,9 +97,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         if loaded and loaded.first_epoch == epoch:
             if loaded.is_exhausted or (resume and resume.is_past_last_batch):
                 take_epochs()
-                if is_watched and worker == 0:
-                    self._epochs.advance(rank, self._epochs_per_loop())
-                return self._next_loop()
+                return self._next_loop(takes_epochs=is_watched and worker == 0)
             if loaded.workers > 1:
                 share.steps_to_skip = loaded.steps_to_skip
         self._share = share
@@ -118,14 +116,16 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
 
         return batches()
 
-    def _next_loop(self) -> Iterator[Batch]:
+    def _next_loop(self, *, takes_epochs: bool) -> Iterator[Batch]:
         # A generator, since StatefulDataLoader drops the iterator of a loop that had ended.
+        if takes_epochs:
+            self._epochs.advance(self._loader._placement().rank, self._epochs_per_loop())
         # If it keeps the iterator, it goes on with the worker whose turn it was.
         yield from self._loop(self._steps())
 
     def _start_trial(self) -> Callable[[], None]:
         """For a loop that begins. Returns what to call once it has proved to be no peek."""
-        trial = self._trial = object()
+        trial = self._trial = self._trial or object()
 
         def take_epochs() -> None:
             if self._trial is trial:

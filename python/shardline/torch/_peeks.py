@@ -32,13 +32,9 @@ def watch() -> None:
     method = getattr(type(iterator._dataset), "__iter__", None)
     if getattr(method, "__module__", None) != "shardline.torch._iterable_dataset":
         return
-    state = _callers.find("dataloader", *_STARTS_WORKERS, name="next_iter_state")
-    # StatefulDataLoader throws away the iterator of a loop that had ended.
-    iterator._dataset._is_watched = not (state and state["_iterator_finished"])
-    if iterator._dataset._is_watched:
-        base: type = type(iterator)
-        iterator.__class__ = _watched(base)
-        iterator._loaded_state = state
+    base: type = type(iterator)
+    iterator.__class__, iterator._dataset._is_watched = _watched(base), True
+    iterator._loaded_state = _callers.find("dataloader", *_STARTS_WORKERS, name="next_iter_state")
 
 
 class _Watched(_Iterator):  # type: ignore[misc]
@@ -60,6 +56,19 @@ class _Watched(_Iterator):  # type: ignore[misc]
         # StatefulDataLoader replays these by itself.
         self._received = -state["_steps_since_snapshot"] if state else 0
         super()._reset(loader, first_iter, **options)
+        if state and state["_iterator_finished"]:  # It goes straight on to the next loop.
+            self._end_peek()
+
+    @property
+    def _finished(self) -> bool:
+        """StatefulDataLoader asks this when it has just forgotten the state that it gave us."""
+        if self._is_peek:
+            self._offer_state(self._loaded_state)
+        return self._has_finished
+
+    @_finished.setter
+    def _finished(self, value: bool) -> None:
+        self._has_finished = value
 
     def __next__(self) -> Any:
         if not self._is_peek:
@@ -72,11 +81,9 @@ class _Watched(_Iterator):  # type: ignore[misc]
             self._end_peek()
             raise
         self._received += 1
-        if self._received == 1:
-            self._offer_state(self._loaded_state)
-            # A trainer that counts the steps asks no further.
-            if self._num_yielded >= self._dataset._steps() > 0:
-                self._end_peek()
+        # A trainer that counts the steps asks no further.
+        if self._received == 1 and self._num_yielded >= self._dataset._steps() > 0:
+            self._end_peek()
         return batch
 
     def _end_peek(self) -> None:
@@ -85,7 +92,7 @@ class _Watched(_Iterator):  # type: ignore[misc]
         self._take_epochs()
 
     def _offer_state(self, state: dict[str, Any] | None) -> None:
-        """StatefulDataLoader gives a loaded state to one iterator, and then forgets it."""
+        """Sets what StatefulDataLoader's next iterator starts from."""
         loader = self._data_loader()
         if self._loaded_state and loader is not None and loader._iterator is self:
             loader.next_iter_state = state
