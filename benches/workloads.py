@@ -95,8 +95,8 @@ IMAGE_NOTE = (
     "tf.data reads TFRecord, the others tar."
 )
 TAR_NOTE = (
-    "Nothing is decoded, and each reader uses one thread. SPDL gives members, which a few lines of "
-    "Python group into the same samples."
+    "Nothing is decoded. `read_tar` reads ahead on a second thread, and the others use one. SPDL "
+    "gives members, which a few lines of Python group into the same samples."
 )
 
 TRAIN = Race(
@@ -320,7 +320,7 @@ WORKLOADS: dict[str, Workload] = {
         "Iterate photo TFRecords",
         "Records are not parsed. shardline and tf.data check both CRCs of each record; the "
         "tfrecord package checks none. Batched, tf.data reads shards on all cores and hands Python "
-        "many records in one call; the other readers use one thread.",
+        "many records in one call; shardline reads ahead on a second thread.",
         photos,
         lambda _: 16,
         Payloads(),

@@ -390,3 +390,10 @@ def test_stream_of_an_object_that_was_cut_between_records(store, tmp_path):
         list(sl.read_tfrecord(url, **store.options))
     with pytest.raises(sl.DataError, match="3 of the 6 records"):
         loaded(url, index=False, **store.options)
+
+
+def test_stream_does_without_an_index_that_the_server_fails_to_give(server, tmp_path):
+    numbered_tfrecords(tmp_path, [6])
+    [url] = upload(server, tmp_path)
+    server.inject(faults.status(500), when=lambda request: not request.is_for_shard)
+    assert len(list(sl.read_tfrecord(url))) == 6

@@ -314,7 +314,15 @@ pub fn check_end(input: &Input) -> Result<()> {
     let Some(file) = input.file() else { return Ok(()) };
     let (shard, url, stamp) = (file.site(), file.url(), file.stamp());
     let (store, interrupt) = (Store::new(None), &input.interrupt());
-    let own = read(&store.own(&shard), interrupt)?.and_then(|mut own| own.summary(url));
+    let own = match store.own(&shard) {
+        Site::Remote(object) => Site::Remote(object.with_one_retry()),
+        local => local,
+    };
+    let own = match read(&own, interrupt) {
+        // A stream needs no index, and some servers answer an unknown name with an error.
+        Err(Error::Read { .. }) => None,
+        own => own?.and_then(|mut own| own.summary(url)),
+    };
     let earlier = own.or_else(|| store.cached(&shard, stamp)?.summary(url));
     if earlier.is_none_or(|(earlier, _)| earlier.stamp.size <= stamp.size) {
         return Ok(());

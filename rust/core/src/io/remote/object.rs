@@ -27,6 +27,7 @@ pub struct Object {
     pub(super) bucket: Arc<Bucket>,
     pinned: OnceLock<Version>,
     shortcut: Shortcut,
+    max_retries: u32,
 }
 
 pub struct Version {
@@ -60,6 +61,7 @@ impl Object {
             bucket,
             pinned: OnceLock::new(),
             shortcut: Shortcut::default(),
+            max_retries: u32::MAX,
         })
     }
 
@@ -70,6 +72,16 @@ impl Object {
     /// The same name, which may since have come to hold something else.
     pub(super) fn unpinned(&self) -> Arc<Object> {
         self.at(self.address.clone())
+    }
+
+    /// The same name, for a look that is not worth waiting out an outage.
+    pub fn with_one_retry(&self) -> Arc<Object> {
+        let object = Arc::into_inner(self.unpinned()).expect("it is new");
+        Arc::new(Object { max_retries: 1, ..object })
+    }
+
+    pub(super) fn retry(&self) -> Retry<'_> {
+        Retry::new(&self.bucket, &self.url).at_most(self.max_retries)
     }
 
     pub fn parent(&self) -> Arc<Object> {
@@ -138,7 +150,7 @@ impl Object {
                 Err(failure) => Err(failure),
             }
         };
-        let version = Retry::new(&self.bucket, &self.url).until_done(ask).await?;
+        let version = self.retry().until_done(ask).await?;
         Ok(self.pinned.get_or_init(|| version))
     }
 
@@ -156,7 +168,7 @@ impl Object {
                 outcome => outcome.map(Some),
             }
         };
-        if let Some(mut reply) = Retry::new(&self.bucket, &self.url).until_done(ask).await?
+        if let Some(mut reply) = self.retry().until_done(ask).await?
             && let (version @ Version { has_ranges: true, size: Some(size), .. }, 0) =
                 Version::of(&reply)
             && self.pinned.set(version).is_ok()
@@ -261,7 +273,7 @@ impl Object {
         mut range: Range<u64>,
         mut deliver: impl FnMut(u64, &[u8]),
     ) -> Result<()> {
-        let (live, mut retry) = (self.bucket.live()?, Retry::new(&self.bucket, &self.url));
+        let (live, mut retry) = (self.bucket.live()?, self.retry());
         while !range.is_empty() {
             let before = range.start;
             let attempt = async {

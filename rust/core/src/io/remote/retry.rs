@@ -14,12 +14,17 @@ const LONGEST_ASKED: Duration = Duration::from_secs(300);
 pub struct Retry<'a> {
     bucket: &'a Bucket,
     url: &'a Arc<str>,
+    retries: u32,
     failures: u32,
 }
 
 impl<'a> Retry<'a> {
     pub fn new(bucket: &'a Bucket, url: &'a Arc<str>) -> Self {
-        Retry { bucket, url, failures: 0 }
+        Retry { bucket, url, retries: bucket.retries, failures: 0 }
+    }
+
+    pub fn at_most(self, retries: u32) -> Self {
+        Retry { retries: retries.min(self.retries), ..self }
     }
 
     /// Failures count only while no byte is gained.
@@ -30,7 +35,7 @@ impl<'a> Retry<'a> {
     /// Pauses before the next try, or gives up.
     pub async fn after(&mut self, failure: Failure) -> Result<()> {
         self.failures += 1;
-        if !failure.is_passing() || self.failures > self.bucket.retries {
+        if !failure.is_passing() || self.failures > self.retries {
             return Err(failure.into_error(self.url, self.failures, &self.bucket.access_advice()));
         }
         let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(10)));

@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Object;
 use super::cache::{Entry, PAGE};
 use super::failure::Failure;
-use super::retry::Retry;
 use super::runtime::Task;
 use crate::{Error, Result};
 
@@ -67,7 +66,7 @@ impl Pump {
             return Ok(());
         }
         let object = self.object.clone();
-        let mut retry = Retry::new(&object.bucket, &object.url);
+        let mut retry = object.retry();
         loop {
             let before = self.seen;
             let failure = match self.attempt().await {
