@@ -6,8 +6,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use shardline_core::array::Layout;
-use shardline_core::dataset;
-use shardline_core::dataset::arrays::{Arrays, Column};
+use shardline_core::source;
+use shardline_core::source::arrays::{Arrays, Column};
 
 use crate::dataset::Data;
 use crate::error::OrRaise;
@@ -32,5 +32,5 @@ pub fn open_arrays(
         Ok((name, Column::Dense { row, count: count as u64, bytes }))
     });
     let arrays = Arrays::new(columns.collect::<PyResult<_>>()?).or_raise(simplify.py())?;
-    Ok(Data(dataset::Data::Indexed(Arc::new(arrays))))
+    Ok(Data(source::Data::Indexed(Arc::new(arrays))))
 }

@@ -13,7 +13,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use shardline_core::loader::Buffer;
-use shardline_core::memory::ensure_room;
+use shardline_core::runtime::memory::ensure_room;
 
 use crate::error::OrRaise;
 

@@ -8,9 +8,9 @@ use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
-use shardline_core::dataset::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
 use shardline_core::error::Notice;
-use shardline_core::io::Site;
+use shardline_core::source::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
+use shardline_core::storage::Site;
 
 use crate::buffers::copy_of;
 use crate::error::{OrRaise, warn, warn_of_usage};
@@ -20,7 +20,7 @@ use crate::sources::Sources;
 use crate::values::array;
 
 #[pyclass(frozen, module = "shardline._native")]
-pub struct Data(pub dataset::Data);
+pub struct Data(pub source::Data);
 
 #[pymethods]
 impl Data {
@@ -35,7 +35,7 @@ impl Data {
             Some(_) => IndexMode::Never,
         };
         let Opened { data, notice } =
-            py.detach(|| dataset::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
+            py.detach(|| source::open(sources.0.clone(), &mode, &signals())).or_raise(py)?;
         warn_of_usage(py, notice)?;
         Ok(Data(data))
     }
@@ -60,13 +60,13 @@ impl Data {
                 false => return Err(damage.skippable()).or_raise(py),
             }
         }
-        Ok(Data(dataset::Data::Indexed(Arc::new(Subset::all(self.indexed()?.clone())))))
+        Ok(Data(source::Data::Indexed(Arc::new(Subset::all(self.indexed()?.clone())))))
     }
 
     fn select(&self, ids: PyReadonlyArray1<u64>) -> PyResult<Data> {
         let subset =
             Subset::new(self.indexed()?.clone(), ids.as_array().to_vec()).or_raise(ids.py())?;
-        Ok(Data(dataset::Data::Indexed(Arc::new(subset))))
+        Ok(Data(source::Data::Indexed(Arc::new(subset))))
     }
 
     /// Negative numbers count from the end.
@@ -135,13 +135,16 @@ pub fn held_out(
     held: u64,
     seed: u64,
 ) -> Bound<'_, numpy::PyArray1<bool>> {
-    numpy::PyArray1::from_vec(py, py.detach(|| shardline_core::plan::held_out(count, held, seed)))
+    numpy::PyArray1::from_vec(
+        py,
+        py.detach(|| shardline_core::sampler::held_out(count, held, seed)),
+    )
 }
 
 #[pyfunction]
 pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> PyResult<()> {
     let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
-    let damage = py.detach(|| dataset::write_index(&sources.0, folder, &signals())).or_raise(py)?;
+    let damage = py.detach(|| source::write_index(&sources.0, folder, &signals())).or_raise(py)?;
     damage.into_iter().try_for_each(|damage| warn(py, Notice::Damage(damage)))
 }
 
@@ -153,6 +156,6 @@ pub fn write_dali_index(
     overwrite: bool,
 ) -> PyResult<Vec<String>> {
     let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
-    let names = py.detach(|| dataset::write_dali_index(&sources.0, folder, overwrite, &signals()));
+    let names = py.detach(|| source::write_dali_index(&sources.0, folder, overwrite, &signals()));
     Ok(crate::values::strings(&names.or_raise(py)?))
 }

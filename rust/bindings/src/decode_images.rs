@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use shardline_core::image::{Crop, Size, Transform};
-use shardline_core::process::cores;
+use shardline_core::runtime::process::cores;
 use shardline_core::{loader, options};
 
 use crate::buffers::{Lent, LentMut};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use pyo3::exceptions::{PyOSError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use shardline_core::io::Site;
-use shardline_core::io::sink::{CallerSink, Destination, Sink, Target};
+use shardline_core::storage::Site;
+use shardline_core::storage::sink::{CallerSink, Destination, Sink, Target};
 use shardline_core::{Error, Result};
 
 use crate::buffers::copy_of;

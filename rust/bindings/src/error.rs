@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use shardline_core::Error;
 use shardline_core::error::DataError;
 use shardline_core::error::Notice;
-use shardline_core::io::redact;
+use shardline_core::storage::redact;
 
 use crate::interpreter::is_left_behind;
 use crate::values::text;

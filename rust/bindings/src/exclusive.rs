@@ -6,7 +6,7 @@ use std::thread::{self, ThreadId};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use shardline_core::process::lock;
+use shardline_core::runtime::process::lock;
 
 pub struct Exclusive<T> {
     state: Mutex<T>,

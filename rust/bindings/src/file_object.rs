@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use shardline_core::io::{CallerStream, Location, Source};
-use shardline_core::process::ForkAwareMutex;
+use shardline_core::runtime::process::ForkAwareMutex;
+use shardline_core::storage::{CallerStream, Location, Source};
 use shardline_core::{Error, Result};
 
 use crate::buffers::Lent;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use shardline_core::dataset;
-use shardline_core::dataset::folder::{Folder, Listing};
-use shardline_core::io::{Location, Source};
+use shardline_core::source;
+use shardline_core::source::folder::{Folder, Listing};
+use shardline_core::storage::{Location, Source};
 
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn_of_usage};
@@ -20,7 +20,7 @@ type Opened = (Data, Vec<OsString>);
 
 fn opened(py: Python, listing: Listing) -> Opened {
     let classes = listing.classes.clone();
-    (Data(dataset::Data::Indexed(Arc::new(py.detach(|| Folder::new(listing))))), classes)
+    (Data(source::Data::Indexed(Arc::new(py.detach(|| Folder::new(listing))))), classes)
 }
 
 #[pyfunction]

@@ -8,11 +8,11 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use shardline_core::dataset::hdf5::{self, Array, File, Options, Reading, Rows, TableMode};
 use shardline_core::format::hdf5::selection::Axis;
 use shardline_core::format::hdf5::table::{Kind, Node};
-use shardline_core::io::Source;
-use shardline_core::{Error, Interrupt, dataset, options};
+use shardline_core::source::hdf5::{self, Array, File, Options, Reading, Rows, TableMode};
+use shardline_core::storage::Source;
+use shardline_core::{Error, Interrupt, options, source};
 
 use crate::buffers::{LentMut, copy_of};
 use crate::dataset::Data;
@@ -167,5 +167,5 @@ pub fn open_hdf5_rows(
         |file: Vec<Py<Hdf5Array>>| file.iter().map(|one| one.get().array.clone()).collect();
     let rows =
         Rows::new(names, files.into_iter().map(arrays).collect(), cache_bytes).or_raise(py)?;
-    Ok(Data(dataset::Data::Indexed(Arc::new(rows))))
+    Ok(Data(source::Data::Indexed(Arc::new(rows))))
 }

@@ -10,7 +10,7 @@ use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyList, PyRange};
 use shardline_core::array::{DType, Layout};
-use shardline_core::process::lock;
+use shardline_core::runtime::process::lock;
 use shardline_core::{Error, Interrupt};
 
 static CALLS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);

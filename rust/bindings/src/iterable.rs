@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping, PyString};
-use shardline_core::dataset::{self, Loose, Names, Sample, SampleStream, ShardStreams, Streamed};
 use shardline_core::error::Place;
 use shardline_core::reader::OnDamage;
+use shardline_core::source::{self, Loose, Names, Sample, SampleStream, ShardStreams, Streamed};
 use shardline_core::{Error, Interrupt, Result};
 
 use crate::dataset::Data;
@@ -21,7 +21,7 @@ use crate::values::text;
 /// `begin` gives an iterator of dicts for each pass.
 #[pyfunction]
 pub fn open_iterable(begin: Py<PyAny>, simplify: Py<PyAny>) -> Data {
-    Data(dataset::Data::Streamed(Arc::new(Iterable(Arc::new((begin, simplify))))))
+    Data(source::Data::Streamed(Arc::new(Iterable(Arc::new((begin, simplify))))))
 }
 
 struct Iterable(Arc<(Py<PyAny>, Py<PyAny>)>);

@@ -81,7 +81,7 @@ mod _native {
 
     #[pyfunction]
     fn cores() -> usize {
-        shardline_core::process::cores()
+        shardline_core::runtime::process::cores()
     }
 
     #[pyfunction]

@@ -10,8 +10,8 @@ use shardline_core::loader::{
     Outputs, Ranks, Setup, Upcoming,
 };
 use shardline_core::options;
-use shardline_core::plan::Last;
-use shardline_core::process::ForkAwareMutex;
+use shardline_core::runtime::process::ForkAwareMutex;
+use shardline_core::sampler::Last;
 
 use crate::batch::Presenter;
 use crate::buffers::LentMut;

@@ -4,8 +4,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString};
 use shardline_core::array::{DType, Layout};
-use shardline_core::dataset::{OwnedValue, Value};
 use shardline_core::options;
+use shardline_core::source::{OwnedValue, Value};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use shardline_core::error::Printable;
+use shardline_core::export::pack::Found;
 use shardline_core::options;
-use shardline_core::pack::Found;
 use shardline_core::progress_bar::ProgressBar;
 
 use crate::destination::destination;

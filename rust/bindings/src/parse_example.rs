@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardline_core::error::Place;
 use shardline_core::format::example::{self, Fault, Feature, Kind};
-use shardline_core::memory::ensure_room;
+use shardline_core::runtime::memory::ensure_room;
 
 use crate::buffers::{Lent, copy_of};
 use crate::error::OrRaise;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use shardline_core::Result;
-use shardline_core::dataset::{AnyWalker, Stored};
-use shardline_core::io::Input;
 use shardline_core::reader::Walker;
 use shardline_core::reader::tar::Keep;
+use shardline_core::source::{AnyWalker, Stored};
+use shardline_core::storage::Input;
 
 use crate::reader::{Reader, reader_methods};
 use crate::samples::Strings;

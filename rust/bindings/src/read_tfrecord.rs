@@ -1,9 +1,9 @@
 //! The iterator that `read_tfrecord` gives.
 
 use pyo3::prelude::*;
-use shardline_core::dataset::index::check_end;
 use shardline_core::reader::tfrecord::{Checked, Records};
 use shardline_core::reader::{Format, Opened};
+use shardline_core::source::index::check_end;
 
 use crate::buffers::share;
 use crate::reader::{Reader, reader_methods};

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use shardline_core::error::Notice;
-use shardline_core::io::{IoMode, look_up};
 use shardline_core::reader::{self, Format, Next, OnDamage, Opened, Sequence, Walker};
+use shardline_core::storage::{IoMode, look_up};
 use shardline_core::{Error, Interrupt, options};
 
 use crate::error::{OrRaise, warn};

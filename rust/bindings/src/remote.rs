@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use shardline_core::io::admit;
-use shardline_core::io::remote::{Client, Credentials};
 use shardline_core::options;
+use shardline_core::storage::admit;
+use shardline_core::storage::remote::{Client, Credentials};
 
 use crate::error::OrRaise;
 use crate::interpreter::in_python;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardline_core::dataset::Stored;
 use shardline_core::reader::tar::TarSample;
+use shardline_core::source::Stored;
 
 use crate::buffers::share;
 use crate::values::text;

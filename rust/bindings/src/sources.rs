@@ -8,8 +8,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
-use shardline_core::io::remote::Client;
-use shardline_core::io::{Source, expand, look_up, lost};
+use shardline_core::storage::remote::Client;
+use shardline_core::storage::{Source, expand, look_up, lost};
 
 use crate::error::OrRaise;
 use crate::file_object::FileObject;

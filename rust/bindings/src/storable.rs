@@ -10,7 +10,7 @@ use pyo3::types::{
 use shardline_core::format::write::example::List;
 use shardline_core::format::write::given::{self, Given, Plain};
 use shardline_core::reader::Format;
-use shardline_core::{Error, Result, memory};
+use shardline_core::{Error, Result, runtime::memory};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use shardline_core::dataset::text::TextRows;
-use shardline_core::{dataset, options};
+use shardline_core::source::text::TextRows;
+use shardline_core::{options, source};
 
 use crate::dataset::Data;
 use crate::error::OrRaise;
@@ -17,5 +17,5 @@ pub fn open_text(py: Python, sources: &Sources, options: &str) -> PyResult<(Data
     let options = options::parse(options).or_raise(py)?;
     let rows = py.detach(|| TextRows::open(&sources.0, options, &signals())).or_raise(py)?;
     let names = rows.names().iter().map(|name| String::from_utf8_lossy(name).into()).collect();
-    Ok((Data(dataset::Data::Indexed(Arc::new(rows))), names))
+    Ok((Data(source::Data::Indexed(Arc::new(rows))), names))
 }

@@ -2,8 +2,8 @@
 
 use pyo3::prelude::*;
 use shardline_core::error::Notice;
+use shardline_core::export::transform::{Job, Product, Report};
 use shardline_core::options;
-use shardline_core::transform::{Job, Product, Report};
 
 use crate::destination::destination;
 use crate::error::{OrRaise, warn};
@@ -57,7 +57,7 @@ impl Transform {
 /// The format that a file's name tells.
 #[pyfunction]
 pub fn format_in(name: &str) -> Option<&'static str> {
-    shardline_core::transform::format_in(name).map(|(_, format)| match format {
+    shardline_core::export::transform::format_in(name).map(|(_, format)| match format {
         shardline_core::reader::Format::Tar => "tar",
         shardline_core::reader::Format::TfRecord => "tfrecord",
     })

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString};
 use shardline_core::format::tar::{Role, role};
-use shardline_core::io::{Input, IoMode};
 use shardline_core::reader::tar::{Content, File, Runs};
 use shardline_core::reader::{Format, Opened};
+use shardline_core::storage::{Input, IoMode};
 
 use crate::buffers::copy_of;
 use crate::error::OrRaise;

@@ -1,32 +1,26 @@
-//! shardline without Python: plan, fetch, decode, batch.
+//! shardline without Python: sample, read, decode, collate.
 
 // So that a file can be tried as a doctest, and then moved into the crate as it is.
 extern crate self as shardline_core;
 
 pub mod array;
-mod cpu;
-pub mod dataset;
 pub mod error;
+pub mod export;
 pub mod field;
 pub mod format;
 pub mod image;
-mod in_order;
-mod interrupt;
-pub mod io;
 pub mod limits;
 pub mod loader;
-pub mod memory;
 pub mod options;
-pub mod pack;
-pub mod plan;
-pub mod process;
 pub mod progress_bar;
 pub mod reader;
-pub mod transform;
-pub mod writer;
+pub mod runtime;
+pub mod sampler;
+pub mod source;
+pub mod storage;
 
 pub use error::{Error, Result};
-pub use interrupt::Interrupt;
+pub use runtime::interrupt::Interrupt;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../CONTRIBUTING.md")]

@@ -8,12 +8,12 @@ use std::io::{Cursor, Write};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use shardline_core::dataset::index::file::{IndexFile, encode};
-use shardline_core::dataset::index::{PAGE, ShardIndex, Spans, Summary, foreign, members};
 use shardline_core::error::Place;
 use shardline_core::format::tfrecord::masked_crc;
-use shardline_core::io::{LocalFile, Seekable, Stamp};
 use shardline_core::reader::Format;
+use shardline_core::source::index::file::{IndexFile, encode};
+use shardline_core::source::index::{PAGE, ShardIndex, Spans, Summary, foreign, members};
+use shardline_core::storage::{LocalFile, Seekable, Stamp};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -150,7 +150,11 @@ fn check_text(text: &str) {
     let (known, title) = if format == Format::Tar { (&TAR, 1) } else { (&RECORDS, 0) };
     let lines = text.lines().filter(|line| !line.trim().is_empty());
     assert_eq!(listed.len() + title, lines.count());
-    assert_eq!(foreign::fits(&known.file, format, &spans).unwrap(), listed == known.spans, "{listed:?}");
+    assert_eq!(
+        foreign::fits(&known.file, format, &spans).unwrap(),
+        listed == known.spans,
+        "{listed:?}"
+    );
 }
 
 /// A shard of three samples, which the seeds describe.

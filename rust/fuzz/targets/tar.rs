@@ -9,10 +9,10 @@ mod walk;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use shardline_core::io::Input;
 use shardline_core::limits;
 use shardline_core::reader::OnDamage;
 use shardline_core::reader::tar::{Keep, Links, TarSample, TarSamples, read_one};
+use shardline_core::storage::Input;
 use walk::{Events, Shard};
 
 const BLOCK: usize = 512;

@@ -2,7 +2,7 @@
 
 use super::{Fault, Number, Slot, bad};
 use crate::array::{DType, Layout};
-use crate::memory::OutOfMemory;
+use crate::runtime::memory::OutOfMemory;
 use crate::{Error, Result};
 
 pub struct Arrangement {

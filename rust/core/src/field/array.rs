@@ -2,8 +2,8 @@
 
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::Layout;
-use crate::dataset::Value;
 use crate::format::npy::{self, Npy};
+use crate::source::Value;
 
 pub struct Array;
 

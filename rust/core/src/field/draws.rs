@@ -2,7 +2,7 @@
 
 use super::{Context, Fault, Field, Item, Shape, Slot};
 use crate::array::{DType, Layout};
-use crate::dataset::Value;
+use crate::source::Value;
 
 pub struct Draws;
 

@@ -2,8 +2,8 @@
 
 use super::{Context, Fault, Field, Item, Shape, Slot};
 use crate::array::DType;
-use crate::dataset::Value;
 use crate::image::{Frame, Placement};
+use crate::source::Value;
 
 const COLUMNS: usize = 7;
 

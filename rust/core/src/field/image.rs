@@ -2,8 +2,8 @@
 
 use super::{Context, Fault, Field, Item, Shape, Slot, one_string};
 use crate::array::Layout;
-use crate::dataset::Value;
 use crate::image::{Frame, Request, Size, Transform};
+use crate::source::Value;
 
 impl Field for Transform {
     fn shape(&self) -> Shape {

@@ -1,8 +1,8 @@
 //! `Json`: a parsed document.
 
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
-use crate::dataset::Value;
 use crate::format::json::{self, JsonValue};
+use crate::source::Value;
 
 pub struct Json;
 

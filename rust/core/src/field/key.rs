@@ -1,7 +1,7 @@
 //! `Key`: the name of the sample.
 
 use super::{Context, Fault, Field, Item, Shape, Slot};
-use crate::dataset::Value;
+use crate::source::Value;
 
 pub struct Key;
 

@@ -2,9 +2,9 @@
 
 use super::{Context, Fault, Field, Item, Number, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
-use crate::dataset::Value;
 use crate::image::{Frame, Labels, Placement, Size};
-use crate::memory::zeroed;
+use crate::runtime::memory::zeroed;
+use crate::source::Value;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]

@@ -23,13 +23,13 @@ pub use stored::one_string;
 use stored::{advice, each_string};
 
 use crate::array::Layout;
-use crate::dataset::{Sample, Value};
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
 use crate::image::{CropFunction, Frame, Placement, Rendered, Scratch, Still, Transform};
-use crate::memory::OutOfMemory;
 use crate::options::parse;
-use crate::plan::Rng;
+use crate::runtime::memory::OutOfMemory;
+use crate::sampler::Rng;
+use crate::source::{Sample, Value};
 use crate::{Error, Result};
 
 /// What some kinds of field take beside their options.

@@ -1,9 +1,9 @@
 //! Finds the names and JSON paths in a sample that a mistyped one may have meant.
 
 use super::one_string;
-use crate::dataset::Value;
 use crate::format::json::{self, JsonValue};
 use crate::format::tar::lower;
+use crate::source::Value;
 
 /// The name of a value, and then the steps into its JSON.
 pub type Address = Vec<Vec<u8>>;

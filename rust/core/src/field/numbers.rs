@@ -5,11 +5,11 @@ use super::json::at_path;
 use super::number::Number;
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
-use crate::dataset::Value;
 use crate::error::Quoted;
 use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
 use crate::format::without_bom;
+use crate::source::Value;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]

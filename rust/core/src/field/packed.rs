@@ -3,7 +3,7 @@
 use super::number::Number;
 use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
-use crate::dataset::Value;
+use crate::source::Value;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
@@ -50,7 +50,7 @@ impl Packed {
     ) {
         let (scale, bias) =
             self.affine.map_or((1.0, 0.0), |(scale, bias)| (scale as f32, bias as f32));
-        crate::cpu::vectorized(
+        crate::runtime::cpu::vectorized(
             #[inline(always)]
             || {
                 for (out, &stored) in out.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {

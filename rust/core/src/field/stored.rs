@@ -1,8 +1,8 @@
 //! The strings of a stored value, whatever its format.
 
 use super::{Fault, bad};
-use crate::dataset::Value;
 use crate::format::example::{self, Kind};
+use crate::source::Value;
 
 /// The bytes of a tar member, or of a feature that holds one string.
 #[inline]

@@ -2,10 +2,10 @@
 
 use super::json::at_path;
 use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, each_string, one_string};
-use crate::dataset::Value;
 use crate::format::json::JsonValue;
 use crate::format::without_bom;
-use crate::memory::copied;
+use crate::runtime::memory::copied;
+use crate::source::Value;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]

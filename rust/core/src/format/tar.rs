@@ -151,7 +151,7 @@ pub fn until_nul(field: &[u8]) -> &[u8] {
 #[inline]
 pub fn checksum(block: &[u8; BLOCK]) -> u64 {
     let field: u64 = block[148..156].iter().map(|&byte| u64::from(byte)).sum();
-    crate::cpu::byte_sum(block) - field + 8 * u64::from(b' ')
+    crate::runtime::cpu::byte_sum(block) - field + 8 * u64::from(b' ')
 }
 
 /// Eight octal digits at once.

@@ -1,7 +1,7 @@
 //! A crop as 8-bit planes: what augmentations work on, and what the memory cache keeps.
 
 use super::Size;
-use crate::memory::{OutOfMemory, zeroed};
+use crate::runtime::memory::{OutOfMemory, zeroed};
 
 #[derive(Clone, Default)]
 pub struct Canvas {

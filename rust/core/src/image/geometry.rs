@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::plan::Rng;
+use crate::sampler::Rng;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

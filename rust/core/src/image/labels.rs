@@ -5,7 +5,7 @@ use super::exif::Orientation;
 use super::filter::Filter;
 use super::png::Png;
 use super::{Fault, Interpolation, Placement, Size};
-use crate::memory::ensure_room;
+use crate::runtime::memory::ensure_room;
 
 pub struct Labels {
     pub size: Size,

@@ -33,7 +33,7 @@ pub use transform::{CropFunction, Frame, Options, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
 use crate::limits::Exceeded;
-use crate::memory::{OutOfMemory, zeroed};
+use crate::runtime::memory::{OutOfMemory, zeroed};
 
 const CACHE_LINE: usize = 64;
 /// A thread frees working memory that one image has made larger than this.

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use super::kernels::{Kernels, Moments};
 use super::{CACHE_LINE, Rect, Size};
 use crate::array::DType;
-use crate::cpu::prefetch;
+use crate::runtime::cpu::prefetch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum Order {

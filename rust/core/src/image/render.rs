@@ -12,8 +12,8 @@ use super::kernels::{Best, Kernels, Plain};
 use super::resample::{Recipe, Resampler, Source};
 use super::{Fault, Interpolation, MOST_KEPT_BYTES, Size, Transform};
 use crate::array::{DType, Layout};
-use crate::memory::zeroed;
-use crate::plan::Rng;
+use crate::runtime::memory::zeroed;
+use crate::sampler::Rng;
 
 /// Keep the draws of the later stages apart from those of a view, which has its number.
 const AUGMENT: u64 = 1 << 32;
@@ -168,7 +168,7 @@ impl Transform {
     ) -> Result<(), Fault> {
         let (started, size) = (Instant::now(), canvas.size);
         if flip {
-            crate::cpu::vectorized(
+            crate::runtime::cpu::vectorized(
                 #[inline(always)]
                 || canvas.mirror(),
             );

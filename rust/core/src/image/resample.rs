@@ -14,7 +14,7 @@ use super::resize::{Filters, Resizer};
 use super::sharing::{Decoders, Shared};
 use super::{Fault, Interpolation, MOST_KEPT_BYTES, Pixels, Rows, Size, Tally};
 use crate::array::{DType, Layout};
-use crate::memory::ensure_room;
+use crate::runtime::memory::ensure_room;
 
 /// An image whose size is known.
 pub struct Source<'a> {

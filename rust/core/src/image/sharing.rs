@@ -7,7 +7,7 @@ use super::codec::Encoded;
 use super::exif::Orientation;
 use super::whole::Whole;
 use super::{Fault, MOST_KEPT_BYTES, Size, Tally};
-use crate::memory::ensure_room;
+use crate::runtime::memory::ensure_room;
 
 #[derive(Default)]
 pub struct Decoders {

@@ -7,7 +7,7 @@ use image_webp::{DecodingError, WebPDecoder};
 use super::codec::narrow;
 use super::{Fault, Pixels, Size, room};
 use crate::limits;
-use crate::memory::ensure_room;
+use crate::runtime::memory::ensure_room;
 
 pub struct WebP<'a>(WebPDecoder<Cursor<&'a [u8]>>);
 

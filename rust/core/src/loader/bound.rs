@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::typos::Presence;
 use crate::array::Layout;
-use crate::dataset::{ListKind, Value};
 use crate::error::Quoted;
 use crate::field::{Context, Fault, Field, Item, Relations, Shape, Slot};
+use crate::source::{ListKind, Value};
 use crate::{Error, Result};
 
 /// What stands in for a value that a sample lacks.

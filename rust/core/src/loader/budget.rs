@@ -1,8 +1,8 @@
 //! Decides when an epoch has lost too many samples.
 
 use super::MaxErrors;
-use crate::dataset::Indexed;
 use crate::error::DataError;
+use crate::source::Indexed;
 
 /// A share means little until this many samples have been seen.
 const ENOUGH_SEEN: u64 = 1000;

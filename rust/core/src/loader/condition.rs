@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::bound::{Bound, Fallback, Output};
 use crate::array::DType;
-use crate::dataset::{Sample, Value};
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
 use crate::image::Scratch;
-use crate::plan::{Purpose, Rng};
+use crate::sampler::{Purpose, Rng};
+use crate::source::{Sample, Value};
 use crate::{Error, Result};
 
 pub struct Condition {

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use crate::array::Layout;
 use crate::error::Place;
 use crate::image::{Fault, Request, Scratch, Transform};
-use crate::plan::{Purpose, Rng};
-use crate::process::{in_parallel, lock};
+use crate::runtime::process::{in_parallel, lock};
+use crate::sampler::{Purpose, Rng};
 use crate::{Error, Interrupt, Result};
 
 /// The draws for the `index`th image of a call.

@@ -13,7 +13,7 @@ use super::steps::{Feeder, Steps, Stretch};
 use crate::Result;
 use crate::error::guard;
 use crate::image::Scratch;
-use crate::process::{cannot_spawn, lock};
+use crate::runtime::process::{cannot_spawn, lock};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
 const PATIENCE: Duration = Duration::from_millis(150);

@@ -8,10 +8,10 @@ use super::feed::{Item, Pick};
 use super::outputs::Sink;
 use super::{Setup, Shuffling};
 use crate::Interrupt;
-use crate::dataset::{Data, Fetched, Sample};
 use crate::error::DataError;
 use crate::field::Pictures;
 use crate::image::Scratch;
+use crate::source::{Data, Fetched, Sample};
 use crate::{Error, Result};
 
 /// Decodes `picks` into the places from `first` on. Gives the places that failed, in order.

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Outputs;
-use crate::dataset::OnDamage;
-use crate::dataset::{Blocks, Data, Names, Sample, SampleStream, ShardStreams, Streamed};
 use crate::image::Scratch;
+use crate::source::OnDamage;
+use crate::source::{Blocks, Data, Names, Sample, SampleStream, ShardStreams, Streamed};
 use crate::{Interrupt, Result};
 
 /// `data` under the conditions of `outputs`. With any, it is streamed, since its length is unknown.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Outputs;
-use crate::dataset::Sample;
+use crate::source::Sample;
 
 pub const HEAD_SAMPLES: u64 = 32;
 

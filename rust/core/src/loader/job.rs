@@ -17,8 +17,8 @@ use crate::array::{DType, Layout};
 use crate::error::{DataError, guard};
 use crate::field::Shape;
 use crate::image::Scratch;
-use crate::plan::{Purpose, Rng};
-use crate::process::lock;
+use crate::runtime::process::lock;
+use crate::sampler::{Purpose, Rng};
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
 /// the task's fixed costs vanish beside them.

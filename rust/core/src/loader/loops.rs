@@ -15,7 +15,7 @@ use super::tracker::{Tracker, Upcoming};
 use super::typos::{ENOUGH_MISSES, Typo};
 use super::{Batch, Setup, Shuffling, state};
 use crate::error::Notice;
-use crate::process::{PerProcess, lock};
+use crate::runtime::process::{PerProcess, lock};
 use crate::{Error, Interrupt, Result};
 
 /// So many peeks in a row are likely a training loop that calls `next(iter(loader))`.

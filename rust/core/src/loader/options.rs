@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::OnDamage;
-use crate::plan::Last;
+use crate::sampler::Last;
+use crate::source::OnDamage;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -7,12 +7,12 @@ use super::condition::{Condition, Test};
 use super::ragged::Ragged;
 use super::typos::Typo;
 use crate::array::Layout;
-use crate::cpu::prefetch;
-use crate::dataset::{Names, Sample, Value};
 use crate::error::DataError;
 use crate::field::{Context, Field, Item, Pictures, Relations, Slot};
 use crate::image::{Scratch, Still};
-use crate::plan::Rng;
+use crate::runtime::cpu::prefetch;
+use crate::sampler::Rng;
+use crate::source::{Names, Sample, Value};
 use crate::{Error, Result};
 
 type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::process::{PerProcess, lock};
+use crate::runtime::process::{PerProcess, lock};
 use crate::{Error, Result};
 
 /// Initialized bytes, aligned to [`ALIGNMENT`].
@@ -61,7 +61,7 @@ impl Pool {
 }
 
 fn allocate(bytes: usize) -> Result<Memory> {
-    Ok(Box::new(crate::memory::huge(bytes)?))
+    Ok(Box::new(crate::runtime::memory::huge(bytes)?))
 }
 
 /// Returns to its pool when it is dropped.

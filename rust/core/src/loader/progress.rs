@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Cursor, Last, Steps};
+use crate::sampler::{Cursor, Last, Steps};
 use crate::{Error, Result};
 
 /// Bounds every count in a state, so that no arithmetic on them overflows.

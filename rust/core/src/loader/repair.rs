@@ -9,7 +9,7 @@ use crate::Result;
 use crate::error::DataError;
 use crate::field::Shape;
 use crate::image::Scratch;
-use crate::plan::{Permutation, Purpose, Rng};
+use crate::sampler::{Permutation, Purpose, Rng};
 
 const MOST_TRIES: u64 = 200;
 

@@ -11,9 +11,9 @@ use super::pool::Pool;
 use super::progress::Division;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
-use crate::dataset::{Blocking, Data, Indexed, StoredBlocks, hash_words};
-use crate::plan::{Cursor, Mixer, Order, Pass, Shuffle};
-use crate::process::{PerProcess, cores, lock};
+use crate::runtime::process::{PerProcess, cores, lock};
+use crate::sampler::{Cursor, Mixer, Order, Pass, Shuffle};
+use crate::source::{Blocking, Data, Indexed, StoredBlocks, hash_words};
 use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::{Division, MOST, Origin, Position, Progress, Reached};
 use super::{Setup, Shuffling};
-use crate::dataset::Data;
-use crate::plan::{Cursor, ORDER_VERSION};
+use crate::sampler::{Cursor, ORDER_VERSION};
+use crate::source::Data;
 use crate::{Error, Interrupt, Result, options};
 
 /// Version 1 has a fingerprint without content, and its cursors as a list.

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Setup;
 use super::bound::Output;
-use crate::dataset::{Sample, Value};
 use crate::error::Quoted;
 use crate::field::near_names::{Address, differ_only_in_case, is_near, near_paths};
-use crate::process::lock;
+use crate::runtime::process::lock;
+use crate::source::{Sample, Value};
 use crate::{Interrupt, Result};
 
 /// After so many samples there is a warning, and only one in `STRIDE` is still searched.

@@ -4,8 +4,8 @@ use super::OnDamage;
 use crate::Result;
 use crate::error::Place;
 use crate::format::{tar, tfrecord};
-use crate::io::Input;
-use crate::io::compression::Compression;
+use crate::storage::Input;
+use crate::storage::compression::Compression;
 
 /// The numbers and names are stored in index files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -11,7 +11,7 @@ pub use detect::{Format, Opened, has_shard_header, impostor, open};
 pub use sequence::{Next, Sequence, Walker};
 
 use crate::Result;
-use crate::io::Input;
+use crate::storage::Input;
 
 /// What a walker does about damaged framing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]

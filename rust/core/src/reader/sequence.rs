@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::OnDamage;
 use crate::Interrupt;
 use crate::error::DataError;
-use crate::io::{Input, IoMode, Lineup, Location, Source};
+use crate::storage::{Input, IoMode, Lineup, Location, Source};
 use crate::{Error, Result};
 
 /// The samples of one shard.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{FETCH_AGAIN, OnDamage, Walker, scan_for};
 use crate::error::{DataError, Place};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
-use crate::io::Input;
+use crate::storage::Input;
 use crate::{Error, Result};
 
 /// A record whose length has been checked. Its data has not, so that workers can share that.

@@ -3,7 +3,7 @@
 use libdeflater::{CompressionLvl, Compressor, DecompressionError, Decompressor};
 
 use super::shuffle;
-use crate::memory::{OutOfMemory, zeroed};
+use crate::runtime::memory::{OutOfMemory, zeroed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -205,7 +205,7 @@ fn fletcher32(data: &[u8]) -> u32 {
     let fold = |sum: u64| if sum == 0 { 0 } else { (sum - 1) % 65535 + 1 };
     let (mut low, mut high) = (0u64, 0u64);
     let (rows, rest) = data.as_chunks::<{ 2 * LANES }>();
-    crate::cpu::vectorized(
+    crate::runtime::cpu::vectorized(
         #[inline(always)]
         || {
             for rows in rows.chunks(ROWS) {

@@ -19,7 +19,7 @@ pub fn gather(planes: &[u8], size: usize, first: usize, step: isize, out: &mut [
 }
 
 fn neighbours<const SIZE: usize>(planes: &[u8], first: usize, out: &mut [u8]) {
-    crate::cpu::vectorized(
+    crate::runtime::cpu::vectorized(
         #[inline(always)]
         || {
             let out = out.as_chunks_mut::<SIZE>().0;

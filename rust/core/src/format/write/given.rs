@@ -6,7 +6,7 @@ use super::example::{self, List};
 use super::{suffix, tar};
 use crate::error::Quoted;
 use crate::format::tar::is_meta;
-use crate::{Error, Result, memory};
+use crate::{Error, Result, runtime::memory};
 
 /// The suffixes under which webdataset keeps an integer as decimal text.
 const INTEGER_SUFFIXES: [&[u8]; 7] = [b"cls", b"cls2", b"class", b"count", b"index", b"inx", b"id"];

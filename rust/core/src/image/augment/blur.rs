@@ -2,8 +2,8 @@
 
 use super::{Canvas, Size, Workspace, require, rounded, truncated};
 use crate::Result;
-use crate::cpu::vectorized;
-use crate::plan::Rng;
+use crate::runtime::cpu::vectorized;
+use crate::sampler::Rng;
 
 /// Beyond this many standard deviations, all weights together are under a tenth of a level.
 const REACH: f64 = 3.6;

@@ -2,8 +2,8 @@
 
 use super::{Canvas, require, rounded, truncated};
 use crate::Result;
-use crate::cpu::vectorized;
-use crate::plan::Rng;
+use crate::runtime::cpu::vectorized;
+use crate::sampler::Rng;
 
 /// The least and most of each factor.
 #[derive(Clone, Debug, serde::Deserialize)]

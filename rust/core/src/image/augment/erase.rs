@@ -5,7 +5,7 @@ use crate::Result;
 use crate::array::DType;
 use crate::image::Rect;
 use crate::image::output::{Order, Output};
-use crate::plan::Rng;
+use crate::sampler::Rng;
 
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -16,8 +16,8 @@ use super::canvas::Canvas;
 use super::output::Output;
 use crate::Result;
 use crate::error::require;
-use crate::memory::OutOfMemory;
-use crate::plan::Rng;
+use crate::runtime::memory::OutOfMemory;
+use crate::sampler::Rng;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,7 +6,7 @@ use super::warp::{Affine, Sampling};
 use super::{Canvas, Workspace, blur, colour, require, tone};
 use crate::Result;
 use crate::image::geometry::Colour;
-use crate::plan::Rng;
+use crate::sampler::Rng;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

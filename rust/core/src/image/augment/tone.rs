@@ -1,7 +1,7 @@
 //! Changes that map each level of a plane to another.
 
 use super::{Canvas, truncated};
-use crate::cpu::vectorized;
+use crate::runtime::cpu::vectorized;
 
 pub fn solarize(canvas: &mut Canvas, threshold: f32) {
     let least = threshold.ceil() as u8;

@@ -94,7 +94,7 @@ mod tests {
     use super::*;
     use crate::image::Interpolation::*;
     use crate::image::geometry::Axis;
-    use crate::plan::{Purpose, Rng};
+    use crate::sampler::{Purpose, Rng};
 
     #[test]
     fn unit_equals_the_division() {

@@ -106,7 +106,7 @@ fn fault(message: Failure) -> Fault {
         return Fault::TooManyScans(limits::SCANS.exceeded());
     }
     if message.contains("Insufficient memory") {
-        return Fault::OutOfMemory(crate::memory::OutOfMemory(None));
+        return Fault::OutOfMemory(crate::runtime::memory::OutOfMemory(None));
     }
     Fault::Damaged("JPEG", message)
 }

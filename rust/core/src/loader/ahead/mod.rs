@@ -11,9 +11,9 @@ use super::feed::{Item, Step};
 use super::progress::Position;
 use super::steps::Steps;
 use super::{Setup, Shuffling};
-use crate::dataset::Sample;
 use crate::error::guard;
-use crate::process::{cannot_spawn, lock};
+use crate::runtime::process::{cannot_spawn, lock};
+use crate::source::Sample;
 use crate::{Error, Interrupt, Result};
 use agenda::{Agenda, Merging, Run};
 

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::Result;
-use crate::dataset::{Names, OwnedValue, Sample, Value};
 use crate::error::{DataError, Place};
 use crate::field::Pictures;
 use crate::image::Still;
 use crate::loader::Outputs;
-use crate::process::lock;
+use crate::runtime::process::lock;
+use crate::source::{Names, OwnedValue, Sample, Value};
 
 /// What an entry, and each of its values, costs beyond their bytes.
 const ENTRY_BYTES: usize = 384;

@@ -12,12 +12,12 @@ use rustc_hash::FxHashMap;
 pub use kept::Kept;
 
 use super::Outputs;
-use crate::dataset::OnDamage;
-use crate::dataset::{
+use crate::error::DataError;
+use crate::runtime::process::{PerProcess, lock};
+use crate::source::OnDamage;
+use crate::source::{
     Blocking, Data, Fetched, Indexed, Names, Sample, SampleStream, ShardStreams, Streamed,
 };
-use crate::error::DataError;
-use crate::process::{PerProcess, lock};
 use crate::{Error, Interrupt, Result};
 use kept::{Entry, Room};
 

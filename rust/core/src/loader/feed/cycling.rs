@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::stream::Stream;
 use super::{Feed, Item, Pick, Step, known_damage, pass_draws, spare_count};
-use crate::dataset::Data;
 use crate::loader::Setup;
 use crate::loader::progress::{Origin, Position};
-use crate::plan::{Cursor, Pass};
+use crate::sampler::{Cursor, Pass};
+use crate::source::Data;
 use crate::{Error, Interrupt, Result};
 
 pub struct CyclingFeed {

@@ -6,7 +6,7 @@ use super::{Feed, Item, Pick, Step, known_damage, pass_draws};
 use crate::Result;
 use crate::loader::Setup;
 use crate::loader::progress::{Origin, Position};
-use crate::plan::Last;
+use crate::sampler::Last;
 
 pub struct IndexedFeed {
     pub setup: Arc<Setup>,

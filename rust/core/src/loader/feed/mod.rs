@@ -10,9 +10,9 @@ use std::sync::Arc;
 use super::budget::judge_known;
 use super::progress::{Origin, Position};
 use super::{OnError, Setup};
-use crate::dataset::{Data, Sample};
 use crate::error::DataError;
-use crate::plan::{Purpose, Rng};
+use crate::sampler::{Purpose, Rng};
+use crate::source::{Data, Sample};
 use crate::{Interrupt, Result};
 
 #[derive(Clone)]

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Item, Pick, pass_draws};
-use crate::dataset::{Sample, SampleStream, ShardStreams, Streamed};
 use crate::error::DataError;
 use crate::loader::heads::HEAD_SAMPLES;
 use crate::loader::{OnError, Setup, Shuffling};
-use crate::plan::{Permutation, Purpose, Rng};
-use crate::process::lock;
+use crate::runtime::process::lock;
+use crate::sampler::{Permutation, Purpose, Rng};
+use crate::source::{Sample, SampleStream, ShardStreams, Streamed};
 use crate::{Error, Interrupt, Result};
 
 /// Smaller than the window of indexed data, since this one is held in memory.

@@ -7,7 +7,7 @@ use super::stream::Stream;
 use super::{Feed, Item, Pick, Step, spare_count};
 use crate::loader::Setup;
 use crate::loader::progress::{Origin, Position};
-use crate::plan::Last;
+use crate::sampler::Last;
 use crate::{Error, Result};
 
 pub struct StreamedFeed {

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::Name;
 use crate::error::{Place, Quoted};
 use crate::format::tar::{self, BLOCK, Header, Kind, Pax};
-use crate::io::Input;
 use crate::reader::{FETCH_AGAIN, scan_for};
+use crate::storage::Input;
 use crate::{Error, Result, limits};
 
 /// A member whose headers have been read. The cursor stands at its data.

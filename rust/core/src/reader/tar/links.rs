@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::entries::{Entries, Entry, Step};
 use crate::error::Quoted;
 use crate::format::tar::Kind;
-use crate::io::Input;
+use crate::storage::Input;
 use crate::{Error, Result};
 
 /// Every member by name. It takes a pass over the headers, so it is made at the first link.

@@ -8,8 +8,8 @@ use super::sample::role;
 use super::{Keep, Links, TarSample, read_one};
 use crate::error::Place;
 use crate::format::tar::{Role, padding};
-use crate::io::{Input, Seekable};
 use crate::reader::FETCH_AGAIN;
+use crate::storage::{Input, Seekable};
 use crate::{Interrupt, Result};
 
 /// Each key's members, with the keys in the order in which they first come. Any damage is an error.

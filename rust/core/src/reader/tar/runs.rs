@@ -10,8 +10,8 @@ use super::sample::role;
 use crate::Result;
 use crate::error::{Place, Quoted};
 use crate::format::tar::{Kind, Role};
-use crate::io::{Input, Seekable};
 use crate::reader::{FETCH_AGAIN, Walker};
+use crate::storage::{Input, Seekable};
 
 pub struct File {
     pub name: Name,

@@ -10,8 +10,8 @@ use super::sample::{Draft, role};
 use super::{Keep, Links, TarSample};
 use crate::error::{Place, Quoted};
 use crate::format::tar::{self, BLOCK, Kind, Role};
-use crate::io::Input;
 use crate::reader::{FETCH_AGAIN, OnDamage, Walker};
+use crate::storage::Input;
 use crate::{Error, Result};
 
 pub struct TarSamples {

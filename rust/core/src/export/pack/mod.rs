@@ -1,0 +1,124 @@
+//! A folder of files to shards.
+
+mod find;
+mod names;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub use find::{By, Found};
+
+use crate::export::transform::from_tar;
+use crate::export::writer::{self, Finished, Writer};
+use crate::format::write::example::{self, List};
+use crate::format::write::tar;
+use crate::progress_bar::ProgressBar;
+use crate::reader::Format;
+use crate::runtime::in_order::in_order;
+use crate::sampler::{Permutation, Purpose, Rng};
+use crate::storage::LocalFile;
+use crate::storage::sink::Destination;
+use crate::{Error, Interrupt, Result, runtime::memory};
+use names::Group;
+
+/// They mostly wait for the disk.
+const READERS: usize = 4;
+/// A larger sample is read only at its turn, so that memory holds one of those at a time.
+const MOST_AHEAD_BYTES: u64 = 8 << 20;
+/// The limits of numbered shards, if none is given.
+const USUAL_SAMPLES: u64 = 10_000;
+const USUAL_BYTES: u64 = 1 << 30;
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    format: Format,
+    /// Without one, samples are in the order of their keys.
+    seed: Option<u64>,
+    /// The number to store for each class.
+    class_numbers: Vec<usize>,
+    writing: writer::Options,
+}
+
+impl Found {
+    pub fn count(&self) -> usize {
+        self.samples.len()
+    }
+
+    /// Each with the number of its files, the commonest first.
+    pub fn fields(&self) -> Vec<(&[u8], u64)> {
+        let mut counts = BTreeMap::<&[u8], u64>::new();
+        for (field, _) in self.samples.iter().flat_map(|(_, group)| &group.files) {
+            *counts.entry(field).or_default() += 1;
+        }
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|&(_, count)| Reverse(count));
+        counts
+    }
+
+    /// `on_open` is called once it is clear that the shards can be written, and before any appears.
+    pub fn pack(
+        &self,
+        destination: Destination,
+        Options { format, seed, class_numbers, mut writing }: Options,
+        on_open: impl FnOnce() -> Result<()>,
+        bar: Option<&ProgressBar>,
+        interrupt: &Interrupt,
+    ) -> Result<Finished> {
+        if matches!(destination, Destination::Numbered { .. }) && !writing.rolls() {
+            (writing.max_samples, writing.max_bytes) = (Some(USUAL_SAMPLES), Some(USUAL_BYTES));
+        }
+        let mut writer = Writer::new(destination, format, writing, interrupt.clone())?;
+        on_open()?;
+        let count = self.count() as u64;
+        let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
+        let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
+        let encode = |number: u64, (): &mut ()| {
+            let (key, group) = &self.samples[number as usize];
+            let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
+            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MOST_AHEAD_BYTES;
+            Ok((
+                key,
+                group,
+                is_small.then(|| self.encode(key, group, format, &class_numbers)).transpose()?,
+            ))
+        };
+        in_order(numbers, READERS, interrupt, encode, |(key, group, bytes)| {
+            let bytes =
+                bytes.map_or_else(|| self.encode(key, group, format, &class_numbers), Ok)?;
+            bar.inspect(|bar| bar.advance(1));
+            writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
+        })?;
+        writer.close()?;
+        writer.finished.publish(interrupt).map(|()| writer.finished)
+    }
+
+    fn encode(
+        &self,
+        key: &[u8],
+        group: &Group,
+        format: Format,
+        numbers: &[usize],
+    ) -> Result<Vec<u8>> {
+        let (mut members, mut out) = (Vec::<tar::Member>::new(), Vec::new());
+        for (field, path) in &group.files {
+            let path = self.root.join(path);
+            let data = LocalFile::open(&path, &path.to_string_lossy().into())?.into_bytes()?;
+            members.push((field.into(), data.into()));
+        }
+        let label = group.label.map(|label| numbers[label].to_string().into_bytes());
+        members.extend(label.map(|label| (b"cls".into(), label.into())));
+        memory::reserve(&mut out, tar::room_for(&members))?;
+        let written = match format {
+            Format::Tar => tar::sample(&mut out, key, &mut members),
+            Format::TfRecord => {
+                let features = members.into_iter().map(|(name, data)| (name, List::string(data)));
+                let mut features = features.collect();
+                from_tar(&mut features, key);
+                example::sample(&mut out, &mut features)
+            }
+        };
+        let first = self.root.join(&group.files[0].1);
+        written.map(|()| out).map_err(|cause| Error::invalid(format!("{first:?}: {cause}")))
+    }
+}

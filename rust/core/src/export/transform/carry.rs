@@ -1,0 +1,118 @@
+//! A stored sample's values, and how they carry over between tar and Example.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+
+use crate::format::example::{self, Feature, Kind};
+use crate::format::write::example::{self as examples, List};
+use crate::format::write::{suffix, tar};
+use crate::source::Stored;
+
+pub type Values<'a> = Vec<examples::Feature<'a>>;
+
+const KEY: &[u8] = b"__key__";
+
+pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
+    let record = match stored {
+        Stored::Members(sample) => {
+            let members = sample.members.iter();
+            return Ok(members
+                .filter_map(|member| {
+                    Some((member.field[..].into(), List::string(member.data.as_deref()?)))
+                })
+                .collect());
+        }
+        Stored::Record(record) => record,
+    };
+    let (mut values, mut has_lists) = (Values::new(), false);
+    let parsed = example::features(record, |name, message| {
+        list(Feature::parse(message)?).map(|list| values.push((name.into(), list)))
+    });
+    let lists = example::feature_lists(record, |_, _| {
+        has_lists = true;
+        Ok(())
+    });
+    parsed.and(lists).map_err(|fault| fault.to_string())?;
+    if has_lists || values.is_empty() && record.len() > 2 {
+        return Err("the record is no plain Example, so it can only be copied whole".into());
+    }
+    // Of features with one name, the last counts.
+    values.reverse();
+    values.sort_by(|a, b| a.0.cmp(&b.0));
+    values.dedup_by(|a, b| a.0 == b.0);
+    Ok(values)
+}
+
+fn list(feature: Feature<'_>) -> Result<List<'_>, example::Fault> {
+    let (mut strings, mut floats, mut ints) = Default::default();
+    Ok(match feature.kind {
+        Kind::Unset => List::Unset,
+        Kind::Bytes => feature
+            .bytes(|bytes| smallvec::SmallVec::push(&mut strings, bytes.into()))
+            .map(|()| List::Strings(strings))?,
+        Kind::Float => {
+            feature.floats(|float| Vec::push(&mut floats, float)).map(|()| List::Floats(floats))?
+        }
+        Kind::Int => feature
+            .ints(|int| smallvec::SmallVec::push(&mut ints, int))
+            .map(|()| List::Ints(ints))?,
+    })
+}
+
+/// Makes a tar's `values` an Example's.
+pub fn from_tar<'a>(values: &mut Values<'a>, key: &'a [u8]) {
+    for (_, list) in
+        values.iter_mut().filter(|(name, _)| matches!(suffix(name), b"cls" | b"cls2" | b"class"))
+    {
+        let List::Strings(strings) = list else { continue };
+        let int = std::str::from_utf8(&strings[0])
+            .ok()
+            .and_then(|text| text.trim_ascii().parse::<i64>().ok());
+        if let Some(int) = int {
+            *list = List::Ints([int].into_iter().collect());
+        }
+    }
+    values.push((KEY.into(), List::string(key)));
+}
+
+/// Takes an Example's own key out of `values`, or makes one of `place`, which is its file and offset.
+pub fn take_key(values: &mut Values, place: &[u8]) -> Result<Vec<u8>, String> {
+    let own = values.iter().position(|(name, _)| **name == *KEY).map(|at| values.remove(at).1);
+    Ok(match own {
+        Some(List::Strings(strings)) if strings.len() == 1 => strings[0].to_vec(),
+        Some(List::Ints(ints)) if ints.len() == 1 => text(&ints),
+        Some(_) => return Err("its __key__ is not one string or integer".into()),
+        None => {
+            place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()
+        }
+    })
+}
+
+pub fn members(values: Values<'_>) -> Vec<tar::Member<'_>> {
+    let mut members = Vec::with_capacity(values.len());
+    for (mut name, list) in values {
+        if name.contains(&b'/') {
+            name = name.iter().map(|&byte| if byte == b'/' { b'_' } else { byte }).collect();
+        }
+        let data = match list {
+            List::Strings(strings) if strings.len() > 1 => {
+                let numbered =
+                    |number: usize| [number.to_string().as_bytes(), b".", &name].concat().into();
+                members
+                    .extend(strings.into_iter().enumerate().map(|(n, data)| (numbered(n), data)));
+                continue;
+            }
+            List::Strings(mut strings) => strings.pop().unwrap_or_default(),
+            List::Unset => Cow::default(),
+            List::Floats(floats) => text(&floats).into(),
+            List::Ints(ints) => text(&ints).into(),
+        };
+        members.push((name, data));
+    }
+    members
+}
+
+/// The shortest decimals that read back the same.
+pub fn text(numbers: &[impl Debug]) -> Vec<u8> {
+    numbers.iter().map(|number| format!("{number:?}")).collect::<Vec<_>>().join(" ").into()
+}

@@ -1,0 +1,69 @@
+//! Finds the shards that an earlier run has finished, and refuses any other file in their place.
+
+use super::Job;
+use super::chunks::Chunks;
+use super::origin::{Origin, sample_hash, source_stamp};
+use crate::reader::OnDamage;
+use crate::runtime::process::in_parallel;
+use crate::storage::sink::Target;
+use crate::storage::{Site, Source};
+use crate::{Error, Interrupt, Result};
+
+const SHARDS_AT_ONCE: usize = 32;
+
+impl Job {
+    /// For each of `targets`, its origin if it is finished.
+    pub(super) fn finished(
+        &self,
+        targets: &[Target],
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Option<Origin>>> {
+        in_parallel(targets.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| match &targets[n] {
+            Target::Site(site) if site.is_taken(interrupt)? => {
+                self.checked_origin(site, &self.sources[n], interrupt).map(Some)
+            }
+            _ => Ok(None),
+        })
+    }
+
+    fn checked_origin(
+        &self,
+        shard: &Site,
+        source: &Source,
+        interrupt: &Interrupt,
+    ) -> Result<Origin> {
+        let reason = match Origin::read(shard, interrupt)? {
+            None => "has no note that this transform made it as it is".into(),
+            Some(origin) if origin.recipe != self.recipe => {
+                "was made with other fields or options".into()
+            }
+            Some(origin) if origin.skipped > 0 && self.options.on_error == OnDamage::Stop => {
+                "lacks the bad samples that an earlier run skipped".into()
+            }
+            Some(origin) if !self.is_source_of(origin, source, interrupt)? => {
+                format!("was made from other samples than {} has now", source.url)
+            }
+            Some(origin) => return Ok(origin),
+        };
+        Err(Error::exists_and(shard.shown(), &reason))
+    }
+
+    fn is_source_of(&self, origin: Origin, source: &Source, interrupt: &Interrupt) -> Result<bool> {
+        if origin.source_stamp.is_some() && origin.source_stamp == source_stamp(source, interrupt)?
+        {
+            return Ok(true);
+        }
+        let mut found = Origin::default();
+        for chunk in Chunks::new(
+            vec![source.clone()],
+            OnDamage::Resynchronize,
+            self.options.regroup,
+            512,
+            interrupt,
+        ) {
+            interrupt.check()?;
+            found.add(&chunk?.samples.iter().map(sample_hash).collect::<Vec<_>>());
+        }
+        Ok(found.source_content == origin.source_content)
+    }
+}

@@ -1,0 +1,138 @@
+//! What a source's own shard was made from, so that a later run can tell whether to keep it.
+//!
+//! The note is an extended attribute of the shard, or else a hidden file beside it.
+
+use std::any::Any;
+use std::io::Read;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::error::DataError;
+use crate::reader::tar::TarSample;
+use crate::reader::tfrecord::Record;
+use crate::source::index::probe;
+use crate::source::{Sample, hash_words};
+use crate::storage::sink::Pending;
+use crate::storage::{Seekable, Site, Source};
+use crate::{Interrupt, Result};
+
+const VERSION: u32 = 1;
+const MAX_NOTE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// A hash of the fields and of the options that change the output.
+    pub recipe: u64,
+    /// See [`source_stamp`].
+    pub source_stamp: Option<u64>,
+    /// The [`sample_hash`] of each of the source's samples, joined by [`Origin::add`].
+    pub source_content: u64,
+    pub samples: u64,
+    pub skipped: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    version: u32,
+    /// Ties the note to the shard that it was written for.
+    shard: u64,
+    origin: Origin,
+}
+
+impl Origin {
+    pub fn add(&mut self, sample_hashes: &[u64]) {
+        let join = |content, &hash| hash_words(&[content, hash]);
+        self.source_content = sample_hashes.iter().fold(self.source_content, join);
+    }
+
+    /// Comes before the commit, so that no shard is ever without its note.
+    pub fn write(self, shard: &Site, pending: &Pending, interrupt: &Interrupt) -> Result<()> {
+        let note = Note { version: VERSION, shard: shard_hash(&pending.open()?)?, origin: self };
+        let note = serde_json::to_vec(&note).expect("it is plain data");
+        match pending.local_path().is_some_and(|path| os::set(path, &note)) {
+            true => Ok(()),
+            false => beside(shard).write(&note, interrupt),
+        }
+    }
+
+    /// `None` if the shard has no note, or has changed since.
+    pub fn read(shard: &Site, interrupt: &Interrupt) -> Result<Option<Origin>> {
+        let mut text = match shard {
+            Site::Local(path) => os::get(path).unwrap_or_default(),
+            Site::Remote(_) => Vec::new(),
+        };
+        if text.is_empty()
+            && let Some(file) = beside(shard).side_file(&[b"{"], interrupt)?
+        {
+            _ = file.take(MAX_NOTE_BYTES as u64).read_to_end(&mut text);
+        }
+        let Ok(Note { version: VERSION, shard: hash, origin }) = serde_json::from_slice(&text)
+        else {
+            return Ok(None);
+        };
+        let file = shard.open(&shard.shown(), interrupt)?;
+        let found = file.map(|file| shard_hash(&*file)).transpose()?;
+        Ok(found.is_none_or(|found| found == hash).then_some(origin))
+    }
+}
+
+pub fn beside(shard: &Site) -> Site {
+    shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
+}
+
+fn shard_hash(file: &dyn Seekable) -> Result<u64> {
+    Ok(hash_words(&[file.stamp().size, probe(file)?]))
+}
+
+/// While this stays the same, so does the source's content, which then need not be read.
+pub fn source_stamp(source: &Source, interrupt: &Interrupt) -> Result<Option<u64>> {
+    let Some(site) = source.site() else { return Ok(None) };
+    let Some(file) = site.open(&source.url, interrupt)? else { return Ok(None) };
+    let stamp = file.stamp();
+    // A store's tag follows the content, but a file's time can be set.
+    let has_tag = site.is_remote() && stamp.modified != xxh3_64(b"");
+    let sampled = if has_tag { 0 } else { probe(&*file)? };
+    let name = xxh3_64(site.name().as_encoded_bytes());
+    Ok(Some(hash_words(&[name, stamp.size, stamp.modified, sampled])))
+}
+
+pub fn sample_hash(sample: &Result<Box<dyn Sample>, DataError>) -> u64 {
+    let Ok(sample) = sample else { return 0 };
+    let (mut hash, any) = (0, &**sample as &dyn Any);
+    let mut add = |bytes: &[u8]| hash = xxh3_64_with_seed(bytes, hash);
+    add(&sample.key());
+    if let Some(record) = any.downcast_ref::<Record>() {
+        add(&record.body);
+    }
+    for member in any.downcast_ref::<TarSample>().iter().flat_map(|sample| &sample.members) {
+        add(&member.field);
+        add(member.data.as_deref().unwrap_or_default());
+    }
+    hash
+}
+
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod os {
+    const NAME: &str = "user.shardline.origin";
+
+    pub fn set(path: &std::path::Path, value: &[u8]) -> bool {
+        rustix::fs::setxattr(path, NAME, value, rustix::fs::XattrFlags::empty()).is_ok()
+    }
+
+    pub fn get(path: &std::path::Path) -> Option<Vec<u8>> {
+        let mut value = [0; super::MAX_NOTE_BYTES];
+        rustix::fs::getxattr(path, NAME, &mut value).ok().map(|length| value[..length].into())
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+mod os {
+    pub fn set(_: &std::path::Path, _: &[u8]) -> bool {
+        false
+    }
+
+    pub fn get(_: &std::path::Path) -> Option<Vec<u8>> {
+        None
+    }
+}

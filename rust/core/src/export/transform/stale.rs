@@ -1,0 +1,114 @@
+//! Outputs in a folder that belong with those which a run replaces, and that it does not write.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+
+use super::Job;
+use super::origin::{self, Origin};
+use super::routes::name_for;
+use crate::export::writer::delete_shards;
+use crate::runtime::process::in_parallel;
+use crate::source::index::manifest;
+use crate::storage::lost::without_digits;
+use crate::storage::sink::{Destination, Target};
+use crate::storage::{Site, Source};
+use crate::{Error, Interrupt, Result};
+
+const SHARDS_AT_ONCE: usize = 32;
+
+impl Job {
+    /// For a job that is about to run in parts, none of which can tell what the others replace.
+    pub fn delete_stale(&self, interrupt: &Interrupt) -> Result<()> {
+        if self.options.keeps_finished {
+            return Ok(());
+        }
+        let targets = self.targets.clone().unwrap_or_default();
+        let targets = self.with_origins(&self.sources, targets, interrupt)?;
+        delete(&self.stale(&targets, interrupt)?, interrupt)
+    }
+
+    /// Those made with the fields and options that this run replaces. One whose source is gone
+    /// cannot be made again, and is an error.
+    pub(super) fn stale(
+        &self,
+        targets: &[(Target, Origin)],
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Site>> {
+        let Destination::Folder(folder) = &self.destination else { return Ok(Vec::new()) };
+        if self.options.keeps_finished || self.options.is_part {
+            return Ok(Vec::new());
+        }
+        let written: Vec<_> = targets
+            .iter()
+            .filter_map(|(target, origin)| match target {
+                Target::Site(site) => Some((site, origin)),
+                _ => None,
+            })
+            .collect();
+        let names: HashSet<_> = written.iter().map(|(site, _)| site.name()).collect();
+        let series: HashSet<_> =
+            names.iter().map(|name| without_digits(&name.to_string_lossy())).collect();
+        let listed = folder.join("_").names_beside("", interrupt)?.into_iter().flatten();
+        let others = listed.filter(|name| {
+            series.contains(&without_digits(name)) && !names.contains(&OsString::from(name))
+        });
+        let others: Vec<_> = others.map(|name| folder.join(name)).collect();
+        if others.is_empty() {
+            return Ok(others);
+        }
+        let replaced = in_parallel(written.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+            let (site, new) = written[n];
+            let differs =
+                |old: &Origin| (old.recipe, old.source_stamp) != (new.recipe, new.source_stamp);
+            Ok(origin_of(site, interrupt)?.filter(differs).map(|old| old.recipe))
+        })?;
+        let replaced: HashSet<_> = replaced.into_iter().flatten().collect();
+        if replaced.is_empty() {
+            return Ok(Vec::new());
+        }
+        let recipes = in_parallel(others.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+            Ok(origin_of(&others[n], interrupt)?.map(|origin| origin.recipe))
+        })?;
+        let (with_a_source, mut stale) = (self.names_with_a_source(interrupt)?, Vec::new());
+        for (site, recipe) in others.into_iter().zip(recipes) {
+            let Some(recipe) = recipe.filter(|recipe| replaced.contains(recipe)) else { continue };
+            if !with_a_source.contains(&site.name()) {
+                return Err(Error::invalid(format!(
+                    "{} is left from the run that this one replaces, and would be read with the \
+                     new shards, but its source is not beside the others; move or delete it, or \
+                     write to another folder",
+                    site.shown()
+                )));
+            }
+            stale.extend((recipe != self.recipe).then_some(site));
+        }
+        Ok(stale)
+    }
+
+    /// What the files beside the sources would become.
+    fn names_with_a_source(&self, interrupt: &Interrupt) -> Result<HashSet<OsString>> {
+        let sites = self.sources.iter().filter_map(Source::site);
+        let folders: BTreeMap<_, _> = sites.map(|site| (site.parent().identity(), site)).collect();
+        let mut names = HashSet::new();
+        for site in folders.values() {
+            let beside = site.names_beside("", interrupt)?.into_iter().flatten();
+            names.extend(beside.map(|name| name_for(name.into(), self.options.format)));
+        }
+        Ok(names)
+    }
+}
+
+fn origin_of(site: &Site, interrupt: &Interrupt) -> Result<Option<Origin>> {
+    if site.is_taken(interrupt)? { Origin::read(site, interrupt) } else { Ok(None) }
+}
+
+/// Deletes shards of one folder, and all that describes them.
+pub fn delete(shards: &[Site], interrupt: &Interrupt) -> Result<()> {
+    let Some(first) = shards.first() else { return Ok(()) };
+    delete_shards(shards, interrupt)?;
+    in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+        origin::beside(&shards[n]).delete(interrupt)
+    })?;
+    let names: HashSet<_> = shards.iter().map(Site::name).collect();
+    manifest::remove(&first.parent(), |name| names.contains(&OsString::from(name)), interrupt)
+}

@@ -1,0 +1,81 @@
+//! The names that a numbered destination stands for, and what earlier runs have left under them.
+
+use std::collections::BTreeSet;
+
+use crate::storage::Site;
+use crate::storage::remote::in_use;
+use crate::storage::sink::{Destination, Target};
+use crate::{Interrupt, Result};
+
+pub struct Series<'a> {
+    destination: &'a Destination,
+    pub(super) first: Site,
+    /// What a file's name has before and after its number.
+    before: String,
+    after: String,
+}
+
+impl<'a> Series<'a> {
+    /// `None` unless it numbers files or objects.
+    pub fn of(destination: &'a Destination) -> Result<Option<Series<'a>>> {
+        let Destination::Numbered { width, .. } = destination else { return Ok(None) };
+        let (Target::Site(first), second) = (destination.target(0)?, destination.target(1)?) else {
+            return Ok(None);
+        };
+        let name = first.name().to_string_lossy().into_owned();
+        let last_digit = name.bytes().zip(second.name().bytes()).position(|(a, b)| a != b);
+        Ok(last_digit.map(|last| {
+            let (before, after) = (&name[..last + 1 - width.max(&1)], &name[last + 1..]);
+            Series { destination, first, before: before.into(), after: after.into() }
+        }))
+    }
+
+    pub fn site(&self, number: u64) -> Result<Site> {
+        match self.destination.target(number)? {
+            Target::Site(site) => Ok(site),
+            _ => unreachable!("the first is one"),
+        }
+    }
+
+    pub fn number_of(&self, name: &str) -> Option<u64> {
+        let number = name.strip_prefix(&self.before)?.strip_suffix(&self.after)?.parse().ok()?;
+        // After a digit, a longer number may be another series': `part1` and `10000`, or `part11` and `0000`.
+        let is_ambiguous = self.before.ends_with(|c: char| c.is_ascii_digit())
+            && name.len() > self.first.name().len();
+        (!is_ambiguous && self.site(number).ok()?.name() == name).then_some(number)
+    }
+
+    /// The numbers that are taken. Where there is no listing, those that follow on from 0.
+    pub fn existing(&self, interrupt: &Interrupt) -> Result<BTreeSet<u64>> {
+        if let Some(names) = self.first.names_beside(&self.before, interrupt)? {
+            let mut numbers: BTreeSet<_> =
+                names.iter().filter_map(|name| self.number_of(name)).collect();
+            let names = BTreeSet::from_iter(names);
+            let mut next = (0..).find(|number| !numbers.contains(number)).unwrap_or(0);
+            while next > 0 && names.contains(&*self.site(next)?.name().to_string_lossy()) {
+                numbers.insert(next);
+                next += 1;
+            }
+            return Ok(numbers);
+        }
+        // A server may answer every name with a page.
+        if self.site(u32::MAX.into())?.is_taken(interrupt)? {
+            return Ok(BTreeSet::new());
+        }
+        let mut count = 0;
+        while self.site(count)?.is_taken(interrupt)? {
+            count += 1;
+        }
+        Ok((0..count).collect())
+    }
+
+    /// Whether this process may be reading some of them. Of local files that cannot be ruled out.
+    pub fn may_be_read(&self) -> bool {
+        let is_ours = |source: Site| {
+            let own =
+                self.number_of(&source.name().to_string_lossy()).map(|number| self.site(number));
+            own.is_some_and(|own| own.is_ok_and(|own| own.identity() == source.identity()))
+        };
+        !self.first.is_remote() || in_use::sources().into_iter().map(Site::Remote).any(is_ours)
+    }
+}

@@ -1,0 +1,129 @@
+//! One file with the counts of all shards in a folder, so that start-up need not open them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Found, Store, Summary};
+use crate::reader::Format;
+use crate::runtime::process::in_parallel;
+use crate::storage::own_files::MANIFEST_NAME;
+use crate::storage::{Site, Stamp};
+use crate::{Interrupt, Result};
+
+const VERSION: u32 = 1;
+/// So many remote shards can all be looked at in the time of one.
+const FEW_REMOTE: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    version: u32,
+    /// Names are only ever looked up: nothing here says which files are opened.
+    shards: BTreeMap<String, Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    format: Format,
+    size: u64,
+    modified: u64,
+    count: u64,
+    /// In hexadecimal.
+    probe: String,
+    damaged: bool,
+}
+
+/// What manifests say of `shards`.
+pub fn listed(store: &Store, shards: &[Site], interrupt: &Interrupt) -> Result<Vec<Option<Found>>> {
+    let has_many = shards.iter().filter(|shard| shard.is_remote()).count() > FEW_REMOTE;
+    let mut found: Vec<_> = shards.iter().map(|_| None).collect();
+    let wanted = shards.iter().enumerate().filter(|(_, shard)| has_many || !shard.is_remote());
+    let folders = by_folder(store, wanted);
+    let manifests = in_parallel(folders.len(), FEW_REMOTE, interrupt, |n, interrupt| {
+        Manifest::read(&folders[n].0, interrupt)
+    })?;
+    for ((_, numbers), manifest) in folders.into_iter().zip(manifests) {
+        numbers.into_iter().for_each(|number| found[number] = manifest.get(&shards[number]));
+    }
+    Ok(found)
+}
+
+/// Adds `shards` to their folders' manifests, and takes out the other names of which `is_gone` holds.
+pub fn publish(
+    store: &Store,
+    shards: &[Site],
+    summaries: &[Summary],
+    is_gone: impl Fn(&str) -> bool,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    for (folder, numbers) in by_folder(store, shards.iter().enumerate()) {
+        let mut manifest = Manifest::read(&folder, interrupt)?;
+        let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
+        manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
+        numbers.into_iter().for_each(|number| manifest.insert(&shards[number], &summaries[number]));
+        manifest.write(&folder, interrupt)?;
+    }
+    Ok(())
+}
+
+/// Takes the names of which `is_gone` holds out of the manifest in `folder`, if it has any.
+pub fn remove(folder: &Site, is_gone: impl Fn(&str) -> bool, interrupt: &Interrupt) -> Result<()> {
+    let mut manifest = Manifest::read(folder, interrupt)?;
+    let count = manifest.shards.len();
+    manifest.shards.retain(|name, _| !is_gone(name));
+    if manifest.shards.len() < count { manifest.write(folder, interrupt) } else { Ok(()) }
+}
+
+fn by_folder<'a>(
+    store: &Store,
+    shards: impl Iterator<Item = (usize, &'a Site)>,
+) -> Vec<(Site, Vec<usize>)> {
+    let mut folders = BTreeMap::new();
+    for (number, shard) in shards {
+        let folder = store.folder_of(shard);
+        folders.entry(folder.identity()).or_insert((folder, Vec::new())).1.push(number);
+    }
+    folders.into_values().collect()
+}
+
+impl Manifest {
+    /// An empty one if `folder` has none that can be read.
+    fn read(folder: &Site, interrupt: &Interrupt) -> Result<Manifest> {
+        let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
+        let manifest =
+            file.and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
+        Ok(manifest
+            .filter(|manifest: &Manifest| manifest.version == VERSION)
+            .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
+    }
+
+    fn write(&self, folder: &Site, interrupt: &Interrupt) -> Result<()> {
+        let encoded = serde_json::to_vec_pretty(self).expect("it is plain data");
+        folder.join(MANIFEST_NAME).write(&encoded, interrupt)
+    }
+
+    /// A local shard must still have its stamp. Any shard's content is checked when it is first read.
+    fn get(&self, shard: &Site) -> Option<Found> {
+        let &Entry { format, size, modified, count, ref probe, damaged } =
+            self.shards.get(shard.name().to_str()?)?;
+        let (probe, stamp) = (u64::from_str_radix(probe, 16).ok()?, Stamp { size, modified });
+        let is_current = match shard {
+            Site::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
+            Site::Remote(_) => true,
+        };
+        let mut found = Found::from(Summary { format, stamp, count, probe, damage: Vec::new() });
+        found.is_hearsay = true;
+        // A count of zero would never be checked against the shard.
+        (is_current && !damaged && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
+    }
+
+    fn insert(&mut self, shard: &Site, summary: &Summary) {
+        let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref damage } =
+            summary;
+        let (probe, damaged) = (format!("{probe:016x}"), !damage.is_empty());
+        if let Ok(name) = shard.name().into_string() {
+            self.shards.insert(name, Entry { format, size, modified, count, probe, damaged });
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Samples from a local shard.
+//!
+//! Bytes are read, never mapped: a copy costs little beside decoding, and a file that is cut short
+//! gives an error instead of a signal.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{IndexedShards, Parser, Wanted};
+use crate::reader::Format;
+use crate::reader::tfrecord::Record;
+use crate::runtime::cpu::prefetch;
+use crate::runtime::process::lock;
+use crate::source::index::Summary;
+use crate::source::runs;
+use crate::source::{Fetched, Names};
+use crate::storage::{Input, LocalFile, Seekable};
+use crate::{Interrupt, Result, limits, runtime::memory};
+
+/// A data set of small samples is held in memory, if it is no larger than this.
+pub const RESIDENT_BYTES: u64 = 64 << 20;
+/// A larger tar sample is walked member by member, so that unwanted fields are not read.
+const WHOLE_SAMPLE_BYTES: u64 = 512 << 10;
+
+impl IndexedShards {
+    fn open_at(
+        &self,
+        number: usize,
+        path: &Path,
+        wanted: Wanted,
+        interrupt: &Interrupt,
+    ) -> Result<(Arc<LocalFile>, Vec<Range<u64>>)> {
+        let open = || {
+            let shard = &self.shards[number];
+            let file = LocalFile::open(path, &shard.url)?;
+            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| (file, 1))
+        };
+        let (file, mut spans) =
+            (self.files.get(number as u64, open)?, Vec::with_capacity(wanted.len()));
+        self.locate(number, &(file.clone() as _), wanted, interrupt, |page, n| {
+            spans.push(page.get(n))
+        })?;
+        Ok((file, spans))
+    }
+
+    pub(super) fn expect_local(
+        &self,
+        number: usize,
+        path: &Path,
+        wanted: Wanted,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        let (file, spans) = self.open_at(number, path, wanted, interrupt)?;
+        let whole = spans.into_iter().filter(|span| span.end - span.start <= WHOLE_SAMPLE_BYTES);
+        whole.for_each(|span| file.expect(span));
+        Ok(())
+    }
+
+    pub(super) fn fetch_local(
+        &self,
+        number: usize,
+        path: &Path,
+        wanted: Wanted,
+        names: &Names,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Fetched>> {
+        let (file, spans) = self.open_at(number, path, wanted, interrupt)?;
+        let file: Arc<dyn Seekable> = file;
+        let Summary { format, stamp, .. } = self.shards[number].index.summary;
+        let most_whole = match format {
+            Format::Tar => WHOLE_SAMPLE_BYTES.min(limits::RECORD_BYTES.get()),
+            Format::TfRecord => limits::RECORD_BYTES.get(),
+        };
+        let is_whole = |span: &&Range<u64>| span.end - span.start <= most_whole;
+        let whole = spans.iter().filter(is_whole);
+        let mut bytes = Bytes::from(match &self.resident {
+            Some(resident) => {
+                let load = || {
+                    let mut all = memory::huge(stamp.size as usize)?;
+                    file.read_at(&mut all, 0).map(|()| (all, stamp.size))
+                };
+                copy_spans(&resident.get(number as u64, load)?, whole)
+            }
+            None => file.read_joined(&runs(whole.cloned()))?,
+        });
+        let (parser, mut samples) =
+            (Parser::new(self, number, &file, names), Vec::with_capacity(spans.len()));
+        for span in &spans {
+            let own = is_whole(&span).then(|| bytes.split_to((span.end - span.start) as usize));
+            samples.push(match (own, format) {
+                (None, _) => parser.walk(span),
+                (Some(own), Format::TfRecord) => parser.settle(
+                    span,
+                    Ok(Record::exactly(parser.url.clone(), span.start, own).map(Box::new)),
+                ),
+                (Some(own), Format::Tar) => {
+                    let input = Input::from_memory(parser.url.clone(), own, span.start);
+                    parser.settle(span, parser.tar([(input, span.end)]))
+                }
+            }?);
+        }
+        file.verify(stamp, spans[0].start).map(|()| samples)
+    }
+}
+
+/// A copy that is prefetched costs less than reading the bytes where they lie.
+fn copy_spans<'a>(shard: &[u8], spans: impl Iterator<Item = &'a Range<u64>>) -> Vec<u8> {
+    let parts: Vec<_> = spans.map(|span| &shard[span.start as usize..span.end as usize]).collect();
+    let mut buffer = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+    for (at, part) in parts.iter().enumerate() {
+        prefetch(parts.get(at + 2).copied().unwrap_or_default());
+        buffer.extend_from_slice(part);
+    }
+    buffer
+}

@@ -1,0 +1,294 @@
+//! Uncompressed tar and TFRecord shards, fetched by position.
+
+mod local;
+mod remote;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::index::{Found, PAGE, Spans, Store, probe};
+use super::{Fetched, Indexed, Names, Sample};
+use crate::error::{DataError, Place};
+use crate::reader::tar::{self, Links, TarSample};
+use crate::reader::tfrecord::Records;
+use crate::reader::{Format, OnDamage, Walker};
+use crate::runtime::cache::Cache;
+use crate::runtime::process::{PerProcess, in_parallel, spare_descriptors};
+use crate::storage::{Input, LocalFile, Seekable, Site, Source};
+use crate::{Error, Interrupt, Result};
+
+/// Enough for the pages under a default shuffle window.
+const OFFSET_BYTES: u64 = 96 << 20;
+const LINK_TABLES: u64 = 64;
+/// Below this size, the fixed costs of a read outweigh all other work on a sample.
+const SMALL_SAMPLE_BYTES: u64 = 8 << 10;
+const REMOTE_SHARDS_AT_ONCE: usize = 16;
+
+pub struct IndexedShards {
+    shards: Vec<Shard>,
+    /// The id of each shard's first sample, then the count of all.
+    firsts: Vec<u64>,
+    sample_bytes: u64,
+    is_remote: bool,
+    damage: Vec<DataError>,
+    likely_losses: u64,
+    fingerprint: u64,
+    store: Store,
+    /// By the id of their first sample.
+    pages: Cache<Spans>,
+    files: Cache<LocalFile>,
+    links: Cache<Links>,
+    resident: Option<Cache<memmap2::MmapMut>>,
+}
+
+struct Shard {
+    url: Arc<str>,
+    site: Site,
+    index: Found,
+    /// Whether it has been found to match its manifest. The lock keeps threads from fetching a
+    /// remote index twice.
+    is_checked: PerProcess<Mutex<bool>>,
+}
+
+impl Shard {
+    /// Fails if the shard is not the one of which the manifest gave the count.
+    fn check(&self, file: &dyn Seekable, is_checked: &mut bool) -> Result<()> {
+        let Found { summary, is_hearsay, .. } = &self.index;
+        *is_checked = *is_checked
+            || !is_hearsay
+            || file.stamp().size == summary.stamp.size && probe(file)? == summary.probe;
+        let cause =
+            "the shard has changed, and does not match its manifest; call write_index() again";
+        if *is_checked { Ok(()) } else { Err(Place::at(&self.url, 0).blame(cause).into()) }
+    }
+}
+
+/// Sorted ids within one shard, each with its place in the result.
+type Wanted<'a> = &'a [(u64, usize)];
+
+impl IndexedShards {
+    pub(super) fn new(sources: &[Source], indexes: Vec<(Site, Found)>, store: Store) -> Self {
+        let (mut shards, mut firsts, mut damage) = (Vec::new(), vec![0], Vec::new());
+        let likely_losses = likely_losses(&indexes);
+        let (mut hash, mut bytes) = (Xxh3::new(), 0u64);
+        for (source, (site, mut index)) in sources.iter().zip(indexes) {
+            hash.update(&index.summary.identity());
+            bytes = bytes.saturating_add(index.summary.stamp.size);
+            firsts.push(firsts[shards.len()] + index.summary.count);
+            damage.append(&mut index.summary.damage);
+            let is_checked = PerProcess::default();
+            shards.push(Shard { url: source.url.clone(), site, index, is_checked });
+        }
+        let sample_bytes = bytes / firsts[shards.len()].max(1);
+        let is_small = bytes <= local::RESIDENT_BYTES && sample_bytes <= SMALL_SAMPLE_BYTES;
+        IndexedShards {
+            is_remote: shards.iter().any(|shard| shard.site.is_remote()),
+            shards,
+            firsts,
+            sample_bytes,
+            damage,
+            likely_losses,
+            fingerprint: hash.digest(),
+            store,
+            pages: Cache::new(OFFSET_BYTES),
+            files: Cache::new(spare_descriptors()),
+            links: Cache::new(LINK_TABLES),
+            resident: is_small.then(|| Cache::new(local::RESIDENT_BYTES)),
+        }
+    }
+
+    /// Splits `sorted` by shard, and gives each one's number.
+    fn by_shard<'a>(&self, mut sorted: Wanted<'a>) -> impl Iterator<Item = (usize, Wanted<'a>)> {
+        std::iter::from_fn(move || {
+            let first = sorted.first()?.0;
+            let shard = self.firsts.partition_point(|&start| start <= first) - 1;
+            let count = sorted.partition_point(|&(id, _)| id < self.firsts[shard + 1]);
+            Some((shard, sorted.split_off(..count)?))
+        })
+    }
+
+    /// Calls `visit` with the page that has each of `wanted`, and its number there.
+    fn locate(
+        &self,
+        number: usize,
+        file: &Arc<dyn Seekable>,
+        wanted: Wanted,
+        interrupt: &Interrupt,
+        mut visit: impl FnMut(&Spans, usize),
+    ) -> Result<()> {
+        let (Shard { site, index, .. }, first) = (&self.shards[number], self.firsts[number]);
+        for run in wanted.chunk_by(|a, b| (a.0 - first) / PAGE == (b.0 - first) / PAGE) {
+            let page = (run[0].0 - first) / PAGE;
+            let table = self.pages.get(first + page * PAGE, || {
+                let table = self.store.page(site, file, index, page, interrupt)?;
+                let table = if site.is_remote() { table } else { table.without_members() };
+                let cost = table.memory();
+                Ok((table, cost))
+            })?;
+            run.iter().for_each(|(id, _)| visit(&table, ((id - first) % PAGE) as usize));
+        }
+        Ok(())
+    }
+
+    /// `work` for each shard's part of `sorted`, at once where that means waiting for a server.
+    fn each_shard<T: Send>(
+        &self,
+        sorted: Wanted,
+        interrupt: &Interrupt,
+        work: impl Fn(usize, Wanted, &Interrupt) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let shards: Vec<_> = self.by_shard(sorted).collect();
+        let threads = if self.is_remote { REMOTE_SHARDS_AT_ONCE } else { 1 };
+        in_parallel(shards.len(), threads, interrupt, |n, interrupt| {
+            work(shards[n].0, shards[n].1, interrupt)
+        })
+    }
+}
+
+/// Makes samples of one shard's bytes.
+struct Parser<'a> {
+    data: &'a IndexedShards,
+    number: usize,
+    file: &'a Arc<dyn Seekable>,
+    names: &'a Names,
+    /// A copy, since threads would fight over the shared name's reference count.
+    url: Arc<str>,
+}
+
+impl<'a> Parser<'a> {
+    fn new(
+        data: &'a IndexedShards,
+        number: usize,
+        file: &'a Arc<dyn Seekable>,
+        names: &'a Names,
+    ) -> Self {
+        Parser { data, number, file, names, url: data.shards[number].url.as_ref().into() }
+    }
+
+    /// Each of `parts` is a cursor, and the offset up to which it has whole members.
+    fn tar(&self, parts: impl IntoIterator<Item = (Input, u64)>) -> Result<Option<Box<TarSample>>> {
+        let links = || {
+            let scan = || Ok((Links::scan(self.file.clone().walk()?)?, 1));
+            Ok((
+                self.data.links.get(self.number as u64, scan)?,
+                Input::from_file(self.file.clone()),
+            ))
+        };
+        tar::read_one(parts, &self.names.keep, &links)
+    }
+
+    /// Reads header by header. That passes over unwanted members, and heeds the limits.
+    fn walk(&self, span: &Range<u64>) -> Result<Fetched> {
+        let mut input = Input::from_file(self.file.clone());
+        input.skip(span.start)?;
+        match self.data.shards[self.number].index.summary.format {
+            Format::Tar => self.settle(span, self.tar([(input, span.end)])),
+            Format::TfRecord => {
+                let record = Records::new(input, OnDamage::Stop).next();
+                self.settle(span, record.map(|record| record.map(Box::new)))
+            }
+        }
+    }
+
+    #[inline]
+    fn settle<S: Sample + 'static>(
+        &self,
+        span: &Range<u64>,
+        found: Result<Option<Box<S>>>,
+    ) -> Result<Fetched> {
+        match found {
+            Ok(Some(sample)) => Ok(Ok(sample)),
+            Ok(None) => Ok(Err(Box::new(Place::at(&self.url, span.start).blame(
+                "a header is damaged, or the shard no longer matches its index; fetch the shard again",
+            )))),
+            Err(Error::Data(error)) => Ok(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// A cut hides how much is gone, so a damaged shard is taken to have been as long as the others.
+fn likely_losses(indexes: &[(Site, Found)]) -> u64 {
+    let (sound, damaged): (Vec<_>, Vec<_>) = indexes
+        .iter()
+        .map(|(_, index)| &index.summary)
+        .partition(|summary| summary.damage.is_empty());
+    let usual = sound.iter().map(|summary| summary.count).sum::<u64>() / sound.len().max(1) as u64;
+    damaged
+        .iter()
+        .map(|summary| usual.saturating_sub(summary.count).max(summary.damage.len() as u64))
+        .sum()
+}
+
+fn sorted(ids: &[u64]) -> Vec<(u64, usize)> {
+    let mut sorted: Vec<_> = ids.iter().copied().zip(0..).collect();
+    sorted.sort_unstable();
+    sorted
+}
+
+impl Indexed for IndexedShards {
+    fn count(&self) -> u64 {
+        self.firsts[self.shards.len()]
+    }
+
+    fn sample_bytes(&self) -> u64 {
+        self.sample_bytes
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    fn damage(&self) -> &[DataError] {
+        &self.damage
+    }
+
+    fn likely_losses(&self) -> u64 {
+        self.likely_losses
+    }
+
+    fn remote_reach(&self) -> Option<u64> {
+        self.is_remote.then(|| 1 + self.bridged_bytes() / self.sample_bytes.max(1))
+    }
+
+    fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
+        let sums = self.each_shard(&sorted(ids), interrupt, |number, wanted, interrupt| {
+            let Site::Remote(object) = &self.shards[number].site else {
+                return Ok(self.sample_bytes * wanted.len() as u64);
+            };
+            let mut sum = 0;
+            let add = |page: &Spans, n| sum += page.get(n).end - page.get(n).start;
+            self.locate_remote(number, object, wanted, interrupt, add).map(|_| sum)
+        })?;
+        Ok(sums.into_iter().sum())
+    }
+
+    fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
+        for (number, wanted) in self.by_shard(&sorted(ids)) {
+            if let Site::Local(path) = &self.shards[number].site {
+                // Any failure comes again when the sample is fetched.
+                _ = self.expect_local(number, path, wanted, interrupt);
+            }
+        }
+    }
+
+    fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
+        let sorted = sorted(ids);
+        let fetched =
+            self.each_shard(&sorted, interrupt, |number, wanted, interrupt| {
+                match &self.shards[number].site {
+                    Site::Local(path) => self.fetch_local(number, path, wanted, names, interrupt),
+                    Site::Remote(object) => {
+                        self.fetch_remote(number, object, wanted, names, interrupt)
+                    }
+                }
+            })?;
+        let mut out: Vec<_> = ids.iter().map(|_| None).collect();
+        for (&(_, slot), sample) in sorted.iter().zip(fetched.into_iter().flatten()) {
+            out[slot] = Some(sample);
+        }
+        Ok(out.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,190 @@
+//! Samples from a remote shard: only their wanted members, through as few requests as that allows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Wanted};
+use crate::error::Place;
+use crate::reader::Format;
+use crate::reader::tar::{Keep, Member, TarSample};
+use crate::reader::tfrecord::Record;
+use crate::runtime::process::lock;
+use crate::source::index::Spans;
+use crate::source::index::members::{self, WORTH_SKIPPING};
+use crate::source::{Fetched, Indexed, Names};
+use crate::storage::remote::{Object, RemoteFile};
+use crate::storage::{Input, Seekable};
+use crate::{Interrupt, Result, limits};
+
+/// Neighbours are merged up to this size.
+const REQUEST_BYTES: u64 = 16 << 20;
+/// With more small samples than this, a request for each would take far longer than all the bytes.
+const MANY_SAMPLES: u64 = 20_000;
+
+/// What to fetch of one sample.
+struct Plan {
+    span: Range<u64>,
+    /// Runs of whole members. With none, the sample is walked.
+    parts: Vec<Range<u64>>,
+    /// Every member's field and end, if some are left out.
+    members: Vec<(Vec<u8>, u64)>,
+}
+
+impl Plan {
+    fn new(page: &Spans, sample: usize, keep: &Keep) -> Plan {
+        let span = page.get(sample);
+        let mut plan = Plan { parts: vec![span.clone()], members: Vec::new(), span };
+        let members = members::decode(&plan.span, page.members(sample));
+        if let Some(members) = members.filter(|all| !all.iter().all(|(field, _)| keep.wants(field)))
+        {
+            plan.parts = members
+                .iter()
+                .filter(|(field, _)| keep.wants(field))
+                .map(|(_, part)| part.clone())
+                .collect();
+            plan.members =
+                members.into_iter().map(|(field, part)| (field.into(), part.end)).collect();
+        }
+        if plan.parts.iter().any(|part| part.end - part.start > limits::RECORD_BYTES.get()) {
+            plan.parts.clear();
+        }
+        plan
+    }
+
+    /// Makes `sample` what the whole span would have given. `None` if the index is wrong about it.
+    fn complete(&self, mut sample: Box<TarSample>) -> Option<Box<TarSample>> {
+        if self.members.is_empty() {
+            return Some(sample);
+        }
+        let mut fetched = std::mem::take(&mut sample.members).into_iter().peekable();
+        for (field, end) in &self.members {
+            let unwanted = || Member { field: field[..].into(), data: None, end: *end };
+            sample.members.push(
+                fetched.next_if(|member| member.field[..] == *field).unwrap_or_else(unwanted),
+            );
+        }
+        (sample.start, sample.end) = (self.span.start, self.span.end);
+        fetched.peek().is_none().then_some(sample)
+    }
+}
+
+/// Groups the parts into requests. Up to `bridged` bytes of other samples may lie between two.
+fn requests(plans: &[Plan], bridged: u64) -> Vec<Vec<Range<u64>>> {
+    let (mut groups, mut last_end) = (Vec::<Vec<Range<u64>>>::new(), 0);
+    for Plan { span, parts, .. } in plans {
+        for part in parts {
+            let is_neighbour = span.start.saturating_sub(last_end) <= bridged;
+            let most_between = if is_neighbour { WORTH_SKIPPING.max(bridged) } else { 0 };
+            let joins = |group: &&mut Vec<Range<u64>>| {
+                // A sample that is wanted twice comes again, and not after itself.
+                let between = part.start.checked_sub(group[group.len() - 1].end);
+                between.is_some_and(|between| between <= most_between)
+                    && (part.end - group[0].start <= REQUEST_BYTES || group[0].start >= span.start)
+            };
+            match groups.last_mut().filter(joins) {
+                Some(group) => group.push(part.clone()),
+                None => groups.push(vec![part.clone()]),
+            }
+            last_end = span.end;
+        }
+    }
+    groups
+}
+
+impl IndexedShards {
+    /// How many bytes of unwanted samples are worth reading through to save a request.
+    pub(super) fn bridged_bytes(&self) -> u64 {
+        let has_many_small = self.sample_bytes < SMALL_SAMPLE_BYTES && self.count() > MANY_SAMPLES;
+        if has_many_small { 128 << 10 } else { 0 }
+    }
+
+    /// Opens the shard, and does as `locate` does.
+    pub(super) fn locate_remote(
+        &self,
+        number: usize,
+        object: &Arc<Object>,
+        wanted: Wanted,
+        interrupt: &Interrupt,
+        visit: impl FnMut(&Spans, usize),
+    ) -> Result<Arc<RemoteFile>> {
+        let shard = &self.shards[number];
+        let no_ranges = || {
+            let cause =
+                "the shard has a manifest, but its server gives no ranges; pass index=False";
+            Place::at(&shard.url, 0).blame(cause)
+        };
+        let mut is_checked = lock(shard.is_checked.get());
+        let remote = RemoteFile::open(object, interrupt)?.ok_or_else(no_ranges)?;
+        let file: Arc<dyn Seekable> = remote.clone();
+        shard.check(&*file, &mut is_checked)?;
+        self.locate(number, &file, wanted, interrupt, visit).map(|()| remote)
+    }
+
+    pub(super) fn fetch_remote(
+        &self,
+        number: usize,
+        object: &Arc<Object>,
+        wanted: Wanted,
+        names: &Names,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Fetched>> {
+        let mut plans = Vec::with_capacity(wanted.len());
+        let plan = |page: &Spans, n| plans.push(Plan::new(page, n, &names.keep));
+        let remote = self.locate_remote(number, object, wanted, interrupt, plan)?;
+        let (file, summary): (Arc<dyn Seekable>, _) =
+            (remote.clone(), &self.shards[number].index.summary);
+        let mut bytes = remote.read_groups(requests(&plans, self.bridged_bytes()))?.into_iter();
+        let parser = Parser::new(self, number, &file, names);
+        let samples = plans.iter().map(|plan @ Plan { span, parts, .. }| {
+            let mut own: Vec<_> = parts.iter().zip(&mut bytes).collect();
+            match summary.format {
+                _ if own.is_empty() => parser.walk(span),
+                Format::TfRecord => {
+                    let record = Record::exactly(parser.url.clone(), span.start, own.remove(0).1);
+                    parser.settle(span, Ok(record.map(Box::new)))
+                }
+                Format::Tar => {
+                    let inputs = own.into_iter().map(|(part, bytes)| {
+                        (Input::from_memory(parser.url.clone(), bytes, part.start), part.end)
+                    });
+                    parser.settle(span, parser.tar(inputs).map(|sample| plan.complete(sample?)))
+                }
+            }
+        });
+        samples.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(parts: &[(Range<u64>, Range<u64>)], bridged: u64) -> Vec<usize> {
+        let plan = |(span, part): &(Range<u64>, Range<u64>)| Plan {
+            span: span.clone(),
+            parts: vec![part.clone()],
+            members: Vec::new(),
+        };
+        requests(&parts.iter().map(plan).collect::<Vec<_>>(), bridged)
+            .iter()
+            .map(Vec::len)
+            .collect()
+    }
+
+    #[test]
+    fn neighbours_are_merged_up_to_a_cap_and_other_samples_are_not_fetched() {
+        let whole = |n: u64, size: u64| (n * size..(n + 1) * size, n * size..(n + 1) * size);
+        assert_eq!(sizes(&(0..40).map(|n| whole(n, 1 << 20)).collect::<Vec<_>>(), 0), [16, 16, 8]);
+        let scattered = [0, 1, 3, 3, 4].map(|n| whole(n, 1024));
+        assert_eq!(sizes(&scattered, 0), [2, 1, 2]);
+        assert_eq!(sizes(&scattered, 1024), [3, 2]);
+    }
+
+    #[test]
+    fn only_large_unwanted_members_split_a_request() {
+        let labels =
+            |size: u64| [0, 1].map(|n| (n * size..(n + 1) * size, n * size..n * size + 1024));
+        assert_eq!(sizes(&labels(33 << 10), 0), [2]);
+        assert_eq!(sizes(&labels(34 << 10), 0), [1, 1]);
+    }
+}

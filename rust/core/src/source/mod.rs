@@ -1,0 +1,279 @@
+//! The two kinds of data set, and the samples that they give. The loader knows nothing else.
+
+pub mod arrays;
+mod blocks;
+mod content_hash;
+pub mod folder;
+pub mod hdf5;
+pub mod index;
+mod indexed;
+mod open;
+mod owned;
+mod samples;
+mod streamed;
+mod subset;
+pub mod text;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use blocks::Blocks;
+pub use content_hash::hash_words;
+use indexed::IndexedShards;
+pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
+pub use owned::{Loose, OwnedValue};
+pub use streamed::AnyWalker;
+use streamed::StreamedShards;
+pub use subset::Subset;
+
+use crate::array::Layout;
+use crate::error::{DataError, Place};
+use crate::format::example::Feature;
+pub use crate::format::example::Kind as ListKind;
+use crate::format::numerals::Numerals;
+use crate::format::tar;
+pub use crate::reader::OnDamage;
+use crate::reader::tar::{Keep, TarSample};
+use crate::{Interrupt, Result};
+
+#[derive(Clone)]
+pub enum Data {
+    Indexed(Arc<dyn Indexed>),
+    Streamed(Arc<dyn Streamed>),
+}
+
+impl Data {
+    pub fn indexed(&self) -> Option<&Arc<dyn Indexed>> {
+        match self {
+            Data::Indexed(data) => Some(data),
+            Data::Streamed(_) => None,
+        }
+    }
+}
+
+/// A sample, or why it is lost.
+pub type Fetched = Result<Box<dyn Sample>, Box<DataError>>;
+
+/// Which samples are cheap to fetch together.
+pub enum Blocking {
+    /// Neighbours are no cheaper than others, so a shuffle is global.
+    None,
+    /// Any neighbours.
+    Even,
+    Stored(StoredBlocks),
+}
+
+/// Runs of samples that are compressed together.
+#[derive(Clone)]
+pub struct StoredBlocks {
+    /// The first id of each, and then the count. None is empty.
+    pub bounds: Arc<[u64]>,
+    /// What one takes once it is decoded.
+    pub mean_bytes: u64,
+}
+
+/// Samples that can be fetched by number. Neighbouring numbers are cheap to fetch together.
+pub trait Indexed: Send + Sync {
+    fn count(&self) -> u64;
+
+    /// The mean stored size of a sample, which sets how many make a block.
+    fn sample_bytes(&self) -> u64;
+
+    /// Tells this data from other data, wherever the files lie.
+    fn fingerprint(&self) -> u64;
+
+    /// Tells apart what the fingerprint cannot without reading, such as files of one layout.
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// The sorted ids of the samples that were not read when states had version 1.
+    fn restored(&self) -> &[u64] {
+        &[]
+    }
+
+    /// Damage that was found on opening. What it cost is not among the samples.
+    fn damage(&self) -> &[DataError] {
+        &[]
+    }
+
+    /// A guess at how many samples that damage has cost.
+    fn likely_losses(&self) -> u64 {
+        self.damage().len() as u64
+    }
+
+    /// Fails if no sample can have a field, given as its alternative names. A default would hide that.
+    fn check_fields(&self, _fields: &[&[Vec<u8>]]) -> Result<()> {
+        Ok(())
+    }
+
+    fn blocking(&self) -> Blocking {
+        Blocking::Even
+    }
+
+    /// The same data with a cache of decoded blocks, if it needs one, for a loader that shuffles
+    /// within `window` bytes or else reads in order.
+    fn for_loader(&self, _window: Option<u64>) -> Option<Arc<dyn Indexed>> {
+        None
+    }
+
+    /// How many chunks have gone through that cache.
+    fn chunks_decoded(&self) -> u64 {
+        0
+    }
+
+    /// Empties that cache.
+    fn forget(&self) {}
+
+    /// If it is remote: how far apart ids may lie and still be worth fetching together.
+    fn remote_reach(&self) -> Option<u64> {
+        None
+    }
+
+    /// The stored size of these samples together, exact for remote ones.
+    fn bytes_of(&self, ids: &[u64], _: &Interrupt) -> Result<u64> {
+        Ok(self.sample_bytes() * ids.len() as u64)
+    }
+
+    /// Tells local storage that these samples will soon be fetched. It does not wait for them.
+    fn expect(&self, _ids: &[u64], _: &Interrupt) {}
+
+    /// One result for each of `ids`. An error of the whole is one that must not be skipped.
+    fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>>;
+}
+
+/// Shards whose samples can only be read in turn.
+pub trait Streamed: Send + Sync {
+    fn shards(&self) -> usize;
+
+    /// Tells this data from other data.
+    fn fingerprint(&self) -> u64;
+
+    /// As for [`Indexed::content_hash`].
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn is_filtered(&self) -> bool {
+        false
+    }
+
+    /// Opens each of `shards` when it is reached.
+    fn open(
+        &self,
+        shards: &[usize],
+        names: &Names,
+        on_damage: OnDamage,
+        interrupt: &Interrupt,
+    ) -> ShardStreams;
+}
+
+pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;
+
+/// After an [`crate::Error::Data`], the samples go on with what follows the damage.
+pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
+
+pub trait Sample: std::any::Any + Send + Sync {
+    fn place(&self) -> Place;
+
+    fn key(&self) -> Vec<u8>;
+
+    /// Tells it from other samples, whatever its shard is called and wherever in that it lies.
+    fn identity(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.key())
+    }
+
+    /// Its size in the shard.
+    fn stored_bytes(&self) -> u64;
+
+    /// Checks the sample, and sets `values[n]` if it has the `n`th of `names`.
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError>;
+
+    /// The names of its values. None are needed where opening the data has checked them.
+    fn names(&self) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+
+    /// Says which names it has, for an error about one that it lacks.
+    fn describe_names(&self) -> String;
+
+    /// The sample as it is stored, once it is checked.
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        Err(self.place().blame("it has no stored form, and can only be read through fields"))
+    }
+
+    /// Copies its bytes out of any larger buffer, so that it can be kept for long.
+    fn compact(&mut self) {}
+}
+
+pub enum Stored {
+    Members(Box<TarSample>),
+    Record(bytes::Bytes),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    List(Feature<'a>),
+    /// A SequenceExample's feature list, for [`crate::format::example::steps`].
+    Steps(&'a [u8]),
+    /// A cell of a table, and how it writes numbers. One that counts as missing is empty.
+    Cell(&'a [u8], Numerals),
+    /// In C order and little-endian.
+    Array(&'a Layout, &'a [u8]),
+}
+
+/// The names of the values that a consumer wants from each sample.
+#[derive(Clone)]
+pub struct Names {
+    /// Each with its number.
+    exact: rustc_hash::FxHashMap<Vec<u8>, usize>,
+    /// Tar fields are in lower case.
+    lower: Vec<Vec<u8>>,
+    keep: Keep,
+}
+
+impl Names {
+    pub fn new(exact: Vec<Vec<u8>>) -> Names {
+        let lower = exact.iter().map(|name| tar::lower(name).into_owned()).collect();
+        let keep = Keep::only(exact.iter().map(Vec::as_slice));
+        Names { keep, exact: exact.into_iter().zip(0..).collect(), lower }
+    }
+
+    /// Whether some format takes the two for one name.
+    pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
+        tar::lower(a) == tar::lower(b)
+    }
+
+    /// For [`Sample::stored`], with every field.
+    pub fn all() -> Names {
+        Names { keep: Keep::All, ..Names::new(Vec::new()) }
+    }
+
+    /// As they were given, in order.
+    pub fn exact(&self) -> Vec<&[u8]> {
+        let mut names = vec![&[][..]; self.count()];
+        self.exact.iter().for_each(|(name, &at)| names[at] = name);
+        names
+    }
+
+    pub fn count(&self) -> usize {
+        self.lower.len()
+    }
+}
+
+/// Joins neighbours, so that they take one read.
+fn runs(spans: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for span in spans {
+        match runs.last_mut() {
+            Some(run) if run.end == span.start => run.end = span.end,
+            _ => runs.push(span),
+        }
+    }
+    runs
+}

@@ -1,0 +1,209 @@
+//! Decides whether shards are indexed or streamed, and indexes them in parallel.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::index::{Found, Obstacle, Store, dali, foreign, manifest};
+use super::{Data, IndexedShards, StreamedShards};
+use crate::error::{DataError, Printable};
+use crate::progress_bar::ProgressBar;
+use crate::runtime::process::{cores, in_parallel};
+use crate::storage::sink::{Sink, Target};
+use crate::storage::{Seekable, Site, Source, look_up, lost};
+use crate::{Error, Interrupt, Result};
+
+#[derive(Clone)]
+pub enum IndexMode {
+    /// Streams what cannot be indexed, and remote shards that have no index.
+    Auto,
+    Always,
+    Never,
+    /// Always, with the index files in this folder.
+    Folder(Site),
+}
+
+pub struct Opened {
+    pub data: Data,
+    pub notice: Option<String>,
+}
+
+pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Result<Opened> {
+    let streamed = |sources, notice| {
+        let data = Data::Streamed(Arc::new(StreamedShards::new(sources, interrupt)?));
+        Ok(Opened { data, notice })
+    };
+    let store = match mode {
+        IndexMode::Never => return streamed(sources, None),
+        IndexMode::Folder(folder) => {
+            lost::check_globs(&sources, Some(folder), interrupt)?;
+            Store::new(Some(folder.clone()))
+        }
+        _ => Store::new(None),
+    };
+    let is_auto = matches!(mode, IndexMode::Auto);
+    match find_all(&sources, &store, !is_auto, interrupt)? {
+        Ok(found) => {
+            let data = Data::Indexed(Arc::new(IndexedShards::new(&sources, found, store)));
+            Ok(Opened { data, notice: None })
+        }
+        Err((shard, obstacle)) if is_auto => {
+            let notice = match obstacle {
+                Obstacle::Stream => None,
+                Obstacle::NoRanges => Some(("is on a server that gives no ranges", "")),
+                Obstacle::NeedsScan => {
+                    Some(("has no index file", "sl.write_index() or index=True indexes them, and "))
+                }
+            };
+            let notice = notice.map(|(why, remedy)| {
+                format!(
+                    "{} {why}, so the shards are streamed, without len() or a shuffle across all of \
+                     them; {remedy}index=False streams without this notice",
+                    Printable(sources[shard].url.as_bytes())
+                )
+            });
+            streamed(sources, notice)
+        }
+        Err((shard, _)) => Err(cannot_index(&sources[shard])),
+    }
+}
+
+/// Every shard's index, or the number of a shard that has none.
+type Indexes = Result<Vec<(Site, Found)>, (usize, Obstacle)>;
+
+fn find_all(
+    sources: &[Source],
+    store: &Store,
+    scans_remote: bool,
+    interrupt: &Interrupt,
+) -> Result<Indexes> {
+    let sites = match sites(sources) {
+        Ok(sites) => sites,
+        Err(shard) => return Ok(Err((shard, Obstacle::Stream))),
+    };
+    let mut found = manifest::listed(store, &sites, interrupt)?;
+    let mut unlisted: Vec<_> = (0..found.len()).filter(|&shard| found[shard].is_none()).collect();
+    look_up(unlisted.iter().map(|&shard| &sources[shard]), interrupt)?;
+    // Ranks that start together begin at different shards, and then find each other's work.
+    let turn = xxhash_rust::xxh3::xxh3_64(&std::process::id().to_le_bytes()) as usize
+        % unlisted.len().max(1);
+    unlisted.rotate_left(turn);
+    let hopeless = AtomicBool::new(false);
+    let results = each_shard(&sites, unlisted.len(), interrupt, |n, interrupt| {
+        if hopeless.load(Relaxed) {
+            return Ok(None);
+        }
+        let shard = unlisted[n];
+        let found = store.find(&sites[shard], &sources[shard].url, scans_remote, interrupt)?;
+        hopeless.fetch_or(found.is_err(), Relaxed);
+        Ok(Some(found))
+    })?;
+    let mut results: Vec<_> = unlisted.into_iter().zip(results).collect();
+    results.sort_unstable_by_key(|&(shard, _)| shard);
+    for (shard, result) in results {
+        match result.transpose() {
+            Ok(one) => found[shard] = one,
+            Err(obstacle) => return Ok(Err((shard, obstacle))),
+        }
+    }
+    Ok(Ok(sites.into_iter().zip(found.into_iter().flatten()).collect()))
+}
+
+/// Writes an index file for each shard and a manifest for each folder, beside the shards or in
+/// `folder`. Gives the damage that was found.
+pub fn write_index(
+    sources: &[Source],
+    folder: Option<Site>,
+    interrupt: &Interrupt,
+) -> Result<Vec<DataError>> {
+    let store = Store::new(folder);
+    let (sites, summaries) = each_file(
+        sources,
+        |site| store.own(site),
+        interrupt,
+        |site, file, interrupt| store.renew(site, file, interrupt),
+    )?;
+    // What a glob no longer finds has been removed on purpose.
+    let mut globs: Vec<_> = sources.iter().filter_map(|source| source.glob.as_deref()).collect();
+    globs.dedup();
+    let is_gone = |name: &str| {
+        let is_ours =
+            || sites.iter().any(|site| lost::is_same_series(name, &site.name().to_string_lossy()));
+        globs.iter().any(|glob| glob.matches(name)) && (!store.has_folder() || is_ours())
+    };
+    manifest::publish(&store, &sites, &summaries, is_gone, interrupt)?;
+    Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())
+}
+
+/// Likewise in DALI's format. Gives the names of the files.
+pub fn write_dali_index(
+    sources: &[Source],
+    folder: Option<Site>,
+    overwrite: bool,
+    interrupt: &Interrupt,
+) -> Result<Vec<Arc<str>>> {
+    let store = Store::new(folder);
+    let place = |site: &Site| store.folder_of(site).join(&foreign::names(&site.name())[0]);
+    let written = each_file(sources, place, interrupt, |site, file, interrupt| {
+        let mut sink = Sink::open(&Target::Site(place(site)), overwrite, interrupt)?;
+        let Some(text) = dali::encode(&file, interrupt)? else { return Ok(None) };
+        sink.write(&text).and_then(|()| sink.commit()).map(|_| Some(place(site).shown()))
+    });
+    written.map(|(_, names)| names)
+}
+
+/// Runs `write` for each shard, once it is sure that no two index files would have one `place`.
+fn each_file<T: Send>(
+    sources: &[Source],
+    place: impl Fn(&Site) -> Site,
+    interrupt: &Interrupt,
+    write: impl Fn(&Site, Arc<dyn Seekable>, &Interrupt) -> Result<Option<T>> + Sync,
+) -> Result<(Vec<Site>, Vec<T>)> {
+    let sites = sites(sources).map_err(|shard| cannot_index(&sources[shard]))?;
+    let mut owners = HashMap::new();
+    for site in &sites {
+        place(site).check_writable()?;
+        if let Some(other) = owners.insert(place(site).identity(), site)
+            && other.whole() != site.whole()
+        {
+            let (other, site) = (other.shown(), site.shown());
+            return Err(Error::invalid(format!(
+                "{other:?} and {site:?} have one name, so their index files need different folders"
+            )));
+        }
+    }
+    let results = each_shard(&sites, sites.len(), interrupt, |n, interrupt| {
+        let file = sites[n].open(&sources[n].url, interrupt)?;
+        file.map_or(Ok(None), |file| write(&sites[n], file, interrupt))?
+            .ok_or_else(|| cannot_index(&sources[n]))
+    })?;
+    Ok((sites, results))
+}
+
+fn each_shard<T: Send>(
+    sites: &[Site],
+    count: usize,
+    interrupt: &Interrupt,
+    work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let bar = ProgressBar::new("indexing shards", Some(count as u64));
+    let (ticking, outer) = (bar.clone(), interrupt.clone());
+    let interrupt = &Interrupt::new(move || outer.check().map(|()| ticking.advance(0)));
+    // A scan waits for the disk or the network, so more threads than cores pay.
+    let threads = if sites.iter().any(Site::is_remote) { 32 } else { (2 * cores()).clamp(8, 32) };
+    in_parallel(count, threads, interrupt, |n, interrupt| {
+        work(n, interrupt).inspect(|_| bar.advance(1))
+    })
+}
+
+fn sites(sources: &[Source]) -> Result<Vec<Site>, usize> {
+    sources.iter().enumerate().map(|(shard, source)| source.site().ok_or(shard)).collect()
+}
+
+fn cannot_index(source: &Source) -> Error {
+    Error::invalid(format!(
+        "{} cannot be indexed, which takes an uncompressed file that can seek, or a server that \
+         gives ranges; decompress it, or stream it with a Loader or a reader",
+        Printable(source.url.as_bytes())
+    ))
+}

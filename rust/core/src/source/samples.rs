@@ -1,0 +1,153 @@
+//! Tar samples and Example records as [`Sample`]s.
+
+use bytes::Bytes;
+
+use super::{Names, Sample, Stored, Value};
+use crate::error::{DataError, Place, Quoted};
+use crate::format::example::{self, Feature};
+use crate::format::tfrecord::{FOOTER, HEADER};
+use crate::reader::tar::TarSample;
+use crate::reader::tfrecord::Record;
+use crate::storage::paths;
+
+impl Sample for TarSample {
+    fn place(&self) -> Place {
+        TarSample::place(self)
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.key.to_vec()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.end - self.start
+    }
+
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError> {
+        for (name, value) in names.lower.iter().zip(values) {
+            *value = self.member(name).and_then(|member| member.data.as_deref()).map(Value::Bytes);
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.members.iter().map(|member| member.field.to_vec()).collect()
+    }
+
+    fn describe_names(&self) -> String {
+        let fields: Vec<_> = self.members.iter().map(|member| &member.field[..]).collect();
+        let hint = match fields.iter().any(|field| field.contains(&b'.')) {
+            true => " (a field is all that follows the first dot in the file name)",
+            false => "",
+        };
+        format!("its fields are {}{hint}", list(&fields))
+    }
+
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        Ok(Stored::Members(self))
+    }
+
+    fn compact(&mut self) {
+        for data in self.members.iter_mut().filter_map(|member| member.data.as_mut()) {
+            *data = Bytes::copy_from_slice(data);
+        }
+    }
+}
+
+impl Sample for Record {
+    fn place(&self) -> Place {
+        Place::at(&self.url, self.offset).with_key(&self.key())
+    }
+
+    fn key(&self) -> Vec<u8> {
+        [&paths::file_name(&self.url), format!(":{}", self.offset).as_bytes()].concat()
+    }
+
+    fn identity(&self) -> u64 {
+        let data = &self.body[..self.body.len() - FOOTER];
+        let mut own = data;
+        // A fault is reported when the values are read.
+        _ = example::features(data, |name, message| match name {
+            b"__key__" => Feature::parse(message)?.bytes(|key| own = key),
+            _ => Ok(()),
+        });
+        xxhash_rust::xxh3::xxh3_64(own)
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        (HEADER + self.body.len()) as u64
+    }
+
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError> {
+        let data = self.data().map_err(|error| self.place().blame(error.cause))?;
+        if names.exact.is_empty() {
+            return Ok(());
+        }
+        let parsed = example::features(data, |name, message| {
+            if let Some(&at) = names.exact.get(name) {
+                values[at] = Some(Value::List(Feature::parse(message)?));
+            }
+            Ok(())
+        });
+        let parsed = parsed.and_then(|()| match values.iter().all(Option::is_some) {
+            true => Ok(()),
+            // A context feature comes before a feature list of the same name.
+            false => example::feature_lists(data, |name, message| {
+                if let Some(&at) = names.exact.get(name)
+                    && !matches!(values[at], Some(Value::List(_)))
+                {
+                    values[at] = Some(Value::Steps(message));
+                }
+                Ok(())
+            }),
+        });
+        parsed.map_err(|fault| self.place().blame(fault))
+    }
+
+    fn names(&self) -> Vec<Vec<u8>> {
+        let mut names = Vec::new();
+        // `values` has reported any fault by now.
+        let data = self.data().unwrap_or_default();
+        let mut note = |name: &[u8], _| {
+            names.push(name.to_vec());
+            Ok(())
+        };
+        _ = example::features(data, &mut note).and_then(|()| example::feature_lists(data, note));
+        names.sort_unstable();
+        names
+    }
+
+    fn describe_names(&self) -> String {
+        format!(
+            "its features are {}",
+            list(&self.names().iter().map(Vec::as_slice).collect::<Vec<_>>())
+        )
+    }
+
+    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+        let data = self.data().map_err(|error| self.place().blame(error.cause))?;
+        Ok(Stored::Record(self.body.slice_ref(data)))
+    }
+
+    fn compact(&mut self) {
+        self.body = Bytes::copy_from_slice(&self.body);
+    }
+}
+
+pub(super) fn list(names: &[&[u8]]) -> String {
+    const SHOWN: usize = 60;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| Quoted(name).to_string()).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}

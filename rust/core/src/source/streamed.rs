@@ -1,0 +1,116 @@
+//! Tar and TFRecord shards read from front to back.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Names, Sample, SampleStream, ShardStreams, Streamed, content_hash, hash_words, index};
+use crate::reader::tar::{Keep, TarSamples};
+use crate::reader::tfrecord::Records;
+use crate::reader::{self, Format, OnDamage, Opened, Walker};
+use crate::storage::{Input, IoMode, Lineup, Location, Source, look_up, paths};
+use crate::{Interrupt, Result};
+
+pub struct StreamedShards {
+    sources: Vec<Source>,
+    /// Whether the remote ones have been looked up.
+    knows_sizes: bool,
+}
+
+impl StreamedShards {
+    pub fn new(sources: Vec<Source>, interrupt: &Interrupt) -> Result<Self> {
+        Ok(StreamedShards { knows_sizes: look_up(sources.iter(), interrupt)?, sources })
+    }
+
+    /// Zero where it is not known.
+    fn sizes(&self) -> Vec<u64> {
+        let counts =
+            |source: &Source| self.knows_sizes || !matches!(source.location, Location::Remote(_));
+        self.sources
+            .iter()
+            .map(|source| source.size().filter(|_| counts(source)).unwrap_or(0))
+            .collect()
+    }
+}
+
+impl Streamed for StreamedShards {
+    fn shards(&self) -> usize {
+        self.sources.len()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        hash_words(&self.sizes())
+    }
+
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        let name = |shard: usize| self.sources[shard].lasting_name();
+        let probe = |shard: usize, interrupt: &Interrupt| {
+            let source = &self.sources[shard];
+            let file = source.site().map(|site| site.open(&source.url, interrupt)).transpose()?;
+            match file.flatten() {
+                Some(file) => index::probe(&*file),
+                None => Ok(xxh3_64(&paths::file_name(&name(shard)))),
+            }
+        };
+        // A command may name its shard by a number alone.
+        let order = |shard: usize| match &self.sources[shard].location {
+            Location::Command(command) => (name(shard), &command[..]),
+            _ => (name(shard), ""),
+        };
+        content_hash::of_files(&self.sizes(), order, probe, interrupt)
+    }
+
+    fn open(
+        &self,
+        shards: &[usize],
+        names: &Names,
+        on_damage: OnDamage,
+        interrupt: &Interrupt,
+    ) -> ShardStreams {
+        let sources = shards.iter().map(|&shard| self.sources[shard].clone()).collect();
+        let keep = names.keep.clone();
+        // Never mapped: a file that is cut short must give an error, not a signal.
+        Box::new(Lineup::new(sources, IoMode::Read, interrupt.clone()).map(move |input| {
+            let opened = reader::open(input?, None, on_damage)?;
+            Ok(AnyWalker::new(opened, keep.clone(), on_damage).into_stream())
+        }))
+    }
+}
+
+/// The samples of a shard of either format.
+pub enum AnyWalker {
+    Tar(Box<TarSamples>),
+    Records(Box<Records>),
+}
+
+impl AnyWalker {
+    pub fn new(Opened { input, format, .. }: Opened, keep: Keep, on_damage: OnDamage) -> AnyWalker {
+        match format {
+            Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_damage))),
+            Format::TfRecord => {
+                let records = Records::new(input, on_damage).with_end_check(index::check_end);
+                AnyWalker::Records(Box::new(records))
+            }
+        }
+    }
+
+    pub fn into_stream(mut self) -> SampleStream {
+        Box::new(std::iter::from_fn(move || self.next().transpose()))
+    }
+}
+
+impl Walker for AnyWalker {
+    type Item = Box<dyn Sample>;
+
+    fn next(&mut self) -> Result<Option<Box<dyn Sample>>> {
+        Ok(match self {
+            AnyWalker::Tar(samples) => samples.next()?.map(|sample| sample as _),
+            AnyWalker::Records(records) => records.next()?.map(|record| Box::new(record) as _),
+        })
+    }
+
+    fn input(&self) -> &Input {
+        match self {
+            AnyWalker::Tar(samples) => samples.input(),
+            AnyWalker::Records(records) => records.input(),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The options for remote sources, and the buckets that they have been applied to.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::address::Address;
+use super::bucket::Bucket;
+use super::cache::DiskCache;
+use super::settings::Settings;
+use super::stores::{SCHEMES, Scheme};
+use super::{Credentials, Object};
+use crate::runtime::process::lock;
+use crate::{Error, Result};
+
+#[derive(serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub storage_options: Map<String, Value>,
+    /// In seconds.
+    pub timeout: f64,
+    pub retries: u32,
+    pub cache_dir: Option<PathBuf>,
+    pub cache_size: Option<u64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let storage_options = Map::new();
+        Options { storage_options, timeout: 30.0, retries: 10, cache_dir: None, cache_size: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Client {
+    options: Options,
+    /// By the scheme that they were given for, or under "".
+    callbacks: HashMap<String, Credentials>,
+    buckets: Mutex<HashMap<String, Arc<Bucket>>>,
+    first_scheme: OnceLock<&'static Scheme>,
+}
+
+impl Client {
+    /// Touches neither the network nor the disk.
+    pub fn new(options: Options, callbacks: HashMap<String, Credentials>) -> Result<Client> {
+        let problem = match options {
+            Options { timeout, .. } if !(timeout > 0.0 && timeout < 1e9) => {
+                "timeout must be a positive number of seconds"
+            }
+            Options { cache_size: Some(0), .. } => "cache_size must be at least 1",
+            Options { cache_size: Some(_), cache_dir: None, .. } => "cache_size needs cache_dir=",
+            _ => return Ok(Client { options, callbacks, ..Client::default() }),
+        };
+        Err(Error::invalid(problem))
+    }
+
+    /// Checks that the options suit the scheme of `url` as well as those seen before. Done for all
+    /// sources before any request, it keeps one store's credentials from another.
+    pub fn admit(&self, url: &str) -> Result<()> {
+        Scheme::of(url).map_or(Ok(()), |scheme| self.settings(scheme).map(drop))
+    }
+
+    /// The object or folder at `url`, taken literally.
+    pub fn at(&self, url: &str) -> Result<Arc<Object>> {
+        self.object(Address::parse(url)?)
+    }
+
+    pub(super) fn object(&self, address: Address) -> Result<Arc<Object>> {
+        let mut buckets = lock(&self.buckets);
+        if let Some(bucket) = buckets.get(&address.root) {
+            return Ok(Object::new(bucket.clone(), address));
+        }
+        let (settings, callback) = self.settings(address.scheme)?;
+        let Options { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
+        let cache = match (buckets.values().next(), cache_dir) {
+            (Some(other), _) => other.cache.clone(),
+            (None, Some(folder)) => Some(Arc::new(DiskCache::open(folder, cache_size)?)),
+            (None, None) => None,
+        };
+        let timeout = Duration::from_secs_f64(timeout);
+        let bucket = Arc::new(Bucket::new(&address, settings, callback, timeout, retries, cache)?);
+        buckets.insert(address.root.clone(), bucket.clone());
+        Ok(Object::new(bucket, address))
+    }
+
+    fn settings(&self, scheme: &'static Scheme) -> Result<(Settings, Option<Credentials>)> {
+        let is_scheme = |name: &str| SCHEMES.iter().any(|scheme| scheme.names.contains(&name));
+        let mut common = self.options.storage_options.clone();
+        common.retain(|name, _| !is_scheme(name));
+        let mut settings = Settings::default();
+        settings.add(&common)?;
+        let has_secrets = !settings.values.is_empty()
+            || !settings.headers.is_empty()
+            || self.callbacks.contains_key("");
+        if has_secrets && self.first_scheme.get_or_init(|| scheme).names != scheme.names {
+            return Err(Error::invalid(
+                "the sources have several schemes, and one's credentials must not go to another; \
+                 pass storage_options by scheme, as in {\"s3\": {...}, \"hf\": {...}}",
+            ));
+        }
+        for name in scheme.names {
+            match self.options.storage_options.get(*name) {
+                Some(Value::Object(own)) => settings.add(own)?,
+                Some(_) => {
+                    return Err(Error::Mistyped(format!("storage_options: {name} must be a dict")));
+                }
+                None => {}
+            }
+        }
+        let callback = scheme.names.iter().chain(&[""]).find_map(|&name| self.callbacks.get(name));
+        let callback = callback.filter(|_| !settings.anonymous).cloned();
+        Ok((Settings { has_callback: callback.is_some(), ..settings }, callback))
+    }
+}

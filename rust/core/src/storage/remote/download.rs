@@ -1,0 +1,148 @@
+//! Reads an object from front to back, through several large requests ahead of the reader.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+use super::object::Version;
+use super::runtime::{Task, wait};
+use super::whole::Whole;
+use super::{Object, RemoteFile};
+use crate::storage::Input;
+use crate::{Interrupt, Result};
+
+const REQUEST_BYTES: u64 = 8 << 20;
+/// A reader that has nothing yet waits for this much, and only then do the large requests go out.
+/// It is a little more than a reader takes before it gives its first sample.
+const OPENING_BYTES: u64 = 1280 << 10;
+const MOST_REQUESTS: usize = 32;
+
+pub struct Download {
+    object: Arc<Object>,
+    interrupt: Interrupt,
+    most_requests: usize,
+    /// The offset of the end of `at_hand`.
+    received: u64,
+    at_hand: Bytes,
+    /// `None` where a forked child has had to leave it.
+    supply: Option<Supply>,
+    pid: u32,
+}
+
+enum Supply {
+    Starting(Task<Supply>),
+    Ranges(Ranges),
+    Whole(Whole),
+}
+
+struct Ranges {
+    object: Arc<Object>,
+    pending: VecDeque<Task<Vec<Bytes>>>,
+    unasked: std::ops::Range<u64>,
+}
+
+impl Ranges {
+    fn ask(&mut self, requests: usize, bytes: u64) -> Result<()> {
+        while self.pending.len() < requests && !self.unasked.is_empty() {
+            let range = self.unasked.start..self.unasked.end.min(self.unasked.start + bytes);
+            let object = self.object.clone();
+            self.unasked.start = range.end;
+            self.pending.push_back(Task::spawn(async move { object.read(&[range]).await })?);
+        }
+        Ok(())
+    }
+}
+
+fn start(object: &Arc<Object>, from: u64, requests: usize) -> Result<Supply> {
+    let object = object.clone();
+    Task::spawn(async move {
+        // Without a version, ranges from several requests could be of several objects.
+        let &Version { size: Some(size), tag: Some(_), has_ranges: true } =
+            object.version().await?
+        else {
+            return Whole::new(object, from).await.map(Supply::Whole);
+        };
+        let mut ranges = Ranges { object, pending: VecDeque::new(), unasked: from..size };
+        let is_opening = requests == 1 && size - from > REQUEST_BYTES;
+        let bytes = if is_opening { OPENING_BYTES } else { REQUEST_BYTES };
+        ranges.ask(requests, bytes).map(|()| Supply::Ranges(ranges))
+    })
+    .map(Supply::Starting)
+}
+
+impl Download {
+    /// Does not wait. Only `requests` are made until the first bytes are read, so that on a slow
+    /// link those come soon.
+    pub fn begin(object: &Arc<Object>, interrupt: &Interrupt, requests: usize) -> Result<Download> {
+        Ok(Download {
+            supply: Some(start(object, 0, requests)?),
+            object: object.clone(),
+            interrupt: interrupt.clone(),
+            most_requests: MOST_REQUESTS,
+            received: 0,
+            at_hand: Bytes::new(),
+            pid: std::process::id(),
+        })
+    }
+
+    pub fn at_most(mut self, requests: usize) -> Download {
+        self.most_requests = requests;
+        self
+    }
+
+    /// Waits for the first bytes.
+    pub fn into_input(mut self) -> Result<Input> {
+        self.receive()?;
+        let file = RemoteFile::open(&self.object, &self.interrupt)?;
+        let (url, interrupt) = (self.object.url.clone(), self.interrupt.clone());
+        let input = Input::from_stream(url, Box::new(self)).interruptible(&interrupt);
+        Ok(input.of_file(file.map(|file| file as _)))
+    }
+
+    /// Leaves `at_hand` empty only at the end.
+    fn receive(&mut self) -> Result<()> {
+        self.leave_parent();
+        while self.at_hand.is_empty() {
+            // After a failure too, the next call starts anew from the byte reached.
+            let (bytes, supply) = match self.supply.take() {
+                None => (Some(Bytes::new()), start(&self.object, self.received, 1)?),
+                Some(Supply::Starting(task)) => (Some(Bytes::new()), wait(task, &self.interrupt)?),
+                Some(Supply::Whole(mut whole)) => {
+                    (wait(whole.next(), &self.interrupt)?, Supply::Whole(whole))
+                }
+                Some(Supply::Ranges(mut ranges)) => {
+                    let first = ranges.pending.pop_front().map(|task| wait(task, &self.interrupt));
+                    let bytes = first.transpose()?.and_then(|mut parts| parts.pop());
+                    ranges.ask(self.most_requests, REQUEST_BYTES)?;
+                    (bytes, Supply::Ranges(ranges))
+                }
+            };
+            self.supply = Some(supply);
+            let Some(bytes) = bytes else { break };
+            self.received += bytes.len() as u64;
+            self.at_hand = bytes;
+        }
+        Ok(())
+    }
+
+    fn leave_parent(&mut self) {
+        if std::mem::replace(&mut self.pid, std::process::id()) != self.pid {
+            std::mem::forget(self.supply.take());
+        }
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.receive().map_err(io::Error::other)?;
+        (&mut self.at_hand).reader().read(buffer)
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.leave_parent();
+    }
+}

@@ -1,0 +1,63 @@
+//! Where an object was last redirected to, so that not every range asks the store for the way.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use reqwest::{Response, Url};
+
+use super::address::Address;
+use super::bucket::Bucket;
+use super::failure::Failure;
+use super::transport::{Moved, with_range};
+use crate::runtime::process::{PerProcess, lock};
+
+/// A store may sign its redirects for one range alone.
+const MOST_MISSES: u32 = 3;
+
+#[derive(Default)]
+pub struct Shortcut(PerProcess<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    target: Option<Url>,
+    /// Targets in a row that were refused.
+    misses: u32,
+}
+
+impl Shortcut {
+    /// Like [`Bucket::get`].
+    pub async fn get(
+        &self,
+        bucket: &Bucket,
+        at: &Address,
+        range: Option<Range<u64>>,
+    ) -> Result<Response, Failure> {
+        let (state, transport) = (self.0.get(), &bucket.live()?.transport);
+        let target = lock(state).target.clone();
+        if let Some(target) = target {
+            let request = with_range(transport.client.get(target.clone()), range.clone())?;
+            let outcome = transport.send(request).await;
+            let mut state = lock(state);
+            match outcome {
+                Ok(reply) => {
+                    state.misses = 0;
+                    return Ok(reply);
+                }
+                Err(failure) => {
+                    let was_present = state.target.take_if(|present| *present == target).is_some();
+                    if failure.is_passing() {
+                        return Err(failure);
+                    }
+                    state.misses += u32::from(was_present);
+                }
+            }
+        }
+        let reply = bucket.get(at, range).await?;
+        let mut state = lock(state);
+        let has_moved = reply.extensions().get::<Moved>().is_some();
+        if bucket.scheme.remembers_redirects && has_moved && state.misses < MOST_MISSES {
+            state.target = Some(reply.url().clone());
+        }
+        Ok(reply)
+    }
+}

@@ -1,0 +1,86 @@
+//! Plain HTTP. `object_store` would drop a query, and refuse a server without ranges or lengths.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use http::header::{
+    AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH,
+};
+use reqwest::{Request, Url};
+
+use super::{Address, Failure, Scheme, Settings, Store, Transport, Upload};
+use crate::storage::remote::transport::with_range;
+
+pub static SCHEME: Scheme = Scheme {
+    names: &["http", "https"],
+    example: "https://host/path",
+    writing: super::Writing::Whole,
+    remembers_redirects: false,
+    root_depth: |_| 1,
+    credentials: &["token"],
+    access: "check that a signed URL is whole and has not expired, or pass credentials in \
+             storage_options as \"token\" or \"headers\"",
+    complete: |settings| settings.allow_only("http", &["token"]),
+    connect: |_, settings, transport| Ok(Arc::new(Web::new(settings, transport)?)),
+};
+
+pub struct Web {
+    pub transport: Transport,
+    headers: HeaderMap,
+}
+
+impl Web {
+    pub fn new(settings: &Settings, transport: &Transport) -> Result<Web, Failure> {
+        Ok(Web { transport: transport.clone(), headers: headers(settings, settings.get("token"))? })
+    }
+
+    pub async fn put(&self, url: &str, step: Upload) -> Result<String, Failure> {
+        let client = &self.transport.client;
+        let request = match step {
+            Upload::Whole { bytes, if_new } => {
+                let request = client.put(url).header(CONTENT_LENGTH, bytes.len()).body(bytes);
+                if if_new { request.header(IF_NONE_MATCH, "*") } else { request }
+            }
+            Upload::Delete => client.delete(url),
+            _ => unreachable!("it is written whole"),
+        };
+        let request = request.headers(self.headers.clone()).build()?;
+        self.transport.send(request).await.map(|_| String::new())
+    }
+
+    pub fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Request, Failure> {
+        with_range(self.transport.client.get(url).headers(self.headers.clone()), range)
+    }
+}
+
+/// The caller's headers, and `token` as a bearer's.
+pub fn headers(settings: &Settings, token: Option<&str>) -> Result<HeaderMap, Failure> {
+    let token = token.filter(|_| !settings.anonymous);
+    let token = token.map(|token| (AUTHORIZATION.to_string(), format!("Bearer {token}")));
+    let pairs = token.iter().chain(&settings.headers).map(|(name, value)| {
+        let mut value = HeaderValue::try_from(value).ok()?;
+        value.set_sensitive(true);
+        Some((HeaderName::try_from(name).ok()?, value))
+    });
+    let wrong = || Failure::Lasting("a header or token has characters that HTTP forbids".into());
+    pairs.collect::<Option<_>>().ok_or_else(wrong)
+}
+
+/// `text` as the start of URLs, without a last slash.
+pub fn endpoint(text: &str) -> Result<&str, Failure> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(text.trim_end_matches('/')),
+        _ => Err(Failure::Lasting("the endpoint must be an http:// or https:// URL".into())),
+    }
+}
+
+#[async_trait::async_trait]
+impl Store for Web {
+    async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
+        self.get(&at.whole(), range)
+    }
+
+    async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
+        self.put(&at.whole(), step).await
+    }
+}
