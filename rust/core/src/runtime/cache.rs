@@ -1,20 +1,25 @@
-//! A bounded cache that drops what was used longest ago.
+//! A bounded cache that loads a missing entry once, and drops what was used longest ago.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::RangeBounds;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use crate::Result;
+use crate::error::guard;
 use crate::runtime::process::{PerProcess, lock};
 
 pub struct Cache<T> {
-    budget: u64,
-    state: PerProcess<Mutex<State<T>>>,
+    budget: AtomicU64,
+    /// The condition is that a load has ended.
+    shared: PerProcess<(Mutex<State<T>>, Condvar)>,
 }
 
 struct State<T> {
     entries: HashMap<u64, Entry<T>>,
     /// Keys by the time of their last use.
     ages: BTreeMap<u64, u64>,
+    loading: HashSet<u64>,
     clock: u64,
     cost: u64,
 }
@@ -27,32 +32,44 @@ struct Entry<T> {
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        State { entries: HashMap::new(), ages: BTreeMap::new(), clock: 0, cost: 0 }
+        let (entries, ages, loading) = Default::default();
+        State { entries, ages, loading, clock: 0, cost: 0 }
     }
 }
 
 impl<T> Cache<T> {
     pub fn new(budget: u64) -> Self {
-        Cache { budget, state: PerProcess::default() }
+        Cache { budget: budget.into(), shared: PerProcess::default() }
     }
 
-    /// The value for `key`. `load` gives it with its cost, and runs outside the lock.
+    /// It holds from the next load on.
+    pub fn set_budget(&self, budget: u64) {
+        self.budget.store(budget, Relaxed);
+    }
+
+    /// The value for `key`. `load` gives it with its cost, and runs outside the lock. Others who want
+    /// it meanwhile wait, and try for themselves if it fails.
     pub fn get(&self, key: u64, load: impl FnOnce() -> Result<(T, u64)>) -> Result<Arc<T>> {
-        let state = self.state.get();
-        if let Some(value) = lock(state).touch(key) {
-            return Ok(value);
-        }
-        let (value, cost) = load()?;
-        let state = &mut *lock(state);
+        let (mutex, has_loaded) = self.shared.get();
+        let waited = has_loaded.wait_while(lock(mutex), |state| state.loading.contains(&key));
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         if let Some(value) = state.touch(key) {
             return Ok(value);
         }
+        state.loading.insert(key);
+        drop(state);
+        let loaded = guard(load);
+        let state = &mut *lock(mutex);
+        state.loading.remove(&key);
+        has_loaded.notify_all();
+        let (value, cost) = loaded?;
         state.cost += cost;
-        while state.cost > self.budget
+        while state.cost > self.budget.load(Relaxed)
             && let Some((_, oldest)) = state.ages.pop_first()
         {
             state.cost -= state.entries.remove(&oldest).map_or(0, |entry| entry.cost);
         }
+        state.clock += 1;
         let (value, used) = (Arc::new(value), state.clock);
         state.entries.insert(key, Entry { value: value.clone(), cost, used });
         state.ages.insert(used, key);
@@ -60,11 +77,19 @@ impl<T> Cache<T> {
     }
 
     pub fn peek(&self, key: u64) -> Option<Arc<T>> {
-        lock(self.state.get()).touch(key)
+        lock(&self.shared.get().0).touch(key)
     }
 
     pub fn clear(&self) {
-        *lock(self.state.get()) = State::default();
+        self.remove(..);
+    }
+
+    pub fn remove(&self, keys: impl RangeBounds<u64>) {
+        let State { entries, ages, cost, .. } = &mut *lock(&self.shared.get().0);
+        for (_, entry) in entries.extract_if(|key, _| keys.contains(key)) {
+            ages.remove(&entry.used);
+            *cost -= entry.cost;
+        }
     }
 }
 
@@ -81,6 +106,29 @@ impl<T> State<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_that_miss_together_load_once() {
+        let (cache, loads, start) = (Cache::new(1), Mutex::new(0), std::sync::Barrier::new(8));
+        let load = || {
+            *lock(&loads) += 1;
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            Ok(((), 1))
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| (start.wait(), cache.get(0, load).unwrap()));
+            }
+        });
+        assert_eq!(*lock(&loads), 1);
+    }
+
+    #[test]
+    fn a_failed_load_is_tried_again() {
+        let cache = Cache::new(1);
+        assert!(cache.get(0, || Err(crate::Error::Cancelled)).is_err());
+        assert_eq!(*cache.get(0, || Ok(('a', 1))).unwrap(), 'a');
+    }
 
     #[test]
     fn the_least_recently_used_goes_first() {

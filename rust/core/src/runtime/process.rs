@@ -12,13 +12,13 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// How many files one data set may keep open.
-pub fn spare_descriptors() -> u64 {
+/// How many files this process may have open.
+pub fn descriptor_limit() -> u64 {
     #[cfg(unix)]
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     #[cfg(not(unix))]
     let limit: Option<u64> = None;
-    limit.map_or(1024, |limit| limit / 8).clamp(1, 1024)
+    limit.unwrap_or(1 << 20)
 }
 
 /// `work(n)` for each `n` below `count`, on up to `threads` threads that live for this call alone.

@@ -9,7 +9,7 @@ use super::{Data, IndexedShards, StreamedShards};
 use crate::error::{DataError, Printable};
 use crate::progress_bar::ProgressBar;
 use crate::runtime::process::{cores, in_parallel};
-use crate::storage::sink::{Sink, Target};
+use crate::storage::sink::{Sink, Target, is_compressed};
 use crate::storage::{Seekable, Site, Source, look_up, lost};
 use crate::{Error, Interrupt, Result};
 
@@ -44,12 +44,18 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
     let is_auto = matches!(mode, IndexMode::Auto);
     match find_all(&sources, &store, !is_auto, interrupt)? {
         Ok(found) => {
+            let notice = found.iter().any(|(_, index)| index.is_unsaved()).then(|| {
+                "the shards' indexes could not be saved, so every start scans them again; set \
+                 SHARDLINE_CACHE_DIR to a folder that can be written to, or call sl.write_index()"
+                    .to_owned()
+            });
             let data = Data::Indexed(Arc::new(IndexedShards::new(&sources, found, store)));
-            Ok(Opened { data, notice: None })
+            Ok(Opened { data, notice })
         }
         Err((shard, obstacle)) if is_auto => {
             let notice = match obstacle {
-                Obstacle::Stream => None,
+                Obstacle::Stream => is_odd_one_out(&sources, shard)
+                    .then_some(("is compressed, unlike others", "decompress it, or ")),
                 Obstacle::NoRanges => Some(("is on a server that gives no ranges", "")),
                 Obstacle::NeedsScan => {
                     Some(("has no index file", "sl.write_index() or index=True indexes them, and "))
@@ -66,6 +72,12 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
         }
         Err((shard, _)) => Err(cannot_index(&sources[shard])),
     }
+}
+
+/// Whether the names say that this shard is compressed, and that some other is not.
+fn is_odd_one_out(sources: &[Source], shard: usize) -> bool {
+    let by_name = |source: &Source| Some(is_compressed(&source.site()?.name().to_string_lossy()));
+    by_name(&sources[shard]) == Some(true) && sources.iter().any(|one| by_name(one) == Some(false))
 }
 
 /// Every shard's index, or the number of a shard that has none.

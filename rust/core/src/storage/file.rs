@@ -105,8 +105,10 @@ impl Seekable for LocalFile {
     }
 
     fn verify(&self, stamp: Stamp, offset: u64) -> Result<()> {
-        // A file that was only unlinked or moved still reads whole through our descriptor.
-        let now = self.path.metadata().or_else(|_| self.file.metadata());
+        let own = self.file.metadata();
+        // A look-up by path is slow on a network mount, so only a file that has lost its name gets
+        // one. If no other has taken that name, it still reads whole through our descriptor.
+        let now = if own.as_ref().is_ok_and(has_name) { own } else { self.path.metadata().or(own) };
         let now = Stamp::of(&now.map_err(|error| Error::read(&self.url, &error))?);
         if now == stamp && self.stamp == stamp { Ok(()) } else { Err(self.changed(offset)) }
     }
@@ -119,6 +121,17 @@ impl Seekable for LocalFile {
     fn walk(self: Arc<Self>) -> Result<Input> {
         Ok(Input::for_scan(self))
     }
+}
+
+#[cfg(unix)]
+fn has_name(metadata: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(metadata) > 0
+}
+
+/// There it is not known.
+#[cfg(windows)]
+fn has_name(_: &Metadata) -> bool {
+    false
 }
 
 #[cfg(unix)]

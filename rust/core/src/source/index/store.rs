@@ -29,6 +29,13 @@ pub struct Found {
     pub is_hearsay: bool,
 }
 
+impl Found {
+    /// Whether it was made by a scan, and found no place on disk.
+    pub fn is_unsaved(&self) -> bool {
+        self.table.get().is_some() && self.summary.damage.is_empty()
+    }
+}
+
 impl From<Summary> for Found {
     fn from(summary: Summary) -> Found {
         Found { summary, table: OnceLock::new(), is_hearsay: false }

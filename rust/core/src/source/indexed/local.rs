@@ -36,10 +36,10 @@ impl IndexedShards {
         let open = || {
             let shard = &self.shards[number];
             let file = LocalFile::open(path, &shard.url)?;
-            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| (file, 1))
+            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| file)
         };
         let (file, mut spans) =
-            (self.files.get(number as u64, open)?, Vec::with_capacity(wanted.len()));
+            (self.files.get(number, open)?, Vec::with_capacity(wanted.len()));
         self.locate(number, &(file.clone() as _), wanted, interrupt, |page, n| {
             spans.push(page.get(n))
         })?;

@@ -15,8 +15,8 @@ use crate::reader::tar::{self, Links, TarSample};
 use crate::reader::tfrecord::Records;
 use crate::reader::{Format, OnDamage, Walker};
 use crate::runtime::cache::Cache;
-use crate::runtime::process::{PerProcess, in_parallel, spare_descriptors};
-use crate::storage::{Input, LocalFile, Seekable, Site, Source};
+use crate::runtime::process::{PerProcess, in_parallel};
+use crate::storage::{Input, OpenFiles, Seekable, Site, Source};
 use crate::{Error, Interrupt, Result};
 
 /// Enough for the pages under a default shuffle window.
@@ -38,7 +38,7 @@ pub struct IndexedShards {
     store: Store,
     /// By the id of their first sample.
     pages: Cache<Spans>,
-    files: Cache<LocalFile>,
+    files: OpenFiles,
     links: Cache<Links>,
     resident: Option<Cache<memmap2::MmapMut>>,
 }
@@ -93,7 +93,7 @@ impl IndexedShards {
             fingerprint: hash.digest(),
             store,
             pages: Cache::new(OFFSET_BYTES),
-            files: Cache::new(spare_descriptors()),
+            files: OpenFiles::new(sources.len()),
             links: Cache::new(LINK_TABLES),
             resident: is_small.then(|| Cache::new(local::RESIDENT_BYTES)),
         }

@@ -10,9 +10,8 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
 use crate::error::Place;
 use crate::runtime::cache::Cache;
-use crate::runtime::process::spare_descriptors;
 use crate::storage::compression::Compression;
-use crate::storage::{Input, IoMode, LocalFile, Location, Seekable, Source, Stamp};
+use crate::storage::{Input, IoMode, LocalFile, Location, OpenFiles, Seekable, Source, Stamp};
 use crate::{Error, Interrupt, Result};
 
 /// Text of at most this size is held in memory.
@@ -28,7 +27,7 @@ pub enum Home {
 pub struct Storage {
     pub homes: Vec<(Arc<str>, Home)>,
     spool: Option<Arc<LocalFile>>,
-    files: Cache<LocalFile>,
+    files: OpenFiles,
     resident: Option<Cache<Vec<u8>>>,
 }
 
@@ -92,7 +91,7 @@ impl Storage {
             spool: spool
                 .map(|file| LocalFile::nameless(file, &spool_url).map(Arc::new))
                 .transpose()?,
-            files: Cache::new(spare_descriptors()),
+            files: OpenFiles::new(sources.len()),
             resident: (bytes <= RESIDENT_BYTES).then(|| Cache::new(RESIDENT_BYTES)),
         })
     }
@@ -114,7 +113,7 @@ impl Storage {
         match &self.homes[number] {
             (url, Home::Own(path, stamp)) => {
                 let file =
-                    self.files.get(number as u64, || Ok((LocalFile::open(path, url)?, 1)))?;
+                    self.files.get(number, || LocalFile::open(path, url))?;
                 let bytes = file.read_joined(ranges)?;
                 file.verify(*stamp, ranges.first().map_or(0, |range| range.start)).map(|()| bytes)
             }

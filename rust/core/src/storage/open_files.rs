@@ -1,0 +1,48 @@
+//! The local files that stay open for reads by position.
+//!
+//! The limit on descriptors is the process's, so all data sets share one budget.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::LocalFile;
+use crate::Result;
+use crate::runtime::cache::Cache;
+use crate::runtime::process::descriptor_limit;
+
+const MAX_OPEN_FILES: u64 = 4096;
+
+/// Those of one data set, which are closed with it.
+pub struct OpenFiles {
+    keys: Range<u64>,
+}
+
+fn all() -> &'static Cache<LocalFile> {
+    static ALL: OnceLock<Cache<LocalFile>> = OnceLock::new();
+    ALL.get_or_init(|| Cache::new(0))
+}
+
+impl OpenFiles {
+    pub fn new(count: usize) -> OpenFiles {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        // A default shuffle window lies in some 650 of 1,024 shards.
+        all().set_budget((descriptor_limit() / 8 * 5).clamp(1, MAX_OPEN_FILES));
+        let first = NEXT_KEY.fetch_add(count as u64, Relaxed);
+        OpenFiles { keys: first..first + count as u64 }
+    }
+
+    pub fn get(
+        &self,
+        number: usize,
+        open: impl FnOnce() -> Result<LocalFile>,
+    ) -> Result<Arc<LocalFile>> {
+        all().get(self.keys.start + number as u64, || Ok((open()?, 1)))
+    }
+}
+
+impl Drop for OpenFiles {
+    fn drop(&mut self) {
+        all().remove(self.keys.clone());
+    }
+}
