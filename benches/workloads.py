@@ -21,6 +21,7 @@ from benches.remote_race import RemoteRace
 from benches.resume import Resume
 from benches.scaled_error import ScaledError
 from benches.shuffle_quality import ShuffleQuality
+from benches.streams import Streams
 from benches.transform_command import TransformCommand
 from benches.workload import Settings, Workload
 from benches.writing import WRITE_EXAMPLES, WRITE_TAR
@@ -385,6 +386,7 @@ WORKLOADS: dict[str, Workload] = {
     "shuffle-cold": shuffle_race(cold=True),
     "planning": Planning(),
     "resume": Resume(),
+    "streams": Streams(),
     "many-shards": ManyShards(),
     "linear-cost": LinearCost(),
     "memory": Memory(),

@@ -64,5 +64,5 @@ def keys_after(job, shards, state):
     return [batch["key"] for batch in take(loader, 4)]
 
 
-def golden_job(version, job):
-    return json.loads((GOLDEN / f"state-{version}" / f"{job}.json").read_text())
+def golden_job(folder, job):
+    return json.loads((GOLDEN / folder / f"{job}.json").read_text())

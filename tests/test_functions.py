@@ -261,3 +261,17 @@ def test_large_integers_stay_exact(shard):
 def test_map_may_take_its_generator_by_position_only(shard):
     by_position = sl.Loader(shard, NUMBER, 6, map=lambda _, rng, /: rng.random())
     assert list(by_position) == list(sl.Loader(shard, NUMBER, 6, map=draw))
+
+
+@pytest.mark.parametrize("place", ["apply", "map"])
+def test_functions_run_on_all_threads_whatever_prefetch_is(tmp_path, place):
+    barrier = threading.Barrier(8, timeout=60)
+
+    def meet(value, rng):
+        barrier.wait()
+        return value
+
+    path = tar_shard(tmp_path / "a.tar", [{"cls": b"1"}] * 64)
+    fields = {"n": sl.Int("cls", apply=meet if place == "apply" else None)}
+    loader = sl.Loader(path, fields, 8, threads=8, prefetch=1, map=meet if place == "map" else None)
+    assert len(list(loader)) == 8

@@ -369,3 +369,9 @@ def test_5000_shards_load_under_a_limit_of_256_descriptors(tmp_path):
             print(sorted(n for batch in loader for n in batch["n"].tolist()) == list(range(5000)))
     """
     assert run_code(code, tmp_path / "*.tar") == "True\nTrue\n"
+
+
+def test_index_that_cannot_be_saved_is_announced(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHARDLINE_CACHE_DIR", str(write(tmp_path / "file", b"") / "cache"))
+    with pytest.warns(UserWarning, match=r"could not be saved.*SHARDLINE_CACHE_DIR"):
+        assert loaded(TAR.build(tmp_path, [3])) == [0, 1, 2]

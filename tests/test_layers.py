@@ -18,29 +18,28 @@ def uses(module):
     )
     paths = re.findall(r"\bcrate::(\{[^;]*\}|\w+)", text)
     names = {name for path in paths for name in re.findall(r"\w+", path)}
-    names = {
-        {"Error": "error", "Result": "error", "Interrupt": "interrupt"}.get(n, n) for n in names
-    }
+    names = {{"Error": "error", "Result": "error", "Interrupt": "runtime"}.get(n, n) for n in names}
     return names & {path.stem for path in CORE.iterdir()} - {module}
 
 
 def test_the_core_has_no_cycles():
     graph = {path.stem: uses(path.stem) for path in CORE.iterdir() if path.stem != "lib"}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    flow = ["io", "reader", "dataset", "field", "loader", "transform"]
+    flow = ["storage", "reader", "source", "field", "loader", "export"]
     assert [module for module in order if module in flow] == flow
 
 
 @pytest.mark.parametrize(
     ("module", "barred"),
     [
-        ("format", {"io"}),
-        ("plan", {"io", "format", "dataset"}),
-        ("image", {"io", "dataset"}),
-        ("loader", {"io", "format", "reader"}),
+        ("format", {"storage"}),
+        ("sampler", {"storage", "format", "source"}),
+        ("image", {"storage", "source"}),
+        ("loader", {"storage", "format", "reader"}),
     ],
 )
 def test_a_stage_knows_nothing_of(module, barred):
+    assert {module, *barred} <= {path.stem for path in CORE.iterdir()}
     assert not uses(module) & barred
 
 

@@ -153,3 +153,13 @@ def test_wrong_weights_are_refused_at_construction(tmp_path, weights):
 def test_no_sources_are_refused():
     with pytest.raises(ValueError, match="source"):
         sl.Mix([])
+
+
+def test_shuffled_mix_of_many_classes_varies_its_batches():
+    classes = sl.Mix([sl.Arrays(cls=np.full(3, n)) for n in range(100)])
+
+    def batches(seed):
+        return numbers(sl.Loader(classes, NUMBER, 25, shuffle=True, seed=seed, steps_per_epoch=40))
+
+    assert len({frozenset(batch) for batch in batches(0) + batches(1)}) == 80
+    assert np.bincount(flat(batches(0))).tolist() == [10] * 100

@@ -17,7 +17,17 @@ from builders import (
     tar_member,
     write,
 )
-from golden_jobs import GOLDEN, JOBS, MODIFIED_NS, build_shards, golden_job, keys_after, saved_by
+from golden_jobs import (
+    GOLDEN,
+    JOBS,
+    MODIFIED_NS,
+    build_shards,
+    golden_job,
+    keys_after,
+    loader_of,
+    saved_by,
+)
+from loops import take
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -90,10 +100,22 @@ def test_golden_manifest_gives_the_counts_of_shards_that_cannot_be_read(shards, 
 
 @pytest.mark.parametrize("job", JOBS)
 def test_state_is_saved_as_before(shards, job):
-    assert saved_by(job, shards) == golden_job(2, job)["state"]
+    assert saved_by(job, shards) == golden_job("order-2", job)["state"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", ["state-1", "state-2", "order-2"])
 @pytest.mark.parametrize("job", JOBS)
 def test_golden_state_resumes_with_the_same_keys(shards, job, version):
-    assert keys_after(job, shards, golden_job(version, job)["state"]) == golden_job(1, job)["keys"]
+    golden = golden_job(version, job)
+    has_first_order = version != "order-2" or job not in ("streamed", "mix")
+    expected = golden_job("state-1", job) if has_first_order else golden
+    assert keys_after(job, shards, golden["state"]) == expected["keys"]
+
+
+@pytest.mark.parametrize("job", ["streamed", "mix"])
+def test_loaded_state_keeps_its_order_version_through_set_epoch_and_saving(shards, job):
+    loader = loader_of(job, shards, JOBS[job][2][-1][0])
+    loader.load_state_dict(golden_job("state-1", job)["state"])
+    loader.set_epoch(9)
+    take(loader, 2)
+    assert loader.state_dict()["order_version"] == 1

@@ -35,7 +35,7 @@ def test_checkpoint_loads_after_each_change_of_world_size(tmp_path):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_checkpoint_of_version_1_resumes_with_the_same_keys(tmp_path, job):
-    golden, folder = golden_job(1, job), tmp_path / "checkpoint"
+    golden, folder = golden_job("state-1", job), tmp_path / "checkpoint"
     dcp.save({"data": {"loader": golden["state"]}, "weights": torch.ones(3)}, checkpoint_id=folder)
     has_cursors = bool(golden["state"]["origin"]["cursors"])
     assert shardline.torch.migrate_checkpoint(folder) == has_cursors, json.dumps(golden["state"])

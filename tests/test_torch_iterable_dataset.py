@@ -305,6 +305,7 @@ def test_golden_state_is_saved_as_before_and_resumes_with_the_same_keys(tmp_path
     )
     saved.set_epoch(2)
     list(itertools.islice(saved, 30))
-    assert saved.state_dict() == golden["state"]
+    latest = golden["state"]["loader"] | {"order_version": 2}
+    assert saved.state_dict() == golden["state"] | {"loader": latest}
     resumed.load_state_dict(golden["state"])
     assert [batch["key"] for batch in itertools.islice(resumed, 4)] == golden["keys"]

@@ -8,9 +8,10 @@ use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping, PyString};
 use shardline_core::error::Place;
-use shardline_core::reader::OnDamage;
-use shardline_core::source::{self, Loose, Names, Sample, SampleStream, ShardStreams, Streamed};
-use shardline_core::{Error, Interrupt, Result};
+use shardline_core::source::{
+    self, Loose, Names, Sample, SampleStream, ShardStreams, StreamOptions, Streamed,
+};
+use shardline_core::{Error, Result};
 
 use crate::dataset::Data;
 use crate::interpreter::in_user_code;
@@ -36,8 +37,8 @@ impl Streamed for Iterable {
         0
     }
 
-    fn open(&self, shards: &[usize], names: &Names, _: OnDamage, _: &Interrupt) -> ShardStreams {
-        let (functions, names) = (self.0.clone(), names.clone());
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
+        let (functions, names) = (self.0.clone(), options.names.clone());
         Box::new((0..shards.len()).map(move |_| {
             let iterator =
                 in_user_code(|py| Ok(functions.0.bind(py).call0()?.try_iter()?.unbind()))?;
@@ -52,7 +53,7 @@ struct Pass {
     functions: Arc<(Py<PyAny>, Py<PyAny>)>,
     /// `None` once it has ended.
     iterator: Option<Py<PyIterator>>,
-    names: Names,
+    names: Arc<Names>,
     taken: u64,
     ready: VecDeque<Result<Box<dyn Sample>>>,
 }

@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 use super::Setup;
 use super::ahead::ReadAhead;
 use super::job::{self, Delivery, Task};
+use super::progress::Position;
 use super::steps::{Feeder, Steps, Stretch};
 use crate::Result;
 use crate::error::guard;
 use crate::image::Scratch;
 use crate::runtime::process::{cannot_spawn, lock};
+use crate::sampler::{Purpose, Rng};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
 const PATIENCE: Duration = Duration::from_millis(150);
@@ -45,6 +47,8 @@ struct State {
     /// The steps in flight. The first is number `delivered`.
     results: VecDeque<Option<Result<Delivery>>>,
     delivered: u64,
+    /// How many of them are in the user's function.
+    in_function: usize,
     stopping: bool,
     ended_threads: usize,
     /// The feed, once it has given its last step.
@@ -164,7 +168,11 @@ impl Shared {
             };
             setup.work.read.add(started.elapsed());
             let Some((at, step)) = next.transpose()? else { break };
-            let is_full = |state: &State| state.results.len() >= setup.depth * workers as usize;
+            // A step that is in the user's function keeps only one thread busy.
+            let is_full = |state: &State| {
+                let extra = state.in_function.min(setup.max_extra_depth);
+                state.results.len() >= (setup.depth + extra) * workers as usize
+            };
             if self.wait(&self.has_room, is_full).is_none() {
                 break;
             }
@@ -182,13 +190,28 @@ impl Shared {
         Ok(())
     }
 
+    fn map(&self, setup: &Setup, at: Position, mut delivery: Delivery) -> Result<Delivery> {
+        let Some(finisher) = &setup.finisher else { return Ok(delivery) };
+        let Some(batch) = delivery.batch.take() else { return Ok(delivery) };
+        let rng = Rng::new(setup.options.seed, Purpose::Batch);
+        let seed = rng.with(at.epoch).with(at.step).with(setup.ranks.rank).bits();
+        lock(&self.state).in_function += 1;
+        self.has_room.notify_one();
+        let started = Instant::now();
+        let finished = guard(|| batch.finish(finisher, seed));
+        setup.work.python.add(started.elapsed());
+        lock(&self.state).in_function -= 1;
+        Ok(Delivery { batch: Some(finished?), ..delivery })
+    }
+
     fn work(&self, setup: &Arc<Setup>) {
         let mut scratch = Scratch::default();
         while let Some((number, task)) = self
             .wait(&self.has_task, |state| state.tasks.is_empty())
             .and_then(|mut state| state.tasks.pop_front())
         {
-            if let Some(result) = task.run(setup, &mut scratch) {
+            if let Some((at, collated)) = task.run(setup, &mut scratch) {
+                let result = collated.and_then(|delivery| self.map(setup, at, delivery));
                 let mut state = lock(&self.state);
                 let place = (number - state.delivered) as usize;
                 state.results[place] = Some(result);

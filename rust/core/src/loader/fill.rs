@@ -1,5 +1,6 @@
 //! Fetches picks and decodes them into sinks: the work that threads share.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -58,9 +59,8 @@ pub fn fill(
 /// For each pick, its sample if that had to be fetched.
 pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
     let mut all: Vec<_> = picks.iter().map(|_| None).collect();
-    for (number, data) in setup.sources.iter().enumerate() {
-        let Data::Indexed(data) = data else { continue };
-        let (places, ids) = ids_of(picks, number);
+    for (source, (places, ids)) in ids_by_source(picks) {
+        let Data::Indexed(data) = &setup.sources[source] else { continue };
         // Only stand-ins and bad samples are fetched from afar here, until the retries run out.
         let fetched = data.fetch(&ids, &setup.outputs.names, &Interrupt::never())?;
         for (at, fetched) in places.into_iter().zip(fetched) {
@@ -74,25 +74,35 @@ pub fn fetch(setup: &Setup, picks: &[Pick]) -> Result<Vec<Option<Fetched>>> {
 pub fn announce(setup: &Setup, picks: &[Pick], interrupt: &Interrupt) {
     /// For smaller samples the system call would cost a warm cache more than it saves a cold one.
     const LEAST_BYTES: u64 = 8 << 10;
-    for (number, data) in setup.sources.iter().enumerate() {
-        // The kernel reads ahead of sequential reads by itself.
-        if let Data::Indexed(data) = data
-            && setup.options.shuffle != Shuffling::None
-            && setup.sample_bytes[number] >= LEAST_BYTES
+    // The kernel reads ahead of sequential reads by itself.
+    let is_shuffled = setup.options.shuffle != Shuffling::None;
+    let is_large = |pick: &Pick| setup.sample_bytes[pick.item.source()] >= LEAST_BYTES;
+    if !(is_shuffled && picks.iter().any(is_large)) {
+        return;
+    }
+    for (source, (_, ids)) in ids_by_source(picks) {
+        if let Data::Indexed(data) = &setup.sources[source]
+            && setup.sample_bytes[source] >= LEAST_BYTES
             && data.remote_reach().is_none()
         {
-            data.expect(&ids_of(picks, number).1, interrupt);
+            data.expect(&ids, interrupt);
         }
     }
 }
 
-/// The places and ids of the picks from indexed source `number`.
-fn ids_of(picks: &[Pick], number: usize) -> (Vec<usize>, Vec<u64>) {
-    let own = picks.iter().enumerate().filter_map(|(at, pick)| match pick.item {
-        Item::Id { source, id } if source == number => Some((at, id)),
-        _ => None,
-    });
-    own.unzip()
+/// The places and ids of the picks that are yet to be fetched.
+fn ids_by_source(picks: &[Pick]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> {
+    let (mut all, mut at) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), 0);
+    for run in picks.chunk_by(|a, b| a.item.source() == b.item.source()) {
+        let own = (at..).zip(run).filter_map(|(at, pick)| match pick.item {
+            Item::Id { id, .. } => Some((at, id)),
+            Item::Fetched { .. } => None,
+        });
+        all.entry(run[0].item.source()).or_default().extend(own);
+        at += run.len();
+    }
+    all.retain(|_, (_, ids)| !ids.is_empty());
+    all
 }
 
 pub fn sample<'a>(
@@ -100,7 +110,7 @@ pub fn sample<'a>(
     fetched: &'a Option<Fetched>,
 ) -> Result<&'a dyn Sample, DataError> {
     match (&pick.item, fetched) {
-        (Item::Held(sample) | Item::Fetched { sample, .. }, _) => Ok(&**sample),
+        (Item::Fetched { sample, .. }, _) => Ok(&**sample),
         (_, Some(Ok(sample))) => Ok(&**sample),
         (_, Some(Err(error))) => Err((**error).clone()),
         (_, None) => unreachable!("every id is fetched"),

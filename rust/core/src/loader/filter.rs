@@ -7,8 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::Outputs;
 use crate::image::Scratch;
-use crate::source::OnDamage;
-use crate::source::{Blocks, Data, Names, Sample, SampleStream, ShardStreams, Streamed};
+use crate::source::{Blocks, Data, Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
 use crate::{Interrupt, Result};
 
 /// `data` under the conditions of `outputs`. With any, it is streamed, since its length is unknown.
@@ -65,14 +64,20 @@ impl Streamed for Filtered {
         hash.digest()
     }
 
-    fn open(
-        &self,
-        shards: &[usize],
-        names: &Names,
-        on_damage: OnDamage,
-        interrupt: &Interrupt,
-    ) -> ShardStreams {
-        let (this, streams) = (self.clone(), self.data.open(shards, names, on_damage, interrupt));
+    fn can_reopen(&self, shard: usize) -> bool {
+        self.data.can_reopen(shard)
+    }
+
+    fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
+        self.data.shard_version(shard, interrupt)
+    }
+
+    fn readers(&self, threads: usize) -> usize {
+        self.data.readers(threads)
+    }
+
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
+        let (this, streams) = (self.clone(), self.data.open(shards, options));
         Box::new(streams.map(move |samples| {
             let (this, mut scratch) = (this.clone(), Scratch::default());
             let admitted = move |sample: Result<Box<dyn Sample>>| {

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use super::Setup;
 use super::batch::{Batch, Column};
@@ -18,7 +17,6 @@ use crate::error::{DataError, guard};
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::runtime::process::lock;
-use crate::sampler::{Purpose, Rng};
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
 /// the task's fixed costs vanish beside them.
@@ -84,8 +82,10 @@ pub fn divide(setup: &Setup, at: Position, step: Step) -> Result<Vec<Task>> {
         layouts.push(layout);
     }
     let sample_bytes = step.picks.first().map_or(1, |pick| match &pick.item {
-        Item::Id { source, .. } | Item::Fetched { source, .. } => setup.sample_bytes[*source],
-        Item::Held(sample) => sample.stored_bytes(),
+        Item::Fetched { source, sample } if setup.sample_bytes[*source] == 0 => {
+            sample.stored_bytes()
+        }
+        item => setup.sample_bytes[item.source()],
     });
     let size =
         ((TASK_BYTES / sample_bytes.max(1)) as usize).min(count.div_ceil(setup.threads)).max(1);
@@ -124,8 +124,8 @@ fn infer_layout(setup: &Setup, step: &Step, output: usize) -> Result<Layout> {
 }
 
 impl Task {
-    /// Gives the step's outcome if this was its last task.
-    pub fn run(self, setup: &Setup, scratch: &mut Scratch) -> Option<Result<Delivery>> {
+    /// Gives the step's position and outcome if this was its last task.
+    pub fn run(self, setup: &Setup, scratch: &mut Scratch) -> Option<(Position, Result<Delivery>)> {
         let Task { job, number, range, mut pieces } = self;
         let part = guard(|| {
             let own = setup.outputs.fields().zip(&job.layouts).map(|(field, layout)| {
@@ -151,8 +151,9 @@ impl Task {
         let mut progress = lock(&job.progress);
         progress.parts[number] = Some(part);
         progress.pending -= 1;
-        (progress.pending == 0)
-            .then(|| guard(|| job.assemble(std::mem::take(&mut progress), setup, scratch)))
+        (progress.pending == 0).then(|| {
+            (job.at, guard(|| job.assemble(std::mem::take(&mut progress), setup, scratch)))
+        })
     }
 }
 
@@ -188,7 +189,7 @@ impl Job {
         // Padding repeats samples, and a repeat is no new loss.
         failures.retain(|(at, _)| at < real);
         Ok(Delivery {
-            batch: (batch.size > 0).then(|| self.finish(batch, setup)).transpose()?,
+            batch: (batch.size > 0).then_some(batch),
             ends_epoch: *ends_epoch,
             is_void: picks.is_empty() && !self.step.is_others,
             good: real - failures.len(),
@@ -200,13 +201,5 @@ impl Job {
                 .chain(failures.into_iter().map(|(_, error)| error))
                 .collect(),
         })
-    }
-
-    fn finish(&self, batch: Batch, setup: &Setup) -> Result<Batch> {
-        let Some(finisher) = &setup.finisher else { return Ok(batch) };
-        let rng = Rng::new(setup.options.seed, Purpose::Batch);
-        let seed = rng.with(self.at.epoch).with(self.at.step).with(setup.ranks.rank).bits();
-        let started = Instant::now();
-        batch.finish(finisher, seed).inspect(|_| setup.work.python.add(started.elapsed()))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sampler::{Cursor, Last, Steps};
+use crate::sampler::{Cursor, Last, OrderVersion, Steps};
 use crate::{Error, Result};
 
 /// Bounds every count in a state, so that no arithmetic on them overflows.
@@ -29,6 +29,7 @@ pub struct Origin {
     pub at: Position,
     /// One for each source, or none.
     pub cursors: Vec<Cursor>,
+    pub order: OrderVersion,
 }
 
 impl Origin {
@@ -79,7 +80,11 @@ impl Progress {
         } else {
             Position { epoch, step: 0 }
         };
-        let origin = if at < self.origin.at { Origin::default() } else { self.origin.clone() };
+        let origin = if at < self.origin.at {
+            Origin { order: self.origin.order, ..Origin::default() }
+        } else {
+            self.origin.clone()
+        };
         Progress { at, origin, epochs_done: 0, reached: Reached::Chosen }
     }
 

@@ -5,11 +5,12 @@ use super::feed::{Item, Pick, Step};
 use super::fill::{fetch, fill, sample};
 use super::progress::Position;
 use super::{OnError, Setup};
-use crate::Result;
 use crate::error::DataError;
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::sampler::{Permutation, Purpose, Rng};
+use crate::source::Data;
+use crate::{Interrupt, Result};
 
 const MOST_TRIES: u64 = 200;
 
@@ -35,7 +36,11 @@ pub fn repair(
         }
         batch.mask[place] = false;
         let mut filled = false;
-        for pick in stand_ins(setup, step, place, rng.with(place as u64)) {
+        let (rng, source) = (rng.with(place as u64), step.picks[place].item.source());
+        // The step cannot be left out, and all that is at hand may be of one bad shard.
+        let far = (must_fill && setup.has_length())
+            .then(|| from_other_shards(setup, source, rng.clone()));
+        for pick in stand_ins(setup, step, place, rng).chain(far.into_iter().flatten()) {
             let picks = [pick];
             if must_fill {
                 adopt_layouts(setup, &picks, batch)?;
@@ -64,12 +69,8 @@ fn stand_ins<'a>(
     place: usize,
     rng: Rng,
 ) -> impl Iterator<Item = Pick> + 'a {
-    let indexed = match step.picks[place].item {
-        Item::Id { source, .. } | Item::Fetched { source, .. } => {
-            setup.sources[source].indexed().map(|data| (source, data.count()))
-        }
-        Item::Held(_) => None,
-    };
+    let source = step.picks[place].item.source();
+    let indexed = setup.sources[source].indexed().map(|data| (source, data.count()));
     let count = indexed.map_or((step.picks.len() + step.spares.len()) as u64, |(_, count)| count);
     let order = Permutation::new(count, rng.clone());
     (0..count.min(MOST_TRIES)).map(move |attempt| {
@@ -80,6 +81,29 @@ fn stand_ins<'a>(
             (None, None) => step.spares[id as usize - step.picks.len()].clone(),
         };
         Pick { item, draws: rng.with(attempt) }
+    })
+}
+
+/// The first samples of some of a stream's shards, which are opened as they are needed.
+fn from_other_shards(setup: &Setup, source: usize, rng: Rng) -> impl Iterator<Item = Pick> {
+    const SHARDS: u64 = 8;
+    const SAMPLES_OF_EACH: usize = 4;
+    let data = match &setup.sources[source] {
+        Data::Streamed(data) => Some(data),
+        Data::Indexed(_) => None,
+    };
+    let order_rng = rng.clone();
+    let samples = data.into_iter().flat_map(move |data| {
+        let order = Permutation::new(data.shards() as u64, order_rng.clone());
+        let shards = (0..SHARDS.min(data.shards() as u64)).map(move |n| order.get(n) as usize);
+        let options = setup.stream_options(0.0, &Interrupt::never());
+        let shards = shards.filter(|&shard| data.can_reopen(shard));
+        let streams = shards.flat_map(move |shard| data.open(&[shard], &options)).flatten();
+        streams.flat_map(|samples| samples.take(SAMPLES_OF_EACH).map_while(Result::ok))
+    });
+    samples.zip(MOST_TRIES..).map(move |(sample, attempt)| Pick {
+        item: Item::Fetched { source, sample: sample.into() },
+        draws: rng.with(attempt),
     })
 }
 

@@ -11,16 +11,23 @@ use super::pool::Pool;
 use super::progress::Division;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
+use crate::field::Shape;
 use crate::runtime::process::{PerProcess, cores, lock};
-use crate::sampler::{Cursor, Mixer, Order, Pass, Shuffle};
-use crate::source::{Blocking, Data, Indexed, StoredBlocks, hash_words};
+use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Rounds, Shuffle};
+use crate::source::{Blocking, Data, Indexed, StoredBlocks, StreamOptions, hash_words};
 use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
+/// What batches may hold beyond `prefetch`, so that the user's function runs on more threads.
+const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
 
 pub struct Setup {
     pub(super) sources: Vec<Data>,
     pub(super) mixer: Mixer,
+    /// For each source, the part of the samples that it gives.
+    pub(super) shares: Vec<f64>,
+    /// The indexed sources in which opening found damage.
+    pub(super) damaged: Vec<Arc<dyn Indexed>>,
     /// For each source; zero for a streamed one.
     pub(super) sample_bytes: Vec<u64>,
     blockings: Vec<Blocking>,
@@ -36,6 +43,8 @@ pub struct Setup {
     pub(super) threads: usize,
     /// The most steps in flight.
     pub(super) depth: usize,
+    /// How many more there may be while as many are in the user's function.
+    pub(super) max_extra_depth: usize,
     /// One for each output.
     pub(super) pools: Vec<Arc<Pool>>,
     pub(super) work: Work,
@@ -81,8 +90,16 @@ impl Setup {
         let threads = options.threads.unwrap_or_else(cores);
         // Batches smaller than the thread count would leave threads idle.
         let depth = options.prefetch.max(threads.div_ceil(options.batch_size));
+        let sample_bytes = sources.iter().filter_map(Data::indexed).map(|data| data.sample_bytes());
+        let batch_bytes =
+            output_bytes(&outputs, sample_bytes.max()).saturating_mul(options.batch_size as u64);
+        let fitting = finisher.as_ref().map_or(0, |_| EXTRA_DEPTH_BYTES / batch_bytes.max(1));
+        let max_extra_depth = threads.saturating_sub(depth).min(fitting as usize);
+        let (mixer, indexed) = (Mixer::new(&weights)?, sources.iter().filter_map(Data::indexed));
         let setup = Setup {
-            mixer: Mixer::new(&weights)?,
+            shares: mixer.fractions(),
+            mixer,
+            damaged: indexed.filter(|data| !data.damage().is_empty()).cloned().collect(),
             sample_bytes: sources
                 .iter()
                 .map(|data| data.indexed().map_or(0, |data| data.sample_bytes()))
@@ -96,13 +113,17 @@ impl Setup {
             chunked,
             // The consumer holds one batch while it asks for the next, and perhaps two that are on
             // their way to a device.
-            pools: outputs.fields().map(|_| Pool::new(depth + 4, allocator.clone())).collect(),
+            pools: outputs
+                .fields()
+                .map(|_| Pool::new(depth + max_extra_depth + 4, allocator.clone()))
+                .collect(),
             sources,
             outputs,
             options,
             ranks,
             threads,
             depth,
+            max_extra_depth,
             work,
             finisher,
             cache,
@@ -137,11 +158,25 @@ impl Setup {
 
     /// Whether so many samples of one rank have been all through its share of every source.
     pub(super) fn covers_a_pass(&self, samples: u64) -> bool {
-        let sources = self.sources.iter().zip(&self.pass_lengths).zip(self.mixer.counts(samples));
+        let whole_rounds = samples - samples % self.sources.len() as u64;
+        let sources =
+            self.sources.iter().zip(&self.pass_lengths).zip(self.mixer.counts(whole_rounds));
         sources.into_iter().all(|((data, length), taken)| match data.indexed() {
             Some(data) => taken >= data.count() / self.ranks.world_size,
             None => (1..=taken).contains(&length.load(Relaxed)),
         })
+    }
+
+    pub(super) fn rounds(&self, order: OrderVersion) -> Rounds {
+        let is_shuffled = self.options.shuffle != Shuffling::None;
+        let length = if is_shuffled { order.round_length(self.sources.len()) } else { 1 };
+        Rounds::new(length, self.options.seed)
+    }
+
+    pub(super) fn stream_options(&self, share: f64, interrupt: &Interrupt) -> StreamOptions {
+        let (names, on_damage) =
+            (Arc::new(self.outputs.names.clone()), self.options.on_error.on_damage());
+        StreamOptions { names, on_damage, share, interrupt: interrupt.clone() }
     }
 
     /// The shuffle window of indexed data.
@@ -201,6 +236,16 @@ impl Setup {
         let words = contents.chain([Ok(self.layout_fingerprint())]).collect::<Result<Vec<_>>>()?;
         Ok(*self.fingerprint.get_or_init(|| hash_words(&words)))
     }
+}
+
+/// A guess at one sample's part of a batch.
+fn output_bytes(outputs: &Outputs, stored_bytes: Option<u64>) -> u64 {
+    const PHOTO_BYTES: u64 = 128 << 10;
+    let bytes = outputs.fields().map(|field| match field.shape() {
+        Shape::Fixed(layout) => layout.bytes() as u64,
+        _ => stored_bytes.unwrap_or(PHOTO_BYTES),
+    });
+    bytes.fold(0, u64::saturating_add)
 }
 
 fn check_source(

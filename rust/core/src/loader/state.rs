@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::{Division, MOST, Origin, Position, Progress, Reached};
 use super::{Setup, Shuffling};
-use crate::sampler::{Cursor, ORDER_VERSION};
+use crate::sampler::{Cursor, OrderVersion};
 use crate::source::Data;
 use crate::{Error, Interrupt, Result, options};
 
@@ -14,7 +14,7 @@ const VERSION: u32 = 2;
 #[derive(Serialize, Deserialize)]
 struct State {
     version: u32,
-    order_version: u32,
+    order_version: OrderVersion,
     fingerprint: String,
     /// Signed, so that every store of integers can hold it.
     seed: i64,
@@ -52,7 +52,7 @@ fn describe(setup: &Setup, progress: &Progress, fingerprint: u64) -> State {
     let cursors = serde_json::to_string(&progress.origin.cursors).expect("it is plain data");
     State {
         version: VERSION,
-        order_version: ORDER_VERSION,
+        order_version: progress.origin.order,
         fingerprint: format!("{fingerprint:016x}"),
         seed: setup.options.seed as i64,
         shuffle: setup.options.shuffle,
@@ -72,14 +72,16 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
     #[derive(Deserialize)]
     struct Versions {
         version: u32,
-        order_version: u32,
+        order_version: OrderVersion,
     }
     let unreadable = |error| Error::invalid(format!("this is not a loader's state: {error}"));
     let Versions { version, order_version } = options::parse(json).map_err(unreadable)?;
-    if !(1..=VERSION).contains(&version) || order_version != ORDER_VERSION {
+    if !(1..=VERSION).contains(&version) || !order_version.is_known() {
         return Err(Error::invalid(format!(
-            "the state has version {version} and order version {order_version}, but this shardline \
-             knows {VERSION} and {ORDER_VERSION}; upgrade it"
+            "the state has version {version} and order version {}, but this shardline \
+             knows {VERSION} and {}; upgrade it",
+            order_version.0,
+            OrderVersion::LATEST.0
         )));
     }
     let saved: State = options::parse(json).map_err(unreadable)?;
@@ -113,7 +115,8 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
         SavedCursors::Json(json) => options::parse(&json).map_err(unreadable)?,
         SavedCursors::List(cursors) => cursors,
     };
-    let (mut at, mut origin) = (Position { epoch, step }, Origin { at: origin.at, cursors });
+    let (mut at, mut origin) =
+        (Position { epoch, step }, Origin { at: origin.at, cursors, order: order_version });
     let unread = |source| if version == 1 { restored(setup, source) } else { 0 };
     let counts = setup
         .sources
@@ -136,7 +139,7 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
         if let (Data::Indexed(data), None) = (&setup.sources[0], division.steps_per_epoch) {
             own.division.steps(cursors[0].remaining(data.count()).unwrap_or(0))?;
         }
-        origin = Origin { at, cursors };
+        origin = Origin { at, cursors, ..origin };
     }
     Ok(Progress { at, origin, epochs_done, reached: Reached::Loaded })
 }
@@ -184,7 +187,8 @@ fn cursors_at(
             }
         }]);
     }
-    let taken = setup.mixer.counts(division.taken(origin.at, at).ok()?);
+    let taken =
+        setup.rounds(origin.order).counts(&setup.mixer, division.taken(origin.at, at).ok()?);
     let cursors =
         taken.into_iter().zip(&setup.sources).enumerate().map(|(source, (taken, data))| {
             let cursor = origin.cursor(source);

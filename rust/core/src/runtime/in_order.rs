@@ -60,7 +60,8 @@ pub fn in_order<T: Send, U: Send, S: Default>(
     })
 }
 
-fn receive<U>(receiver: &Receiver<Result<U>>, interrupt: &Interrupt) -> Result<U> {
+/// Fails with `Cancelled` if the sender is gone.
+pub fn receive<U>(receiver: &Receiver<Result<U>>, interrupt: &Interrupt) -> Result<U> {
     loop {
         interrupt.check()?;
         match receiver.recv_timeout(Interrupt::PERIOD) {

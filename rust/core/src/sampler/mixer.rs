@@ -3,6 +3,7 @@
 //! The sources are halved again and again, and each split deals samples to its two sides as evenly
 //! as its weights allow. So shares are exact, and every count is known without replaying the past.
 
+use super::{Purpose, Rng};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -68,6 +69,11 @@ impl Mixer {
         }
     }
 
+    /// The part of all samples that each source gives.
+    pub fn fractions(&self) -> Vec<f64> {
+        self.counts(1 << 32).into_iter().map(|count| count as f64 / (1u64 << 32) as f64).collect()
+    }
+
     /// Tells this mix from others.
     pub fn shares(&self) -> Vec<u64> {
         match self {
@@ -76,6 +82,66 @@ impl Mixer {
                 [vec![*share], sides[0].shares(), sides[1].shares()].concat()
             }
         }
+    }
+}
+
+/// A mixer's sequence, cut into rounds and permuted within each, so that a batch's sources vary.
+///
+/// No rank has a permutation of its own, so all take equal counts from each source.
+pub struct Rounds {
+    length: u64,
+    rng: Rng,
+    /// The round that `picks` holds.
+    number: Option<u64>,
+    picks: Vec<(usize, u64)>,
+    /// For each source, the index of its next sample.
+    next_index: Vec<u64>,
+}
+
+impl Rounds {
+    pub fn new(length: u64, seed: u64) -> Rounds {
+        let (number, picks, next_index) = Default::default();
+        Rounds { length, rng: Rng::new(seed, Purpose::Round), number, picks, next_index }
+    }
+
+    /// As [`Mixer::pick`]. It is cheap for an `n` in the round of the last.
+    #[inline]
+    pub fn pick(&mut self, mixer: &Mixer, n: u64) -> (usize, u64) {
+        if self.length == 1 {
+            return mixer.pick(n);
+        }
+        if self.number != Some(n / self.length) {
+            self.deal(mixer, n / self.length);
+        }
+        self.picks[(n % self.length) as usize]
+    }
+
+    /// As [`Mixer::counts`].
+    pub fn counts(&mut self, mixer: &Mixer, n: u64) -> Vec<u64> {
+        let start = n - n % self.length;
+        let mut counts = mixer.counts(start);
+        (start..n).for_each(|n| counts[self.pick(mixer, n).0] += 1);
+        counts
+    }
+
+    fn deal(&mut self, mixer: &Mixer, round: u64) {
+        let Rounds { length, picks, next_index, .. } = self;
+        picks.clear();
+        picks.extend((round * *length..(round + 1) * *length).map(|n| mixer.pick(n)));
+        for &(source, index) in picks.iter().rev() {
+            next_index.resize(next_index.len().max(source + 1), 0);
+            next_index[source] = index;
+        }
+        let mut rng = self.rng.with(round);
+        for last in (1..picks.len()).rev() {
+            picks.swap(last, rng.below(last as u64 + 1) as usize);
+        }
+        // A stream gives its samples in turn, wherever they have landed.
+        for (source, index) in picks {
+            *index = next_index[*source];
+            next_index[*source] += 1;
+        }
+        self.number = Some(round);
     }
 }
 
@@ -98,5 +164,22 @@ mod tests {
             counts[source] += 1;
         }
         assert_eq!(counts, [500, 0, 0, 250, 10, 240]);
+    }
+
+    #[test]
+    fn rounds_give_each_source_its_samples_in_turn_and_the_mixers_counts() {
+        for seed in 0..40 {
+            let mut rng = Rng::new(seed, Purpose::Split);
+            let weights = Vec::from_iter((0..=rng.below(12)).map(|_| rng.unit().powi(3) + 1e-3));
+            let (mixer, length) = (Mixer::new(&weights).unwrap(), weights.len() as u64);
+            let (mut rounds, mut counts) = (Rounds::new(length, seed), vec![0; weights.len()]);
+            for n in 0..200 {
+                assert_eq!(Rounds::new(length, seed).counts(&mixer, n), counts);
+                assert!(n % length > 0 || mixer.counts(n) == counts);
+                let (source, before) = rounds.pick(&mixer, n);
+                assert_eq!(before, counts[source]);
+                counts[source] += 1;
+            }
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! Which samples make step n. Everything here is a pure function of its arguments.
 //!
-//! Saved states depend on these functions: a change to any result needs a new [`ORDER_VERSION`],
-//! with the old algorithm kept for the states that name it.
+//! Saved states depend on these functions: a change to any result needs a new [`OrderVersion`].
 
 mod cycle;
 mod mixer;
@@ -10,16 +9,16 @@ mod pass;
 mod permutation;
 mod rng;
 mod steps;
+mod version;
 
 pub use cycle::Cursor;
-pub use mixer::Mixer;
+pub use mixer::{Mixer, Rounds};
 pub use order::{Order, Shuffle};
 pub use pass::{Cut, Pass};
 pub use permutation::Permutation;
 pub use rng::{Purpose, Rng};
 pub use steps::{Last, Steps};
-
-pub const ORDER_VERSION: u32 = 1;
+pub use version::OrderVersion;
 
 /// For each of `count` samples, whether it is among `held` that `seed` picks. Users keep seeds for
 /// years, so the result must not change.

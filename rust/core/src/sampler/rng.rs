@@ -13,6 +13,7 @@ pub enum Purpose {
     Batch = 7,
     Split = 8,
     Pack = 9,
+    Round = 10,
 }
 
 #[derive(Clone, Debug)]

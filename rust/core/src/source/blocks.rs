@@ -3,12 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Blocking, Indexed, Names, SampleStream, ShardStreams, Streamed};
-use crate::reader::OnDamage;
+use super::{Blocking, Indexed, SampleStream, ShardStreams, StreamOptions, Streamed};
 use crate::{Error, Interrupt, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
-/// Fetched together, so that their requests are made at once.
 const REMOTE_BLOCKS_AT_ONCE: usize = 64;
 
 #[derive(Clone)]
@@ -34,26 +32,16 @@ impl Blocks {
         start..self.0.count().min(start + self.samples_in_each())
     }
 
-    fn fetch(
-        &self,
-        blocks: &[usize],
-        names: &Names,
-        interrupt: &Interrupt,
-    ) -> Result<Vec<Result<SampleStream>>> {
-        let ids: Vec<_> = blocks.iter().flat_map(|&block| self.ids(block)).collect();
-        // Taken for damage, it would cost one block and leave the others without a stream.
-        let mut fetched = self.0.fetch(&ids, names, interrupt).map_err(not_skippable)?.into_iter();
-        let stream = |&block: &usize| {
-            let known = self.0.damage().iter().filter(|_| block == 0).cloned();
-            let samples = fetched.by_ref().take(self.ids(block).count());
-            let all = known.map(|damage| Err(Box::new(damage))).chain(samples);
-            let all: Vec<_> = all.map(|sample| sample.map_err(Error::Data)).collect();
-            Ok(Box::new(all.into_iter()) as SampleStream)
-        };
-        Ok(blocks.iter().map(stream).collect())
+    fn fetch(&self, block: usize, options: &StreamOptions) -> Result<SampleStream> {
+        let fetched =
+            self.0.fetch(&Vec::from_iter(self.ids(block)), &options.names, &options.interrupt);
+        let known = self.0.damage().iter().filter(|_| block == 0).cloned();
+        let all = known.map(|damage| Err(Box::new(damage))).chain(fetched.map_err(not_skippable)?);
+        Ok(Box::new(Vec::from_iter(all.map(|sample| sample.map_err(Error::Data))).into_iter()))
     }
 }
 
+/// Taken for one bad sample, it would cost a whole block.
 fn not_skippable(error: Error) -> Error {
     match error {
         Error::Data(error) => {
@@ -80,18 +68,16 @@ impl Streamed for Blocks {
         self.0.content_hash(interrupt)
     }
 
-    fn open(
-        &self,
-        shards: &[usize],
-        names: &Names,
-        _: OnDamage,
-        interrupt: &Interrupt,
-    ) -> ShardStreams {
-        let (data, names, interrupt) = (self.clone(), names.clone(), interrupt.clone());
-        let at_once = self.0.remote_reach().map_or(1, |_| REMOTE_BLOCKS_AT_ONCE);
-        let groups: Vec<_> = shards.chunks(at_once).map(<[_]>::to_vec).collect();
-        Box::new(groups.into_iter().flat_map(move |blocks| {
-            data.fetch(&blocks, &names, &interrupt).unwrap_or_else(|error| vec![Err(error)])
-        }))
+    fn can_reopen(&self, _: usize) -> bool {
+        true
+    }
+
+    fn readers(&self, threads: usize) -> usize {
+        self.0.remote_reach().map_or(threads, |_| threads.max(REMOTE_BLOCKS_AT_ONCE))
+    }
+
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
+        let (data, options, blocks) = (self.clone(), options.clone(), shards.to_vec());
+        Box::new(blocks.into_iter().map(move |block| data.fetch(block, &options)))
     }
 }

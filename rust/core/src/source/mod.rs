@@ -158,14 +158,33 @@ pub trait Streamed: Send + Sync {
         false
     }
 
+    /// Whether a shard can be read while it is open elsewhere, and any number of times.
+    fn can_reopen(&self, _shard: usize) -> bool {
+        false
+    }
+
+    /// What changes whenever the shard's samples do, if anything does.
+    fn shard_version(&self, _shard: usize, _: &Interrupt) -> Option<u64> {
+        None
+    }
+
+    /// How many shards to read at once for so many decoding threads, where they are small enough to
+    /// be read ahead whole.
+    fn readers(&self, _threads: usize) -> usize {
+        1
+    }
+
     /// Opens each of `shards` when it is reached.
-    fn open(
-        &self,
-        shards: &[usize],
-        names: &Names,
-        on_damage: OnDamage,
-        interrupt: &Interrupt,
-    ) -> ShardStreams;
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams;
+}
+
+#[derive(Clone)]
+pub struct StreamOptions {
+    pub names: Arc<Names>,
+    pub on_damage: OnDamage,
+    /// The part of a loader's read-ahead that these shards may use, up to 1.
+    pub share: f64,
+    pub interrupt: Interrupt,
 }
 
 pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;

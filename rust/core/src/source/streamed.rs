@@ -2,7 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Names, Sample, SampleStream, ShardStreams, Streamed, content_hash, hash_words, index};
+use super::{
+    Sample, SampleStream, ShardStreams, StreamOptions, Streamed, content_hash, hash_words, index,
+};
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
 use crate::reader::{self, Format, OnDamage, Opened, Walker};
@@ -58,17 +60,26 @@ impl Streamed for StreamedShards {
         content_hash::of_files(&self.sizes(), order, probe, interrupt)
     }
 
-    fn open(
-        &self,
-        shards: &[usize],
-        names: &Names,
-        on_damage: OnDamage,
-        interrupt: &Interrupt,
-    ) -> ShardStreams {
+    fn can_reopen(&self, shard: usize) -> bool {
+        let source = &self.sources[shard];
+        source.site().is_some() || matches!(source.location, Location::Command(_))
+    }
+
+    fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
+        let source = &self.sources[shard];
+        let site = source.site()?;
+        let stamp = site.open(&source.url, interrupt).ok()??.stamp();
+        let has_tag = stamp.modified != xxh3_64(b"");
+        let name = xxh3_64(site.identity().as_encoded_bytes());
+        has_tag.then(|| hash_words(&[name, stamp.size, stamp.modified]))
+    }
+
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
         let sources = shards.iter().map(|&shard| self.sources[shard].clone()).collect();
-        let keep = names.keep.clone();
+        let (keep, on_damage) = (options.names.keep.clone(), options.on_damage);
         // Never mapped: a file that is cut short must give an error, not a signal.
-        Box::new(Lineup::new(sources, IoMode::Read, interrupt.clone()).map(move |input| {
+        let inputs = Lineup::new(sources, IoMode::Read, options.interrupt.clone());
+        Box::new(inputs.with_share(options.share).map(move |input| {
             let opened = reader::open(input?, None, on_damage)?;
             Ok(AnyWalker::new(opened, keep.clone(), on_damage).into_stream())
         }))

@@ -1,8 +1,9 @@
 //! Shards that will be read in turn, of which the next remote ones are fetched ahead.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::remote::Download;
+use super::remote::{Download, MAX_REQUESTS, Object};
 use super::{Input, IoMode, Location, Source, lost};
 use crate::Interrupt;
 use crate::Result;
@@ -18,12 +19,25 @@ pub struct Lineup {
     /// One for each of the first sources.
     downloads: VecDeque<Result<Download>>,
     mode: IoMode,
+    /// The part of the usual bytes and requests that it may have in flight.
+    share: f64,
     interrupt: Interrupt,
 }
 
 impl Lineup {
     pub fn new(sources: Vec<Source>, mode: IoMode, interrupt: Interrupt) -> Lineup {
-        Lineup { sources: sources.into(), downloads: VecDeque::new(), mode, interrupt }
+        Lineup { sources: sources.into(), downloads: VecDeque::new(), mode, share: 1.0, interrupt }
+    }
+
+    pub fn with_share(self, share: f64) -> Lineup {
+        Lineup { share, ..self }
+    }
+
+    /// Only `first_requests` are made until the shard is reached.
+    fn download(&self, object: &Arc<Object>, first_requests: usize) -> Result<Download> {
+        let requests = ((MAX_REQUESTS as f64 * self.share) as usize).max(2);
+        Ok(Download::begin(object, &self.interrupt, first_requests.min(requests))?
+            .at_most(requests))
     }
 
     pub fn upcoming(&self) -> Option<&Source> {
@@ -36,7 +50,11 @@ impl Iterator for Lineup {
 
     fn next(&mut self) -> Option<Result<Input>> {
         let source = self.sources.pop_front()?;
-        let input = match self.downloads.pop_front() {
+        let download = self.downloads.pop_front().or_else(|| match &source.location {
+            Location::Remote(object) => Some(self.download(object, 1)),
+            _ => None,
+        });
+        let input = match download {
             Some(download) => download
                 .and_then(Download::into_input)
                 .and_then(|input| lost::checked(&source, input, &self.interrupt)),
@@ -46,16 +64,12 @@ impl Iterator for Lineup {
         let mut bytes = 0;
         for (number, source) in self.sources.iter().take(SHARDS_AHEAD).enumerate() {
             let Location::Remote(object) = &source.location else { break };
-            if bytes >= BYTES_AHEAD || input.is_err() {
+            if bytes as f64 >= BYTES_AHEAD as f64 * self.share || input.is_err() {
                 break;
             }
             bytes += object.known_size().unwrap_or(BYTES_AHEAD / 4).min(BYTES_AHEAD);
             if number == self.downloads.len() {
-                self.downloads.push_back(Download::begin(
-                    object,
-                    &self.interrupt,
-                    REQUESTS_FOR_EACH,
-                ));
+                self.downloads.push_back(self.download(object, REQUESTS_FOR_EACH));
             }
         }
         Some(input)

@@ -12,6 +12,8 @@ use crate::runtime::cache::Cache;
 use crate::runtime::process::descriptor_limit;
 
 const MAX_OPEN_FILES: u64 = 4096;
+/// Where the rest of the program has many files open too, each of ours pushes out this many.
+const CROWDED_COST: u64 = 16;
 
 /// Those of one data set, which are closed with it.
 pub struct OpenFiles {
@@ -37,8 +39,21 @@ impl OpenFiles {
         number: usize,
         open: impl FnOnce() -> Result<LocalFile>,
     ) -> Result<Arc<LocalFile>> {
-        all().get(self.keys.start + number as u64, || Ok((open()?, 1)))
+        all().get(self.keys.start + number as u64, || {
+            let file = open()?;
+            let cost = if is_crowded(&file) { CROWDED_COST } else { 1 };
+            Ok((file, cost))
+        })
     }
+}
+
+/// A new descriptor gets the lowest free number, which so tells how many are in use.
+fn is_crowded(file: &LocalFile) -> bool {
+    #[cfg(unix)]
+    let number = std::os::fd::AsRawFd::as_raw_fd(&file.file) as u64;
+    #[cfg(not(unix))]
+    let (number, _) = (0, file);
+    number > descriptor_limit() / 4 * 3
 }
 
 impl Drop for OpenFiles {

@@ -188,7 +188,7 @@ impl Shared {
                 self.merging[*source].map_or(OVERHEAD_BYTES / 8, |own| own.cost)
             }
             // A streamed sample in a mix is held from the moment that it is announced.
-            Item::Held(sample) | Item::Fetched { sample, .. } => 4 * sample.stored_bytes(),
+            Item::Fetched { sample, .. } => 4 * sample.stored_bytes(),
         }
     }
 

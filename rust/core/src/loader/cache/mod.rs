@@ -14,7 +14,7 @@ pub use kept::Kept;
 use super::Outputs;
 use crate::error::DataError;
 use crate::runtime::process::{PerProcess, lock};
-use crate::source::OnDamage;
+use crate::source::StreamOptions;
 use crate::source::{
     Blocking, Data, Fetched, Indexed, Names, Sample, SampleStream, ShardStreams, Streamed,
 };
@@ -169,20 +169,26 @@ impl Streamed for Cached<dyn Streamed> {
         self.data.is_filtered()
     }
 
-    fn open(
-        &self,
-        shards: &[usize],
-        names: &Names,
-        on_damage: OnDamage,
-        interrupt: &Interrupt,
-    ) -> ShardStreams {
+    fn can_reopen(&self, shard: usize) -> bool {
+        self.data.can_reopen(shard)
+    }
+
+    fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
+        self.data.shard_version(shard, interrupt)
+    }
+
+    fn readers(&self, threads: usize) -> usize {
+        self.data.readers(threads)
+    }
+
+    fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
         let (cache, source) = (self.cache.clone(), self.source);
         let kept = lock(&cache.shelves.get().shards);
         let plan: Vec<_> = shards.iter().map(|&n| (n, kept.get(&(source, n)).cloned())).collect();
         drop(kept);
         let missing: Vec<_> =
             plan.iter().filter(|(_, kept)| kept.is_none()).map(|&(n, _)| n).collect();
-        let mut streams = self.data.open(&missing, names, on_damage, interrupt);
+        let mut streams = self.data.open(&missing, options);
         Box::new(plan.into_iter().map_while(move |(shard, recording)| match recording {
             Some(recording) => Some(Ok(replay(&cache, recording))),
             None => Some(streams.next()?.map(|samples| record(&cache, (source, shard), samples))),

@@ -1,19 +1,20 @@
 //! Epochs of a fixed length, which carry on through one source or a mix of several.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::stream::Stream;
-use super::{Feed, Item, Pick, Step, known_damage, pass_draws, spare_count};
+use super::{Feed, Item, Pick, Step, ensure_room_for, known_damage, pass_draws, spare_count};
 use crate::loader::Setup;
 use crate::loader::progress::{Origin, Position};
-use crate::sampler::{Cursor, Pass};
+use crate::sampler::{Cursor, Pass, Rounds};
 use crate::source::Data;
 use crate::{Error, Interrupt, Result};
 
 pub struct CyclingFeed {
     setup: Arc<Setup>,
     start: Position,
+    rounds: Rounds,
     supplies: Vec<(Cursor, Supply)>,
 }
 
@@ -29,8 +30,13 @@ impl CyclingFeed {
             let supply = match data {
                 Data::Indexed(data) => Supply::Indexed(data.count(), None),
                 Data::Streamed(data) => {
-                    let stream =
-                        Stream::new(setup.clone(), source, data.clone(), interrupt.clone());
+                    let stream = Stream::new(
+                        setup.clone(),
+                        source,
+                        data.clone(),
+                        origin.order,
+                        interrupt.clone(),
+                    );
                     Supply::Streamed(Box::new(Endless {
                         stream,
                         pass: None,
@@ -42,7 +48,12 @@ impl CyclingFeed {
             };
             (origin.cursor(source), supply)
         });
-        CyclingFeed { supplies: supplies.collect(), start: origin.at, setup }
+        CyclingFeed {
+            supplies: supplies.collect(),
+            start: origin.at,
+            rounds: setup.rounds(origin.order),
+            setup,
+        }
     }
 }
 
@@ -53,11 +64,14 @@ impl Feed for CyclingFeed {
         let (first, lanes) = (division.taken(self.start, at)?, division.world_size);
         let ends_epoch = Some(at.step + 1) == division.steps_per_epoch;
         let mut step = Step { ends_epoch, known: known_damage(setup, at)?, ..Step::default() };
+        let mut streams = BTreeSet::new();
+        ensure_room_for(division.batch_size)?;
         for n in first..first + division.batch_size {
-            let (source, index) = setup.mixer.pick(n);
+            let (source, index) = self.rounds.pick(&setup.mixer, n);
             let (cursor, supply) = &mut self.supplies[source];
             step.picks.push(match supply {
                 Supply::Streamed(endless) => {
+                    streams.insert(source);
                     endless.get(cursor.read + index, spare_count(setup))?
                 }
                 Supply::Indexed(count, current) => {
@@ -75,8 +89,9 @@ impl Feed for CyclingFeed {
             });
         }
         step.real = step.picks.len();
-        for (_, supply) in &mut self.supplies {
-            if let Supply::Streamed(endless) = supply {
+        // After a resume, a stream that has given nothing yet has no spares either.
+        for source in streams {
+            if let (_, Supply::Streamed(endless)) = &mut self.supplies[source] {
                 step.losses.append(&mut endless.stream.losses);
                 step.spares.extend(endless.ahead.iter().map(|pick| pick.item.clone()));
             }
@@ -146,11 +161,10 @@ impl Endless {
                 )));
             }
             let mut pass = self.pass.map_or(0, |pass| pass + 1);
-            while let Some(length) = goal.and_then(|goal| {
-                self.stream
-                    .length_of(pass)
-                    .filter(|&length| length > 0 && self.next + length <= goal)
-            }) {
+            while let Some(goal) = goal
+                && let Some(length) =
+                    self.stream.length_within(pass, goal.saturating_sub(self.next))?
+            {
                 (pass, self.next) = (pass + 1, self.next + length);
             }
             self.stream.start(pass);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Feed, Item, Pick, Step, known_damage, pass_draws};
+use super::{Feed, Item, Pick, Step, ensure_room_for, known_damage, pass_draws};
 use crate::Result;
 use crate::loader::Setup;
 use crate::loader::progress::{Origin, Position};
@@ -30,13 +30,15 @@ impl Feed for IndexedFeed {
         }
         let draws = pass_draws(setup, 0, at.epoch);
         let pick = |id| Pick { item: Item::Id { source: 0, id }, draws: draws.with(id) };
-        step.picks.extend(steps.range(rank, number).map(|index| pick(pass.id(rank, index))));
+        let range = steps.range(rank, number);
+        ensure_room_for(range.end - range.start)?;
+        step.picks.extend(range.map(|index| pick(pass.id(rank, index))));
         step.real = step.picks.len();
         if setup.options.last == Last::Pad {
             if step.picks.is_empty() {
                 step.picks.push(pick(pass.id(0, 0)));
             }
-            step.pad(setup.options.batch_size);
+            step.pad(setup.options.batch_size)?;
         }
         Ok(step)
     }

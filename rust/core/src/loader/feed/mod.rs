@@ -2,6 +2,9 @@
 
 mod cycling;
 mod indexed;
+mod interleave;
+mod shard_counts;
+mod shard_readers;
 mod stream;
 mod streamed;
 
@@ -11,6 +14,7 @@ use super::budget::judge_known;
 use super::progress::{Origin, Position};
 use super::{OnError, Setup};
 use crate::error::DataError;
+use crate::runtime::memory::ensure_room;
 use crate::sampler::{Purpose, Rng};
 use crate::source::{Data, Sample};
 use crate::{Interrupt, Result};
@@ -19,10 +23,15 @@ use crate::{Interrupt, Result};
 pub enum Item {
     /// A sample of an indexed source, yet to be fetched.
     Id { source: usize, id: u64 },
-    /// One that was fetched ahead.
+    /// One that was fetched ahead, or a sample of a stream.
     Fetched { source: usize, sample: Arc<dyn Sample> },
-    /// A sample of a stream.
-    Held(Arc<dyn Sample>),
+}
+
+impl Item {
+    pub fn source(&self) -> usize {
+        let (Item::Id { source, .. } | Item::Fetched { source, .. }) = self;
+        *source
+    }
 }
 
 #[derive(Clone)]
@@ -49,12 +58,19 @@ pub struct Step {
 
 impl Step {
     /// Repeats the picks until there are `size`.
-    fn pad(&mut self, size: usize) {
+    fn pad(&mut self, size: usize) -> Result<()> {
         let real = self.picks.len();
         if real > 0 {
+            ensure_room_for(size as u64)?;
             (real..size).for_each(|n| self.picks.push(self.picks[n % real].clone()));
         }
+        Ok(())
     }
+}
+
+/// Fails where keeping track of so many samples in one step would abort the process.
+fn ensure_room_for(samples: u64) -> Result<()> {
+    Ok(ensure_room((samples as usize).saturating_mul(4 * size_of::<Pick>()))?)
 }
 
 pub trait Feed: Send {
@@ -72,7 +88,7 @@ pub fn new(setup: &Arc<Setup>, origin: &Origin, interrupt: Interrupt) -> Box<dyn
             Box::new(indexed::IndexedFeed { setup, count: data.count(), origin })
         }
         Data::Streamed(data) => {
-            let stream = stream::Stream::new(setup.clone(), 0, data, interrupt);
+            let stream = stream::Stream::new(setup.clone(), 0, data, origin.order, interrupt);
             Box::new(streamed::StreamedFeed::new(setup, origin, stream))
         }
     }
@@ -80,13 +96,14 @@ pub fn new(setup: &Arc<Setup>, origin: &Origin, interrupt: Interrupt) -> Box<dyn
 
 /// The damage that indexing found: an error at once, or the losses of each epoch's first step.
 fn known_damage(setup: &Setup, at: Position) -> Result<Vec<DataError>> {
-    let mut damage =
-        setup.sources.iter().filter_map(Data::indexed).flat_map(|data| data.damage()).cloned();
+    let mut damage = setup.damaged.iter().flat_map(|data| data.damage()).cloned();
     match setup.options.on_error {
         OnError::Raise => damage.next().map_or(Ok(Vec::new()), |first| Err(first.skippable())),
         _ if at.step == 0 => {
-            let mut sources = setup.sources.iter().filter_map(Data::indexed);
-            sources.try_for_each(|data| judge_known(setup.options.max_errors, &**data))?;
+            setup
+                .damaged
+                .iter()
+                .try_for_each(|data| judge_known(setup.options.max_errors, &**data))?;
             Ok(damage.collect())
         }
         _ => Ok(Vec::new()),

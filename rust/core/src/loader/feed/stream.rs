@@ -1,16 +1,17 @@
 //! One rank's passes over a streamed source: split by shard, shuffled by shard and buffer.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Item, Pick, pass_draws};
+use super::interleave::Interleaved;
+use super::shard_counts::ShardCounts;
+use super::{Item, Pick, pass_draws, shard_readers};
 use crate::error::DataError;
 use crate::loader::heads::HEAD_SAMPLES;
 use crate::loader::{OnError, Setup, Shuffling};
 use crate::runtime::process::lock;
-use crate::sampler::{Permutation, Purpose, Rng};
-use crate::source::{Sample, SampleStream, ShardStreams, Streamed};
+use crate::sampler::{OrderVersion, Permutation, Purpose, Rng};
+use crate::source::{Sample, Streamed};
 use crate::{Error, Interrupt, Result};
 
 /// Smaller than the window of indexed data, since this one is held in memory.
@@ -25,8 +26,8 @@ pub struct Stream {
     source: usize,
     data: Arc<dyn Streamed>,
     interrupt: Interrupt,
-    /// The samples in each shard that has been read to its end.
-    counts: Vec<Option<u64>>,
+    order: OrderVersion,
+    counts: ShardCounts,
     reading: Reading,
     buffer: Vec<Drawn>,
     buffered_bytes: u64,
@@ -42,12 +43,8 @@ struct Reading {
     pass: u64,
     /// How many lanes after the rank's own this is.
     shift: u64,
-    /// The shards still to open.
-    shards: VecDeque<usize>,
-    /// Opens them, once the first is wanted.
-    streams: Option<ShardStreams>,
-    /// The open shard's number, the samples read before it, and its samples.
-    open: Option<(usize, u64, SampleStream)>,
+    /// It is opened when its first sample is wanted.
+    samples: Option<Interleaved>,
     /// Other lanes' samples count too.
     read: u64,
     has_given: bool,
@@ -68,15 +65,23 @@ impl Stream {
         setup: Arc<Setup>,
         source: usize,
         data: Arc<dyn Streamed>,
+        order: OrderVersion,
         interrupt: Interrupt,
     ) -> Self {
-        let (counts, shuffler) = (vec![None; data.shards()], Rng::new(0, Purpose::Buffer));
+        // Only epochs of a fixed length need earlier passes to find their place.
+        let counts = ShardCounts::new(
+            data.clone(),
+            setup.options.steps_per_epoch.is_some(),
+            interrupt.clone(),
+        );
+        let shuffler = Rng::new(0, Purpose::Buffer);
         let (reading, buffer, losses) = Default::default();
         Stream {
             setup,
             source,
             data,
             interrupt,
+            order,
             counts,
             reading,
             buffer,
@@ -88,7 +93,7 @@ impl Stream {
     }
 
     pub fn start(&mut self, pass: u64) {
-        self.reading = self.lane(pass, 0);
+        self.reading = Reading { pass, ..Reading::default() };
         self.passes_started += 1;
         (self.buffer, self.buffered_bytes) = Default::default();
         self.shuffler = self.rng(Purpose::Buffer, pass).with(self.setup.ranks.rank);
@@ -99,21 +104,23 @@ impl Stream {
         let options = &self.setup.options;
         let next = match options.shuffle {
             Shuffling::None => self.read()?,
-            _ => self.draw(options.shuffle_window.unwrap_or(BUFFER_BYTES))?,
+            _ => {
+                let window = options.shuffle_window.unwrap_or(BUFFER_BYTES);
+                self.draw(self.order.buffer_bytes(window, self.setup.shares[self.source]))?
+            }
         };
-        Ok(next.map(|(sample, draws)| Pick { item: Item::Held(sample.into()), draws }))
+        let item =
+            |sample: Box<dyn Sample>| Item::Fetched { source: self.source, sample: sample.into() };
+        Ok(next.map(|(sample, draws)| Pick { item: item(sample), draws }))
     }
 
     /// The samples that `pass` gives, if its shards have been read before.
     pub fn length_of(&self, pass: u64) -> Option<u64> {
         let lanes = self.setup.ranks.world_size;
         for shift in 0..lanes {
-            let mut length: u64 = self
-                .lane(pass, shift)
-                .shards
-                .iter()
-                .map(|&shard| self.counts[shard])
-                .sum::<Option<_>>()?;
+            let shards = self.lane(pass, shift);
+            let mut length: u64 =
+                shards.iter().map(|&shard| self.counts.get(shard)).sum::<Option<_>>()?;
             if self.splits_by_sample() {
                 length = length.saturating_sub(self.lane_number(shift)).div_ceil(lanes);
             }
@@ -124,11 +131,25 @@ impl Stream {
         Some(0)
     }
 
+    /// The length of `pass`, if it is from 1 to `most`. Counting its shards reads them, so that is done
+    /// only where it will probably spare reading the pass.
+    pub fn length_within(&mut self, pass: u64, most: u64) -> Result<Option<u64>> {
+        if most > 0 && self.length_of(pass).is_none() {
+            let shards = self.lane(pass, 0);
+            self.counts.load(&shards)?;
+            let lanes = if self.splits_by_sample() { self.setup.ranks.world_size } else { 1 };
+            if self.counts.estimate(&shards).is_some_and(|total| total / lanes <= most) {
+                let share = self.setup.shares[self.source];
+                self.counts.count(&shards, &self.setup.stream_options(share, &self.interrupt))?;
+            }
+        }
+        Ok(self.length_of(pass).filter(|length| (1..=most).contains(length)))
+    }
+
     fn draw(&mut self, capacity: u64) -> Result<Option<Drawn>> {
         while self.buffered_bytes < capacity
-            && let Some((mut sample, draws)) = self.read()?
+            && let Some((sample, draws)) = self.read()?
         {
-            sample.compact();
             self.buffered_bytes += sample.stored_bytes() + OVERHEAD_BYTES;
             self.buffer.push((sample, draws));
         }
@@ -165,7 +186,7 @@ impl Stream {
                 }
                 // A rank must not stall the others, so one whose lane is empty repeats the next.
                 Ok(None) if !has_given && shift + 1 < lanes => {
-                    self.reading = self.lane(pass, shift + 1)
+                    self.reading = Reading { pass, shift: shift + 1, ..Reading::default() }
                 }
                 Ok(None) => {
                     let length =
@@ -184,40 +205,42 @@ impl Stream {
 
     /// The next sample in the lane's shards.
     fn read_any(&mut self) -> Result<Option<Box<dyn Sample>>> {
-        let reading = &mut self.reading;
-        loop {
-            if let Some((shard, before, samples)) = &mut reading.open {
-                if let Some(sample) = samples.next().transpose()? {
-                    reading.read += 1;
-                    return Ok(Some(sample));
-                }
-                self.counts[*shard] = Some(reading.read - *before);
-                reading.open = None;
+        let Reading { pass, shift, .. } = self.reading;
+        let samples = match &mut self.reading.samples {
+            Some(samples) => samples,
+            None => {
+                let samples = self.open(self.lane(pass, shift))?;
+                self.reading.samples.insert(samples)
             }
-            let streams = reading.streams.get_or_insert_with(|| {
-                let (shards, on_damage) =
-                    (reading.shards.make_contiguous(), self.setup.options.on_error.on_damage());
-                self.data.open(shards, &self.setup.outputs.names, on_damage, &self.interrupt)
-            });
-            let Some((shard, samples)) = reading.shards.pop_front().zip(streams.next()) else {
-                return Ok(None);
-            };
-            reading.open =
-                Some((shard, reading.read, samples.inspect_err(|_| self.counts[shard] = Some(0))?));
-        }
+        };
+        let sample = samples.next(&mut self.counts)?;
+        self.reading.read += u64::from(sample.is_some());
+        Ok(sample)
+    }
+
+    fn open(&self, shards: Vec<usize>) -> Result<Interleaved> {
+        let (setup, share) = (&self.setup, self.setup.shares[self.source]);
+        let is_shuffled = setup.options.shuffle != Shuffling::None;
+        let width = if is_shuffled { self.order.open_shards(share) } else { 1 };
+        let readers = (self.data.readers(setup.threads) as f64 * share) as usize;
+        let options = setup.stream_options(share, &self.interrupt);
+        let streams =
+            shard_readers::open(&self.data, &shards, options, readers.max(width), is_shuffled)?;
+        Ok(Interleaved::new(shards, streams, width))
     }
 
     /// With fewer shards than ranks, every rank reads them all and keeps its share of the samples.
     fn splits_by_sample(&self) -> bool {
-        (self.counts.len() as u64) < self.setup.ranks.world_size
+        (self.data.shards() as u64) < self.setup.ranks.world_size
     }
 
     fn lane_number(&self, shift: u64) -> u64 {
         (self.setup.ranks.rank + shift) % self.setup.ranks.world_size
     }
 
-    fn lane(&self, pass: u64, shift: u64) -> Reading {
-        let count = self.counts.len() as u64;
+    /// The shards of one lane of one pass, in order.
+    fn lane(&self, pass: u64, shift: u64) -> Vec<usize> {
+        let count = self.data.shards() as u64;
         let order = Permutation::new(count, self.rng(Purpose::Shards, pass));
         let shuffled = self.setup.options.shuffle != Shuffling::None;
         let is_own = |n: &u64| {
@@ -225,7 +248,7 @@ impl Stream {
         };
         let shards =
             (0..count).filter(is_own).map(|n| if shuffled { order.get(n) } else { n } as usize);
-        Reading { pass, shift, shards: shards.collect(), ..Reading::default() }
+        shards.collect()
     }
 
     fn rng(&self, purpose: Purpose, pass: u64) -> Rng {

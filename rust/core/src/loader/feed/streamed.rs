@@ -66,7 +66,7 @@ impl StreamedFeed {
             .extend(step.picks[real.saturating_sub(spares)..].iter().map(|pick| pick.item.clone()));
         self.behind.drain(..self.behind.len().saturating_sub(spares));
         if options.last == Last::Pad {
-            step.pad(size);
+            step.pad(size)?;
         }
         Ok(step)
     }

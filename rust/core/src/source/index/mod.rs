@@ -1,5 +1,6 @@
 //! Where each sample of a shard lies: found by a scan of its headers, and kept in index files.
 
+mod counts;
 pub mod dali;
 pub mod file;
 pub mod foreign;
@@ -9,6 +10,7 @@ mod scan;
 mod spans;
 mod store;
 
+pub use counts::CountsFile;
 pub use scan::probe;
 pub use spans::Spans;
 pub use store::{Found, Obstacle, Store, check_end};

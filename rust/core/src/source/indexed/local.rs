@@ -38,8 +38,7 @@ impl IndexedShards {
             let file = LocalFile::open(path, &shard.url)?;
             shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| file)
         };
-        let (file, mut spans) =
-            (self.files.get(number, open)?, Vec::with_capacity(wanted.len()));
+        let (file, mut spans) = (self.files.get(number, open)?, Vec::with_capacity(wanted.len()));
         self.locate(number, &(file.clone() as _), wanted, interrupt, |page, n| {
             spans.push(page.get(n))
         })?;

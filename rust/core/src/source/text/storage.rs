@@ -112,8 +112,7 @@ impl Storage {
     pub fn read_stored(&self, number: usize, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
         match &self.homes[number] {
             (url, Home::Own(path, stamp)) => {
-                let file =
-                    self.files.get(number, || LocalFile::open(path, url))?;
+                let file = self.files.get(number, || LocalFile::open(path, url))?;
                 let bytes = file.read_joined(ranges)?;
                 file.verify(*stamp, ranges.first().map_or(0, |range| range.start)).map(|()| bytes)
             }

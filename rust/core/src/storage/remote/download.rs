@@ -17,7 +17,7 @@ const REQUEST_BYTES: u64 = 8 << 20;
 /// A reader that has nothing yet waits for this much, and only then do the large requests go out.
 /// It is a little more than a reader takes before it gives its first sample.
 const OPENING_BYTES: u64 = 1280 << 10;
-const MOST_REQUESTS: usize = 32;
+pub const MAX_REQUESTS: usize = 32;
 
 pub struct Download {
     object: Arc<Object>,
@@ -80,7 +80,7 @@ impl Download {
             supply: Some(start(object, 0, requests)?),
             object: object.clone(),
             interrupt: interrupt.clone(),
-            most_requests: MOST_REQUESTS,
+            most_requests: MAX_REQUESTS,
             received: 0,
             at_hand: Bytes::new(),
             pid: std::process::id(),
