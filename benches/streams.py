@@ -23,6 +23,7 @@ SHARDS = 8
 class Pass(NamedTuple):
     seconds: float
     busy_cores: float
+    serial_microseconds: float
 
 
 class Streams:
@@ -84,6 +85,10 @@ class Streams:
             ],
             ["`where=` that a tenth pass, train transform", f"{filtered:,.0f} samples/s", ""],
         ]
+        for name in ("indexed", "plain", "gzip"):
+            serial = median(one[name].serial_microseconds for one in rounds)
+            label = f"Serial CPU time for each photo, {name}"
+            rows.append([label, f"{serial:.1f} µs", f"5 µs: {verdict(serial < 5)}"])
         note = (
             f"One shuffled epoch of a new loader, whose labels are checked; the median of "
             f"{settings.rounds} rounds. Data: {settings.photos.description}; {job.samples:,} "
@@ -105,4 +110,4 @@ def _timed(loader: "sl.Loader", expected: list[int]) -> Pass:
         seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     if sorted(found) != sorted(expected):
         raise WrongOutput("the epoch does not have each label once")
-    return Pass(seconds, cpu_seconds / seconds)
+    return Pass(seconds, cpu_seconds / seconds, 1e6 * loader.stats()["serial_seconds"] / len(found))

@@ -3,7 +3,7 @@
 import errno as codes
 import sys
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 
 class Error(Exception):
@@ -96,6 +96,12 @@ class DataWarning(UserWarning):
     """Damaged data that was passed over, as `on_error` allows, or that indexing came upon."""
 
     __module__ = "shardline"
+
+
+def log(level: Literal["debug", "info"], message: str) -> None:
+    # It is slow to import, and until someone has, nobody listens at these levels.
+    if logging := sys.modules.get("logging"):
+        getattr(logging.getLogger("shardline"), level)(message)
 
 
 def warn_of_damage(message: str) -> None:

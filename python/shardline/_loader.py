@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, cast
 
 from shardline import _accelerate, _callers, _dtypes, _native, _ranks, _store, _tf_data, _where
 from shardline._dataset import Dataset
-from shardline._errors import Error, warn_of_usage
+from shardline._errors import Error, log, warn_of_usage
 from shardline._field import Field, outputs_of
 from shardline._fields import Array
 from shardline._functions import Batch, Functions
@@ -195,6 +195,9 @@ class Loader:
         self._place = given and _ranks.place(*given, threads)
         # Until the ranks are known, this one checks the arguments and has empty statistics.
         self._core = self._build(self._place or _ranks.place(0, 1, threads))
+        log("info", self._core.describe_data())
+        if self._place:
+            self._log_place("as given")
         self._predates_group = not _ranks.torch_distributed()
         self._meet_peers()
         _live.add(self)
@@ -259,6 +262,10 @@ class Loader:
     def stats(self) -> dict[str, float]:
         """Counts and seconds so far. A stage's seconds are summed over all threads."""
         return self._core.stats()
+
+    def report(self) -> str:
+        """A few lines to print: what sets the pace, how the data is read, and what to try."""
+        return self._core.report()
 
     def close(self) -> None:
         """Stop the threads and free the idle buffers. Batches already received stay valid."""
@@ -372,6 +379,11 @@ class Loader:
         core.set_epoch(first_epoch)
         if self._core is old:  # unless another thread was first
             self._core, self._place = core, place
+            self._log_place("as found")
+
+    def _log_place(self, how: str) -> None:
+        rank, world_size, threads = cast(_ranks.Placement, self._place)
+        log("info", f"This is rank {rank} of {world_size}, {how}, with threads={threads}.")
 
     def _ready(self) -> _native.Loader:
         self._placement()

@@ -5,7 +5,6 @@ import json
 
 import pytest
 from builders import write
-from shardline._cli.bench import limiting_stage
 
 BRIEFLY = "--seconds 0.02 --batch-size 4 --threads 2"
 
@@ -29,19 +28,13 @@ def test_shards_without_images_are_loaded_as_bytes(cli, refused, tmp_path, forma
     assert "--image" in refused(f"bench {path.name} --size 8")
 
 
-@pytest.mark.parametrize(
-    ("seconds", "limit"),
-    [
-        ((1, 50, 25), "decode"),
-        ((1, 25, 50), "resize"),
-        ((60, 9, 9), "read"),
-        ((9, 15, 5), "read"),
-        ((1, 2, 1), "batching"),
-    ],
-)
-def test_limiting_stage_of_eight_threads_in_ten_seconds(seconds, limit):
-    stages = dict(zip(["read", "decode", "resize"], seconds, strict=True))
-    assert limiting_stage(stages, 10, 8) == limit
+def test_scaling_doubles_the_threads_up_to_the_most(cli, tar):
+    line = "bench a.tar --seconds 0.02 --batch-size 4 --threads 5 --scaling"
+    runs = json.loads(cli(f"{line} --json").out)["scaling"]
+    assert [run["threads"] for run in runs] == [1, 2, 4, 5]
+    first, *_, last = (run["samples_per_second"] for run in runs)
+    assert (runs[0]["efficiency"], runs[-1]["efficiency"]) == (1, pytest.approx(last / first / 5))
+    assert "efficiency" in cli(line).out
 
 
 def test_refusals(refused, tmp_path):

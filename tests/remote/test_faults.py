@@ -433,3 +433,13 @@ def test_redirect_that_is_good_for_one_request_is_soon_no_longer_remembered(stor
         hub.front.SIGNATURE = f"for-{number}"
         assert data[number]["cls"] == b"%d" % number
     assert 0 < [request.status for request in hub.back.log].count(403) <= 3
+
+
+def test_retries_are_logged_without_secrets(server, caplog):
+    url = server.put("a.tar", SMALL)
+    server.inject(faults.status(503), times=2)
+    with caplog.at_level("DEBUG", "shardline"):
+        assert list(sl.read_tar(f"{url}?token=hunter2hunter2"))
+    retries = [message for message in caplog.messages if "a.tar" in message and "503" in message]
+    assert ["retry 1 of 10" in retries[0], "retry 2 of 10" in retries[1]] == [True, True]
+    assert "hunter2" not in caplog.text

@@ -27,6 +27,9 @@ _ADVICE = {
     "overwrite=True": "--force",
     "; pass table=False to read the file through h5py, or make its table anew": "",
     "regroup=True": "--regroup",
+    "or cache_dir= for URLs": "or --cache-dir for URLs",
+    "scaled_decode=True": "--scaled-decode",
+    "decompress it, or index=False streams without this notice": "decompress it",
     "give the output another name,": "give the output another name with --to,",
     "index=True needs": "--index needs",
     "correct the name, or pass default=": "name it with --image",
@@ -38,7 +41,7 @@ _ADVICE = {
 }
 
 
-def _with_flags(message: str) -> str:
+def with_flags(message: str) -> str:
     for keywords, flags in _ADVICE.items():
         message = message.replace(keywords, flags)
     # As whole words only, since a file may have such a name.
@@ -89,11 +92,11 @@ class Console:
             self.warn(line)
 
     def show_warning(self, message: Warning | str, *where: object, **more: object) -> None:
-        text = _with_flags(str(message))
+        text = with_flags(str(message))
         (self.fault if isinstance(message, sl.DataWarning) else self.warn)(text)
 
     def fail(self, error: Exception) -> None:
-        text = _with_flags(str(error)) or type(error).__name__
+        text = with_flags(str(error)) or type(error).__name__
         if isinstance(error, OSError) and error.strerror and not isinstance(error, sl.Error):
             text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
         if isinstance(error, FileExistsError) and "--force" not in text:

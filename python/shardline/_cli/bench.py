@@ -1,12 +1,14 @@
 """`shardline bench`."""
 
+import math
 import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import shardline as sl
+from shardline import _native
 from shardline._cli import _arguments, _image
-from shardline._cli._console import Console, Status, counted
+from shardline._cli._console import Console, Status, counted, with_flags
 from shardline._cli._samples import main_image, reading, strings_of
 
 USAGE = "SOURCE..."
@@ -18,19 +20,10 @@ say otherwise. Shards without images are loaded as bytes.
 EXAMPLES = """
 shardline bench 'train-{000..146}.tar'
 shardline bench 's3://bucket/train-*.tar' --imagenet-train --threads 16 --seconds 60
+shardline bench 'train-*.tar' --scaling
 """
 
 _STAGES = ("read", "decode", "resize")
-_ADVICE = {
-    "read": "the disk, network or decompression sets the pace; try uncompressed shards with index "
-    "files, a faster disk, or --cache-dir for URLs",
-    "decode": "more cores help, and for large images so do --scaled-decode and shards made smaller "
-    "with shardline transform --resize",
-    "resize": "more cores help, and so do a smaller --size, uint8 output, and shards made smaller "
-    "with shardline transform --resize",
-    "batching": "the threads mostly wait while Python takes the batches; if samples are small, try "
-    "a larger --batch-size",
-}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,6 +38,9 @@ def configure(parser: ArgumentParser) -> None:
         "--batch-size", type=_arguments.positive, default=256, metavar="N", help="default: 256"
     )
     parser.add_argument("--no-shuffle", action="store_true", help="load in the stored order")
+    parser.add_argument(
+        "--scaling", action="store_true", help="run on 1, 2, 4 ... threads, up to --threads"
+    )
     parser.add_argument("--json", action="store_true", help="report as one JSON object")
     _arguments.add_threads(parser)
     _arguments.add_on_error(parser)
@@ -54,7 +50,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, console: Console) -> Status:
     if "-" in args.sources:
         raise ValueError("bench reads its shards more than once; name a file, URL or pipe:COMMAND")
-    report = _measure(args, console, _fields(args, console))
+    fields = _fields(args, console)
+    counts = _thread_counts(args.threads or _native.cores()) if args.scaling else [args.threads]
+    runs = [_measure(args, console, fields, threads) for threads in counts]
+    report = runs[-1] | ({"scaling": _scaling(runs)} if args.scaling else {})
     if args.json:
         console.json(report)
     else:
@@ -84,7 +83,9 @@ def _fields(args: Namespace, console: Console) -> dict[str, sl.Field]:
     return {"image": _image.field(name, flags)}
 
 
-def _measure(args: Namespace, console: Console, fields: dict[str, sl.Field]) -> dict[str, Any]:
+def _measure(
+    args: Namespace, console: Console, fields: dict[str, sl.Field], threads: int | None
+) -> dict[str, Any]:
     opened = time.perf_counter()
     with sl.Loader(
         args.sources,
@@ -95,7 +96,7 @@ def _measure(args: Namespace, console: Console, fields: dict[str, sl.Field]) -> 
         epochs=None,
         rank=0,
         world_size=1,
-        threads=args.threads,
+        threads=threads,
         on_error=args.on_error,
         **_arguments.remote_options(args),
     ) as loader:
@@ -111,28 +112,34 @@ def _measure(args: Namespace, console: Console, fields: dict[str, sl.Field]) -> 
         epochs = loader.state_dict()["epoch"]
     spent = {name: after[name] - before[name] for name in after}
     stages = {stage: spent[f"{stage}_seconds"] for stage in _STAGES}
-    threads = int(after["threads"])
     return {
         "samples_per_second": spent["samples"] / elapsed,
         "samples": int(spent["samples"]),
         "seconds": elapsed,
         "first_batch_seconds": start - opened,
-        "threads": threads,
+        "threads": int(after["threads"]),
         "batch_size": args.batch_size,
         "whole_epochs": epochs,
         "skipped": int(after["skipped"]),
         "fields": [repr(field) for field in fields.values()],
         "stage_seconds": stages,
-        "limit": limiting_stage(stages, elapsed, threads),
+        "limit": loader._core.slowest_stage(),
+        "report": with_flags(loader.report()),
     }
 
 
-def limiting_stage(stages: dict[str, float], elapsed: float, threads: int) -> str:
-    """`stages` has each stage's seconds, summed over the threads."""
-    if sum(stages.values()) >= elapsed * threads / 2:
-        return max(stages, key=stages.__getitem__)
-    # A stream is read by one thread, which can starve the rest on a small share of the total.
-    return "read" if stages["read"] >= elapsed / 2 else "batching"
+def _thread_counts(most: int) -> list[int]:
+    return [*(2**power for power in range((most - 1).bit_length())), most]
+
+
+def _scaling(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The efficiency is the rate of each thread, over that of one thread alone."""
+    alone = runs[0]["samples_per_second"] or math.inf
+    return [
+        {name: run[name] for name in ("threads", "samples_per_second", "limit")}
+        | {"efficiency": run["samples_per_second"] / run["threads"] / alone}
+        for run in runs
+    ]
 
 
 def _show(report: dict[str, Any], console: Console) -> None:
@@ -144,13 +151,15 @@ def _show(report: dict[str, Any], console: Console) -> None:
     for field in report["fields"]:
         console.result(f"loading {field}")
     console.result()
-    total = sum(report["stage_seconds"].values()) or 1
-    rows = [["stage", "ms/sample", "share", ""]]
-    for stage, seconds in report["stage_seconds"].items():
-        each, share = 1000 * seconds / max(report["samples"], 1), seconds / total
-        rows.append([stage, f"{each:.3f}", f"{share:.0%}", "#" * round(30 * share)])
-    console.table(rows, "<>><")
-    console.result()
-    console.result(f"Limited by {report['limit']}: {_ADVICE[report['limit']]}.")
+    if "scaling" in report:
+        rows = [["threads", "samples/s", "efficiency", "limited by"]]
+        for run in report["scaling"]:
+            rate, efficiency = f"{run['samples_per_second']:,.0f}", f"{run['efficiency']:.0%}"
+            rows.append([str(run["threads"]), rate, efficiency, run["limit"]])
+        console.table(rows, ">>><")
+        console.result()
+    # Its first line has a rate that includes the wait for the first batch.
+    for line in report["report"].splitlines()[1:]:
+        console.result(line)
     if report["whole_epochs"]:
         console.result("The data was read more than once, so a cache may have sped up reading.")

@@ -62,6 +62,13 @@ pub fn warn_of_usage(py: Python, notices: impl IntoIterator<Item = String>) -> P
     notices.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))
 }
 
+/// Hands the core's debug messages to Python's logging.
+pub fn flush_log(py: Python) -> PyResult<()> {
+    shardline_core::runtime::log::take().into_iter().try_for_each(|message| {
+        class(py, "log")?.call1(("debug", redact::message(&message))).map(drop)
+    })
+}
+
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
     let (function, message) = match notice {
         Notice::Loss(loss) => ("warn_of_damage", format!("skipped {loss}")),

@@ -16,7 +16,7 @@ use shardline_core::sampler::Last;
 use crate::batch::Presenter;
 use crate::buffers::LentMut;
 use crate::dataset::Data;
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, flush_log, warn};
 use crate::field::OutputSpec;
 use crate::interpreter::{Held, in_python, in_user_code, signals};
 
@@ -150,6 +150,18 @@ impl Loader {
         Ok(stats)
     }
 
+    fn report(&self, py: Python) -> PyResult<String> {
+        self.with(py, |core| core.report())
+    }
+
+    fn describe_data(&self, py: Python) -> PyResult<String> {
+        self.with(py, |core| core.describe_data())
+    }
+
+    fn slowest_stage(&self, py: Python) -> PyResult<&'static str> {
+        self.with(py, |core| core.slowest_stage())
+    }
+
     fn close(&self, py: Python) -> PyResult<()> {
         self.with(py, loader::Loader::close)
     }
@@ -166,7 +178,7 @@ impl Loader {
             .detach(|| self.core.lock().map(|mut core| (action(&mut core), core.take_notices())))
             .or_raise(py)?;
         notices.into_iter().try_for_each(|notice| warn(py, notice))?;
-        Ok(result)
+        flush_log(py).map(|()| result)
     }
 }
 

@@ -9,7 +9,7 @@ use shardline_core::reader::{self, Format, Next, OnDamage, Opened, Sequence, Wal
 use shardline_core::storage::{IoMode, look_up};
 use shardline_core::{Error, Interrupt, options};
 
-use crate::error::{OrRaise, warn};
+use crate::error::{OrRaise, flush_log, warn};
 use crate::exclusive::Exclusive;
 use crate::interpreter::signals;
 use crate::sources::Sources;
@@ -51,7 +51,8 @@ impl<W: Walker> Reader<W> {
         if let ready @ Some(_) = self.sequence.lock(py, REENTERED)?.pop_ready() {
             return Ok(ready);
         }
-        self.wait_for_next(py)
+        let next = self.wait_for_next(py);
+        flush_log(py).and(next)
     }
 
     #[inline(never)]

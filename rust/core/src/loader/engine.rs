@@ -14,7 +14,7 @@ use super::steps::{Feeder, Steps, Stretch};
 use crate::Result;
 use crate::error::guard;
 use crate::image::Scratch;
-use crate::runtime::process::{cannot_spawn, lock};
+use crate::runtime::process::{cannot_spawn, lock, thread_cpu_time};
 use crate::sampler::{Purpose, Rng};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
@@ -160,6 +160,7 @@ impl Shared {
         let workers = stretch.consumer.workers;
         let mut ahead = ReadAhead::start(setup, workers)?;
         let mut steps = Steps::new(setup, feeder, stretch);
+        let mut cpu_time = Duration::ZERO;
         for number in 0.. {
             let started = Instant::now();
             let next = match &mut ahead {
@@ -178,6 +179,8 @@ impl Shared {
             }
             let is_last = Some(at.next(step.ends_epoch).epoch) == stretch.end;
             let tasks = guard(|| job::divide(setup, at, step))?;
+            let before = std::mem::replace(&mut cpu_time, thread_cpu_time());
+            setup.work.serial.add(cpu_time.saturating_sub(before));
             let mut state = lock(&self.state);
             state.results.push_back(None);
             state.tasks.extend(tasks.into_iter().map(|task| (number, task)));

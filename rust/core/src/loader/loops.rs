@@ -13,7 +13,7 @@ use super::stats::{Figure, Received};
 use super::steps::{Feeder, Stretch};
 use super::tracker::{Tracker, Upcoming};
 use super::typos::{ENOUGH_MISSES, Typo};
-use super::{Batch, Setup, Shuffling, state};
+use super::{Batch, Setup, Shuffling, report, state};
 use crate::error::Notice;
 use crate::runtime::process::{PerProcess, lock};
 use crate::{Error, Interrupt, Result};
@@ -66,6 +66,8 @@ struct Loop {
     ended_epoch: bool,
     /// Whether a state was loaded since it began, which its batches must not overwrite.
     is_outdated: bool,
+    /// When it began, or last waited for a step.
+    last_seen: Instant,
 }
 
 pub enum Next {
@@ -185,6 +187,7 @@ impl Loader {
                 received: 0,
                 ended_epoch: false,
                 is_outdated: false,
+                last_seen: Instant::now(),
             },
         );
         Ok(id)
@@ -222,7 +225,9 @@ impl Loader {
     }
 
     fn advance(&mut self, id: LoopId, running: &mut Loop) -> Result<Next> {
-        let Loop { engine: Some(engine), stretch, progress, unconfirmed, budget, .. } = running
+        let Loop {
+            engine: Some(engine), stretch, progress, unconfirmed, budget, last_seen, ..
+        } = running
         else {
             return Ok(Next::End);
         };
@@ -232,7 +237,9 @@ impl Loader {
         }
         let started = Instant::now();
         let delivery = engine.next(Interrupt::PERIOD);
-        self.received.waited += started.elapsed();
+        let now = Instant::now();
+        self.received.waited += now - started;
+        self.received.in_loops += now - std::mem::replace(last_seen, now);
         let Some(delivery) = delivery.transpose()? else { return Ok(Next::Pending) };
         let limit = self.setup.options.max_errors;
         let charged = budget.charge(
@@ -336,6 +343,18 @@ impl Loader {
 
     pub fn stats(&self) -> Vec<(&'static str, Figure)> {
         super::stats::figures(&self.setup, self.received)
+    }
+
+    pub fn report(&self) -> String {
+        report::report(&self.setup, self.received)
+    }
+
+    pub fn describe_data(&self) -> String {
+        self.setup.description.clone()
+    }
+
+    pub fn slowest_stage(&self) -> &'static str {
+        report::slowest_stage(&self.setup, self.received).name()
     }
 
     pub fn close(&mut self) {

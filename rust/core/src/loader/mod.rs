@@ -20,6 +20,7 @@ mod pool;
 mod progress;
 mod ragged;
 mod repair;
+mod report;
 mod setup;
 mod state;
 mod stats;

@@ -24,12 +24,16 @@ pub struct Pool {
     most_idle: usize,
     idle: PerProcess<Mutex<Vec<Memory>>>,
     allocations: AtomicU64,
+    /// In buffers that are in use: now, and at the most.
+    bytes: AtomicU64,
+    peak_bytes: AtomicU64,
 }
 
 impl Pool {
     pub fn new(most_idle: usize, allocator: Option<Allocator>) -> Arc<Pool> {
         let allocator = allocator.unwrap_or_else(|| Arc::new(allocate));
-        Arc::new(Pool { allocator, most_idle, idle: PerProcess::default(), allocations: 0.into() })
+        let (idle, allocations, bytes, peak_bytes) = Default::default();
+        Arc::new(Pool { allocator, most_idle, idle, allocations, bytes, peak_bytes })
     }
 
     /// A buffer of at least `bytes`, holding whatever its last user left.
@@ -47,11 +51,17 @@ impl Pool {
         if length < bytes || !start.addr().is_multiple_of(ALIGNMENT) {
             return Err(Error::invalid("the allocator's memory is too short or not aligned to 64"));
         }
+        let in_use = self.bytes.fetch_add(length as u64, Ordering::Relaxed) + length as u64;
+        self.peak_bytes.fetch_max(in_use, Ordering::Relaxed);
         Ok(Buffer { start, length, memory: Some(memory), home: Arc::downgrade(self) })
     }
 
     pub fn allocations(&self) -> u64 {
         self.allocations.load(Ordering::Relaxed)
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.peak_bytes.load(Ordering::Relaxed)
     }
 
     pub fn clear(&self) {
@@ -89,6 +99,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(pool) = self.home.upgrade() {
+            pool.bytes.fetch_sub(self.length as u64, Ordering::Relaxed);
             let mut idle = lock(pool.idle.get());
             if idle.len() < pool.most_idle {
                 idle.extend(self.memory.take());

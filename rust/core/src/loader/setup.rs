@@ -9,6 +9,7 @@ use super::filter::filtered;
 use super::heads::Heads;
 use super::pool::Pool;
 use super::progress::Division;
+use super::report::describe_data;
 use super::stats::Work;
 use super::{Allocator, Finisher, Options, Outputs, Ranks, Shuffling};
 use crate::field::Shape;
@@ -23,6 +24,8 @@ const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
 
 pub struct Setup {
     pub(super) sources: Vec<Data>,
+    /// Whether the data is indexed or streamed, and why.
+    pub(super) description: String,
     pub(super) mixer: Mixer,
     /// For each source, the part of the samples that it gives.
     pub(super) shares: Vec<f64>,
@@ -69,11 +72,13 @@ impl Setup {
         for data in sources.iter().filter_map(|(data, _)| data.indexed()) {
             data.check_fields(&outputs.sources())?;
         }
-        let (outputs, work) = (Arc::new(outputs), Work::default());
+        let shuffle_bytes = sources.iter().map(|_| AtomicU64::new(0)).collect();
+        let (outputs, work) = (Arc::new(outputs), Work { shuffle_bytes, ..Work::default() });
         let cache = options.memory_cache_size.map(|bytes| MemoryCache::new(bytes, &outputs));
         // Filtered data comes block by block, and is shuffled afterwards.
         let is_shuffled = options.shuffle != Shuffling::None && outputs.tests.is_empty();
         let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
+        let description = describe_data(&sources, !outputs.tests.is_empty());
         let mut chunked = Vec::new();
         let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
             let own = data.indexed().and_then(|data| data.for_loader(window));
@@ -99,6 +104,7 @@ impl Setup {
         let setup = Setup {
             shares: mixer.fractions(),
             mixer,
+            description,
             damaged: indexed.filter(|data| !data.damage().is_empty()).cloned().collect(),
             sample_bytes: sources
                 .iter()

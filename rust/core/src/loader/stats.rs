@@ -26,6 +26,10 @@ pub struct Work {
     pub resize: Clock,
     pub augment: Clock,
     pub python: Clock,
+    /// The CPU time of the one thread that makes the steps, which more cores cannot share.
+    pub serial: Clock,
+    /// For each source, the most that its shuffle buffer has held.
+    pub shuffle_bytes: Vec<AtomicU64>,
     /// Samples that failed a condition.
     pub filtered: Arc<AtomicU64>,
     pub own_jpegs: AtomicU64,
@@ -39,6 +43,8 @@ pub struct Received {
     pub batches: u64,
     pub skipped: u64,
     pub waited: Duration,
+    /// From each loop's start to its latest step.
+    pub in_loops: Duration,
 }
 
 pub enum Figure {
@@ -66,6 +72,7 @@ pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, F
         ("resize_seconds", Figure::Seconds(work.resize.seconds())),
         ("augment_seconds", Figure::Seconds(work.augment.seconds())),
         ("python_seconds", Figure::Seconds(work.python.seconds())),
+        ("serial_seconds", Figure::Seconds(work.serial.seconds())),
         ("wait_seconds", Figure::Seconds(received.waited.as_secs_f64())),
     ]
 }

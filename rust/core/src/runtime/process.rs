@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError, mpsc};
+use std::time::Duration;
 
 use crate::Interrupt;
 use crate::error::guard;
@@ -10,6 +11,16 @@ use crate::{Error, Result};
 /// The cores that this process may use, by affinity and cgroup quota.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The CPU time that this thread has used. On Windows it is not measured.
+pub fn thread_cpu_time() -> Duration {
+    #[cfg(unix)]
+    return rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default();
+    #[cfg(not(unix))]
+    Duration::ZERO
 }
 
 /// How many files this process may have open.
@@ -105,9 +116,7 @@ impl<T> ForkAwareMutex<T> {
                 return Ok(lock(&self.inner));
             }
             match self.inner.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    std::thread::sleep(std::time::Duration::from_millis(1))
-                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
                 _ => self.owner.store(pid, Relaxed),
             }
         }

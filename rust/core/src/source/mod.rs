@@ -154,6 +154,11 @@ pub trait Streamed: Send + Sync {
         Ok(0)
     }
 
+    /// Why it is not indexed, in words that follow "because".
+    fn reason(&self) -> &str {
+        "it is an iterable"
+    }
+
     fn is_filtered(&self) -> bool {
         false
     }

@@ -29,12 +29,14 @@ pub struct Opened {
 }
 
 pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Result<Opened> {
-    let streamed = |sources, notice| {
-        let data = Data::Streamed(Arc::new(StreamedShards::new(sources, interrupt)?));
+    let streamed = |sources, reason, notice| {
+        let data = Data::Streamed(Arc::new(StreamedShards::new(sources, reason, interrupt)?));
         Ok(Opened { data, notice })
     };
     let store = match mode {
-        IndexMode::Never => return streamed(sources, None),
+        IndexMode::Never => {
+            return streamed(sources, "index=False or where= was given".into(), None);
+        }
         IndexMode::Folder(folder) => {
             lost::check_globs(&sources, Some(folder), interrupt)?;
             Store::new(Some(folder.clone()))
@@ -53,22 +55,24 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
             Ok(Opened { data, notice })
         }
         Err((shard, obstacle)) if is_auto => {
-            let notice = match obstacle {
-                Obstacle::Stream => is_odd_one_out(&sources, shard)
-                    .then_some(("is compressed, unlike others", "decompress it, or ")),
-                Obstacle::NoRanges => Some(("is on a server that gives no ranges", "")),
+            let (why, remedy) = match obstacle {
+                Obstacle::Stream if is_odd_one_out(&sources, shard) => {
+                    ("is compressed, unlike others", Some("decompress it, or "))
+                }
+                Obstacle::Stream => ("is compressed, or cannot seek", None),
+                Obstacle::NoRanges => ("is on a server that gives no ranges", Some("")),
                 Obstacle::NeedsScan => {
-                    Some(("has no index file", "sl.write_index() or index=True indexes them, and "))
+                    ("has no index file", Some("sl.write_index() or index=True indexes them, and "))
                 }
             };
-            let notice = notice.map(|(why, remedy)| {
+            let reason = format!("{} {why}", Printable(sources[shard].url.as_bytes()));
+            let notice = remedy.map(|remedy| {
                 format!(
-                    "{} {why}, so the shards are streamed, without len() or a shuffle across all of \
-                     them; {remedy}index=False streams without this notice",
-                    Printable(sources[shard].url.as_bytes())
+                    "{reason}, so the shards are streamed, without len() or a shuffle across all of \
+                     them; {remedy}index=False streams without this notice"
                 )
             });
-            streamed(sources, notice)
+            streamed(sources, reason, notice)
         }
         Err((shard, _)) => Err(cannot_index(&sources[shard])),
     }

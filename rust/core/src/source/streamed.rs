@@ -15,11 +15,12 @@ pub struct StreamedShards {
     sources: Vec<Source>,
     /// Whether the remote ones have been looked up.
     knows_sizes: bool,
+    reason: String,
 }
 
 impl StreamedShards {
-    pub fn new(sources: Vec<Source>, interrupt: &Interrupt) -> Result<Self> {
-        Ok(StreamedShards { knows_sizes: look_up(sources.iter(), interrupt)?, sources })
+    pub fn new(sources: Vec<Source>, reason: String, interrupt: &Interrupt) -> Result<Self> {
+        Ok(StreamedShards { knows_sizes: look_up(sources.iter(), interrupt)?, sources, reason })
     }
 
     /// Zero where it is not known.
@@ -58,6 +59,10 @@ impl Streamed for StreamedShards {
             _ => (name(shard), ""),
         };
         content_hash::of_files(&self.sizes(), order, probe, interrupt)
+    }
+
+    fn reason(&self) -> &str {
+        &self.reason
     }
 
     fn can_reopen(&self, shard: usize) -> bool {

@@ -153,6 +153,7 @@ impl Stream {
             self.buffered_bytes += sample.stored_bytes() + OVERHEAD_BYTES;
             self.buffer.push((sample, draws));
         }
+        self.setup.work.shuffle_bytes[self.source].fetch_max(self.buffered_bytes, Relaxed);
         if self.buffer.is_empty() {
             return Ok(None);
         }

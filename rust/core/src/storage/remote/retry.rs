@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::bucket::Bucket;
 use super::failure::Failure;
 use crate::Result;
+use crate::error::Printable;
+use crate::runtime::log;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -45,7 +47,10 @@ impl<'a> Retry<'a> {
             Failure::Status { retry_after: Some(asked), .. } => asked.min(LONGEST_ASKED),
             _ => Duration::ZERO,
         };
-        tokio::time::sleep(pause.max(asked)).await;
+        let (pause, url) = (pause.max(asked), Printable(self.url.as_bytes()));
+        let (number, retries) = (self.failures, self.retries);
+        log::debug(format!("{url}: {failure}; retry {number} of {retries} in {pause:.1?}"));
+        tokio::time::sleep(pause).await;
         Ok(())
     }
 

@@ -1,0 +1,165 @@
+//! A loader's statistics in words: what sets the pace, and what to try.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Setup;
+use super::stats::Received;
+use crate::source::Data;
+
+/// A consumer that waits for less of its time is not held up.
+const MIN_WAIT_SHARE: f64 = 0.05;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Read,
+    Decode,
+    Resize,
+    Augment,
+    Python,
+    Batching,
+    Consumer,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Read => "read",
+            Stage::Decode => "decode",
+            Stage::Resize => "resize",
+            Stage::Augment => "augment",
+            Stage::Python => "python",
+            Stage::Batching => "batching",
+            Stage::Consumer => "consumer",
+        }
+    }
+
+    fn advice(self, is_streamed: bool) -> &'static str {
+        match self {
+            Stage::Read if is_streamed => {
+                "try uncompressed shards with index files, more and smaller shards, or cache_dir= \
+                 for URLs"
+            }
+            Stage::Read => {
+                "try a faster disk, more threads on a network mount, or cache_dir= for URLs"
+            }
+            Stage::Decode => {
+                "more cores help, and for large images so do scaled_decode=True and shards made \
+                 smaller with transform"
+            }
+            Stage::Resize => {
+                "more cores help, and so do a smaller size, uint8 output, and shards made smaller \
+                 with transform"
+            }
+            Stage::Augment => "more cores help, and so do fewer augmentations",
+            Stage::Python => {
+                "apply= and map= use several cores only where they release the GIL; try a field or \
+                 a NumPy call in their place"
+            }
+            Stage::Batching => {
+                "the threads mostly wait; if samples are small, try a larger batch size"
+            }
+            Stage::Consumer => {
+                "batches are ready when they are wanted, so a faster loader gains nothing"
+            }
+        }
+    }
+}
+
+pub fn describe_data(sources: &[(Data, f64)], is_filtered: bool) -> String {
+    let reasons = sources.iter().filter_map(|(data, _)| match data {
+        _ if is_filtered => Some("where= leaves its length unknown"),
+        Data::Streamed(data) => Some(data.reason()),
+        Data::Indexed(_) => None,
+    });
+    let (streamed, all) = (reasons.clone().count(), sources.len());
+    match reasons.clone().next() {
+        None => {
+            let counts = sources.iter().filter_map(|(data, _)| Some(data.indexed()?.count()));
+            format!("The data is indexed, and has {} samples.", counts.sum::<u64>())
+        }
+        Some(reason) if all == 1 => format!("The data is streamed, because {reason}."),
+        Some(reason) => {
+            format!("{streamed} of {all} sources are streamed, the first because {reason}.")
+        }
+    }
+}
+
+/// Each with its seconds, summed over the threads.
+fn stages(setup: &Setup) -> [(Stage, f64); 5] {
+    let work = &setup.work;
+    [
+        (Stage::Read, work.read.seconds()),
+        (Stage::Decode, work.decode.seconds()),
+        (Stage::Resize, work.resize.seconds()),
+        (Stage::Augment, work.augment.seconds()),
+        (Stage::Python, work.python.seconds()),
+    ]
+}
+
+pub fn slowest_stage(setup: &Setup, received: Received) -> Stage {
+    let (elapsed, waited) = (received.in_loops.as_secs_f64(), received.waited.as_secs_f64());
+    slowest(&stages(setup), elapsed, waited, setup.threads)
+}
+
+fn slowest(stages: &[(Stage, f64)], elapsed: f64, waited: f64, threads: usize) -> Stage {
+    let total: f64 = stages.iter().map(|(_, seconds)| seconds).sum();
+    let busiest = stages.iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    match busiest {
+        _ if waited < MIN_WAIT_SHARE * elapsed => Stage::Consumer,
+        Some(&(stage, _)) if total >= waited * threads as f64 / 2.0 => stage,
+        // One thread that waits for a stream starves the rest on a small share of the total.
+        _ if stages[0].1 >= waited / 2.0 => Stage::Read,
+        _ => Stage::Batching,
+    }
+}
+
+pub fn report(setup: &Setup, received: Received) -> String {
+    let Setup { description, work, pools, cache, sources, .. } = setup;
+    if received.batches == 0 {
+        return format!("{description}\nNo batch has been taken yet.");
+    }
+    let (samples, elapsed) = (received.samples as f64, received.in_loops.as_secs_f64());
+    let (rate, waiting) = (samples / elapsed, 100.0 * received.waited.as_secs_f64() / elapsed);
+    let times = stages(setup).into_iter().filter(|&(_, seconds)| seconds > 0.0);
+    let times =
+        times.map(|(stage, seconds)| format!("{} {:.1} us", stage.name(), 1e6 * seconds / samples));
+    let memory = [
+        ("batches", pools.iter().map(|pool| pool.peak_bytes()).sum()),
+        ("the shuffle buffer", work.shuffle_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum()),
+        ("the cache", cache.as_ref().map_or(0, |cache| cache.figures().0)),
+    ];
+    let memory = memory.into_iter().enumerate().filter(|&(n, (_, bytes))| n == 0 || bytes > 0);
+    let memory = memory.map(|(_, (what, bytes))| format!("{:.1} MB in {what}", bytes as f64 / 1e6));
+    let stage = slowest_stage(setup, received);
+    let advice = stage.advice(sources.iter().any(|data| data.indexed().is_none()));
+    format!(
+        "{rate:.0} samples/s with threads={}, and the loop waited for {waiting:.0}% of its time.\n\
+         {description}\n\
+         Time for each sample, over all threads: {}.\n\
+         Memory: up to {}.\n\
+         Limited by {}: {advice}.",
+        setup.threads,
+        Vec::from_iter(times).join(", "),
+        Vec::from_iter(memory).join(", "),
+        stage.name(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slowest_stage_of_eight_threads_in_ten_seconds() {
+        let of = |[read, decode, resize]: [f64; 3], waited| {
+            let stages = [(Stage::Read, read), (Stage::Decode, decode), (Stage::Resize, resize)];
+            slowest(&stages, 10.0, waited, 8)
+        };
+        assert_eq!(of([1.0, 50.0, 25.0], 10.0), Stage::Decode);
+        assert_eq!(of([1.0, 25.0, 50.0], 2.0), Stage::Resize);
+        assert_eq!(of([60.0, 9.0, 9.0], 10.0), Stage::Read);
+        assert_eq!(of([9.0, 15.0, 5.0], 10.0), Stage::Read);
+        assert_eq!(of([1.0, 2.0, 1.0], 10.0), Stage::Batching);
+        assert_eq!(of([1.0, 50.0, 25.0], 0.1), Stage::Consumer);
+    }
+}
