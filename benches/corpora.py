@@ -78,11 +78,11 @@ class Interactions:
     """A recommender's Examples. The label counts the values, so that a reader can be checked."""
 
     PER_SHARD = 25_000
-    MOST_VALUES = 10
+    MAX_VALUES = 10
 
     description = (
         f"synthetic Examples with {len(ID_FEATURES)} lists of ids below a million and "
-        f"{len(FLOAT_FEATURES)} of floats, each of 0 to {MOST_VALUES} values"
+        f"{len(FLOAT_FEATURES)} of floats, each of 0 to {MAX_VALUES} values"
     )
     cache_key = f"interactions-{PER_SHARD}"
     member = "example"
@@ -94,8 +94,8 @@ class Interactions:
         rng = np.random.default_rng(shard)
         for position in range(shard * self.PER_SHARD, (shard + 1) * self.PER_SHARD):
             example, names = tf.train.Example(), ID_FEATURES + FLOAT_FEATURES
-            lengths = rng.integers(self.MOST_VALUES + 1, size=len(names))
-            lists = rng.integers(10**6, size=(len(names), self.MOST_VALUES)).tolist()
+            lengths = rng.integers(self.MAX_VALUES + 1, size=len(names))
+            lists = rng.integers(10**6, size=(len(names), self.MAX_VALUES)).tolist()
             for name, length, values in zip(names, lengths, lists, strict=True):
                 feature = example.features.feature[name]
                 kind = feature.int64_list if name in ID_FEATURES else feature.float_list

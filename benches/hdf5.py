@@ -23,7 +23,7 @@ DATASETS, SIDE = 200, 512
 NAMES = [f"group{n // 20}/field{n}" for n in range(DATASETS)]
 WANTED = NAMES[3::10]
 SLICE = np.s_[200:300]
-REMOTE_TARGET, MOST_REQUESTS = 5, 2
+REMOTE_TARGET, MAX_REQUESTS = 5, 2
 FSSPEC: dict[str, dict[str, Any]] = {
     "defaults": {},
     "blocks of 256 KiB": {"cache_type": "blockcache", "block_size": 256 * KIB},
@@ -135,7 +135,7 @@ class RemoteHdf5:
                 "request waits 30 ms, and a connection carries 50 MB/s. Ratio is that row's time "
                 "over the first row's. h5py holds a global lock, so threads do not help it.",
                 f"Requests to open the optimized file and list all its datasets: {opening}. "
-                f"Target, at most {MOST_REQUESTS}: {verdict(opening <= MOST_REQUESTS)}.",
+                f"Target, at most {MAX_REQUESTS}: {verdict(opening <= MAX_REQUESTS)}.",
             ],
         )
 

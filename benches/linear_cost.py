@@ -13,7 +13,7 @@ from benches.workload import Section, Settings, verdict
 
 SMALL = 10_000
 FACTOR = 8
-MOST_GROWTH = 2 * FACTOR
+MAX_GROWTH = 2 * FACTOR
 END = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -52,7 +52,7 @@ class LinearCost:
         for name, shape in SHAPES.items():
             small, large = (_seconds(shape(n), settings.rounds) for n in (SMALL, SMALL * FACTOR))
             growth = large / small
-            target = f"at most {MOST_GROWTH}x: {verdict(growth <= MOST_GROWTH)}"
+            target = f"at most {MAX_GROWTH}x: {verdict(growth <= MAX_GROWTH)}"
             times = (f"{seconds * 1e3:.1f} ms" for seconds in (small, large))
             rows.append([name, *times, f"{growth:.1f}x", target])
         note = (

@@ -30,7 +30,7 @@ class Contender:
     """Variables to set for its process."""
     threads: int | None = None
     """One for each core, unless given."""
-    most_rounds: int | None = None
+    max_rounds: int | None = None
     """For a contender so slow that more rounds would cost minutes and change no conclusion."""
 
 
@@ -156,7 +156,7 @@ def _check(running: Running, check: Check) -> int:
 def _play_round(running: Running, number: int) -> None:
     # Back and forth, so that nobody always runs early or late.
     for entry, process in reversed(running) if number % 2 else running:
-        most = entry.contender.most_rounds
+        most = entry.contender.max_rounds
         if not entry.failed and (most is None or number < most):
             with _recording_failure(entry, process):
                 entry.turns.append(process.call("turn"))

@@ -19,7 +19,7 @@ def _image_contenders(recipe: str) -> tuple[Contender, ...]:
             f"vision_recipes:{recipe}",
             ("torchvision", "PIL"),
             options={"pillow": kind != "tensors"},
-            most_rounds=3,
+            max_rounds=3,
         )
         for kind in ("Pillow images", "tensors")
     )

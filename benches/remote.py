@@ -22,13 +22,13 @@ GIB = 2**30
 MODES = {"Indexed": True, "Streamed": False}
 
 RANKS = 4
-MOST_FETCHED = 1.15
+MAX_FETCHED = 1.15
 
 FIRST_BATCH = 256
 FIRST_BATCH_SECONDS = 3
 FIRST_BATCH_ROUNDS = 3
 
-MOST_MEMORY = 1.5 * GIB
+MAX_MEMORY = 1.5 * GIB
 STEP_SECONDS = 0.04
 STALL_SECONDS = 2.0
 
@@ -67,7 +67,7 @@ class RemoteBytes(LinuxWorkload):
             f"{traffic.requests:,}",
             _cpu(traffic),
             f"{ratio:.3f}x",
-            f"at most {MOST_FETCHED}x: {verdict(ratio <= MOST_FETCHED)}",
+            f"at most {MAX_FETCHED}x: {verdict(ratio <= MAX_FETCHED)}",
         ]
 
 
@@ -167,7 +167,7 @@ class RemoteMemory(LinuxWorkload):
             consumer,
             f"{peak / MIB:,.0f} MiB",
             _cpu(traffic),
-            f"under {MOST_MEMORY / MIB:,.0f} MiB: {verdict(peak < MOST_MEMORY)}",
+            f"under {MAX_MEMORY / MIB:,.0f} MiB: {verdict(peak < MAX_MEMORY)}",
         ]
 
 

@@ -30,10 +30,10 @@ from benches.workload import Section, progress, verdict
 
 MB = 1e6
 PARTS = 5
-MOST_GROWTH = 10 * MB
+MAX_GROWTH = 10 * MB
 THREADS = 2
 PHOTO_SHARDS = 4
-# A pool may take one more buffer late in a run, so a batch must be well under MOST_GROWTH.
+# A pool may take one more buffer late in a run, so a batch must be well under MAX_GROWTH.
 PHOTO_BATCH = 8
 SMALL_SAMPLES = 2_000
 SMALL_BATCH = 100
@@ -60,8 +60,8 @@ class Chores:
         compressed = folder / "whole.tar.gz"
         compressed.write_bytes(gzip.compress(Path(tar.path).read_bytes(), 1))
         self._pipe = f"pipe:cat {shlex.quote(str(compressed))}"
-        self._damaged = folder / "damaged.tar"
-        self._damaged.write_bytes(_damage(Path(tar.path)))
+        self._corrupt = folder / "corrupt.tar"
+        self._corrupt.write_bytes(_corruption(Path(tar.path)))
         self._endless = iter(self._images(train=True, shuffle=True, epochs=None))
         self.batches = self.loaders = self._rounds = 0
 
@@ -69,7 +69,7 @@ class Chores:
         self._rounds += 1
         self._train()
         self._stream()
-        self._skip_damage()
+        self._skip_corruption()
         self._open_and_drop()
         self._break_early()
         self._resume()
@@ -82,12 +82,12 @@ class Chores:
         batches = self._labels_of(self._small(self._pipe, shuffle=True))
         _expect("labels from a pipe", sorted(itertools.chain(*batches)), self._labels)
 
-    def _skip_damage(self) -> None:
+    def _skip_corruption(self) -> None:
         for index in (True, False):
             with _warned():
-                loader = self._small(self._damaged, index=index, on_error="skip", max_errors=10)
+                loader = self._small(self._corrupt, index=index, on_error="skip", max_errors=10)
                 kept = sum(map(len, self._labels_of(loader)))
-            _expect("samples of a damaged shard", kept, SMALL_SAMPLES - 2)
+            _expect("samples of a corrupt shard", kept, SMALL_SAMPLES - 2)
 
     def _open_and_drop(self) -> None:
         for source in [self._tar, self._pipe] * (OPENED_PER_ROUND // 2):
@@ -135,7 +135,7 @@ class Chores:
         return labels
 
 
-def _damage(path: Path) -> bytes:
+def _corruption(path: Path) -> bytes:
     """The shard with one bad header and one label that is no number, which cost a sample each."""
     data = bytearray(path.read_bytes())
     with tarfile.open(path) as archive:
@@ -200,7 +200,7 @@ def judge(readings: Sequence[Reading], work: str) -> Section:
     slope = statistics.linear_regression([r.seconds for r in warm], [r.own for r in warm]).slope
     growth = slope * (length - warm[0].seconds)
     early, late = medians[1], medians[-1]
-    flat = growth <= MOST_GROWTH
+    flat = growth <= MAX_GROWTH
     steady = (
         late.threads <= early.threads
         and late.descriptors <= early.descriptors
@@ -208,7 +208,7 @@ def judge(readings: Sequence[Reading], work: str) -> Section:
     )
     outcome = (
         f"After the warm-up, the least-squares slope of own memory is {slope * 60 / MB:+,.3f} MB a "
-        f"minute, or {growth / MB:+,.1f} MB in all. At most {MOST_GROWTH / MB:.0f} MB: "
+        f"minute, or {growth / MB:+,.1f} MB in all. At most {MAX_GROWTH / MB:.0f} MB: "
         f"{verdict(flat)}. No more threads, descriptors or child processes in the last fifth than "
         f"in the second: {verdict(steady)}."
     )
@@ -244,9 +244,9 @@ def main() -> int:
         f"`python -m benches.soak --photos DIR --minutes {arguments.minutes:g}`: "
         f"{chores.batches:,} batches and {chores.loaders:,} short-lived loaders in one process, "
         f"on {THREADS} threads each. One shuffled, endless loader of photos lives throughout. "
-        "Each round takes batches from it, streams a gzip shard through `pipe:`, skips the damage "
-        "in a shard with and without an index, drops unused loaders, breaks out of loops, resumes "
-        "from `state_dict()`, and runs both readers and a `Dataset`."
+        "Each round takes batches from it, streams a gzip shard through `pipe:`, skips the bad "
+        "samples of a shard with and without an index, drops unused loaders, breaks out of loops, "
+        "resumes from `state_dict()`, and runs both readers and a `Dataset`."
     )
     try:
         body = report.render(judge(readings, work))

@@ -14,7 +14,7 @@ def _both_imports(factory: str, **options: object) -> tuple[Contender, ...]:
             f"wds:{factory}",
             ("shardline", "webdataset", "torchvision"),
             options={"package": package, **options},
-            most_rounds=3 if package == "webdataset" else None,
+            max_rounds=3 if package == "webdataset" else None,
         )
         for package in ("shardline.webdataset", "webdataset")
     )
@@ -70,7 +70,7 @@ FOLDER = Race(
                 "folders:image_folder",
                 ("torchvision", "PIL"),
                 options={"pillow": decoder == "Pillow"},
-                most_rounds=3,
+                max_rounds=3,
             )
             for decoder in ("Pillow", "decode_image")
         ),

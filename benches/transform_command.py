@@ -22,7 +22,7 @@ from benches.writing import members
 
 SAMPLES = 1536
 TARGET = 10
-MOST_ROUNDS = 3
+MAX_ROUNDS = 3
 SCRIPT_ROUNDS = 2
 NPY_BYTES = 301_184
 
@@ -47,7 +47,7 @@ class OneShard:
 class TransformCommand:
     def run(self, settings: Settings) -> Section:
         [whole], [tiny] = (shards(OneShard(settings.photos, n), "tar", 1) for n in (SAMPLES, 1))
-        rounds = min(settings.rounds, MOST_ROUNDS)
+        rounds = min(settings.rounds, MAX_ROUNDS)
         commands = {
             "shardline transform": (OURS, rounds),
             "the same, one thread": ([*OURS, "--threads", "1"], rounds),

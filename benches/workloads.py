@@ -13,6 +13,7 @@ from benches.linear_cost import LinearCost
 from benches.many_shards import ManyShards
 from benches.memory import Memory, WindowMemory
 from benches.photo_sizes import LargePhotos, WebImages
+from benches.pipeline import Pipeline
 from benches.planning import Planning
 from benches.race import Contender, Race, Target
 from benches.recipes import DINO, RAGGED, RAND_AUGMENT
@@ -64,7 +65,7 @@ def image_contenders(*, train: bool) -> tuple[Contender, ...]:
             "webdataset with Pillow",
             "wds:images",
             ("webdataset", "PIL", "torchvision"),
-            most_rounds=3,
+            max_rounds=3,
         ),
     )
     return tuple(replace(contender, options={"train": train}) for contender in contenders)
@@ -77,7 +78,7 @@ def tar_contenders(ours: str, spdl: str, *, webdataset_rounds: int) -> tuple[Con
         replace(reading, key="mmap", label='the same, `io="mmap"`', options={"io": "mmap"}),
         Contender("spdl", "spdl.io.iter_tarfile, mapped", f"spdl_io:{spdl}", ("spdl.io",)),
         Contender(
-            "webdataset", "webdataset", "wds:tar", ("webdataset",), most_rounds=webdataset_rounds
+            "webdataset", "webdataset", "wds:tar", ("webdataset",), max_rounds=webdataset_rounds
         ),
     )
 
@@ -164,7 +165,7 @@ FULL_DECODE = Race(
 
 
 def brief(*contenders: Contender) -> tuple[Contender, ...]:
-    return tuple(replace(contender, most_rounds=3) for contender in contenders)
+    return tuple(replace(contender, max_rounds=3) for contender in contenders)
 
 
 def train_on(name: str, corpus: Callable[[Settings], Corpus], *, scaled: bool = False) -> Race:
@@ -365,7 +366,7 @@ WORKLOADS: dict[str, Workload] = {
                 "tf_data:mnist",
                 ("tensorflow",),
                 "tfrecord",
-                most_rounds=1,
+                max_rounds=1,
             ),
         ),
         (Target(8),),
@@ -387,6 +388,7 @@ WORKLOADS: dict[str, Workload] = {
     "planning": Planning(),
     "resume": Resume(),
     "streams": Streams(),
+    "pipeline": Pipeline(),
     "many-shards": ManyShards(),
     "linear-cost": LinearCost(),
     "memory": Memory(),

@@ -23,7 +23,7 @@ IMAGE = sl.Image(
 
 
 class Transformer(HTTPMultiThreadedServer):  # type: ignore[misc]
-    # Not transform_stream: the SDK sends status 200 before that runs, so that a damaged shard
+    # Not transform_stream: the SDK sends status 200 before that runs, so that a corrupt shard
     # would pass for a short one.
     def transform(self, data: bytes | str, path: str, etl_args: str) -> bytes:
         """`data` is the shard, or with direct file access its path. `etl_args` is the seed."""

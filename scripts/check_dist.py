@@ -13,7 +13,7 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
 ROOT = Path(__file__).parents[1]
-MOST_BYTES = 10**7
+MAX_BYTES = 10**7
 C_RUNTIME = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s)|ld-linux[\w-]*)\.so")
 CREDITS = ["Independent JPEG Group", "libjpeg-turbo/LICENSE.md", "zstd/LICENSE", "pyo3"]
 METADATA = ["Summary", "Author", "Keywords", "Classifier", "License-Expression", "Requires-Python"]
@@ -24,7 +24,7 @@ def sources(*folders: str) -> set[str]:
 
 
 def faults_of_wheel(path: Path) -> Iterator[str]:
-    if path.stat().st_size >= MOST_BYTES:
+    if path.stat().st_size >= MAX_BYTES:
         yield f"it has {path.stat().st_size:,} bytes"
     if not re.search(r"-cp311-abi3-(manylinux|macosx|win)", path.name):
         yield "it is not for abi3 and a portable platform"

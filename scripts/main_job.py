@@ -69,12 +69,12 @@ def check_order_and_resume(shard: Path) -> None:
     assert_equal([first, *resumed], whole)
 
 
-def check_damage_is_found(records: Path) -> None:
+def check_corruption_is_found(records: Path) -> None:
     data = bytearray(records.read_bytes())
     data[100] ^= 1
-    (damaged := records.with_name("damaged.tfrecord")).write_bytes(data)
+    (corrupt := records.with_name("corrupt.tfrecord")).write_bytes(data)
     try:
-        list(sl.read_tfrecord(damaged, io="read"))
+        list(sl.read_tfrecord(corrupt, io="read"))
     except sl.DataError:
         return
     raise AssertionError("a flipped bit went unnoticed")
@@ -91,7 +91,7 @@ def main() -> None:
         for shard in tar, packed, records:
             check_pixels(shard, pictures)
             check_order_and_resume(shard)
-        check_damage_is_found(records)
+        check_corruption_is_found(records)
         subprocess.run([sys.executable, "-m", "shardline", "verify", "-q", records], check=True)
     print(f"Python {platform.python_version()}, NumPy {np.__version__}: {sl.build_info()}")
 

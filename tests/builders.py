@@ -35,7 +35,7 @@ STORAGE = {"indexed": bytes, "streamed": gzip.compress}
 
 
 def write(path, data):
-    """Write a new file, so that a map of an earlier one at `path` is not cut short."""
+    """Write a new file, so that a map of an earlier one at `path` is not truncated."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     path.write_bytes(data)
@@ -271,7 +271,7 @@ class Format:
         return path
 
     def trip_a_scan(self, path):
-        """Damage one header, far from where a check for staleness looks."""
+        """Corruption one header, far from where a check for staleness looks."""
         overwrite_unnoticed(path, flip_byte(path.read_bytes(), 371 * self.sample_bytes + 1))
 
 

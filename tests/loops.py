@@ -94,7 +94,7 @@ def steps_for(samples, world_size, batch_size, last):
 
 
 def new_folder(scratch):
-    """A shorter TFRecord written over an earlier example's would count as cut short."""
+    """A shorter TFRecord written over an earlier example's would count as truncated."""
     return Path(tempfile.mkdtemp(dir=scratch))
 
 

@@ -151,10 +151,10 @@ def test_a_direct_put_delivers_the_shard_to_the_target(ask, pushed, target):
 
 
 @pytest.mark.parametrize(
-    "damaged", [SHARD[:3000], tar_bytes([("0.jpg", b"no picture")])], ids=["cut", "bad image"]
+    "corrupt", [SHARD[:3000], tar_bytes([("0.jpg", b"no picture")])], ids=["cut", "bad image"]
 )
-def test_a_damaged_shard_is_an_error_and_the_server_goes_on(ask, pushed, damaged):
-    assert ask("PUT", damaged)[0] == 500
+def test_a_corrupt_shard_is_an_error_and_the_server_goes_on(ask, pushed, corrupt):
+    assert ask("PUT", corrupt)[0] == 500
     assert ask("PUT", SHARD) == (200, pushed)
 
 

@@ -57,3 +57,21 @@ def test_streams_of_a_mix_share_the_shuffle_buffer(tmp_path):
     before = bytes_read()
     list(loader)
     assert bytes_read() - before < 16 << 20
+
+
+def test_mix_of_more_streams_than_may_be_open_is_refused_at_the_start(tmp_path):
+    [path] = numbered_shards(tmp_path, [3])
+    code = """
+import resource, sys, shardline as sl
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+make = lambda count: sl.Loader(
+    sl.Mix([sys.argv[1]] * count), {"n": sl.Int("cls")}, 96, index=False, steps_per_epoch=2
+)
+print(len(list(make(96))))
+try:
+    make(97)
+except ValueError as error:
+    print(error)
+"""
+    steps, message = run_code(code, path).splitlines()
+    assert (steps, "97 streams" in message, "ulimit -n" in message) == ("2", True, True)

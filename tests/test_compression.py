@@ -94,7 +94,7 @@ def test_cut_stream_is_a_data_error(format, compression, missing):
 
 
 @pytest.mark.parametrize("compression", ["gzip", "zlib", "bzip2", "xz"])
-def test_stream_checksum_catches_damage_that_tar_cannot(compression):
+def test_stream_checksum_catches_corruption_that_tar_cannot(compression):
     data = flip_byte(COMPRESSORS[compression](ARCHIVE), 30_000)
     with pytest.raises(sl.DataError):
         payloads("tar", io.BytesIO(data))

@@ -116,13 +116,13 @@ def test_exif_transpose_equals_pillows(number, format, options):
     )
 
 
-def test_damaged_exif_data_never_costs_the_image():
+def test_corrupt_exif_data_never_costs_the_image():
     data = oriented(6, "JPEG")
     start, shapes = data.index(b"Exif\0\0"), set()
     for at in range(start, data.index(b"\xff\xdb")):
         for byte in (b"\0", b"\xff"):
-            damaged = data[:at] + byte + data[at + 1 :]
-            shapes.add(sl.decode_images([damaged], sl.Image(exif_transpose=True))[0].shape)
+            corrupt = data[:at] + byte + data[at + 1 :]
+            shapes.add(sl.decode_images([corrupt], sl.Image(exif_transpose=True))[0].shape)
     assert shapes == {(70, 131, 3), (131, 70, 3)}
 
 
@@ -183,7 +183,7 @@ def test_views_of_a_fixed_crop_have_their_own_flips():
 
 
 def test_a_shared_decode_of_a_cut_image_is_an_error():
-    with pytest.raises(sl.DataError, match="cut short"):
+    with pytest.raises(sl.DataError, match="truncated"):
         sl.decode_images([jpeg(64, 64)[:-300]], sl.Image(size=8, crop=sl.RandomCrop(), views=2))
 
 

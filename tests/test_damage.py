@@ -121,14 +121,14 @@ def members_by_tarfile(data):
 
 
 def assert_flip_is_caught(way, folder, samples, data, bit):
-    damaged = flip_bit(data, bit)
-    outcome = read_tar(way, folder, damaged)
+    corrupt = flip_bit(data, bit)
+    outcome = read_tar(way, folder, corrupt)
     at = bit // 8
     if outcome.error is None:
         # Other writers pad the checksum in these ways, so the flip has made a sound header.
         assert 148 <= at % 512 < 156, bit
-        assert {data[at], damaged[at]} <= set(b" \x000"), bit
-        assert members_by_tarfile(damaged) == members_by_tarfile(data), bit
+        assert {data[at], corrupt[at]} <= set(b" \x000"), bit
+        assert members_by_tarfile(corrupt) == members_by_tarfile(data), bit
         assert outcome.samples == samples, bit
     else:
         assert outcome.samples == samples[: len(outcome.samples)], bit
@@ -164,7 +164,7 @@ def test_flipped_top_bit_does_not_pass_as_a_signed_checksum(tmp_path):
 
 
 @pytest.mark.parametrize("way", READERS + STREAMED + ["loader-index"])
-def test_skipping_any_damaged_byte_of_a_record_costs_that_record(tmp_path, way):
+def test_skipping_any_corrupt_byte_of_a_record_costs_that_record(tmp_path, way):
     for at in range(0, len(RECORDS), 1 if way == "reader-file" else 5):
         outcome = read_labels(way, tmp_path, flip_byte(RECORDS, at), on_error="skip")
         record = at // RECORD_BYTES
@@ -195,8 +195,8 @@ def skipping_each_flip(folder, data):
     """(header, bit, outcome) for the bits that mislead most: those of name, size and type."""
     for header in header_offsets(data):
         for bit in [*range(8 * 7), *range(8 * 130, 8 * 136), *range(8 * 156, 8 * 157)]:
-            damaged = flip_bit(data, 8 * header + bit)
-            yield header, bit, read_tar("reader-file", folder, damaged, on_error="skip")
+            corrupt = flip_bit(data, 8 * header + bit)
+            yield header, bit, read_tar("reader-file", folder, corrupt, on_error="skip")
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -229,10 +229,10 @@ def test_skipping_a_bad_header_counts_every_sample_lost(tmp_path, style):
 def test_every_way_skips_a_bad_header_alike_and_names_each_loss(tmp_path, way, style):
     samples, data = shard(style, 4)
     for header in header_offsets(data):
-        damaged = flip_byte(data, header + 140)
-        outcome = read_tar(way, tmp_path, damaged, on_error="skip")
+        corrupt = flip_byte(data, header + 140)
+        outcome = read_tar(way, tmp_path, corrupt, on_error="skip")
         assert_losses_are_whole_and_counted(outcome, samples)
-        reference = read_tar("reader-file", tmp_path, damaged, on_error="skip")
+        reference = read_tar("reader-file", tmp_path, corrupt, on_error="skip")
         assert outcome.samples == reference.samples, header
         for key in set(keys(samples)) - set(keys(outcome.samples)):
             assert key[:40] in " ".join(outcome.warnings), header
@@ -257,8 +257,8 @@ def test_zeroed_blocks_never_give_a_partial_sample(tmp_path, style):
     for start in header_offsets(data):
         for size in (512, 1024, 4096):
             if start + size <= last:
-                damaged = data[:start] + bytes(size) + data[start + size :]
-                outcome = read_tar("reader-file", tmp_path, damaged, on_error="skip")
+                corrupt = data[:start] + bytes(size) + data[start + size :]
+                outcome = read_tar("reader-file", tmp_path, corrupt, on_error="skip")
                 # Whole members turned to zeros are an end marker, with an archive after it.
                 if size >= 1024 and start + size in header_offsets(data):
                     continue
@@ -286,8 +286,8 @@ def test_several_bad_headers_never_give_a_partial_sample(scratch, style, draws):
 def test_tar_is_picked_up_again_after_bytes_are_lost_or_added(tmp_path, way, shift):
     samples, data = shard("ustar", 6)
     at = 2 * 2048 + 1024 + 20
-    damaged = data[:at] + b"?" * shift + data[at - min(shift, 0) :]
-    outcome = read_tar(way, tmp_path, damaged, on_error="skip")
+    corrupt = data[:at] + b"?" * shift + data[at - min(shift, 0) :]
+    outcome = read_tar(way, tmp_path, corrupt, on_error="skip")
     assert_losses_are_whole_and_counted(outcome, samples)
     assert {"s0", "s1", "s4", "s5"} <= set(keys(outcome.samples))
 
@@ -326,7 +326,7 @@ def test_max_errors_allows_exactly_so_many(tmp_path, index, on_error, max_errors
 
 @pytest.mark.filterwarnings("ignore::shardline.DataWarning")
 @pytest.mark.parametrize("index", ["auto", False])
-def test_damaged_framing_counts_towards_max_errors(tmp_path, index):
+def test_corrupt_framing_counts_towards_max_errors(tmp_path, index):
     paths = numbered_shards(tmp_path, [20] * 3)
     for path in paths:
         write(path, path.read_bytes()[:15_000])
@@ -336,7 +336,7 @@ def test_damaged_framing_counts_towards_max_errors(tmp_path, index):
 
 
 @pytest.mark.parametrize("way", ["dataset-index", "loader-index"])
-def test_index_made_while_skipping_hides_no_damage_later(tmp_path, way):
+def test_index_made_while_skipping_hides_no_corruption_later(tmp_path, way):
     _, data = shard("ustar", 4)
     path = write(tmp_path / "a.tar", flip_byte(data, 3072 + 140))
     first = read_tar(way, tmp_path, path, on_error="skip")

@@ -224,7 +224,7 @@ def test_missing_file_is_reported_at_construction(tmp_path):
         sl.Dataset(tmp_path / "gone.tar")
 
 
-def test_framing_damage_raises_at_construction_unless_skipped(tmp_path):
+def test_framing_corruption_raises_at_construction_unless_skipped(tmp_path):
     cut, whole = numbered_shards(tmp_path, [6, 2])
     write(cut, cut.read_bytes()[: 4 * 1024 + 513])
     for _scanned_or_cached in range(2):

@@ -203,7 +203,7 @@ def test_huge_declared_size_is_refused_by_the_pixel_limit(build):
 
 
 @pytest.mark.parametrize("codec", ENCODED)
-def test_damaged_byte_raises_nothing_but_a_data_error(codec):
+def test_corrupt_byte_raises_nothing_but_a_data_error(codec):
     data = ENCODED[codec]
     for offset in [*range(200), *range(200, len(data), 23)]:
         with contextlib.suppress(sl.DataError):
@@ -219,10 +219,10 @@ def test_damaged_byte_raises_nothing_but_a_data_error(codec):
     ],
     ids=["junk", "revision", "scan parameters"],
 )
-def test_a_harmless_fault_in_the_header_hides_no_damage(sound, harmless):
+def test_a_harmless_fault_in_the_header_hides_no_corruption(sound, harmless):
     whole = jpeg(64, 64)
     odd = whole.replace(sound, harmless, 1)
     assert odd != whole
     assert np.array_equal(sl.decode_image(odd), sl.decode_image(whole))
-    with pytest.raises(sl.DataError, match="cut short"):
+    with pytest.raises(sl.DataError, match="truncated"):
         sl.decode_image(odd[:-200] + b"\xff\xd9")

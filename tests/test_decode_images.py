@@ -219,7 +219,7 @@ def test_no_buffers_give_an_empty_batch():
     assert sl.decode_images([], sl.Image(size=8)).shape == (0, 8, 8, 3)
 
 
-def test_damaged_buffer_among_good_ones_is_a_data_error():
+def test_corrupt_buffer_among_good_ones_is_a_data_error():
     with pytest.raises(sl.DataError):
         sl.decode_images([*MIXED, b"no image", *MIXED], sl.Image(size=8))
 

@@ -51,7 +51,7 @@ def test_bad_value_in_a_record_gives_url_offset_and_key(tmp_path):
     assert error.key == f"a.tfrecord:{len(good)}"
 
 
-def test_damaged_header_gives_url_offset_and_cause(tmp_path):
+def test_corrupt_header_gives_url_offset_and_cause(tmp_path):
     shard = write(tmp_path / "a.tar", flip_byte(ARCHIVE, 1030))
     error = raised(sl.DataError, sl.read_tar(shard))
     assert (error.url, error.offset) == (str(shard), 1024)

@@ -1,7 +1,6 @@
 """Each field type, from tar members and from Example features."""
 
 import json
-import pickle
 import sys
 
 import numpy as np
@@ -94,7 +93,7 @@ def test_default_stands_in_for_a_missing_field(load, field, stored, expected):
     assert (values.tolist() if isinstance(values, np.ndarray) else values) == expected
 
 
-def test_default_does_not_hide_a_damaged_value(load):
+def test_default_does_not_hide_a_corrupt_value(load):
     with pytest.raises(sl.DataError):
         load(sl.Int("x", default=0), [{"x": b"seven"}])
 
@@ -443,19 +442,6 @@ def test_wrong_argument_is_refused_at_construction(mistake):
 def test_a_value_is_not_bent_to_fit(tmp_path, field, stored, cause):
     with pytest.raises(sl.DataError, match=cause):
         list(sl.Loader(tar_shard(tmp_path / "a.tar", [{"x": stored}]), {"x": field}, 1))
-
-
-def test_a_type_of_the_core_works_without_a_signature(load, monkeypatch):
-    declared = sl.Packed
-    monkeypatch.delattr(sl, "Packed")
-    options = {"stored": "uint8", "big_endian": False, "shape": [2], "scale": 2, "bias": 0}
-    field = pickle.loads(pickle.dumps(sl.Packed("v", **options, default=7)))
-    assert not isinstance(field, declared)
-    assert repr(field).startswith("Packed('v', stored='uint8', ")
-    assert load(field, [{"v": b"\1\2"}, {"w": b""}]).tolist() == [[2, 4], [7, 7]]
-    with pytest.raises((TypeError, ValueError), match="sacle"):
-        sl.Packed("v", **options, sacle=1)
-    assert not hasattr(sl, "_Draws")
 
 
 def test_a_default_that_is_no_image_is_refused_at_once():

@@ -142,7 +142,7 @@ def test_a_folder_without_samples_or_a_missing_one_is_an_error(tmp_path):
         sl.Folder(tmp_path / "trian")
 
 
-def test_a_damaged_file_is_named_and_a_vanished_one_is_never_skipped(root):
+def test_a_corrupt_file_is_named_and_a_vanished_one_is_never_skipped(root):
     data, fields = sl.Folder(root), {"image": sl.Image("data", size=4)}
     write(root / "dog/10.jpg", jpeg(9, 12)[:-40])
     with pytest.raises(sl.DataError, match=r"dog/10\.jpg"):

@@ -126,7 +126,7 @@ def test_geometry_maps_a_box_to_where_its_pixels_went(tmp_path, crop):
         (png(37, 51), {}, "colours, not class ids"),
         (png(36, 51, mode="L"), {}, "51 x 36 pixels, but its image has 51 x 37"),
         (MASKS["grey-16"][1], {"dtype": "uint8"}, "out of the range of uint8"),
-        (MASKS["grey"][1][:500], {}, "cut short"),
+        (MASKS["grey"][1][:500], {}, "truncated"),
         (b"7", {}, "not a JPEG"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -84,7 +84,7 @@ def without_line(text, number):
     return b"".join(lines)
 
 
-FOREIGN_DAMAGE = {
+FOREIGN_CORRUPTION = {
     "empty": lambda text: b"",
     "binary": lambda text: bytes(range(256)),
     "cut-in-a-line": lambda text: text[: len(text) // 2 + 1],
@@ -95,10 +95,10 @@ FOREIGN_DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("damage", FOREIGN_DAMAGE)
-def test_damaged_foreign_index_is_ignored(tmp_path, format, damage):
+@pytest.mark.parametrize("corruption", FOREIGN_CORRUPTION)
+def test_corrupt_foreign_index_is_ignored(tmp_path, format, corruption):
     path = format.shard(tmp_path, 50)
-    write(path.with_suffix(".idx"), FOREIGN_DAMAGE[damage](foreign_index(format, path)))
+    write(path.with_suffix(".idx"), FOREIGN_CORRUPTION[corruption](foreign_index(format, path)))
     assert loaded(path) == list(range(50))
 
 
@@ -117,5 +117,5 @@ def test_foreign_index_of_other_records_with_the_same_total_size_is_ignored(tmp_
 def test_tfrecord_cut_between_records_is_caught_by_a_foreign_index(tmp_path):
     path = TFRECORD.shard(tmp_path, 50)
     write(path.with_suffix(".idx"), foreign_index(TFRECORD, path))
-    with pytest.raises(sl.DataError, match="cut short"):
+    with pytest.raises(sl.DataError, match="truncated"):
         loaded(TFRECORD.shard(tmp_path, 49))

@@ -10,7 +10,17 @@ import numpy as np
 import PIL.Image
 import pytest
 import shardline as sl
-from builders import MEAN, STD, jpeg, numbered_shards, run_code, tar_shard, tfrecord_shard
+from builders import (
+    MEAN,
+    STD,
+    encode,
+    jpeg,
+    npy,
+    numbered_shards,
+    run_code,
+    tar_shard,
+    tfrecord_shard,
+)
 from loops import NUMBER, exactly, flat, numbers, ranks, take
 
 
@@ -165,7 +175,7 @@ PLACES = {
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("error", [KeyError("mine"), sl.DataError("mine")], ids=repr)
+@pytest.mark.parametrize("error", [KeyError("mine"), sl.ReadError("mine")], ids=repr)
 def test_an_exception_keeps_its_place_and_traceback_and_is_never_skipped(shard, place, error):
     fields, function = PLACES[place](failing(error))
     batches = iter(sl.Loader(shard, fields, 1, map=function, threads=1, on_error="skip"))
@@ -275,3 +285,44 @@ def test_functions_run_on_all_threads_whatever_prefetch_is(tmp_path, place):
     fields = {"n": sl.Int("cls", apply=meet if place == "apply" else None)}
     loader = sl.Loader(path, fields, 8, threads=8, prefetch=1, map=meet if place == "map" else None)
     assert len(list(loader)) == 8
+
+
+def test_apply_runs_on_all_threads_within_one_batch(tmp_path):
+    barrier = threading.Barrier(16)
+    path = tar_shard(tmp_path / "a.tar", [{"cls": b"1"}] * 16)
+    field = sl.Int("cls", apply=lambda value, rng: barrier.wait(60))
+    [batch] = sl.Loader(path, {"n": field}, 16, threads=16)
+    assert sorted(batch["n"]) == list(range(16))
+
+
+def test_apply_may_even_out_arrays_of_several_lengths(tmp_path):
+    path = tar_shard(tmp_path / "a.tar", [{"npy": npy(np.arange(n))} for n in (2, 3, 4)])
+    [batch] = sl.Loader(path, {"x": sl.Array("npy", apply=lambda x, rng: x[-2:])}, 3)
+    assert batch["x"].tolist() == [[0, 1], [1, 2], [2, 3]]
+
+
+@pytest.mark.parametrize("kind", ["number", "image"])
+def test_data_error_in_apply_makes_a_bad_sample(tmp_path, kind):
+    def check(value, rng):
+        if np.max(value) == 3:
+            raise sl.DataError("too \x1b dark")
+        return value
+
+    pixels = [encode(PIL.Image.new("L", (8, 8), n), "PNG") for n in range(8)]
+    path = tar_shard(tmp_path / "a.tar", [{"cls": b"%d" % n, "png": pixels[n]} for n in range(8)])
+    field = sl.Int("cls", apply=check) if kind == "number" else sl.Image("png", size=4, apply=check)
+
+    def load(on_error):
+        loader = sl.Loader(path, {"x": field, "n": sl.Int("cls")}, 4, on_error=on_error)
+        batches = list(loader)
+        assert all([np.max(x) for x in one["x"]] == list(one["n"]) for one in batches)
+        return [n for batch in batches for n in batch["n"]]
+
+    with pytest.raises(sl.DataError, match=r"a\.tar.*000003.*apply=.*too \S+ dark") as raised:
+        load("raise")
+    assert (raised.value.key, "\x1b" in str(raised.value)) == ("000003", False)
+    with pytest.warns(sl.DataWarning, match="dark"):
+        assert load("skip") == [0, 1, 2, 4, 5, 6, 7]
+    with pytest.warns(sl.DataWarning, match="dark"):
+        replaced = load("replace")
+    assert (len(replaced), 3 in replaced) == (8, False)

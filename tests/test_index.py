@@ -229,7 +229,7 @@ def test_write_index_says_when_it_cannot_write(tmp_path):
         sl.write_index(TAR.shard(tmp_path, 3), folder=write(tmp_path / "occupied", b"") / "indexes")
 
 
-# Stale and damaged indexes
+# Stale and corrupt indexes
 
 
 def test_shard_that_grew_is_indexed_again(tmp_path, format, index):
@@ -263,12 +263,12 @@ def test_index_with_any_byte_wrong_or_missing_is_not_believed(tmp_path, index):
     file, options = index(path)
     good = file.read_bytes()
     for offset in range(len(good)):
-        for damaged in (flip_byte(good, offset), good[:offset]):
-            write(file, damaged)
+        for corrupt in (flip_byte(good, offset), good[:offset]):
+            write(file, corrupt)
             assert loaded(path, threads=1, **options) == list(range(5))
 
 
-def test_damaged_index_in_the_cache_is_rebuilt(tmp_path, cache):
+def test_corrupt_index_in_the_cache_is_rebuilt(tmp_path, cache):
     path = TAR.shard(tmp_path, 5)
     sl.Dataset(path)
     (file,) = files_in(cache)
@@ -283,7 +283,7 @@ def test_tfrecord_cut_between_records_is_caught_by_its_index(tmp_path, index):
     file, options = index(path)
     write(path, path.read_bytes()[: 600 * RECORD_BYTES])
     for _ in range(2):
-        with pytest.raises(sl.DataError, match=f"cut short.*{file.name}"):
+        with pytest.raises(sl.DataError, match=f"truncated.*{file.name}"):
             loaded(path, **options)
     file.unlink()
     assert loaded(path, **options) == list(range(600))
@@ -292,7 +292,7 @@ def test_tfrecord_cut_between_records_is_caught_by_its_index(tmp_path, index):
 def test_tfrecord_that_is_cut_short_can_be_skipped_or_indexed_anew(tmp_path):
     sl.write_index(TFRECORD.shard(tmp_path, 10))
     path = TFRECORD.shard(tmp_path, 5)
-    with pytest.warns(sl.DataWarning, match="cut short"):
+    with pytest.warns(sl.DataWarning, match="truncated"):
         assert loaded(path, on_error="skip") == list(range(5))
     with pytest.raises(sl.DataError, match=r"5 of the 10 records.*delete .*\.slidx"):
         sl.write_index(path)

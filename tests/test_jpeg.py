@@ -55,7 +55,7 @@ GENERAL = {
     "junk in the header": USUAL[:FRAME] + b"junk" + USUAL[FRAME:],
     "no end marker": USUAL.removesuffix(END),
 }
-DAMAGED = {
+CORRUPT = {
     "cut in the header": USUAL[: FRAME + 6],
     "cut in the scan": USUAL[:-200],
     "cut and closed": USUAL[:-200] + END,
@@ -63,7 +63,7 @@ DAMAGED = {
     "too many pixels": USUAL[: FRAME + 5] + b"\xfd\0\xfd\0" + USUAL[FRAME + 9 :],
     "restart marker out of order": RESTARTS.replace(b"\xff\xd2", b"\xff\xd5"),
 }
-FILES = NATIVE | GENERAL | DAMAGED | {"PNG": png(70, 90), "unknown word": with_unknown_word(USUAL)}
+FILES = NATIVE | GENERAL | CORRUPT | {"PNG": png(70, 90), "unknown word": with_unknown_word(USUAL)}
 FLIPPED = {
     f"{name}, byte {offset} flipped": flip_byte(data, offset)
     for name, data in [("usual", USUAL), ("restarts", RESTARTS)]
@@ -151,8 +151,8 @@ def test_a_png_counts_as_no_jpeg(runs):
     assert {run.counts["PNG", "whole"] for run in runs.values()} == {(0, 0)}
 
 
-@pytest.mark.parametrize("name", DAMAGED)
-def test_damaged_files_raise(runs, name):
+@pytest.mark.parametrize("name", CORRUPT)
+def test_corrupt_files_raise(runs, name):
     assert all(isinstance(run.outcomes[name, "whole"], str) for run in runs.values())
 
 
@@ -172,7 +172,7 @@ def test_a_flipped_byte_gives_the_pixels_or_the_error_of_libjpeg_turbo(runs, cho
 
 @pytest.mark.parametrize("choice", [None, "plain"])
 def test_a_flipped_byte_never_changes_a_crop_that_libjpeg_turbo_can_decode(runs, choice):
-    # Our decoder reads less of a file for a crop, so it may pass damage that the other meets.
+    # Our decoder reads less of a file for a crop, so it may pass corruption that the other meets.
     ours, theirs = runs[choice].outcomes, runs["libjpeg-turbo"].outcomes
     keys = [(name, use) for name in FLIPPED for use in FIELDS]
     decoded = [key for key in keys if isinstance(theirs[key], list)]
@@ -260,12 +260,12 @@ def test_scaled_decode_is_the_exact_path_otherwise(data, options):
     assert np.array_equal(*exact_and_scaled(data, **options))
 
 
-@pytest.mark.parametrize("name", DAMAGED)
+@pytest.mark.parametrize("name", CORRUPT)
 def test_scaled_decode_raises_the_same_errors(name):
     messages = set()
     for scaled in (False, True):
         field = sl.Image(size=8, crop=sl.Stretch(), scaled_decode=scaled)
         with pytest.raises(sl.DataError) as caught:
-            sl.decode_images([DAMAGED[name]], field)
+            sl.decode_images([CORRUPT[name]], field)
         messages.add(str(caught.value))
     assert len(messages) == 1

@@ -336,7 +336,7 @@ def test_compression_bomb_is_refused_without_allocating(tmp_path, format):
 @pytest.mark.parametrize("format", ["tar", "tfrecord"])
 def test_size_that_is_only_claimed_allocates_nothing(tmp_path, format, compress):
     path = write(tmp_path / "a", compress(framing(format, GIB)[0] + bytes(5000)))
-    assert_all(under_a_cap(path, *attempts_to_read(format)), "cut short")
+    assert_all(under_a_cap(path, *attempts_to_read(format)), "truncated")
 
 
 @pytest.mark.parametrize("kind", [tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME])
@@ -422,7 +422,7 @@ def test_image_past_the_limit_is_refused_without_allocating(tmp_path, format):
 
 
 @pytest.mark.parametrize("format", ["baseline", "progressive", "png", "webp", "lossless-webp"])
-def test_damaged_image_that_does_not_fit_never_aborts(tmp_path, format):
+def test_corrupt_image_that_does_not_fit_never_aborts(tmp_path, format):
     path = tar_shard(tmp_path / "a.tar", [{"img": claiming(format, 16000)}])
     assert_all(under_a_cap(path, *DECODE), "Error")
 

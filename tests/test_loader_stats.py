@@ -69,11 +69,11 @@ def test_report_counts_the_memory_of_batches_and_the_shuffle_buffer(tmp_path):
     assert "8.0 MB in batches, 2.0 MB in the shuffle buffer." in loader.report()
 
 
-def test_logger_tells_of_the_data_the_ranks_and_the_threads(shards_of, caplog, monkeypatch):
+def test_logger_tells_of_the_data_the_ranks_and_the_threads(tmp_path, caplog, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     with caplog.at_level(logging.INFO, "shardline"):
-        list(sl.Loader(shards_of(8), NUMBER, 2, threads=3))
+        list(sl.Loader(numbered_shards(tmp_path, [8]), NUMBER, 2, threads=3))
     assert caplog.messages == [
         "The data is indexed, and has 8 samples.",
         "This is rank 1 of 2, as found, with threads=3.",

@@ -58,7 +58,7 @@ def test_manifest_lets_a_rank_start_without_opening_the_other_shards(tmp_path, f
         list(other)
 
 
-def test_manifest_does_not_hide_damage(tmp_path):
+def test_manifest_does_not_hide_corruption(tmp_path):
     path = TAR.shard(tmp_path, 10)
     with pytest.warns(sl.DataWarning):
         sl.write_index(write(path, path.read_bytes()[:5000]))
@@ -95,7 +95,7 @@ def test_wrong_count_in_a_manifest_raises_when_the_shard_is_read(tmp_path, count
         ),
     ],
 )
-def test_damaged_manifest_is_ignored(tmp_path, change):
+def test_corrupt_manifest_is_ignored(tmp_path, change):
     sl.write_index(paths := numbered_shards(tmp_path, [5, 5]))
     text = (tmp_path / MANIFEST).read_text()
     assert change(text) != text

@@ -135,7 +135,7 @@ def test_the_limit_holds_and_what_fits_is_still_used(tmp_path, kind, size):
     assert 0 < loader.stats()["cache_hits"] < COUNT
 
 
-def test_damage_in_a_kept_shard_is_reported_in_every_epoch(tmp_path):
+def test_corruption_in_a_kept_shard_is_reported_in_every_epoch(tmp_path):
     [tar] = numbered_shards(tmp_path, [9])
     write(tar, flip_byte(tar.read_bytes(), 3 * 1024 + 140))
     records = tfrecord_shard(tmp_path / "a", [{"cls": n} for n in range(9)])

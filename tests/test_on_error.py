@@ -135,7 +135,9 @@ def test_record_crc_is_checked_even_for_features_that_are_not_read(tmp_path, sto
 
 
 @pytest.mark.parametrize(("format", "length"), [("tar", 4100), ("tfrecord", -3)])
-def test_framing_damage_in_a_plain_shard_is_raised_before_the_first_batch(tmp_path, format, length):
+def test_framing_corruption_in_a_plain_shard_is_raised_before_the_first_batch(
+    tmp_path, format, length
+):
     paths = [write(tmp_path / "whole", SIX[format]), write(tmp_path / "cut", SIX[format][:length])]
     with pytest.raises(sl.DataError) as caught:
         next(iter(sl.Loader(paths, NUMBER, batch_size=2)))
@@ -159,7 +161,7 @@ def test_failed_command_is_never_skipped(tmp_path, on_error):
 
 
 @pytest.mark.parametrize("max_errors", [None, 0.03])
-def test_damage_found_by_indexing_is_judged_against_all_the_data(tmp_path, max_errors):
+def test_corruption_found_by_indexing_is_judged_against_all_the_data(tmp_path, max_errors):
     records = [numbered_record(n) for n in range(6000)]
     records[25::50] = [flip_byte(record, 0) for record in records[25::50]]
     path = write(tmp_path / "a", b"".join(records))

@@ -56,11 +56,11 @@ def test_bad_samples_change_no_step_count_and_move_no_good_sample(
     options = data.options | {"batch_size": batch_size, "last": last}
     options |= {"on_error": on_error, "max_errors": 10**6}
     whole = [list(loader) for loader in ranks(data.write(scratch), world_size, **options)]
-    damaged = [
+    corrupt = [
         list(loader) for loader in ranks(data.write(scratch, bad=bad), world_size, **options)
     ]
-    assert list(map(len, damaged)) == list(map(len, whole))
-    for planned, batch in zip(flat(whole), flat(damaged), strict=True):
+    assert list(map(len, corrupt)) == list(map(len, whole))
+    for planned, batch in zip(flat(whole), flat(corrupt), strict=True):
         is_good = ~np.isin(planned["n"], list(bad))
         good = [n for n in flat(unmasked([planned])) if n not in bad]
         assert len(batch["n"]) > 0

@@ -135,10 +135,10 @@ MALFORMED = {
 
 
 @pytest.mark.parametrize("parse", [sl.parse_example, sl.parse_sequence_example])
-@pytest.mark.parametrize("damage", MALFORMED)
-def test_malformed_record_is_a_data_error(parse, damage):
+@pytest.mark.parametrize("corruption", MALFORMED)
+def test_malformed_record_is_a_data_error(parse, corruption):
     with pytest.raises(sl.DataError):
-        parse(MALFORMED[damage])
+        parse(MALFORMED[corruption])
 
 
 def test_every_cut_is_a_data_error():

@@ -120,7 +120,7 @@ def test_long_lists_and_lists_that_are_not_packed(tmp_path):
     ("kind", "number", "packed"),
     [(sl.Int, 3, b"\x01\x80"), (sl.Int, 3, b"\x80" * 10 + b"\x01"), (sl.Float, 2, bytes(5))],
 )
-def test_a_damaged_packed_list_is_a_data_error(tmp_path, kind, number, packed):
+def test_a_corrupt_packed_list_is_a_data_error(tmp_path, kind, number, packed):
     record = delimited(1, feature_entry("x", delimited(number, delimited(1, packed))))
     with pytest.raises(sl.DataError, match="not a valid"):
         of_records(tmp_path, [record], kind("x", ragged=True))

@@ -313,7 +313,7 @@ def test_transform_begins_a_shard_again_after_an_outage(cluster, tmp_path):
     assert result["samples"] == 3
 
 
-def test_transform_raises_at_damage_and_then_does_only_what_is_unfinished(cluster, tmp_path):
+def test_transform_raises_at_corruption_and_then_does_only_what_is_unfinished(cluster, tmp_path):
     shards, out = numbered_shards(tmp_path / "in", [3, 3, 3], bad={4}), f"{tmp_path}/out/"
     fields = {"npy": sl.Int("cls")}
     first = cluster("transform", shards[::2], out, fields)

@@ -252,7 +252,7 @@ def test_what_is_no_tar_is_a_data_error(read, data):
 
 
 @given(byte=st.integers(0, 511).filter(lambda byte: byte not in (154, 155)))
-def test_damaged_header_is_reported_at_its_offset(read, byte):
+def test_corrupt_header_is_reported_at_its_offset(read, byte):
     with pytest.raises(sl.DataError) as caught:
         list(read(flip_byte(THREE, 2048 + byte)))
     assert caught.value.offset == 2048

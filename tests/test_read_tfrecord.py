@@ -75,7 +75,7 @@ def test_copy_gives_bytes(read):
     assert (type(record), record) == (bytes, RECORDS[0])
 
 
-def test_any_damaged_byte_is_reported_at_its_record(read):
+def test_any_corrupt_byte_is_reported_at_its_record(read):
     for byte in range(len(THREE)):
         good = byte // FRAME
         reader = read(flip_byte(THREE, byte))
@@ -109,18 +109,18 @@ def test_tar_is_a_data_error(read):
         list(read(tar_bytes([("a.txt", b"1")])))
 
 
-def test_skip_drops_only_the_record_whose_data_is_damaged(read):
+def test_skip_drops_only_the_record_whose_data_is_corrupt(read):
     reader = read(flip_byte(THREE, FRAME + 15), on_error="skip")
     with pytest.warns(sl.DataWarning) as warned:
         assert [bytes(record) for record in reader] == [RECORDS[0], RECORDS[2]]
     assert reader.skipped == len(warned) == 1
 
 
-def test_skip_goes_on_to_the_next_shard_after_a_damaged_length(tmp_path):
-    damaged = write(tmp_path / "damaged.tfrecord", flip_byte(THREE, 2 * FRAME))
+def test_skip_goes_on_to_the_next_shard_after_a_corrupt_length(tmp_path):
+    corrupt = write(tmp_path / "corrupt.tfrecord", flip_byte(THREE, 2 * FRAME))
     whole = write(tmp_path / "whole.tfrecord", tfrecord_bytes([b"z"]))
-    reader = sl.read_tfrecord([damaged, whole], on_error="skip", copy=True)
-    with pytest.warns(sl.DataWarning, match=r"damaged\.tfrecord"):
+    reader = sl.read_tfrecord([corrupt, whole], on_error="skip", copy=True)
+    with pytest.warns(sl.DataWarning, match=r"corrupt\.tfrecord"):
         assert list(reader) == [*RECORDS[:2], b"z"]
     assert reader.skipped == 1
 

@@ -163,7 +163,7 @@ def test_file_object_needs_only_a_read_method_and_may_return_little():
     assert keys(sl.read_tar(Trickle())) == ["a", "b"]
 
 
-def test_file_object_that_fails_is_not_skipped_as_damage():
+def test_file_object_that_fails_is_not_skipped_as_corruption():
     class Unplugged:
         def read(self, size):
             raise OSError("unplugged")

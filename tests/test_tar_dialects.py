@@ -137,7 +137,7 @@ def test_one_volume_of_several_is_no_whole_shard(tmp_path, gnu_tar):
     command = ["-M", "-L", "10", "-f", volumes[0], "-f", volumes[1], "--sort=name", "-c", "d"]
     program = shutil.which("gtar") or "tar"
     subprocess.run([program, *command], cwd=tmp_path / "files", check=True, input=b"")
-    assert_refuses(tmp_path, volumes[0], "cut short", "d/a")
+    assert_refuses(tmp_path, volumes[0], "truncated", "d/a")
     assert_refuses(tmp_path, volumes[1], "volume", "d/a")
 
 

@@ -120,7 +120,7 @@ def test_large_members_are_the_same_and_a_cut_in_one_is_an_error(tmp_path, style
     shard = str(tar_shard(tmp_path / "a.tar", samples))
     assert len(alike(lambda wds: style(wds, [shard]))) == 5
     os.truncate(shard, 600_000)
-    with pytest.raises(sl.DataError, match=r"cut short in member '000003.*again$"):
+    with pytest.raises(sl.DataError, match=r"truncated in member '000003.*again$"):
         list(style(ours, [shard]))
 
 
@@ -196,10 +196,10 @@ def test_decoded_images_are_identical(tmp_path, spec):
     alike(lambda wds: staged(wds, shard).compose(wds.decode(spec, only="jpg")))
 
 
-def test_jpegs_do_not_reach_pillows_decoder_unless_they_are_damaged(shards, monkeypatch):
-    damaged = jpeg(40, 40)[:-200] + b"\xff\xd9"
-    assert plain(ours.imagehandler("rgb8")(".jpg", damaged)) == plain(
-        theirs.imagehandler("rgb8")(".jpg", damaged)
+def test_jpegs_do_not_reach_pillows_decoder_unless_they_are_corrupt(shards, monkeypatch):
+    corrupt = jpeg(40, 40)[:-200] + b"\xff\xd9"
+    assert plain(ours.imagehandler("rgb8")(".jpg", corrupt)) == plain(
+        theirs.imagehandler("rgb8")(".jpg", corrupt)
     )
     monkeypatch.setattr("PIL.ImageFile.ImageFile.load", None)
     assert len(list(chained(ours, shards).decode("rgb8"))) == 28

@@ -1,4 +1,4 @@
-"""Zeros in a tar: an end marker if a writer could have put them there, and damage if not."""
+"""Zeros in a tar: an end marker if a writer could have put them there, and corruption if not."""
 
 import pytest
 import shardline as sl

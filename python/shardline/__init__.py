@@ -19,7 +19,6 @@ from shardline._dataset import Dataset
 from shardline._decode_images import decode_image, decode_images
 from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
 from shardline._field import Field
-from shardline._field import undeclared as _undeclared
 from shardline._fields import Array, Bytes, Float, Int, Json, Key, Packed, Text
 from shardline._folder import Folder
 from shardline._followers import Geometry, Mask
@@ -95,7 +94,5 @@ if not _TYPE_CHECKING:  # Checkers would take every name for valid.
     def __getattr__(name: str) -> object:
         if name in ("hdf5", "ray", "tensorflow", "torch", "transformers", "webdataset"):
             raise AttributeError(f"shardline.{name} is not imported; add `import shardline.{name}`")
-        if field := _undeclared(name):
-            return field
         advice = "" if name.startswith("_") else _hint(name, __all__)
         raise AttributeError(f"module 'shardline' has no attribute {name!r}{advice}")

@@ -33,8 +33,8 @@ class Dataset:
         fields: The tar fields that `data[i]` gives; by default all.
         index: A folder of index files. By default they are looked for beside the shards, and made
             in the user's cache.
-        on_error: With "skip", damage that indexing finds gives warnings, and what it cost is left
-            out. Damage within a sample always raises when that sample is asked for.
+        on_error: With "skip", corruption that indexing finds gives warnings, and the lost samples
+            are left out. A corrupt sample always raises when it is asked for.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
             `read_tar`.
     """
@@ -64,7 +64,7 @@ class Dataset:
         self._fields = field_names(fields)
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         expanded = Expanded(sources, remote)
-        self._opened = Shards(expanded, mode or True, accepts_damage=on_error == "skip")
+        self._opened = Shards(expanded, mode or True, accepts_corruption=on_error == "skip")
 
     def __len__(self) -> int:
         return self._opened.data.count()
@@ -138,7 +138,7 @@ class Dataset:
         )
         parts = [batch["column"] for batch in loader.begin(0, 1, False)]
         if isinstance(parts[0], tuple):
-            return join_ragged([row for part in parts for row in split(part)], parts[0])
+            return join_ragged([row for part in parts for row in split(part)], parts[0][0])
         if field._apply_to_column():
             return join(list(itertools.chain(*parts)))
         return (

@@ -13,7 +13,7 @@ class Error(Exception):
 
 
 class DataError(Error):
-    """Damaged data. `on_error` can skip it.
+    """Corrupt data. `on_error` can skip it.
 
     `url`, `offset` and `key` say where it is, and are None where that does not apply. In a
     compressed shard the offset counts decompressed bytes.
@@ -93,7 +93,7 @@ def write_error(message: str, url: str, errno: int | None) -> WriteError:
 
 
 class DataWarning(UserWarning):
-    """Damaged data that was passed over, as `on_error` allows, or that indexing came upon."""
+    """Corrupt data that was skipped, as `on_error` allows, or that indexing came upon."""
 
     __module__ = "shardline"
 
@@ -104,7 +104,7 @@ def log(level: Literal["debug", "info"], message: str) -> None:
         getattr(logging.getLogger("shardline"), level)(message)
 
 
-def warn_of_damage(message: str) -> None:
+def warn_of_corruption(message: str) -> None:
     _warn(message, DataWarning)
 
 

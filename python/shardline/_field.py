@@ -1,7 +1,6 @@
 """What all fields share, and how a dict of them reaches the Rust core."""
 
 import enum
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -37,6 +36,7 @@ class Output(NamedTuple):
     fallback: Fallback
     default: Any
     leader: str | None = None
+    apply: Callable[[Any, str, int], Any] | None = None
 
 
 class Field(Settings):
@@ -44,7 +44,8 @@ class Field(Settings):
 
     `name` is a tar field or an Example feature; `;` separates alternatives, of which the first
     that a sample has is taken. `default` stands in where a sample has none. `apply` is a function
-    `(value, rng)` of each decoded value, whose results take the values' place.
+    `(value, rng)` of each decoded value, whose results take the values' place. If it raises
+    `DataError`, the sample is a bad one under `on_error`.
     """
 
     name: str | None
@@ -84,27 +85,12 @@ class Field(Settings):
         return "slot", slot_bytes(self.default, *layout)
 
     def _apply_to_column(self) -> Apply:
-        """Its `apply`, unless the core calls that itself."""
+        """Its `apply`, unless that changes a crop in place."""
         return self.apply
 
     def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
         field = self._build()
         return Output(name, self._sources(), field, *self._fallback(field))
-
-
-class _Undeclared(Field):
-    def __init__(
-        self, name: str, *, default: Any = REQUIRED, apply: Apply = None, **options: Any
-    ) -> None:
-        self._set(name=name, **options, default=default, apply=apply)
-
-
-@functools.cache
-def undeclared(kind: str) -> type[Field] | None:
-    """A class for a field type that the core has and no signature here declares."""
-    if kind not in _native.field_types():
-        return None
-    return type(kind, (_Undeclared,), {"__module__": "shardline"})
 
 
 def outputs_of(fields: Mapping[str, Field]) -> list[Output]:

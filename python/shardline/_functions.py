@@ -3,18 +3,16 @@
 import itertools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shardline import _native
+from shardline import _dtypes, _native
 from shardline._field import Field, Output, outputs_of
 from shardline._objects import as_array, is_numeric
 
 Batch = dict[str, Any]
-
-# No key that a user would choose.
-_KEYS, _SEEDS = "\0keys", "\0seeds of "
 
 
 class Functions:
@@ -34,30 +32,34 @@ class Functions:
         self._applies = {
             name: apply for name, field in fields.items() if (apply := field._apply_to_column())
         }
+        self._no_rows = {
+            output.name: no_rows(output.field)
+            for output in outputs_of(fields)
+            if output.name in self._applies and getattr(fields[output.name], "ragged", False)
+        }
 
     def outputs(self) -> list[Output]:
-        """Those of the fields, and those that their functions need."""
-        extras = {_SEEDS + name: "_Draws" for name in self._applies}
-        extras |= {_KEYS: "Key"} if extras else {}
-        return outputs_of(self._fields) + [
-            Output(name, [], _native.Field(kind, "{}", None, None), "none", None)
-            for name, kind in extras.items()
+        return [
+            output._replace(apply=partial(Functions._apply, weakref.proxy(self), output.name))
+            if output.name in self._applies
+            else output
+            for output in outputs_of(self._fields)
         ]
 
     def for_core(self) -> Callable[[Batch, int], Any] | None:
         # The collector cannot see through the core, so a cycle through it would never be freed.
         return weakref.proxy(self) if self._applies or self._map else None
 
+    def _apply(self, name: str, value: Any, key: str, seed: int) -> Any:
+        value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+        return _call(f"apply= of {name!r}", key, self._applies[name], value, _rng(seed))
+
     def __call__(self, batch: Batch, seed: int) -> Any:
-        keys = batch.pop(_KEYS, ())
-        for name, apply in self._applies.items():
-            column, seeds = batch[name], batch.pop(_SEEDS + name).tolist()
-            results = [
-                _call(f"apply= of {name!r}", key, apply, value, _rng(seed_of_value))
-                for value, key, seed_of_value in zip(split(column), keys, seeds, strict=True)
-            ]
-            is_ragged = isinstance(column, tuple) and all(map(_is_sequence, results))
-            batch[name] = join_ragged(results, column) if is_ragged else join(results)
+        for name in self._applies:
+            is_ragged = name in self._no_rows and all(map(_is_sequence, results := batch[name]))
+            batch[name] = (
+                join_ragged(results, self._no_rows[name]) if is_ragged else join(batch[name])
+            )
         if self._map is None:
             return batch
         batch = self._convert(batch) if self._convert else batch
@@ -106,7 +108,14 @@ def join(values: Sequence[Any]) -> Any:
     return list(values)
 
 
-def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
+def no_rows(field: _native.Field) -> Any:
+    """The values of a ragged field in a batch that has none."""
+    if not (layout := field.row_layout()):
+        return []
+    return np.empty((0, *layout[1]), _dtypes.bfloat16() if layout[0] == "bfloat16" else layout[0])
+
+
+def join_ragged(parts: Sequence[Any], like: Any) -> tuple[Any, Any]:
     """`(values, offsets)`. Where nothing tells the values' kind, it is that of `like`."""
     offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
     # An empty list would make floats of the rest.
@@ -114,7 +123,7 @@ def join_ragged(parts: Sequence[Any], like: tuple[Any, Any]) -> tuple[Any, Any]:
         part for part in parts if hasattr(part, "__array__")
     ]
     if not telling:
-        return like[0][:0], offsets
+        return like[:0], offsets
     if all(hasattr(part, "__array__") for part in telling):
         arrays = [as_array(part) for part in telling]
         if (

@@ -25,8 +25,8 @@ def write_index(
     """Write an index file for each shard, and a manifest of counts, for all who use the shards.
 
     They go beside the shards, where they are found by themselves, or into `folder`, which is then
-    passed as `index=`. With the manifest a job starts without opening any shard. Damage that the
-    scan finds is recorded, and gives a `DataWarning`. The other arguments are those of `read_tar`.
+    passed as `index=`. With the manifest a job starts without opening any shard. Corruption that
+    the scan finds is recorded, and gives a `DataWarning`. Other arguments are as for `read_tar`.
     """
     remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
     _native.write_index(expand(sources, remote, takes_gaps=True), folder)

@@ -11,18 +11,19 @@ from shardline._objects import simplify
 from shardline._sources import Sources, listed
 from shardline._subsets import Columns, Opened
 
-Dicts = Iterable[Mapping[str, Any]] | Callable[[], Iterable[Mapping[str, Any]]]
+Begin = Callable[[], Iterable[Mapping[str, Any]]]
+Dicts = Iterable[Mapping[str, Any]] | Begin | Iterable[Begin]
 
 
 class Stream(Opened):
-    """`begin` gives the samples of one pass."""
+    """Each of `begins` is a shard, and gives its samples for one pass."""
 
-    def __init__(self, begin: Callable[[], Iterable[Any]]) -> None:
-        self._begin = begin
-        self._adopt(_native.open_iterable(begin, simplify))
+    def __init__(self, *begins: Callable[[], Iterable[Any]]) -> None:
+        self._begins = begins
+        self._adopt(_native.open_iterables(begins, simplify))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stream, (self._begin,)
+        return Stream, self._begins
 
     def __repr__(self) -> str:
         return "<iterable of dicts>"
@@ -43,11 +44,21 @@ def stream_or_shards(source: Sources | Dicts | Columns) -> Stream | list[Any]:
     rest = iter(source)
     first = list(itertools.islice(rest, 1))
     items: Iterator[Any] = itertools.chain(first, rest)
+    if first and _is_function(first[0]):
+        if not all(map(_is_function, functions := list(items))):
+            raise TypeError(
+                "a list of functions can hold nothing else; to combine sources, use Mix"
+            )
+        return Stream(*functions)
     if not (first and isinstance(first[0], Mapping)) or isinstance(first[0], Columns):
         return list(items)
     if isinstance(source, list | tuple):
         return Stream(source.__iter__)
     return Stream(_Begun(items, None if rest is source else source))
+
+
+def _is_function(item: object) -> bool:
+    return callable(item) and not (isinstance(item, Mapping | os.PathLike) or hasattr(item, "read"))
 
 
 class _Begun:

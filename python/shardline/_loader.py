@@ -38,11 +38,12 @@ class LoaderOptions(RemoteOptions, total=False):
     shuffle_window: int | None
     epochs: int | None
     steps_per_epoch: int | None
-    last: Literal["short", "drop", "pad"]
+    last: Literal["short", "drop", "pad", "uneven"]
     rank: int | None
     world_size: int | None
     threads: int | None
     prefetch: int
+    read_ahead: int | None
     index: Index
     on_error: Literal["raise", "skip", "replace"]
     max_errors: float | None
@@ -63,7 +64,7 @@ class Loader:
     Args:
         sources: Shards or HDF5 files as for `read_tar`, whose format is told by content; an open
             HDF5 group; a `Dataset` or a `Mix`; or an iterable of dicts, or a function that gives
-            one for each pass.
+            one for each pass, or a list of such functions, of which each is a shard.
         fields: For each key of a batch, what to put there.
         batch_size: Samples in a batch, on each rank.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
@@ -73,12 +74,15 @@ class Loader:
         epochs: Epochs in one `for` loop; None is endless.
         steps_per_epoch: Makes epochs this many full batches, which carry on through the data.
         last: An epoch's last batch is "short", or is dropped ("drop"), or is filled with repeats
-            ("pad"), in which case every batch has a boolean `__mask__`.
+            ("pad"), in which case every batch has a boolean `__mask__`. "uneven" is for evaluation:
+            every sample comes once, and ranks may differ in their number of batches.
         rank: With `world_size`, this process's place in the job. By default they are found at
             first use, from torch.distributed, JAX, RANK and WORLD_SIZE, or TF_CONFIG. For data that
             is already split, or that one rank reads alone, pass `rank=0, world_size=1`.
         threads: By default, the cores that this process may use, shared among this host's ranks.
         prefetch: Batches prepared ahead of the consumer.
+        read_ahead: The bytes that may be read ahead of those batches, from URLs or a slow disk. By
+            default 128 MiB, and for indexed URLs the shuffle window besides.
         index: "auto" indexes uncompressed files, and URLs that have index files, and streams the
             rest. True refuses to stream, False always streams, and a path or URL names the folder
             of index files.
@@ -117,11 +121,12 @@ class Loader:
         shuffle_window: int | None = None,
         epochs: int | None = 1,
         steps_per_epoch: int | None = None,
-        last: Literal["short", "drop", "pad"] = "short",
+        last: Literal["short", "drop", "pad", "uneven"] = "short",
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
         prefetch: int = 2,
+        read_ahead: int | None = None,
         index: Index = "auto",
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: float | None = None,
@@ -160,6 +165,7 @@ class Loader:
             "last": last,
             "threads": threads,
             "prefetch": prefetch,
+            "read_ahead": read_ahead,
             "on_error": on_error,
             "max_errors": max_errors,
             "memory_cache_size": memory_cache_size if cache else None,

@@ -33,7 +33,7 @@ def read_tar(
             Strings expand braces, `::` and globs. Compression is told by content.
         fields: Keep only these; the bytes of large other members are not read.
         copy: Give `bytes` instead of read-only memoryviews.
-        on_error: With "skip", damage gives a `DataWarning` and is counted in `.skipped`.
+        on_error: With "skip", corruption gives a `DataWarning` and is counted in `.skipped`.
         io: "read", like "auto", reads local files into pooled buffers. "mmap" maps them, so a file
             must not be overwritten or truncated while views of it are in use.
         storage_options: Credentials and endpoints for URLs, where the environment's will not do.

@@ -13,16 +13,16 @@ class Shards(Opened):
     """A data set, or with `ids` a subset of one. It pickles as its files, not their contents."""
 
     def __init__(
-        self, sources: Expanded, index: bool | str | None, *, accepts_damage: bool | None = None
+        self, sources: Expanded, index: bool | str | None, *, accepts_corruption: bool | None = None
     ) -> None:
-        """Damage that indexing finds is settled now if `accepts_damage` is given."""
+        """Corruption that indexing finds is settled now if `accepts_corruption` is given."""
         self.sources = sources
         self._whole = self.data = _native.Data(sources.native, index)
         # A copy in another process must be of the same kind, and repeats no notice.
         self._index = (index or True) if self.data.is_indexed() else False
-        self._is_settled = accepts_damage is not None
-        if accepts_damage is not None:
-            self._whole = self.data = self._whole.settled(accepts_damage, quiet=False)
+        self._is_settled = accepts_corruption is not None
+        if accepts_corruption is not None:
+            self._whole = self.data = self._whole.settled(accepts_corruption, quiet=False)
 
     def __getstate__(self) -> tuple[Any, ...]:
         fingerprint = self._whole.fingerprint() if self._is_settled else None

@@ -25,7 +25,7 @@ class Lines(Dataset):
 
     Args:
         sources: As for `read_tar`. They are read once now, to find where each line begins.
-        skip: Lines to pass over at the start of each file.
+        skip: Lines to skip at the start of each file.
         keep_empty: Whether a line with nothing but spaces is a sample.
         encoding: That of files without a byte order mark; by default UTF-8.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for

@@ -95,7 +95,7 @@ class Datasource(ray.data.Datasource):
                 "objects"
             )
         if self._shards.data.is_indexed():
-            # Damage that indexing found is raised or warned of once, here, and not by every task.
+            # Corruption that indexing found is raised or warned of here, and not by every task.
             self._shards.data.settled(on_error == "skip", quiet=False)
 
     def __repr__(self) -> str:
@@ -158,7 +158,7 @@ def transform(
         fields: With `options` and the result, as for `sl.transform`.
         num_cpus: The CPUs of each task, and by default its threads.
         max_retries: How often a shard is begun again after its worker dies or a read or write
-            fails. Damaged data is not tried again.
+            fails. Corrupt data is not tried again.
     """
     if options.get("threads") is None:
         options["threads"] = _threads(num_cpus)

@@ -125,7 +125,7 @@ def _peeked(loader: sl.Loader) -> Iterator[Any]:
 
 def _specs(loader: sl.Loader) -> Any:
     options, fields = loader._options, loader._fields
-    ends_short = options["last"] == "short" and options["steps_per_epoch"] is None
+    ends_short = options["last"] in ("short", "uneven") and options["steps_per_epoch"] is None
     size = None if ends_short or options["on_error"] == "skip" else options["batch_size"]
     learned = [
         name for name, f in fields.items() if isinstance(f, sl.Array) or f._apply_to_column()

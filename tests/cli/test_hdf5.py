@@ -4,7 +4,7 @@ import json
 
 import h5py
 import pytest
-from hdf5.files import PACKED, damage, values, write, write_sampler
+from hdf5.files import PACKED, corruption, values, write, write_sampler
 
 
 def test_inspect_advises_what_optimize_then_mends(cli):
@@ -40,7 +40,7 @@ def test_optimize_takes_a_shape_or_a_size(cli, flags, shapes):
         assert [file["a"].chunks, file["b"].chunks] == shapes
 
 
-def test_mistakes_and_damage_take_one_line(cli, refused, tar):
+def test_mistakes_and_corruption_take_one_line(cli, refused, tar):
     write("a.h5", {"chunks": (10,), **PACKED}, a=values(99))
     cli("hdf5 optimize a.h5 b.h5")
     assert "--force" in refused("hdf5 optimize a.h5 b.h5", 3)
@@ -50,5 +50,5 @@ def test_mistakes_and_damage_take_one_line(cli, refused, tar):
     assert "one file" in refused("hdf5 inspect a.h5 b.h5")
     assert "not an HDF5 file" in refused("hdf5 inspect a.tar", 1)
     assert "shardline.hdf5" in cli("ls b.h5", 1).err
-    damage("a.h5", "a", 2)
+    corruption("a.h5", "a", 2)
     assert "chunk at [20]" in refused("hdf5 optimize -f a.h5 b.h5", 1)

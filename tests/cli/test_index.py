@@ -54,14 +54,14 @@ def test_index_of_a_changed_shard_is_replaced_only_by_force(cli, refused, tar, r
     assert "--force" in refused(f"index a.tfrecord {option}", 3)
     assert index.read_bytes() == before
     # The old index is all that shows a cut between records.
-    assert "cut short" in refused(f"index a.tfrecord --force {option}", 1)
+    assert "truncated" in refused(f"index a.tfrecord --force {option}", 1)
     assert index.read_bytes() == before
     write(records, numbered_record(10**6))
     cli(f"index a.tfrecord --force {option}")
     assert index.read_bytes() != before
 
 
-def test_damage_shows_in_the_status(cli, tar):
+def test_corruption_shows_in_the_status(cli, tar):
     write(tar, tar.read_bytes()[:9000])
     assert "warning: a.tar" in cli("index a.tar", 1).err
 

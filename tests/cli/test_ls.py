@@ -79,7 +79,7 @@ def test_compressed_and_empty_shards(cli, tmp_path, tar):
     assert [shard["samples"] for shard in shards] == [6, 0]
 
 
-def test_damage_shows_in_the_status_and_leaves_the_json_whole(cli, tar):
+def test_corruption_shows_in_the_status_and_leaves_the_json_whole(cli, tar):
     write(tar, tar.read_bytes()[:9000])
     _, out, err = cli("ls --json a.tar", 1)
     assert json.loads(out)["faults"] == 1

@@ -57,7 +57,7 @@ def test_bad_image_keeps_its_place(cli, tmp_path, photos, tiles):
     samples = [{"jpg": photos[0][:900]}, {"txt": b"a\n" * 999}, {"jpg": photos[1]}]
     tar_shard(tmp_path / "a.tar", samples)
     assert "000000" in cli("peek a.tar", 1).err
-    assert [tile.picture for tile in tiles[:2]] == ["damaged", "no image"]
+    assert [tile.picture for tile in tiles[:2]] == ["corrupt", "no image"]
 
 
 def test_sheet_is_replaced_only_by_force(refused, tmp_path, tar):

@@ -47,7 +47,7 @@ def test_contributing():
         )
         page.take("rust")  # So Cargo compiles it, as a doctest.
         # `make check-commands` runs this on a build that has it.
-        with pytest.raises(AttributeError, match="no attribute 'Length'"):
+        with pytest.raises(ValueError, match="no field type Length"):
             page.python()
         assert re.search(
             r"installs\.py python3.11 python3.15.*commands\.py", page.make(), re.DOTALL

@@ -36,7 +36,7 @@ def flip(path, offset):
     Path(path).write_bytes(data)
 
 
-def damage(path, name, number):
+def corruption(path, name, number):
     chunk = chunks_of(path, name)[number]
     flip(path, chunk.byte_offset + chunk.size - 2)
     return chunk

@@ -173,7 +173,7 @@ def test_process_may_end_with_files_open():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda data: data[:-1], "cut short"),
+        (lambda data: data[:-1], "truncated"),
         (lambda data: b"", "not an HDF5 file"),
         (lambda data: b"CDF\x01" + bytes(99), "classic netCDF"),
         (lambda data: b"<!DOCTYPE html>", "HTML page"),

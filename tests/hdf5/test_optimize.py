@@ -14,7 +14,7 @@ from builders import run_code
 from shardline import hdf5
 from shardline.hdf5 import _optimize
 
-from .files import ATTRIBUTES, PACKED, assert_same, damage, values, write, write_sampler
+from .files import ATTRIBUTES, PACKED, assert_same, corruption, values, write, write_sampler
 
 MIB = 2**20
 
@@ -211,8 +211,8 @@ def test_input_and_existing_files_are_never_replaced_unasked():
 
 
 @pytest.mark.parametrize("chunks", [None, (10, 32)])
-def test_damaged_input_leaves_no_copy(chunks):
-    damage(write("a.h5", {"chunks": (10, 32), **PACKED}, a=values((40, 64))), "a", 3)
+def test_corrupt_input_leaves_no_copy(chunks):
+    corruption(write("a.h5", {"chunks": (10, 32), **PACKED}, a=values((40, 64))), "a", 3)
     with pytest.raises(sl.DataError, match=r"a\.h5.*'/a', chunk at \[10, 32\]"):
         hdf5.optimize("a.h5", "b.h5", chunks=chunks)
     assert os.listdir() == ["a.h5"]

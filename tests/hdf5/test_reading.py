@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as arrays
 from loops import new_folder
 from shardline import hdf5
 
-from .files import PACKED, assert_same, chunks_of, damage, values, write
+from .files import PACKED, assert_same, chunks_of, corruption, values, write
 
 DTYPES = [
     "u1",
@@ -281,11 +281,11 @@ def test_threads_share_a_file_and_its_cache():
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [(PACKED, "deflate data is damaged"), ({"fletcher32": True}, "checksum does not match")],
+    [(PACKED, "deflate data is corrupt"), ({"fletcher32": True}, "checksum does not match")],
 )
-def test_damaged_chunk_is_named_and_the_others_still_read(options, cause):
+def test_corrupt_chunk_is_named_and_the_others_still_read(options, cause):
     wanted = values((40, 64))
-    chunk = damage(write("a.h5", {"chunks": (10, 32), **options}, a=wanted), "a", 3)
+    chunk = corruption(write("a.h5", {"chunks": (10, 32), **options}, a=wanted), "a", 3)
     dataset = hdf5.open("a.h5")["a"]
     for key in ..., (12, 40), (12, 40):
         with pytest.raises(sl.DataError, match=rf"'/a', chunk at \[10, 32\]: .*{cause}") as caught:
@@ -296,7 +296,7 @@ def test_damaged_chunk_is_named_and_the_others_still_read(options, cause):
 
 @pytest.mark.parametrize("name", ["deflate", "lzf", "zstd"])
 @pytest.mark.parametrize("length", [0, 99, 101, 10**6])
-def test_chunk_of_another_length_is_damage(name, length):
+def test_chunk_of_another_length_is_corruption(name, length):
     with h5py.File("other.h5", "w") as file:
         create(file, (length or 1,), np.dtype("u1"), (length or 1,), [name])[:] = 0
         stored = file["a"].id.read_direct_chunk((0,))[1] if length else b"\0"
@@ -321,9 +321,9 @@ def test_unlimited_axis_need_not_be_the_first(libver, part, most):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])
-def test_first_damaged_chunk_is_named_on_any_number_of_threads(threads):
+def test_first_corrupt_chunk_is_named_on_any_number_of_threads(threads):
     write("a.h5", {"chunks": (1, 2**16), "fletcher32": True}, a=values((32, 2**16)))
     for number in 10, 16:
-        damage("a.h5", "a", number)
+        corruption("a.h5", "a", number)
     with pytest.raises(sl.DataError, match=r"\[10, 0\]"):
         hdf5.open("a.h5", threads=threads)["a"][...]

@@ -11,7 +11,7 @@ from builders import numbered_shards, tar_shard
 from loops import checkpoint, flat, numbers, ranks, resumed, take
 from shardline import hdf5
 
-from .files import PACKED, assert_same, damage, values, write
+from .files import PACKED, assert_same, corruption, values, write
 
 FIELDS = {"x": sl.Array("g/x"), "n": sl.Int("cls")}
 ROW = (16, 256)
@@ -126,8 +126,8 @@ def test_dataloader_workers_share_the_rows(parts, torch, start):
     assert sorted(flat(numbers(batches))) == list(range(2000))
 
 
-def test_damaged_chunk_costs_only_its_rows():
-    damage(rows_file("a.h5", 1000), "g/x", 1)
+def test_corrupt_chunk_costs_only_its_rows():
+    corruption(rows_file("a.h5", 1000), "g/x", 1)
     with pytest.raises(sl.DataError, match=r"'/g/x', chunk at \[64, 0, 0\]") as caught:
         list(sl.Loader("a.h5", FIELDS, 100))
     assert caught.value.key == "64"

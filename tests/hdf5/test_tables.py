@@ -74,7 +74,7 @@ def test_table_with_old_offsets_is_refused_with_or_without_h5py(path, without_h5
         ('name="b"', 'name="c"', "has no dataset '/c'"),
         ('name="b"', 'name="a"', "twice"),
         ('name="b"', 'name="../b"', "bad name"),
-        ("</Dataset>", "", "cut short"),
+        ("</Dataset>", "", "truncated"),
         ('size="20"', f'size="{2**63}"', "impossible shape"),
         ("<Value>K", "<Value>&e;", "unknown entity"),
         ('name="b"', 'name="b" dtype="&quot;O&quot;" elementBytes="8"', "soundly"),

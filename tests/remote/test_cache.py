@@ -209,7 +209,7 @@ def test_data_larger_than_the_cache(server, folder, limit):
         assert size_of(folder) <= limit
 
 
-DAMAGE = {
+CORRUPTION = {
     "flipped": lambda data: flip_byte(data, random.Random(0).randrange(len(data))),
     "cut": lambda data: data[: len(data) // 2],
     "emptied": lambda data: b"",
@@ -219,12 +219,12 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("way", ["reader", "indexed"])
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_damaged_file_is_fetched_again_and_mended(server, folder, damage, way):
+@pytest.mark.parametrize("corruption", CORRUPTION)
+def test_corrupt_file_is_fetched_again_and_mended(server, folder, corruption, way):
     fetched(server, url := server.put("a.tar", SHARD), way, cache_dir=folder)
     for path in files_in(folder):
         if data := path.read_bytes():
-            path.write_bytes(DAMAGE[damage](data))
+            path.write_bytes(CORRUPTION[corruption](data))
     fetched(server, url, way, cache_dir=folder)
     assert fetched(server, url, way, cache_dir=folder) < LOOK_UP
 

@@ -165,7 +165,7 @@ def test_outage_is_never_skipped(server, url, way, fault):
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["plain", "gzip"])
-def test_outage_within_a_shard_is_not_taken_for_damage(server, compress):
+def test_outage_within_a_shard_is_not_taken_for_corruption(server, compress):
     url = server.put("a.tar", compress(MEDIUM))
     server.inject(faults.in_body("close"), times=1, when=is_large)
     server.inject(faults.status(503), when=lambda request: server.spoiled > 0)

@@ -229,14 +229,14 @@ def test_stale_index_is_made_again(server, tmp_path, dali, new):
 
 
 @pytest.mark.parametrize(
-    "damage",
+    "corruption",
     [lambda data: b"", lambda data: data[:-9], lambda data: flip_byte(data, len(data) - 12)],
     ids=["empty", "cut", "flipped-page"],
 )
-def test_damaged_index_is_made_again(server, tmp_path, damage):
+def test_corrupt_index_is_made_again(server, tmp_path, corruption):
     sl.write_index(path := TAR.shard(tmp_path, 50))
     (url,) = upload(server, tmp_path)
-    server.put(f"{path.name}.slidx", damage((tmp_path / f"{path.name}.slidx").read_bytes()))
+    server.put(f"{path.name}.slidx", corruption((tmp_path / f"{path.name}.slidx").read_bytes()))
     assert loaded(url, shuffle=True, index=True) == loaded(path, shuffle=True)
 
 
@@ -365,7 +365,7 @@ def test_manifest_serves_for_shards_whose_index_files_are_gone(server, forty):
     assert loaded(urls, shuffle=True) == loaded(forty[1], shuffle=True)
 
 
-def test_damaged_manifest_is_ignored(server, forty):
+def test_corrupt_manifest_is_ignored(server, forty):
     urls = upload(server, forty[0])
     server.put(MANIFEST, (forty[0] / MANIFEST).read_bytes()[:-20])
     assert loaded(urls, shuffle=True) == loaded(forty[1], shuffle=True)

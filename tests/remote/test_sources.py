@@ -220,7 +220,7 @@ def result(read_with, way, source, **options):
     ],
     indirect=["store"],
 )
-def test_empty_or_damaged_shard_does_as_on_disk(store, tmp_path, name, on_error):
+def test_empty_or_corrupt_shard_does_as_on_disk(store, tmp_path, name, on_error):
     read_with, data = SHARDS[name]
     path, url = write(tmp_path / name, data), store.put(name, data)
     for way in SHARD_WAYS:

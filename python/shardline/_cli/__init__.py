@@ -20,7 +20,7 @@ from shardline._suggest import hint
 
 COMMANDS = {
     "ls": "show what shards hold: samples, fields, types and sizes",
-    "verify": "check shards for damage, and list each fault",
+    "verify": "check shards for corruption, and list each fault",
     "index": "write index files, for shardline or for DALI",
     "peek": "draw a contact sheet of samples with their labels",
     "pack": "pack a folder of files into shuffled shards",
@@ -97,7 +97,7 @@ def main(argv: Sequence[str]) -> int:
             return Status.CLOSED_PIPE
         console.fail(error)
         if isinstance(error, sl.DataError):
-            return Status.DAMAGED
+            return Status.CORRUPT
         return (
             Status.FAILED if isinstance(error, sl.Error | OSError | MemoryError) else Status.USAGE
         )

@@ -14,7 +14,7 @@ from shardline import _native
 
 class Status(enum.IntEnum):
     OK = 0
-    DAMAGED = 1
+    CORRUPT = 1
     USAGE = 2
     FAILED = 3
     INTERRUPTED = 130
@@ -82,7 +82,7 @@ class Console:
         self._aside(f"shardline: warning: {line}")
 
     def fault(self, line: str) -> None:
-        """Damage that the command goes on past. It is told once, however often it is read."""
+        """Corruption that the command goes on past. It is told once, however often it is read."""
         if line in self.faults:
             return
         self.faults.add(line)

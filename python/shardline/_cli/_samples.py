@@ -57,7 +57,7 @@ class Sample(NamedTuple):
 
 @contextlib.contextmanager
 def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[Iterator[Sample]]:
-    """The samples, under a progress bar. Damage is passed over, and goes to the console."""
+    """The samples, under a progress bar. Corruption is skipped, and goes to the console."""
 
     def samples() -> Iterator[Sample]:
         for sample in map(Sample._make, reader):
@@ -119,7 +119,7 @@ def kind_of(data: bytes | memoryview) -> str:
 
 
 def images_in(fields: dict[str, Value]) -> Iterator[tuple[str, Any]]:
-    """Each encoded image with its field. A name counts too, since damage may hide the content."""
+    """Each encoded image with its field. A name counts too, since the content may be corrupt."""
     for name, value in fields.items():
         for data in strings_of(value):
             if _IMAGE_NAME.fullmatch(name) or kind_of(data) in CODECS:
@@ -132,7 +132,7 @@ def main_image(fields: dict[str, Value]) -> tuple[str, Any] | None:
 
 
 def as_array(data: bytes | memoryview) -> "np.ndarray[Any, Any] | None":
-    """A view of a `.npy` value, if it is sound. Unlike `np.load`, it allocates nothing."""
+    """A view of a `.npy` value, if it is valid. Unlike `np.load`, it allocates nothing."""
     head = io.BytesIO(data[:4096])
     try:
         if np.lib.format.read_magic(head) == (1, 0):

@@ -24,7 +24,7 @@ shardline hdf5 optimize climate.nc s3://bucket/climate.nc
 shardline hdf5 optimize in.h5 out.h5 --chunks images=64,-1,-1,-1
 """
 
-_MOST_ROWS = 40
+_MAX_ROWS = 40
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -72,7 +72,7 @@ def run(args: Namespace, console: Console) -> Status:
         raise ValueError("inspect takes one file, and none of the options for optimize")
     report = hdf5.inspect(args.source, **_arguments.remote_options(args))
     (console.json if args.json else lambda report: _show(report, console))(report)
-    return Status.DAMAGED if report["table_error"] else Status.OK
+    return Status.CORRUPT if report["table_error"] else Status.OK
 
 
 def _optimize(args: Namespace, console: Console) -> Status:
@@ -118,7 +118,7 @@ def _show(report: dict[str, Any], console: Console) -> None:
         f"{counted(report['h5py_reads'], 'read')} to see all metadata",
     }
     console.table([[f"  {name}", text] for name, text in summary.items()], "<<")
-    largest = sorted(datasets, key=lambda one: -one["stored_bytes"])[:_MOST_ROWS]
+    largest = sorted(datasets, key=lambda one: -one["stored_bytes"])[:_MAX_ROWS]
     if largest:
         console.result()
         header = ["dataset", "shape", "type", "stored", "chunk", "chunk size", "chunks", "filters"]

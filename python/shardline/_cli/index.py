@@ -43,7 +43,7 @@ def run(args: Namespace, console: Console) -> Status:
         _native.write_index(sources, args.folder)
     where = f" into {args.folder}" if args.folder else ""
     console.note(f"indexed {counted(len(sources.describe()), 'shard')}{where}")
-    return Status.DAMAGED if console.faults else Status.OK
+    return Status.CORRUPT if console.faults else Status.OK
 
 
 def _refuse_changed_shards(sources: _native.Sources, folder: str | None) -> None:

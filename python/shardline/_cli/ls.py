@@ -51,7 +51,7 @@ def run(args: Namespace, console: Console) -> Status:
             console.json(summary)
         else:
             _show_summary(summary, console)
-    return Status.DAMAGED if console.faults else Status.OK
+    return Status.CORRUPT if console.faults else Status.OK
 
 
 def _show_sample(sample: Sample, console: Console, as_json: bool) -> None:

@@ -83,7 +83,7 @@ def run(args: Namespace, console: Console) -> Status:
                 picture = "no image" if pixels is None else _sheet.fit(pixels, args.size)
             except sl.DataError as error:
                 console.fault(f"{sample.place(key)}: {error}")
-                picture = "damaged"
+                picture = "corrupt"
             label = _label(sample, fields, args.label or _LABEL_FIELDS)
             tiles.append(_sheet.Tile(picture, label, key or f"offset {sample.offset}"))
 
@@ -103,7 +103,7 @@ def run(args: Namespace, console: Console) -> Status:
     else:
         _native.write_file(path, data, _arguments.remote(args).native)
         console.note(f"drew {counted(len(tiles), 'sample')} in {path}")
-    return Status.DAMAGED if console.faults else Status.OK
+    return Status.CORRUPT if console.faults else Status.OK
 
 
 def _pixels(fields: dict[str, Value], name: str | None) -> "np.ndarray[Any, Any] | None":

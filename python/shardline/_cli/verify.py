@@ -16,10 +16,10 @@ USAGE = "SOURCE..."
 DESCRIPTION = """
 Check tar headers and end markers, both CRCs of each TFRecord, and the checksums
 of compression. Each fault is a line on standard output. Tar has no checksum of
-its members' data, so only --decode can find damage there. A TFRecord file cut
+its members' data, so only --decode can find corruption there. A TFRecord file cut
 between records is found only if it is local and has its .slidx beside it.
 
-The exit status is 0 if all is sound, 1 if there are faults, and 3 if a shard
+The exit status is 0 if all is valid, 1 if there are faults, and 3 if a shard
 could not be read.
 """
 EXAMPLES = """
@@ -62,7 +62,7 @@ def run(args: Namespace, console: Console) -> Status:
     console.note(
         f"{checked}: {counted(len(console.faults), 'fault') if console.faults else 'no faults'}"
     )
-    return Status.DAMAGED if console.faults else Status.OK
+    return Status.CORRUPT if console.faults else Status.OK
 
 
 def _compare_with_indexes(sources: _native.Sources) -> None:

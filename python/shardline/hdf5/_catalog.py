@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shardline import _native
-from shardline._errors import DataError, Error, warn_of_damage
+from shardline._errors import DataError, Error, warn_of_corruption
 from shardline.hdf5 import _attributes, _describe
 from shardline.hdf5._library import Library, Reads, import_h5py, require_h5py
 from shardline.hdf5._selection import Axis
@@ -26,7 +26,7 @@ from shardline.hdf5._table import (
 )
 
 # As in libhdf5.
-_MOST_LINKS = 16
+_MAX_LINKS = 16
 
 
 class Catalog:
@@ -62,7 +62,7 @@ class Catalog:
         cause = "the file does not have its chunks where the table says"
         if not (may_fall_back and import_h5py()):
             raise self._mismatch(cause)
-        warn_of_damage(f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}")
+        warn_of_corruption(f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}")
         self.file.origin, self.file.nodes = None, []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,7 +120,7 @@ class Catalog:
                 waiting.extend(reversed(name.split("/")))
             elif name not in ("", "."):
                 found = self._kind(path, name, in_table) if kind == "group" else None
-                if found is None or (isinstance(found, Link) and links == _MOST_LINKS):
+                if found is None or (isinstance(found, Link) and links == _MAX_LINKS):
                     return None
                 if not isinstance(found, Link):
                     path, kind = join(path, name), found

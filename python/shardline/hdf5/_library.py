@@ -126,7 +126,7 @@ class Library:
             if kind == "group" and first[identity] == path:
                 for name in reversed(self.members(path)):
                     if "/" in name or not (own := self.kind(path, name)):
-                        raise DataError(f"{self.url}: group {quoted(path)} is damaged", self.url)
+                        raise DataError(f"{self.url}: group {quoted(path)} is corrupt", self.url)
                     waiting.append((join(path, name), own))
 
     def path_of(self, object_id: Any) -> str | None:

@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-MOST_WORKERS = 128
+MAX_WORKERS = 128
 # Loops whose tickets can be waiting at once.
 _LOOPS = 8
 # Ranks that one process forked or spawned share its memory, so each has a part of its own.
 _RANKS = 32
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 class Epochs:
@@ -23,7 +23,7 @@ class Epochs:
         self._next = torch.zeros(_RANKS, dtype=torch.int64, device="cpu")
         self._loops_begun = torch.zeros_like(self._next)
         self._epochs = self._next.new_zeros(_RANKS, _LOOPS)
-        self._tickets = self._next.new_zeros(_RANKS, _LOOPS, MOST_WORKERS)
+        self._tickets = self._next.new_zeros(_RANKS, _LOOPS, MAX_WORKERS)
         self._share()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -62,7 +62,7 @@ class Epochs:
     def join(self, rank: int, worker: int, workers: int, seed: int) -> int:
         """For the others: the epoch of the oldest loop of theirs that they have yet to join."""
         rank %= _RANKS
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             # Read in this order, the count is never behind the tickets.
             tickets = self._tickets[rank, :, worker].tolist()

@@ -11,7 +11,7 @@ import shardline as sl
 from shardline import _accelerate, _ranks
 from shardline._loader import LoaderOptions, LoaderSources
 from shardline.torch import _lightning, _peeks
-from shardline.torch._epochs import MOST_WORKERS, Epochs
+from shardline.torch._epochs import MAX_WORKERS, Epochs
 from shardline.torch._loader import Loader
 from shardline.torch._mesh import Mesh
 from shardline.torch._transfer import Batch
@@ -75,8 +75,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
         worker, workers, seed = (
             (info.id, info.num_workers, info.seed - info.id) if info else (0, 1, 0)
         )
-        if workers > MOST_WORKERS:
-            raise ValueError(f"num_workers can be at most {MOST_WORKERS}, not {workers}")
+        if workers > MAX_WORKERS:
+            raise ValueError(f"num_workers can be at most {MAX_WORKERS}, not {workers}")
         rank = self._loader._placement().rank
         resume = self._resume_at_spawn or _lightning.resume()
         # A data set around this one may run any number of our loops in one of its own.

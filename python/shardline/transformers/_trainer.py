@@ -125,6 +125,10 @@ class Trainer(transformers.Trainer):
             if isinstance(loader, shardline.Loader):
                 raise TypeError("the Trainer needs tensors: use shardline.torch.Loader")
             return None
+        if loader._options["last"] == "uneven" and self.args.world_size > 1:
+            raise ValueError(
+                'the Trainer needs the same number of steps on all ranks, so not last="uneven"'
+            )
         peers = self.get_tp_size() * self.get_cp_size()
         if peers > 1 and loader._placement().world_size * peers > self.args.world_size:
             raise ValueError(

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from shardline import _native
-from shardline._errors import warn_of_damage
+from shardline._errors import warn_of_corruption
 from shardline._remote import RETRIES, TIMEOUT, Remote
 from shardline.webdataset._upstream import Handler
 from shardline.webdataset.gopen import _Download
@@ -171,7 +171,7 @@ def _shown(url: Any) -> str:
 
 
 def _warn_of_link(url: Any, name: str) -> None:
-    warn_of_damage(
+    warn_of_corruption(
         f"{_shown(url)}: {name!r} is a link, which webdataset leaves out; sl.read_tar follows it"
     )
 

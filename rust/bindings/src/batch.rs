@@ -1,15 +1,19 @@
 //! A batch as a dict.
 
+use std::sync::Arc;
+
 use numpy::PyArray1;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardline_core::array::{DType, Layout};
 use shardline_core::field::Item;
-use shardline_core::loader::{Batch, Column};
+use shardline_core::loader::{Apply, Argument, Batch, Column};
 
 use crate::buffers::copy_of;
+use crate::error::cause_of_bad_sample;
 use crate::field::OutputSpec;
+use crate::interpreter::in_user_code;
 use crate::values::{array, json, text};
 
 pub struct Presenter {
@@ -29,6 +33,23 @@ impl Presenter {
             dict.set_item("__mask__", PyArray1::from_slice(py, &batch.mask))?;
         }
         Ok(dict.into_any())
+    }
+
+    /// The function of output `number`, as the core calls it.
+    pub fn apply(self: &Arc<Self>, py: Python, number: usize) -> Option<Apply> {
+        let (this, function) = (self.clone(), self.outputs[number].apply.as_ref()?.clone_ref(py));
+        Some(Arc::new(move |arguments| {
+            in_user_code(|py| {
+                let call = |Argument { value, key, seed }| {
+                    let value = this.item(value, this.outputs[number].default.bind(py))?;
+                    match function.call1(py, (value, text(py, &key)?, seed)) {
+                        Ok(result) => Ok(Ok(Item::Object(Arc::new(result)))),
+                        Err(error) => cause_of_bad_sample(py, error).map(Err),
+                    }
+                };
+                arguments.into_iter().map(call).collect()
+            })
+        }))
     }
 
     fn column<'py>(
@@ -73,6 +94,9 @@ impl Presenter {
             Item::List(items) => {
                 let items = items.into_iter().map(|item| self.item(item, default));
                 items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+            }
+            Item::Object(object) => {
+                Ok(object.downcast_ref::<Py<PyAny>>().expect("apply made it").bind(py).clone())
             }
             // Each sample gets its own, in case the consumer changes it.
             Item::Default

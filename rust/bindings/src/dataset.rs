@@ -10,7 +10,7 @@ use pyo3::types::PyBool;
 use shardline_core::Error;
 use shardline_core::error::Notice;
 use shardline_core::source::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
-use shardline_core::storage::Site;
+use shardline_core::storage::Location;
 
 use crate::buffers::copy_of;
 use crate::error::{OrRaise, warn, warn_of_usage};
@@ -28,9 +28,9 @@ impl Data {
     fn new(py: Python, sources: &Sources, index: Option<Bound<PyAny>>) -> PyResult<Self> {
         let mode = match index {
             None => IndexMode::Auto,
-            Some(folder) if !folder.is_instance_of::<PyBool>() => {
-                IndexMode::Folder(Site::at(&folder.extract::<PathBuf>()?, &sources.1).or_raise(py)?)
-            }
+            Some(folder) if !folder.is_instance_of::<PyBool>() => IndexMode::Folder(
+                Location::at(&folder.extract::<PathBuf>()?, &sources.1).or_raise(py)?,
+            ),
             Some(wanted) if wanted.is_truthy()? => IndexMode::Always,
             Some(_) => IndexMode::Never,
         };
@@ -52,12 +52,12 @@ impl Data {
         Ok(self.indexed()?.fingerprint())
     }
 
-    /// Raises the first damage that indexing found, or warns of all and gives the data without it.
+    /// Raises the first corruption that indexing found, or warns of all and gives the data without it.
     fn settled(&self, py: Python, skip: bool, quiet: bool) -> PyResult<Data> {
-        for damage in self.indexed()?.damage().iter().filter(|_| !quiet).cloned() {
+        for corruption in self.indexed()?.corruption().iter().filter(|_| !quiet).cloned() {
             match skip {
-                true => warn(py, Notice::Loss(damage))?,
-                false => return Err(damage.skippable()).or_raise(py),
+                true => warn(py, Notice::Loss(corruption))?,
+                false => return Err(corruption.skippable()).or_raise(py),
             }
         }
         Ok(Data(source::Data::Indexed(Arc::new(Subset::all(self.indexed()?.clone())))))
@@ -143,9 +143,10 @@ pub fn held_out(
 
 #[pyfunction]
 pub fn write_index(py: Python, sources: &Sources, folder: Option<PathBuf>) -> PyResult<()> {
-    let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
-    let damage = py.detach(|| source::write_index(&sources.0, folder, &signals())).or_raise(py)?;
-    damage.into_iter().try_for_each(|damage| warn(py, Notice::Damage(damage)))
+    let folder = folder.map(|folder| Location::at(&folder, &sources.1)).transpose().or_raise(py)?;
+    let corruption =
+        py.detach(|| source::write_index(&sources.0, folder, &signals())).or_raise(py)?;
+    corruption.into_iter().try_for_each(|corruption| warn(py, Notice::Corruption(corruption)))
 }
 
 #[pyfunction]
@@ -155,7 +156,7 @@ pub fn write_dali_index(
     folder: Option<PathBuf>,
     overwrite: bool,
 ) -> PyResult<Vec<String>> {
-    let folder = folder.map(|folder| Site::at(&folder, &sources.1)).transpose().or_raise(py)?;
+    let folder = folder.map(|folder| Location::at(&folder, &sources.1)).transpose().or_raise(py)?;
     let names = py.detach(|| source::write_dali_index(&sources.0, folder, overwrite, &signals()));
     Ok(crate::values::strings(&names.or_raise(py)?))
 }

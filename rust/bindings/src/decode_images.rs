@@ -57,7 +57,7 @@ pub fn crop_boxes(
     seed: u64,
 ) -> Vec<(usize, usize, usize, usize)> {
     let (crop, size) = (Crop::RandomResizedCrop { scale, ratio }, Size { height, width });
-    let views = (0..count).map(|n| crop.view(size, size, &mut loader::image_draws(seed, n)));
+    let views = (0..count).map(|n| crop.view(size, size, &mut loader::image_rng(seed, n)));
     views
         .map(|view| (view.rows.start, view.columns.start, view.rows.length, view.columns.length))
         .collect()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::exceptions::{PyOSError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use shardline_core::storage::Site;
+use shardline_core::storage::Location;
 use shardline_core::storage::sink::{CallerSink, Destination, Sink, Target};
 use shardline_core::{Error, Result};
 
@@ -34,7 +34,8 @@ pub fn destination(given: &Bound<PyAny>, remote: &Remote) -> PyResult<Destinatio
 #[pyfunction]
 pub fn write_file(py: Python, name: PathBuf, data: &[u8], remote: &Remote) -> PyResult<()> {
     let write = || {
-        let mut sink = Sink::open(&Target::Site(Site::at(&name, &remote.0)?), true, &signals())?;
+        let mut sink =
+            Sink::open(&Target::Location(Location::at(&name, &remote.0)?), true, &signals())?;
         sink.write(data).and_then(|()| sink.commit())
     };
     py.detach(write).or_raise(py)
@@ -50,7 +51,7 @@ pub fn upload_file(
     overwrite: bool,
     remote: &Remote,
 ) -> PyResult<()> {
-    py.detach(|| Site::at(&name, &remote.0)?.receive(path.as_deref(), overwrite, &signals()))
+    py.detach(|| Location::at(&name, &remote.0)?.receive(path.as_deref(), overwrite, &signals()))
         .or_raise(py)
 }
 
@@ -58,10 +59,10 @@ pub fn upload_file(
 #[pyfunction]
 pub fn read_file(py: Python, name: PathBuf, remote: &Remote) -> PyResult<Option<Vec<u8>>> {
     let read = || {
-        let site = Site::at(&name, &remote.0)?;
-        let Some(mut file) = site.side_file(&[b""], &signals())? else { return Ok(None) };
+        let location = Location::at(&name, &remote.0)?;
+        let Some(mut file) = location.side_file(&[b""], &signals())? else { return Ok(None) };
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(|error| Error::read(&site.shown(), &error))?;
+        file.read_to_end(&mut bytes).map_err(|error| Error::read(&location.shown(), &error))?;
         Ok(Some(bytes))
     };
     py.detach(read).or_raise(py)

@@ -5,11 +5,11 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use shardline_core::Error;
-use shardline_core::error::DataError;
-use shardline_core::error::Notice;
+use shardline_core::error::{DataError, Notice, Printable};
 use shardline_core::storage::redact;
 
 use crate::interpreter::is_left_behind;
+use crate::storable::text_bytes;
 use crate::values::text;
 
 pub trait OrRaise<T> {
@@ -58,6 +58,14 @@ fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
     })
 }
 
+/// The message of a `DataError` that the user's function has raised. Any other is raised on.
+pub fn cause_of_bad_sample(py: Python, error: PyErr) -> PyResult<String> {
+    if !error.value(py).is_instance(&class(py, "DataError")?)? {
+        return Err(error);
+    }
+    Ok(Printable(&text_bytes(&error.value(py).str()?)?).to_string())
+}
+
 pub fn warn_of_usage(py: Python, notices: impl IntoIterator<Item = String>) -> PyResult<()> {
     notices.into_iter().try_for_each(|notice| warn(py, Notice::Usage(notice)))
 }
@@ -71,8 +79,8 @@ pub fn flush_log(py: Python) -> PyResult<()> {
 
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
     let (function, message) = match notice {
-        Notice::Loss(loss) => ("warn_of_damage", format!("skipped {loss}")),
-        Notice::Damage(damage) => ("warn_of_damage", damage.to_string()),
+        Notice::Loss(loss) => ("warn_of_corruption", format!("skipped {loss}")),
+        Notice::Corruption(corruption) => ("warn_of_corruption", corruption.to_string()),
         Notice::Usage(message) => ("warn_of_usage", message),
     };
     class(py, function)?.call1((redact::message(&message),)).map(drop)

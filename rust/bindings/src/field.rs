@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use shardline_core::error::Place;
 use shardline_core::field::{self, Extras, Shape};
 use shardline_core::image::{AugmentOptions, Crop, CropFunction};
 use shardline_core::loader::{Fallback, Output};
 use shardline_core::options;
 
 use crate::buffers::Lent;
-use crate::error::OrRaise;
+use crate::error::{OrRaise, cause_of_bad_sample};
 use crate::interpreter::in_user_code;
 use crate::values::{array, text};
 
@@ -55,15 +56,13 @@ pub fn crop_function(function: Py<PyAny>) -> CropFunction {
     Arc::new(move |layout, pixels, seed, name| {
         in_user_code(|py| {
             let crop = array(py, pixels.into(), None, layout)?;
-            let changed = Lent::new(&function.bind(py).call1((crop, seed, text(py, name)?))?)?;
-            Ok(changed.to_vec())
-        })
+            match function.bind(py).call1((crop, seed, text(py, name)?)) {
+                Ok(changed) => Ok(Ok(Lent::new(&changed)?.to_vec())),
+                Err(error) => cause_of_bad_sample(py, error).map(Err),
+            }
+        })?
+        .map_err(|cause| Place::default().blame(cause).into())
     })
-}
-
-#[pyfunction]
-pub fn field_types() -> Vec<&'static str> {
-    field::types().collect()
 }
 
 #[pyfunction]
@@ -84,17 +83,19 @@ pub struct OutputSpec {
     fallback: String,
     pub default: Py<PyAny>,
     leader: Option<String>,
+    /// Takes a value, its sample's key and a seed.
+    pub apply: Option<Py<PyAny>>,
 }
 
 impl OutputSpec {
     /// As a tuple, since deriving this would intern names at first use (see `warm_up`).
     pub fn new(output: &Bound<PyAny>) -> PyResult<Self> {
-        let (name, sources, field, fallback, default, leader) = output.extract()?;
-        Ok(OutputSpec { name, sources, field, fallback, default, leader })
+        let (name, sources, field, fallback, default, leader, apply) = output.extract()?;
+        Ok(OutputSpec { name, sources, field, fallback, default, leader, apply })
     }
 
     pub fn is_ragged_list(&self) -> bool {
-        self.field.get().0.shape() == Shape::RaggedList
+        self.apply.is_none() && self.field.get().0.shape() == Shape::RaggedList
     }
 
     pub fn output(&self, py: Python) -> PyResult<Output> {
@@ -110,6 +111,7 @@ impl OutputSpec {
             field: self.field.get().0.clone(),
             fallback,
             leader: self.leader.clone(),
+            apply: None,
         })
     }
 }

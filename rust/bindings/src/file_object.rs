@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use shardline_core::runtime::process::ForkAwareMutex;
-use shardline_core::storage::{CallerStream, Location, Source};
+use shardline_core::storage::{CallerStream, Source, SourceKind};
 use shardline_core::{Error, Result};
 
 use crate::buffers::Lent;
@@ -40,7 +40,7 @@ impl FileObject {
             position: ForkAwareMutex::new(Some(0)),
             owner,
         };
-        Ok(Source::new(url, Location::Caller(Arc::new(file))))
+        Ok(Source::new(url, SourceKind::Caller(Arc::new(file))))
     }
 }
 

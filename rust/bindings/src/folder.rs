@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use shardline_core::source;
 use shardline_core::source::folder::{Folder, Listing};
-use shardline_core::storage::{Location, Source};
+use shardline_core::storage::{Source, SourceKind};
 
 use crate::dataset::Data;
 use crate::error::{OrRaise, warn_of_usage};
@@ -46,8 +46,8 @@ pub fn open_files(
     labels: Option<Vec<i64>>,
     classes: Option<Vec<OsString>>,
 ) -> PyResult<Opened> {
-    let path = |Source { url, location, .. }: &Source| match location {
-        Location::File(path) => Ok(path.clone()),
+    let path = |Source { url, kind, .. }: &Source| match kind {
+        SourceKind::File(path) => Ok(path.clone()),
         _ => Err(PyValueError::new_err(format!("a Folder takes local files, not {url:?}"))),
     };
     let files = sources.0.iter().map(path).collect::<PyResult<_>>()?;

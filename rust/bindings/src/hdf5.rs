@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use shardline_core::format::hdf5::selection::Axis;
 use shardline_core::format::hdf5::table::{Kind, Node};
-use shardline_core::source::hdf5::{self, Array, File, Options, Reading, Rows, TableMode};
+use shardline_core::source::hdf5::{self, Array, File, Hdf5Options, Reading, Rows, TableMode};
 use shardline_core::storage::Source;
 use shardline_core::{Error, Interrupt, options, source};
 
@@ -46,7 +46,7 @@ impl Hdf5File {
             Table::IsWanted(false) => TableMode::Never,
             Table::At(name) => TableMode::At(Source::at(&name, client).or_raise(py)?),
         };
-        let options = Options { table, allowed, client: client.clone(), cache_bytes };
+        let options = Hdf5Options { table, allowed, client: client.clone(), cache_bytes };
         let file = py.detach(|| File::open(&sources[0], options, &signals())).or_raise(py)?;
         Ok(Hdf5File(Arc::new(file)))
     }

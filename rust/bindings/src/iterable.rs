@@ -1,4 +1,4 @@
-//! An iterable of dicts as a streamed data set.
+//! Iterables of dicts as a streamed data set.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,38 +19,49 @@ use crate::objects::owned;
 use crate::storable::text_bytes;
 use crate::values::text;
 
-/// `begin` gives an iterator of dicts for each pass.
+/// Each of `begins` is a shard, and gives an iterator of dicts for each pass.
 #[pyfunction]
-pub fn open_iterable(begin: Py<PyAny>, simplify: Py<PyAny>) -> Data {
-    Data(source::Data::Streamed(Arc::new(Iterable(Arc::new((begin, simplify))))))
+pub fn open_iterables(begins: Vec<Py<PyAny>>, simplify: Py<PyAny>) -> Data {
+    Data(source::Data::Streamed(Arc::new(Iterables(Arc::new(Functions { begins, simplify })))))
 }
 
-struct Iterable(Arc<(Py<PyAny>, Py<PyAny>)>);
+struct Iterables(Arc<Functions>);
 
-impl Streamed for Iterable {
+struct Functions {
+    begins: Vec<Py<PyAny>>,
+    simplify: Py<PyAny>,
+}
+
+impl Streamed for Iterables {
     fn shards(&self) -> usize {
-        1
+        self.0.begins.len()
     }
 
-    /// Nothing is known of it.
+    /// Nothing else is known of them.
     fn fingerprint(&self) -> u64 {
-        0
+        self.shards() as u64 - 1
+    }
+
+    fn readers(&self, threads: usize) -> usize {
+        threads
     }
 
     fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
-        let (functions, names) = (self.0.clone(), options.names.clone());
-        Box::new((0..shards.len()).map(move |_| {
+        let (functions, names, shards) = (self.0.clone(), options.names.clone(), shards.to_vec());
+        Box::new(shards.into_iter().map(move |shard| {
+            let begin = &functions.begins[shard];
             let iterator =
-                in_user_code(|py| Ok(functions.0.bind(py).call0()?.try_iter()?.unbind()))?;
+                Some(in_user_code(|py| Ok(begin.bind(py).call0()?.try_iter()?.unbind()))?);
             let (functions, names, ready) = (functions.clone(), names.clone(), VecDeque::new());
-            Ok(Box::new(Pass { functions, iterator: Some(iterator), names, taken: 0, ready })
+            Ok(Box::new(Pass { functions, shard, iterator, names, taken: 0, ready })
                 as SampleStream)
         }))
     }
 }
 
 struct Pass {
-    functions: Arc<(Py<PyAny>, Py<PyAny>)>,
+    functions: Arc<Functions>,
+    shard: usize,
     /// `None` once it has ended.
     iterator: Option<Py<PyIterator>>,
     names: Arc<Names>,
@@ -59,17 +70,25 @@ struct Pass {
 }
 
 impl Pass {
+    /// That of the next sample, which is its key unless it has one.
+    fn number(&self) -> String {
+        match self.functions.begins.len() {
+            1 => self.taken.to_string(),
+            _ => format!("{}/{}", self.shard, self.taken),
+        }
+    }
+
     /// Several at once, since getting the GIL can take milliseconds.
     fn take_some(&mut self, py: Python) -> PyResult<()> {
-        const MOST_SAMPLES: usize = 256;
-        const MOST_TIME: Duration = Duration::from_millis(5);
+        const MAX_SAMPLES: usize = 256;
+        const MAX_TIME: Duration = Duration::from_millis(5);
         let Some(mut iterator) = self.iterator.take().map(|own| own.into_bound(py)) else {
             return Ok(());
         };
         let names = self.names.exact().into_iter().map(|name| text(py, name));
         let (names, started) = (names.collect::<PyResult<Vec<_>>>()?, Instant::now());
         while self.ready.is_empty()
-            || self.ready.len() < MOST_SAMPLES && started.elapsed() < MOST_TIME
+            || self.ready.len() < MAX_SAMPLES && started.elapsed() < MAX_TIME
         {
             let Some(item) = iterator.next() else { return Ok(()) };
             self.ready.push_back(Ok(Box::new(self.sample(&item?, &names)?)));
@@ -86,7 +105,7 @@ impl Pass {
     ) -> PyResult<Loose> {
         let py = item.py();
         let Ok(item) = item.cast::<PyMapping>() else {
-            let (number, kind) = (self.taken, item.get_type().name()?);
+            let (number, kind) = (self.number(), item.get_type().name()?);
             return Err(PyTypeError::new_err(format!(
                 "sample {number} of the iterable is no dict but {kind}"
             )));
@@ -95,8 +114,9 @@ impl Pass {
             Err(error) if error.is_instance_of::<PyKeyError>(py) => Ok(None),
             found => found.map(Some),
         };
-        let value =
-            |name| get(name)?.map_or(Ok(None), |object| owned(&object, self.functions.1.bind(py)));
+        let value = |name| {
+            get(name)?.map_or(Ok(None), |object| owned(&object, self.functions.simplify.bind(py)))
+        };
         let values = names.iter().map(value).collect::<PyResult<Vec<_>>>()?;
         let shown =
             |object: &Bound<PyAny>| Ok::<_, PyErr>(text_bytes(&object.str()?)?.into_owned());
@@ -108,7 +128,7 @@ impl Pass {
             }
         }
         let key = get(crate::samples::reserved_keys(py)[0])?.as_ref().map(shown).transpose()?;
-        let key = Some(key.unwrap_or_else(|| self.taken.to_string().into()));
+        let key = Some(key.unwrap_or_else(|| self.number().into()));
         Ok(Loose { place: Place { key, ..Place::default() }, values, names })
     }
 }

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use shardline_core::array::DType;
 use shardline_core::loader::{
-    self, Allocator, Batch, Condition, Consumer, Figure, Finisher, Heads, LoopId, Next, Options,
-    Outputs, Ranks, Setup, Upcoming,
+    self, Allocator, Batch, Condition, Config, Consumer, Figure, Finisher, Heads, LoaderOptions,
+    LoopId, Next, Outputs, Ranks, Upcoming,
 };
 use shardline_core::options;
 use shardline_core::runtime::process::ForkAwareMutex;
@@ -47,7 +47,7 @@ impl Loader {
         allocator: Option<Py<PyAny>>,
         bfloat16_as_bits: bool,
     ) -> PyResult<Self> {
-        let options: Options = options::parse(options).or_raise(py)?;
+        let options: LoaderOptions = options::parse(options).or_raise(py)?;
         let presenter = Arc::new(Presenter {
             outputs: outputs.iter().map(OutputSpec::new).collect::<PyResult<_>>()?,
             has_mask: options.last == Last::Pad,
@@ -55,26 +55,28 @@ impl Loader {
         });
         let sources =
             sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();
-        let bound =
-            presenter.outputs.iter().map(|spec| spec.output(py)).collect::<PyResult<_>>()?;
+        let output = |(number, spec): (usize, &OutputSpec)| {
+            Ok(loader::Output { apply: presenter.apply(py, number), ..spec.output(py)? })
+        };
+        let bound = presenter.outputs.iter().enumerate().map(output).collect::<PyResult<_>>()?;
         let conditions = conditions.iter().map(|(output, comparison)| {
             let comparison = options::parse(comparison).or_raise(py)?;
             Ok(Condition { output: OutputSpec::new(output)?.output(py)?, comparison })
         });
         let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
         let finisher = finish.map(|finish| finish_with(finish, presenter.clone()));
-        let setup = Outputs::new(bound, conditions.collect::<PyResult<_>>()?).and_then(|bound| {
-            Setup::new(sources, bound, options, ranks, allocator.map(allocate_with), finisher)
+        let config = Outputs::new(bound, conditions.collect::<PyResult<_>>()?).and_then(|bound| {
+            Config::new(sources, bound, options, ranks, allocator.map(allocate_with), finisher)
         });
         Ok(Loader {
-            core: ForkAwareMutex::new(loader::Loader::new(setup.or_raise(py)?)),
+            core: ForkAwareMutex::new(loader::Loader::new(config.or_raise(py)?)),
             presenter,
         })
     }
 
     #[staticmethod]
     fn check_options(py: Python, options: &str) -> PyResult<()> {
-        options::parse::<Options>(options).and_then(|options| options.validate()).or_raise(py)
+        options::parse::<LoaderOptions>(options).and_then(|options| options.validate()).or_raise(py)
     }
 
     fn begin(

@@ -4,7 +4,7 @@ use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardline_core::error::Place;
-use shardline_core::format::example::{self, Fault, Feature, Kind};
+use shardline_core::format::example::{self, ExampleError, Feature, Kind};
 use shardline_core::runtime::memory::ensure_room;
 
 use crate::buffers::{Lent, copy_of};
@@ -83,7 +83,7 @@ fn value<'py>(py: Python<'py>, feature: &Feature) -> PyResult<Bound<'py, PyAny>>
 /// Counts the values first, so that the array is the only allocation.
 fn numbers<T: Element>(
     py: Python<'_>,
-    each: impl Fn(&mut dyn FnMut(T)) -> Result<(), Fault>,
+    each: impl Fn(&mut dyn FnMut(T)) -> Result<(), ExampleError>,
 ) -> PyResult<Bound<'_, PyAny>> {
     let mut count = 0;
     checked(py, each(&mut |_| count += 1))?;
@@ -93,6 +93,6 @@ fn numbers<T: Element>(
     Ok(PyArray1::from_vec(py, values).into_any())
 }
 
-fn checked(py: Python, parsed: Result<(), Fault>) -> PyResult<()> {
+fn checked(py: Python, parsed: Result<(), ExampleError>) -> PyResult<()> {
     parsed.map_err(|fault| Place::default().blame(fault).into()).or_raise(py)
 }

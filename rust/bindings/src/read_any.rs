@@ -40,7 +40,7 @@ pub struct AnyReader {
 reader_methods!(AnyReader {
     #[new]
     fn new(py: Python, sources: &Sources, on_error: &str) -> PyResult<Self> {
-        let walk = |opened, on_damage| Placed(AnyWalker::new(opened, Keep::All, on_damage));
+        let walk = |opened, on_corruption| Placed(AnyWalker::new(opened, Keep::All, on_corruption));
         Ok(AnyReader { reader: Reader::new(py, sources, None, on_error, "read", walk)? })
     }
 

@@ -23,7 +23,7 @@ reader_methods!(TarReader {
     #[new]
     fn new(py: Python, sources: &Sources, fields: Option<Vec<Vec<u8>>>, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
         let keep = fields.map_or(Keep::All, |fields| Keep::only(fields.iter().map(Vec::as_slice)));
-        let walk = move |opened: Opened, on_damage| TarSamples::new(opened.input, keep.clone(), on_damage);
+        let walk = move |opened: Opened, on_corruption| TarSamples::new(opened.input, keep.clone(), on_corruption);
         let reader = Reader::new(py, sources, Some(Format::Tar), on_error, io, walk)?;
         Ok(TarReader { reader, copy, strings: Mutex::default() })
     }

@@ -19,7 +19,7 @@ pub struct TFRecordReader {
 reader_methods!(TFRecordReader {
     #[new]
     fn new(py: Python, sources: &Sources, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
-        let walk = |opened: Opened, on_damage| Checked(Records::new(opened.input, on_damage).with_end_check(check_end));
+        let walk = |opened: Opened, on_corruption| Checked(Records::new(opened.input, on_corruption).with_end_check(check_end));
         Ok(TFRecordReader { reader: Reader::new(py, sources, Some(Format::TfRecord), on_error, io, walk)?, copy })
     }
 

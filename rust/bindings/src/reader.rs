@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use shardline_core::error::Notice;
-use shardline_core::reader::{self, Format, Next, OnDamage, Opened, Sequence, Walker};
+use shardline_core::reader::{self, Format, Next, OnCorruption, Opened, Sequence, Walker};
 use shardline_core::storage::{IoMode, look_up};
 use shardline_core::{Error, Interrupt, options};
 
@@ -32,17 +32,18 @@ impl<W: Walker> Reader<W> {
         format: Option<Format>,
         on_error: &str,
         io: &str,
-        walk: impl Fn(Opened, OnDamage) -> W + Send + 'static,
+        walk: impl Fn(Opened, OnCorruption) -> W + Send + 'static,
     ) -> PyResult<Self> {
-        let on_damage: OnDamage = options::choice("on_error", on_error).or_raise(py)?;
+        let on_corruption: OnCorruption = options::choice("on_error", on_error).or_raise(py)?;
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
-        let open = move |input| Ok(walk(reader::open(input, format, on_damage)?, on_damage));
+        let open =
+            move |input| Ok(walk(reader::open(input, format, on_corruption)?, on_corruption));
         let closed = Arc::<AtomicBool>::default();
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));
         py.detach(|| look_up(sources.0.iter(), &interrupt)).or_raise(py)?;
         let sequence =
-            Exclusive::new(Sequence::new(sources.0.clone(), mode, on_damage, interrupt, open));
+            Exclusive::new(Sequence::new(sources.0.clone(), mode, on_corruption, interrupt, open));
         Ok(Reader { sequence, has_on_error: true, skipped: 0.into(), closed })
     }
 
@@ -103,7 +104,7 @@ macro_rules! reader_methods {
         impl $class {
             $($own)*
 
-            /// How many damaged samples or stretches were passed over.
+            /// How many corrupt samples or stretches were skipped.
             #[getter]
             fn skipped(&self) -> u64 {
                 self.reader.skipped()

@@ -56,7 +56,7 @@ impl Sources {
 
     /// The absolute path or whole URL of each shard, and the name that it is shown by, if all have one.
     fn files(&self) -> Option<Vec<(OsString, &str)>> {
-        self.0.iter().map(|source| Some((source.site()?.whole(), &*source.url))).collect()
+        self.0.iter().map(|source| Some((source.location()?.whole(), &*source.url))).collect()
     }
 
     fn each(&self) -> Vec<Sources> {

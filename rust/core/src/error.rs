@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Damaged data. Only this kind can be skipped.
+    /// Corrupt data. Only this kind can be skipped.
     #[error(transparent)]
     Data(Box<DataError>),
     /// The bytes could not be had: an outage or a failed command.
@@ -145,7 +145,7 @@ pub struct DataError {
 impl DataError {
     /// As an error for a caller that could have had it skipped.
     pub fn skippable(mut self) -> Error {
-        self.cause += " (on_error=\"skip\" passes over bad data)";
+        self.cause += " (on_error=\"skip\" leaves out bad samples)";
         self.into()
     }
 }
@@ -169,8 +169,8 @@ impl Display for DataError {
 /// Something that the user should be warned of.
 pub enum Notice {
     Loss(DataError),
-    /// Damage that has cost nothing yet, or may be none.
-    Damage(DataError),
+    /// Corruption that has cost nothing yet, or may be none.
+    Corruption(DataError),
     Usage(String),
 }
 

@@ -1,4 +1,4 @@
-//! Bounds on what damaged or hostile data can make us allocate or compute, for the whole process.
+//! Bounds on what corrupt or hostile data can make us allocate or compute, for the whole process.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -60,7 +60,7 @@ impl fmt::Display for Exceeded {
         let Exceeded { name, limit } = self;
         write!(
             f,
-            "exceeds the limit of {limit}; if it is sound, raise that with sl.set_limits({name}=...)"
+            "exceeds the limit of {limit}; if it is valid, raise that with sl.set_limits({name}=...)"
         )
     }
 }

@@ -6,7 +6,7 @@
 #![no_main]
 
 use prost::Message;
-use shardline_core::format::example::{self, Fault, Kind};
+use shardline_core::format::example::{self, ExampleError, Kind};
 
 /// An Example is one of these without feature lists. Maps are spelled out as their entries, since
 /// our names need not be UTF-8.
@@ -95,18 +95,18 @@ fn check(data: &[u8]) {
     let parsed = ours(data);
     let Ok(theirs) = SequenceExample::decode(data) else { return };
     let written = theirs.encode_to_vec();
-    if parsed != Err(Fault::Parts) {
+    if parsed != Err(ExampleError::Parts) {
         assert_eq!(parsed, Ok(entries(theirs)));
     }
     let cut = &written[..written.len() * data.last().map_or(0, |&n| usize::from(n)) / 256];
-    assert_eq!(ours(cut).ok(), SequenceExample::decode(cut).ok().map(entries), "cut short");
+    assert_eq!(ours(cut).ok(), SequenceExample::decode(cut).ok().map(entries), "truncated");
 }
 
 fn entries(SequenceExample { context, lists }: SequenceExample) -> Entries {
     (context.unwrap_or_default().entries, lists.unwrap_or_default().entries)
 }
 
-fn ours(record: &[u8]) -> Result<Entries, Fault> {
+fn ours(record: &[u8]) -> Result<Entries, ExampleError> {
     let (mut features, mut lists) = (Vec::new(), Vec::new());
     example::features(record, |name, message| {
         let value = values(example::Feature::parse(message)?)?;
@@ -121,7 +121,7 @@ fn ours(record: &[u8]) -> Result<Entries, Fault> {
     Ok((features, lists))
 }
 
-fn values(feature: example::Feature) -> Result<Feature, Fault> {
+fn values(feature: example::Feature) -> Result<Feature, ExampleError> {
     let (mut bytes, mut floats, mut ints) = (Vec::new(), Vec::new(), Vec::new());
     let mut packed = Vec::new();
     let is_packed = feature.append_packed(&mut packed);
@@ -129,7 +129,7 @@ fn values(feature: example::Feature) -> Result<Feature, Fault> {
         .bytes(|value| bytes.push(value.to_vec()))
         .and_then(|()| feature.floats(|value| floats.push(value.to_bits())))
         .and_then(|()| feature.ints(|value| ints.push(value)));
-    assert!(walked.is_ok() || !is_packed, "the short way took a damaged list");
+    assert!(walked.is_ok() || !is_packed, "the short way took a corrupt list");
     walked?;
     if is_packed {
         let floats = floats.iter().flat_map(|float| float.to_le_bytes());

@@ -54,7 +54,7 @@ fn assert_ordered(spans: &[Range<u64>], size: u64) {
     assert!(bounds.chain([size]).is_sorted(), "{spans:?} in {size} bytes");
 }
 
-/// An index reads back as it was written, and after damage as that or as nothing.
+/// An index reads back as it was written, and after corruption as that or as nothing.
 fn check_recipe(data: &[u8]) {
     let Some((&[flags, a, b, flip, moved], steps)) = data.split_first_chunk() else { return };
     let (steps, rest) = steps.as_chunks();
@@ -69,7 +69,7 @@ fn check_recipe(data: &[u8]) {
         pushed.push(span);
     }
     assert_eq!(list(&spans), pushed);
-    let damage = rest.iter().map(|&byte| {
+    let corruption = rest.iter().map(|&byte| {
         let place = Place::at(&"shard".into(), u64::MAX >> (byte % 64));
         let place = if byte < 128 { place.with_key(rest) } else { place };
         place.blame(char::from(byte))
@@ -79,19 +79,19 @@ fn check_recipe(data: &[u8]) {
         stamp: Stamp { size: spans.end() + u64::from(flags & 8), modified: xxh3_64(rest) },
         count: pushed.len() as u64,
         probe: xxh3_64(data),
-        damage: damage.collect(),
+        corruption: corruption.collect(),
     };
     let index = ShardIndex { summary, spans, head: flags.into() };
     let file = encode(&index);
-    assert_same(&decode(&file).expect("a sound index"), &index);
+    assert_same(&decode(&file).expect("a valid index"), &index);
 
     let at = usize::from(u16::from_le_bytes([a, b])) % file.len();
     let mut flipped = file.clone();
     flipped[at] ^= flip;
     let gapped = [&file[..at], &file[file.len().min(at + usize::from(moved))..]].concat();
     let doubled = [&file[..at], &file[at.saturating_sub(moved.into())..]].concat();
-    for damaged in [&file[..at], &flipped, &gapped, &doubled].into_iter().filter_map(decode) {
-        assert_same(&damaged, &index);
+    for corrupt in [&file[..at], &flipped, &gapped, &doubled].into_iter().filter_map(decode) {
+        assert_same(&corrupt, &index);
     }
 }
 
@@ -109,7 +109,7 @@ fn check_file(file: &[u8]) {
     if let Some(index) = decode(file) {
         assert_eq!(index.spans.count() as u64, index.summary.count);
         assert_ordered(&list(&index.spans), index.summary.stamp.size);
-        assert_same(&decode(&encode(&index)).expect("a sound index"), &index);
+        assert_same(&decode(&encode(&index)).expect("a valid index"), &index);
         for (n, span) in list(&index.spans).iter().enumerate() {
             let listed = members::decode(span, index.spans.members(n)).unwrap_or_default();
             let parts: Vec<_> = listed.into_iter().map(|(_, part)| part).collect();
@@ -123,8 +123,8 @@ fn word(file: &[u8], number: usize) -> Option<usize> {
 }
 
 fn forge_header(file: &mut [u8]) -> Option<()> {
-    let damage = &file[file.len().checked_sub(word(file, 8)?)?..];
-    let hash = xxh3_64_with_seed(damage, xxh3_64(file.get(..HEADER - 8)?));
+    let corruption = &file[file.len().checked_sub(word(file, 8)?)?..];
+    let hash = xxh3_64_with_seed(corruption, xxh3_64(file.get(..HEADER - 8)?));
     file.get_mut(HEADER - 8..HEADER)?.copy_from_slice(&hash.to_le_bytes());
     Some(())
 }

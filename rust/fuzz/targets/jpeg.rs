@@ -16,7 +16,7 @@ use common::{decode, whole};
 use shardline_jpeg::{Cpu, Decoder, Header, Region, Shrink};
 
 /// A few bytes can ask for billions of pixels.
-const MOST_PIXELS: usize = 1 << 16;
+const MAX_PIXELS: usize = 1 << 16;
 
 /// It has decoded every earlier input, and failed midway through many.
 static USED: LazyLock<Mutex<Decoder>> = LazyLock::new(Mutex::default);
@@ -29,7 +29,7 @@ fn check(data: &[u8]) {
     else {
         return;
     };
-    if header.width * header.height > MOST_PIXELS {
+    if header.width * header.height > MAX_PIXELS {
         return;
     }
     let (mut used, mut new) = (USED.lock().unwrap(), Decoder::default());
@@ -67,7 +67,7 @@ fn check(data: &[u8]) {
             }
         }
         Err(Failure::Fatal(message)) => assert!(all.is_err(), "accepted in spite of: {message}"),
-        Err(Failure::Damaged(_)) => {}
+        Err(Failure::Corrupt(_)) => {}
     }
 }
 

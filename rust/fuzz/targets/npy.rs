@@ -5,11 +5,11 @@
 #![no_main]
 
 use npyz::{Endianness, NpyFile, Order, TypeChar};
-use shardline_core::format::npy::{Fault, Npy};
+use shardline_core::format::npy::{NpyError, Npy};
 
-const MOST_BYTES: usize = 1 << 14;
+const MAX_BYTES: usize = 1 << 14;
 /// `npyz` takes exponential time over nested brackets.
-const MOST_BRACKETS: usize = 5;
+const MAX_BRACKETS: usize = 5;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| check(data));
 
@@ -28,7 +28,7 @@ fn check(data: &[u8]) {
     assert!(Npy::parse(&file[..file.len() - 1]).is_err(), "a cut passed in silence");
 
     let (header, data) = file.split_at(file.len() - array.len());
-    if header.iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
+    if header.iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
         return;
     }
     // We read only the three entries, and so accept headers that are no valid Python.
@@ -70,7 +70,7 @@ fn repair(file: &mut Vec<u8>) {
     if let Some(newline) = newline.filter(|_| file[6] == 1) {
         file[8..10].copy_from_slice(&(newline as u16).wrapping_add(1).to_le_bytes());
     }
-    if let Err(Fault::Length { found, needed: needed @ ..MOST_BYTES }) = Npy::parse(file) {
+    if let Err(NpyError::Length { found, needed: needed @ ..MAX_BYTES }) = Npy::parse(file) {
         file.truncate(file.len() - found);
         file.extend((0..needed).map(|n| (n % 251) as u8));
     }
@@ -78,7 +78,7 @@ fn repair(file: &mut Vec<u8>) {
 
 /// Whether `file` is, to the letter, what `np.save` makes of a small array of numbers.
 fn is_as_numpy_writes(file: &[u8]) -> bool {
-    let sound = || {
+    let valid = || {
         let (&length, rest) = file.strip_prefix(b"\x93NUMPY\x01\0")?.split_first_chunk()?;
         let (header, data) = rest.split_at_checked(u16::from_le_bytes(length).into())?;
         let header = str::from_utf8(header).ok()?.trim_end().strip_prefix("{'descr': '")?;
@@ -98,5 +98,5 @@ fn is_as_numpy_writes(file: &[u8]) -> bool {
                 && shape.iter().fold(size, |bytes, &n| bytes * usize::from(n)) == data.len(),
         )
     };
-    sound() == Some(true)
+    valid() == Some(true)
 }

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use shardline_core::limits;
-use shardline_core::reader::OnDamage;
+use shardline_core::reader::OnCorruption;
 use shardline_core::reader::tar::{Keep, Links, TarSample, TarSamples, read_one};
 use shardline_core::storage::Input;
 use walk::{Events, Shard};
@@ -38,33 +38,33 @@ fn check(data: &[u8]) {
     }
     let mut data = data.to_vec();
     if choice & 1 == 1 {
-        // A checksum that begins otherwise stays as it is, so that some damage can remain.
+        // A checksum that begins otherwise stays as it is, so that some corruption can remain.
         for block in data.chunks_exact_mut(BLOCK).filter(|block| block[148] == b'0') {
             let sum = format!("{:06o}\0 ", checksum(block));
             block[148..156].copy_from_slice(sum.as_bytes());
         }
     }
     let shard = Shard::new(data);
-    let [stopped, resynchronized] = [OnDamage::Stop, OnDamage::Resynchronize]
-        .map(|on_damage| check_inputs(&shard, on_damage, 1 + u64::from(choice >> 1)));
-    let sound: Vec<_> = stopped.iter().map_while(|event| event.as_ref().ok()).collect();
-    let is_clean = sound.len() == stopped.len();
-    assert!(resynchronized.starts_with(&stopped[..sound.len()]), "skipping lost a sound sample");
-    assert_eq!(is_clean, resynchronized.iter().all(Result::is_ok), "damage in one mode only");
+    let [stopped, resynchronized] = [OnCorruption::Stop, OnCorruption::Resynchronize]
+        .map(|on_corruption| check_inputs(&shard, on_corruption, 1 + u64::from(choice >> 1)));
+    let valid: Vec<_> = stopped.iter().map_while(|event| event.as_ref().ok()).collect();
+    let is_clean = valid.len() == stopped.len();
+    assert!(resynchronized.starts_with(&stopped[..valid.len()]), "skipping lost a valid sample");
+    assert_eq!(is_clean, resynchronized.iter().all(Result::is_ok), "corruption in one mode only");
     if is_clean {
         let bounds = |events: Events<Placed>| -> Vec<_> {
             events.into_iter().map(|event| event.map(|(start, end, _)| (start, end))).collect()
         };
-        let scanned = samples(&shard, shard.read(), Keep::only([]), OnDamage::Stop);
+        let scanned = samples(&shard, shard.read(), Keep::only([]), OnCorruption::Stop);
         assert_eq!(bounds(scanned), bounds(resynchronized), "from the headers alone");
     }
     if !dialects_differ(&shard.bytes) {
-        check_against_crate(&shard.bytes, &sound, is_clean);
+        check_against_crate(&shard.bytes, &valid, is_clean);
     }
 }
 
-fn samples(shard: &Shard, input: Input, keep: Keep, on_damage: OnDamage) -> Events<Placed> {
-    shard.walk(TarSamples::new(input, keep, on_damage), |sample| placed(&sample))
+fn samples(shard: &Shard, input: Input, keep: Keep, on_corruption: OnCorruption) -> Events<Placed> {
+    shard.walk(TarSamples::new(input, keep, on_corruption), |sample| placed(&sample))
 }
 
 fn placed(sample: &TarSample) -> Placed {
@@ -74,8 +74,8 @@ fn placed(sample: &TarSample) -> Placed {
 }
 
 /// Gives what a file gives.
-fn check_inputs(shard: &Shard, on_damage: OnDamage, step: u64) -> Events<Placed> {
-    let walk = |input| samples(shard, input, Keep::All, on_damage);
+fn check_inputs(shard: &Shard, on_corruption: OnCorruption, step: u64) -> Events<Placed> {
+    let walk = |input| samples(shard, input, Keep::All, on_corruption);
     let (memory, file) = (walk(shard.memory()), walk(shard.read()));
     assert_eq!(memory, walk(shard.stream(step)), "from a stream");
     assert_eq!(file, walk(shard.mapped()), "from a map");
@@ -165,7 +165,7 @@ fn dialects_differ(shard: &[u8]) -> bool {
         let differs = match block[156] {
             // Solaris, sparse and multi-volume members.
             b'X' | b'S' | b'M' => true,
-            // The crate passes over data after these.
+            // The crate skips data after these.
             b'1'..=b'6' => size != 0,
             b'L' | b'K' | b'x' if !is_ustar && header.as_gnu().is_none() => true,
             // The crate ends a name at its last byte, and we at its first NUL.
@@ -211,15 +211,15 @@ fn check_written(data: &[u8]) {
         written.push(Sample { key: key.into_bytes(), members: members.into() });
     }
     let whole = builder.into_inner().unwrap();
-    let read = |bytes: &[u8], on_damage| -> Vec<_> {
-        let events = check_inputs(&Shard::new(bytes.to_vec()), on_damage, 97);
+    let read = |bytes: &[u8], on_corruption| -> Vec<_> {
+        let events = check_inputs(&Shard::new(bytes.to_vec()), on_corruption, 97);
         events.into_iter().map(|event| event.ok().map(|placed| placed.2)).collect()
     };
     let written: Vec<_> = written.into_iter().map(Some).collect();
-    for on_damage in [OnDamage::Stop, OnDamage::Resynchronize] {
-        assert_eq!(read(&whole, on_damage), written);
+    for on_corruption in [OnCorruption::Stop, OnCorruption::Resynchronize] {
+        assert_eq!(read(&whole, on_corruption), written);
         let mut events =
-            read(&whole[..usize::from(u16::from_le_bytes(cut)) % whole.len()], on_damage);
+            read(&whole[..usize::from(u16::from_le_bytes(cut)) % whole.len()], on_corruption);
         assert_eq!(events.pop(), Some(None), "a cut passed in silence");
         assert!(written.starts_with(&events), "a cut gave a partial sample");
     }

@@ -6,7 +6,7 @@
 
 mod walk;
 
-use shardline_core::reader::OnDamage;
+use shardline_core::reader::OnCorruption;
 use shardline_core::reader::tfrecord::{Checked, Records};
 use walk::Shard;
 
@@ -19,15 +19,15 @@ fn check(data: &[u8]) {
         repair(&mut data);
     }
     let shard = Shard::new(data);
-    for on_damage in [OnDamage::Stop, OnDamage::Resynchronize] {
+    for on_corruption in [OnCorruption::Stop, OnCorruption::Resynchronize] {
         let walk =
-            |input| shard.walk(Checked(Records::new(input, on_damage)), |data| data.to_vec());
+            |input| shard.walk(Checked(Records::new(input, on_corruption)), |data| data.to_vec());
         let ours = walk(shard.memory());
         assert_eq!(ours, walk(shard.stream(1 + u64::from(choice >> 1))), "from a stream");
         assert_eq!(ours, walk(shard.read()), "from a file");
         assert_eq!(ours, walk(shard.mapped()), "from a map");
 
-        let frames = frames(&shard.bytes, on_damage);
+        let frames = frames(&shard.bytes, on_corruption);
         let theirs = frames.iter().map(|&frame| {
             let (start, end) = frame?;
             let (data, stored) = shard.bytes[start as usize + 12..end as usize]
@@ -36,17 +36,17 @@ fn check(data: &[u8]) {
             if crc(data) == *stored { Ok(data.to_vec()) } else { Err(start) }
         });
         let ours = ours.into_iter().map(|event| event.map_err(|failure| failure.offset));
-        assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>(), "{on_damage:?}");
+        assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>(), "{on_corruption:?}");
 
-        let mut records = Records::new(shard.read(), on_damage);
+        let mut records = Records::new(shard.read(), on_corruption);
         let spans = std::iter::from_fn(|| records.next_span().transpose().map(Result::ok));
         let frames: Vec<_> = frames.into_iter().map(Result::ok).collect();
         assert_eq!(spans.take(frames.len() + 1).collect::<Vec<_>>(), frames, "spans");
     }
 }
 
-/// The start and end of each record, or the offset of damage to the framing.
-fn frames(shard: &[u8], on_damage: OnDamage) -> Vec<Result<(u64, u64), u64>> {
+/// The start and end of each record, or the offset of corruption to the framing.
+fn frames(shard: &[u8], on_corruption: OnCorruption) -> Vec<Result<(u64, u64), u64>> {
     let checked = |at: usize| {
         let header = shard.get(at..at + 12)?;
         length(header).filter(|_| crc(&header[..8]) == header[8..])
@@ -61,7 +61,7 @@ fn frames(shard: &[u8], on_damage: OnDamage) -> Vec<Result<(u64, u64), u64>> {
             continue;
         }
         frames.push(Err(at as u64));
-        if stated.is_some() || on_damage == OnDamage::Stop {
+        if stated.is_some() || on_corruption == OnCorruption::Stop {
             break;
         }
         let believable = |&at: &usize| {
@@ -72,7 +72,7 @@ fn frames(shard: &[u8], on_damage: OnDamage) -> Vec<Result<(u64, u64), u64>> {
     frames
 }
 
-/// Makes each CRC right unless it begins with a zero, so that some damage can remain.
+/// Makes each CRC right unless it begins with a zero, so that some corruption can remain.
 fn repair(shard: &mut [u8]) {
     let mend = |checked: &mut [u8]| {
         if let Some((data, stored)) = checked.split_last_chunk_mut().filter(|(_, crc)| crc[0] != 0)

@@ -26,7 +26,7 @@ impl Shard {
     /// There is one file, so an earlier `Shard` must be gone.
     pub fn new(bytes: Vec<u8>) -> Shard {
         static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());
-        // A stream cannot know that a huge record is cut short, and would name the limit instead.
+        // A stream cannot know that a huge record is truncated, and would name the limit instead.
         limits::RECORD_BYTES.set(u64::MAX);
         let mut file = FILE.as_file();
         file.rewind().and_then(|()| file.write_all(&bytes)).unwrap();

@@ -2,7 +2,7 @@
 //! libjpeg-turbo's accurate decoder would.
 //!
 //! It takes grey, 4:4:4, 4:2:2 and 4:2:0 in one interleaved scan. For anything else, and at the first
-//! sign of damage, it gives [`Unsupported`], and the caller asks a general decoder, which has the
+//! sign of corruption, it gives [`Unsupported`], and the caller asks a general decoder, which has the
 //! last word on what is an error. docs/jpeg.md explains the method.
 
 mod blocks;

@@ -12,7 +12,7 @@ pub const DC_BITS: u32 = 9;
 pub const PAIR_BITS: u32 = 10;
 pub const SKIP_BITS: u32 = 12;
 /// Larger values take the plain way, so that two steps and the next index fit in 56 bits.
-const MOST_SIZE: u32 = 10;
+const MAX_SIZE: u32 = 10;
 
 /// One DC symbol. `bits` is zero if the word is too long for the table.
 #[derive(Clone, Copy, Default)]
@@ -68,7 +68,7 @@ pub struct AcTable {
 fn each_word(words: &[Word], width: u32, mut fill: impl FnMut(std::ops::Range<usize>, Word, i16)) {
     for &word in words.iter().take_while(|word| word.length <= width) {
         let (size, signs) = (word.size(), word.size().min(1));
-        let Some(spare) = width.checked_sub(word.length + signs).filter(|_| size <= MOST_SIZE)
+        let Some(spare) = width.checked_sub(word.length + signs).filter(|_| size <= MAX_SIZE)
         else {
             continue;
         };
@@ -157,7 +157,7 @@ impl AcTable {
             for width in 1..=SKIP_BITS {
                 let (narrower, table) = all.split_at_mut(1 << width);
                 let words = self.words.iter().take_while(|word| word.length <= width);
-                for word in words.filter(|word| word.size() <= MOST_SIZE) {
+                for word in words.filter(|word| word.size() <= MAX_SIZE) {
                     let (bits, spare) = (word.length + word.size(), width - word.length);
                     let step = bits as u16 | u16::from(word.advance()) << 8;
                     let own = &mut table[(word.bits << spare) as usize..][..1 << spare];

@@ -1,4 +1,4 @@
-//! Which unusual files the decoder takes, and the damage that it must leave to libjpeg-turbo.
+//! Which unusual files the decoder takes, and the corruption that it must leave to libjpeg-turbo.
 
 mod common;
 

@@ -1,6 +1,6 @@
 //! Puts one sample's numbers into their shape: padded, cut, ragged or one-hot.
 
-use super::{Fault, Number, Slot, bad};
+use super::{FieldError, Number, Slot, bad};
 use crate::array::{DType, Layout};
 use crate::runtime::memory::OutOfMemory;
 use crate::{Error, Result};
@@ -63,7 +63,7 @@ impl Arrangement {
     }
 
     #[inline]
-    fn store(&self, number: Number, out: &mut [u8]) -> Result<(), Fault> {
+    fn store(&self, number: Number, out: &mut [u8]) -> Result<(), FieldError> {
         let Some(classes) = self.classes else { return number.store(self.dtype, out) };
         let (class, element) = (number.float(), self.dtype.size());
         out.fill(0);
@@ -81,7 +81,7 @@ pub struct Writer<'a> {
     count: usize,
     /// The count at which the present row is cut.
     row_end: usize,
-    fault: Option<Fault>,
+    fault: Option<FieldError>,
 }
 
 impl<'a> Writer<'a> {
@@ -104,8 +104,8 @@ impl<'a> Writer<'a> {
     pub fn row(
         &mut self,
         number: usize,
-        put_all: impl FnOnce(&mut Self) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        put_all: impl FnOnce(&mut Self) -> Result<(), FieldError>,
+    ) -> Result<(), FieldError> {
         let (shape, start) = (self.arrangement.row_shape(), self.count);
         let wanted: usize = shape.iter().product();
         let pads = self.arrangement.pad.is_some() && !shape.is_empty();
@@ -125,13 +125,13 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    pub fn finish(mut self) -> Result<(), Fault> {
+    pub fn finish(mut self) -> Result<(), FieldError> {
         let Arrangement { shape, is_ragged, pad, .. } = self.arrangement;
         let (count, wanted) = (self.count, shape.iter().product());
         if !is_ragged && pad.is_none() {
             return match count {
                 _ if count == wanted => self.fault.map_or(Ok(()), Err),
-                0 => Err(Fault::Missing("it holds no number".into())),
+                0 => Err(FieldError::Missing("it holds no number".into())),
                 _ => Err(bad(format!(
                     "it holds {count} numbers, but shape {shape:?} needs {wanted}; where the \
                      count varies, pass ragged=True or pad="

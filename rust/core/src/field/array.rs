@@ -1,6 +1,6 @@
 //! `Array`: .npy values, or rows of an array, stacked.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::Layout;
 use crate::format::npy::{self, Npy};
 use crate::source::Value;
@@ -19,7 +19,12 @@ impl Field for Array {
         }
     }
 
-    fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(
+        &self,
+        value: Value,
+        _: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, FieldError> {
         let check = |own: &Layout| match slot.layout {
             Some(batch) if batch != own => {
                 Err(bad(format!("its dtype and shape are {own}, but its batch has {batch}")))
@@ -33,7 +38,7 @@ impl Field for Array {
         }
         let data = one_string(value)?;
         let npy = Npy::parse(data).map_err(|fault| match fault {
-            npy::Fault::Magic => bad(format!("{fault}{}", advice(data))),
+            npy::NpyError::Magic => bad(format!("{fault}{}", advice(data))),
             fault => bad(fault),
         })?;
         check(&npy.layout)?;

@@ -1,6 +1,6 @@
 //! `Geometry`: an image output's original size, crop box and flip.
 
-use super::{Context, Fault, Field, Item, Shape, Slot};
+use super::{Context, Field, FieldError, Item, Shape, Slot};
 use crate::array::DType;
 use crate::image::{Frame, Placement};
 use crate::source::Value;
@@ -14,7 +14,12 @@ impl Field for Geometry {
         Shape::Fixed(self.0.layout(DType::Float32, &[COLUMNS]))
     }
 
-    fn decode(&self, _: Value, context: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(
+        &self,
+        _: Value,
+        context: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, FieldError> {
         let rows = slot.bytes.chunks_exact_mut(4 * COLUMNS);
         for (&Placement { image, view, size, flip }, out) in context.placements()?.iter().zip(rows)
         {

@@ -1,6 +1,6 @@
 //! `Image`: encoded pixels, decoded and transformed.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, one_string};
 use crate::array::Layout;
 use crate::image::{Frame, Request, Size, Transform};
 use crate::source::Value;
@@ -23,7 +23,7 @@ impl Field for Transform {
         value: Value,
         context: &mut Context,
         slot: Slot,
-    ) -> Result<Option<Item>, Fault> {
+    ) -> Result<Option<Item>, FieldError> {
         let Context { sample, rng, scratch, relations, pictures } = context;
         let (data, raw) = match value {
             Value::Array(layout, bytes) => (bytes, Some(layout)),
@@ -33,13 +33,13 @@ impl Field for Transform {
             data,
             raw,
             is_shared: relations.is_shared,
-            still: pictures.stills.get(relations.number).and_then(Option::as_ref),
-            wants_still: pictures.wants_stills,
+            cached: pictures.crops.get(relations.number).and_then(Option::as_ref),
+            wants_cached: pictures.wants_crops,
             name: &|| sample.key(),
         };
         let mut rendered = self.apply(&request, rng, scratch, slot.bytes)?;
         let own = rendered.own.take();
-        if relations.is_followed || pictures.wants_stills {
+        if relations.is_followed || pictures.wants_crops {
             pictures.rendered.push((relations.number, rendered));
         }
         Ok(own.map(|(layout, array)| Item::Array(layout, array)))

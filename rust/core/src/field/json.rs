@@ -1,6 +1,6 @@
 //! `Json`: a parsed document.
 
-use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::format::json::{self, JsonValue};
 use crate::source::Value;
 
@@ -11,23 +11,23 @@ impl Field for Json {
         Shape::List
     }
 
-    fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, FieldError> {
         let document = find(value, &[])?;
         Ok(document.map(|document| Item::Json(document.into_static())))
     }
 }
 
 /// The value at `path` in the document `value`. Null counts as missing.
-pub fn at_path<'a>(value: Value<'a>, path: &[String]) -> Result<JsonValue<'a>, Fault> {
+pub fn at_path<'a>(value: Value<'a>, path: &[String]) -> Result<JsonValue<'a>, FieldError> {
     match find(value, path)? {
         None | Some(JsonValue::Null) => {
-            Err(Fault::Missing(format!("it has no value at {:?}", path.join("."))))
+            Err(FieldError::Missing(format!("it has no value at {:?}", path.join("."))))
         }
         Some(found) => Ok(found),
     }
 }
 
-fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, Fault> {
+fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, FieldError> {
     let data = one_string(value)?;
     let is_meant_as_json = matches!(data.trim_ascii_start(), [] | [b'{' | b'[', ..]);
     json::find(data, path).map_err(|fault| {

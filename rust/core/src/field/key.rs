@@ -1,6 +1,6 @@
 //! `Key`: the name of the sample.
 
-use super::{Context, Fault, Field, Item, Shape, Slot};
+use super::{Context, Field, FieldError, Item, Shape, Slot};
 use crate::source::Value;
 
 pub struct Key;
@@ -10,7 +10,7 @@ impl Field for Key {
         Shape::List
     }
 
-    fn decode(&self, _: Value, context: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(&self, _: Value, context: &mut Context, _: Slot) -> Result<Option<Item>, FieldError> {
         Ok(Some(Item::Text(context.sample.key())))
     }
 }

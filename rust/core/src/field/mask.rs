@@ -1,6 +1,6 @@
 //! `Mask`: class ids under an image output's crop and flip.
 
-use super::{Context, Fault, Field, Item, Number, Shape, Slot, bad, one_string};
+use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::image::{Frame, Labels, Placement, Size};
 use crate::runtime::memory::zeroed;
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct MaskOptions {
     dtype: DType,
     fill: i64,
 }
@@ -22,7 +22,7 @@ pub struct Mask {
 }
 
 impl Mask {
-    pub fn new(Options { dtype, fill: id }: Options, frame: Frame) -> Result<Mask> {
+    pub fn new(MaskOptions { dtype, fill: id }: MaskOptions, frame: Frame) -> Result<Mask> {
         let mut fill = vec![0; dtype.size()];
         if dtype.range().is_none() {
             return Err(Error::invalid("Mask needs an integer dtype"));
@@ -37,7 +37,12 @@ impl Mask {
         self.frame.layout(self.dtype, &[size.height, size.width])
     }
 
-    fn write(&self, labels: &Labels, placement: &Placement, out: &mut [u8]) -> Result<(), Fault> {
+    fn write(
+        &self,
+        labels: &Labels,
+        placement: &Placement,
+        out: &mut [u8],
+    ) -> Result<(), FieldError> {
         let (Placement { image, size, .. }, element) = (*placement, self.dtype.size());
         if labels.size != image {
             let Size { height, width } = labels.size;
@@ -64,7 +69,7 @@ impl Mask {
     }
 }
 
-fn labels(value: Value, turns_upright: bool) -> Result<Labels, Fault> {
+fn labels(value: Value, turns_upright: bool) -> Result<Labels, FieldError> {
     let Value::Array(layout, bytes) = value else {
         return Ok(Labels::decode(one_string(value)?, turns_upright)?);
     };
@@ -101,7 +106,7 @@ impl Field for Mask {
         value: Value,
         context: &mut Context,
         slot: Slot,
-    ) -> Result<Option<Item>, Fault> {
+    ) -> Result<Option<Item>, FieldError> {
         let (placements, labels) =
             (context.placements()?, labels(value, self.frame.exif_transpose)?);
         if self.frame.size.is_none() {

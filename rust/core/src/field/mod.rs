@@ -2,7 +2,6 @@
 
 mod arrangement;
 mod array;
-mod draws;
 mod geometry;
 mod image;
 mod json;
@@ -25,7 +24,7 @@ use stored::{advice, each_string};
 use crate::array::Layout;
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
-use crate::image::{CropFunction, Frame, Placement, Rendered, Scratch, Still, Transform};
+use crate::image::{CachedCrop, CropFunction, Frame, Placement, Rendered, Scratch, Transform};
 use crate::options::parse;
 use crate::runtime::memory::OutOfMemory;
 use crate::sampler::Rng;
@@ -43,7 +42,6 @@ pub struct Extras {
 /// It takes the options as JSON.
 type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
 
-/// Those with an underscore are not for users.
 const TYPES: &[(&str, Build)] = &[
     ("Array", |_, _| Ok(Arc::new(array::Array))),
     ("Bytes", |options, _| Ok(Arc::new(strings::Strings::bytes(parse(options)?)?))),
@@ -58,12 +56,7 @@ const TYPES: &[(&str, Build)] = &[
     }),
     ("Packed", |options, _| Ok(Arc::new(packed::Packed::new(parse(options)?)?))),
     ("Text", |options, _| Ok(Arc::new(strings::Strings::text(parse(options)?)?))),
-    ("_Draws", |_, _| Ok(Arc::new(draws::Draws))),
 ];
-
-pub fn types() -> impl Iterator<Item = &'static str> {
-    TYPES.iter().map(|&(kind, _)| kind).filter(|kind| !kind.starts_with('_'))
-}
 
 pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>> {
     let unknown = || Error::invalid(format!("there is no field type {kind}"));
@@ -115,7 +108,7 @@ pub trait Field: Send + Sync {
         value: Value,
         context: &mut Context,
         slot: Slot,
-    ) -> Result<Option<Item>, Fault>;
+    ) -> Result<Option<Item>, FieldError>;
 }
 
 /// What a field makes in a batch.
@@ -134,7 +127,7 @@ pub enum Shape {
 
 pub struct Context<'a, 's> {
     pub sample: &'a dyn Sample,
-    /// This sample's own draws for this output.
+    /// This sample's own random numbers for this output.
     pub rng: Rng,
     pub scratch: &'a mut Scratch,
     pub relations: &'a Relations,
@@ -143,10 +136,10 @@ pub struct Context<'a, 's> {
 
 impl Context<'_, '_> {
     /// Those of the image that this output follows.
-    fn placements(&self) -> Result<&[Placement], Fault> {
+    fn placements(&self) -> Result<&[Placement], FieldError> {
         let mut rendered = self.pictures.rendered.iter();
         let found = rendered.find(|(number, _)| Some(*number) == self.relations.leader);
-        let missing = || Fault::Missing("the image that it follows is missing".into());
+        let missing = || FieldError::Missing("the image that it follows is missing".into());
         found.map(|(_, image)| &image.placements[..]).ok_or_else(missing)
     }
 }
@@ -166,9 +159,9 @@ pub struct Relations {
 #[derive(Default)]
 pub struct Pictures<'a> {
     /// From an earlier epoch: one for each output, or none at all.
-    pub stills: &'a [Option<Still>],
-    pub wants_stills: bool,
-    /// By output: those that are followed, or have made a still.
+    pub crops: &'a [Option<CachedCrop>],
+    pub wants_crops: bool,
+    /// By output: those that are followed, or have made a crop for the cache.
     pub rendered: Vec<(usize, Rendered)>,
 }
 
@@ -188,7 +181,7 @@ impl Slot<'_> {
 }
 
 /// One sample's part of a list.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Item {
     /// UTF-8, except for keys, whose other bytes become surrogate escapes.
     Text(Vec<u8>),
@@ -196,12 +189,14 @@ pub enum Item {
     Json(JsonValue<'static>),
     Array(Layout, Vec<u8>),
     List(Vec<Item>),
+    /// What the caller's function has made.
+    Object(Arc<dyn std::any::Any + Send + Sync>),
     /// Stands for the caller's own default object.
     Default,
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum FieldError {
     /// The value is there but holds nothing to decode, so a default applies.
     Missing(String),
     Bad(String),
@@ -209,22 +204,22 @@ pub enum Fault {
     Other(Box<Error>),
 }
 
-impl From<OutOfMemory> for Fault {
-    fn from(error: OutOfMemory) -> Fault {
-        Fault::Other(Box::new(error.into()))
+impl From<OutOfMemory> for FieldError {
+    fn from(error: OutOfMemory) -> FieldError {
+        FieldError::Other(Box::new(error.into()))
     }
 }
 
-impl From<crate::image::Fault> for Fault {
-    fn from(fault: crate::image::Fault) -> Fault {
+impl From<crate::image::ImageError> for FieldError {
+    fn from(fault: crate::image::ImageError) -> FieldError {
         match fault {
-            crate::image::Fault::OutOfMemory(error) => error.into(),
-            crate::image::Fault::Caller(error) => Fault::Other(Box::new(error)),
+            crate::image::ImageError::OutOfMemory(error) => error.into(),
+            crate::image::ImageError::Caller(error) => FieldError::Other(Box::new(error)),
             fault => bad(fault),
         }
     }
 }
 
-fn bad(cause: impl Display) -> Fault {
-    Fault::Bad(cause.to_string())
+fn bad(cause: impl Display) -> FieldError {
+    FieldError::Bad(cause.to_string())
 }

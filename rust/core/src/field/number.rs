@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::{Fault, bad};
+use super::{FieldError, bad};
 use crate::array::DType;
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ impl Number {
 
     /// `out` is one element of the real type `dtype`.
     #[inline]
-    pub fn store(self, dtype: DType, out: &mut [u8]) -> Result<(), Fault> {
+    pub fn store(self, dtype: DType, out: &mut [u8]) -> Result<(), FieldError> {
         let Some((least, most)) = dtype.range() else {
             match dtype {
                 DType::Float16 => out.copy_from_slice(&f16::from_f64(self.float()).to_le_bytes()),

@@ -3,7 +3,7 @@
 use super::arrangement::{Arrangement, Writer};
 use super::json::at_path;
 use super::number::Number;
-use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::error::Quoted;
 use crate::format::example::{self, Feature, Kind};
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct NumberOptions {
     shape: Vec<usize>,
     dtype: DType,
     path: Option<Vec<String>>,
@@ -30,7 +30,7 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    pub fn ints(options: Options) -> Result<Self> {
+    pub fn ints(options: NumberOptions) -> Result<Self> {
         let dtype = options.dtype;
         match dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some() {
             true => Numbers::new(options),
@@ -38,21 +38,28 @@ impl Numbers {
         }
     }
 
-    pub fn floats(options: Options) -> Result<Self> {
+    pub fn floats(options: NumberOptions) -> Result<Self> {
         match options.dtype.is_float() {
             true => Numbers::new(options),
             false => Err(Error::invalid("Float needs a float dtype; use Int for integers")),
         }
     }
 
-    fn new(Options { shape, dtype, path, ragged, pad, one_hot }: Options) -> Result<Self> {
+    fn new(
+        NumberOptions { shape, dtype, path, ragged, pad, one_hot }: NumberOptions,
+    ) -> Result<Self> {
         let not_a_number = || Error::Mistyped("pad must be a number".into());
         let pad = pad.map(|pad| Number::parse(&pad).ok_or_else(not_a_number)).transpose()?;
         let arrangement = Arrangement::new(Layout { dtype, shape }, ragged, one_hot, pad)?;
         Ok(Numbers { arrangement, path })
     }
 
-    fn write_array(&self, layout: &Layout, bytes: &[u8], writer: &mut Writer) -> Result<(), Fault> {
+    fn write_array(
+        &self,
+        layout: &Layout,
+        bytes: &[u8],
+        writer: &mut Writer,
+    ) -> Result<(), FieldError> {
         let (Layout { dtype, shape }, row_shape) = (layout, self.arrangement.row_shape());
         if !dtype.is_float() && dtype.range().is_none() {
             return Err(bad("it holds complex numbers; use Array"));
@@ -70,7 +77,7 @@ impl Numbers {
         Ok(())
     }
 
-    fn write_json(&self, found: &JsonValue, writer: &mut Writer) -> Result<(), Fault> {
+    fn write_json(&self, found: &JsonValue, writer: &mut Writer) -> Result<(), FieldError> {
         let Arrangement { shape, is_ragged, pad, .. } = &self.arrangement;
         let row_shape = self.arrangement.row_shape();
         let (JsonValue::Array(rows), true) = (found, is_nested(found) && !row_shape.is_empty())
@@ -108,7 +115,12 @@ impl Field for Numbers {
         }
     }
 
-    fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(
+        &self,
+        value: Value,
+        _: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, FieldError> {
         let mut writer = Writer::new(&self.arrangement, slot);
         match (value, &self.path) {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
@@ -119,7 +131,7 @@ impl Field for Numbers {
                     numerals.plain(text, !self.arrangement.dtype.is_float()).map_err(bad)?;
                 visit_text(&plain, &mut |number| writer.put(number)).map_err(
                     |fault| match fault {
-                        Fault::Bad(cause) => bad(format!(
+                        FieldError::Bad(cause) => bad(format!(
                             "{cause}; a Csv takes missing= for a mark of no value, and thousands= for grouped digits"
                         )),
                         fault => fault,
@@ -147,7 +159,7 @@ impl Field for Numbers {
 }
 
 #[inline]
-fn write_list(list: Feature, writer: &mut Writer) -> Result<(), Fault> {
+fn write_list(list: Feature, writer: &mut Writer) -> Result<(), FieldError> {
     match list.kind {
         Kind::Int => list.ints(|int| writer.put(Number::Int(int.into()))).map_err(bad),
         Kind::Float => list.floats(|float| writer.put(Number::Float(float.into()))).map_err(bad),
@@ -156,7 +168,7 @@ fn write_list(list: Feature, writer: &mut Writer) -> Result<(), Fault> {
     }
 }
 
-fn visit_text(text: &[u8], visit: &mut impl FnMut(Number)) -> Result<(), Fault> {
+fn visit_text(text: &[u8], visit: &mut impl FnMut(Number)) -> Result<(), FieldError> {
     let separates = |byte: &u8| byte.is_ascii_whitespace() || b",[]".contains(byte);
     for word in without_bom(text).split(separates).filter(|word| !word.is_empty()) {
         visit(std::str::from_utf8(word).ok().and_then(Number::parse).ok_or_else(|| {
@@ -166,7 +178,7 @@ fn visit_text(text: &[u8], visit: &mut impl FnMut(Number)) -> Result<(), Fault> 
     Ok(())
 }
 
-fn visit_json(value: &JsonValue, visit: &mut impl FnMut(Number)) -> Result<(), Fault> {
+fn visit_json(value: &JsonValue, visit: &mut impl FnMut(Number)) -> Result<(), FieldError> {
     match value {
         JsonValue::Int(int) => visit(Number::Int((*int).into())),
         JsonValue::Bool(flag) => visit(Number::Int((*flag).into())),

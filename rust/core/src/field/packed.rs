@@ -1,14 +1,14 @@
 //! `Packed`: raw numbers of one type, as x * scale + bias.
 
 use super::number::Number;
-use super::{Context, Fault, Field, Item, Shape, Slot, bad, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::source::Value;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct PackedOptions {
     stored: DType,
     big_endian: bool,
     shape: Vec<usize>,
@@ -26,7 +26,9 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn new(Options { stored, big_endian, shape, dtype, scale, bias }: Options) -> Result<Self> {
+    pub fn new(
+        PackedOptions { stored, big_endian, shape, dtype, scale, bias }: PackedOptions,
+    ) -> Result<Self> {
         let affine = Some((scale, bias)).filter(|&affine| affine != (1.0, 0.0));
         let keeps_type = affine.is_none() || stored == DType::Float64;
         let dtype = dtype.unwrap_or(if keeps_type { stored } else { DType::Float32 });
@@ -60,7 +62,7 @@ impl Packed {
         );
     }
 
-    fn convert_each(&self, data: &[u8], out: &mut [u8]) -> Result<(), Fault> {
+    fn convert_each(&self, data: &[u8], out: &mut [u8]) -> Result<(), FieldError> {
         let (size, dtype) = (self.stored.size(), self.layout.dtype);
         for (out, stored) in out.chunks_exact_mut(dtype.size()).zip(data.chunks_exact(size)) {
             let bytes = &mut [0; 8][..size];
@@ -86,7 +88,12 @@ impl Field for Packed {
         Shape::Fixed(self.layout.clone())
     }
 
-    fn decode(&self, value: Value, _: &mut Context, slot: Slot) -> Result<Option<Item>, Fault> {
+    fn decode(
+        &self,
+        value: Value,
+        _: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, FieldError> {
         let data = match value {
             Value::Array(layout, bytes) if layout.dtype == self.stored && !self.big_endian => bytes,
             _ => one_string(value)?,

@@ -1,16 +1,16 @@
 //! The strings of a stored value, whatever its format.
 
-use super::{Fault, bad};
+use super::{FieldError, bad};
 use crate::format::example::{self, Kind};
 use crate::source::Value;
 
 /// The bytes of a tar member, or of a feature that holds one string.
 #[inline]
-pub fn one_string(value: Value<'_>) -> Result<&[u8], Fault> {
+pub fn one_string(value: Value<'_>) -> Result<&[u8], FieldError> {
     let (mut string, mut count) = (&[][..], 0);
     each_string(value, &mut |bytes| (string, count) = (bytes, count + 1))?;
     match count {
-        0 => Err(Fault::Missing("it is empty".into())),
+        0 => Err(FieldError::Missing("it is empty".into())),
         1 => Ok(string),
         _ => Err(bad(format!(
             "it holds {count} strings, not one; Bytes and Text take lists with ragged=True or shape="
@@ -19,7 +19,10 @@ pub fn one_string(value: Value<'_>) -> Result<&[u8], Fault> {
 }
 
 #[inline]
-pub fn each_string<'a>(value: Value<'a>, visit: &mut impl FnMut(&'a [u8])) -> Result<(), Fault> {
+pub fn each_string<'a>(
+    value: Value<'a>,
+    visit: &mut impl FnMut(&'a [u8]),
+) -> Result<(), FieldError> {
     match value {
         Value::Bytes(bytes) => {
             visit(bytes);
@@ -44,7 +47,10 @@ pub fn each_string<'a>(value: Value<'a>, visit: &mut impl FnMut(&'a [u8])) -> Re
 }
 
 #[cold]
-fn each_step_string<'a>(steps: &'a [u8], visit: &mut dyn FnMut(&'a [u8])) -> Result<(), Fault> {
+fn each_step_string<'a>(
+    steps: &'a [u8],
+    visit: &mut dyn FnMut(&'a [u8]),
+) -> Result<(), FieldError> {
     for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
         let mut count = 0;
         step.bytes(|_| count += 1).map_err(bad)?;

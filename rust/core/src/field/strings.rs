@@ -1,7 +1,7 @@
 //! `Bytes` and `Text`: a string as it is stored or as UTF-8, a string within JSON, or a list of them.
 
 use super::json::at_path;
-use super::{Context, Fault, Field, Item, Shape, Slot, advice, bad, each_string, one_string};
+use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, each_string, one_string};
 use crate::format::json::JsonValue;
 use crate::format::without_bom;
 use crate::runtime::memory::copied;
@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct StringOptions {
     path: Option<Vec<String>>,
     shape: Vec<u32>,
     pad: Option<Vec<u8>>,
@@ -18,20 +18,20 @@ pub struct Options {
 }
 
 pub struct Strings {
-    options: Options,
+    options: StringOptions,
     is_text: bool,
 }
 
 impl Strings {
-    pub fn bytes(options: Options) -> Result<Strings> {
+    pub fn bytes(options: StringOptions) -> Result<Strings> {
         Strings::new(options, false)
     }
 
-    pub fn text(options: Options) -> Result<Strings> {
+    pub fn text(options: StringOptions) -> Result<Strings> {
         Strings::new(options, true)
     }
 
-    fn new(options: Options, is_text: bool) -> Result<Strings> {
+    fn new(options: StringOptions, is_text: bool) -> Result<Strings> {
         Err(Error::invalid(match (&options.shape[..], &options.pad, options.ragged) {
             ([_, _, ..], ..) => "a list of strings has one length for its shape",
             ([_], _, true) => "ragged=True gives lists of any length, so it takes no shape",
@@ -40,7 +40,7 @@ impl Strings {
         }))
     }
 
-    fn item(&self, data: &[u8]) -> Result<Item, Fault> {
+    fn item(&self, data: &[u8]) -> Result<Item, FieldError> {
         if !self.is_text {
             return Ok(Item::Bytes(copied(data)?));
         }
@@ -50,7 +50,7 @@ impl Strings {
         )?))
     }
 
-    fn list(&self, value: Value) -> Result<Vec<Item>, Fault> {
+    fn list(&self, value: Value) -> Result<Vec<Item>, FieldError> {
         let Some(path) = &self.options.path else {
             let mut items = Vec::new();
             each_string(value, &mut |data| items.push(self.item(data)))?;
@@ -63,7 +63,7 @@ impl Strings {
     }
 }
 
-fn json_text(value: &JsonValue, path: &[String]) -> Result<Item, Fault> {
+fn json_text(value: &JsonValue, path: &[String]) -> Result<Item, FieldError> {
     match value {
         JsonValue::Str(text) => Ok(Item::Text(copied(text.as_bytes())?)),
         _ => Err(bad(format!("the value at {:?} is not a string", path.join(".")))),
@@ -79,8 +79,8 @@ impl Field for Strings {
         if self.options.ragged { Shape::RaggedList } else { Shape::List }
     }
 
-    fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, Fault> {
-        let Options { path, shape, pad, ragged } = &self.options;
+    fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, FieldError> {
+        let StringOptions { path, shape, pad, ragged } = &self.options;
         Ok(Some(match (shape.first(), path) {
             _ if *ragged => Item::List(self.list(value)?),
             (None, Some(path)) => json_text(&at_path(value, path)?, path)?,
@@ -95,7 +95,7 @@ impl Field for Strings {
                             items.push(self.item(pad)?);
                         }
                     }
-                    (None, 0) => return Err(Fault::Missing("it is empty".into())),
+                    (None, 0) => return Err(FieldError::Missing("it is empty".into())),
                     (None, count) => {
                         return Err(bad(format!(
                             "it holds {count} strings, but its shape needs {length}; pass pad=, \

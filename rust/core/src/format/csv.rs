@@ -12,7 +12,7 @@ pub struct Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CsvError {
     #[error("a quote is never closed")]
     Unclosed,
     #[error("a closing quote is followed by more text")]
@@ -52,7 +52,7 @@ impl Dialect {
         text: &[u8],
         is_all: bool,
         cells: &mut Vec<Cell>,
-    ) -> Result<Option<usize>, Fault> {
+    ) -> Result<Option<usize>, CsvError> {
         let (mut at, delimiter) = (0, self.delimiter.unwrap_or(b'\n'));
         let spaces = |at: usize| {
             text[at..].iter().take_while(|&&byte| byte == b' ' && byte != delimiter).count()
@@ -62,7 +62,7 @@ impl Dialect {
             let (opening, end) = (at + spaces(at), text.len());
             if self.has_quotes && text.get(opening) == Some(&b'"') {
                 let Some(closing) = closing_quote(text, opening + 1) else {
-                    return if is_all { Err(Fault::Unclosed) } else { Ok(None) };
+                    return if is_all { Err(CsvError::Unclosed) } else { Ok(None) };
                 };
                 cells.push(Cell { span: opening + 1..closing, is_quoted: true });
                 at = closing + 1 + spaces(closing + 1);
@@ -77,7 +77,7 @@ impl Dialect {
                 [b'\r', b'\n', ..] => return Ok(Some(at + 2)),
                 [b'\r' | b'\n', ..] => return Ok(Some(at + 1)),
                 [byte, ..] if byte == delimiter => at += 1,
-                _ => return Err(Fault::AfterQuote),
+                _ => return Err(CsvError::AfterQuote),
             }
         }
     }

@@ -4,13 +4,13 @@ use std::hint::select_unpredictable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the record is not a valid tf.train.Example: {}", match self {
-    Fault::Cut => "a field is cut short",
-    Fault::Varint => "a number is longer than 10 bytes",
-    Fault::Tag => "a field has an invalid tag",
-    Fault::Floats => "a float list's length is no multiple of 4",
-    Fault::Parts => "a feature comes in several parts",
+    ExampleError::Cut => "a field is truncated",
+    ExampleError::Varint => "a number is longer than 10 bytes",
+    ExampleError::Tag => "a field has an invalid tag",
+    ExampleError::Floats => "a float list's length is no multiple of 4",
+    ExampleError::Parts => "a feature comes in several parts",
 })]
-pub enum Fault {
+pub enum ExampleError {
     Cut,
     Varint,
     Tag,
@@ -19,7 +19,7 @@ pub enum Fault {
     Parts,
 }
 
-type Result<T, E = Fault> = std::result::Result<T, E>;
+type Result<T, E = ExampleError> = std::result::Result<T, E>;
 
 /// A whole word, since copying the padding of a smaller one in pieces stalls the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ fn entries<'a>(
                 match field {
                     (1, Wire::Nested(bytes)) => name = bytes,
                     (2, Wire::Nested(bytes)) if value.is_empty() => value = bytes,
-                    (2, Wire::Nested(_)) => return Err(Fault::Parts),
+                    (2, Wire::Nested(_)) => return Err(ExampleError::Parts),
                     _ => {}
                 }
             }
@@ -142,7 +142,7 @@ impl<'a> Feature<'a> {
     pub fn floats(&self, mut visit: impl FnMut(f32)) -> Result<()> {
         self.values(2, |value| {
             if let Wire::Nested(bytes) | Wire::Fixed32(bytes) = value {
-                let (floats, []) = bytes.as_chunks() else { return Err(Fault::Floats) };
+                let (floats, []) = bytes.as_chunks() else { return Err(ExampleError::Floats) };
                 floats.iter().for_each(|&float| visit(f32::from_le_bytes(float)));
             }
             Ok(())
@@ -253,7 +253,7 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Wire<'a>)>> {
     }
     let tag = varint(message)?;
     if tag < 8 || tag > u64::from(u32::MAX) {
-        return Err(Fault::Tag);
+        return Err(ExampleError::Tag);
     }
     let value = match tag & 7 {
         3 => skip_group(message, tag >> 3).map(|()| Wire::Other),
@@ -265,14 +265,14 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Wire<'a>)>> {
 #[inline(always)]
 fn plain_value<'a>(message: &mut &'a [u8], kind: u64) -> Result<Wire<'a>> {
     let take = |message: &mut &'a [u8], count: u64| {
-        message.split_off(..usize::try_from(count).unwrap_or(usize::MAX)).ok_or(Fault::Cut)
+        message.split_off(..usize::try_from(count).unwrap_or(usize::MAX)).ok_or(ExampleError::Cut)
     };
     match kind {
         2 => varint(message).and_then(|length| take(message, length)).map(Wire::Nested),
         0 => varint(message).map(Wire::Varint),
         5 => take(message, 4).map(Wire::Fixed32),
         1 => take(message, 8).map(|_| Wire::Other),
-        _ => Err(Fault::Tag),
+        _ => Err(ExampleError::Tag),
     }
 }
 
@@ -284,7 +284,7 @@ fn skip_group(message: &mut &[u8], number: u64) -> Result<()> {
         let tag = varint(message)?;
         match tag & 7 {
             _ if tag < 8 || tag > u64::from(u32::MAX) || open.len() > 100 => {
-                return Err(Fault::Tag);
+                return Err(ExampleError::Tag);
             }
             3 => open.push(tag >> 3),
             4 if tag >> 3 == innermost => drop(open.pop()),
@@ -308,5 +308,5 @@ pub(crate) fn varint(bytes: &mut &[u8]) -> Result<u64> {
             return Ok(value);
         }
     }
-    Err(if bytes.len() < 10 { Fault::Cut } else { Fault::Varint })
+    Err(if bytes.len() < 10 { ExampleError::Cut } else { ExampleError::Varint })
 }

@@ -4,10 +4,10 @@ use crate::array::{DType, Layout};
 use crate::error::Quoted;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum NpyError {
     #[error("not a .npy file")]
     Magic,
-    #[error("the .npy header is malformed or cut short")]
+    #[error("the .npy header is malformed or truncated")]
     Header,
     #[error("the .npy dtype {} is unsupported: only numbers and booleans are", Quoted(.0.as_bytes()))]
     DType(String),
@@ -23,27 +23,27 @@ pub struct Npy<'a> {
 }
 
 impl<'a> Npy<'a> {
-    pub fn parse(file: &'a [u8]) -> Result<Self, Fault> {
-        let (length, rest) = match *file.strip_prefix(b"\x93NUMPY").ok_or(Fault::Magic)? {
+    pub fn parse(file: &'a [u8]) -> Result<Self, NpyError> {
+        let (length, rest) = match *file.strip_prefix(b"\x93NUMPY").ok_or(NpyError::Magic)? {
             [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
             [2 | 3, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
-            _ => return Err(Fault::Header),
+            _ => return Err(NpyError::Header),
         };
-        let (header, data) = rest.split_at_checked(length as usize).ok_or(Fault::Header)?;
-        let header = std::str::from_utf8(header).map_err(|_| Fault::Header)?;
+        let (header, data) = rest.split_at_checked(length as usize).ok_or(NpyError::Header)?;
+        let header = std::str::from_utf8(header).map_err(|_| NpyError::Header)?;
         let descr = entry(header, "descr")?;
-        let descr = descr.strip_prefix(['\'', '"']).ok_or(Fault::DType("structured".into()))?;
+        let descr = descr.strip_prefix(['\'', '"']).ok_or(NpyError::DType("structured".into()))?;
         let descr = descr.split(['\'', '"']).next().unwrap_or(descr);
-        let dtype = dtype(descr).ok_or_else(|| Fault::DType(descr.into()))?;
+        let dtype = dtype(descr).ok_or_else(|| NpyError::DType(descr.into()))?;
         let layout = shape(entry(header, "shape")?).and_then(|shape| Layout::new(dtype, shape));
-        let layout = layout.ok_or(Fault::Header)?;
+        let layout = layout.ok_or(NpyError::Header)?;
         if data.len() != layout.bytes() {
-            return Err(Fault::Length { found: data.len(), needed: layout.bytes() });
+            return Err(NpyError::Length { found: data.len(), needed: layout.bytes() });
         }
         let fortran_order = match entry(header, "fortran_order")? {
             order if order.starts_with("True") => true,
             order if order.starts_with("False") => false,
-            _ => return Err(Fault::Header),
+            _ => return Err(NpyError::Header),
         };
         Ok(Npy { layout, big_endian: descr.starts_with('>'), fortran_order, data })
     }
@@ -70,14 +70,14 @@ impl<'a> Npy<'a> {
 }
 
 /// The text that follows `key` in the header's dict literal.
-fn entry<'a>(header: &'a str, key: &str) -> Result<&'a str, Fault> {
+fn entry<'a>(header: &'a str, key: &str) -> Result<&'a str, NpyError> {
     // Python would take the last of a repeated key.
     let after = header
         .split_once(key)
         .filter(|(_, after)| !after.contains(key))
         .and_then(|(_, after)| after.strip_prefix(['\'', '"']));
     let value = after.and_then(|after| after.trim_start().strip_prefix(':'));
-    value.map(str::trim_start).ok_or(Fault::Header)
+    value.map(str::trim_start).ok_or(NpyError::Header)
 }
 
 fn shape(text: &str) -> Option<Vec<usize>> {

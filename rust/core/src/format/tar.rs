@@ -5,7 +5,7 @@ use std::borrow::Cow;
 pub const BLOCK: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum TarError {
     #[error("a tar header fails its checksum")]
     Checksum,
     #[error("a tar header has an invalid size")]
@@ -36,7 +36,7 @@ pub struct Header<'a>(&'a [u8; BLOCK]);
 
 impl<'a> Header<'a> {
     #[inline]
-    pub fn parse(block: &'a [u8; BLOCK]) -> Result<Self, Fault> {
+    pub fn parse(block: &'a [u8; BLOCK]) -> Result<Self, TarError> {
         let unsigned = checksum(block);
         // Old Sun and BSD tars summed signed bytes.
         let signed =
@@ -45,7 +45,7 @@ impl<'a> Header<'a> {
             Some(stored) if stored == unsigned || stored > 0 && Some(stored) == signed() => {
                 Ok(Header(block))
             }
-            _ => Err(Fault::Checksum),
+            _ => Err(TarError::Checksum),
         }
     }
 
@@ -76,14 +76,14 @@ impl<'a> Header<'a> {
     }
 
     #[inline]
-    pub fn size(&self) -> Result<u64, Fault> {
+    pub fn size(&self) -> Result<u64, TarError> {
         let field = &self.0[124..136];
         let size = if field[0] == 0x80 {
             field[1..].iter().try_fold(0u64, |n, &byte| Some(n.checked_mul(256)? | u64::from(byte)))
         } else {
             octal(field)
         };
-        size.filter(|&size| size < 1 << 62).ok_or(Fault::Size)
+        size.filter(|&size| size < 1 << 62).ok_or(TarError::Size)
     }
 
     /// The folder part that did not fit the name field, or nothing.
@@ -201,16 +201,16 @@ pub struct Pax<'a> {
 
 impl<'a> Pax<'a> {
     #[inline]
-    pub fn parse(mut records: &'a [u8]) -> Result<Self, Fault> {
+    pub fn parse(mut records: &'a [u8]) -> Result<Self, TarError> {
         let (mut pax, mut sparse_name) = (Pax::default(), None);
         while records.first().is_some_and(|&byte| byte != 0) {
-            let (key, value, rest) = Self::record(records).ok_or(Fault::Pax)?;
+            let (key, value, rest) = Self::record(records).ok_or(TarError::Pax)?;
             match key {
                 // An empty value means that the header's own stands.
                 _ if value.is_empty() => {}
                 b"path" => pax.path = Some(value),
                 b"linkpath" => pax.link = Some(value),
-                b"size" => pax.size = Some(decimal(value).ok_or(Fault::Size)?),
+                b"size" => pax.size = Some(decimal(value).ok_or(TarError::Size)?),
                 b"GNU.sparse.name" => sparse_name = Some(value),
                 _ => pax.sparse |= key.starts_with(b"GNU.sparse.") || key == b"SUN.holesdata",
             }
@@ -312,7 +312,7 @@ mod tests {
         let pax = Pax::parse(b"12 path=a=b\n11 size=42\n").unwrap();
         assert_eq!((pax.path, pax.size), (Some(&b"a=b"[..]), Some(42)));
         for bad in ["0 a=b\n", "99 path=a\n", "9 path=ab\n", "x path=a\n", "7 path\n"] {
-            assert_eq!(Pax::parse(bad.as_bytes()), Err(Fault::Pax), "{bad}");
+            assert_eq!(Pax::parse(bad.as_bytes()), Err(TarError::Pax), "{bad}");
         }
     }
 }

@@ -9,7 +9,7 @@ pub const HEADER: usize = 12;
 pub const FOOTER: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum TfRecordError {
     #[error("a record's length fails its CRC")]
     Length,
     #[error("the record's data fails its CRC")]
@@ -23,12 +23,12 @@ pub fn masked_crc(data: &[u8]) -> [u8; 4] {
 
 /// The length of the data that follows `header`.
 #[inline]
-pub fn length(header: &[u8; HEADER]) -> Result<u64, Fault> {
+pub fn length(header: &[u8; HEADER]) -> Result<u64, TfRecordError> {
     let [length @ .., a, b, c, d] = *header;
     if masked_crc(&length) == [a, b, c, d] {
         Ok(u64::from_le_bytes(length))
     } else {
-        Err(Fault::Length)
+        Err(TfRecordError::Length)
     }
 }
 
@@ -44,9 +44,9 @@ pub fn find_header(bytes: &[u8]) -> Option<usize> {
 
 /// The data of `body`, which is a record without its header.
 #[inline]
-pub fn data(body: &[u8]) -> Result<&[u8], Fault> {
+pub fn data(body: &[u8]) -> Result<&[u8], TfRecordError> {
     match body.split_last_chunk() {
         Some((data, crc)) if masked_crc(data) == *crc => Ok(data),
-        _ => Err(Fault::Data),
+        _ => Err(TfRecordError::Data),
     }
 }

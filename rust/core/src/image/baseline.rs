@@ -7,7 +7,7 @@ use shardline_jpeg::{Cpu, Decoder, Header, Region, Shrink, Unsupported};
 
 use super::codec::check_size;
 use super::geometry::View;
-use super::{Fault, Rect, Rows, Size, turbo};
+use super::{ImageError, Rect, Rows, Size, turbo};
 
 /// `None` if every JPEG goes to libjpeg-turbo: on request, or because its SIMD beats our plain code.
 fn cpu() -> Option<Cpu> {
@@ -36,7 +36,7 @@ impl<'a> Baseline<'a> {
         Some(Baseline { cpu: cpu()?, header: Header::parse(data).ok()? })
     }
 
-    pub fn size(&self) -> Result<Size, Fault> {
+    pub fn size(&self) -> Result<Size, ImageError> {
         check_size(Size { height: self.header.height, width: self.header.width })
     }
 
@@ -46,7 +46,7 @@ impl<'a> Baseline<'a> {
         decoder: &'d mut Decoder,
         shrink: Shrink,
         region: Rect,
-    ) -> Result<TimedRows<'d>, Fault> {
+    ) -> Result<TimedRows<'d>, ImageError> {
         let started = Instant::now();
         let region = Region {
             rows: region.top..region.top + region.height,
@@ -58,7 +58,7 @@ impl<'a> Baseline<'a> {
 }
 
 /// The most that an image can shrink while it keeps a pixel for each of the output's.
-pub fn most_shrink(view: &View) -> Shrink {
+pub fn max_shrink(view: &View) -> Shrink {
     let scale = view.rows.scale().min(view.columns.scale());
     let fits = |&shrink: &Shrink| f64::from(shrink as u8) <= scale;
     [Shrink::Eighth, Shrink::Quarter, Shrink::Half].into_iter().find(fits).unwrap_or(Shrink::None)
@@ -75,7 +75,7 @@ impl Rows for TimedRows<'_> {
         self.rows.channels()
     }
 
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault> {
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError> {
         if self.rows.needs_strip() {
             let started = Instant::now();
             self.rows.decode_strips()?;
@@ -85,8 +85,8 @@ impl Rows for TimedRows<'_> {
     }
 }
 
-impl From<Unsupported> for Fault {
-    fn from(_: Unsupported) -> Fault {
-        Fault::Damaged("JPEG", "it is not plain baseline".into())
+impl From<Unsupported> for ImageError {
+    fn from(_: Unsupported) -> ImageError {
+        ImageError::Corrupt("JPEG", "it is not plain baseline".into())
     }
 }

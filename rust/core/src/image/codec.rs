@@ -1,6 +1,6 @@
 //! Chooses the codec by content.
 
-use super::{Fault, Pixels, Rect, Size, png, turbo, webp};
+use super::{ImageError, Pixels, Rect, Size, png, turbo, webp};
 use crate::limits;
 
 /// An image whose header has been read.
@@ -11,15 +11,15 @@ pub enum Encoded<'a> {
 }
 
 impl<'a> Encoded<'a> {
-    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+    pub fn open(data: &'a [u8]) -> Result<Self, ImageError> {
         let encoded = match data {
-            [] => return Err(Fault::Empty),
+            [] => return Err(ImageError::Empty),
             [0xff, 0xd8, ..] => Encoded::Jpeg(turbo::Jpeg::open(data)?),
             [0x89, b'P', b'N', b'G', ..] => Encoded::Png(Box::new(png::Png::open(data)?)),
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
                 Encoded::WebP(Box::new(webp::WebP::open(data)?))
             }
-            _ => return Err(Fault::Unknown(other_format(data))),
+            _ => return Err(ImageError::Unknown(other_format(data))),
         };
         check_size(encoded.size())?;
         Ok(encoded)
@@ -34,7 +34,7 @@ impl<'a> Encoded<'a> {
     }
 
     /// Decodes `region` at least.
-    pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+    pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, ImageError> {
         match self {
             Encoded::Jpeg(jpeg) => jpeg.decode(region, buffer),
             Encoded::Png(png) => png.decode(buffer),
@@ -43,13 +43,13 @@ impl<'a> Encoded<'a> {
     }
 }
 
-pub fn check_size(size: Size) -> Result<Size, Fault> {
+pub fn check_size(size: Size) -> Result<Size, ImageError> {
     match size.height as u64 * size.width as u64 {
-        0 => Err(Fault::Damaged("image", "it has no pixels".into())),
+        0 => Err(ImageError::Corrupt("image", "it has no pixels".into())),
         pixels => limits::PIXELS
             .check(pixels)
             .map(|()| size)
-            .map_err(|exceeded| Fault::TooLarge(size, exceeded)),
+            .map_err(|exceeded| ImageError::TooLarge(size, exceeded)),
     }
 }
 

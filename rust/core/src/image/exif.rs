@@ -1,7 +1,7 @@
 //! An image's EXIF orientation.
 //!
 //! Only that one entry is looked at. A general reader would copy every entry's value, which a
-//! damaged directory can make far larger than the file.
+//! corrupt directory can make far larger than the file.
 
 /// How the stored pixels become the upright image: first transposed, then mirrored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct Orientation {
 }
 
 impl Orientation {
-    /// EXIF data that is absent or damaged means upright, as it does to image viewers.
+    /// EXIF data that is absent or corrupt means upright, as it does to image viewers.
     pub fn of(image: &[u8]) -> Orientation {
         let number = tiff_in(image).and_then(number_in).unwrap_or(1);
         Orientation {

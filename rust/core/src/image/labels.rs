@@ -4,7 +4,7 @@ use super::codec::{Encoded, check_size};
 use super::exif::Orientation;
 use super::filter::Filter;
 use super::png::Png;
-use super::{Fault, Interpolation, Placement, Size};
+use super::{ImageError, Interpolation, Placement, Size};
 use crate::runtime::memory::ensure_room;
 
 pub struct Labels {
@@ -18,7 +18,7 @@ pub struct Labels {
 
 impl Labels {
     /// A PNG gives its palette indices or grey values as they are stored, at any depth.
-    pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, Fault> {
+    pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, ImageError> {
         let labels = if data.starts_with(b"\x89PNG") {
             let png = Png::open_raw(data)?;
             check_size(png.size())?;
@@ -36,13 +36,13 @@ impl Labels {
             && !(0..height).all(|y| (0..width).all(|x| is_grey(labels.row(y), x)))
         {
             let cause = "it has colours, not class ids; store it as a palette or grey PNG";
-            return Err(Fault::Damaged("mask", cause.into()));
+            return Err(ImageError::Corrupt("mask", cause.into()));
         }
         let tag = if turns_upright { Orientation::of(data) } else { Orientation::default() };
         if tag == Orientation::default() { Ok(labels) } else { labels.turned(tag) }
     }
 
-    fn turned(&self, orientation: Orientation) -> Result<Labels, Fault> {
+    fn turned(&self, orientation: Orientation) -> Result<Labels, ImageError> {
         let Orientation { transposes, mirrors_rows, mirrors_columns } = orientation;
         let Size { height, width } = self.size;
         let size = if transposes { Size { height: width, width: height } } else { self.size };

@@ -21,15 +21,15 @@ mod turbo;
 mod webp;
 mod whole;
 
-pub use augment::Options as AugmentOptions;
+pub use augment::AugmentOptions;
 pub use baseline::name as jpeg_kernels;
 pub use encode::Encoder;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Placement, Rect, Size};
 pub use kernels::name as resize_kernels;
 pub use labels::Labels;
-pub use render::{OwnArray, Rendered, Request, Scratch, Still, Tally};
-pub use transform::{CropFunction, Frame, Options, Transform};
+pub use render::{CachedCrop, Counters, OwnArray, Rendered, Request, Scratch};
+pub use transform::{CropFunction, Frame, ImageOptions, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
 use crate::limits::Exceeded;
@@ -37,15 +37,15 @@ use crate::runtime::memory::{OutOfMemory, zeroed};
 
 const CACHE_LINE: usize = 64;
 /// A thread frees working memory that one image has made larger than this.
-const MOST_KEPT_BYTES: usize = 32 << 20;
+const MAX_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ImageError {
     #[error("the image is empty (0 bytes)")]
     Empty,
     #[error("not a JPEG, PNG or WebP image{}", .0.map_or(String::new(), |what| format!(" but {what}")))]
     Unknown(Option<&'static str>),
-    #[error("the {0} is cut short")]
+    #[error("the {0} is truncated")]
     Cut(&'static str),
     #[error("the image has {} x {} pixels, which {}", .0.width, .0.height, .1)]
     TooLarge(Size, Exceeded),
@@ -54,7 +54,7 @@ pub enum Fault {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error("the {0} cannot be decoded: {1}")]
-    Damaged(&'static str, String),
+    Corrupt(&'static str, String),
     /// The caller's function failed, which is no fault of the data.
     #[error(transparent)]
     Caller(crate::Error),
@@ -73,7 +73,7 @@ pub trait Rows {
     fn channels(&self) -> usize;
 
     /// Writes the next row's planes `pitch` bytes apart, perhaps into their slack too.
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault>;
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError>;
 }
 
 impl Pixels<'_> {
@@ -96,7 +96,7 @@ impl Rows for PixelRows<'_> {
     }
 
     #[inline(always)]
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault> {
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError> {
         let Pixels { rect, channels, data } = self.pixels;
         let row = &data[self.at..][..self.width * channels];
         self.at += rect.width * channels;

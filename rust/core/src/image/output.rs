@@ -28,7 +28,7 @@ pub struct Output {
 const RUN: usize = 3 * 128;
 
 /// A batch of slots this large outgrows the cache before anything reads it.
-const LEAST_STREAMED: usize = 128 << 10;
+const MIN_STREAMED: usize = 128 << 10;
 
 impl Output {
     /// Gives what writes the rows of `target` into `slot`, an image of `size`. They must come in
@@ -45,7 +45,7 @@ impl Output {
         let row_length = if is_planar { size.width } else { 3 * size.width };
         // A cache line that is streamed in parts costs more than it saves.
         let streams = (self.dtype, target) == (DType::Float32, size.rect())
-            && slot.len() >= LEAST_STREAMED
+            && slot.len() >= MIN_STREAMED
             && (slot.as_ptr().addr() | (4 * row_length)).is_multiple_of(CACHE_LINE);
         let streamed =
             if streams { cast_slice_mut(std::mem::take(&mut slot)) } else { &mut [][..] };

@@ -5,21 +5,21 @@ use std::io::Cursor;
 use png::{Decoder, DecodingError, Reader, Transformations};
 
 use super::codec::narrow;
-use super::{Fault, Labels, Pixels, Size, room};
+use super::{ImageError, Labels, Pixels, Size, room};
 
 pub struct Png<'a>(Reader<Cursor<&'a [u8]>>);
 
 impl<'a> Png<'a> {
-    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+    pub fn open(data: &'a [u8]) -> Result<Self, ImageError> {
         Png::open_with(data, Transformations::normalize_to_color8())
     }
 
     /// For [`Png::labels`].
-    pub fn open_raw(data: &'a [u8]) -> Result<Self, Fault> {
+    pub fn open_raw(data: &'a [u8]) -> Result<Self, ImageError> {
         Png::open_with(data, Transformations::IDENTITY)
     }
 
-    fn open_with(data: &'a [u8], transformations: Transformations) -> Result<Self, Fault> {
+    fn open_with(data: &'a [u8], transformations: Transformations) -> Result<Self, ImageError> {
         let mut decoder = Decoder::new(Cursor::new(data));
         decoder.set_transformations(transformations);
         decoder.set_ignore_text_chunk(true);
@@ -32,7 +32,7 @@ impl<'a> Png<'a> {
         Size { height: height as usize, width: width as usize }
     }
 
-    pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+    pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, ImageError> {
         let (size, samples) = (self.size(), self.0.output_color_type().0.samples());
         let data = room(buffer, size.area() * samples)?;
         self.first_frame(data)?;
@@ -44,7 +44,7 @@ impl<'a> Png<'a> {
         Ok(Pixels { rect: size.rect(), channels, data })
     }
 
-    pub fn labels(mut self) -> Result<Labels, Fault> {
+    pub fn labels(mut self) -> Result<Labels, ImageError> {
         let (size, (kind, depth), mut samples) = (self.size(), self.0.output_color_type(), vec![]);
         let (depth, channels) = (depth as usize, kind.samples());
         let length = size.height * (size.width * channels * depth).div_ceil(8);
@@ -52,17 +52,17 @@ impl<'a> Png<'a> {
         Ok(Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } })
     }
 
-    fn first_frame(&mut self, data: &mut [u8]) -> Result<(), Fault> {
+    fn first_frame(&mut self, data: &mut [u8]) -> Result<(), ImageError> {
         match self.0.next_frame(data).map_err(fault)?.buffer_size() == data.len() {
             true => Ok(()),
-            false => Err(Fault::Damaged("PNG", "its first frame does not fill it".into())),
+            false => Err(ImageError::Corrupt("PNG", "its first frame does not fill it".into())),
         }
     }
 }
 
-fn fault(error: DecodingError) -> Fault {
+fn fault(error: DecodingError) -> ImageError {
     match error {
-        DecodingError::IoError(_) => Fault::Cut("PNG"),
-        error => Fault::Damaged("PNG", error.to_string()),
+        DecodingError::IoError(_) => ImageError::Cut("PNG"),
+        error => ImageError::Corrupt("PNG", error.to_string()),
     }
 }

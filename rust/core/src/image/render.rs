@@ -10,12 +10,12 @@ use super::codec::check_size;
 use super::geometry::{Placement, View};
 use super::kernels::{Best, Kernels, Plain};
 use super::resample::{Recipe, Resampler, Source};
-use super::{Fault, Interpolation, MOST_KEPT_BYTES, Size, Transform};
+use super::{ImageError, Interpolation, MAX_KEPT_BYTES, Size, Transform};
 use crate::array::{DType, Layout};
 use crate::runtime::memory::zeroed;
 use crate::sampler::Rng;
 
-/// Keep the draws of the later stages apart from those of a view, which has its number.
+/// Keep the random numbers of the later stages apart from those of a view, which has its number.
 const AUGMENT: u64 = 1 << 32;
 const FUNCTION: u64 = 2 << 32;
 const ERASE: u64 = 3 << 32;
@@ -26,7 +26,7 @@ pub struct Scratch {
     resampler: Resampler,
     canvas: Canvas,
     workspace: Workspace,
-    pub tally: Tally,
+    pub counters: Counters,
 }
 
 impl Scratch {
@@ -39,7 +39,7 @@ impl Scratch {
 
 /// What was done since this was last taken.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Counters {
     pub resize: Duration,
     pub augment: Duration,
     /// In the caller's function, and waiting for it.
@@ -52,12 +52,12 @@ pub struct Tally {
 pub type OwnArray = (Layout, Vec<u8>);
 
 /// The crop of a transform that draws none, before its flip: the same in every epoch.
-pub struct Still {
+pub struct CachedCrop {
     image: Size,
     canvas: Canvas,
 }
 
-impl Still {
+impl CachedCrop {
     pub fn memory(&self) -> usize {
         self.canvas.levels.len()
     }
@@ -70,8 +70,8 @@ pub struct Request<'a> {
     /// Whether other outputs of the sample may read `data` too.
     pub is_shared: bool,
     /// With this, `data` is not looked at.
-    pub still: Option<&'a Still>,
-    pub wants_still: bool,
+    pub cached: Option<&'a CachedCrop>,
+    pub wants_cached: bool,
     /// Names the image to the caller's function.
     pub name: &'a dyn Fn() -> Vec<u8>,
 }
@@ -81,7 +81,7 @@ pub struct Rendered {
     pub own: Option<OwnArray>,
     /// One for each view.
     pub placements: SmallVec<[Placement; 1]>,
-    pub still: Option<Still>,
+    pub cached: Option<CachedCrop>,
 }
 
 impl Transform {
@@ -92,17 +92,17 @@ impl Transform {
         rng: &Rng,
         scratch: &mut Scratch,
         slot: &mut [u8],
-    ) -> Result<Rendered, Fault> {
+    ) -> Result<Rendered, ImageError> {
         let (views, is_fixed) = (self.views.unwrap_or(1), self.is_fixed());
         let is_shared = request.is_shared || views > 1 && !is_fixed;
         let mut source = None;
-        let image = match (request.still, request.raw) {
-            (Some(still), _) => still.image,
+        let image = match (request.cached, request.raw) {
+            (Some(cached), _) => cached.image,
             (None, Some(layout)) => source.insert(Source::raw(request.data, layout)?).size,
             _ => source.insert(Source::open(request.data, self.exif_transpose, is_shared)?).size,
         };
         let (mut rendered, view_bytes) = (Rendered::default(), slot.len() / views);
-        let makes_still = is_fixed && (request.wants_still || views > 1);
+        let is_cacheable = is_fixed && (request.wants_cached || views > 1);
         for view in 0..views {
             let rng = if self.views.is_some() { rng.with(view as u64) } else { rng.clone() };
             let (placement, interpolation) = self.draw(image, rng.clone())?;
@@ -115,28 +115,28 @@ impl Transform {
                     &mut rendered.own.insert((layout, array)).1
                 }
             };
-            let Scratch { resampler, canvas, tally, .. } = scratch;
+            let Scratch { resampler, canvas, counters, .. } = scratch;
             let (may_shrink, fill) = (self.scaled_decode, self.crop.fill());
             let recipe =
                 Recipe { placement, interpolation, may_shrink, fill, output: &self.output };
-            let is_direct = !makes_still && self.augments.is_empty() && self.function.is_none();
-            match (request.still.or(rendered.still.as_ref()), &mut source) {
-                (Some(still), _) => canvas.copy_from(&still.canvas)?,
-                (None, None) => unreachable!("it is opened unless there is a still"),
+            let is_direct = !is_cacheable && self.augments.is_empty() && self.function.is_none();
+            match (request.cached.or(rendered.cached.as_ref()), &mut source) {
+                (Some(cached), _) => canvas.copy_from(&cached.canvas)?,
+                (None, None) => unreachable!("it is opened unless there is a cached crop"),
                 (None, Some(source)) if is_direct => {
-                    resampler.run(source, &recipe, slot, tally)?;
-                    self.erase(placement.size, &rng, tally, slot);
+                    resampler.run(source, &recipe, slot, counters)?;
+                    self.erase(placement.size, &rng, counters, slot);
                     continue;
                 }
                 (None, Some(source)) => {
                     let placement = Placement { flip: false, ..placement };
                     let recipe = Recipe { placement, output: &self.planes, ..recipe };
                     canvas.reshape(placement.size, self.output.moments.len())?;
-                    resampler.run(source, &recipe, &mut canvas.levels, tally)?;
-                    if makes_still {
-                        let still =
-                            rendered.still.insert(Still { image, canvas: Canvas::default() });
-                        still.canvas.copy_from(canvas)?;
+                    resampler.run(source, &recipe, &mut canvas.levels, counters)?;
+                    if is_cacheable {
+                        let cached =
+                            rendered.cached.insert(CachedCrop { image, canvas: Canvas::default() });
+                        cached.canvas.copy_from(canvas)?;
                     }
                 }
             }
@@ -145,7 +145,7 @@ impl Transform {
         Ok(rendered)
     }
 
-    fn draw(&self, image: Size, mut rng: Rng) -> Result<(Placement, Interpolation), Fault> {
+    fn draw(&self, image: Size, mut rng: Rng) -> Result<(Placement, Interpolation), ImageError> {
         let (size, view) = match self.size {
             Some(size) => (size, self.crop.view(image, size, &mut rng)),
             None => {
@@ -163,9 +163,9 @@ impl Transform {
         request: &Request,
         flip: bool,
         rng: &Rng,
-        Scratch { canvas, workspace, tally, .. }: &mut Scratch,
+        Scratch { canvas, workspace, counters, .. }: &mut Scratch,
         slot: &mut [u8],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ImageError> {
         let (started, size) = (Instant::now(), canvas.size);
         if flip {
             crate::runtime::cpu::vectorized(
@@ -181,7 +181,7 @@ impl Transform {
             let shape = vec![size.height, size.width, canvas.channels()];
             let (layout, seed) = (Layout { dtype: DType::Uint8, shape }, rng.with(FUNCTION).bits());
             canvas.interleaved(|pixels| {
-                function(&layout, pixels, seed, &(request.name)()).map_err(Fault::Caller)
+                function(&layout, pixels, seed, &(request.name)()).map_err(ImageError::Caller)
             })?;
         }
         let changed = Instant::now();
@@ -189,11 +189,11 @@ impl Transform {
             Some(kernels) => self.write(kernels, canvas, slot),
             None => self.write(Plain, canvas, slot),
         }
-        tally.augment += augmented - started;
-        tally.python += changed - augmented;
-        tally.resize += changed.elapsed();
-        self.erase(size, rng, tally, slot);
-        if canvas.levels.capacity() > MOST_KEPT_BYTES / 8 {
+        counters.augment += augmented - started;
+        counters.python += changed - augmented;
+        counters.resize += changed.elapsed();
+        self.erase(size, rng, counters, slot);
+        if canvas.levels.capacity() > MAX_KEPT_BYTES / 8 {
             (*canvas, *workspace) = Default::default();
         }
         Ok(())
@@ -216,11 +216,11 @@ impl Transform {
         );
     }
 
-    fn erase(&self, size: Size, rng: &Rng, tally: &mut Tally, slot: &mut [u8]) {
+    fn erase(&self, size: Size, rng: &Rng, counters: &mut Counters, slot: &mut [u8]) {
         for (key, erasing) in (ERASE..).zip(&self.erasings) {
             let started = Instant::now();
             erasing.apply(&self.output, size, rng.with(key), slot);
-            tally.augment += started.elapsed();
+            counters.augment += started.elapsed();
         }
     }
 }

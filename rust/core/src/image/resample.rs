@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use shardline_jpeg::Shrink;
 
-use super::baseline::{Baseline, most_shrink};
+use super::baseline::{Baseline, max_shrink};
 use super::codec::{Encoded, check_size};
 use super::exif::Orientation;
 use super::geometry::{Colour, Placement};
@@ -12,7 +12,7 @@ use super::kernels::{Best, Kernels, Plain};
 use super::output::Output;
 use super::resize::{Filters, Resizer};
 use super::sharing::{Decoders, Shared};
-use super::{Fault, Interpolation, MOST_KEPT_BYTES, Pixels, Rows, Size, Tally};
+use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Pixels, Rows, Size};
 use crate::array::{DType, Layout};
 use crate::runtime::memory::ensure_room;
 
@@ -31,7 +31,7 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     /// `is_shared` says that more than one view will be taken of `data`.
-    pub fn open(data: &'a [u8], turns_upright: bool, is_shared: bool) -> Result<Self, Fault> {
+    pub fn open(data: &'a [u8], turns_upright: bool, is_shared: bool) -> Result<Self, ImageError> {
         let baseline = Baseline::open(data);
         let (Size { height, width }, general) = match baseline.as_ref().map(Baseline::size) {
             Some(Ok(size)) => (size, None),
@@ -45,13 +45,13 @@ impl<'a> Source<'a> {
         Ok(Source { size, data, baseline, general, orientation, is_shared, raw_channels: None })
     }
 
-    pub fn raw(data: &'a [u8], layout: &Layout) -> Result<Self, Fault> {
+    pub fn raw(data: &'a [u8], layout: &Layout) -> Result<Self, ImageError> {
         let (height, width, channels) = match (layout.dtype, &layout.shape[..]) {
             (DType::Uint8, &[height, width]) => (height, width, 1),
             (DType::Uint8, &[height, width, channels @ (1 | 3)]) => (height, width, channels),
             _ => {
                 let cause = format!("it is {layout}, not uint8 of (H, W), (H, W, 1) or (H, W, 3)");
-                return Err(Fault::Damaged("array", cause));
+                return Err(ImageError::Corrupt("array", cause));
             }
         };
         let (size, raw_channels) = (check_size(Size { height, width })?, Some(channels));
@@ -89,13 +89,13 @@ impl Resampler {
         source: &mut Source,
         recipe: &Recipe,
         slot: &mut [u8],
-        tally: &mut Tally,
-    ) -> Result<(), Fault> {
-        let outcome = self.try_each_way(source, recipe, slot, tally);
+        counters: &mut Counters,
+    ) -> Result<(), ImageError> {
+        let outcome = self.try_each_way(source, recipe, slot, counters);
         // One giant image must not cost its memory for the rest of a run.
         let (Decoders { jpeg, pixels }, Resizers { best, plain, .. }) =
             (&self.decoders, &self.resizers);
-        if pixels.len() + jpeg.memory() + best.memory() + plain.memory() > MOST_KEPT_BYTES {
+        if pixels.len() + jpeg.memory() + best.memory() + plain.memory() > MAX_KEPT_BYTES {
             (self.decoders, self.resizers) = Default::default();
         }
         outcome
@@ -106,27 +106,27 @@ impl Resampler {
         source: &mut Source,
         recipe: &Recipe,
         slot: &mut [u8],
-        tally: &mut Tally,
-    ) -> Result<(), Fault> {
+        counters: &mut Counters,
+    ) -> Result<(), ImageError> {
         let Resampler { decoders, shared, resizers } = self;
         let (view, interpolation) = (&recipe.placement.view, recipe.interpolation);
         let may_shrink = recipe.may_shrink && source.baseline.is_some();
-        let shrink = if may_shrink { most_shrink(view) } else { Shrink::None };
+        let shrink = if may_shrink { max_shrink(view) } else { Shrink::None };
         if let Some(channels) = source.raw_channels {
             let (started, region) =
                 (Instant::now(), resizers.filters.prepare(view, interpolation, 1));
             let pixels = Pixels { rect: source.size.rect(), channels, data: source.data };
             resizers.run(recipe, &mut pixels.rows(region), slot)?;
-            tally.resize += started.elapsed();
+            counters.resize += started.elapsed();
             return Ok(());
         }
         if source.is_shared {
             let (whole, shrunk) =
-                shared.get(source.data, shrink, source.orientation, decoders, tally)?;
+                shared.get(source.data, shrink, source.orientation, decoders, counters)?;
             let started = Instant::now();
             let region = resizers.filters.prepare(view, interpolation, shrunk);
             resizers.run(recipe, &mut whole.rows(region), slot)?;
-            tally.resize += started.elapsed();
+            counters.resize += started.elapsed();
             return Ok(());
         }
         // Whatever our decoder gives up on starts over, so libjpeg-turbo decides what is an error.
@@ -136,8 +136,8 @@ impl Resampler {
             if let Ok(mut rows) = jpeg.rows(&mut decoders.jpeg, shrink, region)
                 && resizers.run(recipe, &mut rows, slot).is_ok()
             {
-                tally.resize += started.elapsed().saturating_sub(rows.decoding);
-                tally.own_jpegs += 1;
+                counters.resize += started.elapsed().saturating_sub(rows.decoding);
+                counters.own_jpegs += 1;
                 return Ok(());
             }
         }
@@ -148,14 +148,19 @@ impl Resampler {
         let pixels = encoded.decode(region, &mut decoders.pixels)?;
         let decoded = Instant::now();
         resizers.run(recipe, &mut pixels.rows(region), slot)?;
-        tally.resize += decoded.elapsed();
-        tally.turbo_jpegs += u64::from(is_jpeg);
+        counters.resize += decoded.elapsed();
+        counters.turbo_jpegs += u64::from(is_jpeg);
         Ok(())
     }
 }
 
 impl Resizers {
-    fn run(&mut self, recipe: &Recipe, rows: &mut impl Rows, slot: &mut [u8]) -> Result<(), Fault> {
+    fn run(
+        &mut self,
+        recipe: &Recipe,
+        rows: &mut impl Rows,
+        slot: &mut [u8],
+    ) -> Result<(), ImageError> {
         match Best::detect() {
             Some(kernels) => resize(kernels, recipe, &self.filters, &mut self.best, rows, slot),
             None => resize(Plain, recipe, &self.filters, &mut self.plain, rows, slot),
@@ -170,7 +175,7 @@ fn resize<K: Kernels>(
     resizer: &mut Resizer<K>,
     rows: &mut impl Rows,
     slot: &mut [u8],
-) -> Result<(), Fault> {
+) -> Result<(), ImageError> {
     let (Placement { size, flip, .. }, target) = (placement, placement.target());
     if target != size.rect() {
         let mut border = fill.map(|level| vec![level; size.width]);

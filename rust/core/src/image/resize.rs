@@ -6,7 +6,7 @@
 use super::filter::Filter;
 use super::geometry::View;
 use super::kernels::{Kernels, SLACK};
-use super::{CACHE_LINE, Fault, Interpolation, Rect, Rows, room};
+use super::{CACHE_LINE, ImageError, Interpolation, Rect, Rows, room};
 
 /// The two filters of a view.
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl<K: Kernels> Resizer<K> {
         source: &mut impl Rows,
         grey: bool,
         mut emit: impl FnMut(usize, &mut [&mut [u8]]),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ImageError> {
         let (width, count, held) = (columns.source.len(), columns.spans.len(), source.channels());
         let channels = if grey { 1 } else { held };
         let [pitch, resized_pitch] = [width + columns.taps, count]
@@ -117,7 +117,7 @@ fn to_grey(planes: &mut [u8], pitch: usize) {
 }
 
 /// `length` bytes of `buffer` that begin a cache line, so that no vector straddles two.
-fn aligned(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], Fault> {
+fn aligned(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], ImageError> {
     let bytes = room(buffer, length + CACHE_LINE)?;
     let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
     Ok(&mut bytes[start..][..length])

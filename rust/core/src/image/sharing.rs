@@ -6,7 +6,7 @@ use super::baseline::Baseline;
 use super::codec::Encoded;
 use super::exif::Orientation;
 use super::whole::Whole;
-use super::{Fault, MOST_KEPT_BYTES, Size, Tally};
+use super::{Counters, ImageError, MAX_KEPT_BYTES, Size};
 use crate::runtime::memory::ensure_room;
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ impl Shared {
         shrink: Shrink,
         orientation: Orientation,
         decoders: &mut Decoders,
-        tally: &mut Tally,
-    ) -> Result<(&Whole, usize), Fault> {
+        counters: &mut Counters,
+    ) -> Result<(&Whole, usize), ImageError> {
         let key =
             Key { bytes: (data.as_ptr().addr(), data.len()), asked: shrink as u8, orientation };
         let at = match self.decoded.iter().position(|(other, ..)| *other == key) {
@@ -48,12 +48,12 @@ impl Shared {
             None => {
                 let (whole, factor) = if orientation == Orientation::default() {
                     let mut whole = self.spare.pop().unwrap_or_default();
-                    decode(data, shrink, &mut whole, decoders, tally)
+                    decode(data, shrink, &mut whole, decoders, counters)
                         .map(|factor| (whole, factor))?
                 } else {
                     // A shrunk image ends in a part of a pixel, which mirroring would move.
                     let upright = Orientation::default();
-                    let (stored, _) = self.get(data, Shrink::None, upright, decoders, tally)?;
+                    let (stored, _) = self.get(data, Shrink::None, upright, decoders, counters)?;
                     (stored.turned(orientation)?, 1)
                 };
                 self.decoded.push((key, whole, factor));
@@ -67,7 +67,7 @@ impl Shared {
     #[inline]
     pub fn forget(&mut self) {
         for (_, whole, _) in self.decoded.drain(..) {
-            if self.spare.len() < 2 && whole.memory() <= MOST_KEPT_BYTES {
+            if self.spare.len() < 2 && whole.memory() <= MAX_KEPT_BYTES {
                 self.spare.push(whole);
             }
         }
@@ -79,8 +79,8 @@ fn decode(
     shrink: Shrink,
     whole: &mut Whole,
     decoders: &mut Decoders,
-    tally: &mut Tally,
-) -> Result<usize, Fault> {
+    counters: &mut Counters,
+) -> Result<usize, ImageError> {
     let own = |jpeg: Baseline| {
         let Size { height, width } = jpeg.size()?;
         let [height, width] = [height, width].map(|side| side.div_ceil(shrink as usize));
@@ -88,13 +88,13 @@ fn decode(
         whole.fill(size, &mut jpeg.rows(&mut decoders.jpeg, shrink, size.rect())?)
     };
     if let Some(Ok(())) = Baseline::open(data).map(own) {
-        tally.own_jpegs += 1;
+        counters.own_jpegs += 1;
         return Ok(shrink as usize);
     }
     let encoded = Encoded::open(data)?;
     let (size, is_jpeg) = (encoded.size(), matches!(encoded, Encoded::Jpeg(_)));
     ensure_room(size.filter_bytes())?;
     whole.fill(size, &mut encoded.decode(size.rect(), &mut decoders.pixels)?.rows(size.rect()))?;
-    tally.turbo_jpegs += u64::from(is_jpeg);
+    counters.turbo_jpegs += u64::from(is_jpeg);
     Ok(1)
 }

@@ -21,7 +21,7 @@ pub enum Mode {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct ImageOptions {
     pub size: Option<Size>,
     pub crop: Option<Crop>,
     pub hflip: f64,
@@ -33,7 +33,7 @@ pub struct Options {
     pub mean: Option<Vec<f32>>,
     pub std: Option<Vec<f32>>,
     pub exif_transpose: bool,
-    pub augment: Vec<augment::Options>,
+    pub augment: Vec<augment::AugmentOptions>,
     pub views: Option<usize>,
 }
 
@@ -76,9 +76,9 @@ pub struct Transform {
 }
 
 impl Transform {
-    pub fn new(options: Options, function: Option<CropFunction>) -> Result<Transform> {
+    pub fn new(options: ImageOptions, function: Option<CropFunction>) -> Result<Transform> {
         const LONGEST_SIDE: usize = 1 << 15;
-        let Options {
+        let ImageOptions {
             size,
             crop,
             hflip,

@@ -5,18 +5,18 @@ use std::io::Cursor;
 use image_webp::{DecodingError, WebPDecoder};
 
 use super::codec::narrow;
-use super::{Fault, Pixels, Size, room};
+use super::{ImageError, Pixels, Size, room};
 use crate::limits;
 use crate::runtime::memory::ensure_room;
 
 pub struct WebP<'a>(WebPDecoder<Cursor<&'a [u8]>>);
 
 impl<'a> WebP<'a> {
-    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+    pub fn open(data: &'a [u8]) -> Result<Self, ImageError> {
         // The lossy decoder makes up what is missing at the end.
         let declared = data[4..].first_chunk().map_or(0, |&size| u32::from_le_bytes(size));
         if (data.len() as u64) < u64::from(declared) + 8 {
-            return Err(Fault::Cut("WebP"));
+            return Err(ImageError::Cut("WebP"));
         }
         let mut decoder = WebPDecoder::new(Cursor::new(data)).map_err(fault)?;
         decoder.set_memory_limit(
@@ -30,7 +30,7 @@ impl<'a> WebP<'a> {
         Size { height: height as usize, width: width as usize }
     }
 
-    pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+    pub fn decode(mut self, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, ImageError> {
         let (size, alpha) = (self.size(), self.0.has_alpha());
         // The decoder has planes of its own.
         ensure_room(size.area().saturating_mul(12))?;
@@ -41,9 +41,9 @@ impl<'a> WebP<'a> {
     }
 }
 
-fn fault(error: DecodingError) -> Fault {
+fn fault(error: DecodingError) -> ImageError {
     match error {
-        DecodingError::IoError(_) => Fault::Cut("WebP"),
-        error => Fault::Damaged("WebP", error.to_string()),
+        DecodingError::IoError(_) => ImageError::Cut("WebP"),
+        error => ImageError::Corrupt("WebP", error.to_string()),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::exif::Orientation;
 use super::kernels::SLACK;
-use super::{Fault, Rect, Rows, Size, room};
+use super::{ImageError, Rect, Rows, Size, room};
 
 #[derive(Default)]
 pub struct Whole {
@@ -17,13 +17,13 @@ impl Whole {
         self.levels.len()
     }
 
-    pub fn fill(&mut self, size: Size, rows: &mut impl Rows) -> Result<(), Fault> {
+    pub fn fill(&mut self, size: Size, rows: &mut impl Rows) -> Result<(), ImageError> {
         let pitch = self.reshape(size, rows.channels())?;
         let mut planes = self.levels.chunks_exact_mut(self.channels * pitch).take(size.height);
         planes.try_for_each(|planes| rows.read_row(planes, pitch))
     }
 
-    pub fn turned(&self, orientation: Orientation) -> Result<Whole, Fault> {
+    pub fn turned(&self, orientation: Orientation) -> Result<Whole, ImageError> {
         let Orientation { transposes, mirrors_rows, mirrors_columns } = orientation;
         let Size { height, width } = self.size;
         let size = if transposes { Size { height: width, width: height } } else { self.size };
@@ -57,7 +57,7 @@ impl Whole {
     }
 
     /// Gives the pitch.
-    fn reshape(&mut self, size: Size, channels: usize) -> Result<usize, Fault> {
+    fn reshape(&mut self, size: Size, channels: usize) -> Result<usize, ImageError> {
         (self.size, self.channels) = (size, channels);
         let pitch = self.pitch();
         room(&mut self.levels, size.height * channels * pitch)?;
@@ -77,7 +77,7 @@ impl Rows for WholeRows<'_> {
     }
 
     #[inline(always)]
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), Fault> {
+    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError> {
         for plane in planes.chunks_mut(pitch).take(self.whole.channels) {
             plane[..self.width].copy_from_slice(&self.whole.levels[self.at..][..self.width]);
             self.at += self.whole.pitch();

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::buffers::Buffer;
 use super::outputs::Sink;
-use super::pool::Buffer;
 use super::ragged::Ragged;
 use crate::array::Layout;
 use crate::field::{Item, Shape};

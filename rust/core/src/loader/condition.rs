@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::bound::{Bound, Fallback, Output};
+use super::bound_field::{BoundField, Fallback, Output};
 use crate::array::DType;
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
 use crate::image::Scratch;
@@ -83,7 +83,7 @@ fn compare(a: Scalar, b: Scalar) -> Option<Ordering> {
 
 /// A condition that is ready for samples. Its operands are sorted.
 pub struct Test {
-    pub(super) bound: Bound,
+    pub(super) bound: BoundField,
     comparison: Comparison,
     /// `None` for text.
     dtype: Option<DType>,
@@ -118,7 +118,7 @@ impl Test {
         }
         let order = |a: &Operand, b: &Operand| compare(a.scalar(), b.scalar());
         comparison.operands.sort_by(|a, b| order(a, b).unwrap_or(Ordering::Equal));
-        Ok(Test { bound: Bound::new(output, Default::default(), names)?, comparison, dtype })
+        Ok(Test { bound: BoundField::new(output, Default::default(), names)?, comparison, dtype })
     }
 
     /// Saved states hold a hash of it, so it must not change.

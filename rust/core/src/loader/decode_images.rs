@@ -4,13 +4,13 @@ use std::sync::Mutex;
 
 use crate::array::Layout;
 use crate::error::Place;
-use crate::image::{Fault, Request, Scratch, Transform};
+use crate::image::{ImageError, Request, Scratch, Transform};
 use crate::runtime::process::{in_parallel, lock};
 use crate::sampler::{Purpose, Rng};
 use crate::{Error, Interrupt, Result};
 
-/// The draws for the `index`th image of a call.
-pub fn image_draws(seed: u64, index: usize) -> Rng {
+/// The random numbers for the `index`th image of a call.
+pub fn image_rng(seed: u64, index: usize) -> Rng {
     Rng::new(seed, Purpose::Sample).with(index as u64)
 }
 
@@ -41,18 +41,18 @@ pub fn decode_images(
             data: images[n],
             raw: None,
             is_shared: false,
-            still: None,
-            wants_still: false,
+            cached: None,
+            wants_cached: false,
             name,
         };
         scratch.begin_sample();
         let array =
-            transform.apply(&request, &image_draws(seed, n), &mut scratch, &mut lock(&slots[n]));
+            transform.apply(&request, &image_rng(seed, n), &mut scratch, &mut lock(&slots[n]));
         lock(&idle).push(scratch);
         let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
         array.map(|rendered| rendered.own).map_err(|fault| match fault {
-            Fault::Caller(error) => error,
-            Fault::OutOfMemory(error) => error.into(),
+            ImageError::Caller(error) => error,
+            ImageError::OutOfMemory(error) => error.into(),
             fault => Place::default().blame(format!("{number}{fault}")).into(),
         })
     })?;

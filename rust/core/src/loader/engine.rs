@@ -1,24 +1,27 @@
-//! The threads of one loop: one feeds steps, the others run their tasks, and results leave in order.
+//! The threads of one loop: one samples steps, the others run their tasks, and results leave in order.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::Setup;
-use super::ahead::ReadAhead;
-use super::job::{self, Delivery, Task};
+use super::Config;
+use super::activity::Activity;
+use super::collate::{self, StepResult, Task};
+use super::decode::count_work;
+use super::large::LargeSample;
 use super::progress::Position;
-use super::steps::{Feeder, Steps, Stretch};
-use crate::Result;
+use super::samplers::SampleRef;
+use super::standby::Standby;
+use super::steps::{StepRange, Steps};
 use crate::error::guard;
 use crate::image::Scratch;
 use crate::runtime::process::{cannot_spawn, lock, thread_cpu_time};
 use crate::sampler::{Purpose, Rng};
+use crate::{Error, Result};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
-const PATIENCE: Duration = Duration::from_millis(150);
+const STOP_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Engine {
     /// Left alone in a forked child, where the threads do not exist and the locks may be held.
@@ -28,7 +31,7 @@ pub struct Engine {
 
 struct Running {
     shared: Arc<Shared>,
-    cancelled: Arc<AtomicBool>,
+    activity: Arc<Activity>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -43,32 +46,39 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    tasks: VecDeque<(u64, Task)>,
+    tasks: VecDeque<Work>,
+    /// How many large samples are queued or being decoded.
+    large_samples: usize,
     /// The steps in flight. The first is number `delivered`.
-    results: VecDeque<Option<Result<Delivery>>>,
+    results: VecDeque<Option<Result<StepResult>>>,
     delivered: u64,
     /// How many of them are in the user's function.
     in_function: usize,
     stopping: bool,
     ended_threads: usize,
-    /// The feed, once it has given its last step.
-    finished: Option<Feeder>,
+    /// The sampler, once it has given its last step.
+    finished: Option<Steps>,
+}
+
+enum Work {
+    /// With the number of its step.
+    Task(u64, Task),
+    Large(SampleRef),
 }
 
 impl Engine {
-    pub fn start(setup: &Arc<Setup>, feeder: Feeder, stretch: Stretch) -> Result<Engine> {
-        let mut running = Running {
-            shared: Arc::default(),
-            cancelled: feeder.cancelled.clone(),
-            threads: Vec::new(),
-        };
-        running.spawn("shardline-feed", setup, move |shared, setup| {
-            if let Err(error) = shared.feed(setup, feeder, stretch) {
+    pub fn start(config: &Arc<Config>, standby: Standby, range: StepRange) -> Result<Engine> {
+        let activity = standby.activity.clone();
+        activity.set_stopped(false);
+        let mut running = Running { shared: Arc::default(), activity, threads: Vec::new() };
+        let threads = (config.threads / range.consumer.workers as usize).max(1);
+        running.spawn("shardline-step", config, move |shared, config| {
+            if let Err(error) = shared.make_steps(config, standby, range, threads) {
                 lock(&shared.state).results.push_back(Some(Err(error)));
             }
         })?;
-        for _ in 0..(setup.threads / stretch.consumer.workers as usize).max(1) {
-            running.spawn("shardline-work", setup, Shared::work)?;
+        for _ in 0..threads {
+            running.spawn("shardline-work", config, Shared::work)?;
         }
         Ok(Engine { running: Some(running), pid: std::process::id() })
     }
@@ -78,11 +88,11 @@ impl Engine {
         self.pid != std::process::id()
     }
 
-    /// The next step's outcome, if it comes within `patience`.
-    pub fn next(&self, patience: Duration) -> Option<Result<Delivery>> {
+    /// The next step's outcome, if it comes within `timeout`.
+    pub fn next(&self, timeout: Duration) -> Option<Result<StepResult>> {
         let shared = &self.running.as_ref()?.shared;
         let pending = |state: &mut State| !matches!(state.results.front(), Some(Some(_)));
-        let waited = shared.has_news.wait_timeout_while(lock(&shared.state), patience, pending);
+        let waited = shared.has_news.wait_timeout_while(lock(&shared.state), timeout, pending);
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         let result = state.results.front_mut()?.take()?;
         state.results.pop_front();
@@ -92,12 +102,9 @@ impl Engine {
         Some(result)
     }
 
-    /// Ends a loop that ran to its end, and gives its feed, which can go on where it stands.
-    pub fn finish(self) -> Option<Feeder> {
-        let feeder = lock(&self.running.as_ref()?.shared.state).finished.take()?;
-        drop(self);
-        feeder.cancelled.store(false, Relaxed);
-        Some(feeder)
+    /// Ends a loop that ran to its end, and gives its sampler, which can go on where it stands.
+    pub fn finish(self) -> Option<Steps> {
+        lock(&self.running.as_ref()?.shared.state).finished.take()
     }
 }
 
@@ -113,12 +120,12 @@ impl Running {
     fn spawn(
         &mut self,
         name: &str,
-        setup: &Arc<Setup>,
-        body: impl FnOnce(&Shared, &Arc<Setup>) + Send + 'static,
+        config: &Arc<Config>,
+        body: impl FnOnce(&Shared, &Arc<Config>) + Send + 'static,
     ) -> Result<()> {
-        let (shared, setup) = (self.shared.clone(), setup.clone());
+        let (shared, config) = (self.shared.clone(), config.clone());
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            body(&shared, &setup);
+            body(&shared, &config);
             lock(&shared.state).ended_threads += 1;
             shared.has_news.notify_all();
         });
@@ -129,13 +136,13 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.cancelled.store(true, Relaxed);
+        self.activity.set_stopped(true);
         let mut state = lock(&self.shared.state);
         state.stopping = true;
         self.shared.has_task.notify_all();
         self.shared.has_room.notify_all();
         let busy = |state: &mut State| state.ended_threads < self.threads.len();
-        let waited = self.shared.has_news.wait_timeout_while(state, PATIENCE, busy);
+        let waited = self.shared.has_news.wait_timeout_while(state, STOP_TIMEOUT, busy);
         let (state, timeout) = waited.unwrap_or_else(PoisonError::into_inner);
         drop(state);
         if !timeout.timed_out() {
@@ -156,65 +163,89 @@ impl Shared {
         Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.stopping)
     }
 
-    fn feed(&self, setup: &Arc<Setup>, feeder: Feeder, stretch: Stretch) -> Result<()> {
-        let workers = stretch.consumer.workers;
-        let mut ahead = ReadAhead::start(setup, workers)?;
-        let mut steps = Steps::new(setup, feeder, stretch);
+    fn make_steps(
+        &self,
+        config: &Arc<Config>,
+        standby: Standby,
+        range: StepRange,
+        threads: usize,
+    ) -> Result<()> {
+        let (workers, mut stage) = (range.consumer.workers, standby.resume(config, range));
+        let mut on_sample = |own: &SampleRef| {
+            if LargeSample::of(own).is_some() {
+                let is_full = |state: &State| state.large_samples >= 2 * threads;
+                let mut state = self.wait(&self.has_room, is_full).ok_or(Error::Cancelled)?;
+                state.large_samples += 1;
+                state.tasks.push_back(Work::Large(own.clone()));
+                self.has_task.notify_one();
+            }
+            Ok(())
+        };
         let mut cpu_time = Duration::ZERO;
         for number in 0.. {
             let started = Instant::now();
-            let next = match &mut ahead {
-                Some(ahead) => ahead.next(&mut steps),
-                None => steps.next(),
-            };
-            setup.work.read.add(started.elapsed());
+            let next = stage.next(&mut on_sample);
+            config.work.read.add(started.elapsed());
             let Some((at, step)) = next.transpose()? else { break };
             // A step that is in the user's function keeps only one thread busy.
             let is_full = |state: &State| {
-                let extra = state.in_function.min(setup.max_extra_depth);
-                state.results.len() >= (setup.depth + extra) * workers as usize
+                let extra = state.in_function.min(config.max_extra_depth);
+                state.results.len() >= (config.depth + extra) * workers as usize
             };
             if self.wait(&self.has_room, is_full).is_none() {
                 break;
             }
-            let is_last = Some(at.next(step.ends_epoch).epoch) == stretch.end;
-            let tasks = guard(|| job::divide(setup, at, step))?;
+            let is_last = Some(at.next(step.ends_epoch).epoch) == range.end;
+            let tasks = guard(|| collate::divide(config, at, step))?;
             let before = std::mem::replace(&mut cpu_time, thread_cpu_time());
-            setup.work.serial.add(cpu_time.saturating_sub(before));
+            config.work.serial.add(cpu_time.saturating_sub(before));
             let mut state = lock(&self.state);
             state.results.push_back(None);
-            state.tasks.extend(tasks.into_iter().map(|task| (number, task)));
-            self.has_task.notify_all();
+            // Waking more threads than there are tasks would cost more than a small batch does.
+            (0..tasks.len().min(threads)).for_each(|_| self.has_task.notify_one());
+            state.tasks.extend(tasks.into_iter().map(|task| Work::Task(number, task)));
             if is_last {
-                state.finished = Some(steps.feeder);
+                stage.steps.activity.set_stopped(true);
+                state.finished = Some(stage.steps);
                 break;
             }
         }
         Ok(())
     }
 
-    fn map(&self, setup: &Setup, at: Position, mut delivery: Delivery) -> Result<Delivery> {
-        let Some(finisher) = &setup.finisher else { return Ok(delivery) };
-        let Some(batch) = delivery.batch.take() else { return Ok(delivery) };
-        let rng = Rng::new(setup.options.seed, Purpose::Batch);
-        let seed = rng.with(at.epoch).with(at.step).with(setup.ranks.rank).bits();
+    fn map(&self, config: &Config, at: Position, mut step: StepResult) -> Result<StepResult> {
+        let Some(finisher) = &config.finisher else { return Ok(step) };
+        let Some(batch) = step.batch.take() else { return Ok(step) };
+        let rng = Rng::new(config.options.seed, Purpose::Batch);
+        let seed = rng.with(at.epoch).with(at.step).with(config.ranks.rank).bits();
         lock(&self.state).in_function += 1;
         self.has_room.notify_one();
         let started = Instant::now();
         let finished = guard(|| batch.finish(finisher, seed));
-        setup.work.python.add(started.elapsed());
+        config.work.python.add(started.elapsed());
         lock(&self.state).in_function -= 1;
-        Ok(Delivery { batch: Some(finished?), ..delivery })
+        Ok(StepResult { batch: Some(finished?), ..step })
     }
 
-    fn work(&self, setup: &Arc<Setup>) {
+    fn work(&self, config: &Arc<Config>) {
         let mut scratch = Scratch::default();
-        while let Some((number, task)) = self
+        while let Some(work) = self
             .wait(&self.has_task, |state| state.tasks.is_empty())
             .and_then(|mut state| state.tasks.pop_front())
         {
-            if let Some((at, collated)) = task.run(setup, &mut scratch) {
-                let result = collated.and_then(|delivery| self.map(setup, at, delivery));
+            let (number, task) = match work {
+                Work::Task(number, task) => (number, task),
+                Work::Large(own) => {
+                    let started = Instant::now();
+                    LargeSample::of(&own).inspect(|large| large.decode(config, &mut scratch));
+                    count_work(config, &mut scratch, started.elapsed());
+                    lock(&self.state).large_samples -= 1;
+                    self.has_room.notify_one();
+                    continue;
+                }
+            };
+            if let Some((at, collated)) = task.run(config, &mut scratch) {
+                let result = collated.and_then(|step| self.map(config, at, step));
                 let mut state = lock(&self.state);
                 let place = (number - state.delivered) as usize;
                 state.results[place] = Some(result);

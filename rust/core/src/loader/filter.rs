@@ -7,7 +7,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::Outputs;
 use crate::image::Scratch;
-use crate::source::{Blocks, Data, Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
+use crate::source::{
+    Blocks, Data, Sample, SampleStream, ShardKind, ShardStreams, StreamOptions, Streamed,
+};
 use crate::{Interrupt, Result};
 
 /// `data` under the conditions of `outputs`. With any, it is streamed, since its length is unknown.
@@ -64,8 +66,8 @@ impl Streamed for Filtered {
         hash.digest()
     }
 
-    fn can_reopen(&self, shard: usize) -> bool {
-        self.data.can_reopen(shard)
+    fn shard_kind(&self, shard: usize) -> ShardKind {
+        self.data.shard_kind(shard)
     }
 
     fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {

@@ -38,7 +38,10 @@ impl Heads {
             *head = Head { pass, ..Head::default() };
         }
         // A sample without a key goes by its number, on which any two streams agree.
-        let has_key = sample.key() != number.to_string().as_bytes();
+        let (key, is_number) = (sample.key(), |byte: &u8| byte.is_ascii_digit() || *byte == b'/');
+        let is_shard_and_number =
+            sample.place().url.is_none() && key.contains(&b'/') && key.iter().all(is_number);
+        let has_key = key != number.to_string().as_bytes() && !is_shard_and_number;
         let key = if has_key { sample.identity() } else { 0 };
         head.columns.entry(String::new()).or_default().push(key);
         let values = outputs.values(sample).unwrap_or_default();

@@ -4,33 +4,37 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::budget::Budget;
 use super::engine::Engine;
-use super::feed::Item;
+use super::error_budget::ErrorBudget;
 use super::heads::Heads;
 use super::progress::{Position, Progress, Reached};
-use super::stats::{Figure, Received};
-use super::steps::{Feeder, Stretch};
+use super::samplers::{self, Item};
+use super::standby::Standby;
+use super::stats::{Figure, Received, figures, read_counts};
+use super::steps::{Consumer, StepRange, Steps};
 use super::tracker::{Tracker, Upcoming};
 use super::typos::{ENOUGH_MISSES, Typo};
-use super::{Batch, Setup, Shuffling, report, state};
+use super::{Batch, Config, Shuffling, report, state};
 use crate::error::Notice;
 use crate::runtime::process::{PerProcess, lock};
+use crate::sampler::Last;
 use crate::{Error, Interrupt, Result};
 
 /// So many peeks in a row are likely a training loop that calls `next(iter(loader))`.
 const MAX_PEEKS: u64 = 10;
 
 pub struct Loader {
-    setup: Arc<Setup>,
+    config: Arc<Config>,
     tracker: Tracker,
     /// The loop that last moved the tracker.
     mover: Option<LoopId>,
     peeks_in_a_row: u64,
     loops: HashMap<LoopId, Loop>,
     loops_begun: u64,
-    /// The feed of the last loop that ran to its end, whose streams need not be read again.
-    feeder: PerProcess<Mutex<Option<Feeder>>>,
+    /// What the last loop that ran to its end has left for the next.
+    standby: PerProcess<Mutex<Option<Standby>>>,
+    /// Those at that end, which reading ahead for the next loop must not change.
+    read_counts: Option<(u64, u64)>,
     received: Received,
     notices: Vec<Notice>,
     has_warned_of_typo: bool,
@@ -40,24 +44,14 @@ pub struct Loader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LoopId(u64);
 
-/// How a loop is consumed.
-#[derive(Clone, Copy, Debug)]
-pub struct Consumer {
-    /// It gets steps `worker`, `worker + workers` and so on, and that share of the threads.
-    pub worker: u64,
-    pub workers: u64,
-    /// Whether a batch counts as received only once it is confirmed.
-    pub confirms: bool,
-}
-
 struct Loop {
     /// `None` once it has ended.
     engine: Option<Engine>,
-    stretch: Stretch,
+    range: StepRange,
     progress: Progress,
     /// The progress after each batch that is yet to be confirmed.
     unconfirmed: VecDeque<Progress>,
-    budget: Budget,
+    budget: ErrorBudget,
     /// As it was when the loop began.
     before: Tracker,
     /// The batches that count as received.
@@ -78,15 +72,16 @@ pub enum Next {
 }
 
 impl Loader {
-    pub fn new(setup: Setup) -> Loader {
+    pub fn new(config: Config) -> Loader {
         Loader {
-            setup: Arc::new(setup),
+            config: Arc::new(config),
             tracker: Tracker::default(),
             mover: None,
             peeks_in_a_row: 0,
             loops: HashMap::new(),
             loops_begun: 0,
-            feeder: PerProcess::default(),
+            standby: PerProcess::default(),
+            read_counts: None,
             received: Received::default(),
             notices: Vec::new(),
             has_warned_of_typo: false,
@@ -96,7 +91,7 @@ impl Loader {
 
     /// The steps of one whole loop.
     pub fn steps(&self) -> Result<u64> {
-        match (self.setup.epoch_steps()?, self.setup.options.epochs) {
+        match (self.config.epoch_steps()?, self.config.options.epochs) {
             (Some(steps), Some(epochs)) => Ok(steps.saturating_mul(epochs)),
             (_, None) => Err(Error::Mistyped("a loader with epochs=None has no length".into())),
             (None, _) => Err(Error::Mistyped(
@@ -107,22 +102,22 @@ impl Loader {
     }
 
     pub fn set_epoch(&mut self, epoch: u64) {
-        self.tracker.set_epoch(epoch, &self.setup.options);
+        self.tracker.set_epoch(epoch, &self.config.options);
         self.mover = None;
     }
 
     pub fn upcoming(&self) -> Upcoming {
-        self.tracker.upcoming(&self.setup.options)
+        self.tracker.upcoming(&self.config.options)
     }
 
     /// The state after the last batch received, or with `upcoming` at the start of the next loop.
     pub fn save_state(&self, upcoming: bool, interrupt: &Interrupt) -> Result<String> {
-        let start = upcoming.then(|| self.tracker.start(&self.setup.options));
-        state::save(&self.setup, start.as_ref().unwrap_or(&self.tracker.progress), interrupt)
+        let start = upcoming.then(|| self.tracker.start(&self.config.options));
+        state::save(&self.config, start.as_ref().unwrap_or(&self.tracker.progress), interrupt)
     }
 
     pub fn load_state(&mut self, json: &str, interrupt: &Interrupt) -> Result<()> {
-        (self.tracker, self.mover) = (state::load(&self.setup, json, interrupt)?.into(), None);
+        (self.tracker, self.mover) = (state::load(&self.config, json, interrupt)?.into(), None);
         self.loops.values_mut().for_each(|running| running.is_outdated = true);
         Ok(())
     }
@@ -138,14 +133,14 @@ impl Loader {
 
     /// What this rank has read first of each stream that all ranks must read alike.
     pub fn stream_heads(&self) -> Heads {
-        lock(self.setup.heads.get()).clone()
+        lock(self.config.heads.get()).clone()
     }
 
     /// The numbers of the indexed samples that a step holds. No shard is read.
     pub fn planned_ids(&self, epoch: u64, step: u64) -> Result<Vec<u64>> {
-        let step =
-            Feeder::new(&self.setup, &Default::default()).feed.step(Position { epoch, step })?;
-        let ids = step.picks.iter().filter_map(|pick| match pick.item {
+        let mut sampler = samplers::new(&self.config, &Default::default(), &Arc::default());
+        let step = sampler.step(Position { epoch, step }, &mut |_| Ok(()))?;
+        let ids = step.refs.iter().filter_map(|pick| match pick.item {
             Item::Id { id, .. } => Some(id),
             _ => None,
         });
@@ -156,22 +151,21 @@ impl Loader {
     pub fn begin(&mut self, consumer: Consumer) -> Result<LoopId> {
         self.check_open()?;
         self.count_peek();
-        let progress = self.tracker.start(&self.setup.options);
-        let end =
-            self.setup.options.epochs.map(|epochs| {
-                progress.at.epoch + epochs.saturating_sub(progress.epochs_done).max(1)
-            });
-        let stretch = Stretch { start: progress.at, steps_before: 0, end, consumer };
-        let budget =
-            Budget::after(progress.at.step.saturating_mul(self.setup.options.batch_size as u64));
+        let progress = self.tracker.start(&self.config.options);
+        let range = self.range_from(&progress, consumer);
+        let budget = ErrorBudget::after(
+            progress.at.step.saturating_mul(self.config.options.batch_size as u64),
+        );
         let engine = if progress.reached == Reached::LoadedAtEnd {
             self.tracker = Progress { reached: Reached::Received, ..progress.clone() }.into();
             None
         } else {
-            let feeder =
-                lock(self.feeder.get()).take().filter(|feeder| feeder.origin == progress.origin);
-            let feeder = feeder.unwrap_or_else(|| Feeder::new(&self.setup, &progress.origin));
-            Some(Engine::start(&self.setup, feeder, stretch)?)
+            let standby = lock(self.standby.get()).take();
+            let standby = standby.filter(|standby| standby.suits(&progress.origin, range));
+            let standby =
+                standby.unwrap_or_else(|| Standby::new(&self.config, &progress.origin, range));
+            self.read_counts = None;
+            Some(Engine::start(&self.config, standby, range)?)
         };
         self.loops_begun += 1;
         let id = LoopId(self.loops_begun);
@@ -179,7 +173,7 @@ impl Loader {
             id,
             Loop {
                 engine,
-                stretch,
+                range,
                 progress,
                 unconfirmed: VecDeque::new(),
                 budget,
@@ -193,10 +187,29 @@ impl Loader {
         Ok(id)
     }
 
+    fn range_from(&self, progress: &Progress, consumer: Consumer) -> StepRange {
+        let left = |epochs: u64| epochs.saturating_sub(progress.epochs_done).max(1);
+        let end = self.config.options.epochs.map(|epochs| progress.at.epoch + left(epochs));
+        StepRange { start: progress.at, steps_before: 0, end, consumer }
+    }
+
+    /// Keeps the sampler of a loop that has ended.
+    fn stand_by(&mut self, steps: Steps, ended: &Loop) {
+        let (config, origin) = (&self.config, &ended.progress.origin);
+        let is_alone = self.loops.values().all(|other| other.engine.is_none());
+        *lock(self.standby.get()) = if is_alone && config.prefetches_epochs() {
+            self.read_counts = Some(read_counts(config));
+            let range = self.range_from(&ended.progress, ended.range.consumer);
+            Standby::prefetching(config, steps, origin, range)
+        } else {
+            Some(Standby::paused(steps, origin))
+        };
+    }
+
     fn count_peek(&mut self) {
         let follows_peek = self.tracker.before_peek.is_some() && self.loops.is_empty();
         self.peeks_in_a_row = if follows_peek { self.peeks_in_a_row + 1 } else { 0 };
-        if self.peeks_in_a_row == MAX_PEEKS && self.setup.options.shuffle != Shuffling::None {
+        if self.peeks_in_a_row == MAX_PEEKS && self.config.options.shuffle != Shuffling::None {
             self.notices.push(Notice::Usage(
                 "next(iter(loader)) gives the same batch each time; for new batches, keep the \
                  iterator: batches = iter(loader), then next(batches)"
@@ -210,70 +223,66 @@ impl Loader {
         self.check_open()?;
         let Some(mut running) = self.loops.remove(&id) else { return Ok(Next::End) };
         let next = self.advance(id, &mut running);
-        if matches!(next, Ok(Next::End)) && !running.stretch.consumer.confirms {
+        if matches!(next, Ok(Next::End)) && !running.range.consumer.confirms {
             self.reach_end(id);
         }
         if next.is_err() {
             running.engine = None;
-        } else if Some(running.progress.at.epoch) == running.stretch.end
-            && let Some(engine) = running.engine.take()
+        } else if Some(running.progress.at.epoch) == running.range.end
+            && let Some(steps) = running.engine.take().and_then(Engine::finish)
         {
-            *lock(self.feeder.get()) = engine.finish();
+            self.stand_by(steps, &running);
         }
         self.loops.insert(id, running);
         next
     }
 
     fn advance(&mut self, id: LoopId, running: &mut Loop) -> Result<Next> {
-        let Loop {
-            engine: Some(engine), stretch, progress, unconfirmed, budget, last_seen, ..
-        } = running
+        let Loop { engine: Some(engine), range, progress, unconfirmed, budget, last_seen, .. } =
+            running
         else {
             return Ok(Next::End);
         };
         if engine.is_orphaned() {
-            *engine =
-                Engine::start(&self.setup, Feeder::new(&self.setup, &progress.origin), *stretch)?;
+            let standby = Standby::new(&self.config, &progress.origin, *range);
+            *engine = Engine::start(&self.config, standby, *range)?;
         }
         let started = Instant::now();
-        let delivery = engine.next(Interrupt::PERIOD);
+        let step = engine.next(Interrupt::PERIOD);
         let now = Instant::now();
         self.received.waited += now - started;
         self.received.in_loops += now - std::mem::replace(last_seen, now);
-        let Some(delivery) = delivery.transpose()? else { return Ok(Next::Pending) };
-        let limit = self.setup.options.max_errors;
-        let charged = budget.charge(
-            limit,
-            delivery.good as u64,
-            delivery.known,
-            &delivery.losses,
-            delivery.ends_epoch,
-        );
-        self.received.skipped += delivery.losses.len() as u64;
-        self.notices.extend(delivery.losses.into_iter().map(Notice::Loss));
+        let Some(step) = step.transpose()? else { return Ok(Next::Pending) };
+        let limit = self.config.options.max_errors;
+        let charged =
+            budget.charge(limit, step.good as u64, step.known, &step.losses, step.ends_epoch);
+        self.received.skipped += step.losses.len() as u64;
+        self.notices.extend(step.losses.into_iter().map(Notice::Loss));
         charged?;
-        let is_whole_pass = delivery.ends_epoch
-            && self.setup.options.steps_per_epoch.is_none()
-            && stretch.steps_before >= progress.at.step;
+        let is_whole_pass = step.ends_epoch
+            && self.config.options.steps_per_epoch.is_none()
+            && range.steps_before >= progress.at.step;
         self.check_names(is_whole_pass)?;
-        if delivery.is_void && progress.at.step == 0 {
+        if step.is_void && progress.at.step == 0 {
             let message = "the epoch has no batch: the data is empty, or where= or last=\"drop\" leaves none of it";
-            if stretch.end.is_none() {
+            if range.end.is_none() {
                 return Err(Error::invalid(message));
             }
-            self.notices.push(Notice::Usage(message.into()));
+            if self.config.options.last != Last::Uneven || self.config.ranks.world_size == 1 {
+                self.notices.push(Notice::Usage(message.into()));
+            }
         }
-        progress.advance(delivery.ends_epoch, stretch.end);
-        (stretch.start, stretch.steps_before) = (progress.at, stretch.steps_before + 1);
-        if stretch.consumer.confirms && delivery.batch.is_some() {
+        progress.advance(step.ends_epoch, range.end);
+        (range.start, range.steps_before) = (progress.at, range.steps_before + 1);
+        if range.consumer.confirms && step.batch.is_some() {
             unconfirmed.push_back(progress.clone());
         } else if let Some(latest) = unconfirmed.back_mut() {
             latest.clone_from(progress);
         } else {
             let progress = progress.clone();
-            self.receive(id, running, progress, delivery.batch.is_some());
+            self.receive(id, running, progress, step.batch.is_some());
         }
-        let Some(batch) = delivery.batch else { return Ok(Next::Pending) };
+        let Some(batch) = step.batch else { return Ok(Next::Pending) };
         self.received.samples += batch.size as u64;
         self.received.batches += 1;
         Ok(Next::Batch(batch))
@@ -281,11 +290,11 @@ impl Loader {
 
     /// Warns of a name that seems mistyped, and fails once a whole pass has confirmed it.
     fn check_names(&mut self, is_whole_pass: bool) -> Result<()> {
-        let Some(Typo { misses, message }) = self.setup.outputs.typo() else { return Ok(()) };
-        let cycles = self.setup.options.steps_per_epoch.is_some();
-        let has_seen_its_share = is_whole_pass || cycles && self.setup.covers_a_pass(misses);
-        if has_seen_its_share && self.setup.search_other_shares()? {
-            return self.setup.outputs.typo().map_or(Ok(()), |_| Err(Error::invalid(message)));
+        let Some(Typo { misses, message }) = self.config.outputs.typo() else { return Ok(()) };
+        let cycles = self.config.options.steps_per_epoch.is_some();
+        let has_seen_its_share = is_whole_pass || cycles && self.config.covers_a_pass(misses);
+        if has_seen_its_share && self.config.search_other_shares()? {
+            return self.config.outputs.typo().map_or(Ok(()), |_| Err(Error::invalid(message)));
         }
         if (has_seen_its_share || misses >= ENOUGH_MISSES)
             && !std::mem::replace(&mut self.has_warned_of_typo, true)
@@ -342,28 +351,32 @@ impl Loader {
     }
 
     pub fn stats(&self) -> Vec<(&'static str, Figure)> {
-        super::stats::figures(&self.setup, self.received)
+        figures(
+            &self.config,
+            self.received,
+            self.read_counts.unwrap_or_else(|| read_counts(&self.config)),
+        )
     }
 
     pub fn report(&self) -> String {
-        report::report(&self.setup, self.received)
+        report::report(&self.config, self.received)
     }
 
     pub fn describe_data(&self) -> String {
-        self.setup.description.clone()
+        self.config.description.clone()
     }
 
     pub fn slowest_stage(&self) -> &'static str {
-        report::slowest_stage(&self.setup, self.received).name()
+        report::slowest_stage(&self.config, self.received).name()
     }
 
     pub fn close(&mut self) {
         self.closed = true;
         self.loops.clear();
-        self.feeder = PerProcess::default();
-        self.setup.pools.iter().for_each(|pool| pool.clear());
-        self.setup.cache.iter().for_each(|cache| cache.clear());
-        self.setup.chunked.iter().for_each(|data| data.forget());
+        self.standby = PerProcess::default();
+        self.config.pools.iter().for_each(|pool| pool.clear());
+        self.config.cache.iter().for_each(|cache| cache.clear());
+        self.config.chunked.iter().for_each(|data| data.forget());
     }
 
     fn check_open(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::sampler::Last;
-use crate::source::OnDamage;
+use crate::source::OnCorruption;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -15,8 +15,8 @@ pub enum OnError {
 }
 
 impl OnError {
-    pub fn on_damage(self) -> OnDamage {
-        if self == OnError::Raise { OnDamage::Stop } else { OnDamage::Resynchronize }
+    pub fn on_corruption(self) -> OnCorruption {
+        if self == OnError::Raise { OnCorruption::Stop } else { OnCorruption::Resynchronize }
     }
 }
 
@@ -38,7 +38,7 @@ pub enum MaxErrors {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Options {
+pub struct LoaderOptions {
     pub batch_size: usize,
     pub shuffle: Shuffling,
     /// In bytes.
@@ -50,15 +50,17 @@ pub struct Options {
     pub last: Last,
     pub threads: Option<usize>,
     pub prefetch: usize,
+    /// In bytes.
+    pub read_ahead: Option<u64>,
     pub on_error: OnError,
     pub max_errors: Option<MaxErrors>,
     /// In bytes. Without it, nothing is kept.
     pub memory_cache_size: Option<u64>,
 }
 
-impl Default for Options {
+impl Default for LoaderOptions {
     fn default() -> Self {
-        Options {
+        LoaderOptions {
             batch_size: 1,
             shuffle: Shuffling::None,
             shuffle_window: None,
@@ -68,6 +70,7 @@ impl Default for Options {
             last: Last::Short,
             threads: None,
             prefetch: 2,
+            read_ahead: None,
             on_error: OnError::Raise,
             max_errors: None,
             memory_cache_size: None,
@@ -75,12 +78,13 @@ impl Default for Options {
     }
 }
 
-impl Options {
+impl LoaderOptions {
     pub fn validate(&self) -> Result<()> {
         let counts = [
             ("batch_size", Some(self.batch_size as u64), 1 << 31),
             ("shuffle_window", self.shuffle_window, u64::MAX),
             ("memory_cache_size", self.memory_cache_size, u64::MAX),
+            ("read_ahead", self.read_ahead, u64::MAX),
             ("epochs", self.epochs, 1 << 31),
             ("steps_per_epoch", self.steps_per_epoch, 1 << 39),
             ("threads", self.threads.map(|threads| threads as u64), 4096),
@@ -94,6 +98,11 @@ impl Options {
                 }
                 _ => {}
             }
+        }
+        if self.last == Last::Uneven && self.steps_per_epoch.is_some() {
+            return Err(Error::invalid(
+                "last=\"uneven\" is for one pass over the data, which steps_per_epoch= rules out",
+            ));
         }
         self.max_errors.iter().try_for_each(MaxErrors::validate)
     }

@@ -2,14 +2,15 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bound::{Bound, Fallback, Output};
+use super::bound_field::{Apply, BoundField, Fallback, Output};
+use super::cell::Cell;
 use super::condition::{Condition, Test};
 use super::ragged::Ragged;
 use super::typos::Typo;
 use crate::array::Layout;
 use crate::error::DataError;
-use crate::field::{Context, Field, Item, Pictures, Relations, Slot};
-use crate::image::{Scratch, Still};
+use crate::field::{Context, Field, Item, Pictures, Relations, Shape, Slot};
+use crate::image::{CachedCrop, Scratch};
 use crate::runtime::cpu::prefetch;
 use crate::sampler::Rng;
 use crate::source::{Names, Sample, Value};
@@ -36,7 +37,7 @@ impl<'a> Sink<'a> {
 }
 
 pub struct Outputs {
-    bound: Vec<Bound>,
+    bound: Vec<BoundField>,
     /// Their numbers, with each that follows an image after all the others.
     order: Vec<usize>,
     pub(super) tests: Vec<Test>,
@@ -53,7 +54,7 @@ impl Outputs {
         }
         let (mut names, mut bound) = (Vec::new(), Vec::new());
         for (number, output) in outputs.iter().enumerate() {
-            bound.push(Bound::new(output.clone(), relations(number, &outputs), &mut names)?);
+            bound.push(BoundField::new(output.clone(), relations(number, &outputs), &mut names)?);
         }
         let mut order: Vec<_> = (0..bound.len()).collect();
         order.sort_by_key(|&number| bound[number].relations.leader.is_some());
@@ -65,6 +66,17 @@ impl Outputs {
         self.bound.iter().map(|bound| &*bound.output.field)
     }
 
+    /// Those of the columns of a batch.
+    pub fn shapes(&self) -> impl ExactSizeIterator<Item = Shape> {
+        self.bound.iter().map(BoundField::shape)
+    }
+
+    /// The outputs that have an `apply`, with their numbers.
+    pub(super) fn applied(&self) -> impl Iterator<Item = (usize, &BoundField, &Apply)> {
+        let all = self.bound.iter().enumerate();
+        all.filter_map(|(number, bound)| Some((number, bound, bound.output.apply.as_ref()?)))
+    }
+
     /// The alternative names of each output and test that reads a value.
     pub(super) fn sources(&self) -> Vec<&[Vec<u8>]> {
         self.all()
@@ -73,11 +85,11 @@ impl Outputs {
             .collect()
     }
 
-    fn all(&self) -> impl Iterator<Item = &Bound> + Clone {
+    fn all(&self) -> impl Iterator<Item = &BoundField> + Clone {
         self.bound.iter().chain(self.tests.iter().map(|test| &test.bound))
     }
 
-    fn with_defaults(&self) -> impl Iterator<Item = &Bound> {
+    fn with_defaults(&self) -> impl Iterator<Item = &BoundField> {
         self.all().filter(|bound| !matches!(bound.output.fallback, Fallback::None))
     }
 
@@ -104,10 +116,10 @@ impl Outputs {
         self.bound[number].layout_in(&self.values(sample).ok()?)
     }
 
-    /// Whether any output still reads the value of name `index`, given these `stills`.
-    pub(super) fn needs(&self, index: usize, stills: &[Option<Still>]) -> bool {
+    /// Whether any output still reads the value of name `index`, given these `crops`.
+    pub(super) fn needs(&self, index: usize, crops: &[Option<CachedCrop>]) -> bool {
         self.bound.iter().enumerate().any(|(number, bound)| {
-            bound.sources.contains(&index) && stills.get(number).is_none_or(Option::is_none)
+            bound.sources.contains(&index) && crops.get(number).is_none_or(Option::is_none)
         })
     }
 
@@ -115,7 +127,7 @@ impl Outputs {
     pub fn decode(
         &self,
         sample: &dyn Sample,
-        draws: &Rng,
+        rng: &Rng,
         pictures: &mut Pictures,
         scratch: &mut Scratch,
         sinks: &mut [Sink],
@@ -128,23 +140,12 @@ impl Outputs {
         scratch.begin_sample();
         for &number in &self.order {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
-            let mut rows = sink.ragged.as_mut().map(|ragged| &mut ragged.values);
-            let start = rows.as_ref().map_or(0, |rows| rows.len());
-            if !rows.as_mut().is_some_and(|rows| bound.append_verbatim(&values, rows)) {
-                let (rng, relations) = (draws.with(bound.draw_key), &bound.relations);
-                let mut context = Context { sample, rng, scratch, relations, pictures };
-                let size = sink.layout.map_or(0, Layout::bytes);
-                if size <= SMALL_SLOT_BYTES {
-                    prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
-                }
-                let bytes = &mut sink.bytes[at * size..][..size];
-                let slot = Slot { layout: sink.layout, bytes, rows };
-                if let Some(item) = bound.decode(&values, &mut context, slot)? {
-                    sink.items[at] = Some(item);
-                }
-            }
-            if let Some(ragged) = &mut sink.ragged {
-                ragged.spans[at] = start..ragged.values.len();
+            let (rng, relations) = (rng.with(bound.rng_key), &bound.relations);
+            let mut context = Context { sample, rng, scratch, relations, pictures };
+            if bound.output.apply.is_none() {
+                decode_output(bound, &values, &mut context, sink, at)?;
+            } else {
+                sink.items[at] = decode_argument(bound, &values, &mut context)?;
             }
         }
         Ok(())
@@ -156,6 +157,43 @@ impl Outputs {
         sample.values(&self.names, &mut values)?;
         Ok(values)
     }
+}
+
+#[inline(always)]
+fn decode_output(
+    bound: &BoundField,
+    values: &Values,
+    context: &mut Context,
+    sink: &mut Sink,
+    at: usize,
+) -> Result<()> {
+    let mut rows = sink.ragged.as_mut().map(|ragged| &mut ragged.values);
+    let start = rows.as_ref().map_or(0, |rows| rows.len());
+    if !rows.as_mut().is_some_and(|rows| bound.append_verbatim(values, rows)) {
+        let size = sink.layout.map_or(0, Layout::bytes);
+        if size <= SMALL_SLOT_BYTES {
+            prefetch(sink.bytes.get((at + 1) * size..(at + 2) * size).unwrap_or_default());
+        }
+        let slot = Slot { layout: sink.layout, bytes: &mut sink.bytes[at * size..][..size], rows };
+        if let Some(item) = bound.decode(values, context, slot)? {
+            sink.items[at] = Some(item);
+        }
+    }
+    if let Some(ragged) = &mut sink.ragged {
+        ragged.spans[at] = start..ragged.values.len();
+    }
+    Ok(())
+}
+
+/// The value that an output's `apply` is given.
+#[inline(never)]
+fn decode_argument(
+    bound: &BoundField,
+    values: &Values,
+    context: &mut Context,
+) -> Result<Option<Item>> {
+    let mut cell = Cell::new(bound.output.field.shape(), || bound.layout_in(values))?;
+    decode_output(bound, values, context, &mut cell.sink(), 0).map(|()| cell.into_item())
 }
 
 fn relations(number: usize, outputs: &[Output]) -> Relations {

@@ -6,7 +6,7 @@ use crate::sampler::{Cursor, Last, OrderVersion, Steps};
 use crate::{Error, Result};
 
 /// Bounds every count in a state, so that no arithmetic on them overflows.
-pub const MOST: u64 = 1 << 62;
+pub const MAX_COUNT: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
@@ -125,7 +125,7 @@ impl Division {
         let taken = steps(at)
             .checked_sub(steps(origin))
             .and_then(|steps| steps.checked_mul(self.batch_size.into()));
-        let fits = |taken: &u128| taken.saturating_mul(self.world_size.into()) < MOST.into();
+        let fits = |taken: &u128| taken.saturating_mul(self.world_size.into()) < MAX_COUNT.into();
         taken
             .filter(fits)
             .map(|taken| taken as u64)

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Setup;
+use super::Config;
 use super::stats::Received;
 use crate::source::Data;
 
@@ -39,9 +39,7 @@ impl Stage {
                 "try uncompressed shards with index files, more and smaller shards, or cache_dir= \
                  for URLs"
             }
-            Stage::Read => {
-                "try a faster disk, more threads on a network mount, or cache_dir= for URLs"
-            }
+            Stage::Read => "try a larger read_ahead=, a faster disk, or cache_dir= for URLs",
             Stage::Decode => {
                 "more cores help, and for large images so do scaled_decode=True and shards made \
                  smaller with transform"
@@ -85,8 +83,8 @@ pub fn describe_data(sources: &[(Data, f64)], is_filtered: bool) -> String {
 }
 
 /// Each with its seconds, summed over the threads.
-fn stages(setup: &Setup) -> [(Stage, f64); 5] {
-    let work = &setup.work;
+fn stages(config: &Config) -> [(Stage, f64); 5] {
+    let work = &config.work;
     [
         (Stage::Read, work.read.seconds()),
         (Stage::Decode, work.decode.seconds()),
@@ -96,9 +94,9 @@ fn stages(setup: &Setup) -> [(Stage, f64); 5] {
     ]
 }
 
-pub fn slowest_stage(setup: &Setup, received: Received) -> Stage {
+pub fn slowest_stage(config: &Config, received: Received) -> Stage {
     let (elapsed, waited) = (received.in_loops.as_secs_f64(), received.waited.as_secs_f64());
-    slowest(&stages(setup), elapsed, waited, setup.threads)
+    slowest(&stages(config), elapsed, waited, config.threads)
 }
 
 fn slowest(stages: &[(Stage, f64)], elapsed: f64, waited: f64, threads: usize) -> Stage {
@@ -113,24 +111,25 @@ fn slowest(stages: &[(Stage, f64)], elapsed: f64, waited: f64, threads: usize) -
     }
 }
 
-pub fn report(setup: &Setup, received: Received) -> String {
-    let Setup { description, work, pools, cache, sources, .. } = setup;
+pub fn report(config: &Config, received: Received) -> String {
+    let Config { description, work, pools, cache, sources, .. } = config;
     if received.batches == 0 {
         return format!("{description}\nNo batch has been taken yet.");
     }
     let (samples, elapsed) = (received.samples as f64, received.in_loops.as_secs_f64());
     let (rate, waiting) = (samples / elapsed, 100.0 * received.waited.as_secs_f64() / elapsed);
-    let times = stages(setup).into_iter().filter(|&(_, seconds)| seconds > 0.0);
+    let times = stages(config).into_iter().filter(|&(_, seconds)| seconds > 0.0);
     let times =
         times.map(|(stage, seconds)| format!("{} {:.1} us", stage.name(), 1e6 * seconds / samples));
     let memory = [
         ("batches", pools.iter().map(|pool| pool.peak_bytes()).sum()),
+        ("read-ahead", work.read_ahead_bytes.load(Relaxed)),
         ("the shuffle buffer", work.shuffle_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum()),
         ("the cache", cache.as_ref().map_or(0, |cache| cache.figures().0)),
     ];
     let memory = memory.into_iter().enumerate().filter(|&(n, (_, bytes))| n == 0 || bytes > 0);
     let memory = memory.map(|(_, (what, bytes))| format!("{:.1} MB in {what}", bytes as f64 / 1e6));
-    let stage = slowest_stage(setup, received);
+    let stage = slowest_stage(config, received);
     let advice = stage.advice(sources.iter().any(|data| data.indexed().is_none()));
     format!(
         "{rate:.0} samples/s with threads={}, and the loop waited for {waiting:.0}% of its time.\n\
@@ -138,7 +137,7 @@ pub fn report(setup: &Setup, received: Received) -> String {
          Time for each sample, over all threads: {}.\n\
          Memory: up to {}.\n\
          Limited by {}: {advice}.",
-        setup.threads,
+        config.threads,
         Vec::from_iter(times).join(", "),
         Vec::from_iter(memory).join(", "),
         stage.name(),

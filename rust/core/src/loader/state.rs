@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Division, MOST, Origin, Position, Progress, Reached};
-use super::{Setup, Shuffling};
+use super::progress::{Division, MAX_COUNT, Origin, Position, Progress, Reached};
+use super::{Config, Shuffling};
 use crate::sampler::{Cursor, OrderVersion};
 use crate::source::Data;
 use crate::{Error, Interrupt, Result, options};
@@ -43,24 +43,24 @@ enum SavedCursors {
     List(Vec<Cursor>),
 }
 
-pub fn save(setup: &Setup, progress: &Progress, interrupt: &Interrupt) -> Result<String> {
-    let state = describe(setup, progress, setup.fingerprint(interrupt)?);
+pub fn save(config: &Config, progress: &Progress, interrupt: &Interrupt) -> Result<String> {
+    let state = describe(config, progress, config.fingerprint(interrupt)?);
     Ok(serde_json::to_string(&state).expect("it is plain data"))
 }
 
-fn describe(setup: &Setup, progress: &Progress, fingerprint: u64) -> State {
+fn describe(config: &Config, progress: &Progress, fingerprint: u64) -> State {
     let cursors = serde_json::to_string(&progress.origin.cursors).expect("it is plain data");
     State {
         version: VERSION,
         order_version: progress.origin.order,
         fingerprint: format!("{fingerprint:016x}"),
-        seed: setup.options.seed as i64,
-        shuffle: setup.options.shuffle,
-        shuffle_window: setup
+        seed: config.options.seed as i64,
+        shuffle: config.options.shuffle,
+        shuffle_window: config
             .options
             .shuffle_window
-            .filter(|_| setup.options.shuffle == Shuffling::Window),
-        division: setup.division(),
+            .filter(|_| config.options.shuffle == Shuffling::Window),
+        division: config.division(),
         epoch: progress.at.epoch,
         step: progress.at.step,
         epochs_done: progress.epochs_done,
@@ -68,7 +68,7 @@ fn describe(setup: &Setup, progress: &Progress, fingerprint: u64) -> State {
     }
 }
 
-pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress> {
+pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progress> {
     #[derive(Deserialize)]
     struct Versions {
         version: u32,
@@ -86,9 +86,9 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
     }
     let saved: State = options::parse(json).map_err(unreadable)?;
     let fingerprint =
-        if version == 1 { setup.layout_fingerprint() } else { setup.fingerprint(interrupt)? };
-    let own = describe(setup, &Progress::default(), fingerprint);
-    let is_streamed = setup.sources.iter().any(|data| matches!(data, Data::Streamed(_)));
+        if version == 1 { config.layout_fingerprint() } else { config.fingerprint(interrupt)? };
+    let own = describe(config, &Progress::default(), fingerprint);
+    let is_streamed = config.sources.iter().any(|data| matches!(data, Data::Streamed(_)));
     let differences = [
         (
             saved.fingerprint != own.fingerprint,
@@ -117,15 +117,15 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
     };
     let (mut at, mut origin) =
         (Position { epoch, step }, Origin { at: origin.at, cursors, order: order_version });
-    let unread = |source| if version == 1 { restored(setup, source) } else { 0 };
-    let counts = setup
+    let unread = |source| if version == 1 { restored(config, source) } else { 0 };
+    let counts = config
         .sources
         .iter()
         .enumerate()
         .map(|(source, data)| data.indexed().map_or(0, |data| data.count() - unread(source)));
-    let cursors = cursors_at(setup, &counts.collect::<Vec<_>>(), division, &origin, at);
+    let cursors = cursors_at(config, &counts.collect::<Vec<_>>(), division, &origin, at);
     let mut cursors = cursors.filter(|_| epochs_done <= epoch).ok_or_else(|| {
-        Error::invalid("the state is damaged: its position does not lie in this data")
+        Error::invalid("the state is corrupt: its position does not lie in this data")
     })?;
     // A pass that has begun without some samples ends without them, so that none comes twice.
     let has_grown = (0..cursors.len()).any(|source| unread(source) > 0);
@@ -136,7 +136,7 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
         if own.division.steps_per_epoch.is_some_and(|steps| step >= steps) {
             at = at.next(true);
         }
-        if let (Data::Indexed(data), None) = (&setup.sources[0], division.steps_per_epoch) {
+        if let (Data::Indexed(data), None) = (&config.sources[0], division.steps_per_epoch) {
             own.division.steps(cursors[0].remaining(data.count()).unwrap_or(0))?;
         }
         origin = Origin { at, cursors, ..origin };
@@ -144,13 +144,13 @@ pub fn load(setup: &Setup, json: &str, interrupt: &Interrupt) -> Result<Progress
     Ok(Progress { at, origin, epochs_done, reached: Reached::Loaded })
 }
 
-fn restored(setup: &Setup, source: usize) -> u64 {
-    setup.sources[source].indexed().map_or(0, |data| data.restored().len() as u64)
+fn restored(config: &Config, source: usize) -> u64 {
+    config.sources[source].indexed().map_or(0, |data| data.restored().len() as u64)
 }
 
 /// Where each source, of so many samples, stands at `at`. `None` if no loader could have come there.
 fn cursors_at(
-    setup: &Setup,
+    config: &Config,
     counts: &[u64],
     division: Division,
     origin: &Origin,
@@ -160,10 +160,10 @@ fn cursors_at(
     let plausible = [world_size, batch_size].iter().all(|size| (1..=1 << 31).contains(size))
         && origin.at <= at
         && at.epoch.max(at.step) < 1 << 40
-        && [0, setup.sources.len()].contains(&origin.cursors.len())
+        && [0, config.sources.len()].contains(&origin.cursors.len())
         && origin.cursors.iter().enumerate().all(|(source, cursor)| {
-            cursor.pass.max(cursor.read) < MOST
-                && [0, restored(setup, source)].contains(&cursor.absent)
+            cursor.pass.max(cursor.read) < MAX_COUNT
+                && [0, restored(config, source)].contains(&cursor.absent)
                 && cursor.remaining(counts[source]).is_some()
         })
         && steps_per_epoch.is_none_or(|steps| at.step.max(origin.at.step) < steps);
@@ -172,9 +172,9 @@ fn cursors_at(
     }
     if steps_per_epoch.is_none() {
         let (cursor, step) = origin.within_epoch(at);
-        return Some(vec![match &setup.sources[0] {
+        return Some(vec![match &config.sources[0] {
             Data::Streamed(_) => Cursor {
-                read: step.checked_mul(batch_size).filter(|&n| n < MOST)? + cursor.read,
+                read: step.checked_mul(batch_size).filter(|&n| n < MAX_COUNT)? + cursor.read,
                 ..cursor
             },
             Data::Indexed(_) if step == 0 => cursor,
@@ -188,9 +188,9 @@ fn cursors_at(
         }]);
     }
     let taken =
-        setup.rounds(origin.order).counts(&setup.mixer, division.taken(origin.at, at).ok()?);
+        config.rounds(origin.order).counts(&config.mixer, division.taken(origin.at, at).ok()?);
     let cursors =
-        taken.into_iter().zip(&setup.sources).enumerate().map(|(source, (taken, data))| {
+        taken.into_iter().zip(&config.sources).enumerate().map(|(source, (taken, data))| {
             let cursor = origin.cursor(source);
             match data {
                 _ if taken == 0 => cursor,

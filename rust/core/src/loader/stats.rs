@@ -1,7 +1,7 @@
 //! Counters that tell whether storage, decoding or the consumer sets the pace.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Time spent by all threads together.
@@ -30,6 +30,9 @@ pub struct Work {
     pub serial: Clock,
     /// For each source, the most that its shuffle buffer has held.
     pub shuffle_bytes: Vec<AtomicU64>,
+    /// The most that the read stage has held.
+    pub read_ahead_bytes: AtomicU64,
+    pub has_large_samples: AtomicBool,
     /// Samples that failed a condition.
     pub filtered: Arc<AtomicU64>,
     pub own_jpegs: AtomicU64,
@@ -52,14 +55,23 @@ pub enum Figure {
     Seconds(f64),
 }
 
-pub fn figures(setup: &super::Setup, received: Received) -> Vec<(&'static str, Figure)> {
-    let super::Setup { work, pools, threads, cache, chunked, .. } = setup;
-    let (cache_bytes, cache_hits) = cache.as_ref().map_or((0, 0), |cache| cache.figures());
+/// The samples that `where=` has left out, and those that came from the memory cache.
+pub fn read_counts(config: &super::Config) -> (u64, u64) {
+    (config.work.filtered.load(Relaxed), config.cache.as_ref().map_or(0, |cache| cache.figures().1))
+}
+
+pub fn figures(
+    config: &super::Config,
+    received: Received,
+    (filtered, cache_hits): (u64, u64),
+) -> Vec<(&'static str, Figure)> {
+    let super::Config { work, pools, threads, cache, chunked, .. } = config;
+    let cache_bytes = cache.as_ref().map_or(0, |cache| cache.figures().0);
     vec![
         ("samples", Figure::Count(received.samples)),
         ("batches", Figure::Count(received.batches)),
         ("skipped", Figure::Count(received.skipped)),
-        ("filtered", Figure::Count(work.filtered.load(Relaxed))),
+        ("filtered", Figure::Count(filtered)),
         ("cache_bytes", Figure::Count(cache_bytes)),
         ("cache_hits", Figure::Count(cache_hits)),
         ("chunks_decoded", Figure::Count(chunked.iter().map(|data| data.chunks_decoded()).sum())),

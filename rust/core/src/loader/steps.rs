@@ -1,39 +1,28 @@
 //! The steps of one loop in turn, as one consumer gets them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use super::feed::{self, Feed, Step};
+use super::Config;
+use super::activity::Activity;
+use super::large::OnSample;
 use super::progress::{Origin, Position};
-use super::{Consumer, Setup};
+use super::samplers::{self, Sampler, Step};
+use crate::Result;
 use crate::error::guard;
-use crate::{Interrupt, Result};
 
-/// A feed, and the flag that interrupts its reads.
-pub struct Feeder {
-    pub feed: Box<dyn Feed>,
-    pub origin: Origin,
-    pub cancelled: Arc<AtomicBool>,
-}
-
-impl Feeder {
-    pub fn new(setup: &Arc<Setup>, origin: &Origin) -> Feeder {
-        let cancelled = Arc::<AtomicBool>::default();
-        Feeder {
-            feed: feed::new(setup, origin, Interrupt::from_flag(cancelled.clone())),
-            origin: origin.clone(),
-            cancelled,
-        }
-    }
-
-    pub fn interrupt(&self) -> Interrupt {
-        Interrupt::from_flag(self.cancelled.clone())
-    }
+/// How a loop is consumed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Consumer {
+    /// It gets steps `worker`, `worker + workers` and so on, and that share of the threads.
+    pub worker: u64,
+    pub workers: u64,
+    /// Whether a batch counts as received only once it is confirmed.
+    pub confirms: bool,
 }
 
 /// The steps that an engine prepares.
-#[derive(Clone, Copy)]
-pub struct Stretch {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct StepRange {
     pub start: Position,
     /// How many steps of the loop lie before `start`.
     pub steps_before: u64,
@@ -42,36 +31,47 @@ pub struct Stretch {
     pub consumer: Consumer,
 }
 
-pub struct Steps<'a> {
-    pub feeder: Feeder,
-    setup: &'a Setup,
+pub struct Steps {
+    pub activity: Arc<Activity>,
+    sampler: Box<dyn Sampler>,
     /// It starts at the next step.
-    rest: Stretch,
+    rest: StepRange,
     has_ended: bool,
 }
 
-impl<'a> Steps<'a> {
-    pub fn new(setup: &'a Setup, feeder: Feeder, stretch: Stretch) -> Self {
-        Steps { feeder, setup, rest: stretch, has_ended: false }
+impl Steps {
+    pub fn new(
+        config: &Arc<Config>,
+        origin: &Origin,
+        range: StepRange,
+        activity: Arc<Activity>,
+    ) -> Self {
+        let sampler = samplers::new(config, origin, &activity);
+        Steps { activity, sampler, rest: range, has_ended: false }
     }
-}
 
-impl Iterator for Steps<'_> {
+    /// For another loop, in which open streams go on where they stand.
+    pub fn with_range(self, range: StepRange) -> Self {
+        Steps { rest: range, has_ended: false, ..self }
+    }
+
+    pub fn workers(&self) -> u64 {
+        self.rest.consumer.workers
+    }
+
     /// Nothing follows an error.
-    type Item = Result<(Position, Step)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let Stretch { start: at, steps_before, end, consumer } = self.rest;
+    pub fn next(&mut self, on_sample: OnSample) -> Option<Result<(Position, Step)>> {
+        let StepRange { start: at, steps_before, end, consumer } = self.rest;
         if std::mem::replace(&mut self.has_ended, true) {
             return None;
         }
         Some(guard(|| {
-            let mut step = self.feeder.feed.step(at)?;
-            if steps_before % consumer.workers != consumer.worker {
-                let is_others = !step.picks.is_empty();
-                step = Step { ends_epoch: step.ends_epoch, is_others, ..Step::default() };
-            }
-            super::fill::announce(self.setup, &step.picks, &self.feeder.interrupt());
+            let step = if steps_before % consumer.workers == consumer.worker {
+                self.sampler.step(at, on_sample)?
+            } else {
+                let Step { ends_epoch, refs, .. } = self.sampler.step(at, &mut |_| Ok(()))?;
+                Step { ends_epoch, is_others: !refs.is_empty(), ..Step::default() }
+            };
             (self.rest.start, self.rest.steps_before) =
                 (at.next(step.ends_epoch), steps_before + 1);
             self.has_ended = Some(self.rest.start.epoch) == end;

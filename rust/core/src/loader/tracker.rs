@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::LoaderOptions;
 use super::progress::{Progress, Reached};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ impl Tracker {
     }
 
     /// The progress with which the next loop starts. A loop that was left has used up its epoch.
-    pub fn start(&self, options: &Options) -> Progress {
+    pub fn start(&self, options: &LoaderOptions) -> Progress {
         let progress = self.settled();
         match progress.reached {
             Reached::Received => progress.at_epoch(
@@ -46,7 +46,7 @@ impl Tracker {
         }
     }
 
-    pub fn upcoming(&self, options: &Options) -> Upcoming {
+    pub fn upcoming(&self, options: &LoaderOptions) -> Upcoming {
         let start = self.start(options);
         let epochs_done = match start.reached {
             Reached::LoadedAtEnd => options.epochs.unwrap_or(0),
@@ -61,7 +61,7 @@ impl Tracker {
     }
 
     /// A loaded state holds if it lies within, or at the end of, the loop that starts at `epoch`.
-    pub fn set_epoch(&mut self, epoch: u64, options: &Options) {
+    pub fn set_epoch(&mut self, epoch: u64, options: &LoaderOptions) {
         let progress = self.settled();
         let Progress { at, epochs_done, .. } = *progress;
         let is_within = epoch == at.epoch || epoch + epochs_done == at.epoch;

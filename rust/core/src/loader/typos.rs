@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::Setup;
-use super::bound::Output;
+use super::Config;
+use super::bound_field::Output;
 use crate::error::Quoted;
 use crate::field::near_names::{Address, differ_only_in_case, is_near, near_paths};
 use crate::runtime::process::lock;
@@ -121,7 +121,7 @@ impl Presence {
     }
 }
 
-impl Setup {
+impl Config {
     /// Looks for the missing names all over the data, since only other ranks' samples may have them.
     /// Gives `false` for a stream, of which this rank can see no more.
     pub(super) fn search_other_shares(&self) -> Result<bool> {

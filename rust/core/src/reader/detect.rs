@@ -1,6 +1,6 @@
 //! Tells a shard's format and compression by its content.
 
-use super::OnDamage;
+use super::OnCorruption;
 use crate::Result;
 use crate::error::Place;
 use crate::format::{tar, tfrecord};
@@ -32,14 +32,18 @@ pub struct Opened {
 }
 
 /// Takes the compression off `input`, and checks that a shard of the `expected` format is left.
-pub fn open(mut input: Input, expected: Option<Format>, on_damage: OnDamage) -> Result<Opened> {
+pub fn open(
+    mut input: Input,
+    expected: Option<Format>,
+    on_corruption: OnCorruption,
+) -> Result<Opened> {
     // An HTTP server may gzip what was compressed already.
-    const MOST_LAYERS: usize = 2;
+    const MAX_LAYERS: usize = 2;
     let mut layers = 0;
     let found = loop {
         let found = by_first_header(&mut input)?;
         match Compression::detect(input.peek(0)?) {
-            Some(compression) if found.is_none() && layers < MOST_LAYERS => {
+            Some(compression) if found.is_none() && layers < MAX_LAYERS => {
                 (input, layers) = (compression.decode(input)?, layers + 1);
             }
             _ => break found,
@@ -57,8 +61,8 @@ pub fn open(mut input: Input, expected: Option<Format>, on_damage: OnDamage) -> 
         (None, _) => {
             let named_tar =
                 [".tar", ".tgz"].iter().any(|suffix| file_name(input.url()).contains(suffix));
-            let head = input.peek(if on_damage == OnDamage::Stop { 0 } else { 1 << 20 })?;
-            if let Some(what) = impostor(head) {
+            let head = input.peek(if on_corruption == OnCorruption::Stop { 0 } else { 1 << 20 })?;
+            if let Some(what) = wrong_format(head) {
                 return Err(place.blame(format!("this is not a shard but {what}")).into());
             }
             let by_name = if named_tar { Format::Tar } else { Format::TfRecord };
@@ -97,7 +101,7 @@ fn by_later_header(head: &[u8]) -> Option<Format> {
 }
 
 /// Things that end up where a shard should be.
-pub fn impostor(head: &[u8]) -> Option<&'static str> {
+pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
     const HDF5: &str = "an HDF5 file; read it with shardline.hdf5";
     if crate::format::hdf5::dmrpp::is_dmrpp(head) {
         return Some(HDF5);

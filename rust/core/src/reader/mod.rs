@@ -7,15 +7,15 @@ mod sequence;
 pub mod tar;
 pub mod tfrecord;
 
-pub use detect::{Format, Opened, has_shard_header, impostor, open};
+pub use detect::{Format, Opened, has_shard_header, open, wrong_format};
 pub use sequence::{Next, Sequence, Walker};
 
 use crate::Result;
 use crate::storage::Input;
 
-/// What a walker does about damaged framing.
+/// What a walker does about corrupt framing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-pub enum OnDamage {
+pub enum OnCorruption {
     /// Reports it at once, and ends.
     #[serde(rename = "raise")]
     Stop,

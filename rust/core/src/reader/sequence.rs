@@ -1,11 +1,11 @@
-//! Walks through many shards in turn, opening each when it is reached, and passes over damage or not.
+//! Walks through many shards in turn, opening each when it is reached, and skips corruption or not.
 
 use std::collections::VecDeque;
 
-use super::OnDamage;
+use super::OnCorruption;
 use crate::Interrupt;
 use crate::error::DataError;
-use crate::storage::{Input, IoMode, Lineup, Location, Source};
+use crate::storage::{Input, IoMode, ShardQueue, Source, SourceKind};
 use crate::{Error, Result};
 
 /// The samples of one shard.
@@ -21,7 +21,7 @@ type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
 
 pub enum Next<T> {
     Item(T),
-    /// It was passed over.
+    /// It was skipped.
     Loss(DataError),
     End,
 }
@@ -30,20 +30,20 @@ pub struct Sequence<W: Walker> {
     /// `None` once it is closed, or has ended.
     shards: Option<Shards<W>>,
     ready: VecDeque<Result<W::Item>>,
-    on_damage: OnDamage,
+    on_corruption: OnCorruption,
 }
 
 impl<W: Walker> Sequence<W> {
     pub fn new(
         sources: Vec<Source>,
         mode: IoMode,
-        on_damage: OnDamage,
+        on_corruption: OnCorruption,
         interrupt: Interrupt,
         open: impl Fn(Input) -> Result<W> + Send + 'static,
     ) -> Self {
-        let (lineup, open) = (Lineup::new(sources, mode, interrupt), Box::new(open));
+        let (lineup, open) = (ShardQueue::new(sources, mode, interrupt), Box::new(open));
         let shards = Some(Shards { lineup, open, current: None, steady: false });
-        Sequence { shards, ready: VecDeque::new(), on_damage }
+        Sequence { shards, ready: VecDeque::new(), on_corruption }
     }
 
     /// Whether [`Self::refill`], which may wait, must come before the next [`Self::pop`].
@@ -69,7 +69,7 @@ impl<W: Walker> Sequence<W> {
     pub fn pop(&mut self) -> Result<Next<W::Item>> {
         match self.ready.pop_front() {
             Some(Ok(item)) => Ok(Next::Item(item)),
-            Some(Err(Error::Data(loss))) if self.on_damage == OnDamage::Resynchronize => {
+            Some(Err(Error::Data(loss))) if self.on_corruption == OnCorruption::Resynchronize => {
                 Ok(Next::Loss(*loss))
             }
             end => {
@@ -86,7 +86,7 @@ impl<W: Walker> Sequence<W> {
 }
 
 struct Shards<W: Walker> {
-    lineup: Lineup,
+    lineup: ShardQueue,
     open: Open<W>,
     current: Option<W>,
     /// Whether the current shard is all there, so that reading ahead cannot wait for a writer.
@@ -97,11 +97,11 @@ impl<W: Walker> Shards<W> {
     /// Adds the next sample or error to `ready`, and a few more if they come without a wait.
     /// Adds nothing at the end.
     fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
-        const MOST_SAMPLES: usize = 128;
+        const MAX_SAMPLES: usize = 128;
         while ready.is_empty() {
             let Some(walker) = &mut self.current else {
                 self.steady = self.lineup.upcoming().is_some_and(|source| {
-                    matches!(source.location, Location::File(_) | Location::Remote(_))
+                    matches!(source.kind, SourceKind::File(_) | SourceKind::Remote(_))
                 });
                 let Some(input) = self.lineup.next() else { return };
                 match input.map(Input::with_read_ahead).and_then(&self.open) {
@@ -111,7 +111,7 @@ impl<W: Walker> Shards<W> {
                 continue;
             };
             // Views of a map hold no memory. Buffers must still be in the CPU's cache when they are used.
-            let most_bytes = if walker.input().is_mapped() { 16 << 20 } else { 256 << 10 };
+            let max_bytes = if walker.input().is_mapped() { 16 << 20 } else { 256 << 10 };
             let start = walker.input().offset();
             loop {
                 let Some(item) = walker.next().transpose() else {
@@ -121,7 +121,7 @@ impl<W: Walker> Shards<W> {
                 let failed = matches!(item, Err(ref error) if !matches!(error, Error::Data(_)));
                 ready.push_back(item);
                 let enough =
-                    ready.len() >= MOST_SAMPLES || walker.input().offset() - start >= most_bytes;
+                    ready.len() >= MAX_SAMPLES || walker.input().offset() - start >= max_bytes;
                 if failed || enough || !self.steady {
                     break;
                 }

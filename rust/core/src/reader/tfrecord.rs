@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{FETCH_AGAIN, OnDamage, Walker, scan_for};
+use super::{FETCH_AGAIN, OnCorruption, Walker, scan_for};
 use crate::error::{DataError, Place};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::storage::Input;
@@ -37,7 +37,7 @@ impl Record {
 
 pub struct Records {
     input: Input,
-    on_damage: OnDamage,
+    on_corruption: OnCorruption,
     ended: bool,
     end_check: Option<EndCheck>,
 }
@@ -46,15 +46,15 @@ pub struct Records {
 pub type EndCheck = fn(&Input) -> Result<()>;
 
 impl Records {
-    pub fn new(input: Input, on_damage: OnDamage) -> Self {
-        Records { input, on_damage, ended: false, end_check: None }
+    pub fn new(input: Input, on_corruption: OnCorruption) -> Self {
+        Records { input, on_corruption, ended: false, end_check: None }
     }
 
     pub fn with_end_check(self, check: EndCheck) -> Self {
         Records { end_check: Some(check), ..self }
     }
 
-    /// Passes over the next record, and gives its start and end.
+    /// Skips the next record, and gives its start and end.
     pub fn next_span(&mut self) -> Result<Option<(u64, u64)>> {
         let Some((offset, size)) = self.header()? else { return Ok(None) };
         if !self.input.skip(size)? {
@@ -83,14 +83,14 @@ impl Records {
             }
             None => {
                 self.ended = true;
-                let cause = format!("the shard is cut short in a record's header; {FETCH_AGAIN}");
+                let cause = format!("the shard is truncated in a record's header; {FETCH_AGAIN}");
                 Err(place(&self.input).blame(cause).into())
             }
         }
     }
 
     fn resynchronize(&mut self, offset: u64) -> Result<String> {
-        if self.on_damage == OnDamage::Stop {
+        if self.on_corruption == OnCorruption::Stop {
             self.ended = true;
             return Ok(FETCH_AGAIN.into());
         }
@@ -102,7 +102,7 @@ impl Records {
     fn cut(&mut self, offset: u64, size: u64) -> Error {
         self.ended = true;
         let length = size - FOOTER as u64;
-        let cause = format!("the shard is cut short in a record of {length} bytes; {FETCH_AGAIN}");
+        let cause = format!("the shard is truncated in a record of {length} bytes; {FETCH_AGAIN}");
         Place::at(self.input.url(), offset).blame(cause).into()
     }
 }
@@ -114,7 +114,7 @@ impl Walker for Records {
         let Some((offset, size)) = self.header()? else { return Ok(None) };
         let length = size - FOOTER as u64;
         if let Err(exceeded) = self.input.may_take(length) {
-            self.ended = self.on_damage == OnDamage::Stop || !self.input.skip(size)?;
+            self.ended = self.on_corruption == OnCorruption::Stop || !self.input.skip(size)?;
             return Err(Place::at(self.input.url(), offset)
                 .blame(format!("a record of {length} bytes {exceeded}"))
                 .into());

@@ -32,6 +32,11 @@ pub fn descriptor_limit() -> u64 {
     limit.unwrap_or(1 << 20)
 }
 
+/// The most reads to have under way at once, each of which may take a descriptor.
+pub fn max_reads() -> usize {
+    (descriptor_limit() / 8).clamp(16, 256) as usize
+}
+
 /// `work(n)` for each `n` below `count`, on up to `threads` threads that live for this call alone.
 /// The error is that of the lowest `n` that failed. Only the caller's thread checks `interrupt`.
 pub fn in_parallel<T: Send>(

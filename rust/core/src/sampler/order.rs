@@ -6,7 +6,7 @@ use super::{Permutation, Purpose, Rng, length, share};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 /// Blocks shrink rather than let a small window hold fewer than this.
-const LEAST_BLOCKS_IN_WINDOW: u64 = 256;
+const MIN_BLOCKS_IN_WINDOW: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shuffle {
@@ -26,7 +26,7 @@ impl Shuffle {
         if count <= window {
             return Shuffle::Global;
         }
-        let block = BLOCK_BYTES.div_ceil(sample_bytes.max(1)).min(window / LEAST_BLOCKS_IN_WINDOW);
+        let block = BLOCK_BYTES.div_ceil(sample_bytes.max(1)).min(window / MIN_BLOCKS_IN_WINDOW);
         Shuffle::Windows { block: block.max(1), window }
     }
 }

@@ -7,7 +7,7 @@ use super::rng::{Rng, mix};
 
 const ROUNDS: usize = 6;
 /// Fewer bits would give the rounds too few functions to choose from.
-const LEAST_BITS: u32 = 8;
+const MIN_BITS: u32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Permutation {
@@ -19,7 +19,7 @@ pub struct Permutation {
 
 impl Permutation {
     pub fn new(count: u64, mut rng: Rng) -> Self {
-        let bits = (u64::BITS - count.saturating_sub(1).leading_zeros()).max(LEAST_BITS);
+        let bits = (u64::BITS - count.saturating_sub(1).leading_zeros()).max(MIN_BITS);
         let keys = std::array::from_fn(|_| rng.bits());
         Permutation { count, low_bits: bits / 2, high_bits: bits - bits / 2, keys }
     }

@@ -1,13 +1,13 @@
 //! Random numbers keyed by what they are for. Our own SplitMix64, since saved states need a
 //! sequence that no library upgrade can change.
 
-/// Keeps the draws for different things apart.
+/// Keeps the random numbers for different things apart.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Blocks = 1,
     Window = 2,
     Sample = 3,
-    StandIn = 4,
+    Replacement = 4,
     Shards = 5,
     Buffer = 6,
     Batch = 7,

@@ -14,6 +14,8 @@ pub enum Last {
     Short,
     Drop,
     Pad,
+    /// As `Short`, but ranks need not have the same number of batches.
+    Uneven,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +31,7 @@ impl Steps {
     pub fn new(samples: u64, lanes: u64, batch: u64, last: Last) -> Result<Steps> {
         let count = match last {
             Last::Drop => samples / lanes / batch,
-            Last::Short | Last::Pad => samples.div_ceil(lanes).div_ceil(batch),
+            _ => samples.div_ceil(lanes).div_ceil(batch),
         };
         if last == Last::Short && samples / lanes < count {
             return Err(Error::invalid(format!(
@@ -38,6 +40,13 @@ impl Steps {
             )));
         }
         Ok(Steps { count, samples, lanes, batch, last })
+    }
+
+    pub fn count_of(&self, lane: u64) -> u64 {
+        match self.last {
+            Last::Uneven => length(&share(self.samples, self.lanes, lane)).div_ceil(self.batch),
+            _ => self.count,
+        }
     }
 
     /// The indices within `lane` that make `step`.

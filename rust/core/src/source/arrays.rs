@@ -92,13 +92,17 @@ impl Indexed for Arrays {
         self.fingerprint
     }
 
+    fn storage(&self) -> super::Storage {
+        super::Storage::Cached
+    }
+
     fn fetch(&self, ids: &[u64], names: &Names, _: &Interrupt) -> Result<Vec<Fetched>> {
-        const MOST_PREFETCHED: usize = 1 << 10;
+        const MAX_PREFETCHED: usize = 1 << 10;
         let number = |name: &[u8]| self.columns.iter().position(|(own, _)| own == name);
         let wanted: Vec<_> = names.exact().into_iter().map(number).collect();
         for &number in wanted.iter().flatten() {
             let rows = ids.iter().filter_map(|&id| self.columns[number].1.get(id));
-            rows.for_each(|row| prefetch(&row.bytes()[..row.bytes().len().min(MOST_PREFETCHED)]));
+            rows.for_each(|row| prefetch(&row.bytes()[..row.bytes().len().min(MAX_PREFETCHED)]));
         }
         let table =
             Arc::new(Table { columns: self.columns.clone(), wanted, row_bytes: self.sample_bytes });

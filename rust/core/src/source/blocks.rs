@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Blocking, Indexed, SampleStream, ShardStreams, StreamOptions, Streamed};
+use super::{
+    BlockLayout, Indexed, SampleStream, ShardKind, ShardStreams, Storage, StreamOptions, Streamed,
+};
 use crate::{Error, Interrupt, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
@@ -14,8 +16,8 @@ pub struct Blocks(Arc<dyn Indexed>, Option<Arc<[u64]>>);
 
 impl Blocks {
     pub fn new(data: Arc<dyn Indexed>) -> Blocks {
-        match data.blocking() {
-            Blocking::Stored(own) if data.count() > 0 => Blocks(data, Some(own.bounds)),
+        match data.block_layout() {
+            BlockLayout::Stored(own) if data.count() > 0 => Blocks(data, Some(own.bounds)),
             _ => Blocks(data, None),
         }
     }
@@ -35,8 +37,10 @@ impl Blocks {
     fn fetch(&self, block: usize, options: &StreamOptions) -> Result<SampleStream> {
         let fetched =
             self.0.fetch(&Vec::from_iter(self.ids(block)), &options.names, &options.interrupt);
-        let known = self.0.damage().iter().filter(|_| block == 0).cloned();
-        let all = known.map(|damage| Err(Box::new(damage))).chain(fetched.map_err(not_skippable)?);
+        let known = self.0.corruption().iter().filter(|_| block == 0).cloned();
+        let all = known
+            .map(|corruption| Err(Box::new(corruption)))
+            .chain(fetched.map_err(not_skippable)?);
         Ok(Box::new(Vec::from_iter(all.map(|sample| sample.map_err(Error::Data))).into_iter()))
     }
 }
@@ -68,12 +72,15 @@ impl Streamed for Blocks {
         self.0.content_hash(interrupt)
     }
 
-    fn can_reopen(&self, _: usize) -> bool {
-        true
+    fn shard_kind(&self, _: usize) -> ShardKind {
+        ShardKind::Block
     }
 
     fn readers(&self, threads: usize) -> usize {
-        self.0.remote_reach().map_or(threads, |_| threads.max(REMOTE_BLOCKS_AT_ONCE))
+        match self.0.storage() {
+            Storage::Remote { .. } => threads.max(REMOTE_BLOCKS_AT_ONCE),
+            _ => threads,
+        }
     }
 
     fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {

@@ -32,7 +32,7 @@ use crate::format::example::Feature;
 pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
 use crate::format::tar;
-pub use crate::reader::OnDamage;
+pub use crate::reader::OnCorruption;
 use crate::reader::tar::{Keep, TarSample};
 use crate::{Interrupt, Result};
 
@@ -55,7 +55,7 @@ impl Data {
 pub type Fetched = Result<Box<dyn Sample>, Box<DataError>>;
 
 /// Which samples are cheap to fetch together.
-pub enum Blocking {
+pub enum BlockLayout {
     /// Neighbours are no cheaper than others, so a shuffle is global.
     None,
     /// Any neighbours.
@@ -70,6 +70,43 @@ pub struct StoredBlocks {
     pub bounds: Arc<[u64]>,
     /// What one takes once it is decoded.
     pub mean_bytes: u64,
+}
+
+/// Where indexed samples lie. `reach` is how far apart ids may be and still be worth one read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    /// In memory, or behind a cache of large blocks. Nothing is gained by reading ahead.
+    Cached,
+    /// In files, which are read ahead while reads have to wait.
+    Local {
+        reach: u64,
+    },
+    Remote {
+        reach: u64,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ShardKind {
+    File,
+    Url,
+    /// Neighbouring samples of indexed data.
+    Block,
+    Command,
+    /// The caller's iterable or file object, or a FIFO.
+    Object,
+}
+
+impl ShardKind {
+    /// Whether it can be read while it is open elsewhere, and any number of times.
+    pub fn can_reopen(self) -> bool {
+        self != ShardKind::Object
+    }
+
+    /// Whether reading it runs something of the user's, or uses it up.
+    pub fn has_side_effects(self) -> bool {
+        matches!(self, ShardKind::Command | ShardKind::Object)
+    }
 }
 
 /// Samples that can be fetched by number. Neighbouring numbers are cheap to fetch together.
@@ -92,14 +129,14 @@ pub trait Indexed: Send + Sync {
         &[]
     }
 
-    /// Damage that was found on opening. What it cost is not among the samples.
-    fn damage(&self) -> &[DataError] {
+    /// Corruption that was found on opening. What it cost is not among the samples.
+    fn corruption(&self) -> &[DataError] {
         &[]
     }
 
-    /// A guess at how many samples that damage has cost.
+    /// A guess at how many samples that corruption has cost.
     fn likely_losses(&self) -> u64 {
-        self.damage().len() as u64
+        self.corruption().len() as u64
     }
 
     /// Fails if no sample can have a field, given as its alternative names. A default would hide that.
@@ -107,8 +144,8 @@ pub trait Indexed: Send + Sync {
         Ok(())
     }
 
-    fn blocking(&self) -> Blocking {
-        Blocking::Even
+    fn block_layout(&self) -> BlockLayout {
+        BlockLayout::Even
     }
 
     /// The same data with a cache of decoded blocks, if it needs one, for a loader that shuffles
@@ -125,18 +162,15 @@ pub trait Indexed: Send + Sync {
     /// Empties that cache.
     fn forget(&self) {}
 
-    /// If it is remote: how far apart ids may lie and still be worth fetching together.
-    fn remote_reach(&self) -> Option<u64> {
-        None
+    /// Whether to read ahead, and which samples together.
+    fn storage(&self) -> Storage {
+        Storage::Local { reach: 1 }
     }
 
     /// The stored size of these samples together, exact for remote ones.
     fn bytes_of(&self, ids: &[u64], _: &Interrupt) -> Result<u64> {
         Ok(self.sample_bytes() * ids.len() as u64)
     }
-
-    /// Tells local storage that these samples will soon be fetched. It does not wait for them.
-    fn expect(&self, _ids: &[u64], _: &Interrupt) {}
 
     /// One result for each of `ids`. An error of the whole is one that must not be skipped.
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>>;
@@ -163,9 +197,8 @@ pub trait Streamed: Send + Sync {
         false
     }
 
-    /// Whether a shard can be read while it is open elsewhere, and any number of times.
-    fn can_reopen(&self, _shard: usize) -> bool {
-        false
+    fn shard_kind(&self, _shard: usize) -> ShardKind {
+        ShardKind::Object
     }
 
     /// What changes whenever the shard's samples do, if anything does.
@@ -186,7 +219,7 @@ pub trait Streamed: Send + Sync {
 #[derive(Clone)]
 pub struct StreamOptions {
     pub names: Arc<Names>,
-    pub on_damage: OnDamage,
+    pub on_corruption: OnCorruption,
     /// The part of a loader's read-ahead that these shards may use, up to 1.
     pub share: f64,
     pub interrupt: Interrupt,
@@ -194,7 +227,7 @@ pub struct StreamOptions {
 
 pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;
 
-/// After an [`crate::Error::Data`], the samples go on with what follows the damage.
+/// After an [`crate::Error::Data`], the samples go on with what follows the corruption.
 pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
 
 pub trait Sample: std::any::Any + Send + Sync {

@@ -10,7 +10,7 @@ use crate::error::{DataError, Printable};
 use crate::progress_bar::ProgressBar;
 use crate::runtime::process::{cores, in_parallel};
 use crate::storage::sink::{Sink, Target, is_compressed};
-use crate::storage::{Seekable, Site, Source, look_up, lost};
+use crate::storage::{Location, Seekable, Source, look_up, lost};
 use crate::{Error, Interrupt, Result};
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub enum IndexMode {
     Always,
     Never,
     /// Always, with the index files in this folder.
-    Folder(Site),
+    Folder(Location),
 }
 
 pub struct Opened {
@@ -80,12 +80,13 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
 
 /// Whether the names say that this shard is compressed, and that some other is not.
 fn is_odd_one_out(sources: &[Source], shard: usize) -> bool {
-    let by_name = |source: &Source| Some(is_compressed(&source.site()?.name().to_string_lossy()));
+    let by_name =
+        |source: &Source| Some(is_compressed(&source.location()?.name().to_string_lossy()));
     by_name(&sources[shard]) == Some(true) && sources.iter().any(|one| by_name(one) == Some(false))
 }
 
 /// Every shard's index, or the number of a shard that has none.
-type Indexes = Result<Vec<(Site, Found)>, (usize, Obstacle)>;
+type Indexes = Result<Vec<(Location, Found)>, (usize, Obstacle)>;
 
 fn find_all(
     sources: &[Source],
@@ -93,11 +94,11 @@ fn find_all(
     scans_remote: bool,
     interrupt: &Interrupt,
 ) -> Result<Indexes> {
-    let sites = match sites(sources) {
-        Ok(sites) => sites,
+    let locations = match locations(sources) {
+        Ok(locations) => locations,
         Err(shard) => return Ok(Err((shard, Obstacle::Stream))),
     };
-    let mut found = manifest::listed(store, &sites, interrupt)?;
+    let mut found = manifest::listed(store, &locations, interrupt)?;
     let mut unlisted: Vec<_> = (0..found.len()).filter(|&shard| found[shard].is_none()).collect();
     look_up(unlisted.iter().map(|&shard| &sources[shard]), interrupt)?;
     // Ranks that start together begin at different shards, and then find each other's work.
@@ -105,12 +106,12 @@ fn find_all(
         % unlisted.len().max(1);
     unlisted.rotate_left(turn);
     let hopeless = AtomicBool::new(false);
-    let results = each_shard(&sites, unlisted.len(), interrupt, |n, interrupt| {
+    let results = each_shard(&locations, unlisted.len(), interrupt, |n, interrupt| {
         if hopeless.load(Relaxed) {
             return Ok(None);
         }
         let shard = unlisted[n];
-        let found = store.find(&sites[shard], &sources[shard].url, scans_remote, interrupt)?;
+        let found = store.find(&locations[shard], &sources[shard].url, scans_remote, interrupt)?;
         hopeless.fetch_or(found.is_err(), Relaxed);
         Ok(Some(found))
     })?;
@@ -122,48 +123,52 @@ fn find_all(
             Err(obstacle) => return Ok(Err((shard, obstacle))),
         }
     }
-    Ok(Ok(sites.into_iter().zip(found.into_iter().flatten()).collect()))
+    Ok(Ok(locations.into_iter().zip(found.into_iter().flatten()).collect()))
 }
 
 /// Writes an index file for each shard and a manifest for each folder, beside the shards or in
-/// `folder`. Gives the damage that was found.
+/// `folder`. Gives the corruption that was found.
 pub fn write_index(
     sources: &[Source],
-    folder: Option<Site>,
+    folder: Option<Location>,
     interrupt: &Interrupt,
 ) -> Result<Vec<DataError>> {
     let store = Store::new(folder);
-    let (sites, summaries) = each_file(
+    let (locations, summaries) = each_file(
         sources,
-        |site| store.own(site),
+        |location| store.own(location),
         interrupt,
-        |site, file, interrupt| store.renew(site, file, interrupt),
+        |location, file, interrupt| store.renew(location, file, interrupt),
     )?;
     // What a glob no longer finds has been removed on purpose.
     let mut globs: Vec<_> = sources.iter().filter_map(|source| source.glob.as_deref()).collect();
     globs.dedup();
     let is_gone = |name: &str| {
-        let is_ours =
-            || sites.iter().any(|site| lost::is_same_series(name, &site.name().to_string_lossy()));
+        let is_ours = || {
+            locations
+                .iter()
+                .any(|location| lost::is_same_series(name, &location.name().to_string_lossy()))
+        };
         globs.iter().any(|glob| glob.matches(name)) && (!store.has_folder() || is_ours())
     };
-    manifest::publish(&store, &sites, &summaries, is_gone, interrupt)?;
-    Ok(summaries.into_iter().flat_map(|summary| summary.damage).collect())
+    manifest::publish(&store, &locations, &summaries, is_gone, interrupt)?;
+    Ok(summaries.into_iter().flat_map(|summary| summary.corruption).collect())
 }
 
 /// Likewise in DALI's format. Gives the names of the files.
 pub fn write_dali_index(
     sources: &[Source],
-    folder: Option<Site>,
+    folder: Option<Location>,
     overwrite: bool,
     interrupt: &Interrupt,
 ) -> Result<Vec<Arc<str>>> {
     let store = Store::new(folder);
-    let place = |site: &Site| store.folder_of(site).join(&foreign::names(&site.name())[0]);
-    let written = each_file(sources, place, interrupt, |site, file, interrupt| {
-        let mut sink = Sink::open(&Target::Site(place(site)), overwrite, interrupt)?;
+    let place =
+        |location: &Location| store.folder_of(location).join(&foreign::names(&location.name())[0]);
+    let written = each_file(sources, place, interrupt, |location, file, interrupt| {
+        let mut sink = Sink::open(&Target::Location(place(location)), overwrite, interrupt)?;
         let Some(text) = dali::encode(&file, interrupt)? else { return Ok(None) };
-        sink.write(&text).and_then(|()| sink.commit()).map(|_| Some(place(site).shown()))
+        sink.write(&text).and_then(|()| sink.commit()).map(|_| Some(place(location).shown()))
     });
     written.map(|(_, names)| names)
 }
@@ -171,33 +176,33 @@ pub fn write_dali_index(
 /// Runs `write` for each shard, once it is sure that no two index files would have one `place`.
 fn each_file<T: Send>(
     sources: &[Source],
-    place: impl Fn(&Site) -> Site,
+    place: impl Fn(&Location) -> Location,
     interrupt: &Interrupt,
-    write: impl Fn(&Site, Arc<dyn Seekable>, &Interrupt) -> Result<Option<T>> + Sync,
-) -> Result<(Vec<Site>, Vec<T>)> {
-    let sites = sites(sources).map_err(|shard| cannot_index(&sources[shard]))?;
+    write: impl Fn(&Location, Arc<dyn Seekable>, &Interrupt) -> Result<Option<T>> + Sync,
+) -> Result<(Vec<Location>, Vec<T>)> {
+    let locations = locations(sources).map_err(|shard| cannot_index(&sources[shard]))?;
     let mut owners = HashMap::new();
-    for site in &sites {
-        place(site).check_writable()?;
-        if let Some(other) = owners.insert(place(site).identity(), site)
-            && other.whole() != site.whole()
+    for location in &locations {
+        place(location).check_writable()?;
+        if let Some(other) = owners.insert(place(location).identity(), location)
+            && other.whole() != location.whole()
         {
-            let (other, site) = (other.shown(), site.shown());
+            let (other, location) = (other.shown(), location.shown());
             return Err(Error::invalid(format!(
-                "{other:?} and {site:?} have one name, so their index files need different folders"
+                "{other:?} and {location:?} have one name, so their index files need different folders"
             )));
         }
     }
-    let results = each_shard(&sites, sites.len(), interrupt, |n, interrupt| {
-        let file = sites[n].open(&sources[n].url, interrupt)?;
-        file.map_or(Ok(None), |file| write(&sites[n], file, interrupt))?
+    let results = each_shard(&locations, locations.len(), interrupt, |n, interrupt| {
+        let file = locations[n].open(&sources[n].url, interrupt)?;
+        file.map_or(Ok(None), |file| write(&locations[n], file, interrupt))?
             .ok_or_else(|| cannot_index(&sources[n]))
     })?;
-    Ok((sites, results))
+    Ok((locations, results))
 }
 
 fn each_shard<T: Send>(
-    sites: &[Site],
+    locations: &[Location],
     count: usize,
     interrupt: &Interrupt,
     work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
@@ -206,14 +211,15 @@ fn each_shard<T: Send>(
     let (ticking, outer) = (bar.clone(), interrupt.clone());
     let interrupt = &Interrupt::new(move || outer.check().map(|()| ticking.advance(0)));
     // A scan waits for the disk or the network, so more threads than cores pay.
-    let threads = if sites.iter().any(Site::is_remote) { 32 } else { (2 * cores()).clamp(8, 32) };
+    let threads =
+        if locations.iter().any(Location::is_remote) { 32 } else { (2 * cores()).clamp(8, 32) };
     in_parallel(count, threads, interrupt, |n, interrupt| {
         work(n, interrupt).inspect(|_| bar.advance(1))
     })
 }
 
-fn sites(sources: &[Source]) -> Result<Vec<Site>, usize> {
-    sources.iter().enumerate().map(|(shard, source)| source.site().ok_or(shard)).collect()
+fn locations(sources: &[Source]) -> Result<Vec<Location>, usize> {
+    sources.iter().enumerate().map(|(shard, source)| source.location().ok_or(shard)).collect()
 }
 
 fn cannot_index(source: &Source) -> Error {

@@ -3,12 +3,13 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Sample, SampleStream, ShardStreams, StreamOptions, Streamed, content_hash, hash_words, index,
+    Sample, SampleStream, ShardKind, ShardStreams, StreamOptions, Streamed, content_hash,
+    hash_words, index,
 };
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
-use crate::reader::{self, Format, OnDamage, Opened, Walker};
-use crate::storage::{Input, IoMode, Lineup, Location, Source, look_up, paths};
+use crate::reader::{self, Format, OnCorruption, Opened, Walker};
+use crate::storage::{Input, IoMode, ShardQueue, Source, SourceKind, look_up, paths};
 use crate::{Interrupt, Result};
 
 pub struct StreamedShards {
@@ -26,7 +27,7 @@ impl StreamedShards {
     /// Zero where it is not known.
     fn sizes(&self) -> Vec<u64> {
         let counts =
-            |source: &Source| self.knows_sizes || !matches!(source.location, Location::Remote(_));
+            |source: &Source| self.knows_sizes || !matches!(source.kind, SourceKind::Remote(_));
         self.sources
             .iter()
             .map(|source| source.size().filter(|_| counts(source)).unwrap_or(0))
@@ -47,15 +48,18 @@ impl Streamed for StreamedShards {
         let name = |shard: usize| self.sources[shard].lasting_name();
         let probe = |shard: usize, interrupt: &Interrupt| {
             let source = &self.sources[shard];
-            let file = source.site().map(|site| site.open(&source.url, interrupt)).transpose()?;
+            let file = source
+                .location()
+                .map(|location| location.open(&source.url, interrupt))
+                .transpose()?;
             match file.flatten() {
                 Some(file) => index::probe(&*file),
                 None => Ok(xxh3_64(&paths::file_name(&name(shard)))),
             }
         };
         // A command may name its shard by a number alone.
-        let order = |shard: usize| match &self.sources[shard].location {
-            Location::Command(command) => (name(shard), &command[..]),
+        let order = |shard: usize| match &self.sources[shard].kind {
+            SourceKind::Command(command) => (name(shard), &command[..]),
             _ => (name(shard), ""),
         };
         content_hash::of_files(&self.sizes(), order, probe, interrupt)
@@ -65,28 +69,32 @@ impl Streamed for StreamedShards {
         &self.reason
     }
 
-    fn can_reopen(&self, shard: usize) -> bool {
-        let source = &self.sources[shard];
-        source.site().is_some() || matches!(source.location, Location::Command(_))
+    fn shard_kind(&self, shard: usize) -> ShardKind {
+        match self.sources[shard].kind {
+            SourceKind::File(_) => ShardKind::File,
+            SourceKind::Remote(_) => ShardKind::Url,
+            SourceKind::Command(_) => ShardKind::Command,
+            _ => ShardKind::Object,
+        }
     }
 
     fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
         let source = &self.sources[shard];
-        let site = source.site()?;
-        let stamp = site.open(&source.url, interrupt).ok()??.stamp();
+        let location = source.location()?;
+        let stamp = location.open(&source.url, interrupt).ok()??.stamp();
         let has_tag = stamp.modified != xxh3_64(b"");
-        let name = xxh3_64(site.identity().as_encoded_bytes());
+        let name = xxh3_64(location.identity().as_encoded_bytes());
         has_tag.then(|| hash_words(&[name, stamp.size, stamp.modified]))
     }
 
     fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {
         let sources = shards.iter().map(|&shard| self.sources[shard].clone()).collect();
-        let (keep, on_damage) = (options.names.keep.clone(), options.on_damage);
-        // Never mapped: a file that is cut short must give an error, not a signal.
-        let inputs = Lineup::new(sources, IoMode::Read, options.interrupt.clone());
+        let (keep, on_corruption) = (options.names.keep.clone(), options.on_corruption);
+        // Never mapped: a file that is truncated must give an error, not a signal.
+        let inputs = ShardQueue::new(sources, IoMode::Read, options.interrupt.clone());
         Box::new(inputs.with_share(options.share).map(move |input| {
-            let opened = reader::open(input?, None, on_damage)?;
-            Ok(AnyWalker::new(opened, keep.clone(), on_damage).into_stream())
+            let opened = reader::open(input?, None, on_corruption)?;
+            Ok(AnyWalker::new(opened, keep.clone(), on_corruption).into_stream())
         }))
     }
 }
@@ -98,11 +106,15 @@ pub enum AnyWalker {
 }
 
 impl AnyWalker {
-    pub fn new(Opened { input, format, .. }: Opened, keep: Keep, on_damage: OnDamage) -> AnyWalker {
+    pub fn new(
+        Opened { input, format, .. }: Opened,
+        keep: Keep,
+        on_corruption: OnCorruption,
+    ) -> AnyWalker {
         match format {
-            Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_damage))),
+            Format::Tar => AnyWalker::Tar(Box::new(TarSamples::new(input, keep, on_corruption))),
             Format::TfRecord => {
-                let records = Records::new(input, on_damage).with_end_check(index::check_end);
+                let records = Records::new(input, on_corruption).with_end_check(index::check_end);
                 AnyWalker::Records(Box::new(records))
             }
         }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Blocking, Fetched, Indexed, Names, StoredBlocks};
+use super::{BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks};
 use crate::Interrupt;
 use crate::{Error, Result};
 
-/// It has no damage: what that cost the whole was never on offer.
+/// It has no corruption: what that cost the whole was never on offer.
 pub struct Subset {
     whole: Arc<dyn Indexed>,
     /// `None` is all of them.
@@ -60,9 +60,9 @@ impl Indexed for Subset {
         self.whole.check_fields(fields)
     }
 
-    fn blocking(&self) -> Blocking {
-        match (self.whole.blocking(), &self.ids) {
-            (Blocking::Stored(StoredBlocks { bounds, mean_bytes }), Some(ids)) => {
+    fn block_layout(&self) -> BlockLayout {
+        match (self.whole.block_layout(), &self.ids) {
+            (BlockLayout::Stored(StoredBlocks { bounds, mean_bytes }), Some(ids)) => {
                 let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
                 let runs = ids.chunk_by(|a, b| block(a) == block(b));
                 let ends = runs.scan(0, |end, run| {
@@ -70,7 +70,7 @@ impl Indexed for Subset {
                     Some(*end)
                 });
                 let bounds = [0].into_iter().chain(ends).collect();
-                Blocking::Stored(StoredBlocks { bounds, mean_bytes })
+                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes })
             }
             (whole, _) => whole,
         }
@@ -88,16 +88,12 @@ impl Indexed for Subset {
         self.whole.forget();
     }
 
-    fn remote_reach(&self) -> Option<u64> {
-        self.whole.remote_reach()
+    fn storage(&self) -> Storage {
+        self.whole.storage()
     }
 
     fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
         self.whole.bytes_of(&self.in_whole(ids), interrupt)
-    }
-
-    fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
-        self.whole.expect(&self.in_whole(ids), interrupt);
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {

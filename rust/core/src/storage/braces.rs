@@ -2,14 +2,14 @@
 
 use crate::{Error, Result};
 
-const MOST_NAMES: usize = 10_000_000;
-const MOST_GROUPS: usize = 200;
+const MAX_NAMES: usize = 10_000_000;
+const MAX_GROUPS: usize = 200;
 
 pub fn expand(pattern: &str) -> Result<Vec<String>> {
-    if pattern.matches('{').count() > MOST_GROUPS {
-        return Err(Error::invalid(format!("a source has more than {MOST_GROUPS} brace groups")));
+    if pattern.matches('{').count() > MAX_GROUPS {
+        return Err(Error::invalid(format!("a source has more than {MAX_GROUPS} brace groups")));
     }
-    let too_many = || Error::invalid(format!("braces expand to more than {MOST_NAMES} names"));
+    let too_many = || Error::invalid(format!("braces expand to more than {MAX_NAMES} names"));
     for (open, _) in pattern.match_indices('{') {
         // `${NAME}` belongs to the shell of a `pipe:` command.
         if pattern[..open].ends_with('$') {
@@ -19,20 +19,20 @@ pub fn expand(pattern: &str) -> Result<Vec<String>> {
         let mut choices = Vec::new();
         if let [only] = parts[..] {
             let Some(range) = Range::parse(only) else { continue };
-            if range.len() > MOST_NAMES as u64 {
+            if range.len() > MAX_NAMES as u64 {
                 return Err(too_many());
             }
             choices.extend(range.names());
         } else {
             for part in parts {
                 choices.extend(expand(part)?);
-                if choices.len() > MOST_NAMES {
+                if choices.len() > MAX_NAMES {
                     return Err(too_many());
                 }
             }
         }
         let (head, tails) = (&pattern[..open], expand(rest)?);
-        if choices.len().saturating_mul(tails.len()) > MOST_NAMES {
+        if choices.len().saturating_mul(tails.len()) > MAX_NAMES {
             return Err(too_many());
         }
         let pairs = choices.iter().flat_map(|choice| tails.iter().map(move |tail| (choice, tail)));

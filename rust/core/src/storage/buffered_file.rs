@@ -55,7 +55,7 @@ impl BufferedFile {
         if self.has_failed { 0 } else { self.file.stamp().size - offset }
     }
 
-    /// Notes that the cursor has passed over `count` bytes unread.
+    /// Notes that the cursor has skipped `count` bytes unread.
     pub fn jump(&mut self, count: u64) {
         if count > 2 * MIN_AHEAD as u64 {
             (self.ahead, self.bytes_since_jump, self.thread) = (MIN_AHEAD, 0, None);

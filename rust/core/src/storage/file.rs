@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::{Input, Seekable, Site, Stamp};
+use super::{Input, Location, Seekable, Stamp};
 use crate::error::Place;
 use crate::{Error, Result};
 
@@ -37,19 +37,6 @@ impl LocalFile {
         Ok(LocalFile { file, path: PathBuf::new(), url: url.clone(), stamp })
     }
 
-    /// Has the kernel start reading `range` into the page cache.
-    pub fn expect(&self, range: Range<u64>) {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fadvise(
-            &self.file,
-            range.start,
-            std::num::NonZeroU64::new(range.end - range.start),
-            rustix::fs::Advice::WillNeed,
-        );
-        #[cfg(not(target_os = "linux"))]
-        let _ = range;
-    }
-
     /// All of it, into memory that is not cleared first.
     pub fn into_bytes(self) -> Result<Vec<u8>> {
         crate::runtime::memory::ensure_room(self.stamp.size as usize)?;
@@ -62,7 +49,7 @@ impl LocalFile {
     }
 
     fn changed(&self, offset: u64) -> Error {
-        let cause = "the shard was changed, replaced or cut short while it was being read; \
+        let cause = "the shard was changed, replaced or truncated while it was being read; \
                      open it again once it is stable";
         Place::at(&self.url, offset).blame(cause).into()
     }
@@ -73,8 +60,8 @@ impl Seekable for LocalFile {
         &self.url
     }
 
-    fn site(&self) -> Site {
-        Site::Local(self.path.clone())
+    fn location(&self) -> Location {
+        Location::Local(self.path.clone())
     }
 
     fn stamp(&self) -> Stamp {

@@ -226,7 +226,7 @@ impl Input {
         }))
     }
 
-    /// Passes over `count` bytes, unread where possible. `false` if the shard ends first.
+    /// Skips `count` bytes, unread where possible. `false` if the shard ends first.
     pub fn skip(&mut self, count: u64) -> Result<bool> {
         if let (Some(remaining), Window::Mapped(_)) = (self.remaining(), &self.window) {
             self.advance(count.min(remaining) as usize);
@@ -298,8 +298,8 @@ fn resize(buffer: &mut BytesMut, length: usize) -> Result<(), OutOfMemory> {
 fn stream_error(error: io::Error, url: &Arc<str>, offset: u64) -> Error {
     error.downcast::<Error>().unwrap_or_else(|error| {
         let cause = match error.kind() {
-            io::ErrorKind::UnexpectedEof => "the compressed data is cut short".to_owned(),
-            _ => format!("the compressed data is damaged ({error})"),
+            io::ErrorKind::UnexpectedEof => "the compressed data is truncated".to_owned(),
+            _ => format!("the compressed data is corrupt ({error})"),
         };
         Place::at(url, offset).blame(format!("{cause}; fetch the shard again")).into()
     })

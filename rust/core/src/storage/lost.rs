@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::own_files::MANIFEST_NAME;
 use super::sink::is_compressed;
-use super::{Input, Location, Site, Source};
+use super::{Input, Location, Source, SourceKind};
 use crate::error::{DataError, Place, Quoted};
 use crate::runtime::process::in_parallel;
 use crate::{Error, Interrupt, Result};
@@ -28,7 +28,7 @@ struct Count {
 }
 
 impl Listed {
-    fn read(folder: &Site, interrupt: &Interrupt) -> Result<Listed> {
+    fn read(folder: &Location, interrupt: &Interrupt) -> Result<Listed> {
         let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
         let file = file.map(std::io::BufReader::new);
         Ok(file.and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default())
@@ -37,11 +37,11 @@ impl Listed {
 
 /// `input`, unless it is empty and should not be.
 pub fn checked(source: &Source, mut input: Input, interrupt: &Interrupt) -> Result<Input> {
-    if matches!(source.location, Location::Caller(_)) || !input.peek(1)?.is_empty() {
+    if matches!(source.kind, SourceKind::Caller(_)) || !input.peek(1)?.is_empty() {
         return Ok(input);
     }
-    let loss = match source.site() {
-        Some(site) => of_empty_file(&site, &site.parent(), &source.url, interrupt)?,
+    let loss = match source.location() {
+        Some(location) => of_empty_file(&location, &location.parent(), &source.url, interrupt)?,
         None => Some(Place::at(&source.url, 0).blame(
             "the pipe gave 0 bytes, so its shard is lost; check the command, whose failure a \
              pipeline hides without `set -o pipefail`, or leave out a shard that is meant to be empty",
@@ -53,8 +53,8 @@ pub fn checked(source: &Source, mut input: Input, interrupt: &Interrupt) -> Resu
 /// What a file of zero bytes has lost, by its name or the manifest in `folder`. Other such files
 /// are shards without samples, as Spark writes them.
 pub fn of_empty_file(
-    file: &Site,
-    folder: &Site,
+    file: &Location,
+    folder: &Location,
     url: &std::sync::Arc<str>,
     interrupt: &Interrupt,
 ) -> Result<Option<DataError>> {
@@ -78,17 +78,17 @@ pub fn of_empty_file(
 /// for. The manifests are in `index_folder`, or else beside the shards.
 pub fn check_globs(
     sources: &[Source],
-    index_folder: Option<&Site>,
+    index_folder: Option<&Location>,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let mut folders = BTreeMap::<_, (Site, Vec<&Pattern>, BTreeSet<String>)>::new();
+    let mut folders = BTreeMap::<_, (Location, Vec<&Pattern>, BTreeSet<String>)>::new();
     for source in sources {
-        let Some(site) = source.site() else { continue };
-        let folder = index_folder.cloned().unwrap_or_else(|| site.parent());
+        let Some(location) = source.location() else { continue };
+        let folder = index_folder.cloned().unwrap_or_else(|| location.parent());
         let (_, globs, names) =
             folders.entry(folder.identity()).or_insert((folder, Vec::new(), BTreeSet::new()));
         globs.extend(source.glob.as_deref().filter(|glob| !globs.contains(glob)));
-        names.insert(site.name().to_string_lossy().into());
+        names.insert(location.name().to_string_lossy().into());
     }
     let folders: Vec<_> = folders.into_values().filter(|(_, globs, _)| !globs.is_empty()).collect();
     if folders.is_empty() {
@@ -123,7 +123,7 @@ pub fn check_globs(
     in_parallel(folders.len(), FOLDERS_AT_ONCE, interrupt, check).map(drop)
 }
 
-fn refuse(missing: impl Iterator<Item = String>, folder: &Site, reason: &str) -> Result<()> {
+fn refuse(missing: impl Iterator<Item = String>, folder: &Location, reason: &str) -> Result<()> {
     let missing: Vec<_> =
         missing.take(NAMES_SHOWN + 1).map(|name| Quoted(name.as_bytes()).to_string()).collect();
     let Some((first, others)) = missing.split_first() else { return Ok(()) };
@@ -168,8 +168,8 @@ type Spread = BTreeMap<(String, String), BTreeSet<u64>>;
 /// may lie in several folders, or end in different hashes.
 fn spread_series(sources: &[Source]) -> Spread {
     let (mut series, mut repeating) = (Spread::new(), Vec::new());
-    for site in sources.iter().filter_map(Source::site) {
-        let name = site.name();
+    for location in sources.iter().filter_map(Source::location) {
+        let name = location.name();
         let Some((before, digits, after)) = name.to_str().and_then(numbered) else { continue };
         let (before, total) = series_of(before, after);
         let key = (before.to_owned(), total.to_owned());

@@ -12,7 +12,7 @@ use crate::runtime::cpu::prefetch;
 /// a fifth of the fault, which maps its neighbours too, and of unmapping them all.
 const FAR: usize = 6 << 10;
 /// A longer stretch of headers and small members is worth its faults.
-const MOST_PROBED: usize = 16 << 10;
+const MAX_PROBED: usize = 16 << 10;
 const PREFETCH_AHEAD: usize = FAR;
 
 pub struct Mapped {
@@ -52,7 +52,7 @@ impl Mapped {
     pub fn pass(&mut self, at: usize, count: usize) {
         if count >= FAR {
             let stretch = at - count - self.probe_at;
-            if stretch <= MOST_PROBED {
+            if stretch <= MAX_PROBED {
                 self.probe_bytes = stretch.max(self.probe_bytes * 3 / 4);
             }
             self.jumped = true;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Input, Site};
+use super::{Input, Location};
 use crate::Result;
 
 /// What tells one version of a file from another.
@@ -18,7 +18,7 @@ pub struct Stamp {
 pub trait Seekable: Send + Sync {
     fn url(&self) -> &Arc<str>;
 
-    fn site(&self) -> Site;
+    fn location(&self) -> Location;
 
     /// As it was when the shard was opened.
     fn stamp(&self) -> Stamp;

@@ -9,7 +9,7 @@ use glob::Pattern;
 use super::own_files::drop_indexes;
 use super::remote::{self, Client, Download, Object, is_url};
 use super::stream::{self, CallerStream};
-use super::{Input, LocalFile, Site, braces, lost, mapping, paths, redact};
+use super::{Input, LocalFile, Location, braces, lost, mapping, paths, redact};
 use crate::error::missing_list;
 use crate::{Error, Interrupt, Result};
 
@@ -22,7 +22,7 @@ pub enum IoMode {
 }
 
 #[derive(Clone)]
-pub enum Location {
+pub enum SourceKind {
     /// A regular file, by its absolute path.
     File(PathBuf),
     /// A FIFO or device.
@@ -39,14 +39,14 @@ pub enum Location {
 pub struct Source {
     /// The name to show, free of credentials.
     pub url: Arc<str>,
-    pub location: Location,
+    pub kind: SourceKind,
     /// The last part of the glob that found it.
     pub glob: Option<Arc<Pattern>>,
 }
 
 impl Source {
-    pub fn new(url: Arc<str>, location: Location) -> Source {
-        Source { url, location, glob: None }
+    pub fn new(url: Arc<str>, kind: SourceKind) -> Source {
+        Source { url, kind, glob: None }
     }
 
     /// The local file at `path`, taken literally.
@@ -67,8 +67,8 @@ impl Source {
             )));
         }
         let path = std::path::absolute(path).map_err(|error| Error::read(&url, &error))?;
-        let location = if metadata.is_file() { Location::File } else { Location::Special }(path);
-        Ok(Source::new(url, location))
+        let kind = if metadata.is_file() { SourceKind::File } else { SourceKind::Special }(path);
+        Ok(Source::new(url, kind))
     }
 
     /// The file or object at `name`, taken literally.
@@ -81,7 +81,7 @@ impl Source {
 
     fn remote(object: Arc<Object>) -> Source {
         remote::in_use::note_source(&object);
-        Source::new(object.url.clone(), Location::Remote(object))
+        Source::new(object.url.clone(), SourceKind::Remote(object))
     }
 
     /// `text` without the credentials that its URLs or commands may hold.
@@ -91,27 +91,27 @@ impl Source {
 
     /// A name that stays the same when a token in its URL or command is renewed.
     pub fn lasting_name(&self) -> String {
-        match &self.location {
-            Location::Command(command) => redact::shard_in(command).unwrap_or_default(),
-            Location::File(_) | Location::Remote(_) => self.url.to_string(),
+        match &self.kind {
+            SourceKind::Command(command) => redact::shard_in(command).unwrap_or_default(),
+            SourceKind::File(_) | SourceKind::Remote(_) => self.url.to_string(),
             _ => String::new(),
         }
     }
 
     /// Its stored size, for a file, or an object that has been looked up.
     pub fn size(&self) -> Option<u64> {
-        match &self.location {
-            Location::File(path) => path.metadata().ok().map(|file| file.len()),
-            Location::Remote(object) => object.known_size(),
+        match &self.kind {
+            SourceKind::File(path) => path.metadata().ok().map(|file| file.len()),
+            SourceKind::Remote(object) => object.known_size(),
             _ => None,
         }
     }
 
     /// Where it lies, if it is a regular file or an object.
-    pub fn site(&self) -> Option<Site> {
-        match &self.location {
-            Location::File(path) => Some(Site::Local(path.clone())),
-            Location::Remote(object) => Some(Site::Remote(object.clone())),
+    pub fn location(&self) -> Option<Location> {
+        match &self.kind {
+            SourceKind::File(path) => Some(Location::Local(path.clone())),
+            SourceKind::Remote(object) => Some(Location::Remote(object.clone())),
             _ => None,
         }
     }
@@ -123,8 +123,8 @@ impl Source {
 
     fn open_unchecked(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
         let url = &self.url;
-        let stream = match &self.location {
-            Location::File(path) => {
+        let stream = match &self.kind {
+            SourceKind::File(path) => {
                 let file = LocalFile::open(path, url)?;
                 let input = match mode {
                     IoMode::Mmap => {
@@ -135,9 +135,11 @@ impl Source {
                 };
                 return Ok(input.interruptible(interrupt));
             }
-            Location::Remote(object) => return Download::begin(object, interrupt, 1)?.into_input(),
-            Location::Special(path) => stream::special(path, url, interrupt)?,
-            Location::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
+            SourceKind::Remote(object) => {
+                return Download::begin(object, interrupt, 1)?.into_input();
+            }
+            SourceKind::Special(path) => stream::special(path, url, interrupt)?,
+            SourceKind::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
                 return Err(Error::Read {
                     url: url.clone(),
                     cause: "standard input can be read only once, even by a peek, and not in a forked process; use a file or a pipe: command"
@@ -145,9 +147,9 @@ impl Source {
                     errno: None,
                 });
             }
-            Location::Stdin(_) => stream::stdin(url, interrupt)?,
-            Location::Command(command) => stream::command(command, url, interrupt)?,
-            Location::Caller(caller) => stream::caller(caller),
+            SourceKind::Stdin(_) => stream::stdin(url, interrupt)?,
+            SourceKind::Command(command) => stream::command(command, url, interrupt)?,
+            SourceKind::Caller(caller) => stream::caller(caller),
         };
         Ok(Input::from_stream(url.clone(), stream).interruptible(interrupt))
     }
@@ -160,8 +162,8 @@ pub fn look_up<'a>(
     interrupt: &Interrupt,
 ) -> Result<bool> {
     const MOST: usize = 4096;
-    let objects = sources.filter_map(|source| match &source.location {
-        Location::Remote(object) => Some(object),
+    let objects = sources.filter_map(|source| match &source.kind {
+        SourceKind::Remote(object) => Some(object),
         _ => None,
     });
     let objects: Vec<_> = objects.take(MOST + 1).collect();
@@ -237,13 +239,13 @@ fn split_alternatives(text: &str) -> Vec<&str> {
 
 fn resolve(name: &str) -> Result<Vec<Source>> {
     if name == "-" {
-        let location = Location::Stdin(Arc::new(std::process::id().into()));
-        return Ok(vec![Source::new("-".into(), location)]);
+        let kind = SourceKind::Stdin(Arc::new(std::process::id().into()));
+        return Ok(vec![Source::new("-".into(), kind)]);
     }
     if let Some(command) = name.strip_prefix("pipe:") {
         return Ok(vec![Source::new(
             redact::pipe(command).into(),
-            Location::Command(command.into()),
+            SourceKind::Command(command.into()),
         )]);
     }
     let path = paths::local(name);

@@ -1,4 +1,4 @@
-//! Walks a local folder through its links, and passes over what is hidden.
+//! Walks a local folder through its links, and skips what is hidden.
 //!
 //! `walkdir` follows a link before it can be told that the link is hidden, and then loses its path.
 

@@ -1,6 +1,6 @@
 //! The kernels in plain Rust: the reference, and what runs on other CPUs.
 //!
-//! Where damaged data overflows, they wrap and saturate as libjpeg-turbo's x86 SIMD does.
+//! Where corrupt data overflows, they wrap and saturate as libjpeg-turbo's x86 SIMD does.
 
 use super::idct::{EVEN, INNER, LIMIT, OUTER, SHARED, SHIFTS};
 use super::{Kernels, Pair, Quantization};

@@ -38,7 +38,7 @@ pub struct Settings {
 #[derive(Debug)]
 pub enum Failure {
     /// It went on after a warning that may have cost pixels.
-    Damaged(String),
+    Corrupt(String),
     Fatal(String),
 }
 
@@ -55,7 +55,7 @@ pub fn decode(data: &[u8]) -> Result<Image, Failure> {
     if harmless.iter().any(|text| last.contains(text)) {
         Ok(image)
     } else {
-        Err(Failure::Damaged(last))
+        Err(Failure::Corrupt(last))
     }
 }
 

@@ -24,20 +24,20 @@ use names::Group;
 /// They mostly wait for the disk.
 const READERS: usize = 4;
 /// A larger sample is read only at its turn, so that memory holds one of those at a time.
-const MOST_AHEAD_BYTES: u64 = 8 << 20;
+const MAX_AHEAD_BYTES: u64 = 8 << 20;
 /// The limits of numbered shards, if none is given.
 const USUAL_SAMPLES: u64 = 10_000;
 const USUAL_BYTES: u64 = 1 << 30;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct PackOptions {
     format: Format,
     /// Without one, samples are in the order of their keys.
     seed: Option<u64>,
     /// The number to store for each class.
     class_numbers: Vec<usize>,
-    writing: writer::Options,
+    writing: writer::WriterOptions,
 }
 
 impl Found {
@@ -60,7 +60,7 @@ impl Found {
     pub fn pack(
         &self,
         destination: Destination,
-        Options { format, seed, class_numbers, mut writing }: Options,
+        PackOptions { format, seed, class_numbers, mut writing }: PackOptions,
         on_open: impl FnOnce() -> Result<()>,
         bar: Option<&ProgressBar>,
         interrupt: &Interrupt,
@@ -76,7 +76,7 @@ impl Found {
         let encode = |number: u64, (): &mut ()| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
-            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MOST_AHEAD_BYTES;
+            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;
             Ok((
                 key,
                 group,

@@ -43,7 +43,7 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     Ok(values)
 }
 
-fn list(feature: Feature<'_>) -> Result<List<'_>, example::Fault> {
+fn list(feature: Feature<'_>) -> Result<List<'_>, example::ExampleError> {
     let (mut strings, mut floats, mut ints) = Default::default();
     Ok(match feature.kind {
         Kind::Unset => List::Unset,

@@ -2,9 +2,9 @@
 
 use crate::error::DataError;
 use crate::reader::tar::{Keep, regrouped};
-use crate::reader::{self, Format, OnDamage, Opened};
+use crate::reader::{self, Format, OnCorruption, Opened};
 use crate::source::{AnyWalker, Sample, SampleStream};
-use crate::storage::{Input, IoMode, Lineup, Source};
+use crate::storage::{Input, IoMode, ShardQueue, Source};
 use crate::{Error, Interrupt, Result};
 
 const CHUNK_BYTES: u64 = 512 << 10;
@@ -20,38 +20,41 @@ pub struct Chunk<T> {
 }
 
 pub struct Chunks {
-    lineup: std::iter::Enumerate<Lineup>,
+    lineup: std::iter::Enumerate<ShardQueue>,
     open: Option<(usize, Format, SampleStream)>,
-    on_damage: OnDamage,
+    on_corruption: OnCorruption,
     regroup: bool,
-    most_samples: usize,
+    max_samples: usize,
     interrupt: Interrupt,
 }
 
 impl Chunks {
     pub fn new(
         sources: Vec<Source>,
-        on_damage: OnDamage,
+        on_corruption: OnCorruption,
         regroup: bool,
-        most_samples: usize,
+        max_samples: usize,
         interrupt: &Interrupt,
     ) -> Chunks {
-        let lineup = Lineup::new(sources, IoMode::Read, interrupt.clone()).enumerate();
+        let lineup = ShardQueue::new(sources, IoMode::Read, interrupt.clone()).enumerate();
         Chunks {
             lineup,
             open: None,
-            on_damage,
+            on_corruption,
             regroup,
-            most_samples,
+            max_samples,
             interrupt: interrupt.clone(),
         }
     }
 
     fn open(&self, input: Input) -> Result<(Format, SampleStream)> {
-        let opened = reader::open(input, None, self.on_damage)?;
+        let opened = reader::open(input, None, self.on_corruption)?;
         let Opened { format, ref input, .. } = opened;
         if !self.regroup || format != Format::Tar {
-            return Ok((format, AnyWalker::new(opened, Keep::All, self.on_damage).into_stream()));
+            return Ok((
+                format,
+                AnyWalker::new(opened, Keep::All, self.on_corruption).into_stream(),
+            ));
         }
         let file = input.file().cloned().ok_or_else(|| {
             Error::invalid(format!(
@@ -94,7 +97,7 @@ impl Chunks {
             let sample = loss_in(sample)?;
             chunk.stored_bytes += sample.as_ref().map_or(0, |sample| sample.stored_bytes());
             chunk.samples.push(sample);
-            if chunk.samples.len() >= self.most_samples || chunk.stored_bytes >= CHUNK_BYTES {
+            if chunk.samples.len() >= self.max_samples || chunk.stored_bytes >= CHUNK_BYTES {
                 (chunk.is_last, self.open) = (false, Some((source, format, stream)));
                 break;
             }

@@ -3,10 +3,10 @@
 use super::Job;
 use super::chunks::Chunks;
 use super::origin::{Origin, sample_hash, source_stamp};
-use crate::reader::OnDamage;
+use crate::reader::OnCorruption;
 use crate::runtime::process::in_parallel;
 use crate::storage::sink::Target;
-use crate::storage::{Site, Source};
+use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 32;
@@ -19,8 +19,8 @@ impl Job {
         interrupt: &Interrupt,
     ) -> Result<Vec<Option<Origin>>> {
         in_parallel(targets.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| match &targets[n] {
-            Target::Site(site) if site.is_taken(interrupt)? => {
-                self.checked_origin(site, &self.sources[n], interrupt).map(Some)
+            Target::Location(location) if location.is_taken(interrupt)? => {
+                self.checked_origin(location, &self.sources[n], interrupt).map(Some)
             }
             _ => Ok(None),
         })
@@ -28,7 +28,7 @@ impl Job {
 
     fn checked_origin(
         &self,
-        shard: &Site,
+        shard: &Location,
         source: &Source,
         interrupt: &Interrupt,
     ) -> Result<Origin> {
@@ -37,7 +37,7 @@ impl Job {
             Some(origin) if origin.recipe != self.recipe => {
                 "was made with other fields or options".into()
             }
-            Some(origin) if origin.skipped > 0 && self.options.on_error == OnDamage::Stop => {
+            Some(origin) if origin.skipped > 0 && self.options.on_error == OnCorruption::Stop => {
                 "lacks the bad samples that an earlier run skipped".into()
             }
             Some(origin) if !self.is_source_of(origin, source, interrupt)? => {
@@ -56,7 +56,7 @@ impl Job {
         let mut found = Origin::default();
         for chunk in Chunks::new(
             vec![source.clone()],
-            OnDamage::Resynchronize,
+            OnCorruption::Resynchronize,
             self.options.regroup,
             512,
             interrupt,

@@ -19,7 +19,7 @@ use crate::error::DataError;
 use crate::export::writer::{self, Finished, Leftovers};
 use crate::loader::MaxErrors;
 use crate::progress_bar::ProgressBar;
-use crate::reader::{Format, OnDamage};
+use crate::reader::{Format, OnCorruption};
 use crate::runtime::in_order::in_order;
 use crate::runtime::process::{cores, in_parallel, lock};
 use crate::source::Sample;
@@ -33,11 +33,11 @@ use rewrite::{Rewriter, Workspace};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct TransformOptions {
     seed: u64,
     format: Option<Format>,
     quality: u32,
-    on_error: OnDamage,
+    on_error: OnCorruption,
     regroup: bool,
     threads: Option<usize>,
     progress: bool,
@@ -50,7 +50,7 @@ pub struct Options {
     first_number: u64,
     /// Whether other parts may write what this one does not.
     is_part: bool,
-    writing: writer::Options,
+    writing: writer::WriterOptions,
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub struct Job {
     rewriter: Rewriter,
     /// A hash of all that decides what a source becomes.
     recipe: u64,
-    options: Options,
+    options: TransformOptions,
 }
 
 impl Job {
@@ -80,7 +80,7 @@ impl Job {
         sources: Vec<Source>,
         destination: Destination,
         products: Vec<Product>,
-        mut options: Options,
+        mut options: TransformOptions,
     ) -> Result<Job> {
         if !(1..=100).contains(&options.quality) {
             return Err(Error::invalid("quality must be from 1 to 100"));
@@ -101,9 +101,9 @@ impl Job {
         routes::check_apart(&sources, &destination, targets.as_deref())?;
         let rewriter = Rewriter::new(products, options.seed, options.quality as u8)?;
         let likely =
-            || Some(routes::format_in(&sources.first()?.site()?.name().to_string_lossy())?.1);
+            || Some(routes::format_in(&sources.first()?.location()?.name().to_string_lossy())?.1);
         rewriter.check(options.format.or_else(likely))?;
-        let Options { seed, format, quality, regroup, fields_hash, .. } = &options;
+        let TransformOptions { seed, format, quality, regroup, fields_hash, .. } = &options;
         let format = format.map_or("", |format| format.name());
         let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}");
         let recipe = xxhash_rust::xxh3::xxh3_64(recipe.as_bytes());
@@ -120,7 +120,7 @@ impl Job {
         interrupt: &Interrupt,
         mut warn: impl FnMut(DataError) -> Result<()>,
     ) -> Result<Report> {
-        let Options { on_error, regroup, threads, progress, .. } = self.options;
+        let TransformOptions { on_error, regroup, threads, progress, .. } = self.options;
         let mut report = Report::default();
         let count = self.sources.len() as u64;
         // One writer for all the sources sees to this itself.
@@ -135,8 +135,8 @@ impl Job {
         let bar = progress
             .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
         // An output can be far larger than its input, so few are in a chunk.
-        let most_samples = if self.rewriter.decodes() { 4 } else { 512 };
-        let chunks = Chunks::new(sources.clone(), on_error, regroup, most_samples, interrupt);
+        let max_samples = if self.rewriter.decodes() { 4 } else { 512 };
+        let chunks = Chunks::new(sources.clone(), on_error, regroup, max_samples, interrupt);
         // All through one writer have the first source's format.
         let mut common = self.options.format;
         let chunks = chunks.map(|chunk| {
@@ -197,8 +197,8 @@ impl Job {
             let Origin { samples, skipped, .. } = origin.unwrap_or_default();
             report.earlier = (report.earlier.0 + samples, report.earlier.1 + skipped);
             report.kept.push(target.shown());
-            if let (Target::Site(site), true) = (target, self.options.writing.index) {
-                report.written.adopt(site, interrupt)?;
+            if let (Target::Location(location), true) = (target, self.options.writing.index) {
+                report.written.adopt(location, interrupt)?;
             }
         }
         Ok(left.into_iter().map(|((source, target), _)| (source, target.clone())).unzip())

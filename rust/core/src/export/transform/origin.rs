@@ -14,7 +14,7 @@ use crate::reader::tfrecord::Record;
 use crate::source::index::probe;
 use crate::source::{Sample, hash_words};
 use crate::storage::sink::Pending;
-use crate::storage::{Seekable, Site, Source};
+use crate::storage::{Location, Seekable, Source};
 use crate::{Interrupt, Result};
 
 const VERSION: u32 = 1;
@@ -47,7 +47,7 @@ impl Origin {
     }
 
     /// Comes before the commit, so that no shard is ever without its note.
-    pub fn write(self, shard: &Site, pending: &Pending, interrupt: &Interrupt) -> Result<()> {
+    pub fn write(self, shard: &Location, pending: &Pending, interrupt: &Interrupt) -> Result<()> {
         let note = Note { version: VERSION, shard: shard_hash(&pending.open()?)?, origin: self };
         let note = serde_json::to_vec(&note).expect("it is plain data");
         match pending.local_path().is_some_and(|path| os::set(path, &note)) {
@@ -57,10 +57,10 @@ impl Origin {
     }
 
     /// `None` if the shard has no note, or has changed since.
-    pub fn read(shard: &Site, interrupt: &Interrupt) -> Result<Option<Origin>> {
+    pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
         let mut text = match shard {
-            Site::Local(path) => os::get(path).unwrap_or_default(),
-            Site::Remote(_) => Vec::new(),
+            Location::Local(path) => os::get(path).unwrap_or_default(),
+            Location::Remote(_) => Vec::new(),
         };
         if text.is_empty()
             && let Some(file) = beside(shard).side_file(&[b"{"], interrupt)?
@@ -77,7 +77,7 @@ impl Origin {
     }
 }
 
-pub fn beside(shard: &Site) -> Site {
+pub fn beside(shard: &Location) -> Location {
     shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
 }
 
@@ -87,13 +87,13 @@ fn shard_hash(file: &dyn Seekable) -> Result<u64> {
 
 /// While this stays the same, so does the source's content, which then need not be read.
 pub fn source_stamp(source: &Source, interrupt: &Interrupt) -> Result<Option<u64>> {
-    let Some(site) = source.site() else { return Ok(None) };
-    let Some(file) = site.open(&source.url, interrupt)? else { return Ok(None) };
+    let Some(location) = source.location() else { return Ok(None) };
+    let Some(file) = location.open(&source.url, interrupt)? else { return Ok(None) };
     let stamp = file.stamp();
     // A store's tag follows the content, but a file's time can be set.
-    let has_tag = site.is_remote() && stamp.modified != xxh3_64(b"");
+    let has_tag = location.is_remote() && stamp.modified != xxh3_64(b"");
     let sampled = if has_tag { 0 } else { probe(&*file)? };
-    let name = xxh3_64(site.name().as_encoded_bytes());
+    let name = xxh3_64(location.name().as_encoded_bytes());
     Ok(Some(hash_words(&[name, stamp.size, stamp.modified, sampled])))
 }
 

@@ -8,7 +8,7 @@ use super::{Job, Report};
 use crate::error::{DataError, Place};
 use crate::export::writer::{RepeatedKey, Writer};
 use crate::loader::exceeds_max_errors;
-use crate::reader::OnDamage;
+use crate::reader::OnCorruption;
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
 use crate::{Interrupt, Result};
@@ -81,7 +81,7 @@ impl<'a> Output<'a> {
                     }
                 },
             };
-            if self.job.options.on_error == OnDamage::Stop {
+            if self.job.options.on_error == OnCorruption::Stop {
                 return Err(loss.skippable());
             }
             self.report.skipped += 1;
@@ -149,8 +149,8 @@ impl<'a> Output<'a> {
                 ))
                 .into());
         }
-        writer.close_with(|site, pending| {
-            origin.map_or(Ok(()), |origin| origin.write(site, pending, self.interrupt))
+        writer.close_with(|location, pending| {
+            origin.map_or(Ok(()), |origin| origin.write(location, pending, self.interrupt))
         })?;
         self.report.written.extend(writer.finished);
         Ok(())

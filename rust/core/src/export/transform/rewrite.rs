@@ -25,7 +25,7 @@ pub struct Product {
 pub struct Rewriter {
     products: Vec<Product>,
     outputs: Option<Outputs>,
-    draws: Rng,
+    rng: Rng,
     quality: u8,
 }
 
@@ -50,7 +50,7 @@ impl Rewriter {
         let outputs: Vec<_> = products.iter().map(|product| product.output.clone()).collect();
         let outputs =
             (!outputs.is_empty()).then(|| Outputs::new(outputs, Vec::new())).transpose()?;
-        Ok(Rewriter { products, outputs, draws: Rng::new(seed, Purpose::Sample), quality })
+        Ok(Rewriter { products, outputs, rng: Rng::new(seed, Purpose::Sample), quality })
     }
 
     /// For after all samples: fails if a default has stood in for a mistyped name throughout.
@@ -161,10 +161,10 @@ impl Rewriter {
             }
             Made::Own(column) => column.sink(),
         });
-        let draws = self.draws.with(sample.identity());
+        let rng = self.rng.with(sample.identity());
         outputs.decode(
             sample,
-            &draws,
+            &rng,
             &mut Pictures::default(),
             &mut workspace.scratch,
             &mut sinks.collect::<Vec<_>>(),

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
-use super::Options;
+use super::TransformOptions;
 use crate::reader::Format;
 use crate::storage::sink::{Destination, Target};
-use crate::storage::{Site, Source};
+use crate::storage::{Location, Source};
 use crate::{Error, Result};
 
 const TAR_SUFFIXES: [&str; 2] = [".tar", ".tgz"];
@@ -28,12 +28,12 @@ pub fn format_in(name: &str) -> Option<(usize, Format)> {
 pub fn targets(
     sources: &[Source],
     destination: &Destination,
-    options: &Options,
+    options: &TransformOptions,
 ) -> Result<Option<Vec<Target>>> {
     let targets: Vec<_> = match destination {
         _ if options.writing.rolls() => return Ok(None),
         // A path object drops the slash that would have made it a folder.
-        Destination::One(target @ Target::Site(Site::Local(path)))
+        Destination::One(target @ Target::Location(Location::Local(path)))
             if sources.len() > 1 && !target.name().contains('.') && !path.exists() =>
         {
             return Err(Error::invalid(format!(
@@ -47,19 +47,19 @@ pub fn targets(
             .collect::<Result<_>>()?,
         Destination::Folder(folder) => {
             let name = |source| plain_name(source).map(|name| name_for(name, options.format));
-            let target = |source| Ok(Target::Site(folder.join(name(source)?)));
+            let target = |source| Ok(Target::Location(folder.join(name(source)?)));
             sources.iter().map(target).collect::<Result<_>>()?
         }
     };
     let mut owners = HashMap::new();
     for (target, source) in targets.iter().zip(sources) {
-        if let Target::Site(site) = target
-            && let Some(other) = owners.insert(site.identity(), &source.url)
+        if let Target::Location(location) = target
+            && let Some(other) = owners.insert(location.identity(), &source.url)
         {
             return Err(Error::invalid(format!(
                 "{other:?} and {:?} would both become {:?}; use a numbered destination such as out-%06d.tar",
                 source.url,
-                site.shown()
+                location.shown()
             )));
         }
     }
@@ -67,7 +67,7 @@ pub fn targets(
 }
 
 fn plain_name(source: &Source) -> Result<OsString> {
-    let name = source.site().map(|site| site.name());
+    let name = source.location().map(|location| location.name());
     // A name from a listing is data, and must stay within the folder.
     let is_plain = |name: &OsString| std::path::Path::new(name).file_name() == Some(name);
     name.filter(is_plain).ok_or_else(|| {
@@ -103,11 +103,11 @@ pub fn check_apart(
     destination: &Destination,
     targets: Option<&[Target]>,
 ) -> Result<()> {
-    let real = |site: Site| match &site {
-        Site::Local(path) => path.canonicalize().map_or(site.identity(), Into::into),
-        Site::Remote(_) => site.identity(),
+    let real = |location: Location| match &location {
+        Location::Local(path) => path.canonicalize().map_or(location.identity(), Into::into),
+        Location::Remote(_) => location.identity(),
     };
-    let read: HashSet<_> = sources.iter().filter_map(Source::site).map(real).collect();
+    let read: HashSet<_> = sources.iter().filter_map(Source::location).map(real).collect();
     // A writer's numbers are not known beforehand, but a source's name shows which one it could be.
     let numbers = sources.iter().flat_map(|source| {
         let runs = source.url.split(|c: char| !c.is_ascii_digit());
@@ -121,12 +121,12 @@ pub fn check_apart(
         }
     }
     for target in candidates {
-        if let Target::Site(site) = target
-            && read.contains(&real(site.clone()))
+        if let Target::Location(location) = target
+            && read.contains(&real(location.clone()))
         {
             return Err(Error::invalid(format!(
                 "{:?} is both a source and the destination",
-                site.shown()
+                location.shown()
             )));
         }
     }

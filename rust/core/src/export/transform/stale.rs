@@ -11,7 +11,7 @@ use crate::runtime::process::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::lost::without_digits;
 use crate::storage::sink::{Destination, Target};
-use crate::storage::{Site, Source};
+use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 32;
@@ -33,7 +33,7 @@ impl Job {
         &self,
         targets: &[(Target, Origin)],
         interrupt: &Interrupt,
-    ) -> Result<Vec<Site>> {
+    ) -> Result<Vec<Location>> {
         let Destination::Folder(folder) = &self.destination else { return Ok(Vec::new()) };
         if self.options.keeps_finished || self.options.is_part {
             return Ok(Vec::new());
@@ -41,11 +41,11 @@ impl Job {
         let written: Vec<_> = targets
             .iter()
             .filter_map(|(target, origin)| match target {
-                Target::Site(site) => Some((site, origin)),
+                Target::Location(location) => Some((location, origin)),
                 _ => None,
             })
             .collect();
-        let names: HashSet<_> = written.iter().map(|(site, _)| site.name()).collect();
+        let names: HashSet<_> = written.iter().map(|(location, _)| location.name()).collect();
         let series: HashSet<_> =
             names.iter().map(|name| without_digits(&name.to_string_lossy())).collect();
         let listed = folder.join("_").names_beside("", interrupt)?.into_iter().flatten();
@@ -57,10 +57,10 @@ impl Job {
             return Ok(others);
         }
         let replaced = in_parallel(written.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-            let (site, new) = written[n];
+            let (location, new) = written[n];
             let differs =
                 |old: &Origin| (old.recipe, old.source_stamp) != (new.recipe, new.source_stamp);
-            Ok(origin_of(site, interrupt)?.filter(differs).map(|old| old.recipe))
+            Ok(origin_of(location, interrupt)?.filter(differs).map(|old| old.recipe))
         })?;
         let replaced: HashSet<_> = replaced.into_iter().flatten().collect();
         if replaced.is_empty() {
@@ -70,45 +70,46 @@ impl Job {
             Ok(origin_of(&others[n], interrupt)?.map(|origin| origin.recipe))
         })?;
         let (with_a_source, mut stale) = (self.names_with_a_source(interrupt)?, Vec::new());
-        for (site, recipe) in others.into_iter().zip(recipes) {
+        for (location, recipe) in others.into_iter().zip(recipes) {
             let Some(recipe) = recipe.filter(|recipe| replaced.contains(recipe)) else { continue };
-            if !with_a_source.contains(&site.name()) {
+            if !with_a_source.contains(&location.name()) {
                 return Err(Error::invalid(format!(
                     "{} is left from the run that this one replaces, and would be read with the \
                      new shards, but its source is not beside the others; move or delete it, or \
                      write to another folder",
-                    site.shown()
+                    location.shown()
                 )));
             }
-            stale.extend((recipe != self.recipe).then_some(site));
+            stale.extend((recipe != self.recipe).then_some(location));
         }
         Ok(stale)
     }
 
     /// What the files beside the sources would become.
     fn names_with_a_source(&self, interrupt: &Interrupt) -> Result<HashSet<OsString>> {
-        let sites = self.sources.iter().filter_map(Source::site);
-        let folders: BTreeMap<_, _> = sites.map(|site| (site.parent().identity(), site)).collect();
+        let locations = self.sources.iter().filter_map(Source::location);
+        let folders: BTreeMap<_, _> =
+            locations.map(|location| (location.parent().identity(), location)).collect();
         let mut names = HashSet::new();
-        for site in folders.values() {
-            let beside = site.names_beside("", interrupt)?.into_iter().flatten();
+        for location in folders.values() {
+            let beside = location.names_beside("", interrupt)?.into_iter().flatten();
             names.extend(beside.map(|name| name_for(name.into(), self.options.format)));
         }
         Ok(names)
     }
 }
 
-fn origin_of(site: &Site, interrupt: &Interrupt) -> Result<Option<Origin>> {
-    if site.is_taken(interrupt)? { Origin::read(site, interrupt) } else { Ok(None) }
+fn origin_of(location: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
+    if location.is_taken(interrupt)? { Origin::read(location, interrupt) } else { Ok(None) }
 }
 
 /// Deletes shards of one folder, and all that describes them.
-pub fn delete(shards: &[Site], interrupt: &Interrupt) -> Result<()> {
+pub fn delete(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let Some(first) = shards.first() else { return Ok(()) };
     delete_shards(shards, interrupt)?;
     in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
         origin::beside(&shards[n]).delete(interrupt)
     })?;
-    let names: HashSet<_> = shards.iter().map(Site::name).collect();
+    let names: HashSet<_> = shards.iter().map(Location::name).collect();
     manifest::remove(&first.parent(), |name| names.contains(&OsString::from(name)), interrupt)
 }

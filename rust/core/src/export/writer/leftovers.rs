@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::series::Series;
 use crate::runtime::process::in_parallel;
 use crate::source::index::{Store, manifest};
-use crate::storage::Site;
+use crate::storage::Location;
 use crate::storage::sink::Destination;
 use crate::{Error, Interrupt, Result};
 
@@ -25,7 +25,7 @@ impl Leftovers {
         let Some(series) = Series::of(destination)? else { return Ok(Leftovers::default()) };
         let numbers = series.existing(interrupt).map_err(Error::in_writing)?.split_off(&first);
         match numbers.first() {
-            Some(&number) if !overwrite => Err(Error::exists(series.site(number)?.shown())),
+            Some(&number) if !overwrite => Err(Error::exists(series.location(number)?.shown())),
             _ => Ok(Leftovers(numbers)),
         }
     }
@@ -48,7 +48,7 @@ impl Leftovers {
         interrupt: &Interrupt,
     ) -> Result<()> {
         let Some(series) = Series::of(destination)? else { return Ok(()) };
-        let shards = self.0.range(count..).map(|&number| series.site(number));
+        let shards = self.0.range(count..).map(|&number| series.location(number));
         let shards = shards.collect::<Result<Vec<_>>>()?;
         delete_shards(&shards, interrupt)?;
         // Local shards may have been deleted by hand, and a look at the manifest costs no request.
@@ -61,7 +61,7 @@ impl Leftovers {
 }
 
 /// Deletes shards of an earlier run, and their index files.
-pub fn delete_shards(shards: &[Site], interrupt: &Interrupt) -> Result<()> {
+pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let explain = |error| match error {
         Error::Write { url, cause, errno } => {
             let why = "it is left from an earlier run and would be read with the new shards";

@@ -14,20 +14,20 @@ use crate::format::write::tar::end_bytes;
 use crate::reader::Format;
 use crate::reader::tar::Keys;
 use crate::source::index::{Store, Summary, manifest};
-use crate::storage::Site;
+use crate::storage::Location;
 use crate::storage::sink::{Destination, Pending, Sink, Target, is_compressed};
 use crate::{Error, Interrupt, Result};
 
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct WriterOptions {
     pub max_samples: Option<u64>,
     pub max_bytes: Option<u64>,
     pub index: bool,
     pub overwrite: bool,
 }
 
-impl Options {
+impl WriterOptions {
     pub fn rolls(&self) -> bool {
         self.max_samples.is_some() || self.max_bytes.is_some()
     }
@@ -38,7 +38,8 @@ impl Options {
             "max_samples and max_bytes must be at least 1"
         } else if self.rolls() && !matches!(destination, Destination::Numbered { .. }) {
             "max_samples and max_bytes need a number in the destination, as in out-%06d.tar"
-        } else if self.index && (!matches!(first, Target::Site(_)) || is_compressed(&first.name()))
+        } else if self.index
+            && (!matches!(first, Target::Location(_)) || is_compressed(&first.name()))
         {
             "index=True needs an uncompressed file or URL"
         } else {
@@ -51,9 +52,9 @@ impl Options {
 #[derive(Default)]
 pub struct Finished {
     pub names: Vec<Arc<str>>,
-    indexed: (Vec<Site>, Vec<Summary>),
+    indexed: (Vec<Location>, Vec<Summary>),
     /// Those without an index, whose names a manifest may have from before.
-    replaced: Vec<Site>,
+    replaced: Vec<Location>,
 }
 
 impl Finished {
@@ -65,23 +66,28 @@ impl Finished {
     }
 
     /// Takes in a shard that an earlier run left, which may have been stopped before its index.
-    pub fn adopt(&mut self, site: &Site, interrupt: &Interrupt) -> Result<()> {
-        let (store, url) = (Store::new(None), site.shown());
-        let summary = if store.own(site).exists(interrupt)? {
-            store.find(site, &url, true, interrupt)?.ok().map(|found| found.summary)
+    pub fn adopt(&mut self, location: &Location, interrupt: &Interrupt) -> Result<()> {
+        let (store, url) = (Store::new(None), location.shown());
+        let summary = if store.own(location).exists(interrupt)? {
+            store.find(location, &url, true, interrupt)?.ok().map(|found| found.summary)
         } else {
-            site.open(&url, interrupt)?
-                .map_or(Ok(None), |file| store.publish(site, file, interrupt))?
+            location
+                .open(&url, interrupt)?
+                .map_or(Ok(None), |file| store.publish(location, file, interrupt))?
         };
-        self.indexed.extend(summary.map(|summary| (site.clone(), summary)));
+        self.indexed.extend(summary.map(|summary| (location.clone(), summary)));
         Ok(())
     }
 
     /// Brings their folder's manifest up to date.
     pub fn publish(&self, interrupt: &Interrupt) -> Result<()> {
-        if let Some(site) = self.replaced.first() {
-            let names: HashSet<_> = self.replaced.iter().map(Site::name).collect();
-            manifest::remove(&site.parent(), |name| names.contains(OsStr::new(name)), interrupt)?;
+        if let Some(location) = self.replaced.first() {
+            let names: HashSet<_> = self.replaced.iter().map(Location::name).collect();
+            manifest::remove(
+                &location.parent(),
+                |name| names.contains(OsStr::new(name)),
+                interrupt,
+            )?;
         }
         manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
     }
@@ -91,12 +97,12 @@ impl Finished {
 pub struct Writer {
     destination: Destination,
     format: Format,
-    options: Options,
+    options: WriterOptions,
     interrupt: Interrupt,
     open: Option<Open>,
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
-    held_back: Vec<(Site, Pending)>,
+    held_back: Vec<(Location, Pending)>,
     pub finished: Finished,
     pub samples: u64,
     state: State,
@@ -126,7 +132,7 @@ impl Writer {
     pub fn new(
         destination: Destination,
         format: Format,
-        options: Options,
+        options: WriterOptions,
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
@@ -177,13 +183,13 @@ impl Writer {
     /// `before_commit` sees the last shard when it is whole, and does not have its name yet.
     pub fn close_with(
         &mut self,
-        before_commit: impl Fn(&Site, &Pending) -> Result<()>,
+        before_commit: impl Fn(&Location, &Pending) -> Result<()>,
     ) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
             State::Open => {
                 self.finish_shard(before_commit).inspect_err(|_| self.discard())?;
-                for (site, pending) in std::mem::take(&mut self.held_back) {
-                    self.commit(site, pending)?;
+                for (location, pending) in std::mem::take(&mut self.held_back) {
+                    self.commit(location, pending)?;
                 }
                 let count = self.finished.names.len() as u64;
                 match self.options.rolls() {
@@ -202,8 +208,8 @@ impl Writer {
     pub fn would_replace(&self) -> Result<bool> {
         match &self.open {
             _ if !self.options.overwrite || self.state != State::Open => Ok(false),
-            Some(Open { target: Target::Site(site), .. }) if self.leftovers.is_empty() => {
-                site.is_taken(&self.interrupt)
+            Some(Open { target: Target::Location(location), .. }) if self.leftovers.is_empty() => {
+                location.is_taken(&self.interrupt)
             }
             _ => Ok(!self.leftovers.is_empty()),
         }
@@ -243,37 +249,37 @@ impl Writer {
 
     fn finish_shard(
         &mut self,
-        before_commit: impl Fn(&Site, &Pending) -> Result<()>,
+        before_commit: impl Fn(&Location, &Pending) -> Result<()>,
     ) -> Result<()> {
         let Some(Open { target, mut sink, bytes, .. }) = self.open.take() else { return Ok(()) };
         sink.write(&vec![0; self.end_bytes(bytes) as usize])?;
-        let (Target::Site(site), Some(pending)) = (target.clone(), sink.finish()?) else {
+        let (Target::Location(location), Some(pending)) = (target.clone(), sink.finish()?) else {
             self.finished.names.push(target.shown());
             return Ok(());
         };
-        before_commit(&site, &pending)?;
+        before_commit(&location, &pending)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
         if !self.held_back.is_empty()
             || is_first && self.leftovers.may_be_read(&self.destination)?
         {
-            self.held_back.push((site, pending.park()?));
+            self.held_back.push((location, pending.park()?));
             return Ok(());
         }
-        self.commit(site, pending)
+        self.commit(location, pending)
     }
 
-    fn commit(&mut self, site: Site, pending: Pending) -> Result<()> {
+    fn commit(&mut self, location: Location, pending: Pending) -> Result<()> {
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
-        self.finished.names.push(site.shown());
+        self.finished.names.push(location.shown());
         // What described the name's former shard would take a shorter one for truncated.
-        let may_replace = self.options.overwrite || !site.is_remote();
-        store.forget_cached(&site);
+        let may_replace = self.options.overwrite || !location.is_remote();
+        store.forget_cached(&location);
         if self.options.index {
-            let summary = store.publish(&site, Arc::new(file), &self.interrupt)?;
-            self.finished.indexed.extend(summary.map(|summary| (site, summary)));
+            let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
+            self.finished.indexed.extend(summary.map(|summary| (location, summary)));
         } else if may_replace {
-            store.forget(&site, &self.interrupt)?;
-            self.finished.replaced.push(site);
+            store.forget(&location, &self.interrupt)?;
+            self.finished.replaced.push(location);
         }
         Ok(())
     }

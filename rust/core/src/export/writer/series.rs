@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::storage::Site;
+use crate::storage::Location;
 use crate::storage::remote::in_use;
 use crate::storage::sink::{Destination, Target};
 use crate::{Interrupt, Result};
 
 pub struct Series<'a> {
     destination: &'a Destination,
-    pub(super) first: Site,
+    pub(super) first: Location,
     /// What a file's name has before and after its number.
     before: String,
     after: String,
@@ -19,7 +19,8 @@ impl<'a> Series<'a> {
     /// `None` unless it numbers files or objects.
     pub fn of(destination: &'a Destination) -> Result<Option<Series<'a>>> {
         let Destination::Numbered { width, .. } = destination else { return Ok(None) };
-        let (Target::Site(first), second) = (destination.target(0)?, destination.target(1)?) else {
+        let (Target::Location(first), second) = (destination.target(0)?, destination.target(1)?)
+        else {
             return Ok(None);
         };
         let name = first.name().to_string_lossy().into_owned();
@@ -30,9 +31,9 @@ impl<'a> Series<'a> {
         }))
     }
 
-    pub fn site(&self, number: u64) -> Result<Site> {
+    pub fn location(&self, number: u64) -> Result<Location> {
         match self.destination.target(number)? {
-            Target::Site(site) => Ok(site),
+            Target::Location(location) => Ok(location),
             _ => unreachable!("the first is one"),
         }
     }
@@ -42,7 +43,7 @@ impl<'a> Series<'a> {
         // After a digit, a longer number may be another series': `part1` and `10000`, or `part11` and `0000`.
         let is_ambiguous = self.before.ends_with(|c: char| c.is_ascii_digit())
             && name.len() > self.first.name().len();
-        (!is_ambiguous && self.site(number).ok()?.name() == name).then_some(number)
+        (!is_ambiguous && self.location(number).ok()?.name() == name).then_some(number)
     }
 
     /// The numbers that are taken. Where there is no listing, those that follow on from 0.
@@ -52,18 +53,18 @@ impl<'a> Series<'a> {
                 names.iter().filter_map(|name| self.number_of(name)).collect();
             let names = BTreeSet::from_iter(names);
             let mut next = (0..).find(|number| !numbers.contains(number)).unwrap_or(0);
-            while next > 0 && names.contains(&*self.site(next)?.name().to_string_lossy()) {
+            while next > 0 && names.contains(&*self.location(next)?.name().to_string_lossy()) {
                 numbers.insert(next);
                 next += 1;
             }
             return Ok(numbers);
         }
         // A server may answer every name with a page.
-        if self.site(u32::MAX.into())?.is_taken(interrupt)? {
+        if self.location(u32::MAX.into())?.is_taken(interrupt)? {
             return Ok(BTreeSet::new());
         }
         let mut count = 0;
-        while self.site(count)?.is_taken(interrupt)? {
+        while self.location(count)?.is_taken(interrupt)? {
             count += 1;
         }
         Ok((0..count).collect())
@@ -71,11 +72,12 @@ impl<'a> Series<'a> {
 
     /// Whether this process may be reading some of them. Of local files that cannot be ruled out.
     pub fn may_be_read(&self) -> bool {
-        let is_ours = |source: Site| {
-            let own =
-                self.number_of(&source.name().to_string_lossy()).map(|number| self.site(number));
+        let is_ours = |source: Location| {
+            let own = self
+                .number_of(&source.name().to_string_lossy())
+                .map(|number| self.location(number));
             own.is_some_and(|own| own.is_ok_and(|own| own.identity() == source.identity()))
         };
-        !self.first.is_remote() || in_use::sources().into_iter().map(Site::Remote).any(is_ours)
+        !self.first.is_remote() || in_use::sources().into_iter().map(Location::Remote).any(is_ours)
     }
 }

@@ -26,8 +26,8 @@ impl Filter {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("its {} data is damaged", .0.name())]
+pub enum FilterError {
+    #[error("its {} data is corrupt", .0.name())]
     Undecodable(Filter),
     #[error("its fletcher32 checksum does not match")]
     Checksum,
@@ -84,7 +84,7 @@ impl Pipeline {
         mask: u32,
         size: usize,
         scratch: &'a mut Scratch,
-    ) -> Result<Decoded<&'a [u8]>, Fault> {
+    ) -> Result<Decoded<&'a [u8]>, FilterError> {
         let mut filters: Vec<_> = self.applied(mask).collect();
         let mut outcome = self.undo(&filters, stored, size, scratch);
         if outcome.is_err() && self.may_check_first && filters.last() == Some(&Filter::Fletcher32) {
@@ -105,7 +105,7 @@ impl Pipeline {
         stored: &[u8],
         size: usize,
         Scratch { front, back, inflater }: &mut Scratch,
-    ) -> Result<Decoded<bool>, Fault> {
+    ) -> Result<Decoded<bool>, FilterError> {
         let (mut length, mut is_in_front) = (stored.len(), false);
         let first = filters.iter().position(|&filter| filter != Filter::Fletcher32);
         // A checksum that was shuffled along moves the planes.
@@ -113,7 +113,7 @@ impl Pipeline {
         for (number, &filter) in filters.iter().enumerate().skip(is_shuffled.into()).rev() {
             let input = &if is_in_front { &front[..] } else { stored }[..length];
             if filter == Filter::Fletcher32 {
-                length = checked(input).ok_or(Fault::Checksum)?.len();
+                length = checked(input).ok_or(FilterError::Checksum)?.len();
                 continue;
             }
             let room =
@@ -121,19 +121,21 @@ impl Pipeline {
             if back.len() < room {
                 *back = zeroed(room)?;
             }
-            let (out, damaged) = (&mut back[..room], Fault::Undecodable(filter));
+            let (out, corrupt) = (&mut back[..room], FilterError::Undecodable(filter));
             length = match filter {
                 Filter::Deflate => {
                     match inflater.get_or_insert_default().zlib_decompress(input, out) {
-                        Err(DecompressionError::InsufficientSpace) => return Err(Fault::TooLong),
-                        outcome => outcome.map_err(|_| damaged)?,
+                        Err(DecompressionError::InsufficientSpace) => {
+                            return Err(FilterError::TooLong);
+                        }
+                        outcome => outcome.map_err(|_| corrupt)?,
                     }
                 }
                 Filter::Zstd => {
-                    zstd::bulk::decompress_to_buffer(input, out).map_err(|_| damaged)?
+                    zstd::bulk::decompress_to_buffer(input, out).map_err(|_| corrupt)?
                 }
                 Filter::Lzf => {
-                    *back = lzf::decompress(input, room).map_err(|_| damaged)?;
+                    *back = lzf::decompress(input, room).map_err(|_| corrupt)?;
                     back.len()
                 }
                 _ => {
@@ -145,7 +147,7 @@ impl Pipeline {
             is_in_front = true;
         }
         if length != size {
-            return Err(Fault::Length(length, size));
+            return Err(FilterError::Length(length, size));
         }
         Ok(Decoded { bytes: is_in_front, is_shuffled: is_shuffled && self.element_bytes > 1 })
     }

@@ -11,8 +11,8 @@ use crate::limits;
 
 /// A contiguous dataset is read as chunks of about this size.
 const SLICE_BYTES: u64 = 1 << 20;
-const MOST_PLAIN_SLAB_BYTES: u64 = 64 << 20;
-const MOST_AXES: usize = 32;
+const MAX_PLAIN_SLAB_BYTES: u64 = 64 << 20;
+const MAX_AXES: usize = 32;
 
 /// A scalar has one axis here.
 pub struct Grid {
@@ -51,7 +51,7 @@ impl Grid {
         let or_scalar = |shape: &Vec<u64>| if shape.is_empty() { vec![1] } else { shape.clone() };
         let shape = variable.shape.as_ref().map(or_scalar).ok_or("has no shape")?;
         let bytes = |shape: &[u64]| shape.iter().try_fold(element, |n, &m| n.checked_mul(m.max(1)));
-        if element == 0 || bytes(&shape).is_none_or(|n| n >= 1 << 63) || shape.len() > MOST_AXES {
+        if element == 0 || bytes(&shape).is_none_or(|n| n >= 1 << 63) || shape.len() > MAX_AXES {
             return Err(format!("has an impossible shape, {shape:?}"));
         }
         let chunk_shape = variable.chunk_shape.clone().unwrap_or_else(|| slices(&shape, element));
@@ -152,7 +152,7 @@ impl Grid {
 
     /// Whether rows are best read by whole chunks. Without filters there is a choice.
     pub fn has_slabs(&self) -> bool {
-        !self.pipeline.filters.is_empty() || self.slab_bytes() <= MOST_PLAIN_SLAB_BYTES
+        !self.pipeline.filters.is_empty() || self.slab_bytes() <= MAX_PLAIN_SLAB_BYTES
     }
 
     pub fn has_gaps(&self) -> bool {
@@ -181,7 +181,7 @@ impl Grid {
         position
     }
 
-    /// The bytes that chunk `number` has of a dataset that is not chunked. It may be cut short.
+    /// The bytes that chunk `number` has of a dataset that is not chunked. It may be truncated.
     pub fn slice(&self, number: u64) -> Range<u64> {
         let position = self.position(number);
         let flat = |sum: u64, (at, length): (u64, &u64)| sum * length + at;

@@ -9,16 +9,16 @@ use crate::sampler::Rng;
 
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct EraseOptions {
     scale: [f64; 2],
     ratio: [f64; 2],
     /// One, or one for each channel. Without it, each value is drawn from a normal distribution.
     value: Option<Vec<f32>>,
 }
 
-impl Options {
+impl EraseOptions {
     pub fn validate(&self) -> Result<()> {
-        let Options { scale, ratio, .. } = self;
+        let EraseOptions { scale, ratio, .. } = self;
         require(
             0.0 <= scale[0] && scale[0] <= scale[1] && scale[1] <= 1.0,
             "scale must be (least, most), with 0 <= least <= most <= 1",
@@ -32,11 +32,11 @@ impl Options {
 
 pub struct Erasing {
     p: f64,
-    options: Options,
+    options: EraseOptions,
 }
 
 impl Erasing {
-    pub fn new(p: f64, options: Options, output: &Output) -> Result<Erasing> {
+    pub fn new(p: f64, options: EraseOptions, output: &Output) -> Result<Erasing> {
         let (value, is_float) = (options.value.as_ref(), output.dtype.is_float());
         require(
             value.is_none_or(|value| [1, output.moments.len()].contains(&value.len())),
@@ -73,7 +73,7 @@ impl Erasing {
     }
 
     fn draw(&self, size: Size, rng: &mut Rng) -> Option<Rect> {
-        let Options { scale, ratio, .. } = self.options;
+        let EraseOptions { scale, ratio, .. } = self.options;
         (0..10).find_map(|_| {
             let area = size.area() as f64 * rng.between(scale[0], scale[1]);
             let aspect = rng.between(ratio[0].ln(), ratio[1].ln()).exp();

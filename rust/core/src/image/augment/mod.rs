@@ -21,7 +21,7 @@ use crate::sampler::Rng;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct AugmentOptions {
     p: f64,
     change: Kind,
 }
@@ -35,10 +35,10 @@ enum Kind {
     Solarize { threshold: f32 },
     RandAugment(policy::RandAugment),
     TrivialAugmentWide(policy::TrivialAugment),
-    RandomErasing(erase::Options),
+    RandomErasing(erase::EraseOptions),
 }
 
-impl Options {
+impl AugmentOptions {
     pub fn validate(&self) -> Result<()> {
         require((0.0..=1.0).contains(&self.p), "p is a probability, from 0 to 1")?;
         match &self.change {
@@ -57,7 +57,7 @@ impl Options {
 }
 
 /// A change to the uint8 crop.
-pub struct Augment(Options);
+pub struct Augment(AugmentOptions);
 
 /// Memory that changes need beside the canvas.
 #[derive(Default)]
@@ -68,7 +68,7 @@ pub struct Workspace {
 }
 
 /// Those that change the crop, and those that change what is written to `output`.
-pub fn build(all: Vec<Options>, output: &Output) -> Result<(Vec<Augment>, Vec<Erasing>)> {
+pub fn build(all: Vec<AugmentOptions>, output: &Output) -> Result<(Vec<Augment>, Vec<Erasing>)> {
     let (mut augments, mut erasings) = (Vec::new(), Vec::new());
     for options in all {
         options.validate()?;

@@ -41,7 +41,7 @@ impl<'a> Handle<'a> {
         Ok(handle)
     }
 
-    /// A failure for which `tolerate` holds is passed over.
+    /// A failure for which `tolerate` holds is skipped.
     pub fn read_header(&mut self, tolerate: impl Fn(&str) -> bool) -> Result<Header, Failure> {
         // SAFETY: the handle is live, and the pointer and length are those of one slice.
         let status =

@@ -12,7 +12,7 @@ use handle::{Failure, Handle, Header};
 use markers::Ending;
 
 use super::codec::narrow;
-use super::{Fault, Pixels, Rect, Size, room};
+use super::{ImageError, Pixels, Rect, Size, room};
 use crate::limits;
 
 pub const VERSION: &str = env!("TURBOJPEG_VERSION");
@@ -26,13 +26,13 @@ pub struct Jpeg<'a> {
 }
 
 impl<'a> Jpeg<'a> {
-    pub fn open(data: &'a [u8]) -> Result<Self, Fault> {
+    pub fn open(data: &'a [u8]) -> Result<Self, ImageError> {
         // The library would miss a cut that lies below the crop.
         let ending = markers::ending(data);
         let mut data = match ending {
             Ending::Whole => Cow::from(data),
             Ending::Unmarked => [data, &[0xff, 0xd9]].concat().into(),
-            Ending::Cut => return Err(Fault::Cut("JPEG")),
+            Ending::Cut => return Err(ImageError::Cut("JPEG")),
         };
         if let Some(mended) = markers::mended(&data) {
             data = mended.into();
@@ -48,7 +48,7 @@ impl<'a> Jpeg<'a> {
         Ok(Jpeg { size: header.size, data, header, is_unmarked })
     }
 
-    pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, Fault> {
+    pub fn decode(self, region: Rect, buffer: &mut Vec<u8>) -> Result<Pixels<'_>, ImageError> {
         let rect = self.header.mcu_width.map_or(self.size.rect(), |mcu| {
             // Subsampled chroma is interpolated, so a crop's edge columns differ from a full decode.
             let margin = if mcu > 8 { 4 } else { 0 };
@@ -98,17 +98,17 @@ fn is_harmless(message: &str) -> bool {
     .any(|harmless| message.contains(harmless))
 }
 
-fn fault(message: Failure) -> Fault {
+fn fault(message: Failure) -> ImageError {
     if message.to_lowercase().contains("premature end") {
-        return Fault::Cut("JPEG");
+        return ImageError::Cut("JPEG");
     }
     if message.contains("has more than") {
-        return Fault::TooManyScans(limits::SCANS.exceeded());
+        return ImageError::TooManyScans(limits::SCANS.exceeded());
     }
     if message.contains("Insufficient memory") {
-        return Fault::OutOfMemory(crate::runtime::memory::OutOfMemory(None));
+        return ImageError::OutOfMemory(crate::runtime::memory::OutOfMemory(None));
     }
-    Fault::Damaged("JPEG", message)
+    ImageError::Corrupt("JPEG", message)
 }
 
 /// Pillow's conversion, for samples that are stored inverted as Adobe does.

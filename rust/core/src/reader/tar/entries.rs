@@ -29,10 +29,10 @@ pub enum Step {
     /// The input ends between members.
     End,
     /// A header that cannot be trusted. The cursor stands at or after it.
-    Damage(Box<Damage>),
+    Corruption(Box<Corruption>),
 }
 
-pub struct Damage {
+pub struct Corruption {
     pub offset: u64,
     pub cause: String,
     /// What the block seems to say, if it has a size.
@@ -66,8 +66,8 @@ impl Entries {
         let mut overrides = Overrides::default();
         loop {
             let offset = self.input.offset();
-            let damage = |cause: String, hint, excess| {
-                Ok(Step::Damage(Box::new(Damage { offset, cause, hint, excess })))
+            let corruption = |cause: String, hint, excess| {
+                Ok(Step::Corruption(Box::new(Corruption { offset, cause, hint, excess })))
             };
             let bytes = self.input.peek(BLOCK)?;
             let Some(block) = bytes.first_chunk::<BLOCK>() else {
@@ -90,7 +90,7 @@ impl Entries {
                         .map(|size| entry(&header, size, overrides, start, offset));
                     let excess = header.checksum_excess();
                     self.input.advance(BLOCK);
-                    return damage(format!("{fault}{foreign}"), hint, excess);
+                    return corruption(format!("{fault}{foreign}"), hint, excess);
                 }
             };
             let kind = header.kind();
@@ -116,7 +116,7 @@ impl Entries {
                 })
             };
             if let Err(exceeded) = limits::HEADER_BYTES.check(size) {
-                return damage(
+                return corruption(
                     format!("a long name or PAX header of {size} bytes {exceeded}"),
                     itself(),
                     None,
@@ -129,7 +129,7 @@ impl Entries {
             let applied = overrides.apply(kind, &body[..size as usize]);
             self.input.advance(padded);
             if let Err(fault) = applied {
-                return damage(fault.to_string(), itself(), None);
+                return corruption(fault.to_string(), itself(), None);
             }
         }
     }
@@ -151,13 +151,13 @@ impl Entries {
         if whole { Ok(()) } else { Err(self.cut_in(entry)) }
     }
 
-    /// Passes over the data of a damaged member if that is a tar itself, whose members must not be
+    /// Skips the data of a corrupt member if that is a tar itself, whose members must not be
     /// taken for this archive's.
     pub fn skip_inner_archive(&mut self, member: &Entry) -> Result<()> {
-        const MOST_PEEKED: u64 = 256 << 20;
+        const MAX_PEEKED: u64 = 256 << 20;
         let could_be = member.kind == Kind::File
             && member.data == self.input.offset()
-            && (3 * BLOCK as u64..MOST_PEEKED).contains(&member.size);
+            && (3 * BLOCK as u64..MAX_PEEKED).contains(&member.size);
         if could_be
             && member.size.is_multiple_of(BLOCK as u64)
             && tar::is_header(self.input.peek(BLOCK)?)
@@ -201,7 +201,7 @@ impl Entries {
                 let cause = format!(
                     "{zeros} bytes of zeros are no writer's end marker, but a hole or an unfinished download"
                 );
-                return Ok(Step::Damage(Box::new(Damage {
+                return Ok(Step::Corruption(Box::new(Corruption {
                     offset,
                     cause,
                     hint: None,
@@ -214,7 +214,12 @@ impl Entries {
             true if tar::is_header(self.input.peek(BLOCK)?) => return Ok(Step::Marker { whole }),
             true => "what follows the end marker is not a tar header, or fails its checksum",
         };
-        Ok(Step::Damage(Box::new(Damage { offset, cause: cause.into(), hint: None, excess: None })))
+        Ok(Step::Corruption(Box::new(Corruption {
+            offset,
+            cause: cause.into(),
+            hint: None,
+            excess: None,
+        })))
     }
 
     fn skip_sparse_map(&mut self) -> Result<()> {
@@ -236,7 +241,7 @@ impl Entries {
 
     #[cold]
     fn cut(&self, offset: u64, what: &str) -> Error {
-        let cause = format!("the shard is cut short in {what}; {FETCH_AGAIN}");
+        let cause = format!("the shard is truncated in {what}; {FETCH_AGAIN}");
         Place::at(self.input.url(), offset).blame(cause).into()
     }
 }
@@ -260,7 +265,7 @@ fn entry(header: &Header, size: u64, overrides: Overrides, start: u64, offset: u
 
 impl Overrides {
     #[inline]
-    fn apply(&mut self, kind: Kind, body: &[u8]) -> Result<(), tar::Fault> {
+    fn apply(&mut self, kind: Kind, body: &[u8]) -> Result<(), tar::TarError> {
         match kind {
             Kind::LongName => self.name = Some(Name::from_slice(tar::until_nul(body))),
             Kind::LongLink => self.link = Some(tar::until_nul(body).into()),

@@ -1,4 +1,4 @@
-//! Decides which samples next to a damaged header are whole: what was lost may belong to either.
+//! Decides which samples next to a corrupt header are whole: what was lost may belong to either.
 
 use super::TarSample;
 use super::sample::Draft;
@@ -33,7 +33,7 @@ impl Gap {
             draft.filter(|_| whole).map(Draft::finish)
         });
         keys.dedup();
-        // The lost member may have been a sample by itself, unless its name is what was damaged.
+        // The lost member may have been a sample by itself, unless its name is what was corrupt.
         if let Some(Role::Field { key, .. }) = self.lost.as_deref().map(tar::role)
             && !neighbours
                 .iter()
@@ -42,7 +42,7 @@ impl Gap {
             keys.push(key.to_vec());
         }
         self.error.place.key = keys.first().cloned();
-        let cause = "this sample may have lost a member to the same damage";
+        let cause = "this sample may have lost a member to the same corruption";
         let others =
             keys.iter().skip(1).map(|key| self.error.place.clone().with_key(key).blame(cause));
         let errors =
@@ -50,7 +50,7 @@ impl Gap {
         before.into_iter().chain(errors).chain(after).collect()
     }
 
-    /// Whether the lost member cannot be `sample`'s, though its name may be damaged.
+    /// Whether the lost member cannot be `sample`'s, though its name may be corrupt.
     fn spares(&self, sample: Option<&TarSample>, other: Option<&TarSample>) -> bool {
         let lost = self.lost.as_deref().filter(|_| self.is_exact).map(tar::role);
         let (Some(sample), Some(Role::Field { key, field })) = (sample, lost) else { return false };

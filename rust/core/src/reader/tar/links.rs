@@ -32,13 +32,13 @@ impl Links {
                 ends.push(entries.input.offset());
                 Ok(true)
             }
-            Step::Damage(_) => entries.resynchronize(),
+            Step::Corruption(_) => entries.resynchronize(),
             Step::End => Ok(false),
         };
         loop {
             match step() {
                 Ok(true) => {}
-                // The damage is reported when the samples get there.
+                // The corruption is reported when the samples get there.
                 Ok(false) | Err(Error::Data(_)) => return Ok(Links { names, ends }),
                 Err(error) => return Err(error),
             }
@@ -64,8 +64,8 @@ impl Links {
     }
 
     fn follow<'a>(&'a self, mut entry: &'a Entry) -> Option<&'a Entry> {
-        const MOST_HOPS: usize = 40;
-        for _ in 0..MOST_HOPS {
+        const MAX_HOPS: usize = 40;
+        for _ in 0..MAX_HOPS {
             let name = match entry.kind {
                 Kind::File => return Some(entry),
                 Kind::HardLink => normalize(&entry.link),

@@ -12,7 +12,7 @@ use crate::reader::FETCH_AGAIN;
 use crate::storage::{Input, Seekable};
 use crate::{Interrupt, Result};
 
-/// Each key's members, with the keys in the order in which they first come. Any damage is an error.
+/// Each key's members, with the keys in the order in which they first come. Any corruption is an error.
 pub fn members_by_key(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Vec<Vec<Entry>>> {
     let mut entries = Entries::new(file.clone().walk()?.interruptible(interrupt));
     let (mut numbers, mut groups, mut has_ended) =
@@ -35,10 +35,10 @@ pub fn members_by_key(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result
             Step::End => {
                 return fail(
                     entries.input.offset(),
-                    "the shard is cut short: it ends without tar's end marker",
+                    "the shard is truncated: it ends without tar's end marker",
                 );
             }
-            Step::Damage(damage) => return fail(damage.offset, &damage.cause),
+            Step::Corruption(corruption) => return fail(corruption.offset, &corruption.cause),
         }
     }
 }

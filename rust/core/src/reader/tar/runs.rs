@@ -15,7 +15,7 @@ use crate::storage::{Input, Seekable};
 
 pub struct File {
     pub name: Name,
-    /// `None` for a link, which webdataset passes over.
+    /// `None` for a link, which webdataset skips.
     pub data: Option<Content>,
 }
 
@@ -32,7 +32,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    const LEAST_BYTES: u64 = 32 << 10;
+    const MIN_BYTES: u64 = 32 << 10;
 
     /// `out` has its length.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
@@ -41,7 +41,7 @@ impl Extent {
     }
 }
 
-/// Gives neighbouring files of one key together, so that damage never lets out a part of them.
+/// Gives neighbouring files of one key together, so that corruption never lets out a part of them.
 pub struct Runs {
     entries: Entries,
     key: Option<Name>,
@@ -72,10 +72,10 @@ impl Runs {
                 self.has_ended = true;
                 return Ok(true);
             }
-            (Step::Damage(damage), _) => (damage.offset, damage.cause),
+            (Step::Corruption(corruption), _) => (corruption.offset, corruption.cause),
             _ => (
                 self.entries.input.offset(),
-                "the shard is cut short: it lacks tar's end marker".into(),
+                "the shard is truncated: it lacks tar's end marker".into(),
             ),
         };
         Err(self.at(offset).blame(format!("{cause}; {FETCH_AGAIN}")).into())
@@ -112,7 +112,7 @@ impl Runs {
 
     fn content(&mut self, entry: &Entry) -> Result<Content> {
         let input = &self.entries.input;
-        let can_wait = entry.size >= Extent::LEAST_BYTES && input.remaining().is_some();
+        let can_wait = entry.size >= Extent::MIN_BYTES && input.remaining().is_some();
         let Some(file) = input.file().filter(|_| can_wait).cloned() else {
             return self.entries.take(entry).map(Content::Read);
         };

@@ -10,7 +10,7 @@ use super::Name;
 use super::entries::{Entries, Entry};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::tar::{self, Kind, Role};
-use crate::reader::OnDamage;
+use crate::reader::OnCorruption;
 use crate::{Error, Result, limits};
 
 /// The fields whose bytes are wanted.
@@ -83,7 +83,7 @@ impl Draft {
         entry: &Entry,
         field: &[u8],
         keep: &Keep,
-        on_damage: OnDamage,
+        on_corruption: OnCorruption,
         resolve: Resolve,
     ) -> Result<()> {
         let wanted = keep.wants(field);
@@ -101,8 +101,8 @@ impl Draft {
                     Quoted(&entry.name)
                 ),
             );
-            // Passing over it could mean decompressing it all, which only pays if more is wanted.
-            if let Some(flaw) = self.flaw.take_if(|_| on_damage == OnDamage::Stop) {
+            // Skipping it could mean decompressing it all, which only pays if more is wanted.
+            if let Some(flaw) = self.flaw.take_if(|_| on_corruption == OnCorruption::Stop) {
                 return Err(Error::Data(flaw));
             }
             return entries.skip(entry);

@@ -3,21 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::entries::{Damage, Entries, Entry, Step};
+use super::entries::{Corruption, Entries, Entry, Step};
 use super::gap::Gap;
 use super::keys::Keys;
 use super::sample::{Draft, role};
 use super::{Keep, Links, TarSample};
 use crate::error::{Place, Quoted};
 use crate::format::tar::{self, BLOCK, Kind, Role};
-use crate::reader::{FETCH_AGAIN, OnDamage, Walker};
+use crate::reader::{FETCH_AGAIN, OnCorruption, Walker};
 use crate::storage::Input;
 use crate::{Error, Result};
 
 pub struct TarSamples {
     entries: Entries,
     keep: Keep,
-    on_damage: OnDamage,
+    on_corruption: OnCorruption,
     draft: Option<Draft>,
     ready: VecDeque<Result<Box<TarSample>>>,
     seen: Keys,
@@ -31,11 +31,11 @@ pub struct TarSamples {
 }
 
 impl TarSamples {
-    pub fn new(input: Input, keep: Keep, on_damage: OnDamage) -> Self {
+    pub fn new(input: Input, keep: Keep, on_corruption: OnCorruption) -> Self {
         TarSamples {
             entries: Entries::new(input),
             keep,
-            on_damage,
+            on_corruption,
             draft: None,
             ready: VecDeque::new(),
             seen: Keys::default(),
@@ -53,7 +53,7 @@ impl TarSamples {
         let after_marker = std::mem::take(&mut self.after_marker);
         match step {
             Step::Entry(entry) => self.entry(&entry),
-            Step::Damage(damage) => self.damage(*damage),
+            Step::Corruption(corruption) => self.corruption(*corruption),
             Step::Marker { whole } => {
                 self.close_draft();
                 self.seen = Keys::default();
@@ -61,7 +61,7 @@ impl TarSamples {
                 if whole {
                     Ok(())
                 } else {
-                    Err(self.here("the shard is cut short in its end marker"))
+                    Err(self.here("the shard is truncated in its end marker"))
                 }
             }
             Step::End if after_marker => {
@@ -77,7 +77,7 @@ impl TarSamples {
                 Err(Place::at(self.entries.input.url(), 0).blame(cause).into())
             }
             Step::End if self.offset() == 0 => Err(self.here("the shard is empty (0 bytes)")),
-            Step::End => Err(self.here("the shard is cut short: it ends without tar's end marker")),
+            Step::End => Err(self.here("the shard is truncated: it ends without tar's end marker")),
         }
     }
 
@@ -103,7 +103,7 @@ impl TarSamples {
         });
         let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
         let mut shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
-        draft.add(&mut self.entries, entry, &field, &self.keep, self.on_damage, &mut |link| {
+        draft.add(&mut self.entries, entry, &field, &self.keep, self.on_corruption, &mut |link| {
             let Some((file, shard)) =
                 shard.take().and_then(|shard| Some((shard.file()?.clone(), *shard)))
             else {
@@ -128,13 +128,13 @@ impl TarSamples {
     }
 
     #[cold]
-    fn damage(&mut self, Damage { offset, cause, hint, excess }: Damage) -> Result<()> {
+    fn corruption(&mut self, Corruption { offset, cause, hint, excess }: Corruption) -> Result<()> {
         let place = Place::at(self.entries.input.url(), offset);
-        if self.on_damage == OnDamage::Stop {
+        if self.on_corruption == OnCorruption::Stop {
             return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
         }
         if let Some(earlier) = self.gap.take() {
-            // With damage on both sides, the sample between is lost in any case.
+            // With corruption on both sides, the sample between is lost in any case.
             let between = self.draft.take();
             self.ready.extend(Gap { is_exact: false, ..*earlier }.judge(between));
         }
@@ -164,7 +164,7 @@ impl TarSamples {
         Ok(())
     }
 
-    /// Passes over the next member if it may have lost the extension header that holds its real
+    /// Skips the next member if it may have lost the extension header that holds its real
     /// name, and gives its short name.
     fn skip_orphan(&mut self) -> Result<Option<Vec<u8>>> {
         let block = self.entries.input.peek(BLOCK)?.first_chunk().map(tar::Header::unverified);
@@ -228,8 +228,8 @@ pub fn read_one(
         while entries.input.offset() < end {
             let entry = match entries.next()? {
                 Step::Entry(entry) => entry,
-                Step::Damage(damage) => {
-                    let Damage { offset, cause, .. } = *damage;
+                Step::Corruption(corruption) => {
+                    let Corruption { offset, cause, .. } = *corruption;
                     let place = Place::at(entries.input.url(), offset);
                     return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
                 }
@@ -244,7 +244,7 @@ pub fn read_one(
             if draft.sample.key[..] != *key {
                 return Ok(None);
             }
-            draft.add(&mut entries, &entry, &field, keep, OnDamage::Stop, &mut resolve)?;
+            draft.add(&mut entries, &entry, &field, keep, OnCorruption::Stop, &mut resolve)?;
         }
         if entries.input.offset() != end {
             return Ok(None);

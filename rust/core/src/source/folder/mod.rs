@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use listing::Listing;
 
-use super::{Blocking, Fetched, Indexed, Names};
+use super::{BlockLayout, Fetched, Indexed, Names, Storage};
 use crate::error::Place;
 use crate::reader::tar::{Member, TarSample};
 use crate::storage::{LocalFile, paths};
@@ -89,8 +89,12 @@ impl Indexed for Folder {
         self.fingerprint
     }
 
-    fn blocking(&self) -> Blocking {
-        Blocking::None
+    fn block_layout(&self) -> BlockLayout {
+        BlockLayout::None
+    }
+
+    fn storage(&self) -> Storage {
+        Storage::Local { reach: 0 }
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {

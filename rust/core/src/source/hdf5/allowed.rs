@@ -6,20 +6,22 @@ use percent_encoding::percent_decode_str;
 
 use crate::Result;
 use crate::storage::remote::{Client, is_url};
-use crate::storage::{Site, Source, paths};
+use crate::storage::{Location, Source, paths};
 
 /// The file that `href` names, from a table at `table`, if it is one of `allowed` or lies under one.
 pub fn follow(
     href: &str,
-    table: Option<&Site>,
+    table: Option<&Location>,
     allowed: &[String],
     client: &Client,
 ) -> Result<Option<Source>> {
     let is_relative = !is_url(href) && !href.starts_with('/') && !href.starts_with("file://");
     let name: PathBuf = match table {
-        Some(table) if is_relative => {
-            href.split('/').fold(table.parent(), |site, part| site.join(part)).whole().into()
-        }
+        Some(table) if is_relative => href
+            .split('/')
+            .fold(table.parent(), |location, part| location.join(part))
+            .whole()
+            .into(),
         None if is_relative => return Ok(None),
         _ if href.starts_with("file://") => paths::local(href),
         _ => href.into(),

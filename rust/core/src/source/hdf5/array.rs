@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::store::Store;
 use crate::error::{DataError, Place};
-use crate::format::hdf5::filters::{Decoded, Fault, Scratch};
+use crate::format::hdf5::filters::{Decoded, FilterError, Scratch};
 use crate::format::hdf5::grid::{Grid, Storage};
 use crate::runtime::cache::Cache;
 use crate::runtime::memory::copied;
@@ -59,7 +59,7 @@ pub struct Array {
     /// By the table's name for them. Its own file has none.
     stores: HashMap<Option<Arc<str>>, Arc<Store>>,
     first_key: u64,
-    /// Whether what looks like damage may be a table that is out of date.
+    /// Whether what looks like corruption may be a table that is out of date.
     is_doubtful: bool,
 }
 
@@ -122,7 +122,7 @@ impl Array {
         cache.decoded.fetch_add(1, Relaxed);
         match self.grid.pipeline.decode(stored, chunk.mask, chunk.size, scratch) {
             Ok(decoded) => Ok(Ok(decoded)),
-            Err(Fault::OutOfMemory(error)) => Err(Error::from(error)),
+            Err(FilterError::OutOfMemory(error)) => Err(Error::from(error)),
             Err(fault) => {
                 let (name, position) = (&self.name, self.grid.position(chunk.number));
                 let doubt =
@@ -144,7 +144,7 @@ impl Array {
     ) -> Result<Kept> {
         let (is_stored, is_shuffled) = match self.decode(chunk, stored, scratch, cache)? {
             Ok(decoded) => (decoded.bytes.as_ptr() == stored.as_ptr(), decoded.is_shuffled),
-            Err(damage) => return Ok(Err(damage)),
+            Err(corruption) => return Ok(Err(corruption)),
         };
         let bytes =
             if is_stored { copied(&stored[..chunk.size])? } else { scratch.take(chunk.size) };

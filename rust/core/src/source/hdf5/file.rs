@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use super::allowed;
 use super::array::{Array, ChunkCache};
-use super::evidence::names_its_chunks;
+use super::detect::{find_superblock, find_table};
 use super::pages::{self, Pages};
-use super::signs::{find_superblock, find_table};
+use super::staleness::names_its_chunks;
 use super::store::{REMOTE_HEAD_BYTES, Store};
 use crate::error::{Place, Quoted};
-use crate::format::hdf5::dmrpp::{self, Seal};
+use crate::format::hdf5::dmrpp::{self, Checksum};
 use crate::format::hdf5::grid::Grid;
 use crate::format::hdf5::superblock;
 use crate::format::hdf5::table::{Kind, Node, Variable};
-use crate::reader::impostor;
+use crate::reader::wrong_format;
 use crate::storage::remote::Client;
-use crate::storage::{Site, Source};
+use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
 
 const SUFFIX: &str = ".dmrpp";
@@ -30,7 +30,7 @@ pub enum TableMode {
     At(Source),
 }
 
-pub struct Options {
+pub struct Hdf5Options {
     pub table: TableMode,
     /// URLs and folders under which a table may name other files.
     pub allowed: Vec<String>,
@@ -58,8 +58,8 @@ pub struct File {
     pub nodes: Vec<Node>,
     pub origin: Option<Origin>,
     pub cache: ChunkCache,
-    table_site: Option<Site>,
-    options: Options,
+    table_location: Option<Location>,
+    options: Hdf5Options,
 }
 
 /// A table's text, with its place.
@@ -90,14 +90,14 @@ impl Text {
 }
 
 impl File {
-    pub fn open(source: &Source, options: Options, interrupt: &Interrupt) -> Result<File> {
+    pub fn open(source: &Source, options: Hdf5Options, interrupt: &Interrupt) -> Result<File> {
         let mut file = File {
             pages: Pages::new(Store::open(source, interrupt)?),
             data: 0..0,
             nodes: Vec::new(),
             origin: None,
             cache: ChunkCache::new(options.cache_bytes),
-            table_site: source.site(),
+            table_location: source.location(),
             options,
         };
         let is_auto = matches!(file.options.table, TableMode::Auto);
@@ -122,7 +122,7 @@ impl File {
         let text = match (&file.options.table, text, start) {
             (TableMode::Never, ..) => None,
             (TableMode::At(table), ..) => {
-                file.table_site = table.site();
+                file.table_location = table.location();
                 Some(Text::of(&Pages::new(Store::open(table, interrupt)?), interrupt)?)
             }
             (_, Some(text), _) => Some(text),
@@ -133,31 +133,32 @@ impl File {
             _ => file.beside(interrupt)?,
         };
         if let Some(text) = text {
-            let seal = Seal::find(&text.bytes).map_err(|fault| text.unreadable(fault))?;
-            if let Some(seal) = &seal {
-                file.check(seal, &text, &file.read(seal.metadata.clone(), interrupt)?)?;
+            let checksum = Checksum::find(&text.bytes).map_err(|fault| text.unreadable(fault))?;
+            if let Some(checksum) = &checksum {
+                file.check(checksum, &text, &file.read(checksum.metadata.clone(), interrupt)?)?;
             }
             let rest =
                 if is_in_user_block { (file.data.start > REMOTE_HEAD_BYTES).into() } else { 2 };
             let requests = 1 + file.probes() + rest;
-            let is_sealed = seal.is_some();
+            let is_sealed = checksum.is_some();
             let origin = Origin { is_in_user_block, is_sealed, is_current: Some(true), requests };
             file.adopt(&text, origin, interrupt)?;
         }
         Ok(file)
     }
 
-    /// The seal tells how much to ask for, so this takes at most one more request.
+    /// The checksum tells how much to ask for, so this takes at most one more request.
     fn adopt_sealed_user_block(&mut self, offset: u64, interrupt: &Interrupt) -> Result<bool> {
         let bytes = self.pages.head[offset as usize..].to_vec();
         let mut text = Text { bytes, url: self.url().clone(), offset };
-        let Some(seal) = Seal::find(&text.bytes).map_err(|fault| text.unreadable(fault))? else {
+        let Some(checksum) = Checksum::find(&text.bytes).map_err(|fault| text.unreadable(fault))?
+        else {
             return Ok(false);
         };
-        let (Range { start, end }, size) = (seal.metadata.clone(), self.size());
-        let table_end = offset.saturating_add(seal.body.end as u64);
+        let (Range { start, end }, size) = (checksum.metadata.clone(), self.size());
+        let table_end = offset.saturating_add(checksum.body.end as u64);
         let mut metadata = Vec::new();
-        if size == seal.file_bytes && table_end <= start {
+        if size == checksum.file_bytes && table_end <= start {
             if table_end > self.pages.head.len() as u64 {
                 text.bytes = self.pages.read_at_once(offset..end, interrupt)?;
                 metadata = text.bytes.split_off((start - offset) as usize);
@@ -165,8 +166,8 @@ impl File {
                 metadata = self.pages.read_at_once(start..end, interrupt)?;
             }
         }
-        self.check(&seal, &text, &metadata)?;
-        text.bytes.truncate(seal.body.end);
+        self.check(&checksum, &text, &metadata)?;
+        text.bytes.truncate(checksum.body.end);
         self.data = start..size;
         let requests = 1 + u32::from(end > REMOTE_HEAD_BYTES);
         let origin =
@@ -174,14 +175,14 @@ impl File {
         self.adopt(&text, origin, interrupt).map(|()| true)
     }
 
-    fn check(&self, seal: &Seal, text: &Text, metadata: &[u8]) -> Result<()> {
-        if seal.file_bytes != self.size() {
-            let (then, now) = (seal.file_bytes, self.size());
+    fn check(&self, checksum: &Checksum, text: &Text, metadata: &[u8]) -> Result<()> {
+        if checksum.file_bytes != self.size() {
+            let (then, now) = (checksum.file_bytes, self.size());
             return Err(text.mismatch(&format!("the file had {then} bytes, and now has {now}")));
         }
-        match seal.holds(&text.bytes, metadata) {
+        match checksum.holds(&text.bytes, metadata) {
             true => Ok(()),
-            false => Err(text.mismatch("one of them was changed or damaged")),
+            false => Err(text.mismatch("one of them was changed or corrupt")),
         }
     }
 
@@ -190,7 +191,7 @@ impl File {
         let reach = self.pages.free_reach();
         for stretch in document.stretches.iter().filter(|stretch| stretch.range.end <= reach) {
             if !stretch.holds(&self.pages.read_at_once(stretch.range.clone(), interrupt)?) {
-                return Err(text.mismatch("the file's metadata was changed or damaged"));
+                return Err(text.mismatch("the file's metadata was changed or corrupt"));
             }
         }
         self.nodes = document.nodes;
@@ -221,7 +222,7 @@ impl File {
         if length > self.size() - at {
             let whole = length.saturating_add(at);
             let cause =
-                format!("the file is cut short, and should have {whole} bytes; get it again");
+                format!("the file is truncated, and should have {whole} bytes; get it again");
             return Err(Place::at(self.url(), self.size()).blame(cause).into());
         }
         Ok(true)
@@ -231,23 +232,23 @@ impl File {
         let what = match self.pages.head.starts_with(b"CDF") {
             true => " but classic netCDF; `nccopy -k nc4` converts it".into(),
             false => {
-                impostor(&self.pages.head).map_or(String::new(), |what| format!(" but {what}"))
+                wrong_format(&self.pages.head).map_or(String::new(), |what| format!(" but {what}"))
             }
         };
         Place::at(self.url(), 0).blame(format!("this is not an HDF5 file{what}")).into()
     }
 
     fn beside(&self, interrupt: &Interrupt) -> Result<Option<Text>> {
-        let Some(site) = &self.table_site else { return Ok(None) };
-        let mut name = site.name();
+        let Some(location) = &self.table_location else { return Ok(None) };
+        let mut name = location.name();
         name.push(SUFFIX);
-        let (site, mut bytes) = (site.parent().join(name), Vec::new());
+        let (location, mut bytes) = (location.parent().join(name), Vec::new());
         let starts: [&[u8]; 3] = [b"<?xml", b"<Dataset", b"\xef\xbb\xbf<"];
-        let Some(mut file) = site.side_file(&starts, interrupt)? else { return Ok(None) };
-        let url = site.shown();
+        let Some(mut file) = location.side_file(&starts, interrupt)? else { return Ok(None) };
+        let url = location.shown();
         file.read_to_end(&mut bytes).map_err(|error| Error::read(&url, &error))?;
         // A server may answer any name with a page of its own.
-        let is_table = !site.is_remote() || dmrpp::is_dmrpp(&bytes);
+        let is_table = !location.is_remote() || dmrpp::is_dmrpp(&bytes);
         Ok(is_table.then_some(Text { bytes, url, offset: 0 }))
     }
 
@@ -257,20 +258,24 @@ impl File {
         if let Some(source) = href.as_ref().map(|href| self.follow(href)).transpose()?.flatten() {
             return Ok(source);
         }
-        let namesake = self
-            .table_site
-            .as_ref()
-            .and_then(|site| Some(site.parent().join(site.name().to_str()?.strip_suffix(SUFFIX)?)));
+        let namesake = self.table_location.as_ref().and_then(|location| {
+            Some(location.parent().join(location.name().to_str()?.strip_suffix(SUFFIX)?))
+        });
         match namesake {
-            Some(site) if site.exists(interrupt)? => {
-                Source::at(site.whole().as_ref(), &self.options.client)
+            Some(location) if location.exists(interrupt)? => {
+                Source::at(location.whole().as_ref(), &self.options.client)
             }
             _ => Err(self.forbidden("its file", &href.unwrap_or_default())),
         }
     }
 
     fn follow(&self, href: &str) -> Result<Option<Source>> {
-        allowed::follow(href, self.table_site.as_ref(), &self.options.allowed, &self.options.client)
+        allowed::follow(
+            href,
+            self.table_location.as_ref(),
+            &self.options.allowed,
+            &self.options.client,
+        )
     }
 
     fn forbidden(&self, what: &str, href: &str) -> Error {

@@ -2,18 +2,18 @@
 
 mod allowed;
 mod array;
-mod evidence;
+mod detect;
 mod file;
 mod pages;
 mod read;
 mod rechunk;
 mod rows;
 mod scatter;
-mod signs;
+mod staleness;
 mod store;
 
 pub use array::{Array, ChunkCache};
-pub use file::{File, Options, Origin, TableMode};
+pub use detect::is_hdf5;
+pub use file::{File, Hdf5Options, Origin, TableMode};
 pub use read::Reading;
 pub use rows::Rows;
-pub use signs::is_hdf5;

@@ -15,7 +15,7 @@ use crate::runtime::process::{cores, in_parallel, lock};
 use crate::{Error, Interrupt, Result};
 
 /// Threads that wait for a server, each with one request.
-const MOST_REQUESTS: usize = 32;
+const MAX_REQUESTS: usize = 32;
 const REQUEST_BYTES: Range<u64> = 1 << 20..8 << 20;
 /// Fetching so many bytes that nobody wants is cheaper than another request, or system call.
 const REMOTE_GAP_BYTES: u64 = 256 << 10;
@@ -25,7 +25,7 @@ const TASK_BYTES: u64 = 512 << 10;
 /// Of a chunk without filters only the wanted part is fetched, unless a read is so small that more
 /// like it will follow, and the chunk is remote and no larger than this.
 const GLANCE_BYTES: usize = 64 << 10;
-const MOST_WHOLE_BYTES: usize = 4 << 20;
+const MAX_WHOLE_BYTES: usize = 4 << 20;
 
 pub struct Reading<'a> {
     pub cache: &'a ChunkCache,
@@ -78,7 +78,7 @@ struct Work<'a> {
 
 impl Array {
     /// Fills `out` with the selected elements, in C order and as the file has them. It goes on past
-    /// damaged chunks.
+    /// corrupt chunks.
     pub fn read(&self, axes: &[Axis], out: &mut [u8], how: &Reading) -> Result<Vec<Loss>> {
         let grid = &self.grid;
         let bytes = axes.iter().try_fold(grid.element_bytes, |n, axis| n.checked_mul(axis.count()));
@@ -99,7 +99,7 @@ impl Array {
         });
         let tasks = self.tasks(&jobs, how.threads);
         let requests = tasks.iter().filter_map(|jobs| jobs[0].1.fetched());
-        let requests = requests.filter(|chunk| chunk.store.is_remote()).take(MOST_REQUESTS).count();
+        let requests = requests.filter(|chunk| chunk.store.is_remote()).take(MAX_REQUESTS).count();
         let work = Work {
             array: self,
             division: &division,
@@ -136,7 +136,7 @@ impl Array {
         let is_small = how.keeps_all || all as u64 <= cache.bytes / 8;
         let keeps = (is_small || 2 * wanted <= chunk.size) && chunk.size as u64 <= cache.bytes;
         let is_plain = grid.pipeline.applied(chunk.mask).next().is_none();
-        let is_glance = all <= GLANCE_BYTES && chunk.size <= MOST_WHOLE_BYTES;
+        let is_glance = all <= GLANCE_BYTES && chunk.size <= MAX_WHOLE_BYTES;
         let is_wanted_again = is_glance || how.keeps_all && grid.has_slabs();
         if is_plain && !(keeps && is_wanted_again && chunk.store.is_remote()) {
             let (span, mut runs, mut are_dense) = (part.span(), 0, true);

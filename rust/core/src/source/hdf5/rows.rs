@@ -13,15 +13,16 @@ use crate::format::npy;
 use crate::runtime::memory::{copied, zeroed};
 use crate::source::samples::list;
 use crate::source::{
-    Blocking, Fetched, Indexed, Names, Sample, StoredBlocks, Value, content_hash, hash_words,
+    BlockLayout, Fetched, Indexed, Names, Sample, Storage, StoredBlocks, Value, content_hash,
+    hash_words,
 };
 use crate::{Error, Interrupt, Result};
 
-const LEAST_BLOCK_BYTES: u64 = 1 << 20;
+const MIN_BLOCK_BYTES: u64 = 1 << 20;
 /// A block grows no further than this to end with the chunks of one more dataset.
-const MOST_COMMON_BYTES: u64 = 32 << 20;
+const MAX_COMMON_BYTES: u64 = 32 << 20;
 /// Unless the caller's cache is larger.
-const MOST_BLOCK_BYTES: u64 = 2 << 30;
+const MAX_BLOCK_BYTES: u64 = 2 << 30;
 const PROBED_COLUMNS: usize = 4;
 
 pub struct Rows {
@@ -97,7 +98,7 @@ impl Column {
 }
 
 impl FileRows {
-    fn new(first: u64, arrays: Vec<Arc<Array>>, most_bytes: u64) -> Result<FileRows> {
+    fn new(first: u64, arrays: Vec<Arc<Array>>, max_bytes: u64) -> Result<FileRows> {
         let columns = arrays.into_iter().map(Column::new).collect::<Result<_>>()?;
         let mut file = FileRows { first, columns, block_rows: 1 };
         let mut by_weight: Vec<_> = file.columns.iter().collect();
@@ -109,14 +110,14 @@ impl FileRows {
                 _ if own != file.count() => {
                     format!("{name} has {own} rows, but {lead} has {}", file.count())
                 }
-                bytes if bytes > most_bytes => format!(
+                bytes if bytes > max_bytes => format!(
                     "each row of {name} needs {bytes} bytes of chunks decompressed; give its chunks \
                      fewer rows with `shardline hdf5 optimize --chunks`, or raise chunk_cache_size="
                 ),
                 _ => {
                     let common =
                         rows.saturating_mul(column.chunk_rows() / gcd(rows, column.chunk_rows()));
-                    if number == 0 || common.saturating_mul(row_bytes) <= MOST_COMMON_BYTES {
+                    if number == 0 || common.saturating_mul(row_bytes) <= MAX_COMMON_BYTES {
                         rows = common;
                     }
                     continue;
@@ -124,7 +125,7 @@ impl FileRows {
             };
             return Err(Place::at(&array.store().url, 0).blame(problem).into());
         }
-        file.block_rows = LEAST_BLOCK_BYTES.div_ceil(row_bytes).next_multiple_of(rows);
+        file.block_rows = MIN_BLOCK_BYTES.div_ceil(row_bytes).next_multiple_of(rows);
         Ok(file)
     }
 
@@ -159,14 +160,14 @@ impl Rows {
     /// Each of `files` has a dataset for each of `names`, of which there is at least one.
     pub fn new(names: Vec<Vec<u8>>, files: Vec<Vec<Arc<Array>>>, cache_bytes: u64) -> Result<Rows> {
         /// A sparse dataset can claim any length.
-        const MOST_BLOCKS: u64 = 1 << 28;
+        const MAX_BLOCKS: u64 = 1 << 28;
         let (mut all, mut bounds, mut hash) = (Vec::new(), vec![0], Xxh3::new());
         let (mut count, mut bytes) = (0u64, 0u64);
         for arrays in files {
-            let file = FileRows::new(count, arrays, MOST_BLOCK_BYTES.max(cache_bytes))?;
+            let file = FileRows::new(count, arrays, MAX_BLOCK_BYTES.max(cache_bytes))?;
             let blocks = file.count().div_ceil(file.block_rows);
             let end = count.checked_add(file.count());
-            let end = end.filter(|_| blocks + bounds.len() as u64 <= MOST_BLOCKS);
+            let end = end.filter(|_| blocks + bounds.len() as u64 <= MAX_BLOCKS);
             let end = end.ok_or_else(|| Error::invalid("the datasets have too many rows"))?;
             bounds.extend((1..=blocks).map(|n| count + file.count().min(n * file.block_rows)));
             (count, bytes) =
@@ -250,14 +251,14 @@ impl Indexed for Rows {
         content_hash::of_files(&layouts, name, probe, interrupt)
     }
 
-    fn blocking(&self) -> Blocking {
-        Blocking::Stored(self.table.blocks.clone())
+    fn block_layout(&self) -> BlockLayout {
+        BlockLayout::Stored(self.table.blocks.clone())
     }
 
     fn for_loader(&self, window: Option<u64>) -> Option<Arc<dyn Indexed>> {
         let (files, bytes) = (&self.table.files, window.unwrap_or(0));
         let slabs = |file: &FileRows| file.columns.iter().map(Column::slab_bytes).sum::<u64>();
-        let block = files.iter().map(slabs).max().unwrap_or(0).max(LEAST_BLOCK_BYTES);
+        let block = files.iter().map(slabs).max().unwrap_or(0).max(MIN_BLOCK_BYTES);
         // Chunks that span several blocks are wanted by many windows.
         let spanning = files.iter().flat_map(|file| {
             let spans = |column: &&Column| !file.block_rows.is_multiple_of(column.chunk_rows());
@@ -278,9 +279,9 @@ impl Indexed for Rows {
         self.cache.clear();
     }
 
-    fn remote_reach(&self) -> Option<u64> {
+    fn storage(&self) -> Storage {
         let file = self.table.files.iter().find(|file| file.columns[0].array.store().is_remote());
-        file.map(|file| file.block_rows)
+        file.map_or(Storage::Cached, |file| Storage::Remote { reach: file.block_rows })
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {

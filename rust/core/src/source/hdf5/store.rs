@@ -8,7 +8,7 @@ use crate::format::hdf5::superblock;
 use crate::runtime::memory::zeroed;
 use crate::storage::compression::Compression;
 use crate::storage::remote::RemoteFile;
-use crate::storage::{IoMode, LocalFile, Seekable, Site, Source, Stamp};
+use crate::storage::{IoMode, LocalFile, Location, Seekable, Source, Stamp};
 use crate::{Error, Interrupt, Result};
 
 /// The first request, which holds the table of a file with some thousands of chunks.
@@ -22,7 +22,7 @@ pub struct Store {
 }
 
 enum Home {
-    Own(Site),
+    Own(Location),
     /// A temporary copy of what cannot seek, or is compressed as a whole.
     Spool(Arc<LocalFile>),
 }
@@ -43,13 +43,16 @@ impl Store {
 
     /// `None` unless the source can be read at any offset.
     pub fn in_place(source: &Source, interrupt: &Interrupt) -> Result<Option<(Store, Vec<u8>)>> {
-        let Some(site) = source.site() else { return Ok(None) };
-        let head = match &site {
-            Site::Remote(object) => RemoteFile::first_bytes(object, REMOTE_HEAD_BYTES, interrupt)?,
-            Site::Local(_) => Vec::new(),
+        let Some(location) = source.location() else { return Ok(None) };
+        let head = match &location {
+            Location::Remote(object) => {
+                RemoteFile::first_bytes(object, REMOTE_HEAD_BYTES, interrupt)?
+            }
+            Location::Local(_) => Vec::new(),
         };
-        let Some(file) = site.open(&source.url, interrupt)? else { return Ok(None) };
-        let store = Store { url: source.url.clone(), stamp: file.stamp(), home: Home::Own(site) };
+        let Some(file) = location.open(&source.url, interrupt)? else { return Ok(None) };
+        let store =
+            Store { url: source.url.clone(), stamp: file.stamp(), home: Home::Own(location) };
         store.with_head(head, interrupt).map(Some)
     }
 
@@ -60,7 +63,7 @@ impl Store {
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(&self.home, Home::Own(site) if site.is_remote())
+        matches!(&self.home, Home::Own(location) if location.is_remote())
     }
 
     /// Runs `work` on the open file, and fails if that is no longer the file that it was.
@@ -70,7 +73,7 @@ impl Store {
         work: impl FnOnce(&dyn Seekable) -> Result<T>,
     ) -> Result<T> {
         let file = match &self.home {
-            Home::Own(site) => site.open(&self.url, interrupt)?.expect("it had ranges"),
+            Home::Own(location) => location.open(&self.url, interrupt)?.expect("it had ranges"),
             Home::Spool(file) => return work(&**file),
         };
         let outcome = work(&*file);

@@ -11,13 +11,13 @@ use crate::reader::tar::members_by_key;
 use crate::storage::Seekable;
 use crate::{Error, Interrupt, Result};
 
-/// `None` if the shard is compressed. The format cannot tell of damage, so that is an error.
+/// `None` if the shard is compressed. The format cannot tell of corruption, so that is an error.
 pub fn encode(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Vec<u8>>> {
     let Some(ShardIndex { mut summary, spans, .. }) = scan::scan(file, interrupt)? else {
         return Ok(None);
     };
-    if !summary.damage.is_empty() {
-        return Err(Error::from(summary.damage.remove(0)));
+    if !summary.corruption.is_empty() {
+        return Err(Error::from(summary.corruption.remove(0)));
     }
     let mut text = Vec::new();
     if summary.format == Format::TfRecord {

@@ -18,20 +18,20 @@ const HEADER_WORDS: usize = 10;
 const HEADER: u64 = 8 * HEADER_WORDS as u64;
 
 #[derive(Serialize, Deserialize)]
-struct Damage {
+struct Corruption {
     offset: Option<u64>,
     key: Option<Vec<u8>>,
     cause: String,
 }
 
 pub fn encode(ShardIndex { summary, spans, head }: &ShardIndex) -> Vec<u8> {
-    let Summary { format, stamp, count, probe, damage } = summary;
-    let damage = damage.iter().cloned().map(|DataError { place, cause }| Damage {
+    let Summary { format, stamp, count, probe, corruption } = summary;
+    let corruption = corruption.iter().cloned().map(|DataError { place, cause }| Corruption {
         offset: place.offset,
         key: place.key,
         cause,
     });
-    let damage = serde_json::to_vec(&damage.collect::<Vec<_>>()).expect("it is plain data");
+    let corruption = serde_json::to_vec(&corruption.collect::<Vec<_>>()).expect("it is plain data");
     let pages = count.div_ceil(PAGE);
     let mut directory = vec![HEADER + 8 * (pages + 1)];
     let mut body = Vec::new();
@@ -62,31 +62,32 @@ pub fn encode(ShardIndex { summary, spans, head }: &ShardIndex) -> Vec<u8> {
         *count,
         *probe,
         *head,
-        damage.len() as u64,
+        corruption.len() as u64,
     ];
-    header.push(xxh3_64_with_seed(&damage, xxh3_64(bytemuck::cast_slice(&header))));
-    [bytemuck::cast_slice(&header), bytemuck::cast_slice(&directory), &body[..], &damage].concat()
+    header.push(xxh3_64_with_seed(&corruption, xxh3_64(bytemuck::cast_slice(&header))));
+    [bytemuck::cast_slice(&header), bytemuck::cast_slice(&directory), &body[..], &corruption]
+        .concat()
 }
 
 pub struct IndexFile<R>(pub R);
 
 impl<R: Read + Seek> IndexFile<R> {
-    /// The summary, with its damage placed in `url`, and the hash of the head.
+    /// The summary, with its corruption placed in `url`, and the hash of the head.
     pub fn summary(&mut self, url: &Arc<str>) -> Option<(Summary, u64)> {
         let header: [u64; HEADER_WORDS] = bytemuck::pod_read_unaligned(&self.read(0, HEADER)?);
-        let [MAGIC, VERSION, format, size, modified, count, probe, head, damage_bytes, hash] =
+        let [MAGIC, VERSION, format, size, modified, count, probe, head, corruption_bytes, hash] =
             header
         else {
             return None;
         };
         let length = self.0.seek(SeekFrom::End(0)).ok()?;
-        let damage = self.read(length.checked_sub(damage_bytes)?, damage_bytes)?;
+        let corruption = self.read(length.checked_sub(corruption_bytes)?, corruption_bytes)?;
         let seed = xxh3_64(bytemuck::cast_slice(&header[..HEADER_WORDS - 1]));
-        if xxh3_64_with_seed(&damage, seed) != hash || count > length {
+        if xxh3_64_with_seed(&corruption, seed) != hash || count > length {
             return None;
         }
-        let damage = serde_json::from_slice::<Vec<Damage>>(&damage).ok()?.into_iter();
-        let damage = damage.map(|Damage { offset, key, cause }| {
+        let corruption = serde_json::from_slice::<Vec<Corruption>>(&corruption).ok()?.into_iter();
+        let corruption = corruption.map(|Corruption { offset, key, cause }| {
             Place { url: Some(url.clone()), offset, key }.blame(cause)
         });
         let format =
@@ -97,7 +98,7 @@ impl<R: Read + Seek> IndexFile<R> {
                 stamp: Stamp { size, modified },
                 count,
                 probe,
-                damage: damage.collect(),
+                corruption: corruption.collect(),
             },
             head,
         ))

@@ -9,9 +9,9 @@ use super::{Spans, members};
 use crate::format::tar::{self, Role};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::reader::tar::{Keep, TarSamples};
-use crate::reader::{Format, OnDamage, Walker};
+use crate::reader::{Format, OnCorruption, Walker};
 use crate::storage::own_files::FOREIGN_INDEX_SUFFIXES;
-use crate::storage::{Input, Seekable, Site};
+use crate::storage::{Input, Location, Seekable};
 use crate::{Error, Interrupt, Result};
 
 const SPOT_CHECKS: usize = 16;
@@ -26,8 +26,8 @@ pub fn names(name: &OsStr) -> Vec<OsString> {
         .collect()
 }
 
-pub fn read(site: &Site, interrupt: &Interrupt) -> Result<Option<(Format, Spans)>> {
-    let file = site.side_file(&[b"v1.2 ", b"0 "], interrupt)?;
+pub fn read(location: &Location, interrupt: &Interrupt) -> Result<Option<(Format, Spans)>> {
+    let file = location.side_file(&[b"v1.2 ", b"0 "], interrupt)?;
     Ok(file.and_then(|file| parse(&std::io::read_to_string(file).ok()?)))
 }
 
@@ -98,7 +98,7 @@ pub fn fits(file: &Arc<dyn Seekable>, format: Format, spans: &Spans) -> Result<b
         }
         let mut input = Input::from_file(file.clone());
         input.skip(span.start)?;
-        let mut samples = TarSamples::new(input, Keep::only([]), OnDamage::Stop);
+        let mut samples = TarSamples::new(input, Keep::only([]), OnCorruption::Stop);
         Ok(samples.next()?.is_some_and(|sample| sample.end == span.end)
             && (n < last || samples.next()?.is_none()))
     };

@@ -9,7 +9,7 @@ use super::{Found, Store, Summary};
 use crate::reader::Format;
 use crate::runtime::process::in_parallel;
 use crate::storage::own_files::MANIFEST_NAME;
-use crate::storage::{Site, Stamp};
+use crate::storage::{Location, Stamp};
 use crate::{Interrupt, Result};
 
 const VERSION: u32 = 1;
@@ -31,11 +31,16 @@ struct Entry {
     count: u64,
     /// In hexadecimal.
     probe: String,
-    damaged: bool,
+    #[serde(rename = "damaged")]
+    corrupt: bool,
 }
 
 /// What manifests say of `shards`.
-pub fn listed(store: &Store, shards: &[Site], interrupt: &Interrupt) -> Result<Vec<Option<Found>>> {
+pub fn listed(
+    store: &Store,
+    shards: &[Location],
+    interrupt: &Interrupt,
+) -> Result<Vec<Option<Found>>> {
     let has_many = shards.iter().filter(|shard| shard.is_remote()).count() > FEW_REMOTE;
     let mut found: Vec<_> = shards.iter().map(|_| None).collect();
     let wanted = shards.iter().enumerate().filter(|(_, shard)| has_many || !shard.is_remote());
@@ -52,7 +57,7 @@ pub fn listed(store: &Store, shards: &[Site], interrupt: &Interrupt) -> Result<V
 /// Adds `shards` to their folders' manifests, and takes out the other names of which `is_gone` holds.
 pub fn publish(
     store: &Store,
-    shards: &[Site],
+    shards: &[Location],
     summaries: &[Summary],
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
@@ -68,7 +73,11 @@ pub fn publish(
 }
 
 /// Takes the names of which `is_gone` holds out of the manifest in `folder`, if it has any.
-pub fn remove(folder: &Site, is_gone: impl Fn(&str) -> bool, interrupt: &Interrupt) -> Result<()> {
+pub fn remove(
+    folder: &Location,
+    is_gone: impl Fn(&str) -> bool,
+    interrupt: &Interrupt,
+) -> Result<()> {
     let mut manifest = Manifest::read(folder, interrupt)?;
     let count = manifest.shards.len();
     manifest.shards.retain(|name, _| !is_gone(name));
@@ -77,8 +86,8 @@ pub fn remove(folder: &Site, is_gone: impl Fn(&str) -> bool, interrupt: &Interru
 
 fn by_folder<'a>(
     store: &Store,
-    shards: impl Iterator<Item = (usize, &'a Site)>,
-) -> Vec<(Site, Vec<usize>)> {
+    shards: impl Iterator<Item = (usize, &'a Location)>,
+) -> Vec<(Location, Vec<usize>)> {
     let mut folders = BTreeMap::new();
     for (number, shard) in shards {
         let folder = store.folder_of(shard);
@@ -89,7 +98,7 @@ fn by_folder<'a>(
 
 impl Manifest {
     /// An empty one if `folder` has none that can be read.
-    fn read(folder: &Site, interrupt: &Interrupt) -> Result<Manifest> {
+    fn read(folder: &Location, interrupt: &Interrupt) -> Result<Manifest> {
         let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
         let manifest =
             file.and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
@@ -98,32 +107,33 @@ impl Manifest {
             .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
     }
 
-    fn write(&self, folder: &Site, interrupt: &Interrupt) -> Result<()> {
+    fn write(&self, folder: &Location, interrupt: &Interrupt) -> Result<()> {
         let encoded = serde_json::to_vec_pretty(self).expect("it is plain data");
         folder.join(MANIFEST_NAME).write(&encoded, interrupt)
     }
 
     /// A local shard must still have its stamp. Any shard's content is checked when it is first read.
-    fn get(&self, shard: &Site) -> Option<Found> {
-        let &Entry { format, size, modified, count, ref probe, damaged } =
+    fn get(&self, shard: &Location) -> Option<Found> {
+        let &Entry { format, size, modified, count, ref probe, corrupt } =
             self.shards.get(shard.name().to_str()?)?;
         let (probe, stamp) = (u64::from_str_radix(probe, 16).ok()?, Stamp { size, modified });
         let is_current = match shard {
-            Site::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
-            Site::Remote(_) => true,
+            Location::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
+            Location::Remote(_) => true,
         };
-        let mut found = Found::from(Summary { format, stamp, count, probe, damage: Vec::new() });
-        found.is_hearsay = true;
+        let mut found =
+            Found::from(Summary { format, stamp, count, probe, corruption: Vec::new() });
+        found.is_from_manifest = true;
         // A count of zero would never be checked against the shard.
-        (is_current && !damaged && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
+        (is_current && !corrupt && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
     }
 
-    fn insert(&mut self, shard: &Site, summary: &Summary) {
-        let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref damage } =
+    fn insert(&mut self, shard: &Location, summary: &Summary) {
+        let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref corruption } =
             summary;
-        let (probe, damaged) = (format!("{probe:016x}"), !damage.is_empty());
+        let (probe, corrupt) = (format!("{probe:016x}"), !corruption.is_empty());
         if let Ok(name) = shard.name().into_string() {
-            self.shards.insert(name, Entry { format, size, modified, count, probe, damaged });
+            self.shards.insert(name, Entry { format, size, modified, count, probe, corrupt });
         }
     }
 }

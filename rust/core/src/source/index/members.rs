@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::file::take_varint;
 use crate::format::write::put_varint;
 
-/// Passing over fewer bytes is not worth a request, so smaller samples have no list of members.
+/// Skipping fewer bytes is not worth a request, so smaller samples have no list of members.
 pub const WORTH_SKIPPING: u64 = 32 << 10;
 
 /// `members` gives each one's field and end. Its headers are taken to start at the last one's end.

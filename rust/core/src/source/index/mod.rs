@@ -30,7 +30,7 @@ pub struct Summary {
     pub count: u64,
     /// A hash of the shard's first, middle and last bytes.
     pub probe: u64,
-    pub damage: Vec<DataError>,
+    pub corruption: Vec<DataError>,
 }
 
 impl Summary {

@@ -9,17 +9,17 @@ use super::{ShardIndex, Spans, Summary, members};
 use crate::error::DataError;
 use crate::reader::tar::{Keep, TarSamples};
 use crate::reader::tfrecord::Records;
-use crate::reader::{self, Format, OnDamage, Opened, Walker};
+use crate::reader::{self, Format, OnCorruption, Opened, Walker};
 use crate::storage::Seekable;
 use crate::{Error, Interrupt, Result};
 
 /// A sample's span and its list of members.
 type Listed = (Range<u64>, Vec<u8>);
 
-/// `None` if the shard is compressed. Damage is recorded, not raised, so that one index serves
+/// `None` if the shard is compressed. Corruption is recorded, not raised, so that one index serves
 /// every `on_error`.
 pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<ShardIndex>> {
-    let (mut spans, mut damage) = (Spans::default(), Vec::new());
+    let (mut spans, mut corruption) = (Spans::default(), Vec::new());
     let mut record = |next: &mut dyn FnMut() -> Result<Option<Listed>>| loop {
         match next() {
             Ok(Some((span, members))) => {
@@ -27,21 +27,21 @@ pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Sh
                 spans.set_members(spans.count() - 1, &members);
             }
             Ok(None) => return Ok(()),
-            Err(Error::Data(error)) => damage.push(*error),
+            Err(Error::Data(error)) => corruption.push(*error),
             Err(error) => return Err(error),
         }
-        if (spans.count() + damage.len()).is_multiple_of(64) {
+        if (spans.count() + corruption.len()).is_multiple_of(64) {
             interrupt.check()?;
         }
     };
     let format = match reader::open(
         file.clone().walk()?.interruptible(interrupt),
         None,
-        OnDamage::Resynchronize,
+        OnCorruption::Resynchronize,
     ) {
         Ok(Opened { compressed: true, .. }) => return Ok(None),
         Ok(Opened { input, format: Format::Tar, .. }) => {
-            let mut samples = TarSamples::new(input, Keep::only([]), OnDamage::Resynchronize);
+            let mut samples = TarSamples::new(input, Keep::only([]), OnCorruption::Resynchronize);
             record(&mut || {
                 Ok(samples.next()?.map(|sample| {
                     let (span, ends) = (
@@ -54,24 +54,24 @@ pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Sh
             Format::Tar
         }
         Ok(Opened { input, format: Format::TfRecord, .. }) => {
-            let mut records = Records::new(input, OnDamage::Resynchronize);
+            let mut records = Records::new(input, OnCorruption::Resynchronize);
             record(&mut || Ok(records.next_span()?.map(|(start, end)| (start..end, Vec::new()))))?;
             Format::TfRecord
         }
         Err(Error::Data(error)) => {
-            damage.push(*error);
+            corruption.push(*error);
             Format::Tar
         }
         Err(error) => return Err(error),
     };
-    describe(&**file, format, spans, damage).map(Some)
+    describe(&**file, format, spans, corruption).map(Some)
 }
 
 pub fn describe(
     file: &dyn Seekable,
     format: Format,
     spans: Spans,
-    damage: Vec<DataError>,
+    corruption: Vec<DataError>,
 ) -> Result<ShardIndex> {
     let first = if spans.count() > 0 { spans.get(0) } else { 0..0 };
     let mut head = vec![0; (first.end - first.start).min(4096) as usize];
@@ -81,7 +81,7 @@ pub fn describe(
         stamp: file.stamp(),
         count: spans.count() as u64,
         probe: probe(file)?,
-        damage,
+        corruption,
     };
     file.verify(file.stamp(), 0)?;
     Ok(ShardIndex { summary, spans, head: xxh3_64(&head) })

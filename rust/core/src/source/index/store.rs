@@ -8,16 +8,16 @@ use std::sync::{Arc, OnceLock};
 use super::file::{self, IndexFile};
 use super::{ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
-use crate::reader::{self, Format, OnDamage};
+use crate::reader::{self, Format, OnCorruption};
 use crate::storage::own_files::{
     INDEX_SUFFIX, cache_folder, create_private_folder, open_regular, write_atomically,
 };
-use crate::storage::{Input, Seekable, SideFile, Site, Stamp, lost};
+use crate::storage::{Input, Location, Seekable, SideFile, Stamp, lost};
 use crate::{Error, Interrupt, Result};
 
 pub struct Store {
     /// The folder that the user named. Without one, index files are looked for beside the shards.
-    folder: Option<Site>,
+    folder: Option<Location>,
     cache: Option<PathBuf>,
 }
 
@@ -26,19 +26,19 @@ pub struct Found {
     /// The encoded index, where no file of it could be kept.
     table: OnceLock<Vec<u8>>,
     /// Whether a manifest's word was taken for it, and the shard has not been looked at.
-    pub is_hearsay: bool,
+    pub is_from_manifest: bool,
 }
 
 impl Found {
     /// Whether it was made by a scan, and found no place on disk.
     pub fn is_unsaved(&self) -> bool {
-        self.table.get().is_some() && self.summary.damage.is_empty()
+        self.table.get().is_some() && self.summary.corruption.is_empty()
     }
 }
 
 impl From<Summary> for Found {
     fn from(summary: Summary) -> Found {
-        Found { summary, table: OnceLock::new(), is_hearsay: false }
+        Found { summary, table: OnceLock::new(), is_from_manifest: false }
     }
 }
 
@@ -57,7 +57,7 @@ pub enum Obstacle {
 type Earlier = (Arc<str>, Spans, Option<u64>);
 
 impl Store {
-    pub fn new(folder: Option<Site>) -> Store {
+    pub fn new(folder: Option<Location>) -> Store {
         Store { folder, cache: cache_folder().map(|cache| cache.join("index")) }
     }
 
@@ -65,13 +65,13 @@ impl Store {
     /// cache, so all ranks get the same.
     pub fn find(
         &self,
-        shard: &Site,
+        shard: &Location,
         url: &Arc<str>,
         scans_remote: bool,
         interrupt: &Interrupt,
     ) -> Result<Result<Found, Obstacle>> {
         let Some(file) = shard.open(url, interrupt)? else { return Ok(Err(Obstacle::NoRanges)) };
-        let (stamp, own_site) = (file.stamp(), self.own(shard));
+        let (stamp, own_location) = (file.stamp(), self.own(shard));
         if stamp.size == 0
             && let Some(loss) = lost::of_empty_file(shard, &self.folder_of(shard), url, interrupt)?
         {
@@ -88,11 +88,11 @@ impl Store {
             Ok(probe == Some(summary.probe))
         };
 
-        let (mut own, mut earlier) = (read(&own_site, interrupt)?, Vec::<Earlier>::new());
+        let (mut own, mut earlier) = (read(&own_location, interrupt)?, Vec::<Earlier>::new());
         let own_summary = own.as_mut().and_then(|own| own.summary(url));
         if let (Some(own), Some((summary, _))) = (&mut own, &own_summary) {
-            let is_current = fits(summary, shard.is_remote() || own_site.is_remote())?;
-            if is_current && !own_site.is_remote() {
+            let is_current = fits(summary, shard.is_remote() || own_location.is_remote())?;
+            if is_current && !own_location.is_remote() {
                 return Ok(Ok(Summary { stamp, ..summary.clone() }.into()));
             }
             match own.whole(url) {
@@ -101,15 +101,15 @@ impl Store {
                     return Ok(Ok(self.keep(shard, index)));
                 }
                 Some(old) if old.summary.stamp.size > stamp.size => {
-                    earlier.push((own_site.shown(), old.spans, Some(old.head)));
+                    earlier.push((own_location.shown(), old.spans, Some(old.head)));
                 }
                 _ => {}
             }
         }
         let mut has_foreign = false;
         for name in foreign::names(&shard.name()).into_iter().filter(|_| own_summary.is_none()) {
-            let site = self.folder_of(shard).join(name);
-            let Some((format, spans)) = foreign::read(&site, interrupt)? else { continue };
+            let location = self.folder_of(shard).join(name);
+            let Some((format, spans)) = foreign::read(&location, interrupt)? else { continue };
             if let Some(known) = self.cached(shard, stamp).and_then(|mut cached| cached.whole(url))
                 && known.spans == spans
                 && fits(&known.summary, false)?
@@ -121,16 +121,17 @@ impl Store {
                     Ok(self.keep(shard, scan::describe(&*file, format, spans, Vec::new())?)),
                 );
             }
-            earlier.push((site.shown(), spans, None));
+            earlier.push((location.shown(), spans, None));
             has_foreign = true;
         }
         if shard.is_remote() && !(scans_remote || own.is_some() || has_foreign) {
             // A refusal means absence only if the shard itself is not refused, and it comes again.
-            let is_compressed = match reader::open(Input::from_file(file), None, OnDamage::Stop) {
+            let is_compressed = match reader::open(Input::from_file(file), None, OnCorruption::Stop)
+            {
                 Err(Error::Data(_)) => false,
                 opened => opened?.compressed,
             };
-            return match read(&own_site, interrupt)? {
+            return match read(&own_location, interrupt)? {
                 Some(_) => self.find(shard, url, true, interrupt),
                 None if is_compressed => Ok(Err(Obstacle::Stream)),
                 None => Ok(Err(Obstacle::NeedsScan)),
@@ -143,7 +144,7 @@ impl Store {
             _ => None,
         };
         // An index that the user keeps outranks the cache in saying that the shard has shrunk.
-        let is_settled = earlier.is_empty() && !matches!(self.folder, Some(Site::Local(_)));
+        let is_settled = earlier.is_empty() && !matches!(self.folder, Some(Location::Local(_)));
         if let Some(summary) = current.clone().filter(|_| is_settled) {
             return Ok(Ok(summary.into()));
         }
@@ -160,17 +161,17 @@ impl Store {
         }
         if let Some(cut) = earlier.iter().find_map(|old| cut_short(&index, url, old)) {
             // The old index stays, so that the cut is not forgotten.
-            index.summary.damage.push(cut);
+            index.summary.corruption.push(cut);
             let table = file::encode(&index).into();
             return Ok(Ok(Found { table, ..index.summary.into() }));
         }
         Ok(Ok(self.keep(shard, index)))
     }
 
-    /// The spans of one page. A lost or damaged index is made again.
+    /// The spans of one page. A lost or corrupt index is made again.
     pub fn page(
         &self,
-        shard: &Site,
+        shard: &Location,
         file: &Arc<dyn Seekable>,
         Found { summary, table, .. }: &Found,
         page: u64,
@@ -189,8 +190,8 @@ impl Store {
         }
         let own = self.own(shard);
         let near = match &own {
-            Site::Local(path) => [Some(path.clone()), self.cached_path(shard, file.stamp())],
-            Site::Remote(_) => [None, self.cached_path(shard, file.stamp())],
+            Location::Local(path) => [Some(path.clone()), self.cached_path(shard, file.stamp())],
+            Location::Remote(_) => [None, self.cached_path(shard, file.stamp())],
         };
         if let Some(spans) =
             near.iter().flatten().find_map(|path| page_of(&mut open_regular(path)?))
@@ -216,7 +217,7 @@ impl Store {
     /// Scans `file`, which has the bytes of `shard`, and writes its index where the user asked for it.
     pub fn publish(
         &self,
-        shard: &Site,
+        shard: &Location,
         file: Arc<dyn Seekable>,
         interrupt: &Interrupt,
     ) -> Result<Option<Summary>> {
@@ -228,7 +229,7 @@ impl Store {
     /// Like `publish`, but fails rather than replace an index that shows the shard to be cut.
     pub fn renew(
         &self,
-        shard: &Site,
+        shard: &Location,
         file: Arc<dyn Seekable>,
         interrupt: &Interrupt,
     ) -> Result<Option<Summary>> {
@@ -243,22 +244,22 @@ impl Store {
         own.write(&file::encode(&index), interrupt).map(|()| Some(index.summary))
     }
 
-    fn keep(&self, shard: &Site, index: ShardIndex) -> Found {
+    fn keep(&self, shard: &Location, index: ShardIndex) -> Found {
         let encoded = file::encode(&index);
         let table =
             if self.save(shard, &index, &encoded) { OnceLock::new() } else { encoded.into() };
         Found { table, ..index.summary.into() }
     }
 
-    /// Data folders are written to only on request. Damage is judged anew each time, since a higher
+    /// Data folders are written to only on request. Corruption is judged anew each time, since a higher
     /// limit can make it none.
-    fn save(&self, shard: &Site, index: &ShardIndex, encoded: &[u8]) -> bool {
+    fn save(&self, shard: &Location, index: &ShardIndex, encoded: &[u8]) -> bool {
         let own = match (&self.folder, self.own(shard)) {
-            (Some(_), Site::Local(path)) => Some(path),
+            (Some(_), Location::Local(path)) => Some(path),
             _ => None,
         };
         let mut paths = own.into_iter().chain(self.cached_path(shard, index.summary.stamp));
-        index.summary.damage.is_empty()
+        index.summary.corruption.is_empty()
             && paths.any(|path| {
                 self.cache
                     .iter()
@@ -269,13 +270,13 @@ impl Store {
     }
 
     /// Deletes the indexes of a shard that has been replaced or deleted.
-    pub fn forget(&self, shard: &Site, interrupt: &Interrupt) -> Result<()> {
+    pub fn forget(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
         self.forget_cached(shard);
         let own = self.own(shard);
         if read(&own, interrupt)?.is_some() { own.delete(interrupt) } else { Ok(()) }
     }
 
-    pub fn forget_cached(&self, shard: &Site) {
+    pub fn forget_cached(&self, shard: &Location) {
         // A stamp counts only for a URL with a query, whose new version has another entry anyway.
         if let Some(path) = self.cached_path(shard, Stamp { size: 0, modified: 0 }) {
             _ = std::fs::remove_file(path);
@@ -286,25 +287,25 @@ impl Store {
         self.folder.is_some()
     }
 
-    pub fn folder_of(&self, shard: &Site) -> Site {
+    pub fn folder_of(&self, shard: &Location) -> Location {
         self.folder.clone().unwrap_or_else(|| shard.parent())
     }
 
     /// The index file that the user keeps.
-    pub fn own(&self, shard: &Site) -> Site {
+    pub fn own(&self, shard: &Location) -> Location {
         let mut name = shard.name();
         name.push(format!(".{INDEX_SUFFIX}"));
         self.folder_of(shard).join(name)
     }
 
-    fn cached(&self, shard: &Site, stamp: Stamp) -> Option<IndexFile<File>> {
+    fn cached(&self, shard: &Location, stamp: Stamp) -> Option<IndexFile<File>> {
         open_regular(&self.cached_path(shard, stamp)?).map(IndexFile)
     }
 
-    fn cached_path(&self, shard: &Site, stamp: Stamp) -> Option<PathBuf> {
+    fn cached_path(&self, shard: &Location, stamp: Stamp) -> Option<PathBuf> {
         let mut name = shard.identity();
         // A query may be a signature that changes each day, or all that tells two shards apart.
-        if matches!(shard, Site::Remote(object) if object.whole_url().contains('?')) {
+        if matches!(shard, Location::Remote(object) if object.whole_url().contains('?')) {
             name.push(format!("?{}-{}", stamp.size, stamp.modified));
         }
         let hash = xxhash_rust::xxh3::xxh3_128(name.as_encoded_bytes());
@@ -312,17 +313,20 @@ impl Store {
     }
 }
 
-fn read(site: &Site, interrupt: &Interrupt) -> Result<Option<IndexFile<Box<dyn SideFile>>>> {
-    Ok(site.side_file(&[&file::MAGIC.to_le_bytes()], interrupt)?.map(IndexFile))
+fn read(
+    location: &Location,
+    interrupt: &Interrupt,
+) -> Result<Option<IndexFile<Box<dyn SideFile>>>> {
+    Ok(location.side_file(&[&file::MAGIC.to_le_bytes()], interrupt)?.map(IndexFile))
 }
 
 /// For a TFRecord file that was streamed to its end: fails if its index proves a cut.
 pub fn check_end(input: &Input) -> Result<()> {
     let Some(file) = input.file() else { return Ok(()) };
-    let (shard, url, stamp) = (file.site(), file.url(), file.stamp());
+    let (shard, url, stamp) = (file.location(), file.url(), file.stamp());
     let (store, interrupt) = (Store::new(None), &input.interrupt());
     let own = match store.own(&shard) {
-        Site::Remote(object) => Site::Remote(object.with_one_retry()),
+        Location::Remote(object) => Location::Remote(object.with_one_retry()),
         local => local,
     };
     let own = match read(&own, interrupt) {
@@ -335,7 +339,7 @@ pub fn check_end(input: &Input) -> Result<()> {
         return Ok(());
     }
     let found = store.find(&shard, url, true, interrupt)?.ok();
-    match found.and_then(|mut found| found.summary.damage.pop()) {
+    match found.and_then(|mut found| found.summary.corruption.pop()) {
         Some(cut) if cut.place.offset == Some(stamp.size) => Err(cut.into()),
         _ => Ok(()),
     }
@@ -343,15 +347,15 @@ pub fn check_end(input: &Input) -> Result<()> {
 
 /// A TFRecord file has no end marker, so only an older index can show a cut between records.
 fn cut_short(new: &ShardIndex, url: &Arc<str>, (path, spans, head): &Earlier) -> Option<DataError> {
-    let Summary { format, count, stamp, damage, .. } = &new.summary;
+    let Summary { format, count, stamp, corruption, .. } = &new.summary;
     let same_start = *count == 0 || head.is_none_or(|head| head == new.head);
     let is_cut = *format == Format::TfRecord
-        && damage.is_empty()
+        && corruption.is_empty()
         && same_start
         && new.spans.is_proper_prefix_of(spans);
     is_cut.then(|| {
         Place::at(url, stamp.size).blame(format!(
-            "the shard is cut short: it has {count} of the {} records that its index lists; \
+            "the shard is truncated: it has {count} of the {} records that its index lists; \
              fetch it again, or if it was meant to change, delete {path}",
             spans.count(),
         ))

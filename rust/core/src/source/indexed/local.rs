@@ -1,6 +1,6 @@
 //! Samples from a local shard.
 //!
-//! Bytes are read, never mapped: a copy costs little beside decoding, and a file that is cut short
+//! Bytes are read, never mapped: a copy costs little beside decoding, and a file that is truncated
 //! gives an error instead of a signal.
 
 use std::ops::Range;
@@ -45,19 +45,6 @@ impl IndexedShards {
         Ok((file, spans))
     }
 
-    pub(super) fn expect_local(
-        &self,
-        number: usize,
-        path: &Path,
-        wanted: Wanted,
-        interrupt: &Interrupt,
-    ) -> Result<()> {
-        let (file, spans) = self.open_at(number, path, wanted, interrupt)?;
-        let whole = spans.into_iter().filter(|span| span.end - span.start <= WHOLE_SAMPLE_BYTES);
-        whole.for_each(|span| file.expect(span));
-        Ok(())
-    }
-
     pub(super) fn fetch_local(
         &self,
         number: usize,
@@ -69,11 +56,11 @@ impl IndexedShards {
         let (file, spans) = self.open_at(number, path, wanted, interrupt)?;
         let file: Arc<dyn Seekable> = file;
         let Summary { format, stamp, .. } = self.shards[number].index.summary;
-        let most_whole = match format {
+        let max_whole = match format {
             Format::Tar => WHOLE_SAMPLE_BYTES.min(limits::RECORD_BYTES.get()),
             Format::TfRecord => limits::RECORD_BYTES.get(),
         };
-        let is_whole = |span: &&Range<u64>| span.end - span.start <= most_whole;
+        let is_whole = |span: &&Range<u64>| span.end - span.start <= max_whole;
         let whole = spans.iter().filter(is_whole);
         let mut bytes = Bytes::from(match &self.resident {
             Some(resident) => {

@@ -9,14 +9,14 @@ use std::sync::{Arc, Mutex};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::index::{Found, PAGE, Spans, Store, probe};
-use super::{Fetched, Indexed, Names, Sample};
+use super::{Fetched, Indexed, Names, Sample, Storage};
 use crate::error::{DataError, Place};
 use crate::reader::tar::{self, Links, TarSample};
 use crate::reader::tfrecord::Records;
-use crate::reader::{Format, OnDamage, Walker};
+use crate::reader::{Format, OnCorruption, Walker};
 use crate::runtime::cache::Cache;
 use crate::runtime::process::{PerProcess, in_parallel};
-use crate::storage::{Input, OpenFiles, Seekable, Site, Source};
+use crate::storage::{Input, Location, OpenFiles, Seekable, Source};
 use crate::{Error, Interrupt, Result};
 
 /// Enough for the pages under a default shuffle window.
@@ -32,7 +32,7 @@ pub struct IndexedShards {
     firsts: Vec<u64>,
     sample_bytes: u64,
     is_remote: bool,
-    damage: Vec<DataError>,
+    corruption: Vec<DataError>,
     likely_losses: u64,
     fingerprint: u64,
     store: Store,
@@ -45,7 +45,7 @@ pub struct IndexedShards {
 
 struct Shard {
     url: Arc<str>,
-    site: Site,
+    location: Location,
     index: Found,
     /// Whether it has been found to match its manifest. The lock keeps threads from fetching a
     /// remote index twice.
@@ -55,9 +55,9 @@ struct Shard {
 impl Shard {
     /// Fails if the shard is not the one of which the manifest gave the count.
     fn check(&self, file: &dyn Seekable, is_checked: &mut bool) -> Result<()> {
-        let Found { summary, is_hearsay, .. } = &self.index;
+        let Found { summary, is_from_manifest, .. } = &self.index;
         *is_checked = *is_checked
-            || !is_hearsay
+            || !is_from_manifest
             || file.stamp().size == summary.stamp.size && probe(file)? == summary.probe;
         let cause =
             "the shard has changed, and does not match its manifest; call write_index() again";
@@ -69,26 +69,26 @@ impl Shard {
 type Wanted<'a> = &'a [(u64, usize)];
 
 impl IndexedShards {
-    pub(super) fn new(sources: &[Source], indexes: Vec<(Site, Found)>, store: Store) -> Self {
-        let (mut shards, mut firsts, mut damage) = (Vec::new(), vec![0], Vec::new());
+    pub(super) fn new(sources: &[Source], indexes: Vec<(Location, Found)>, store: Store) -> Self {
+        let (mut shards, mut firsts, mut corruption) = (Vec::new(), vec![0], Vec::new());
         let likely_losses = likely_losses(&indexes);
         let (mut hash, mut bytes) = (Xxh3::new(), 0u64);
-        for (source, (site, mut index)) in sources.iter().zip(indexes) {
+        for (source, (location, mut index)) in sources.iter().zip(indexes) {
             hash.update(&index.summary.identity());
             bytes = bytes.saturating_add(index.summary.stamp.size);
             firsts.push(firsts[shards.len()] + index.summary.count);
-            damage.append(&mut index.summary.damage);
+            corruption.append(&mut index.summary.corruption);
             let is_checked = PerProcess::default();
-            shards.push(Shard { url: source.url.clone(), site, index, is_checked });
+            shards.push(Shard { url: source.url.clone(), location, index, is_checked });
         }
         let sample_bytes = bytes / firsts[shards.len()].max(1);
         let is_small = bytes <= local::RESIDENT_BYTES && sample_bytes <= SMALL_SAMPLE_BYTES;
         IndexedShards {
-            is_remote: shards.iter().any(|shard| shard.site.is_remote()),
+            is_remote: shards.iter().any(|shard| shard.location.is_remote()),
             shards,
             firsts,
             sample_bytes,
-            damage,
+            corruption,
             likely_losses,
             fingerprint: hash.digest(),
             store,
@@ -118,12 +118,12 @@ impl IndexedShards {
         interrupt: &Interrupt,
         mut visit: impl FnMut(&Spans, usize),
     ) -> Result<()> {
-        let (Shard { site, index, .. }, first) = (&self.shards[number], self.firsts[number]);
+        let (Shard { location, index, .. }, first) = (&self.shards[number], self.firsts[number]);
         for run in wanted.chunk_by(|a, b| (a.0 - first) / PAGE == (b.0 - first) / PAGE) {
             let page = (run[0].0 - first) / PAGE;
             let table = self.pages.get(first + page * PAGE, || {
-                let table = self.store.page(site, file, index, page, interrupt)?;
-                let table = if site.is_remote() { table } else { table.without_members() };
+                let table = self.store.page(location, file, index, page, interrupt)?;
+                let table = if location.is_remote() { table } else { table.without_members() };
                 let cost = table.memory();
                 Ok((table, cost))
             })?;
@@ -179,14 +179,14 @@ impl<'a> Parser<'a> {
         tar::read_one(parts, &self.names.keep, &links)
     }
 
-    /// Reads header by header. That passes over unwanted members, and heeds the limits.
+    /// Reads header by header. That skips unwanted members, and heeds the limits.
     fn walk(&self, span: &Range<u64>) -> Result<Fetched> {
         let mut input = Input::from_file(self.file.clone());
         input.skip(span.start)?;
         match self.data.shards[self.number].index.summary.format {
             Format::Tar => self.settle(span, self.tar([(input, span.end)])),
             Format::TfRecord => {
-                let record = Records::new(input, OnDamage::Stop).next();
+                let record = Records::new(input, OnCorruption::Stop).next();
                 self.settle(span, record.map(|record| record.map(Box::new)))
             }
         }
@@ -201,7 +201,7 @@ impl<'a> Parser<'a> {
         match found {
             Ok(Some(sample)) => Ok(Ok(sample)),
             Ok(None) => Ok(Err(Box::new(Place::at(&self.url, span.start).blame(
-                "a header is damaged, or the shard no longer matches its index; fetch the shard again",
+                "a header is corrupt, or the shard no longer matches its index; fetch the shard again",
             )))),
             Err(Error::Data(error)) => Ok(Err(error)),
             Err(error) => Err(error),
@@ -209,16 +209,16 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// A cut hides how much is gone, so a damaged shard is taken to have been as long as the others.
-fn likely_losses(indexes: &[(Site, Found)]) -> u64 {
-    let (sound, damaged): (Vec<_>, Vec<_>) = indexes
+/// A cut hides how much is gone, so a corrupt shard is taken to have been as long as the others.
+fn likely_losses(indexes: &[(Location, Found)]) -> u64 {
+    let (valid, corrupt): (Vec<_>, Vec<_>) = indexes
         .iter()
         .map(|(_, index)| &index.summary)
-        .partition(|summary| summary.damage.is_empty());
-    let usual = sound.iter().map(|summary| summary.count).sum::<u64>() / sound.len().max(1) as u64;
-    damaged
+        .partition(|summary| summary.corruption.is_empty());
+    let usual = valid.iter().map(|summary| summary.count).sum::<u64>() / valid.len().max(1) as u64;
+    corrupt
         .iter()
-        .map(|summary| usual.saturating_sub(summary.count).max(summary.damage.len() as u64))
+        .map(|summary| usual.saturating_sub(summary.count).max(summary.corruption.len() as u64))
         .sum()
 }
 
@@ -241,21 +241,25 @@ impl Indexed for IndexedShards {
         self.fingerprint
     }
 
-    fn damage(&self) -> &[DataError] {
-        &self.damage
+    fn corruption(&self) -> &[DataError] {
+        &self.corruption
     }
 
     fn likely_losses(&self) -> u64 {
         self.likely_losses
     }
 
-    fn remote_reach(&self) -> Option<u64> {
-        self.is_remote.then(|| 1 + self.bridged_bytes() / self.sample_bytes.max(1))
+    fn storage(&self) -> Storage {
+        match self.is_remote {
+            true => Storage::Remote { reach: 1 + self.bridged_bytes() / self.sample_bytes.max(1) },
+            false if self.resident.is_some() => Storage::Cached,
+            false => Storage::Local { reach: 1 },
+        }
     }
 
     fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
         let sums = self.each_shard(&sorted(ids), interrupt, |number, wanted, interrupt| {
-            let Site::Remote(object) = &self.shards[number].site else {
+            let Location::Remote(object) = &self.shards[number].location else {
                 return Ok(self.sample_bytes * wanted.len() as u64);
             };
             let mut sum = 0;
@@ -265,22 +269,15 @@ impl Indexed for IndexedShards {
         Ok(sums.into_iter().sum())
     }
 
-    fn expect(&self, ids: &[u64], interrupt: &Interrupt) {
-        for (number, wanted) in self.by_shard(&sorted(ids)) {
-            if let Site::Local(path) = &self.shards[number].site {
-                // Any failure comes again when the sample is fetched.
-                _ = self.expect_local(number, path, wanted, interrupt);
-            }
-        }
-    }
-
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         let sorted = sorted(ids);
         let fetched =
             self.each_shard(&sorted, interrupt, |number, wanted, interrupt| {
-                match &self.shards[number].site {
-                    Site::Local(path) => self.fetch_local(number, path, wanted, names, interrupt),
-                    Site::Remote(object) => {
+                match &self.shards[number].location {
+                    Location::Local(path) => {
+                        self.fetch_local(number, path, wanted, names, interrupt)
+                    }
+                    Location::Remote(object) => {
                         self.fetch_remote(number, object, wanted, names, interrupt)
                     }
                 }

@@ -74,11 +74,11 @@ fn requests(plans: &[Plan], bridged: u64) -> Vec<Vec<Range<u64>>> {
     for Plan { span, parts, .. } in plans {
         for part in parts {
             let is_neighbour = span.start.saturating_sub(last_end) <= bridged;
-            let most_between = if is_neighbour { WORTH_SKIPPING.max(bridged) } else { 0 };
+            let max_between = if is_neighbour { WORTH_SKIPPING.max(bridged) } else { 0 };
             let joins = |group: &&mut Vec<Range<u64>>| {
                 // A sample that is wanted twice comes again, and not after itself.
                 let between = part.start.checked_sub(group[group.len() - 1].end);
-                between.is_some_and(|between| between <= most_between)
+                between.is_some_and(|between| between <= max_between)
                     && (part.end - group[0].start <= REQUEST_BYTES || group[0].start >= span.start)
             };
             match groups.last_mut().filter(joins) {

@@ -29,13 +29,13 @@ const NAME_THE_ENCODING: &str =
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct TextOptions {
     /// Lines at the start of each file.
     skip: u64,
     encoding: Option<String>,
     /// For plain lines.
     keep_empty: bool,
-    table: Option<table::Options>,
+    table: Option<table::TableOptions>,
 }
 
 pub struct TextRows {
@@ -63,7 +63,7 @@ impl Part {
     fn scan(
         storage: &Storage,
         number: usize,
-        options: &Options,
+        options: &TextOptions,
         interrupt: &Interrupt,
     ) -> Result<Part> {
         let (mut cursor, mut marks) = (Cursor::new(storage, number, interrupt)?, Vec::new());
@@ -120,8 +120,12 @@ impl Part {
 }
 
 impl TextRows {
-    pub fn open(sources: &[Source], options: Options, interrupt: &Interrupt) -> Result<TextRows> {
-        options.table.iter().try_for_each(table::Options::validate)?;
+    pub fn open(
+        sources: &[Source],
+        options: TextOptions,
+        interrupt: &Interrupt,
+    ) -> Result<TextRows> {
+        options.table.iter().try_for_each(table::TableOptions::validate)?;
         let encoding = options.encoding.as_deref().map(storage::encoding).transpose()?;
         let storage = Storage::new(sources, encoding, interrupt)?;
         let parts = in_parallel(sources.len(), cores(), interrupt, |number, interrupt| {

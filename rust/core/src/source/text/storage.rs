@@ -11,7 +11,7 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use crate::error::Place;
 use crate::runtime::cache::Cache;
 use crate::storage::compression::Compression;
-use crate::storage::{Input, IoMode, LocalFile, Location, OpenFiles, Seekable, Source, Stamp};
+use crate::storage::{Input, IoMode, LocalFile, OpenFiles, Seekable, Source, SourceKind, Stamp};
 use crate::{Error, Interrupt, Result};
 
 /// Text of at most this size is held in memory.
@@ -69,8 +69,8 @@ impl Storage {
             }
             let marked = Encoding::for_bom(input.peek(3)?).map(|(encoding, _)| encoding);
             let encoding = marked.or(encoding).unwrap_or(UTF_8);
-            let home = match (&source.location, input.file()) {
-                (Location::File(path), Some(file)) if encoding == UTF_8 => {
+            let home = match (&source.kind, input.file()) {
+                (SourceKind::File(path), Some(file)) if encoding == UTF_8 => {
                     Home::Own(path.clone(), file.stamp())
                 }
                 _ => {

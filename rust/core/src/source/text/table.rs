@@ -12,7 +12,7 @@ const TITLE: &str = "if there are lines above the header, pass their number as s
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Options {
+pub struct TableOptions {
     pub delimiter: Option<char>,
     pub quotes: bool,
     /// For files that have no header.
@@ -23,9 +23,9 @@ pub struct Options {
     pub missing: Vec<String>,
 }
 
-impl Options {
+impl TableOptions {
     pub fn validate(&self) -> Result<()> {
-        let Options { delimiter, decimal, thousands, .. } = *self;
+        let TableOptions { delimiter, decimal, thousands, .. } = *self;
         Err(Error::invalid(if delimiter.is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
             "delimiter must be one ASCII character, and no quote or line break"
         } else if decimal.is_some_and(|c| !".,".contains(c)) {
@@ -49,7 +49,11 @@ pub struct Table {
 
 impl Table {
     /// Reads from `cursor` to the end of the file, and adds each row to `rows`.
-    pub fn scan(cursor: &mut Cursor, options: &Options, rows: &mut Vec<Mark>) -> Result<Table> {
+    pub fn scan(
+        cursor: &mut Cursor,
+        options: &TableOptions,
+        rows: &mut Vec<Mark>,
+    ) -> Result<Table> {
         let dialect =
             Dialect { delimiter: Some(delimiter(cursor, options)?), has_quotes: options.quotes };
         let mut table = Table { dialect, names: Vec::new(), trims: false, lookalikes: Vec::new() };
@@ -124,7 +128,7 @@ fn begins_file(cursor: &Cursor) -> bool {
 
 /// The one that is given, or that Excel's first line names, or under which the first rows have equally
 /// many cells. The cursor stays before the header.
-fn delimiter(cursor: &mut Cursor, options: &Options) -> Result<u8> {
+fn delimiter(cursor: &mut Cursor, options: &TableOptions) -> Result<u8> {
     let start = cursor.next;
     if cursor.advance(Dialect::LINES)?
         && let Some(&[named]) = cursor.row()[cursor.cells[0].span.clone()].strip_prefix(b"sep=")

@@ -17,13 +17,12 @@ use super::runtime::Task;
 use super::settings::Settings;
 use super::stores::{Scheme, Store};
 use super::transport::Transport;
-use crate::runtime::process::PerProcess;
+use crate::runtime::process::{PerProcess, max_reads};
 use crate::{Error, Result};
 
 /// Gives settings such as `token`, and perhaps `expires_at` in seconds since 1970.
 pub type Credentials = Arc<dyn Fn() -> Result<Map<String, Value>> + Send + Sync>;
 
-const MOST_REQUESTS: usize = 64;
 /// How long credentials are used that do not say when they expire.
 const LIFETIME: Duration = Duration::from_secs(300);
 
@@ -82,7 +81,7 @@ impl Bucket {
             return Ok(live);
         }
         let transport = Transport::new(self.timeout, self.settings.ca_bundle.as_deref())?;
-        let turns = Semaphore::new(MOST_REQUESTS);
+        let turns = Semaphore::new(max_reads().max(64));
         Ok(cell.get_or_init(|| Live { transport, turns, session: Mutex::default() }))
     }
 
@@ -126,7 +125,7 @@ impl Bucket {
         if self.scheme.is_web() { access.to_string() } else { format!("{state}; {access}") }
     }
 
-    /// One try of `call`, not counting those that show the session to be outworn.
+    /// One try of `call`, not counting those that show the session to be stale.
     pub async fn with<T, F>(&self, call: impl Fn(Arc<dyn Store>) -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
@@ -160,13 +159,13 @@ impl Bucket {
         unreachable!("the last try returns")
     }
 
-    /// The present session. If that is `outworn`, a new one with the region given.
+    /// The present session. If that is `stale`, a new one with the region given.
     async fn session(
         &self,
-        outworn: Option<(&Arc<Session>, Option<String>)>,
+        stale: Option<(&Arc<Session>, Option<String>)>,
     ) -> Result<Arc<Session>> {
         let mut slot = self.live()?.session.lock().await;
-        let region = match (&*slot, outworn) {
+        let region = match (&*slot, stale) {
             (Some(present), Some((old, region))) if Arc::ptr_eq(present, old) => region,
             (Some(present), _) if present.renew_at.is_none_or(|at| SystemTime::now() < at) => {
                 return Ok(present.clone());
@@ -175,7 +174,7 @@ impl Bucket {
         };
         let (mut settings, mut renew_at) = (self.settings.clone(), None);
         if let Some(callback) = self.callback.clone() {
-            let mut given = Task::blocking(move || callback())?.await?;
+            let mut given = Task::block_layout(move || callback())?.await?;
             renew_at = Some(renewal(given.remove("expires_at")));
             settings.add(&given)?;
         }

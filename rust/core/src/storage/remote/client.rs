@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Options {
+pub struct ClientOptions {
     pub storage_options: Map<String, Value>,
     /// In seconds.
     pub timeout: f64,
@@ -27,16 +27,22 @@ pub struct Options {
     pub cache_size: Option<u64>,
 }
 
-impl Default for Options {
+impl Default for ClientOptions {
     fn default() -> Self {
         let storage_options = Map::new();
-        Options { storage_options, timeout: 30.0, retries: 10, cache_dir: None, cache_size: None }
+        ClientOptions {
+            storage_options,
+            timeout: 30.0,
+            retries: 10,
+            cache_dir: None,
+            cache_size: None,
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Client {
-    options: Options,
+    options: ClientOptions,
     /// By the scheme that they were given for, or under "".
     callbacks: HashMap<String, Credentials>,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
@@ -45,13 +51,15 @@ pub struct Client {
 
 impl Client {
     /// Touches neither the network nor the disk.
-    pub fn new(options: Options, callbacks: HashMap<String, Credentials>) -> Result<Client> {
+    pub fn new(options: ClientOptions, callbacks: HashMap<String, Credentials>) -> Result<Client> {
         let problem = match options {
-            Options { timeout, .. } if !(timeout > 0.0 && timeout < 1e9) => {
+            ClientOptions { timeout, .. } if !(timeout > 0.0 && timeout < 1e9) => {
                 "timeout must be a positive number of seconds"
             }
-            Options { cache_size: Some(0), .. } => "cache_size must be at least 1",
-            Options { cache_size: Some(_), cache_dir: None, .. } => "cache_size needs cache_dir=",
+            ClientOptions { cache_size: Some(0), .. } => "cache_size must be at least 1",
+            ClientOptions { cache_size: Some(_), cache_dir: None, .. } => {
+                "cache_size needs cache_dir="
+            }
             _ => return Ok(Client { options, callbacks, ..Client::default() }),
         };
         Err(Error::invalid(problem))
@@ -74,7 +82,7 @@ impl Client {
             return Ok(Object::new(bucket.clone(), address));
         }
         let (settings, callback) = self.settings(address.scheme)?;
-        let Options { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
+        let ClientOptions { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
         let cache = match (buckets.values().next(), cache_dir) {
             (Some(other), _) => other.cache.clone(),
             (None, Some(folder)) => Some(Arc::new(DiskCache::open(folder, cache_size)?)),

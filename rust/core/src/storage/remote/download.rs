@@ -22,7 +22,7 @@ pub const MAX_REQUESTS: usize = 32;
 pub struct Download {
     object: Arc<Object>,
     interrupt: Interrupt,
-    most_requests: usize,
+    max_requests: usize,
     /// The offset of the end of `at_hand`.
     received: u64,
     at_hand: Bytes,
@@ -80,7 +80,7 @@ impl Download {
             supply: Some(start(object, 0, requests)?),
             object: object.clone(),
             interrupt: interrupt.clone(),
-            most_requests: MAX_REQUESTS,
+            max_requests: MAX_REQUESTS,
             received: 0,
             at_hand: Bytes::new(),
             pid: std::process::id(),
@@ -88,7 +88,7 @@ impl Download {
     }
 
     pub fn at_most(mut self, requests: usize) -> Download {
-        self.most_requests = requests;
+        self.max_requests = requests;
         self
     }
 
@@ -115,7 +115,7 @@ impl Download {
                 Some(Supply::Ranges(mut ranges)) => {
                     let first = ranges.pending.pop_front().map(|task| wait(task, &self.interrupt));
                     let bytes = first.transpose()?.and_then(|mut parts| parts.pop());
-                    ranges.ask(self.most_requests, REQUEST_BYTES)?;
+                    ranges.ask(self.max_requests, REQUEST_BYTES)?;
                     (bytes, Supply::Ranges(ranges))
                 }
             };

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::runtime::{Task, run, wait};
 use super::{Download, Object};
-use crate::storage::{Input, Seekable, Site, Stamp};
+use crate::storage::{Input, Location, Seekable, Stamp};
 use crate::{Interrupt, Result};
 
 /// Many shards are scanned at once, so each gets few requests.
@@ -60,8 +60,8 @@ impl Seekable for RemoteFile {
         &self.object.url
     }
 
-    fn site(&self) -> Site {
-        Site::Remote(self.object.clone())
+    fn location(&self) -> Location {
+        Location::Remote(self.object.clone())
     }
 
     fn stamp(&self) -> Stamp {

@@ -23,7 +23,7 @@ mod whole;
 
 pub use address::is_url;
 pub use bucket::Credentials;
-pub use client::{Client, Options};
+pub use client::{Client, ClientOptions};
 pub use download::{Download, MAX_REQUESTS};
 pub use file::RemoteFile;
 pub use object::{Object, look_up};

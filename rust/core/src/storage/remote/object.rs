@@ -249,7 +249,7 @@ impl Object {
         let start = range.start / PAGE * PAGE;
         let end = range.end.next_multiple_of(PAGE).min(self.known_size().unwrap_or(u64::MAX));
         let reader = entry.clone();
-        let (mut bytes, missing) = Task::blocking(move || {
+        let (mut bytes, missing) = Task::block_layout(move || {
             let mut bytes = memory::zeroed(end.saturating_sub(start) as usize)?;
             let missing = reader.fill(start, &mut bytes);
             Ok((bytes, missing))
@@ -286,7 +286,7 @@ impl Object {
                         retry.note_progress();
                         break;
                     }
-                    let bytes = bytes.ok_or(Failure::Outage("the reply was cut short".into()))?;
+                    let bytes = bytes.ok_or(Failure::Outage("the reply was truncated".into()))?;
                     let (begin, end) = (at, at + bytes.len() as u64);
                     if end > range.start {
                         let new =

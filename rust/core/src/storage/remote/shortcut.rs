@@ -12,7 +12,7 @@ use super::transport::{Moved, with_range};
 use crate::runtime::process::{PerProcess, lock};
 
 /// A store may sign its redirects for one range alone.
-const MOST_MISSES: u32 = 3;
+const MAX_MISSES: u32 = 3;
 
 #[derive(Default)]
 pub struct Shortcut(PerProcess<Mutex<State>>);
@@ -55,7 +55,7 @@ impl Shortcut {
         let reply = bucket.get(at, range).await?;
         let mut state = lock(state);
         let has_moved = reply.extensions().get::<Moved>().is_some();
-        if bucket.scheme.remembers_redirects && has_moved && state.misses < MOST_MISSES {
+        if bucket.scheme.remembers_redirects && has_moved && state.misses < MAX_MISSES {
             state.target = Some(reply.url().clone());
         }
         Ok(reply)

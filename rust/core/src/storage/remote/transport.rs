@@ -16,7 +16,7 @@ use super::failure::Failure;
 use crate::runtime::process::PerProcess;
 use crate::{Error, Result};
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 /// In bytes a second.
 const SLOWEST_UPLOAD: u64 = 64 << 10;
 
@@ -47,12 +47,12 @@ impl Transport {
         let identity = HeaderValue::from_static("identity");
         request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(identity);
         let (mut has_moved, writes) = (false, !request.method().is_safe());
-        for redirects in 0..=MOST_REDIRECTS {
+        for redirects in 0..=MAX_REDIRECTS {
             let copy = request.try_clone().expect("its body is no stream");
             // Nothing tells how far a body has come, so it gets time by its size.
             let body = copy.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
             let sending = Duration::from_secs(body as u64 / SLOWEST_UPLOAD);
-            let mut reply = self.patiently(sending, self.client.execute(copy)).await?;
+            let mut reply = self.with_timeout(sending, self.client.execute(copy)).await?;
             // Only 307 and 308 ask for the same request elsewhere. The others lead to a page.
             let is_followed = match reply.status().as_u16() {
                 307 | 308 => true,
@@ -98,20 +98,20 @@ impl Transport {
             }
             *request.url_mut() = target;
         }
-        Err(Failure::Lasting(format!("the server redirects more than {MOST_REDIRECTS} times")))
+        Err(Failure::Lasting(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
 
     /// The body's next bytes, or `None` at its end.
     pub async fn receive(&self, reply: &mut Response) -> Result<Option<Bytes>, Failure> {
-        self.patiently(Duration::ZERO, reply.chunk()).await
+        self.with_timeout(Duration::ZERO, reply.chunk()).await
     }
 
     pub async fn body(&self, mut reply: Response) -> Result<Vec<u8>, Failure> {
-        const MOST_BYTES: usize = 256 << 20;
+        const MAX_BYTES: usize = 256 << 20;
         let mut body = Vec::new();
         while let Some(bytes) = self.receive(&mut reply).await? {
             body.extend_from_slice(&bytes);
-            if body.len() > MOST_BYTES {
+            if body.len() > MAX_BYTES {
                 return Err(Failure::Lasting("the server's answer has no end".into()));
             }
         }
@@ -160,7 +160,7 @@ impl Transport {
         }
     }
 
-    async fn patiently<T>(
+    async fn with_timeout<T>(
         &self,
         extra: Duration,
         step: impl Future<Output = reqwest::Result<T>>,

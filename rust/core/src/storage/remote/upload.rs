@@ -17,7 +17,7 @@ use crate::{Error, Interrupt, Result};
 
 const PART_BYTES: usize = 16 << 20;
 /// S3 takes no more.
-const MOST_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 8;
 
 impl Object {
@@ -124,7 +124,7 @@ impl Object {
         let finish = || {
             let (mut pending, mut parts) = (VecDeque::new(), Vec::new());
             for (number, part) in
-                bytes.chunks(PART_BYTES.max(bytes.len().div_ceil(MOST_PARTS))).enumerate()
+                bytes.chunks(PART_BYTES.max(bytes.len().div_ceil(MAX_PARTS))).enumerate()
             {
                 if pending.len() == PARTS_AT_ONCE {
                     parts

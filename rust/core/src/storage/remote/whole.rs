@@ -87,7 +87,7 @@ impl Pump {
             let start = self.seen;
             let bytes;
             (bytes, is_all) =
-                Task::blocking(move || Ok(entry.run_from(start, CACHED_AT_ONCE)))?.await?;
+                Task::block_layout(move || Ok(entry.run_from(start, CACHED_AT_ONCE)))?.await?;
             if bytes.is_empty() {
                 break;
             }
@@ -122,7 +122,7 @@ impl Pump {
             }
         }
         if unchecked > 0 || object.known_size().is_some_and(|size| self.seen < size) {
-            return Err(Failure::Outage("the reply was cut short".into()));
+            return Err(Failure::Outage("the reply was truncated".into()));
         }
         Ok(is_framed || object.known_size().is_some())
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::storage::remote::{Client, is_url};
-use crate::storage::{Site, paths, redact};
+use crate::storage::{Location, paths, redact};
 use crate::{Error, Result};
 
 /// A stream that the caller owns, such as a Python file object.
@@ -17,7 +17,7 @@ pub trait CallerSink: Send + Sync {
 /// The place of one shard.
 #[derive(Clone)]
 pub enum Target {
-    Site(Site),
+    Location(Location),
     Stdout,
     Command(String),
     Caller(Arc<dyn CallerSink>),
@@ -33,7 +33,7 @@ pub enum Destination {
         is_literal: bool,
         client: Arc<Client>,
     },
-    Folder(Site),
+    Folder(Location),
 }
 
 impl Target {
@@ -50,14 +50,15 @@ impl Target {
         let name = &if text.is_empty() { name.into() } else { paths::local(text) };
         match text {
             "-" => Ok(Target::Stdout),
-            _ => Site::at(name, client)
-                .and_then(|site| site.check_writable().map(|()| Target::Site(site))),
+            _ => Location::at(name, client).and_then(|location| {
+                location.check_writable().map(|()| Target::Location(location))
+            }),
         }
     }
 
     pub fn shown(&self) -> Arc<str> {
         match self {
-            Target::Site(site) => site.shown(),
+            Target::Location(location) => location.shown(),
             Target::Stdout => "-".into(),
             Target::Command(command) => redact::pipe(command).into(),
             Target::Caller(_) => "<file object>".into(),
@@ -67,7 +68,7 @@ impl Target {
     /// Empty for a stream.
     pub fn name(&self) -> String {
         match self {
-            Target::Site(site) => site.name().to_string_lossy().into(),
+            Target::Location(location) => location.name().to_string_lossy().into(),
             _ => String::new(),
         }
     }
@@ -102,7 +103,7 @@ impl Destination {
         if let Some((before, width, after)) = number_in(text) {
             // A local name is made absolute now, since the working folder may change between shards.
             let before = match Target::new(format!("{before}0").as_ref(), is_literal, client)? {
-                Target::Site(Site::Local(path)) => {
+                Target::Location(Location::Local(path)) => {
                     path.to_str().and_then(|text| text.strip_suffix('0')).unwrap_or(before).into()
                 }
                 _ => before.into(),
@@ -111,11 +112,11 @@ impl Destination {
             return Ok(Destination::Numbered { parts, width, is_literal, client });
         }
         Ok(match Target::new(name, is_literal, client)? {
-            Target::Site(site)
+            Target::Location(location)
                 if text.ends_with(std::path::is_separator)
-                    || matches!(&site, Site::Local(path) if path.is_dir()) =>
+                    || matches!(&location, Location::Local(path) if path.is_dir()) =>
             {
-                Destination::Folder(site)
+                Destination::Folder(location)
             }
             target => Destination::One(target),
         })

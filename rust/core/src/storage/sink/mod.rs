@@ -1,9 +1,9 @@
 //! Where written bytes go: buffered, compressed, and visible only once they are whole.
 
+mod backend;
 mod behind;
 mod compressor;
 mod destination;
-mod outlet;
 mod pending;
 mod unnamed;
 
@@ -15,8 +15,8 @@ pub use pending::Pending;
 
 use crate::Interrupt;
 use crate::{Error, Result};
+use backend::Backend;
 use compressor::Compressor;
-use outlet::Outlet;
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -25,14 +25,14 @@ pub struct Sink {
     pub url: Arc<str>,
     buffer: Vec<u8>,
     compressor: Option<Box<dyn Compressor>>,
-    outlet: Outlet,
+    backend: Backend,
     overwrite: bool,
     interrupt: Interrupt,
 }
 
 impl Sink {
     pub fn open(target: &Target, overwrite: bool, interrupt: &Interrupt) -> Result<Sink> {
-        let (url, outlet) = (target.shown(), Outlet::open(target, overwrite, interrupt)?);
+        let (url, backend) = (target.shown(), Backend::open(target, overwrite, interrupt)?);
         let compressor = compressor::for_name(&target.name())
             .map(|start| start(Vec::new()))
             .transpose()
@@ -41,7 +41,7 @@ impl Sink {
             url,
             buffer: Vec::new(),
             compressor,
-            outlet,
+            backend,
             overwrite,
             interrupt: interrupt.clone(),
         })
@@ -58,7 +58,7 @@ impl Sink {
         if !self.has_room(bytes.len()) && !bytes.is_empty() {
             let count = match bytes.len() {
                 length if length > BUFFER_BYTES => length - 1,
-                _ => usize::from(!matches!(self.outlet, Outlet::Local(_))),
+                _ => usize::from(!matches!(self.backend, Backend::Local(_))),
             };
             self.flush()?;
             self.pass_on(bytes.split_off(..count).unwrap_or_default())?;
@@ -79,12 +79,12 @@ impl Sink {
             let rest = compressor.end().map_err(|error| Error::write(&self.url, &error))?;
             self.pass_on(&rest)?;
         }
-        let content = self.outlet.finish(&self.url, &self.interrupt)?;
+        let content = self.backend.finish(&self.url, &self.interrupt)?;
         Ok(content.map(|content| Pending { url: self.url, content, overwrite: self.overwrite }))
     }
 
     fn flush(&mut self) -> Result<()> {
-        if let (Outlet::Local(file), None) = (&mut self.outlet, &self.compressor)
+        if let (Backend::Local(file), None) = (&mut self.backend, &self.compressor)
             && self.buffer.len() >= BUFFER_BYTES / 2
         {
             return file.write_behind(&mut self.buffer).map_err(|e| Error::write(&self.url, &e));
@@ -97,12 +97,12 @@ impl Sink {
     }
 
     fn pass_on(&mut self, bytes: &[u8]) -> Result<()> {
-        let Sink { url, compressor, outlet, interrupt, .. } = self;
-        let Some(compressor) = compressor else { return outlet.write(bytes, url, interrupt) };
+        let Sink { url, compressor, backend, interrupt, .. } = self;
+        let Some(compressor) = compressor else { return backend.write(bytes, url, interrupt) };
         for part in bytes.chunks(BUFFER_BYTES) {
             interrupt.check()?;
             compressor.write_all(part).map_err(|error| Error::write(url, &error))?;
-            outlet.write(&std::mem::take(compressor.output()), url, interrupt)?;
+            backend.write(&std::mem::take(compressor.output()), url, interrupt)?;
         }
         Ok(())
     }

@@ -2,14 +2,14 @@
 //!
 //! What it cannot say stands in elements and attributes of our own namespace, `sl`.
 
+mod checksum;
 mod read;
-mod seal;
 mod variable;
 mod write;
 mod xml;
 
+pub use checksum::Checksum;
 pub use read::{Document, is_dmrpp, parse};
-pub use seal::Seal;
 pub use write::write;
 
 /// DAP4's numbers, and NumPy's names for them without the byte order.

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::seal::Stretch;
+use super::checksum::Stretch;
 use super::variable::{self, Scope};
-use super::xml::{self, Element, Fault};
+use super::xml::{self, Element, XmlError};
 use crate::format::hdf5::table::{Attribute, Kind, Node};
 
 pub struct Document {
     pub nodes: Vec<Node>,
     /// Where it says that its file is.
     pub href: Option<String>,
-    /// The file's metadata beyond what the seal covers.
+    /// The file's metadata beyond what the checksum covers.
     pub stretches: Vec<Stretch>,
 }
 
@@ -20,7 +20,7 @@ pub fn is_dmrpp(text: &[u8]) -> bool {
     xml::root(text).is_some_and(|(root, _)| *root.name == *"Dataset" && root.get("dmrpp").is_some())
 }
 
-pub fn parse(text: &[u8]) -> Result<Document, Fault> {
+pub fn parse(text: &[u8]) -> Result<Document, XmlError> {
     let root = xml::parse(text)?;
     let mut scope = Scope {
         href: root.get("href"),
@@ -35,7 +35,7 @@ pub fn parse(text: &[u8]) -> Result<Document, Fault> {
     Ok(Document { nodes, stretches, href: scope.href.map(String::from) })
 }
 
-fn path_of(element: &Element, parent: &str) -> Result<String, Fault> {
+fn path_of(element: &Element, parent: &str) -> Result<String, XmlError> {
     match element.require("name")? {
         name if name.contains('/') || matches!(name, "" | ".") => {
             Err(element.fault("has a bad name"))
@@ -45,7 +45,7 @@ fn path_of(element: &Element, parent: &str) -> Result<String, Fault> {
 }
 
 /// Notes what variables can refer to by path.
-fn declare<'a>(group: &'a Element, path: &str, scope: &mut Scope<'a>) -> Result<(), Fault> {
+fn declare<'a>(group: &'a Element, path: &str, scope: &mut Scope<'a>) -> Result<(), XmlError> {
     for child in &group.children {
         match &*child.name {
             "Dimension" => {
@@ -59,7 +59,12 @@ fn declare<'a>(group: &'a Element, path: &str, scope: &mut Scope<'a>) -> Result<
     Ok(())
 }
 
-fn group(element: &Element, path: &str, scope: &Scope, nodes: &mut Vec<Node>) -> Result<(), Fault> {
+fn group(
+    element: &Element,
+    path: &str,
+    scope: &Scope,
+    nodes: &mut Vec<Node>,
+) -> Result<(), XmlError> {
     let own = if path.is_empty() { "/" } else { path }.into();
     nodes.push(Node { path: own, kind: Kind::Group {}, attributes: attributes(element, "")? });
     for child in &element.children {
@@ -83,7 +88,7 @@ fn group(element: &Element, path: &str, scope: &Scope, nodes: &mut Vec<Node>) ->
 }
 
 /// Those in a container get its name and a dot before their own.
-fn attributes(owner: &Element, prefix: &str) -> Result<Vec<Attribute>, Fault> {
+fn attributes(owner: &Element, prefix: &str) -> Result<Vec<Attribute>, XmlError> {
     let mut all = Vec::new();
     for element in owner.all("Attribute") {
         let name = format!("{prefix}{}", element.require("name")?);

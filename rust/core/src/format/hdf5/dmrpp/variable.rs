@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::NUMBERS;
-use super::xml::{Element, Fault};
+use super::xml::{Element, XmlError};
 use crate::format::hdf5::filters::Filter;
 use crate::format::hdf5::table::{Chunk, Padding, Variable};
 
@@ -19,7 +19,7 @@ pub struct Scope<'a> {
     pub enumerations: HashMap<String, &'a Element>,
 }
 
-pub fn parse(element: &Element, group: &str, scope: &Scope) -> Result<Variable, Fault> {
+pub fn parse(element: &Element, group: &str, scope: &Scope) -> Result<Variable, XmlError> {
     let storage = element.child("chunks");
     let get = |name| storage.and_then(|storage| storage.get(name));
     let strings = element.child("FixedLengthStringArray");
@@ -77,7 +77,7 @@ pub fn parse(element: &Element, group: &str, scope: &Scope) -> Result<Variable, 
     Ok(variable)
 }
 
-fn shape(element: &Element, group: &str, scope: &Scope) -> Result<Vec<u64>, Fault> {
+fn shape(element: &Element, group: &str, scope: &Scope) -> Result<Vec<u64>, XmlError> {
     let length = |dim: &Element| match dim.get("name") {
         Some(name) if dim.get("size").is_none() => {
             let found = [name, &format!("{group}/{name}")].map(|path| scope.dimensions.get(path));
@@ -88,7 +88,7 @@ fn shape(element: &Element, group: &str, scope: &Scope) -> Result<Vec<u64>, Faul
     element.all("Dim").map(length).collect()
 }
 
-fn chunk(element: &Element, scope: &Scope) -> Result<Chunk, Fault> {
+fn chunk(element: &Element, scope: &Scope) -> Result<Chunk, XmlError> {
     Ok(Chunk {
         offset: element.number("offset")?,
         bytes: element.number("nBytes")?,
@@ -111,7 +111,7 @@ fn type_of(
     variable: &Variable,
     group: &str,
     scope: &Scope,
-) -> Result<Option<(serde_json::Value, u64)>, Fault> {
+) -> Result<Option<(serde_json::Value, u64)>, XmlError> {
     /// What the file holds of a variable-length string, in place of its text.
     const HEAP_ADDRESS_BYTES: u64 = 16;
     let plain = |(descr, size): (String, u64)| (descr.into(), size);
@@ -138,7 +138,7 @@ fn structure(
     order: char,
     group: &str,
     scope: &Scope,
-) -> Result<Option<(serde_json::Value, u64)>, Fault> {
+) -> Result<Option<(serde_json::Value, u64)>, XmlError> {
     let (mut names, mut formats, mut bounds) = (Vec::new(), Vec::new(), vec![0u64]);
     let is_member = |child: &&Element| !matches!(&*child.name, "Dim" | "Attribute" | "Map");
     for member in element.children.iter().filter(is_member).filter(|one| one.get("name").is_some())

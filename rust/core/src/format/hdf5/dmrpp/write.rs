@@ -4,9 +4,9 @@ use std::fmt::{Result, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::seal::Stretch;
+use super::checksum::Stretch;
 use super::xml::escaped;
-use super::{NUMBERS, Seal};
+use super::{Checksum, NUMBERS};
 use crate::format::hdf5::table::{Attribute, Kind, Node, Padding, Variable};
 
 /// `metadata` has each stretch of it with its offset, beginning with the superblock's.
@@ -23,7 +23,7 @@ pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<
          dapVersion=\"4.0\" dmrVersion=\"1.0\" name=\"{}\" \
          dmrpp:href=\"OPeNDAP_DMRpp_DATA_ACCESS_URL\" dmrpp:version=\"1.0.0\" {}>{body}",
         escaped(name),
-        Seal::attributes(file_bytes, &body, offset, first),
+        Checksum::attributes(file_bytes, &body, offset, first),
     )
 }
 
@@ -76,7 +76,7 @@ fn code(variable: &Variable) -> &str {
     variable.descr().and_then(|descr| descr.get(1..)).unwrap_or_default()
 }
 
-/// Gives the element's name. What other readers would get wrong has ours, which they pass over.
+/// Gives the element's name. What other readers would get wrong has ours, which they skip.
 fn begin(
     variable: &Variable,
     name: &str,

@@ -7,10 +7,10 @@ use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 
 /// An offset in the text, and what is wrong there.
-pub type Fault = (u64, String);
+pub type XmlError = (u64, String);
 
 #[derive(Default)]
 pub struct Element {
@@ -42,16 +42,16 @@ impl Element {
         self.attributes.iter().find(|(own, _)| **own == *name).map(|(_, value)| &**value)
     }
 
-    pub fn require(&self, name: &str) -> Result<&str, Fault> {
+    pub fn require(&self, name: &str) -> Result<&str, XmlError> {
         self.get(name).ok_or_else(|| self.fault(format!("has no {name}")))
     }
 
-    pub fn number<T: FromStr>(&self, name: &str) -> Result<T, Fault> {
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<T, XmlError> {
         self.require(name)?.trim().parse().map_err(|_| self.fault(format!("has a bad {name}")))
     }
 
     /// Whole numbers, with spaces or commas between and perhaps brackets around.
-    pub fn numbers(&self, text: &str) -> Result<Vec<u64>, Fault> {
+    pub fn numbers(&self, text: &str) -> Result<Vec<u64>, XmlError> {
         let words = text.split(|c: char| c.is_whitespace() || "[,]".contains(c));
         let numbers = words.filter(|word| !word.is_empty()).map(str::parse);
         numbers.collect::<Result<_, _>>().map_err(|_| self.fault("has a bad list of numbers"))
@@ -65,12 +65,12 @@ impl Element {
         self.children.iter().find(|child| *child.name == *name)
     }
 
-    pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
+    pub fn fault(&self, cause: impl std::fmt::Display) -> XmlError {
         (self.offset, format!("<{}> {cause}", self.name))
     }
 }
 
-/// The first tag, and where it ends. The text may be cut short after that.
+/// The first tag, and where it ends. The text may be truncated after that.
 pub fn root(text: &[u8]) -> Option<(Element, usize)> {
     let text = decoded(&text[..text.len().min(16 << 10)]);
     let mut reader = Reader::from_str(&text);
@@ -87,7 +87,7 @@ pub fn root(text: &[u8]) -> Option<(Element, usize)> {
 }
 
 /// The root element. What follows it is not looked at.
-pub fn parse(text: &[u8]) -> Result<Element, Fault> {
+pub fn parse(text: &[u8]) -> Result<Element, XmlError> {
     let text = decoded(text);
     let (mut reader, mut open) = (Reader::from_str(&text), Vec::<Element>::new());
     reader.config_mut().expand_empty_elements = true;
@@ -95,7 +95,7 @@ pub fn parse(text: &[u8]) -> Result<Element, Fault> {
         let offset = reader.buffer_position();
         let fault = |cause: &dyn std::fmt::Display| (offset, cause.to_string());
         let text = match reader.read_event().map_err(|error| fault(&error))? {
-            Event::Start(_) if open.len() == MOST_DEPTH => {
+            Event::Start(_) if open.len() == MAX_DEPTH => {
                 return Err(fault(&"it nests too deeply"));
             }
             Event::Start(tag) => {
@@ -118,7 +118,7 @@ pub fn parse(text: &[u8]) -> Result<Element, Fault> {
                     .ok_or_else(|| fault(&"it has an unknown entity"))?
                     .into(),
             },
-            Event::Eof => return Err(fault(&"it is cut short")),
+            Event::Eof => return Err(fault(&"it is truncated")),
             _ => continue,
         };
         if let Some(element) = open.last_mut().filter(|element| element.children.is_empty()) {

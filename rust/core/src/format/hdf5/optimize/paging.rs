@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{Plan, Route};
 
-const LEAST_PAGE_BYTES: u64 = 4 << 10;
-const MOST_PAGE_BYTES: u64 = 16 << 20;
-const MOST_WASTE: f64 = 0.1;
+const MIN_PAGE_BYTES: u64 = 4 << 10;
+const MAX_PAGE_BYTES: u64 = 16 << 20;
+const MAX_WASTE: f64 = 0.1;
 /// libhdf5 reads so much of a header whose size it does not know yet.
 const GUESSED_BYTES: u64 = 512;
 /// The longest that a chunk's line in the table can be, without its position.
@@ -23,8 +23,8 @@ pub fn page_bytes(metadata_bytes: u64, plans: &[&Plan]) -> u64 {
             .map(|(count, bytes)| count * left_over(bytes as f64 / count, page as f64))
             .sum()
     };
-    let mut page = needed.clamp(LEAST_PAGE_BYTES, MOST_PAGE_BYTES).next_power_of_two();
-    while page > LEAST_PAGE_BYTES && waste(page) > MOST_WASTE * stored + needed as f64 {
+    let mut page = needed.clamp(MIN_PAGE_BYTES, MAX_PAGE_BYTES).next_power_of_two();
+    while page > MIN_PAGE_BYTES && waste(page) > MAX_WASTE * stored + needed as f64 {
         page /= 2;
     }
     page

@@ -13,14 +13,14 @@ use crate::{Error, Result};
 /// The HDF Group's advice for object stores.
 pub const GOOD_CHUNK_BYTES: RangeInclusive<u64> = 2 << 20..=16 << 20;
 const USUAL_CHUNK_BYTES: u64 = 4 << 20;
-const MOST_CHUNK_BYTES: u64 = 1 << 30;
+const MAX_CHUNK_BYTES: u64 = 1 << 30;
 /// The size of a variable-length element is unknown until it is read.
 const OBJECT_BYTES: u64 = 32 << 10;
 const USUAL_BLOCK_BYTES: u64 = 32 << 20;
 /// With fewer than one chunk in so many, the time would go into reading those that are missing.
 const SPARSE: u64 = 256;
-const MOST_EMPTY_SLOTS: u64 = 1 << 18;
-const MOST_SLOTS: u64 = 1 << 24;
+const MAX_EMPTY_SLOTS: u64 = 1 << 18;
+const MAX_SLOTS: u64 = 1 << 24;
 
 /// What libhdf5 tells of a dataset.
 #[derive(Deserialize)]
@@ -130,7 +130,7 @@ impl Plan {
             u64::try_from(side).map_or(length, |side| side.min(limit.unwrap_or(side))).max(1)
         });
         let sides: Shape = sides.collect();
-        if product(&sides).saturating_mul(variable.element_bytes) > MOST_CHUNK_BYTES {
+        if product(&sides).saturating_mul(variable.element_bytes) > MAX_CHUNK_BYTES {
             return refuse(format!("chunks of {sides:?} for {name} would be larger than 1 GiB"));
         }
         Ok(sides)
@@ -161,9 +161,9 @@ impl Plan {
             (false, false) => Route::Object,
         };
         let (slots, needed) = (self.slots(), stored_chunks.saturating_mul(16));
-        if !is_asked_for && !has_objects && slots > needed.max(MOST_EMPTY_SLOTS) {
+        if !is_asked_for && !has_objects && slots > needed.max(MAX_EMPTY_SLOTS) {
             (self.route, self.sides) = (Route::Object, self.old_sides().map(Vec::from));
-        } else if self.route != Route::Object && slots > needed.max(MOST_SLOTS) {
+        } else if self.route != Route::Object && slots > needed.max(MAX_SLOTS) {
             return Err(Error::invalid(format!(
                 "{name} may grow to {:?}, and would need an index of {} chunks; give it larger ones",
                 self.extent(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-const MOST_BLOCK_BYTES: u64 = 256 << 20;
+const MAX_BLOCK_BYTES: u64 = 256 << 20;
 
 pub type Shape = Vec<u64>;
 pub type Tile = Vec<Range<u64>>;
@@ -51,7 +51,7 @@ pub fn block_sides(
 ) -> Shape {
     let (all, chunk_bytes) = (counts(shape, new), product(new).saturating_mul(element_bytes));
     let cover: Shape = counts(old, new).iter().zip(&all).map(|(&a, &b)| a.min(b)).collect();
-    let bytes = product(&cover).saturating_mul(chunk_bytes).clamp(least, MOST_BLOCK_BYTES);
+    let bytes = product(&cover).saturating_mul(chunk_bytes).clamp(least, MAX_BLOCK_BYTES);
     let chunks = scaled(&cover, &all, bytes / chunk_bytes.max(1));
     chunks.iter().zip(new).map(|(count, side)| count * side).collect()
 }

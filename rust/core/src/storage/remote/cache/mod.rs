@@ -1,6 +1,6 @@
 //! Fetched bytes on disk, in pages that each carry a hash.
 //!
-//! Nothing is locked for reading or synced. A page that is absent, half written or damaged fails its
+//! Nothing is locked for reading or synced. A page that is absent, half written or corrupt fails its
 //! hash and is fetched again, and processes that write the same page write the same bytes.
 
 mod space;
@@ -78,7 +78,7 @@ impl Entry {
     /// A full disk only means that the bytes are fetched again.
     pub async fn keep(&self, start: u64, bytes: Bytes, marks_end: bool) -> Result<()> {
         let entry = self.clone();
-        Task::blocking(move || {
+        Task::block_layout(move || {
             let end = (marks_end && bytes.len().is_multiple_of(PAGE as usize)).then_some(&[][..]);
             let pages: Vec<_> =
                 (start / PAGE..).zip(bytes.chunks(PAGE as usize).chain(end)).collect();

@@ -32,7 +32,7 @@ impl Space {
         let (folder, turn) = (std::path::absolute(folder)?, PerProcess::default());
         let mut space = Space { folder, limit: limit.unwrap_or(u64::MAX), turn };
         let mut ledger = Ledger::lock(&space.folder)?;
-        // A damaged ledger must not raise the default limit.
+        // A corrupt ledger must not raise the default limit.
         let most = space.limit.min(fs4::total_space(&space.folder)?);
         let used = ledger.read().filter(|&used| used <= most);
         let used = used.map_or_else(|| space.make_room(0), Ok)?;

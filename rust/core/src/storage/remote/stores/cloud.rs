@@ -62,11 +62,11 @@ pub fn environment<K: FromStr + AsRef<str>>(prefix: &str) -> BTreeMap<String, St
 }
 
 /// The settings as a builder takes them. Without credentials they turn signing off, and give
-/// `stand_ins`, since a builder that has none would ask the instance's metadata address.
+/// `placeholders`, since a builder that has none would ask the instance's metadata address.
 pub fn configuration<K: FromStr + AsRef<str>>(
     settings: &Settings,
     credentials: &[&str],
-    stand_ins: &[&str],
+    placeholders: &[&str],
 ) -> Result<Vec<(K, String)>, Failure> {
     let parse = |(name, value): (&str, &str)| Some((name.parse::<K>().ok()?, value.to_owned()));
     let (own, fresh): (Vec<_>, Vec<_>) = (settings.values.iter())
@@ -85,7 +85,7 @@ pub fn configuration<K: FromStr + AsRef<str>>(
     let has_some = pairs.iter().any(|(key, _)| credentials.contains(&key.as_ref()));
     if settings.anonymous || !(has_some || settings.instance_role) {
         pairs.retain(|(key, _)| !credentials.contains(&key.as_ref()));
-        let unsigned = stand_ins.iter().map(|&name| (name, "none"));
+        let unsigned = placeholders.iter().map(|&name| (name, "none"));
         pairs.extend(unsigned.chain([("skip_signature", "true")]).filter_map(parse));
     }
     Ok(pairs)

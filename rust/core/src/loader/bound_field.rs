@@ -1,0 +1,228 @@
+//! One output: which of a sample's values it reads, and what stands in where there is none.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::typos::Presence;
+use crate::array::Layout;
+use crate::error::Quoted;
+use crate::field::{Context, Field, FieldError, Item, Relations, Shape, Slot};
+use crate::sampler::Rng;
+use crate::source::{ListKind, Value};
+use crate::{Error, Result};
+
+/// What stands in for a value that a sample lacks.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    None,
+    /// Decoded as if the sample held these bytes.
+    Stored(Vec<u8>),
+    /// Copied into the slot, or appended to the rows, as they are.
+    Slot(Vec<u8>),
+    /// [`Item::Default`].
+    Object,
+}
+
+#[derive(Clone)]
+pub struct Output {
+    pub name: String,
+    /// The first of these that a sample has is decoded. A field that reads no value has none.
+    pub sources: Vec<Vec<u8>>,
+    pub field: Arc<dyn Field>,
+    pub fallback: Fallback,
+    /// The name of the image output whose crop it follows.
+    pub leader: Option<String>,
+    pub apply: Option<Apply>,
+}
+
+/// The caller's function of each decoded value. For each it gives an item, or why the sample is bad.
+pub type Apply = Arc<dyn Fn(Vec<Argument>) -> Result<Vec<Result<Item, String>>> + Send + Sync>;
+
+pub struct Argument {
+    pub value: Item,
+    pub key: Vec<u8>,
+    pub seed: u64,
+}
+
+/// An output whose names have their numbers.
+pub struct BoundField {
+    pub output: Output,
+    /// Indices into a sample's values.
+    pub sources: Vec<usize>,
+    /// Follows from the name alone, so that adding an output changes no other's random numbers.
+    pub rng_key: u64,
+    pub relations: Relations,
+    pub presence: Presence,
+    verbatim: Option<Verbatim>,
+}
+
+/// A ragged output's first name, where that needs no decoding.
+#[derive(Clone, Copy)]
+struct Verbatim {
+    source: usize,
+    kind: ListKind,
+    /// `None` if a row is one number.
+    row_bytes: Option<usize>,
+}
+
+impl BoundField {
+    /// Adds those of its names that are new to `names`.
+    pub fn new(
+        output: Output,
+        relations: Relations,
+        names: &mut Vec<Vec<u8>>,
+    ) -> Result<BoundField> {
+        let fits = |bytes: usize| match output.field.shape() {
+            Shape::Fixed(layout) => bytes == layout.bytes(),
+            Shape::Ragged(row) => bytes.is_multiple_of(row.bytes()),
+            _ => false,
+        };
+        if matches!(&output.fallback, Fallback::Slot(bytes) if !fits(bytes.len())) {
+            let name = &output.name;
+            return Err(Error::invalid(format!("the default of {name:?} does not fit its shape")));
+        }
+        let index = |source: &Vec<u8>| {
+            names.iter().position(|name| name == source).unwrap_or_else(|| {
+                names.push(source.clone());
+                names.len() - 1
+            })
+        };
+        let sources: Vec<_> = output.sources.iter().map(index).collect();
+        let verbatim = match (output.field.shape(), output.field.verbatim(), sources.first()) {
+            (Shape::Ragged(row), Some(kind), Some(&source)) => {
+                Some(Verbatim { source, kind, row_bytes: (row.count() > 1).then(|| row.bytes()) })
+            }
+            _ => None,
+        };
+        Ok(BoundField {
+            verbatim,
+            presence: Presence::default(),
+            sources,
+            rng_key: xxh3_64(output.name.as_bytes()),
+            relations,
+            output,
+        })
+    }
+
+    /// That of its column in a batch.
+    pub fn shape(&self) -> Shape {
+        if self.output.apply.is_some() { Shape::List } else { self.output.field.shape() }
+    }
+
+    /// The seed for `apply`, from a sample's random numbers. It is part of the order's version.
+    pub fn apply_seed(&self, rng: &Rng) -> u64 {
+        rng.with(xxh3_64(format!("\0seeds of {}", self.output.name).as_bytes())).bits()
+    }
+
+    /// The layout that `values` would give, if it can be told.
+    pub fn layout_in(&self, values: &[Option<Value>]) -> Option<Layout> {
+        let value = match (self.find(values), &self.output.fallback) {
+            (None, Fallback::Stored(bytes)) => Value::Bytes(bytes),
+            (found, _) => found?.1,
+        };
+        self.output.field.layout_of(value)
+    }
+
+    #[inline]
+    pub fn find<'a>(&self, values: &[Option<Value<'a>>]) -> Option<(&[u8], Value<'a>)> {
+        let mut sources = self.output.sources.iter().zip(&self.sources);
+        sources.find_map(|(name, &index)| Some((&name[..], values[index]?)))
+    }
+
+    /// The short way for a ragged output, of which a sample may have hundreds. If it gives `false`,
+    /// it has changed nothing.
+    #[inline]
+    pub fn append_verbatim(&self, values: &[Option<Value>], rows: &mut Vec<u8>) -> bool {
+        let Some(Verbatim { source, kind, row_bytes }) = self.verbatim else { return false };
+        let Some(Value::List(list)) = values[source] else { return false };
+        let start = rows.len();
+        let is_done = list.kind == kind
+            && list.append_packed(rows)
+            && row_bytes.is_none_or(|row| (rows.len() - start).is_multiple_of(row));
+        if is_done {
+            self.presence.note_found()
+        } else {
+            rows.truncate(start)
+        }
+        is_done
+    }
+
+    #[inline(always)]
+    pub fn decode(
+        &self,
+        values: &[Option<Value>],
+        context: &mut Context,
+        mut slot: Slot,
+    ) -> Result<Option<Item>> {
+        let Output { name, field, sources, .. } = &self.output;
+        let nothing = || sources.is_empty().then_some((name.as_bytes(), Value::Bytes(&[])));
+        let Some((name, value)) = self.find(values).or_else(nothing) else {
+            self.presence.note_missing(&self.output, context.sample, None);
+            return self.fall_back(None, context, slot);
+        };
+        let rows_before = slot.rows.as_ref().map_or(0, |rows| rows.len());
+        match field.decode(value, context, slot.reborrow()) {
+            Ok(item) => {
+                self.presence.note_found();
+                Ok(item)
+            }
+            Err(FieldError::Missing(cause)) => {
+                self.presence.note_missing(&self.output, context.sample, Some((name, value)));
+                slot.rows.iter_mut().for_each(|rows| rows.truncate(rows_before));
+                self.fall_back(Some((name, cause)), context, slot)
+            }
+            Err(fault) => Err(blame(context, name, "", fault)),
+        }
+    }
+
+    /// `emptiness` is the name of a value that is there, and why it holds nothing.
+    #[cold]
+    fn fall_back(
+        &self,
+        emptiness: Option<(&[u8], String)>,
+        context: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>> {
+        let Output { field, sources, fallback, .. } = &self.output;
+        match (fallback, emptiness) {
+            (Fallback::Object, _) => Ok(Some(Item::Default)),
+            (Fallback::Slot(default), _) => {
+                match slot.rows {
+                    Some(rows) => rows.extend_from_slice(default),
+                    None => slot.bytes.copy_from_slice(default),
+                }
+                Ok(None)
+            }
+            (Fallback::Stored(default), _) => field
+                .decode(Value::Bytes(default), context, slot)
+                .map_err(|fault| blame(context, &sources[0], "its default: ", fault)),
+            (Fallback::None, Some((name, cause))) => {
+                let cause = format!("{cause}; pass default= to allow that");
+                Err(blame(context, name, "", FieldError::Missing(cause)))
+            }
+            (Fallback::None, None) => {
+                let cause = format!(
+                    "field {} is missing, and {}; correct the name, or pass default=",
+                    Quoted(&sources.join(&b';')),
+                    context.sample.describe_names()
+                );
+                Err(context.sample.place().blame(cause).into())
+            }
+        }
+    }
+}
+
+#[cold]
+fn blame(context: &Context, name: &[u8], what: &str, fault: FieldError) -> Error {
+    match fault {
+        FieldError::Bad(cause) | FieldError::Missing(cause) => {
+            context.sample.place().blame(format!("field {}: {what}{cause}", Quoted(name))).into()
+        }
+        FieldError::Other(error) => match *error {
+            // The caller's function has found the sample bad.
+            Error::Data(error) => blame(context, name, "apply=: ", FieldError::Bad(error.cause)),
+            error => error,
+        },
+    }
+}

@@ -1,0 +1,209 @@
+//! The collate stage: one step's work, divided into tasks, and put together by whichever thread ends the last.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::Config;
+use super::batch::{Batch, Column};
+use super::buffers::{Divided, Piece};
+use super::decode::{fetch, fill, sample};
+use super::outputs::Sink;
+use super::progress::Position;
+use super::replace::repair;
+use super::samplers::{Item, Step};
+use crate::Result;
+use crate::array::{DType, Layout};
+use crate::error::{DataError, guard};
+use crate::field::Shape;
+use crate::image::Scratch;
+use crate::runtime::process::lock;
+
+/// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
+/// the task's fixed costs vanish beside them.
+const TASK_BYTES: u64 = 192 << 10;
+
+/// What the consumer gets for one step.
+pub struct StepResult {
+    pub batch: Option<Batch>,
+    pub ends_epoch: bool,
+    /// Whether there was nothing to make a batch of.
+    pub is_void: bool,
+    /// The real samples that were decoded.
+    pub good: usize,
+    pub losses: Vec<DataError>,
+    /// How many of them, at the front, indexing found.
+    pub known: usize,
+}
+
+struct Job {
+    at: Position,
+    step: Step,
+    /// `None` for a column that is not one array.
+    layouts: Vec<Option<Layout>>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    buffers: Vec<Option<Divided>>,
+    parts: Vec<Option<Result<Part>>>,
+    pending: usize,
+}
+
+struct Part {
+    /// Those that are not one array.
+    columns: Vec<Option<Column>>,
+    failures: Vec<(usize, DataError)>,
+}
+
+pub struct Task {
+    job: Arc<Job>,
+    number: usize,
+    range: Range<usize>,
+    pieces: Vec<Option<Piece>>,
+}
+
+/// At least one task.
+pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
+    let count = step.refs.len();
+    // A short last batch takes a whole buffer, so that the next epoch can use it.
+    let capacity = if at.step > 0 { config.options.batch_size } else { count };
+    let mut layouts = Vec::new();
+    let mut buffers = Vec::new();
+    for (number, (shape, pool)) in config.outputs.shapes().zip(&config.pools).enumerate() {
+        let layout = match shape {
+            _ if count == 0 => None,
+            Shape::Fixed(layout) => Some(layout),
+            Shape::Inferred => Some(infer_layout(config, &step, number)?),
+            Shape::Ragged(_) | Shape::List | Shape::RaggedList => None,
+        };
+        let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(capacity));
+        buffers.push(bytes.map(|bytes| pool.take(bytes)).transpose()?.map(Divided::new));
+        layouts.push(layout);
+    }
+    let sample_bytes = step.refs.first().map_or(1, |pick| match &pick.item {
+        Item::Fetched { source, sample } if config.sample_bytes[*source] == 0 => {
+            sample.stored_bytes()
+        }
+        item => config.sample_bytes[item.source()],
+    });
+    let size =
+        ((TASK_BYTES / sample_bytes.max(1)) as usize).min(count.div_ceil(config.threads)).max(1);
+    let tasks = count.div_ceil(size).max(1);
+    let job = Arc::new(Job { at, step, layouts, progress: Mutex::default() });
+    let task = |number: usize| {
+        let range = number * count / tasks..(number + 1) * count / tasks;
+        let pieces = buffers.iter_mut().zip(&job.layouts);
+        let pieces = pieces.map(|(buffer, layout)| {
+            Some(buffer.as_mut()?.piece(layout.as_ref()?.bytes() * range.len()))
+        });
+        Task { job: job.clone(), number, pieces: pieces.collect(), range }
+    };
+    let all = (0..tasks).map(task).collect();
+    *lock(&job.progress) =
+        Progress { buffers, parts: (0..tasks).map(|_| None).collect(), pending: tasks };
+    Ok(all)
+}
+
+/// The first layout that two of the step's samples share, so that one odd sample is the bad one.
+fn infer_layout(config: &Config, step: &Step, output: usize) -> Result<Layout> {
+    let mut seen = Vec::new();
+    for refs in step.refs.chunks(2) {
+        for (pick, fetched) in refs.iter().zip(&fetch(config, refs)?) {
+            match sample(pick, fetched)
+                .ok()
+                .and_then(|sample| config.outputs.layout_in(output, sample))
+            {
+                Some(layout) if seen.contains(&layout) => return Ok(layout),
+                layout => seen.extend(layout),
+            }
+        }
+    }
+    // With no layout, every sample will fail for a reason of its own.
+    Ok(seen.into_iter().next().unwrap_or(Layout { dtype: DType::Uint8, shape: vec![0] }))
+}
+
+impl Task {
+    /// Gives the step's position and outcome if this was its last task.
+    pub fn run(
+        self,
+        config: &Config,
+        scratch: &mut Scratch,
+    ) -> Option<(Position, Result<StepResult>)> {
+        let Task { job, number, range, mut pieces } = self;
+        let part = guard(|| {
+            let own = config.outputs.shapes().zip(&job.layouts).map(|(shape, layout)| {
+                layout.is_none().then(|| Column::growing(shape, range.len()))
+            });
+            let mut columns: Vec<_> = own.collect();
+            let sinks = job.layouts.iter().zip(&mut pieces).zip(&mut columns);
+            let sinks = sinks.map(|((layout, piece), column)| match (layout, piece) {
+                (Some(layout), Some(piece)) => Sink::array(layout, piece),
+                _ => column.as_mut().expect("it was made").sink(),
+            });
+            let mut failures = fill(
+                config,
+                &job.step.refs[range.clone()],
+                scratch,
+                &mut sinks.collect::<Vec<_>>(),
+                0,
+            )?;
+            failures.iter_mut().for_each(|(at, _)| *at += range.start);
+            Ok(Part { columns, failures })
+        });
+        drop(pieces);
+        let mut progress = lock(&job.progress);
+        progress.parts[number] = Some(part);
+        progress.pending -= 1;
+        (progress.pending == 0).then(|| {
+            (job.at, guard(|| job.assemble(std::mem::take(&mut progress), config, scratch)))
+        })
+    }
+}
+
+impl Job {
+    fn assemble(
+        &self,
+        progress: Progress,
+        config: &Config,
+        scratch: &mut Scratch,
+    ) -> Result<StepResult> {
+        let Step { refs, real, ends_epoch, losses, known, .. } = &self.step;
+        let mut parts = progress.parts.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+        let columns = progress.buffers.into_iter().zip(&self.layouts).zip(config.outputs.shapes());
+        let columns = columns.enumerate().map(|(number, (column, shape))| match column {
+            (Some(buffer), Some(layout)) => {
+                Column::Array { layout: layout.clone(), buffer: buffer.join() }
+            }
+            _ => {
+                let own = parts.iter_mut().filter_map(|part| part.columns[number].take());
+                Column::joined(shape, own)
+            }
+        });
+        let mask = (0..refs.len()).map(|at| at < *real).collect();
+        let mut batch =
+            Batch { size: refs.len(), columns: columns.collect(), mask, finished: None };
+        let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
+        if let Some((_, error)) = failures.first() {
+            if config.options.on_error == super::OnError::Raise {
+                return Err(error.clone().skippable());
+            }
+            repair(config, self.at, &self.step, &failures, &mut batch, scratch)?;
+        }
+        // Padding repeats samples, and a repeat is no new loss.
+        failures.retain(|(at, _)| at < real);
+        Ok(StepResult {
+            batch: (batch.size > 0).then_some(batch),
+            ends_epoch: *ends_epoch,
+            is_void: refs.is_empty() && !self.step.is_others,
+            good: real - failures.len(),
+            known: known.len(),
+            losses: known
+                .iter()
+                .chain(losses)
+                .cloned()
+                .chain(failures.into_iter().map(|(_, error)| error))
+                .collect(),
+        })
+    }
+}

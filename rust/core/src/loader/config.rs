@@ -1,0 +1,348 @@
+//! What stays the same for the life of a loader, shared by all its threads.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::buffers::Pool;
+use super::filter::filtered;
+use super::heads::Heads;
+use super::large;
+use super::progress::Division;
+use super::read::WaitGauge;
+use super::report::describe_data;
+use super::sample_cache::SampleCache;
+use super::stats::Work;
+use super::{Allocator, Finisher, LoaderOptions, Outputs, Ranks, Shuffling};
+use crate::field::Shape;
+use crate::runtime::process::{PerProcess, cores, descriptor_limit, lock};
+use crate::sampler::{Cursor, Last, Mixer, Order, OrderVersion, Pass, Rounds, Shuffle};
+use crate::source::{
+    BlockLayout, Data, Indexed, ShardKind, Storage, StoredBlocks, StreamOptions, hash_words,
+};
+use crate::{Error, Interrupt, Result};
+
+const WINDOW_BYTES: u64 = 1 << 30;
+/// What batches may hold beyond `prefetch`, so that the user's function runs on more threads.
+const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
+
+/// About what remote streams hold with their whole share.
+const STREAM_AHEAD_BYTES: f64 = (768 << 20) as f64;
+/// For Python, logs and the framework.
+const SPARE_DESCRIPTORS: u64 = 32;
+
+pub struct Config {
+    pub(super) sources: Vec<Data>,
+    /// Whether the data is indexed or streamed, and why.
+    pub(super) description: String,
+    pub(super) mixer: Mixer,
+    /// For each source, the part of the samples that it gives.
+    pub(super) shares: Vec<f64>,
+    /// The indexed sources in which opening found corruption.
+    pub(super) corrupt: Vec<Arc<dyn Indexed>>,
+    /// For each source; zero for a streamed one.
+    pub(super) sample_bytes: Vec<u64>,
+    /// For each source; `Cached` for a streamed one, which reads ahead by itself.
+    pub(super) storage: Vec<Storage>,
+    has_remote_source: bool,
+    pub(super) gauge: WaitGauge,
+    /// The stored size from which a sample is decoded as soon as it is read.
+    pub(super) large_bytes: u64,
+    block_layouts: Vec<BlockLayout>,
+    /// By source, the latest order that was costly to make, and the number of its pass.
+    orders: PerProcess<Mutex<HashMap<usize, (u64, Order)>>>,
+    /// The sources that decode chunks into a cache of this loader's.
+    pub(super) chunked: Vec<Arc<dyn Indexed>>,
+    pub(super) outputs: Arc<Outputs>,
+    pub(super) finisher: Option<Finisher>,
+    pub(super) cache: Option<Arc<SampleCache>>,
+    pub(super) options: LoaderOptions,
+    pub(super) ranks: Ranks,
+    pub(super) threads: usize,
+    /// The most steps in flight.
+    pub(super) depth: usize,
+    /// How many more there may be while as many are in the user's function.
+    pub(super) max_extra_depth: usize,
+    /// One for each output.
+    pub(super) pools: Vec<Arc<Pool>>,
+    pub(super) work: Work,
+    pub(super) heads: PerProcess<Mutex<Heads>>,
+    /// For each streamed source, the samples that this rank got from a whole pass, or 0.
+    pub(super) pass_lengths: Vec<AtomicU64>,
+    fingerprint: std::sync::OnceLock<u64>,
+}
+
+impl Config {
+    /// `sources` has each one's weight. Several need `steps_per_epoch`.
+    pub fn new(
+        sources: Vec<(Data, f64)>,
+        outputs: Outputs,
+        options: LoaderOptions,
+        ranks: Ranks,
+        allocator: Option<Allocator>,
+        finisher: Option<Finisher>,
+    ) -> Result<Config> {
+        options.validate()?;
+        ranks.validate()?;
+        for data in sources.iter().filter_map(|(data, _)| data.indexed()) {
+            data.check_fields(&outputs.sources())?;
+        }
+        let shuffle_bytes = sources.iter().map(|_| AtomicU64::new(0)).collect();
+        let (outputs, work) = (Arc::new(outputs), Work { shuffle_bytes, ..Work::default() });
+        let cache = options.memory_cache_size.map(|bytes| SampleCache::new(bytes, &outputs));
+        // Filtered data comes block by block, and is shuffled afterwards.
+        let is_shuffled = options.shuffle != Shuffling::None && outputs.tests.is_empty();
+        let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
+        let description = describe_data(&sources, !outputs.tests.is_empty());
+        let mut chunked = Vec::new();
+        let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
+            let own = data.indexed().and_then(|data| data.for_loader(window));
+            chunked.extend(own.clone());
+            let data = own.map_or(data, Data::Indexed);
+            let data = filtered(data, &outputs, &work.filtered);
+            (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
+        });
+        let sources: Vec<_> = sources.collect();
+        sources.iter().try_for_each(|(data, weight)| {
+            check_source(data, *weight, sources.len(), &options, ranks)
+        })?;
+        let (sources, weights): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+        let threads = options.threads.unwrap_or_else(cores);
+        // Batches smaller than the thread count would leave threads idle.
+        let depth = options.prefetch.max(threads.div_ceil(options.batch_size));
+        let sample_bytes = sources.iter().filter_map(Data::indexed).map(|data| data.sample_bytes());
+        let batch_bytes =
+            output_bytes(&outputs, sample_bytes.max()).saturating_mul(options.batch_size as u64);
+        let fitting = finisher.as_ref().map_or(0, |_| EXTRA_DEPTH_BYTES / batch_bytes.max(1));
+        let max_extra_depth = threads.saturating_sub(depth).min(fitting as usize);
+        let (mixer, indexed) = (Mixer::new(&weights)?, sources.iter().filter_map(Data::indexed));
+        let storage = sources
+            .iter()
+            .map(|data| data.indexed().map_or(Storage::Cached, |data| data.storage()));
+        let storage: Vec<_> = storage.collect();
+        check_descriptors(&sources, &weights)?;
+        let config = Config {
+            has_remote_source: storage.iter().any(|own| matches!(own, Storage::Remote { .. })),
+            storage,
+            gauge: WaitGauge::default(),
+            large_bytes: large::min_bytes(outputs.shapes(), options.batch_size),
+            shares: mixer.fractions(),
+            mixer,
+            description,
+            corrupt: indexed.filter(|data| !data.corruption().is_empty()).cloned().collect(),
+            sample_bytes: sources
+                .iter()
+                .map(|data| data.indexed().map_or(0, |data| data.sample_bytes()))
+                .collect(),
+            block_layouts: sources
+                .iter()
+                .map(|data| data.indexed().map_or(BlockLayout::None, |data| data.block_layout()))
+                .collect(),
+            orders: PerProcess::default(),
+            pass_lengths: sources.iter().map(|_| AtomicU64::new(0)).collect(),
+            chunked,
+            // The consumer holds one batch while it asks for the next, and perhaps two that are on
+            // their way to a device.
+            pools: outputs
+                .fields()
+                .map(|_| Pool::new(depth + max_extra_depth + 4, allocator.clone()))
+                .collect(),
+            sources,
+            outputs,
+            options,
+            ranks,
+            threads,
+            depth,
+            max_extra_depth,
+            work,
+            finisher,
+            cache,
+            heads: PerProcess::default(),
+            fingerprint: Default::default(),
+        };
+        config.epoch_steps()?;
+        Ok(config)
+    }
+
+    pub(super) fn division(&self) -> Division {
+        let LoaderOptions { batch_size, last, steps_per_epoch, .. } = self.options;
+        Division {
+            world_size: self.ranks.world_size,
+            batch_size: batch_size as u64,
+            last,
+            steps_per_epoch,
+        }
+    }
+
+    pub(super) fn has_remote_source(&self) -> bool {
+        self.has_remote_source
+    }
+
+    /// Whether reading the next epoch between loops gains anything, and runs nothing of the user's.
+    pub(super) fn prefetches_epochs(&self) -> bool {
+        let has_side_effects = |data: &Data| match data {
+            Data::Streamed(data) => {
+                (0..data.shards()).any(|shard| data.shard_kind(shard).has_side_effects())
+            }
+            Data::Indexed(_) => false,
+        };
+        // Large samples would be held as they are stored, since nothing is decoded between loops.
+        (self.has_remote_source || self.gauge.is_slow() || !self.has_length())
+            && !self.work.has_large_samples.load(Relaxed)
+            && !self.sources.iter().any(has_side_effects)
+    }
+
+    pub(super) fn has_length(&self) -> bool {
+        self.options.steps_per_epoch.is_some() || self.sources[0].indexed().is_some()
+    }
+
+    /// The steps of a whole epoch, if they can be known.
+    pub(super) fn epoch_steps(&self) -> Result<Option<u64>> {
+        match (self.options.steps_per_epoch, self.sources[0].indexed()) {
+            (None, Some(data)) => {
+                Ok(Some(self.division().steps(data.count())?.count_of(self.ranks.rank)))
+            }
+            (steps, _) => Ok(steps),
+        }
+    }
+
+    /// Whether so many samples of one rank have been all through its share of every source.
+    pub(super) fn covers_a_pass(&self, samples: u64) -> bool {
+        let whole_rounds = samples - samples % self.sources.len() as u64;
+        let sources =
+            self.sources.iter().zip(&self.pass_lengths).zip(self.mixer.counts(whole_rounds));
+        sources.into_iter().all(|((data, length), taken)| match data.indexed() {
+            Some(data) => taken >= data.count() / self.ranks.world_size,
+            None => (1..=taken).contains(&length.load(Relaxed)),
+        })
+    }
+
+    pub(super) fn rounds(&self, order: OrderVersion) -> Rounds {
+        let is_shuffled = self.options.shuffle != Shuffling::None;
+        let length = if is_shuffled { order.round_length(self.sources.len()) } else { 1 };
+        Rounds::new(length, self.options.seed)
+    }
+
+    pub(super) fn stream_options(&self, share: f64, interrupt: &Interrupt) -> StreamOptions {
+        let (names, on_corruption) =
+            (Arc::new(self.outputs.names.clone()), self.options.on_error.on_corruption());
+        let budget = self.options.read_ahead.map_or(1.0, |bytes| bytes as f64 / STREAM_AHEAD_BYTES);
+        let share = share * budget.min(1.0);
+        StreamOptions { names, on_corruption, share, interrupt: interrupt.clone() }
+    }
+
+    /// The shuffle window of indexed data.
+    pub(super) fn window_bytes(&self) -> u64 {
+        self.options.shuffle_window.unwrap_or(WINDOW_BYTES)
+    }
+
+    /// What is left of pass `number` over an indexed source of `count` samples.
+    pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
+        let LoaderOptions { shuffle, seed, .. } = self.options;
+        let (key, window) = ([source as u64, number], self.window_bytes());
+        let absent = match self.sources[source].indexed() {
+            Some(data) if cursor.absent_from(number) > 0 => data.restored(),
+            _ => &[],
+        };
+        let count = count - cursor.absent_from(number);
+        let order = match (shuffle, &self.block_layouts[source]) {
+            (Shuffling::None, _) => Order::new(count, Shuffle::None, seed, key),
+            (Shuffling::Global, _) | (_, BlockLayout::None) => {
+                Order::new(count, Shuffle::Global, seed, key)
+            }
+            (_, BlockLayout::Even) => Order::new(
+                count,
+                Shuffle::within(window, count, self.sample_bytes[source]),
+                seed,
+                key,
+            ),
+            (_, BlockLayout::Stored(StoredBlocks { bounds, mean_bytes })) => {
+                let mut orders = lock(self.orders.get());
+                if orders.get(&source).is_none_or(|(known, _)| *known != number) {
+                    let order = Order::of_blocks(bounds, window / mean_bytes.max(&1), seed, key);
+                    orders.insert(source, (number, order));
+                }
+                orders[&source].1.clone()
+            }
+        };
+        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
+    }
+
+    /// The fingerprint of state version 1, which reads nothing.
+    pub(super) fn layout_fingerprint(&self) -> u64 {
+        let sources = self.sources.iter().flat_map(|data| match data {
+            Data::Indexed(data) => [0, data.fingerprint()],
+            Data::Streamed(data) => [1, data.fingerprint()],
+        });
+        hash_words(&sources.chain(self.mixer.shares()).collect::<Vec<_>>())
+    }
+
+    pub(super) fn fingerprint(&self, interrupt: &Interrupt) -> Result<u64> {
+        if let Some(&known) = self.fingerprint.get() {
+            return Ok(known);
+        }
+        let contents = self.sources.iter().map(|data| match data {
+            Data::Indexed(data) => data.content_hash(interrupt),
+            Data::Streamed(data) => data.content_hash(interrupt),
+        });
+        let words = contents.chain([Ok(self.layout_fingerprint())]).collect::<Result<Vec<_>>>()?;
+        Ok(*self.fingerprint.get_or_init(|| hash_words(&words)))
+    }
+}
+
+/// A guess at one sample's part of a batch.
+fn output_bytes(outputs: &Outputs, stored_bytes: Option<u64>) -> u64 {
+    const PHOTO_BYTES: u64 = 128 << 10;
+    let bytes = outputs.fields().map(|field| match field.shape() {
+        Shape::Fixed(layout) => layout.bytes() as u64,
+        _ => stored_bytes.unwrap_or(PHOTO_BYTES),
+    });
+    bytes.fold(0, u64::saturating_add)
+}
+
+/// A stream cannot be closed and opened again, so each of a mix holds a descriptor throughout.
+fn check_descriptors(sources: &[Data], weights: &[f64]) -> Result<()> {
+    let holds_one = |(data, weight): &(&Data, &f64)| match data {
+        Data::Streamed(data) if **weight > 0.0 && data.shards() > 0 => {
+            matches!(data.shard_kind(0), ShardKind::File | ShardKind::Command)
+        }
+        _ => false,
+    };
+    let (streams, limit) =
+        (sources.iter().zip(weights).filter(holds_one).count() as u64, descriptor_limit());
+    if streams <= limit.saturating_sub(SPARE_DESCRIPTORS).max(limit / 2) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the Mix has {streams} streams, which must all stay open, but this process may open only \
+         {limit} files; raise `ulimit -n`, or use uncompressed shards, which are indexed"
+    )))
+}
+
+fn check_source(
+    data: &Data,
+    weight: f64,
+    sources: usize,
+    options: &LoaderOptions,
+    ranks: Ranks,
+) -> Result<()> {
+    let cycles = options.steps_per_epoch.is_some();
+    let problem = match data {
+        _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
+        Data::Streamed(_) if options.shuffle == Shuffling::Global => {
+            "shuffle=\"global\" needs indexed data: uncompressed files that can seek, and no where="
+        }
+        Data::Streamed(_) if ranks.world_size > 1 && !cycles && options.last != Last::Uneven => {
+            "ranks cannot know how much streamed or filtered data each has; pass steps_per_epoch=, \
+             or for evaluation last=\"uneven\""
+        }
+        Data::Indexed(data) if cycles && data.count() == 0 && weight > 0.0 => {
+            match data.corruption().first() {
+                Some(corruption) => return Err(corruption.clone().into()),
+                None => "steps_per_epoch cannot be filled from data with no samples",
+            }
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(problem))
+}

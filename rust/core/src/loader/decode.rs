@@ -1,0 +1,138 @@
+//! The decode stage: the values of some samples, each into its slot.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::bound_field::Argument;
+use super::large::LargeSample;
+use super::outputs::Sink;
+use super::sample_cache::CachedSample;
+use super::samplers::{Item, SampleRef};
+use super::{Config, read};
+use crate::error::DataError;
+use crate::field::{self, Pictures};
+use crate::image::Scratch;
+use crate::sampler::Rng;
+use crate::source::{Fetched, Sample};
+use crate::{Error, Interrupt, Result};
+
+/// Decodes `refs` into the places from `first` on. Gives the places that failed, in order.
+pub fn fill(
+    config: &Config,
+    refs: &[SampleRef],
+    scratch: &mut Scratch,
+    sinks: &mut [Sink],
+    first: usize,
+) -> Result<Vec<(usize, DataError)>> {
+    let started = Instant::now();
+    let fetched = fetch(config, refs)?;
+    let read = Instant::now();
+    let mut failures = Vec::new();
+    for (at, (own, fetched)) in (first..).zip(refs.iter().zip(&fetched)) {
+        let decoded = match (LargeSample::of(own), sample(own, fetched)) {
+            (Some(large), _) => large.copy_to(config, scratch, sinks, at),
+            (_, Ok(sample)) => decode_sample(config, sample, &own.rng, scratch, sinks, at),
+            (_, Err(error)) => Err(error.into()),
+        };
+        match decoded {
+            Err(Error::Data(error)) => failures.push((at, *error)),
+            done => done?,
+        }
+    }
+    config.work.read.add(read - started);
+    count_work(config, scratch, read.elapsed());
+    // All of a task's calls of one function are made together, since getting the GIL can be slow.
+    for (number, bound, apply) in config.outputs.applied() {
+        let has_failed = |at: &usize| failures.binary_search_by_key(at, |(at, _)| *at).is_ok();
+        let good = (first..).zip(refs.iter().zip(&fetched)).filter(|(at, _)| !has_failed(at));
+        let good =
+            good.filter_map(|(at, (own, fetched))| Some((at, own, sample(own, fetched).ok()?)));
+        let (good, started): (Vec<_>, _) = (good.collect(), Instant::now());
+        let arguments = good.iter().map(|&(at, own, sample)| Argument {
+            value: sinks[number].items[at].take().unwrap_or(field::Item::Default),
+            key: sample.key(),
+            seed: bound.apply_seed(&own.rng),
+        });
+        for ((at, _, sample), result) in good.iter().zip(apply(arguments.collect())?) {
+            match result {
+                Ok(item) => sinks[number].items[*at] = Some(item),
+                Err(cause) => {
+                    let cause = format!("apply= of {:?}: {cause}", bound.output.name);
+                    failures.push((*at, sample.place().blame(cause)));
+                }
+            }
+        }
+        failures.sort_by_key(|(at, _)| *at);
+        config.work.python.add(started.elapsed());
+    }
+    Ok(failures)
+}
+
+#[inline]
+pub fn decode_sample(
+    config: &Config,
+    sample: &dyn Sample,
+    rng: &Rng,
+    scratch: &mut Scratch,
+    sinks: &mut [Sink],
+    at: usize,
+) -> Result<()> {
+    let mut decode =
+        |pictures: &mut Pictures| config.outputs.decode(sample, rng, pictures, scratch, sinks, at);
+    match config.cache.as_ref().and_then(|_| CachedSample::of(sample)) {
+        Some(cached) => cached.with_crops(&config.outputs, decode),
+        None => decode(&mut Pictures::default()),
+    }
+}
+
+/// Moves a thread's counters to the loader's statistics.
+pub fn count_work(Config { work, .. }: &Config, scratch: &mut Scratch, elapsed: Duration) {
+    let counters = std::mem::take(&mut scratch.counters);
+    work.own_jpegs.fetch_add(counters.own_jpegs, Relaxed);
+    work.turbo_jpegs.fetch_add(counters.turbo_jpegs, Relaxed);
+    work.decode.add(elapsed.saturating_sub(counters.resize + counters.augment + counters.python));
+    work.augment.add(counters.augment);
+    work.python.add(counters.python);
+    work.resize.add(counters.resize);
+}
+
+/// For each of `refs`, its sample if the read stage has not fetched that.
+pub fn fetch(config: &Config, refs: &[SampleRef]) -> Result<Vec<Option<Fetched>>> {
+    let mut all: Vec<_> = refs.iter().map(|_| None).collect();
+    for (source, (places, ids)) in ids_by_source(refs) {
+        // Only replacements and bad samples are fetched from afar here, until the retries run out.
+        let fetched = read::fetch(config, source, &ids, &Interrupt::never())?;
+        for (at, fetched) in places.into_iter().zip(fetched) {
+            all[at] = Some(fetched);
+        }
+    }
+    Ok(all)
+}
+
+/// The places and ids of the refs that are yet to be fetched.
+fn ids_by_source(refs: &[SampleRef]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> {
+    let (mut all, mut at) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), 0);
+    for run in refs.chunk_by(|a, b| a.item.source() == b.item.source()) {
+        let own = (at..).zip(run).filter_map(|(at, pick)| match pick.item {
+            Item::Id { id, .. } => Some((at, id)),
+            Item::Fetched { .. } => None,
+        });
+        all.entry(run[0].item.source()).or_default().extend(own);
+        at += run.len();
+    }
+    all.retain(|_, (_, ids)| !ids.is_empty());
+    all
+}
+
+pub fn sample<'a>(
+    pick: &'a SampleRef,
+    fetched: &'a Option<Fetched>,
+) -> Result<&'a dyn Sample, DataError> {
+    match (&pick.item, fetched) {
+        (Item::Fetched { sample, .. }, _) => Ok(&**sample),
+        (_, Some(Ok(sample))) => Ok(&**sample),
+        (_, Some(Err(error))) => Err((**error).clone()),
+        (_, None) => unreachable!("every id is fetched"),
+    }
+}

@@ -1,0 +1,62 @@
+//! How a loader's `read_ahead` bytes are spent.
+
+use super::queue::Merging;
+use crate::loader::{Config, Shuffling};
+use crate::source::Storage;
+
+/// The default budget of local data. Remote data gets it beyond a window, since requests are dear.
+const LEAD_BYTES: u64 = 128 << 20;
+/// What keeping track of a sample or a step costs.
+pub const OVERHEAD_BYTES: u64 = 512;
+const RUN_BYTES: u64 = 8 << 20;
+/// The first batch needs a run for nearly every sample, so these are shorter.
+const SHUFFLED_RUN_BYTES: u64 = 2 << 20;
+
+pub struct ReadPlan {
+    /// For each source that can gain from being read ahead.
+    pub merging: Vec<Option<Merging>>,
+    /// Neighbours in storage are fetched together if they are due within so many bytes.
+    pub window: u64,
+    /// What may be held beyond that.
+    pub lead: u64,
+    pub first_concurrency: usize,
+}
+
+impl ReadPlan {
+    /// Each of `workers` takes its share.
+    pub fn new(config: &Config, workers: u64) -> ReadPlan {
+        let options = &config.options;
+        let is_shuffled = options.shuffle != Shuffling::None;
+        let run_bytes = if is_shuffled { SHUFFLED_RUN_BYTES } else { RUN_BYTES };
+        let (mut merging, mut all_bytes, mut max_cost) = (Vec::new(), 0u64, 0);
+        for (source, data) in config.sources.iter().enumerate() {
+            let (Storage::Local { reach } | Storage::Remote { reach }) = config.storage[source]
+            else {
+                merging.push(None);
+                continue;
+            };
+            let (bytes, count) =
+                (config.sample_bytes[source], data.indexed().map_or(0, |data| data.count()));
+            let cost = bytes + OVERHEAD_BYTES;
+            all_bytes = all_bytes.saturating_add(cost.saturating_mul(count));
+            max_cost = max_cost.max(cost);
+            merging.push(Some(Merging { cost, reach, most: run_bytes / bytes.max(1) }));
+        }
+        let window = match options.shuffle {
+            Shuffling::Window => config.window_bytes(),
+            _ => LEAD_BYTES,
+        };
+        let window = window.min(all_bytes / config.ranks.world_size);
+        let default = LEAD_BYTES + if config.has_remote_source() { window } else { 0 };
+        let budget = options.read_ahead.unwrap_or(default).min(1 << 60);
+        let is_default = options.read_ahead.is_none() && config.has_remote_source();
+        let window =
+            if is_default { window } else { window.min(budget - LEAD_BYTES.min(budget / 2)) };
+        // Small data that is cycled through would otherwise be queued thousands of times over.
+        let few_batches = max_cost.saturating_mul(8 * options.batch_size as u64);
+        let lead = ((budget - window) / workers).min((all_bytes / workers).max(few_batches));
+        let first = if config.has_remote_source() { 64 } else { 16 };
+        let first_concurrency = (first / workers as usize).max(first / 4);
+        ReadPlan { merging, window: window / workers, lead, first_concurrency }
+    }
+}

@@ -1,0 +1,241 @@
+//! The threads that fetch queued samples, under a budget of bytes. They mostly wait.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use super::concurrency::Concurrency;
+use super::plan::{OVERHEAD_BYTES, ReadPlan};
+use super::queue::{ReadQueue, Run};
+use crate::error::guard;
+use crate::loader::Config;
+use crate::runtime::process::{cannot_spawn, lock, max_reads};
+use crate::source::Sample;
+use crate::{Error, Interrupt, Result};
+
+/// `None` for a bad sample, which is left for a worker to fetch again and report.
+pub type Arrival = Option<Arc<dyn Sample>>;
+
+pub struct Readers(Arc<Shared>);
+
+struct Shared {
+    config: Arc<Config>,
+    plan: Arc<ReadPlan>,
+    state: Mutex<State>,
+    has_work: Condvar,
+    has_arrived: Condvar,
+    is_stopping: Arc<AtomicBool>,
+}
+
+struct State {
+    queue: ReadQueue,
+    /// All samples before this place have been queued.
+    known: u64,
+    /// Those before this place are fetched whatever the budget.
+    needed: u64,
+    /// The place that is being waited for.
+    awaited: Option<u64>,
+    /// Until then, nothing competes with the first step.
+    has_delivered: bool,
+    /// Whether a run was turned away since `needed` last moved.
+    is_full: bool,
+    /// The cost of what has arrived or is on its way.
+    held: u64,
+    /// By place, with their costs.
+    arrived: HashMap<u64, (Arrival, u64)>,
+    failure: Option<Error>,
+    concurrency: Concurrency,
+    threads: Vec<JoinHandle<()>>,
+    /// How many of them are fetching.
+    busy: usize,
+}
+
+impl Readers {
+    /// Threads start as they are needed.
+    pub fn new(config: &Arc<Config>, plan: &Arc<ReadPlan>) -> Readers {
+        let state = State {
+            queue: ReadQueue::default(),
+            known: 0,
+            needed: 0,
+            awaited: None,
+            has_delivered: false,
+            is_full: false,
+            held: 0,
+            arrived: HashMap::new(),
+            failure: None,
+            concurrency: Concurrency::new(plan.first_concurrency, max_reads()),
+            threads: Vec::new(),
+            busy: 0,
+        };
+        Readers(Arc::new(Shared {
+            config: config.clone(),
+            plan: plan.clone(),
+            state: Mutex::new(state),
+            has_work: Condvar::new(),
+            has_arrived: Condvar::new(),
+            is_stopping: Arc::default(),
+        }))
+    }
+
+    /// Each is a place, a source and an id.
+    pub fn add(&self, samples: impl Iterator<Item = (u64, usize, u64)>) {
+        let mut state = lock(&self.0.state);
+        samples.for_each(|(place, source, id)| state.queue.add(place, source, id));
+    }
+
+    /// Starts on the samples before `needed`.
+    pub fn request(&self, needed: u64, known: u64) {
+        let mut state = lock(&self.0.state);
+        (state.needed, state.known, state.is_full) = (needed, known, false);
+        self.0.wake(&mut state);
+    }
+
+    pub fn extend(&self, needed: u64) {
+        let known = lock(&self.0.state).known;
+        self.request(needed, known);
+    }
+
+    /// Waits for the sample at `place`, which has been requested.
+    pub fn take(&self, place: u64, interrupt: &Interrupt) -> Result<Arrival> {
+        let mut state = lock(&self.0.state);
+        loop {
+            if let Some((sample, cost)) = state.arrived.remove(&place) {
+                (state.held, state.awaited) = (state.held - cost, None);
+                return Ok(sample);
+            }
+            interrupt.check().and(state.failure.take().map_or(Ok(()), Err))?;
+            state.awaited = Some(place);
+            let waited = self.0.has_arrived.wait_timeout(state, Interrupt::PERIOD);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
+    pub fn end_step(&self) {
+        let mut state = lock(&self.0.state);
+        (state.has_delivered, state.is_full) = (true, false);
+        self.0.wake(&mut state);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        lock(&self.0.state).failure.is_some()
+    }
+}
+
+impl Drop for Readers {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        self.0.is_stopping.store(true, Relaxed);
+        let threads = std::mem::take(&mut state.threads);
+        drop(state);
+        self.0.has_work.notify_all();
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Shared {
+    fn is_due(&self, state: &State) -> bool {
+        let ReadPlan { window, lead, .. } = *self.plan;
+        // What is due soon is always fetched, and that alone can fill up to a window. Otherwise less
+        // is enough, since samples are dropped while the rest of their window is still to come.
+        let may_start = |place: u64| {
+            let has_room = state.held < window / 4 * 3 + lead;
+            let is_soon = place < state.needed + lead / 4;
+            let is_open = state.has_delivered && !state.is_full && place + window < state.known;
+            place < state.needed || is_open && (is_soon || has_room)
+        };
+        state.failure.is_none()
+            && state.busy < state.concurrency.limit()
+            && state.queue.next_place().is_some_and(may_start)
+    }
+
+    /// Gets one more thread going if a run is due. That one wakes the next.
+    fn wake(self: &Arc<Self>, state: &mut State) {
+        if self.is_stopping.load(Relaxed) || !self.is_due(state) {
+            return;
+        } else if state.busy < state.threads.len() {
+            return self.has_work.notify_one();
+        }
+        let (shared, thread) = (self.clone(), std::thread::Builder::new());
+        match thread.name("shardline-fetch".into()).spawn(move || shared.work()) {
+            Ok(thread) => state.threads.push(thread),
+            Err(error) if state.threads.is_empty() => state.failure = Some(cannot_spawn(&error)),
+            Err(_) => {}
+        }
+    }
+
+    fn work(self: &Arc<Self>) {
+        let interrupt = Interrupt::from_flag(self.is_stopping.clone());
+        let merging = |source: usize| self.plan.merging[source].expect("it was queued");
+        let mut state = lock(&self.state);
+        loop {
+            let is_idle = |state: &mut State| interrupt.check().is_ok() && !self.is_due(state);
+            state =
+                self.has_work.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
+            let take = |()| state.queue.take_run(self.plan.window, merging);
+            let Some(mut run) = interrupt.check().ok().and_then(take) else { return };
+            let mut charged = merging(run.source).cost * run.samples.len() as u64;
+            (state.held, state.busy) = (state.held + charged, state.busy + 1);
+            self.wake(&mut state);
+            drop(state);
+            let started = Instant::now();
+            let fetched = guard(|| self.fetch(&mut run, &mut charged, &interrupt));
+            state = lock(&self.state);
+            let is_binding = state.awaited.is_some() && state.busy >= state.concurrency.limit();
+            (state.held, state.busy) = (state.held - charged, state.busy - 1);
+            let held = state.held;
+            match fetched {
+                Ok(samples) => samples.into_iter().for_each(|(place, sample)| {
+                    let bytes = sample.as_ref().map_or(0, |sample| sample.stored_bytes());
+                    state.held += bytes + OVERHEAD_BYTES;
+                    state.arrived.insert(place, (sample, bytes + OVERHEAD_BYTES));
+                }),
+                Err(error) => _ = state.failure.get_or_insert(error),
+            }
+            let bytes = state.held - held;
+            state.concurrency.record(started, Instant::now(), bytes, is_binding);
+            self.config.work.read_ahead_bytes.fetch_max(state.held, Relaxed);
+            if state.failure.is_some()
+                || state.awaited.is_some_and(|place| state.arrived.contains_key(&place))
+            {
+                self.has_arrived.notify_one();
+            }
+        }
+    }
+
+    /// `charged` is what the run counts for in the budget. It was a guess from the mean size, so a
+    /// run that turns out not to fit gives back all that is not needed yet.
+    fn fetch(
+        &self,
+        run: &mut Run,
+        charged: &mut u64,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<(u64, Arrival)>> {
+        let data = self.config.sources[run.source].indexed().expect("it is indexed");
+        let cost =
+            data.bytes_of(&run.ids(), interrupt)? + OVERHEAD_BYTES * run.samples.len() as u64;
+        let mut state = lock(&self.state);
+        let others = state.held - *charged;
+        *charged = cost;
+        if others + cost > self.plan.window + self.plan.lead {
+            let (needed, count) = (state.needed, run.samples.len() as u64);
+            for (id, place) in run.samples.extract_if(.., |&mut (_, place)| place >= needed) {
+                state.queue.add(place, run.source, id);
+            }
+            (*charged, state.is_full) = (cost / count * run.samples.len() as u64, true);
+        }
+        state.held = others + *charged;
+        drop(state);
+        if run.samples.is_empty() {
+            return Ok(Vec::new());
+        }
+        let fetched = super::fetch(&self.config, run.source, &run.ids(), interrupt)?;
+        let repeats = run.samples.chunk_by(|a, b| a.0 == b.0);
+        let placed = repeats.zip(fetched).flat_map(|(same, sample)| {
+            let sample: Arrival = sample.ok().map(Arc::from);
+            same.iter().map(move |&(_, place)| (place, sample.clone()))
+        });
+        Ok(placed.collect())
+    }
+}

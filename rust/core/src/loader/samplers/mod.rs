@@ -1,0 +1,135 @@
+//! Turns a position into the samples of that step, by arithmetic or by reading on.
+
+mod cycling;
+mod indexed;
+mod interleave;
+mod shard_counts;
+mod shard_readers;
+mod stream;
+mod streamed;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::activity::Activity;
+use super::error_budget::judge_known;
+use super::large::{LargeSample, OnSample};
+use super::progress::{Origin, Position};
+use super::{Config, OnError};
+use crate::Result;
+use crate::error::DataError;
+use crate::runtime::memory::ensure_room;
+use crate::sampler::{Purpose, Rng};
+use crate::source::{Data, Sample};
+
+#[derive(Clone)]
+pub enum Item {
+    /// A sample of an indexed source, yet to be fetched.
+    Id { source: usize, id: u64 },
+    /// One that was fetched ahead, or a sample of a stream.
+    Fetched { source: usize, sample: Arc<dyn Sample> },
+}
+
+impl Item {
+    pub fn source(&self) -> usize {
+        let (Item::Id { source, .. } | Item::Fetched { source, .. }) = self;
+        *source
+    }
+}
+
+#[derive(Clone)]
+pub struct SampleRef {
+    pub item: Item,
+    pub rng: Rng,
+}
+
+impl SampleRef {
+    pub fn fetched(config: &Config, source: usize, mut sample: Arc<dyn Sample>, rng: Rng) -> Self {
+        if sample.stored_bytes() >= config.large_bytes {
+            config.work.has_large_samples.store(true, Relaxed);
+            sample = Arc::new(LargeSample::new(sample, rng.clone()));
+        }
+        SampleRef { item: Item::Fetched { source, sample }, rng }
+    }
+}
+
+#[derive(Default)]
+pub struct Step {
+    /// Empty where the epoch has no batch left, or the step is another worker's.
+    pub refs: Vec<SampleRef>,
+    pub is_others: bool,
+    /// The refs after this many are padding.
+    pub real: usize,
+    pub ends_epoch: bool,
+    /// Corruption that was skipped on the way to these samples.
+    pub losses: Vec<DataError>,
+    /// Corruption that indexing found.
+    pub known: Vec<DataError>,
+    /// Streamed samples near this step, which can replace bad ones.
+    pub spares: Vec<Item>,
+}
+
+impl Step {
+    /// Repeats the refs until there are `size`.
+    fn pad(&mut self, size: usize) -> Result<()> {
+        let real = self.refs.len();
+        if real > 0 {
+            ensure_room_for(size as u64)?;
+            (real..size).for_each(|n| self.refs.push(self.refs[n % real].clone()));
+        }
+        Ok(())
+    }
+}
+
+/// Fails where keeping track of so many samples in one step would abort the process.
+fn ensure_room_for(samples: u64) -> Result<()> {
+    Ok(ensure_room((samples as usize).saturating_mul(4 * size_of::<SampleRef>()))?)
+}
+
+pub trait Sampler: Send {
+    /// Cheapest when `at` follows the position of the last call.
+    fn step(&mut self, at: Position, on_sample: OnSample) -> Result<Step>;
+}
+
+pub fn new(config: &Arc<Config>, origin: &Origin, activity: &Arc<Activity>) -> Box<dyn Sampler> {
+    let (config, origin) = (config.clone(), origin.clone());
+    match config.sources[0].clone() {
+        _ if config.options.steps_per_epoch.is_some() => {
+            Box::new(cycling::CyclingSampler::new(config, &origin, activity))
+        }
+        Data::Indexed(data) => {
+            Box::new(indexed::IndexedSampler { config, count: data.count(), origin })
+        }
+        Data::Streamed(data) => {
+            let stream =
+                stream::Stream::new(config.clone(), 0, data, origin.order, activity.clone());
+            Box::new(streamed::StreamedSampler::new(config, origin, stream))
+        }
+    }
+}
+
+/// The corruption that indexing found: an error at once, or the losses of each epoch's first step.
+fn known_corruption(config: &Config, at: Position) -> Result<Vec<DataError>> {
+    let mut corruption = config.corrupt.iter().flat_map(|data| data.corruption()).cloned();
+    match config.options.on_error {
+        OnError::Raise => corruption.next().map_or(Ok(Vec::new()), |first| Err(first.skippable())),
+        _ if at.step == 0 => {
+            config
+                .corrupt
+                .iter()
+                .try_for_each(|data| judge_known(config.options.max_errors, &**data))?;
+            Ok(corruption.collect())
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// How many streamed samples next to a batch are kept to replace its bad ones.
+fn spare_count(config: &Config) -> usize {
+    if config.options.on_error == OnError::Raise { 0 } else { 8 }
+}
+
+/// The root of the random numbers for the samples of one pass over one source.
+fn pass_rng(config: &Config, source: usize, pass: u64) -> Rng {
+    Rng::new(config.options.seed, Purpose::Sample).with(source as u64).with(pass)
+}

@@ -1,0 +1,217 @@
+//! Threads that read a stream's shards ahead of the sampler: they wait for storage, inflate, frame and
+//! filter. Each shard's samples arrive in order, so the threads have no say in the batches.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::error::guard;
+use crate::loader::activity::Activity;
+use crate::runtime::in_order::receive;
+use crate::runtime::process::{cannot_spawn, lock};
+use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
+use crate::{Error, Interrupt, Result};
+
+/// Samples are handed over in chunks, since waking a thread costs more than a small sample.
+const CHUNK_BYTES: u64 = 512 << 10;
+const CHUNK_SAMPLES: usize = 256;
+/// How far a reader may be ahead of the sampler. A block of indexed data fits.
+const AHEAD_BYTES: u64 = 2 << 20;
+/// After a larger chunk, the next is read only when it is wanted.
+const HUGE_CHUNK_BYTES: u64 = 16 << 20;
+/// What holding a sample or an error costs beyond its stored bytes.
+const OVERHEAD_BYTES: u64 = 256;
+/// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
+const STOP_TIMEOUT: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct Chunk {
+    items: VecDeque<Result<Box<dyn Sample>>>,
+    bytes: u64,
+    is_last: bool,
+}
+
+struct Job {
+    shard: usize,
+    chunks: Sender<Result<Chunk>>,
+    /// The bytes that the sampler has taken.
+    taken: Receiver<u64>,
+}
+
+#[derive(Clone)]
+pub struct Opener {
+    pub data: Arc<dyn Streamed>,
+    pub activity: Arc<Activity>,
+    pub options: StreamOptions,
+    /// For samples that will be kept for long, as in a shuffle buffer.
+    pub compacts: bool,
+}
+
+/// Like [`Streamed::open`], on so many threads. No more shards than that may be open at once.
+pub fn open(mut opener: Opener, shards: &[usize], threads: usize) -> Result<ShardStreams> {
+    let threads = threads.min(shards.len());
+    if threads <= 1 {
+        return Ok(opener.open(shards.to_vec()));
+    }
+    let ((jobs, queue), (running, all_ended)) = (channel::<Job>(), channel::<()>());
+    let readers = Readers {
+        ahead: VecDeque::new(),
+        jobs: Some(jobs),
+        unstarted: shards.iter().copied().collect(),
+        threads,
+        interrupt: opener.activity.interrupt(),
+        is_stopping: Arc::default(),
+        all_ended,
+    };
+    // They outlast a loop that runs to its end, and so its interrupt only makes them pause.
+    opener.options.interrupt = Interrupt::from_flag(readers.is_stopping.clone());
+    opener.options.share /= threads as f64;
+    let queue = Arc::new(Mutex::new(queue));
+    for _ in 0..threads {
+        let (opener, queue, running) = (opener.clone(), queue.clone(), running.clone());
+        let run = move || {
+            let (_running, next_job) = (running, || lock(&queue).recv());
+            while let (Ok(job), Ok(())) = (next_job(), opener.options.interrupt.check()) {
+                _ = guard(|| job.read(&opener)).map_err(|error| job.chunks.send(Err(error)));
+            }
+        };
+        let thread = std::thread::Builder::new().name("shardline-read".into());
+        thread.spawn(run).map_err(|error| cannot_spawn(&error))?;
+    }
+    Ok(Box::new(readers))
+}
+
+impl Opener {
+    fn open(&self, shards: Vec<usize>) -> ShardStreams {
+        let (this, mut streams) = (self.clone(), self.data.open(&shards, &self.options));
+        let compact = |mut sample: Box<dyn Sample>| {
+            sample.compact();
+            sample
+        };
+        Box::new(shards.into_iter().map_while(move |shard| {
+            this.activity.before_opening(&this.data, shard);
+            Some(streams.next()?.map(|samples| match this.compacts {
+                true => Box::new(samples.map(move |one| one.map(compact))),
+                false => samples,
+            }))
+        }))
+    }
+}
+
+impl Job {
+    fn read(&self, opener: &Opener) -> Result<()> {
+        let in_loop = opener.activity.interrupt();
+        let is_paused = || in_loop.check().is_err();
+        let wait = |ahead: &mut u64| {
+            while *ahead >= AHEAD_BYTES || is_paused() {
+                *ahead -= self.taken.recv().map_err(|_| Error::Cancelled)?;
+            }
+            Ok::<_, Error>(())
+        };
+        let mut ahead = 0;
+        wait(&mut ahead)?;
+        let Some(samples) = opener.open(vec![self.shard]).next() else { return Ok(()) };
+        let mut samples = samples?;
+        loop {
+            let mut chunk = Chunk::default();
+            loop {
+                opener.options.interrupt.check()?;
+                let item = samples.next();
+                let bytes = item.iter().flatten().map(|sample| sample.stored_bytes()).sum::<u64>();
+                chunk.bytes += bytes + OVERHEAD_BYTES;
+                chunk.is_last = !matches!(item, Some(Ok(_) | Err(Error::Data(_))));
+                chunk.items.extend(item);
+                let is_full = chunk.bytes >= CHUNK_BYTES || chunk.items.len() >= CHUNK_SAMPLES;
+                if chunk.is_last || is_full || is_paused() {
+                    break;
+                }
+            }
+            ahead += chunk.bytes;
+            let is_last = chunk.is_last;
+            if self.chunks.send(Ok(chunk)).is_err() || is_last {
+                return Ok(());
+            }
+            wait(&mut ahead)?;
+        }
+    }
+}
+
+/// The threads take the shards in order, so one that the sampler has open is never left waiting.
+struct Readers {
+    /// Shards that are queued or begun, and that the sampler has yet to open.
+    ahead: VecDeque<Shard>,
+    jobs: Option<Sender<Job>>,
+    unstarted: VecDeque<usize>,
+    threads: usize,
+    interrupt: Interrupt,
+    is_stopping: Arc<AtomicBool>,
+    all_ended: Receiver<()>,
+}
+
+impl Iterator for Readers {
+    type Item = Result<SampleStream>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ahead.len() <= self.threads
+            && let Some(jobs) = &self.jobs
+        {
+            let Some(shard) = self.unstarted.pop_front() else {
+                self.jobs = None;
+                break;
+            };
+            let ((sender, chunks), (taken, receiver)) = (channel(), channel());
+            _ = jobs.send(Job { shard, chunks: sender, taken: receiver });
+            let (chunk, interrupt) = (Chunk::default(), self.interrupt.clone());
+            self.ahead.push_back(Shard { chunks, taken, chunk, interrupt });
+        }
+        self.ahead.pop_front().map(|shard| Ok(Box::new(shard) as _))
+    }
+}
+
+impl Drop for Readers {
+    fn drop(&mut self) {
+        self.is_stopping.store(true, Relaxed);
+        (self.ahead, self.jobs) = Default::default();
+        _ = self.all_ended.recv_timeout(STOP_TIMEOUT);
+    }
+}
+
+/// The sampler's end of one shard.
+struct Shard {
+    chunks: Receiver<Result<Chunk>>,
+    taken: Sender<u64>,
+    /// Its `bytes` are those that the reader has yet to hear of.
+    chunk: Chunk,
+    interrupt: Interrupt,
+}
+
+impl Shard {
+    /// Even a report of nothing wakes a reader that has paused between loops.
+    fn report_taken(&mut self) {
+        _ = self.taken.send(std::mem::take(&mut self.chunk.bytes));
+    }
+}
+
+impl Iterator for Shard {
+    type Item = Result<Box<dyn Sample>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.chunk.items.is_empty() && !self.chunk.is_last {
+            self.report_taken();
+            self.chunk = match receive(&self.chunks, &self.interrupt) {
+                Ok(chunk) => chunk,
+                Err(error) => {
+                    // Such corruption, at its opening, is the whole shard's. No other error is skipped.
+                    self.chunk.is_last = matches!(error, Error::Data(_));
+                    return Some(Err(error));
+                }
+            };
+            if self.chunk.bytes < HUGE_CHUNK_BYTES {
+                self.report_taken();
+            }
+        }
+        self.chunk.items.pop_front()
+    }
+}

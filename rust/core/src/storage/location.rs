@@ -1,0 +1,230 @@
+//! A file or folder that has a name and neighbours, here or remote.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{Cursor, ErrorKind, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::own_files::{open_regular, write_atomically};
+use super::remote::{Client, Download, Object, RemoteFile, is_url};
+use super::{Input, LocalFile, Seekable, mapping};
+use crate::error::{ENOENT, REFUSALS};
+use crate::{Error, Interrupt, Result};
+
+/// A server may answer any name with a shard or a page, so a side file is not read beyond this.
+const MAX_SIDE_BYTES: usize = 2 << 30;
+
+#[derive(Clone)]
+pub enum Location {
+    /// By its absolute path.
+    Local(PathBuf),
+    Remote(Arc<Object>),
+}
+
+pub trait SideFile: Read + Seek {}
+
+impl<T: Read + Seek> SideFile for T {}
+
+impl Location {
+    /// The path or URL `name`, which need not exist.
+    pub fn at(name: &Path, client: &Client) -> Result<Location> {
+        match name.to_str().filter(|name| is_url(name)) {
+            Some(url) => client.at(url).map(Location::Remote),
+            None => std::path::absolute(name)
+                .map(Location::Local)
+                .map_err(|error| Error::invalid(format!("{name:?}: {error}"))),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Location::Remote(_))
+    }
+
+    pub fn name(&self) -> OsString {
+        match self {
+            Location::Local(path) => path.file_name().unwrap_or_default().into(),
+            Location::Remote(object) => object.name().into(),
+        }
+    }
+
+    pub fn parent(&self) -> Location {
+        match self {
+            Location::Local(path) => Location::Local(path.parent().unwrap_or(path).into()),
+            Location::Remote(object) => Location::Remote(object.parent()),
+        }
+    }
+
+    pub fn join(&self, name: impl AsRef<OsStr>) -> Location {
+        match self {
+            Location::Local(path) => Location::Local(path.join(name.as_ref())),
+            Location::Remote(object) => {
+                Location::Remote(object.join(&name.as_ref().to_string_lossy()))
+            }
+        }
+    }
+
+    /// Tells it from other locations.
+    pub fn identity(&self) -> OsString {
+        match self {
+            // These systems mostly take `A.tar` and `a.tar` for one file.
+            Location::Local(path) if cfg!(any(windows, target_os = "macos")) => {
+                path.as_os_str().to_ascii_lowercase()
+            }
+            Location::Local(path) => path.into(),
+            Location::Remote(object) => object.identity().into(),
+        }
+    }
+
+    /// Its path or URL, with any secrets.
+    pub fn whole(&self) -> OsString {
+        match self {
+            Location::Local(path) => path.into(),
+            Location::Remote(object) => object.whole_url().into(),
+        }
+    }
+
+    pub fn shown(&self) -> Arc<str> {
+        match self {
+            Location::Local(path) => path.to_string_lossy().into(),
+            Location::Remote(object) => object.url.clone(),
+        }
+    }
+
+    /// `None` if its server gives no ranges.
+    pub fn open(&self, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<Arc<dyn Seekable>>> {
+        Ok(match self {
+            Location::Local(path) => Some(Arc::new(LocalFile::open(path, url)?)),
+            Location::Remote(object) => RemoteFile::open(object, interrupt)?.map(|file| file as _),
+        })
+    }
+
+    /// Opens a file that need not be there, and that has one of `starts` if it is.
+    ///
+    /// An outage is an error: taken for absence, it would change the order on one rank alone.
+    pub fn side_file(
+        &self,
+        starts: &[&[u8]],
+        interrupt: &Interrupt,
+    ) -> Result<Option<Box<dyn SideFile>>> {
+        let object = match self {
+            Location::Local(path) => return Ok(open_regular(path).map(|file| Box::new(file) as _)),
+            Location::Remote(object) => object,
+        };
+        let mut input = match Download::begin(object, interrupt, 1)?.at_most(2).into_input() {
+            Err(error) if means_absence(&error) => return Ok(None),
+            input => input?,
+        };
+        let head = input.peek(8)?;
+        if !starts.iter().any(|start| head.starts_with(start)) {
+            return Ok(None);
+        }
+        let length = input.peek(MAX_SIDE_BYTES)?.len();
+        Ok(Input::take(&mut input, length as u64)?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
+    }
+
+    pub fn exists(&self, interrupt: &Interrupt) -> Result<bool> {
+        match self {
+            Location::Local(path) => Ok(path.exists()),
+            Location::Remote(object) => match RemoteFile::open(object, interrupt) {
+                Err(Error::Read { errno: Some(ENOENT), .. }) => Ok(false),
+                found => found.map(|_| true),
+            },
+        }
+    }
+
+    /// Whether a writer knows it to exist. One that may not look finds out when it writes.
+    pub fn is_taken(&self, interrupt: &Interrupt) -> Result<bool> {
+        match self {
+            Location::Local(path) => Ok(path.exists()),
+            Location::Remote(object) => object.is_taken(interrupt),
+        }
+    }
+
+    /// The names in its folder that begin with `start`, if they can be listed.
+    pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
+        match self {
+            Location::Remote(object) => object.names_beside(start, interrupt),
+            Location::Local(path) => {
+                Ok(path.parent().and_then(|folder| folder.read_dir().ok()).map(|entries| {
+                    let names =
+                        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+                    names.filter(|name| name.starts_with(start)).collect()
+                }))
+            }
+        }
+    }
+
+    /// It need not exist.
+    pub fn delete(&self, interrupt: &Interrupt) -> Result<()> {
+        match self {
+            Location::Local(path) => match std::fs::remove_file(path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    Err(Error::write(&self.shown(), &error))
+                }
+                _ => Ok(()),
+            },
+            Location::Remote(object) => object.delete(interrupt),
+        }
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        match self {
+            Location::Remote(object) if !object.is_writable() => Err(Error::invalid(format!(
+                "{:?}: this kind of URL cannot be written; name a local path, as with folder= for index files",
+                object.url
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that it can be written, and then moves or sends the local file at `path` there.
+    pub fn receive(
+        &self,
+        path: Option<&Path>,
+        overwrite: bool,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        self.check_writable()?;
+        if !overwrite && self.is_taken(interrupt)? {
+            return Err(Error::exists(self.shown()));
+        }
+        match (path, self) {
+            (None, _) => Ok(()),
+            (Some(path), Location::Local(own)) => {
+                let synced = std::fs::File::options()
+                    .write(true)
+                    .open(path)
+                    .and_then(|file| file.sync_all());
+                let rename = |()| {
+                    let mut interim = tempfile::TempPath::try_from_path(path)?;
+                    interim.disable_cleanup(true);
+                    Ok(if overwrite {
+                        interim.persist(own)
+                    } else {
+                        interim.persist_noclobber(own)
+                    }?)
+                };
+                synced.and_then(rename).map_err(|error| Error::write(&self.shown(), &error))
+            }
+            (Some(path), Location::Remote(object)) => {
+                let file = LocalFile::open(path, &path.to_string_lossy().into())?;
+                object.write(mapping::map(&file)?, overwrite, interrupt)
+            }
+        }
+    }
+
+    /// The file appears only when it is whole.
+    pub fn write(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<()> {
+        match self {
+            Location::Local(path) => {
+                write_atomically(path, bytes).map_err(|error| Error::write(&self.shown(), &error))
+            }
+            Location::Remote(object) => object.write(bytes.to_vec().into(), true, interrupt),
+        }
+    }
+}
+
+/// Stores refuse a missing key in several ways, as they do another key's signature.
+fn means_absence(error: &Error) -> bool {
+    matches!(error, Error::Read { errno: Some(errno), .. } if *errno == ENOENT || REFUSALS.contains(errno))
+}
