@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import shardline as sl
-from shardline._crops import Crop
+from shardline._fields._crops import Crop
 
 HEAD = """\
 # API reference

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1].resolve()
-SHORT = "SECONDS=10 PYTEST_ARGS=tests/test_fields.py BENCH_ARGS='--only mnist --rounds 1'"
+SHORT = "SECONDS=10 PYTEST_ARGS=tests/field/test_fields.py BENCH_ARGS='--only mnist --rounds 1'"
 
 SHARD = """
 import shardline as sl

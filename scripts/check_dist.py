@@ -49,7 +49,9 @@ def faults_of_wheel(path: Path) -> Iterator[str]:
 def faults_of_sdist(path: Path) -> Iterator[str]:
     with tarfile.open(path) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}
-    wanted = sources("python", "rust/bindings", "rust/core", "rust/jpeg", "Cargo.lock", "NOTICE")
+    wanted = sources(
+        "python", "rust/bindings", "rust/core", "rust/hdf5", "rust/jpeg", "Cargo.lock", "NOTICE"
+    )
     yield from (f"it lacks {name}" for name in wanted - names)
     yield from (f"it has {name}" for name in names if name.endswith((".so", ".pyc")))
 

@@ -32,7 +32,7 @@ export QEMU_LD_PREFIX="${QEMU_LD_PREFIX:-$sysroot}"
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
 
-set -- --target $target --package shardline-jpeg --package shardline-core
+set -- --target $target --package shardline-jpeg --package shardline-core --package shardline-hdf5
 cargo test "$@" --lib kernels::
 # The same profile, so that the C libraries are built once.
 cargo clippy "$@" --profile test --all-targets -- -D warnings

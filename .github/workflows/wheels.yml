@@ -51,7 +51,7 @@ jobs:
       - if: runner.os == 'Windows'
         run: choco install nasm --yes && echo 'C:\Program Files\NASM' >> "$GITHUB_PATH"
       - name: Test the SIMD kernels against the plain ones
-        run: cargo test --locked --package shardline-jpeg --package shardline-core
+        run: cargo test --locked --workspace --exclude shardline-bindings
         env:
           CARGO_TARGET_DIR: ${{ runner.temp }}/target
       - if: matrix.runner == 'ubuntu-24.04'

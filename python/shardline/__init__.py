@@ -2,8 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from shardline._arrays import Arrays
-from shardline._augment import (
+from shardline._build import __version__, build_info
+from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
+from shardline._export._transform import transform
+from shardline._export._writers import TarWriter, TFRecordWriter
+from shardline._fields._augment import (
     Augmentation,
     ColorJitter,
     GaussianBlur,
@@ -13,26 +16,30 @@ from shardline._augment import (
     Solarize,
     TrivialAugmentWide,
 )
-from shardline._build import __version__, build_info
-from shardline._crops import CenterCrop, Letterbox, RandomCrop, RandomResizedCrop, Resize, Stretch
-from shardline._dataset import Dataset
-from shardline._decode_images import decode_image, decode_images
-from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
-from shardline._field import Field
-from shardline._fields import Array, Bytes, Float, Int, Json, Key, Packed, Text
-from shardline._folder import Folder
-from shardline._followers import Geometry, Mask
-from shardline._image import Image
-from shardline._index import write_index
+from shardline._fields._crops import (
+    CenterCrop,
+    Letterbox,
+    RandomCrop,
+    RandomResizedCrop,
+    Resize,
+    Stretch,
+)
+from shardline._fields._decode_images import decode_image, decode_images
+from shardline._fields._dependent import Geometry, Mask
+from shardline._fields._field import Field
+from shardline._fields._image import Image
+from shardline._fields._values import Array, Bytes, Float, Int, Json, Key, Packed, Text
 from shardline._limits import limits, set_limits
-from shardline._loader import Loader
-from shardline._mix import Mix
+from shardline._loader._loader import Loader
 from shardline._native import parse_example, parse_sequence_example
-from shardline._readers import read_tar, read_tfrecord
+from shardline._sources._arrays import Arrays
+from shardline._sources._dataset import Dataset
+from shardline._sources._folder import Folder
+from shardline._sources._index import write_index
+from shardline._sources._mix import Mix
+from shardline._sources._readers import read_tar, read_tfrecord
+from shardline._sources._text import Csv, Lines
 from shardline._suggest import hint as _hint
-from shardline._text import Csv, Lines
-from shardline._transform import transform
-from shardline._writers import TarWriter, TFRecordWriter
 
 __all__ = [
     "Array",

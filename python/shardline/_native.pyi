@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from typing import Any, Literal, Self, TypeAlias, final
 
@@ -34,9 +34,11 @@ __all__ = [
     "decode_images",
     "format_in",
     "held_out",
+    "in_order",
     "is_hdf5",
     "merged_reads",
     "metadata_stretches",
+    "nearest",
     "open_arrays",
     "open_files",
     "open_folder",
@@ -48,6 +50,7 @@ __all__ = [
     "prepare_exit",
     "printable",
     "read_file",
+    "signature",
     "swap_limits",
     "upload_file",
     "write_dali_index",
@@ -70,6 +73,11 @@ def write_dali_index(
     sources: Sources, folder: str | PathLike[str] | None, overwrite: bool
 ) -> list[str]: ...
 def open_arrays(columns: Sequence[tuple[bytes, Any]], simplify: Callable[[Any], Any]) -> Data: ...
+def in_order(
+    work: Callable[[Any], Any], items: Iterable[Any], threads: int, consume: Callable[[Any], object]
+) -> None: ...
+def nearest(given: str, choices: Sequence[str]) -> str | None: ...
+def signature(head: bytes) -> str: ...
 def open_iterables(begins: Sequence[Callable[[], Any]], simplify: Callable[[Any], Any]) -> Data: ...
 def open_folder(
     root: str,
@@ -88,7 +96,7 @@ def write_file(name: str | PathLike[str], data: bytes, remote: Remote) -> None: 
 def upload_file(
     path: str | PathLike[str] | None, name: str | PathLike[str], overwrite: bool, remote: Remote
 ) -> None: ...
-def is_hdf5(sources: Sources) -> bool: ...
+def is_hdf5(sources: Sources, wants_arrays: bool) -> bool: ...
 def open_hdf5_rows(
     names: Sequence[bytes], files: Sequence[Sequence[Hdf5Array]], cache_bytes: int
 ) -> Data: ...

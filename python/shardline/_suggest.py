@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import ParamSpec, TypeVar
 
+from shardline import _native
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
@@ -25,12 +27,10 @@ _SYNONYMS = {
 
 def hint(given: str, names: Iterable[str]) -> str:
     """The end of a message about `given`, which is none of `names`."""
-    import difflib
-
-    known = {name.lower(): name for name in names}
-    meant = _SYNONYMS.get(given, given).lower()
-    nearest = difflib.get_close_matches(meant, known, n=1)
-    return f"; did you mean {known[nearest[0]]!r}?" if nearest else ""
+    # Surrogates, as in a name that is not UTF-8, cannot go to the core.
+    known = {ascii(name)[1:-1]: name for name in names}
+    nearest = _native.nearest(ascii(_SYNONYMS.get(given, given))[1:-1], list(known))
+    return "" if nearest is None else f"; did you mean {known[nearest]!r}?"
 
 
 def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -19,19 +19,19 @@ from ray import cloudpickle
 from ray.data.block import Block, BlockAccessor, BlockMetadata
 
 from shardline import _dtypes, _native
-from shardline._dataset import Dataset
 from shardline._errors import DataError, ReadError, WriteError
-from shardline._field import Field, outputs_of
-from shardline._fields import Key
-from shardline._functions import Functions, split
-from shardline._index import Index, mode_of
+from shardline._export._transform import Job, Report, TransformOptions
+from shardline._fields._field import Field, outputs_of
+from shardline._fields._values import Key
+from shardline._loader._functions import Functions, split
 from shardline._options import encode, seed_of
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._shards import Shards
-from shardline._sources import Expanded, Sources, listed
-from shardline._subsets import Opened
+from shardline._sources._dataset import Dataset
+from shardline._sources._index import Index, mode_of
+from shardline._sources._names import Expanded, Sources, listed
+from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources._shards import Shards
+from shardline._sources._subsets import Opened
 from shardline._suggest import hint, suggests_keywords
-from shardline._transform import Job, Report, TransformOptions
 
 __all__ = ["Datasource", "transform"]
 

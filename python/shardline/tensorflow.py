@@ -11,8 +11,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import shardline as sl
-from shardline import _tf_data
-from shardline._field import REQUIRED, Output, outputs_of
+from shardline._fields._field import REQUIRED, Output, outputs_of
+from shardline._loader import _tf_data
 from shardline._objects import as_array
 from shardline._options import as_list, name_bytes
 

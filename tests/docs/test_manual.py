@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import shardline as sl
-from shardline._loader import LoaderOptions
-from shardline._transform import TransformOptions
+from shardline._export._transform import TransformOptions
+from shardline._loader._loader import LoaderOptions
 
 from .pages import PAGES, ROOT, blocks
 

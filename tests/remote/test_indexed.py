@@ -29,7 +29,7 @@ from loops import (
     resumed,
     take,
 )
-from test_foreign_index import foreign_index
+from source.test_foreign_index import foreign_index
 
 from . import faults
 from .data import by_tarfile, loader, noisy_shards, noisy_tar, of_batches, read, upload

@@ -9,7 +9,7 @@ import pytest
 import shardline as sl
 from builders import run_code
 from loops import flat, loaded, numbers
-from test_process import PRELUDE
+from runtime.test_process import PRELUDE
 
 from . import faults
 from .data import FIELDS, SMALL, by_tarfile, noisy_shards, of_samples, upload

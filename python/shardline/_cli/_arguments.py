@@ -9,8 +9,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from shardline import _native
-from shardline._remote import RETRIES, TIMEOUT, Remote
-from shardline._sources import expand
+from shardline._sources._names import expand
+from shardline._sources._remote import RETRIES, TIMEOUT, Remote
 
 
 def count(text: str) -> int:

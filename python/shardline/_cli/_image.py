@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import shardline as sl
 from shardline._cli._arguments import positive
-from shardline._image import Interpolation
+from shardline._fields._image import Interpolation
 
 _IMAGENET = {
     "size": (224, 224),

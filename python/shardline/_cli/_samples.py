@@ -98,14 +98,8 @@ def type_of(value: Value) -> str:
 def kind_of(data: bytes | memoryview) -> str:
     """A guess from the first bytes."""
     head = bytes(data[:_HEAD])
-    if head.startswith(b"\xff\xd8\xff"):
-        return "jpeg"
-    if head.startswith(b"\x89PNG"):
-        return "png"
-    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
-        return "webp"
-    if head.startswith(b"\x93NUMPY"):
-        return "npy"
+    if (kind := _native.signature(head)) in (*CODECS, "npy"):
+        return kind
     if not head:
         return "empty"
     if _INTEGER.fullmatch(head):

@@ -11,8 +11,8 @@ from pathlib import Path
 from shardline import _native
 from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted, some
+from shardline._export._writers import flush_stdout_for
 from shardline._options import encode, seed_of
-from shardline._writers import flush_stdout_for
 
 CLASSES = "classes.json"
 

@@ -10,7 +10,6 @@ from shardline import _native
 from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted
 from shardline._cli._samples import Sample, images_in, reading
-from shardline._threads import in_order
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
@@ -41,13 +40,18 @@ def run(args: Namespace, console: Console) -> Status:
     console.faults_are_results = True
     counts: Counter[str] = Counter()
     images = 0
+
+    def count(result: tuple[str, int, list[str]]) -> None:
+        nonlocal images
+        url, tried, faults = result
+        counts[url] += 1
+        images += tried
+        for fault in faults:
+            console.fault(fault)
+
     with reading(sources, console, "verifying") as samples:
         if args.decode:
-            for url, tried, faults in in_order(_decode, samples, args.threads or _native.cores()):
-                counts[url] += 1
-                images += tried
-                for fault in faults:
-                    console.fault(fault)
+            _native.in_order(_decode, samples, args.threads or _native.cores(), count)
         else:
             counts.update(sample.url for sample in samples)
     _compare_with_indexes(sources)

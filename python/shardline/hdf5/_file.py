@@ -4,12 +4,12 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from shardline import _native
 from shardline._errors import Error
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Source
-from shardline._subsets import Columns
+from shardline._sources._names import Source
+from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources._subsets import Columns
 from shardline._suggest import hint, suggests_keywords
-from shardline._threads import in_order
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._member import Member
@@ -67,7 +67,10 @@ class Group(Member, Columns, Mapping[str, Any]):
         datasets = {name: self[name] for name in selections}
         for name in (name for name, one in datasets.items() if not isinstance(one, Dataset)):
             raise TypeError(f"{name!r} is not a dataset")
-        arrays = in_order(lambda name: datasets[name][selections[name]], datasets, _READS_AT_ONCE)
+        arrays: list[Any] = []
+        _native.in_order(
+            lambda name: datasets[name][selections[name]], datasets, _READS_AT_ONCE, arrays.append
+        )
         return dict(zip(datasets, arrays, strict=True))
 
     def __repr__(self) -> str:

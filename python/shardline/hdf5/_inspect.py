@@ -6,8 +6,8 @@ from typing import Any
 
 from shardline import _native
 from shardline._errors import DataError
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Source
+from shardline._sources._names import Source
+from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._suggest import suggests_keywords
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog

@@ -4,15 +4,15 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, cast
 
-from shardline import _dataset, _native
+from shardline import _native
 from shardline._errors import DataError
-from shardline._field import Output
+from shardline._fields._field import Output
 from shardline._options import name_bytes
-from shardline._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
-from shardline._sources import Expanded, Sources, listed
-from shardline._subsets import Reopened
+from shardline._sources import _dataset
+from shardline._sources._names import Expanded, Sources, listed
+from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
+from shardline._sources._subsets import Reopened
 from shardline._suggest import suggests_keywords
-from shardline._threads import in_order
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._file import Group, open_place
 from shardline.hdf5._source import CHUNK_CACHE_SIZE, Allow, Options, Place, Table
@@ -100,7 +100,9 @@ class _Opener:
             found += [name for name in names if name in first][:1]
         chosen = list(dict.fromkeys(found))
         files = [_arrays(first, chosen)]
-        files += in_order(lambda one: _arrays(_group(one), chosen), self._files[1:], _FILES_AT_ONCE)
+        _native.in_order(
+            lambda one: _arrays(_group(one), chosen), self._files[1:], _FILES_AT_ONCE, files.append
+        )
         return _native.open_hdf5_rows([*map(name_bytes, chosen)], files, self._cache_bytes), chosen
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from shardline import _native
-from shardline._remote import Remote
-from shardline._sources import Expanded, Sources
+from shardline._sources._names import Expanded, Sources
+from shardline._sources._remote import Remote
 
 CHUNK_CACHE_SIZE = 256 << 20
 

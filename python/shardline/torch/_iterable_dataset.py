@@ -8,8 +8,8 @@ from typing import Any, Unpack
 import torch.utils.data
 
 import shardline as sl
-from shardline import _accelerate, _ranks
-from shardline._loader import LoaderOptions, LoaderSources
+from shardline._loader import _accelerate, _ranks
+from shardline._loader._loader import LoaderOptions, LoaderSources
 from shardline.torch import _lightning, _peeks
 from shardline.torch._epochs import MAX_WORKERS, Epochs
 from shardline.torch._loader import Loader

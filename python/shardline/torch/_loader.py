@@ -11,10 +11,11 @@ import torch
 from numpy.typing import NDArray
 
 import shardline as sl
-from shardline import _accelerate, _dtypes
-from shardline._loader import LoaderOptions, LoaderSources
+from shardline import _dtypes
+from shardline._loader import _accelerate
+from shardline._loader._loader import LoaderOptions, LoaderSources
+from shardline._loader._peers import Loop
 from shardline._objects import as_array
-from shardline._peers import Loop
 from shardline.torch._mesh import Mesh, group_of
 from shardline.torch._transfer import Batch, PinnedMemory, Transfer, each, one_ahead
 

@@ -3,7 +3,7 @@
 import torch.distributed
 from torch.distributed.device_mesh import DeviceMesh
 
-from shardline._ranks import Group
+from shardline._loader._ranks import Group
 
 Mesh = DeviceMesh | torch.distributed.ProcessGroup
 

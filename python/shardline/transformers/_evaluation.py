@@ -8,7 +8,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import find_batch_size, gather_object, recursively_apply
 
-from shardline import _peers
+from shardline._loader import _peers
 from shardline.torch import Loader
 from shardline.torch._transfer import each
 

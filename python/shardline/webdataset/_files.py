@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shardline import _native
 from shardline._errors import warn_of_corruption
-from shardline._remote import RETRIES, TIMEOUT, Remote
+from shardline._sources._remote import RETRIES, TIMEOUT, Remote
 from shardline.webdataset._upstream import Handler
 from shardline.webdataset.gopen import _Download
 

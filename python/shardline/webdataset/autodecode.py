@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardline._decode_images import decode_image
+from shardline._fields._decode_images import decode_image
 from shardline.webdataset import _upstream
 
 _theirs = _upstream.module("autodecode")

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlparse
 
 from shardline import _native
-from shardline._remote import RETRIES, TIMEOUT, Remote
+from shardline._sources._remote import RETRIES, TIMEOUT, Remote
 from shardline.webdataset import _upstream
 
 _theirs = _upstream.module("gopen")

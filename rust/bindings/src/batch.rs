@@ -14,7 +14,8 @@ use crate::buffers::copy_of;
 use crate::error::cause_of_bad_sample;
 use crate::field::OutputSpec;
 use crate::interpreter::in_user_code;
-use crate::values::{array, json, text};
+use crate::strings::text;
+use crate::values::{array, json};
 
 pub struct Presenter {
     pub outputs: Vec<OutputSpec>,

@@ -9,8 +9,8 @@ use shardline_core::error::{DataError, Notice, Printable};
 use shardline_core::storage::redact;
 
 use crate::interpreter::is_left_behind;
-use crate::storable::text_bytes;
-use crate::values::text;
+use crate::strings::text;
+use crate::strings::text_bytes;
 
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python) -> PyResult<T>;

@@ -12,7 +12,8 @@ use shardline_core::options;
 use crate::buffers::Lent;
 use crate::error::{OrRaise, cause_of_bad_sample};
 use crate::interpreter::in_user_code;
-use crate::values::{array, text};
+use crate::strings::text;
+use crate::values::array;
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Field(Arc<dyn field::Field>);
@@ -75,7 +76,7 @@ pub fn check_crop(py: Python, options: &str) -> PyResult<()> {
     options::parse::<Crop>(options).and_then(|crop| crop.validate()).or_raise(py)
 }
 
-/// `shardline._field.Output`.
+/// `shardline._fields._field.Output`.
 pub struct OutputSpec {
     pub name: String,
     sources: Vec<Vec<u8>>,

@@ -8,11 +8,11 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use shardline_core::format::hdf5::selection::Axis;
-use shardline_core::format::hdf5::table::{Kind, Node};
-use shardline_core::source::hdf5::{self, Array, File, Hdf5Options, Reading, Rows, TableMode};
 use shardline_core::storage::Source;
 use shardline_core::{Error, Interrupt, options, source};
+use shardline_hdf5::format::selection::Axis;
+use shardline_hdf5::format::table::{Kind, Node};
+use shardline_hdf5::source::{self as hdf5, Array, File, Hdf5Options, Reading, Rows, TableMode};
 
 use crate::buffers::{LentMut, copy_of};
 use crate::dataset::Data;
@@ -148,8 +148,8 @@ impl Hdf5Array {
 
 /// Whether the first of `sources` is HDF5.
 #[pyfunction]
-pub fn is_hdf5(py: Python, sources: &Sources) -> PyResult<bool> {
-    py.detach(|| hdf5::is_hdf5(&sources.0[0], &signals())).or_raise(py)
+pub fn is_hdf5(py: Python, sources: &Sources, wants_arrays: bool) -> PyResult<bool> {
+    py.detach(|| hdf5::is_hdf5(&sources.0[0], wants_arrays, &signals())).or_raise(py)
 }
 
 /// Each of `files` has an array for each of `names`.

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use shardline_core::format::hdf5::dmrpp;
-use shardline_core::format::hdf5::optimize::tiling::Shape;
-use shardline_core::format::hdf5::optimize::{GOOD_CHUNK_BYTES, Plan, paging};
-use shardline_core::format::hdf5::table::Node;
 use shardline_core::options;
+use shardline_hdf5::format::dmrpp;
+use shardline_hdf5::format::optimize::tiling::Shape;
+use shardline_hdf5::format::optimize::{GOOD_CHUNK_BYTES, Plan, paging};
+use shardline_hdf5::format::table::Node;
 
 use crate::buffers::copy_of;
 use crate::error::OrRaise;
@@ -99,7 +99,7 @@ pub fn metadata_stretches(reads: Spans, page: u64) -> Spans {
 
 #[pyfunction]
 pub fn merged_reads(reads: Spans, gap: u64) -> Spans {
-    spans(paging::merged(ranges(reads), |end| end + gap))
+    spans(shardline_core::storage::ranges::cover(ranges(reads), |end| end + gap))
 }
 
 #[pyfunction]

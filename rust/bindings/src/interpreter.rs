@@ -6,10 +6,8 @@ use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyList, PyRange};
-use shardline_core::array::{DType, Layout};
+use pyo3::types::IntoPyDict;
 use shardline_core::runtime::process::lock;
 use shardline_core::{Error, Interrupt};
 
@@ -131,22 +129,5 @@ pub fn prepare_exit(py: Python) -> PyResult<()> {
         py.detach(|| thread::sleep(Duration::from_millis(1)));
         py.check_signals()?;
     }
-    Ok(())
-}
-
-/// Fills the cells that PyO3 and rust-numpy fill at first use. A child forked while another thread
-/// was filling one would wait for it forever.
-pub fn warm_up(py: Python) -> PyResult<()> {
-    PyList::new(py, [0])?.extract::<Vec<u64>>()?;
-    "".into_pyobject(py)?.extract::<std::path::PathBuf>()?;
-    PyRange::new(py, 0, 1)?.extract::<Vec<u64>>()?;
-    PyArray1::from_vec(py, vec![0u64]).try_readonly()?;
-    crate::values::array(
-        py,
-        vec![0].into(),
-        None,
-        &Layout { dtype: DType::Uint8, shape: vec![1] },
-    )?;
-    crate::samples::reserved_keys(py);
     Ok(())
 }

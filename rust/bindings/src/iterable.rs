@@ -16,8 +16,8 @@ use shardline_core::{Error, Result};
 use crate::dataset::Data;
 use crate::interpreter::in_user_code;
 use crate::objects::owned;
-use crate::storable::text_bytes;
-use crate::values::text;
+use crate::strings::text;
+use crate::strings::text_bytes;
 
 /// Each of `begins` is a shard, and gives an iterator of dicts for each pass.
 #[pyfunction]

@@ -26,12 +26,15 @@ mod read_tfrecord;
 mod reader;
 mod remote;
 mod samples;
+mod scheduler;
 mod sources;
 mod storable;
+mod strings;
 mod terminal;
 mod text;
 mod transform;
 mod values;
+mod warm_up;
 mod webdataset;
 mod writer;
 
@@ -42,7 +45,8 @@ use pyo3::prelude::*;
 mod _native {
     use pyo3::prelude::*;
     use pyo3::types::PyDict;
-    use shardline_core::image;
+    use shardline_core::format::signature::Signature;
+    use shardline_core::{image, suggest};
 
     #[pymodule_export]
     use crate::{
@@ -65,6 +69,7 @@ mod _native {
         read_tar::TarReader,
         read_tfrecord::TFRecordReader,
         remote::Remote,
+        scheduler::in_order,
         sources::Sources,
         terminal::{ProgressBar, printable},
         text::open_text,
@@ -76,12 +81,23 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::interpreter::follow_forks(module.py())?;
-        crate::interpreter::warm_up(module.py())
+        crate::warm_up::warm_up(module.py())
     }
 
     #[pyfunction]
     fn cores() -> usize {
         shardline_core::runtime::process::cores()
+    }
+
+    /// What `head` is the start of, in lower case, or nothing.
+    #[pyfunction]
+    fn signature(head: &[u8]) -> String {
+        Signature::of(head).map_or(String::new(), |kind| format!("{kind:?}").to_lowercase())
+    }
+
+    #[pyfunction]
+    fn nearest(given: &str, choices: Vec<String>) -> Option<String> {
+        suggest::nearest(given, choices.iter().map(String::as_str)).map(String::from)
     }
 
     #[pyfunction]

@@ -9,7 +9,7 @@ use shardline_core::source::{OwnedValue, Value};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;
-use crate::storable::text_bytes;
+use crate::strings::text_bytes;
 
 /// An array's bytes, with its dtype and shape.
 pub fn dense(array: &Bound<PyAny>) -> PyResult<(Lent, Layout)> {

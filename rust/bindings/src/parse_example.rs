@@ -9,7 +9,7 @@ use shardline_core::runtime::memory::ensure_room;
 
 use crate::buffers::{Lent, copy_of};
 use crate::error::OrRaise;
-use crate::values::text;
+use crate::strings::text;
 
 /// Parse a serialized `tf.train.Example`.
 ///

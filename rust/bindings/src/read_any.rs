@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use shardline_core::Result;
-use shardline_core::reader::Walker;
-use shardline_core::reader::tar::Keep;
+use shardline_core::source::Walker;
+use shardline_core::source::tar::Keep;
 use shardline_core::source::{AnyWalker, Stored};
 use shardline_core::storage::Input;
 

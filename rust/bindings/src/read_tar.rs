@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use shardline_core::reader::tar::{Keep, TarSamples};
-use shardline_core::reader::{Format, Opened};
+use shardline_core::source::tar::{Keep, TarSamples};
+use shardline_core::source::{Format, Shard};
 
 use crate::reader::{Reader, reader_methods};
 use crate::samples::Strings;
@@ -23,7 +23,7 @@ reader_methods!(TarReader {
     #[new]
     fn new(py: Python, sources: &Sources, fields: Option<Vec<Vec<u8>>>, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
         let keep = fields.map_or(Keep::All, |fields| Keep::only(fields.iter().map(Vec::as_slice)));
-        let walk = move |opened: Opened, on_corruption| TarSamples::new(opened.input, keep.clone(), on_corruption);
+        let walk = move |opened: Shard, on_corruption| TarSamples::new(opened.input, keep.clone(), on_corruption);
         let reader = Reader::new(py, sources, Some(Format::Tar), on_error, io, walk)?;
         Ok(TarReader { reader, copy, strings: Mutex::default() })
     }

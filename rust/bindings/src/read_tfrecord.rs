@@ -1,9 +1,9 @@
 //! The iterator that `read_tfrecord` gives.
 
 use pyo3::prelude::*;
-use shardline_core::reader::tfrecord::{Checked, Records};
-use shardline_core::reader::{Format, Opened};
 use shardline_core::source::index::check_end;
+use shardline_core::source::tfrecord::{Checked, Records};
+use shardline_core::source::{Format, Shard};
 
 use crate::buffers::share;
 use crate::reader::{Reader, reader_methods};
@@ -19,7 +19,7 @@ pub struct TFRecordReader {
 reader_methods!(TFRecordReader {
     #[new]
     fn new(py: Python, sources: &Sources, copy: bool, on_error: &str, io: &str) -> PyResult<Self> {
-        let walk = |opened: Opened, on_corruption| Checked(Records::new(opened.input, on_corruption).with_end_check(check_end));
+        let walk = |opened: Shard, on_corruption| Checked(Records::new(opened.input, on_corruption).with_end_check(check_end));
         Ok(TFRecordReader { reader: Reader::new(py, sources, Some(Format::TfRecord), on_error, io, walk)?, copy })
     }
 

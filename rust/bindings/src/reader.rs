@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use shardline_core::error::Notice;
-use shardline_core::reader::{self, Format, Next, OnCorruption, Opened, Sequence, Walker};
+use shardline_core::source::{self, Format, Next, OnCorruption, Sequence, Shard, Walker};
 use shardline_core::storage::{IoMode, look_up};
 use shardline_core::{Error, Interrupt, options};
 
@@ -32,12 +32,12 @@ impl<W: Walker> Reader<W> {
         format: Option<Format>,
         on_error: &str,
         io: &str,
-        walk: impl Fn(Opened, OnCorruption) -> W + Send + 'static,
+        walk: impl Fn(Shard, OnCorruption) -> W + Send + 'static,
     ) -> PyResult<Self> {
         let on_corruption: OnCorruption = options::choice("on_error", on_error).or_raise(py)?;
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
         let open =
-            move |input| Ok(walk(reader::open(input, format, on_corruption)?, on_corruption));
+            move |input| Ok(walk(source::open_shard(input, format, on_corruption)?, on_corruption));
         let closed = Arc::<AtomicBool>::default();
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardline_core::reader::tar::TarSample;
 use shardline_core::source::Stored;
+use shardline_core::source::tar::TarSample;
 
 use crate::buffers::share;
-use crate::values::text;
+use crate::strings::text;
 
 /// The strings that repeat from sample to sample, made and hashed once.
 #[derive(Default)]

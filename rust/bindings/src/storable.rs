@@ -9,23 +9,13 @@ use pyo3::types::{
 };
 use shardline_core::format::write::example::List;
 use shardline_core::format::write::given::{self, Given, Plain};
-use shardline_core::reader::Format;
+use shardline_core::source::Format;
 use shardline_core::{Error, Result, runtime::memory};
 
 use crate::buffers::Lent;
 use crate::error::OrRaise;
 use crate::interpreter::raised;
-
-/// Surrogate escapes become the bytes that they stand for.
-pub fn text_bytes<'a>(text: &'a Bound<PyString>) -> PyResult<Cow<'a, [u8]>> {
-    match text.to_str() {
-        Ok(text) => Ok(text.as_bytes().into()),
-        Err(_) => text
-            .call_method1("encode", ("utf-8", "surrogateescape"))?
-            .extract::<Vec<u8>>()
-            .map(Cow::Owned),
-    }
-}
+use crate::strings::text_bytes;
 
 /// `None` unless it is text or bytes.
 fn string<'a>(value: &'a Bound<PyAny>) -> PyResult<Option<Cow<'a, [u8]>>> {

@@ -5,7 +5,7 @@ use pyo3::types::PyString;
 use shardline_core::error::Printable;
 use shardline_core::progress_bar;
 
-use crate::storable::text_bytes;
+use crate::strings::text_bytes;
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct ProgressBar(progress_bar::ProgressBar);

@@ -58,7 +58,7 @@ impl Transform {
 #[pyfunction]
 pub fn format_in(name: &str) -> Option<&'static str> {
     shardline_core::export::transform::format_in(name).map(|(_, format)| match format {
-        shardline_core::reader::Format::Tar => "tar",
-        shardline_core::reader::Format::TfRecord => "tfrecord",
+        shardline_core::source::Format::Tar => "tar",
+        shardline_core::source::Format::TfRecord => "tfrecord",
     })
 }

@@ -4,23 +4,10 @@ use jiter::JsonValue;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use shardline_core::array::{DType, Layout};
 
 use crate::buffers::Memory;
-
-/// Bytes that are not UTF-8 become surrogate escapes, as in `tarfile` and `os`.
-#[inline]
-pub fn text<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Ok(PyString::new(py, text)),
-        Err(_) => PyString::from_encoded_object(
-            &PyBytes::new(py, bytes),
-            Some(c"utf-8"),
-            Some(c"surrogateescape"),
-        ),
-    }
-}
 
 /// An array over `memory`, with `count` as a first axis if there is one.
 pub fn array<'py>(

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString};
 use shardline_core::format::tar::{Role, role};
-use shardline_core::reader::tar::{Content, File, Runs};
-use shardline_core::reader::{Format, Opened};
+use shardline_core::source::tar::{Content, File, Runs};
+use shardline_core::source::{Format, Shard};
 use shardline_core::storage::{Input, IoMode};
 
 use crate::buffers::copy_of;
@@ -16,7 +16,7 @@ use crate::interpreter::signals;
 use crate::reader::{Reader, reader_methods};
 use crate::samples::Strings;
 use crate::sources::Sources;
-use crate::values::text;
+use crate::strings::text;
 
 /// A file's field, or else its name, and its bytes, which a link lacks.
 type Named<'py> = (Bound<'py, PyString>, Option<Bound<'py, PyBytes>>);
@@ -34,7 +34,7 @@ pub struct RunReader {
 reader_methods!(RunReader {
     #[new]
     fn new(py: Python, sources: &Sources, by_name: bool) -> PyResult<Self> {
-        let walk = |opened: Opened, _| Runs::new(opened.input);
+        let walk = |opened: Shard, _| Runs::new(opened.input);
         let mut reader = Reader::new(py, sources, Some(Format::Tar), "raise", "read", walk)?;
         reader.has_on_error = false;
         Ok(RunReader { reader, by_name, strings: Mutex::default() })

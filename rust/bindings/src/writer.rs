@@ -4,7 +4,7 @@ use std::sync::MutexGuard;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use shardline_core::reader::Format;
+use shardline_core::source::Format;
 use shardline_core::{export::writer, options};
 
 use crate::destination::destination;

@@ -13,11 +13,11 @@ pub mod limits;
 pub mod loader;
 pub mod options;
 pub mod progress_bar;
-pub mod reader;
 pub mod runtime;
 pub mod sampler;
 pub mod source;
 pub mod storage;
+pub mod suggest;
 
 pub use error::{Error, Result};
 pub use runtime::interrupt::Interrupt;

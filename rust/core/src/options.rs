@@ -25,16 +25,7 @@ pub fn parse<T: DeserializeOwned>(options: &str) -> Result<T> {
 /// Serde's complaint about a choice quotes what was given, then each that there is.
 fn suggestion(cause: &str) -> Option<String> {
     let mut quoted = cause.strip_prefix("unknown variant ")?.split('`').skip(1).step_by(2);
-    nearest(quoted.next()?, quoted)
-}
-
-/// The end of a message about `given`, if one of `choices` is like it.
-pub fn nearest<'a>(given: &str, choices: impl Iterator<Item = &'a str>) -> Option<String> {
-    let given = given.to_lowercase();
-    let likeness =
-        |choice: &str| strsim::normalized_damerau_levenshtein(&given, &choice.to_lowercase());
-    let nearest = choices.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    (likeness(nearest) >= 0.5).then(|| format!("; did you mean \"{nearest}\"?"))
+    crate::suggest::hint(quoted.next()?, quoted)
 }
 
 /// The choice that `value` names, for the option `name`.

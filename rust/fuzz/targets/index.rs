@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use shardline_core::error::Place;
 use shardline_core::format::tfrecord::masked_crc;
-use shardline_core::reader::Format;
+use shardline_core::source::Format;
 use shardline_core::source::index::file::{IndexFile, encode};
 use shardline_core::source::index::{PAGE, ShardIndex, Spans, Summary, foreign, members};
 use shardline_core::storage::{LocalFile, Seekable, Stamp};

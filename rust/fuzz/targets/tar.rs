@@ -10,8 +10,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use shardline_core::limits;
-use shardline_core::reader::OnCorruption;
-use shardline_core::reader::tar::{Keep, Links, TarSample, TarSamples, read_one};
+use shardline_core::source::OnCorruption;
+use shardline_core::source::tar::{Keep, Links, TarSample, TarSamples, read_one};
 use shardline_core::storage::Input;
 use walk::{Events, Shard};
 

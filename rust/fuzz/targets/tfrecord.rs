@@ -6,8 +6,8 @@
 
 mod walk;
 
-use shardline_core::reader::OnCorruption;
-use shardline_core::reader::tfrecord::{Checked, Records};
+use shardline_core::source::OnCorruption;
+use shardline_core::source::tfrecord::{Checked, Records};
 use walk::Shard;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| check(data));

@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read, Seek, Write};
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use shardline_core::reader::Walker;
+use shardline_core::source::Walker;
 use shardline_core::storage::{Input, LocalFile};
 use shardline_core::{Error, limits};
 use tempfile::NamedTempFile;

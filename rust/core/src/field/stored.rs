@@ -2,6 +2,7 @@
 
 use super::{FieldError, bad};
 use crate::format::example::{self, Kind};
+use crate::format::signature::Signature;
 use crate::source::Value;
 
 /// The bytes of a tar member, or of a feature that holds one string.
@@ -64,13 +65,12 @@ fn each_step_string<'a>(
 
 /// Names the field that suits `data`, if its kind shows.
 pub fn advice(data: &[u8]) -> &'static str {
-    match data {
-        [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => "; it is an image, so use Image",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+    match Signature::of(data) {
+        Some(Signature::Jpeg | Signature::Png | Signature::Webp) => {
             "; it is an image, so use Image"
         }
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "; it is a .npy array, so use Array",
-        [b'{', ..] => "; it looks like JSON, so use Json, or path= to pick a value",
+        Some(Signature::Npy) => "; it is a .npy array, so use Array",
+        Some(Signature::Json) => "; it looks like JSON, so use Json, or path= to pick a value",
         _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
         _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
         _ => "; for text use Text",

@@ -2,10 +2,10 @@
 
 pub(crate) mod csv;
 pub mod example;
-pub mod hdf5;
 pub(crate) mod json;
 pub mod npy;
 pub mod numerals;
+pub mod signature;
 pub mod tar;
 pub mod tfrecord;
 pub mod write;

@@ -23,12 +23,14 @@ impl Orientation {
     }
 }
 
+use crate::format::signature::Signature;
+
 const PREFIX: &[u8] = b"Exif\0\0";
 
 fn tiff_in(image: &[u8]) -> Option<&[u8]> {
-    let found = match image {
-        [0xff, 0xd8, segments @ ..] => return in_jpeg(segments),
-        [0x89, b'P', b'N', b'G', ..] => in_chunks(image.get(8..)?, b"eXIf", |head| {
+    let found = match Signature::of(image)? {
+        Signature::Jpeg => return in_jpeg(&image[2..]),
+        Signature::Png => in_chunks(image.get(8..)?, b"eXIf", |head| {
             let length = u32::from_be_bytes(*head.first_chunk()?) as usize;
             Some((*head.last_chunk()?, length, 4))
         }),

@@ -5,24 +5,26 @@ use super::exif::Orientation;
 use super::filter::Filter;
 use super::png::Png;
 use super::{ImageError, Interpolation, Placement, Size};
+use crate::format::signature::Signature;
 use crate::runtime::memory::ensure_room;
 
 pub struct Labels {
     pub size: Size,
-    pub(super) samples: Vec<u8>,
+    samples: Vec<u8>,
     /// The bits of a sample, how many samples a pixel has, and how many of them are colours.
-    pub(super) depth: usize,
-    pub(super) channels: usize,
-    pub(super) colours: usize,
+    depth: usize,
+    channels: usize,
+    colours: usize,
 }
 
 impl Labels {
     /// A PNG gives its palette indices or grey values as they are stored, at any depth.
     pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, ImageError> {
-        let labels = if data.starts_with(b"\x89PNG") {
+        let labels = if Signature::of(data) == Some(Signature::Png) {
             let png = Png::open_raw(data)?;
             check_size(png.size())?;
-            png.labels()?
+            let (size, samples, depth, channels) = png.labels()?;
+            Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } }
         } else {
             let (encoded, mut samples) = (Encoded::open(data)?, Vec::new());
             let size = encoded.size();

@@ -28,7 +28,7 @@ pub use filter::Interpolation;
 pub use geometry::{Crop, Placement, Rect, Size};
 pub use kernels::name as resize_kernels;
 pub use labels::Labels;
-pub use render::{CachedCrop, Counters, OwnArray, Rendered, Request, Scratch};
+pub use render::{CachedCrop, OwnArray, Rendered, Request, Scratch};
 pub use transform::{CropFunction, Frame, ImageOptions, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
 
@@ -122,4 +122,28 @@ fn room(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], OutOfMemory> {
         *buffer = zeroed(length)?;
     }
     Ok(&mut buffer[..length])
+}
+
+/// Turns each pixel of `FROM` bytes into one of `TO` bytes, in place.
+fn narrow<const FROM: usize, const TO: usize>(
+    data: &mut [u8],
+    convert: impl Fn([u8; FROM]) -> [u8; TO],
+) -> &mut [u8] {
+    let count = data.len() / FROM;
+    for n in 0..count {
+        let pixel = convert(data.as_chunks().0[n]);
+        data.as_chunks_mut().0[n] = pixel;
+    }
+    &mut data[..count * TO]
+}
+
+/// What was done since this was last taken.
+#[derive(Clone, Copy, Default)]
+pub struct Counters {
+    pub resize: std::time::Duration,
+    pub augment: std::time::Duration,
+    /// In the caller's function, and waiting for it.
+    pub python: std::time::Duration,
+    pub own_jpegs: u64,
+    pub turbo_jpegs: u64,
 }

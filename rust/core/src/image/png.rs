@@ -4,8 +4,8 @@ use std::io::Cursor;
 
 use png::{Decoder, DecodingError, Reader, Transformations};
 
-use super::codec::narrow;
-use super::{ImageError, Labels, Pixels, Size, room};
+use super::narrow;
+use super::{ImageError, Pixels, Size, room};
 
 pub struct Png<'a>(Reader<Cursor<&'a [u8]>>);
 
@@ -44,12 +44,13 @@ impl<'a> Png<'a> {
         Ok(Pixels { rect: size.rect(), channels, data })
     }
 
-    pub fn labels(mut self) -> Result<Labels, ImageError> {
+    /// Its size, its samples as they are stored, their bits, and how many make a pixel.
+    pub fn labels(mut self) -> Result<(Size, Vec<u8>, usize, usize), ImageError> {
         let (size, (kind, depth), mut samples) = (self.size(), self.0.output_color_type(), vec![]);
         let (depth, channels) = (depth as usize, kind.samples());
         let length = size.height * (size.width * channels * depth).div_ceil(8);
         self.first_frame(room(&mut samples, length)?)?;
-        Ok(Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } })
+        Ok((size, samples, depth, channels))
     }
 
     fn first_frame(&mut self, data: &mut [u8]) -> Result<(), ImageError> {

@@ -1,6 +1,6 @@
 //! The way of one image through the stages: draw, resample, augment, normalize, erase.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
@@ -10,7 +10,7 @@ use super::codec::check_size;
 use super::geometry::{Placement, View};
 use super::kernels::{Best, Kernels, Plain};
 use super::resample::{Recipe, Resampler, Source};
-use super::{ImageError, Interpolation, MAX_KEPT_BYTES, Size, Transform};
+use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, Transform};
 use crate::array::{DType, Layout};
 use crate::runtime::memory::zeroed;
 use crate::sampler::Rng;
@@ -35,17 +35,6 @@ impl Scratch {
     pub fn begin_sample(&mut self) {
         self.resampler.shared.forget();
     }
-}
-
-/// What was done since this was last taken.
-#[derive(Clone, Copy, Default)]
-pub struct Counters {
-    pub resize: Duration,
-    pub augment: Duration,
-    /// In the caller's function, and waiting for it.
-    pub python: Duration,
-    pub own_jpegs: u64,
-    pub turbo_jpegs: u64,
 }
 
 /// An image of a transform that has no size, with its layout.

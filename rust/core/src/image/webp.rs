@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use image_webp::{DecodingError, WebPDecoder};
 
-use super::codec::narrow;
+use super::narrow;
 use super::{ImageError, Pixels, Size, room};
 use crate::limits;
 use crate::runtime::memory::ensure_room;

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::runtime::process::{in_parallel, lock};
+use crate::runtime::process::lock;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::{ShardKind, Streamed};
 use crate::{Interrupt, Result};
 

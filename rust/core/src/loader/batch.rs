@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::buffers::Buffer;
-use super::outputs::Sink;
 use super::ragged::Ragged;
+use super::sink::Sink;
 use crate::array::Layout;
 use crate::field::{Item, Shape};
 

@@ -1,49 +1,15 @@
 //! One output: which of a sample's values it reads, and what stands in where there is none.
 
-use std::sync::Arc;
-
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::output::{Fallback, Output};
 use super::typos::Presence;
 use crate::array::Layout;
 use crate::error::Quoted;
-use crate::field::{Context, Field, FieldError, Item, Relations, Shape, Slot};
+use crate::field::{Context, FieldError, Item, Relations, Shape, Slot};
 use crate::sampler::Rng;
 use crate::source::{ListKind, Value};
 use crate::{Error, Result};
-
-/// What stands in for a value that a sample lacks.
-#[derive(Clone, Debug)]
-pub enum Fallback {
-    None,
-    /// Decoded as if the sample held these bytes.
-    Stored(Vec<u8>),
-    /// Copied into the slot, or appended to the rows, as they are.
-    Slot(Vec<u8>),
-    /// [`Item::Default`].
-    Object,
-}
-
-#[derive(Clone)]
-pub struct Output {
-    pub name: String,
-    /// The first of these that a sample has is decoded. A field that reads no value has none.
-    pub sources: Vec<Vec<u8>>,
-    pub field: Arc<dyn Field>,
-    pub fallback: Fallback,
-    /// The name of the image output whose crop it follows.
-    pub leader: Option<String>,
-    pub apply: Option<Apply>,
-}
-
-/// The caller's function of each decoded value. For each it gives an item, or why the sample is bad.
-pub type Apply = Arc<dyn Fn(Vec<Argument>) -> Result<Vec<Result<Item, String>>> + Send + Sync>;
-
-pub struct Argument {
-    pub value: Item,
-    pub key: Vec<u8>,
-    pub seed: u64,
-}
 
 /// An output whose names have their numbers.
 pub struct BoundField {

@@ -1,7 +1,7 @@
 //! One sample's part of one output, outside any batch.
 
-use super::outputs::Sink;
 use super::ragged::Ragged;
+use super::sink::Sink;
 use crate::Result;
 use crate::array::{DType, Layout};
 use crate::field::{Item, Shape};

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::bound_field::{BoundField, Fallback, Output};
+use super::bound_field::BoundField;
+use super::output::{Fallback, Output};
 use crate::array::DType;
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
 use crate::image::Scratch;

@@ -5,22 +5,26 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::buffers::Pool;
+use super::checks::{check_descriptors, check_source, describe_data};
 use super::filter::filtered;
 use super::heads::Heads;
-use super::large;
 use super::progress::Division;
 use super::read::WaitGauge;
-use super::report::describe_data;
-use super::sample_cache::SampleCache;
+use super::sample_cache::{CachedSample, SampleCache};
+use super::sink::Sink;
+use super::sizing::{min_large_bytes, output_bytes};
 use super::stats::Work;
 use super::{Allocator, Finisher, LoaderOptions, Outputs, Ranks, Shuffling};
-use crate::field::Shape;
-use crate::runtime::process::{PerProcess, cores, descriptor_limit, lock};
-use crate::sampler::{Cursor, Last, Mixer, Order, OrderVersion, Pass, Rounds, Shuffle};
+use crate::field::Pictures;
+use crate::image::Scratch;
+use crate::runtime::process::{PerProcess, cores, lock};
+use crate::sampler::Rng;
+use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Rounds, Shuffle};
+use crate::source::Sample;
 use crate::source::{
-    BlockLayout, Data, Indexed, ShardKind, Storage, StoredBlocks, StreamOptions, hash_words,
+    BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, hash_words,
 };
-use crate::{Error, Interrupt, Result};
+use crate::{Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
 /// What batches may hold beyond `prefetch`, so that the user's function runs on more threads.
@@ -28,8 +32,8 @@ const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
 
 /// About what remote streams hold with their whole share.
 const STREAM_AHEAD_BYTES: f64 = (768 << 20) as f64;
-/// For Python, logs and the framework.
-const SPARE_DESCRIPTORS: u64 = 32;
+/// Of each source, at most so many samples are looked at beyond a rank's own.
+const MAX_SEARCHED: u64 = 4096;
 
 pub struct Config {
     pub(super) sources: Vec<Data>,
@@ -51,8 +55,7 @@ pub struct Config {
     block_layouts: Vec<BlockLayout>,
     /// By source, the latest order that was costly to make, and the number of its pass.
     orders: PerProcess<Mutex<HashMap<usize, (u64, Order)>>>,
-    /// The sources that decode chunks into a cache of this loader's.
-    pub(super) chunked: Vec<Arc<dyn Indexed>>,
+    pub(super) block_caches: Vec<Arc<dyn BlockCache>>,
     pub(super) outputs: Arc<Outputs>,
     pub(super) finisher: Option<Finisher>,
     pub(super) cache: Option<Arc<SampleCache>>,
@@ -94,10 +97,11 @@ impl Config {
         let is_shuffled = options.shuffle != Shuffling::None && outputs.tests.is_empty();
         let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
         let description = describe_data(&sources, !outputs.tests.is_empty());
-        let mut chunked = Vec::new();
+        let mut block_caches = Vec::new();
         let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
-            let own = data.indexed().and_then(|data| data.for_loader(window));
-            chunked.extend(own.clone());
+            let own = data.indexed().and_then(|data| data.with_block_cache(window));
+            let (own, block_cache) = own.unzip();
+            block_caches.extend(block_cache);
             let data = own.map_or(data, Data::Indexed);
             let data = filtered(data, &outputs, &work.filtered);
             (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
@@ -125,7 +129,7 @@ impl Config {
             has_remote_source: storage.iter().any(|own| matches!(own, Storage::Remote { .. })),
             storage,
             gauge: WaitGauge::default(),
-            large_bytes: large::min_bytes(outputs.shapes(), options.batch_size),
+            large_bytes: min_large_bytes(outputs.shapes(), options.batch_size),
             shares: mixer.fractions(),
             mixer,
             description,
@@ -140,7 +144,7 @@ impl Config {
                 .collect(),
             orders: PerProcess::default(),
             pass_lengths: sources.iter().map(|_| AtomicU64::new(0)).collect(),
-            chunked,
+            block_caches,
             // The consumer holds one batch while it asks for the next, and perhaps two that are on
             // their way to a device.
             pools: outputs
@@ -162,6 +166,24 @@ impl Config {
         };
         config.epoch_steps()?;
         Ok(config)
+    }
+
+    #[inline]
+    pub(super) fn decode_sample(
+        &self,
+        sample: &dyn Sample,
+        rng: &Rng,
+        scratch: &mut Scratch,
+        sinks: &mut [Sink],
+        at: usize,
+    ) -> Result<()> {
+        let mut decode = |pictures: &mut Pictures| {
+            self.outputs.decode(sample, rng, pictures, scratch, sinks, at)
+        };
+        match self.cache.as_ref().and_then(|_| CachedSample::of(sample)) {
+            Some(cached) => cached.with_crops(&self.outputs, decode),
+            None => decode(&mut Pictures::default()),
+        }
     }
 
     pub(super) fn division(&self) -> Division {
@@ -268,6 +290,23 @@ impl Config {
         Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
     }
 
+    /// Looks for the missing names all over the data, since only other ranks' samples may have them.
+    /// Gives `false` for a stream, of which this rank can see no more.
+    pub(super) fn search_other_shares(&self) -> Result<bool> {
+        for data in self.sources.iter().filter(|_| self.ranks.world_size > 1) {
+            let Some(data) = data.indexed() else { return Ok(false) };
+            let stride = data.count().div_ceil(MAX_SEARCHED).max(1) as usize;
+            for ids in Vec::from_iter((0..data.count()).step_by(stride)).chunks(64) {
+                let samples = data.fetch(ids, &self.outputs.names, &Interrupt::never())?;
+                samples.iter().flatten().for_each(|sample| self.outputs.note_names(&**sample));
+                if self.outputs.typo().is_none() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(true)
+    }
+
     /// The fingerprint of state version 1, which reads nothing.
     pub(super) fn layout_fingerprint(&self) -> u64 {
         let sources = self.sources.iter().flat_map(|data| match data {
@@ -288,61 +327,4 @@ impl Config {
         let words = contents.chain([Ok(self.layout_fingerprint())]).collect::<Result<Vec<_>>>()?;
         Ok(*self.fingerprint.get_or_init(|| hash_words(&words)))
     }
-}
-
-/// A guess at one sample's part of a batch.
-fn output_bytes(outputs: &Outputs, stored_bytes: Option<u64>) -> u64 {
-    const PHOTO_BYTES: u64 = 128 << 10;
-    let bytes = outputs.fields().map(|field| match field.shape() {
-        Shape::Fixed(layout) => layout.bytes() as u64,
-        _ => stored_bytes.unwrap_or(PHOTO_BYTES),
-    });
-    bytes.fold(0, u64::saturating_add)
-}
-
-/// A stream cannot be closed and opened again, so each of a mix holds a descriptor throughout.
-fn check_descriptors(sources: &[Data], weights: &[f64]) -> Result<()> {
-    let holds_one = |(data, weight): &(&Data, &f64)| match data {
-        Data::Streamed(data) if **weight > 0.0 && data.shards() > 0 => {
-            matches!(data.shard_kind(0), ShardKind::File | ShardKind::Command)
-        }
-        _ => false,
-    };
-    let (streams, limit) =
-        (sources.iter().zip(weights).filter(holds_one).count() as u64, descriptor_limit());
-    if streams <= limit.saturating_sub(SPARE_DESCRIPTORS).max(limit / 2) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "the Mix has {streams} streams, which must all stay open, but this process may open only \
-         {limit} files; raise `ulimit -n`, or use uncompressed shards, which are indexed"
-    )))
-}
-
-fn check_source(
-    data: &Data,
-    weight: f64,
-    sources: usize,
-    options: &LoaderOptions,
-    ranks: Ranks,
-) -> Result<()> {
-    let cycles = options.steps_per_epoch.is_some();
-    let problem = match data {
-        _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
-        Data::Streamed(_) if options.shuffle == Shuffling::Global => {
-            "shuffle=\"global\" needs indexed data: uncompressed files that can seek, and no where="
-        }
-        Data::Streamed(_) if ranks.world_size > 1 && !cycles && options.last != Last::Uneven => {
-            "ranks cannot know how much streamed or filtered data each has; pass steps_per_epoch=, \
-             or for evaluation last=\"uneven\""
-        }
-        Data::Indexed(data) if cycles && data.count() == 0 && weight > 0.0 => {
-            match data.corruption().first() {
-                Some(corruption) => return Err(corruption.clone().into()),
-                None => "steps_per_epoch cannot be filled from data with no samples",
-            }
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::invalid(problem))
 }

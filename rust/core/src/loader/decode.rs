@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::bound_field::Argument;
-use super::large::LargeSample;
-use super::outputs::Sink;
-use super::sample_cache::CachedSample;
+use super::output::Argument;
 use super::samplers::{Item, SampleRef};
+use super::sink::Sink;
 use super::{Config, read};
 use crate::error::DataError;
-use crate::field::{self, Pictures};
+use crate::field;
 use crate::image::Scratch;
-use crate::sampler::Rng;
 use crate::source::{Fetched, Sample};
 use crate::{Error, Interrupt, Result};
 
@@ -30,9 +27,9 @@ pub fn fill(
     let read = Instant::now();
     let mut failures = Vec::new();
     for (at, (own, fetched)) in (first..).zip(refs.iter().zip(&fetched)) {
-        let decoded = match (LargeSample::of(own), sample(own, fetched)) {
+        let decoded = match (own.large(), sample(own, fetched)) {
             (Some(large), _) => large.copy_to(config, scratch, sinks, at),
-            (_, Ok(sample)) => decode_sample(config, sample, &own.rng, scratch, sinks, at),
+            (_, Ok(sample)) => config.decode_sample(sample, &own.rng, scratch, sinks, at),
             (_, Err(error)) => Err(error.into()),
         };
         match decoded {
@@ -67,23 +64,6 @@ pub fn fill(
         config.work.python.add(started.elapsed());
     }
     Ok(failures)
-}
-
-#[inline]
-pub fn decode_sample(
-    config: &Config,
-    sample: &dyn Sample,
-    rng: &Rng,
-    scratch: &mut Scratch,
-    sinks: &mut [Sink],
-    at: usize,
-) -> Result<()> {
-    let mut decode =
-        |pictures: &mut Pictures| config.outputs.decode(sample, rng, pictures, scratch, sinks, at);
-    match config.cache.as_ref().and_then(|_| CachedSample::of(sample)) {
-        Some(cached) => cached.with_crops(&config.outputs, decode),
-        None => decode(&mut Pictures::default()),
-    }
 }
 
 /// Moves a thread's counters to the loader's statistics.

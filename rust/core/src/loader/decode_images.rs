@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use crate::array::Layout;
 use crate::error::Place;
 use crate::image::{ImageError, Request, Scratch, Transform};
-use crate::runtime::process::{in_parallel, lock};
+use crate::runtime::process::lock;
+use crate::runtime::scheduler::in_parallel;
 use crate::sampler::{Purpose, Rng};
 use crate::{Error, Interrupt, Result};
 

@@ -9,7 +9,6 @@ use super::Config;
 use super::activity::Activity;
 use super::collate::{self, StepResult, Task};
 use super::decode::count_work;
-use super::large::LargeSample;
 use super::progress::Position;
 use super::samplers::SampleRef;
 use super::standby::Standby;
@@ -172,7 +171,7 @@ impl Shared {
     ) -> Result<()> {
         let (workers, mut stage) = (range.consumer.workers, standby.resume(config, range));
         let mut on_sample = |own: &SampleRef| {
-            if LargeSample::of(own).is_some() {
+            if own.large().is_some() {
                 let is_full = |state: &State| state.large_samples >= 2 * threads;
                 let mut state = self.wait(&self.has_room, is_full).ok_or(Error::Cancelled)?;
                 state.large_samples += 1;
@@ -237,7 +236,7 @@ impl Shared {
                 Work::Task(number, task) => (number, task),
                 Work::Large(own) => {
                     let started = Instant::now();
-                    LargeSample::of(&own).inspect(|large| large.decode(config, &mut scratch));
+                    own.large().inspect(|large| large.decode(config, &mut scratch));
                     count_work(config, &mut scratch, started.elapsed());
                     lock(&self.state).large_samples -= 1;
                     self.has_room.notify_one();

@@ -2,45 +2,17 @@
 //!
 //! Each is decoded as soon as it has been read, so that no batch of them is ever held in memory.
 
-use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use super::Config;
 use super::cell::Cell;
-use super::decode::decode_sample;
-use super::outputs::Sink;
-use super::samplers::{Item, SampleRef};
+use super::sink::Sink;
 use crate::error::{DataError, Place, guard};
-use crate::field::Shape;
 use crate::image::Scratch;
 use crate::runtime::process::lock;
 use crate::sampler::Rng;
 use crate::source::{Names, Sample, Value};
 use crate::{Error, Result};
-
-/// A batch that takes less than this as it is stored may be held.
-const BATCH_BYTES: u64 = 128 << 20;
-const MIN_SAMPLE_BYTES: u64 = 256 << 10;
-/// A smaller output is taken for a label, which leaves a large value as large as it was.
-const MIN_OUTPUT_BYTES: usize = 256;
-
-/// Told of each sample that has been read for a step. It may wait.
-pub type OnSample<'a> = &'a mut dyn FnMut(&SampleRef) -> Result<()>;
-
-/// The stored size from which a sample is large.
-pub fn min_bytes(fields: impl Iterator<Item = Shape>, batch_size: usize) -> u64 {
-    let mut bytes = 0usize;
-    for shape in fields {
-        match shape {
-            Shape::Fixed(layout) => bytes = bytes.saturating_add(layout.bytes()),
-            // Its layout depends on the whole batch.
-            Shape::Inferred => return u64::MAX,
-            _ => {}
-        }
-    }
-    let least = MIN_SAMPLE_BYTES.max(BATCH_BYTES / batch_size as u64);
-    if bytes < MIN_OUTPUT_BYTES { u64::MAX } else { least.max((bytes as u64).saturating_mul(2)) }
-}
 
 pub struct LargeSample {
     place: Place,
@@ -69,11 +41,6 @@ impl LargeSample {
         }
     }
 
-    pub fn of(own: &SampleRef) -> Option<&LargeSample> {
-        let Item::Fetched { sample, .. } = &own.item else { return None };
-        (&**sample as &dyn Any).downcast_ref()
-    }
-
     /// Only the first call does anything.
     pub fn decode(&self, config: &Config, scratch: &mut Scratch) {
         let mut state = lock(&self.state);
@@ -82,7 +49,7 @@ impl LargeSample {
             let cells = config.outputs.shapes().map(|shape| Cell::new(shape, || None));
             let mut cells = cells.collect::<Result<Vec<_>>>()?;
             let mut sinks: Vec<_> = cells.iter_mut().map(Cell::sink).collect();
-            decode_sample(config, &**sample, &self.rng, scratch, &mut sinks, 0).map(|()| cells)
+            config.decode_sample(&**sample, &self.rng, scratch, &mut sinks, 0).map(|()| cells)
         });
         match decoded {
             Ok(cells) => *state = State::Decoded(Ok(cells)),

@@ -8,9 +8,10 @@ use super::engine::Engine;
 use super::error_budget::ErrorBudget;
 use super::heads::Heads;
 use super::progress::{Position, Progress, Reached};
+use super::report::{Figure, figures, read_counts};
 use super::samplers::{self, Item};
 use super::standby::Standby;
-use super::stats::{Figure, Received, figures, read_counts};
+use super::stats::Received;
 use super::steps::{Consumer, StepRange, Steps};
 use super::tracker::{Tracker, Upcoming};
 use super::typos::{ENOUGH_MISSES, Typo};
@@ -376,7 +377,7 @@ impl Loader {
         self.standby = PerProcess::default();
         self.config.pools.iter().for_each(|pool| pool.clear());
         self.config.cache.iter().for_each(|cache| cache.clear());
-        self.config.chunked.iter().for_each(|data| data.forget());
+        self.config.block_caches.iter().for_each(|cache| cache.clear());
     }
 
     fn check_open(&self) -> Result<()> {

@@ -2,10 +2,11 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bound_field::{Apply, BoundField, Fallback, Output};
+use super::bound_field::BoundField;
 use super::cell::Cell;
 use super::condition::{Condition, Test};
-use super::ragged::Ragged;
+use super::output::{Apply, Fallback, Output};
+use super::sink::Sink;
 use super::typos::Typo;
 use crate::array::Layout;
 use crate::error::DataError;
@@ -20,21 +21,6 @@ type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
 
 /// The next slot of this size is fetched into the cache while this one is filled.
 const SMALL_SLOT_BYTES: usize = 8 << 10;
-
-/// Where one output's results go, for a run of samples.
-#[derive(Default)]
-pub struct Sink<'a> {
-    pub layout: Option<&'a Layout>,
-    pub bytes: &'a mut [u8],
-    pub items: &'a mut [Option<Item>],
-    pub ragged: Option<&'a mut Ragged>,
-}
-
-impl<'a> Sink<'a> {
-    pub fn array(layout: &'a Layout, bytes: &'a mut [u8]) -> Sink<'a> {
-        Sink { layout: Some(layout), bytes, ..Sink::default() }
-    }
-}
 
 pub struct Outputs {
     bound: Vec<BoundField>,

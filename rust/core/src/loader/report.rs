@@ -1,10 +1,9 @@
-//! A loader's statistics in words: what sets the pace, and what to try.
+//! A loader's statistics, as numbers and in words: what sets the pace, and what to try.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Config;
 use super::stats::Received;
-use crate::source::Data;
 
 /// A consumer that waits for less of its time is not held up.
 const MIN_WAIT_SHARE: f64 = 0.05;
@@ -59,25 +58,6 @@ impl Stage {
             Stage::Consumer => {
                 "batches are ready when they are wanted, so a faster loader gains nothing"
             }
-        }
-    }
-}
-
-pub fn describe_data(sources: &[(Data, f64)], is_filtered: bool) -> String {
-    let reasons = sources.iter().filter_map(|(data, _)| match data {
-        _ if is_filtered => Some("where= leaves its length unknown"),
-        Data::Streamed(data) => Some(data.reason()),
-        Data::Indexed(_) => None,
-    });
-    let (streamed, all) = (reasons.clone().count(), sources.len());
-    match reasons.clone().next() {
-        None => {
-            let counts = sources.iter().filter_map(|(data, _)| Some(data.indexed()?.count()));
-            format!("The data is indexed, and has {} samples.", counts.sum::<u64>())
-        }
-        Some(reason) if all == 1 => format!("The data is streamed, because {reason}."),
-        Some(reason) => {
-            format!("{streamed} of {all} sources are streamed, the first because {reason}.")
         }
     }
 }
@@ -142,6 +122,48 @@ pub fn report(config: &Config, received: Received) -> String {
         Vec::from_iter(memory).join(", "),
         stage.name(),
     )
+}
+
+pub enum Figure {
+    Count(u64),
+    Seconds(f64),
+}
+
+/// The samples that `where=` has left out, and those that came from the memory cache.
+pub fn read_counts(config: &Config) -> (u64, u64) {
+    (config.work.filtered.load(Relaxed), config.cache.as_ref().map_or(0, |cache| cache.figures().1))
+}
+
+pub fn figures(
+    config: &Config,
+    received: Received,
+    (filtered, cache_hits): (u64, u64),
+) -> Vec<(&'static str, Figure)> {
+    let Config { work, pools, threads, cache, block_caches, .. } = config;
+    let cache_bytes = cache.as_ref().map_or(0, |cache| cache.figures().0);
+    vec![
+        ("samples", Figure::Count(received.samples)),
+        ("batches", Figure::Count(received.batches)),
+        ("skipped", Figure::Count(received.skipped)),
+        ("filtered", Figure::Count(filtered)),
+        ("cache_bytes", Figure::Count(cache_bytes)),
+        ("cache_hits", Figure::Count(cache_hits)),
+        (
+            "chunks_decoded",
+            Figure::Count(block_caches.iter().map(|cache| cache.blocks_decoded()).sum()),
+        ),
+        ("threads", Figure::Count(*threads as u64)),
+        ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
+        ("jpegs_native", Figure::Count(work.own_jpegs.load(Relaxed))),
+        ("jpegs_libjpeg_turbo", Figure::Count(work.turbo_jpegs.load(Relaxed))),
+        ("read_seconds", Figure::Seconds(work.read.seconds())),
+        ("decode_seconds", Figure::Seconds(work.decode.seconds())),
+        ("resize_seconds", Figure::Seconds(work.resize.seconds())),
+        ("augment_seconds", Figure::Seconds(work.augment.seconds())),
+        ("python_seconds", Figure::Seconds(work.python.seconds())),
+        ("serial_seconds", Figure::Seconds(work.serial.seconds())),
+        ("wait_seconds", Figure::Seconds(received.waited.as_secs_f64())),
+    ]
 }
 
 #[cfg(test)]

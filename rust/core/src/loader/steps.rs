@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Config;
 use super::activity::Activity;
-use super::large::OnSample;
 use super::progress::{Origin, Position};
+use super::samplers::OnSample;
 use super::samplers::{self, Sampler, Step};
 use crate::Result;
 use crate::error::guard;

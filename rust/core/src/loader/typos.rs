@@ -4,20 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::Config;
-use super::bound_field::Output;
+use super::output::Output;
 use crate::error::Quoted;
-use crate::field::near_names::{Address, differ_only_in_case, is_near, near_paths};
+use crate::field::near_names::{Address, differ_only_in_case, near_paths};
 use crate::runtime::process::lock;
 use crate::source::{Sample, Value};
-use crate::{Interrupt, Result};
+use crate::suggest::is_near;
 
 /// After so many samples there is a warning, and only one in `STRIDE` is still searched.
 pub const ENOUGH_MISSES: u64 = 1000;
 const STRIDE: u64 = 64;
 const MAX_NEAR: usize = 16;
-/// Of each source, at most so many samples are looked at beyond a rank's own.
-const MAX_SEARCHED: u64 = 4096;
 
 /// Whether any sample has had what one output reads.
 #[derive(Default)]
@@ -118,24 +115,5 @@ impl Presence {
              {meant}? If both names are right, read {meant} too"
         );
         Some(Typo { misses, message })
-    }
-}
-
-impl Config {
-    /// Looks for the missing names all over the data, since only other ranks' samples may have them.
-    /// Gives `false` for a stream, of which this rank can see no more.
-    pub(super) fn search_other_shares(&self) -> Result<bool> {
-        for data in self.sources.iter().filter(|_| self.ranks.world_size > 1) {
-            let Some(data) = data.indexed() else { return Ok(false) };
-            let stride = data.count().div_ceil(MAX_SEARCHED).max(1) as usize;
-            for ids in Vec::from_iter((0..data.count()).step_by(stride)).chunks(64) {
-                let samples = data.fetch(ids, &self.outputs.names, &Interrupt::never())?;
-                samples.iter().flatten().for_each(|sample| self.outputs.note_names(&**sample));
-                if self.outputs.typo().is_none() {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(true)
     }
 }

@@ -1,11 +1,9 @@
-//! This process: its cores, work spread over them, and state that must not cross a fork.
+//! This process: its cores and limits, and state that must not cross a fork.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError, mpsc};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::Duration;
 
-use crate::Interrupt;
-use crate::error::guard;
 use crate::{Error, Result};
 
 /// The cores that this process may use, by affinity and cgroup quota.
@@ -35,60 +33,6 @@ pub fn descriptor_limit() -> u64 {
 /// The most reads to have under way at once, each of which may take a descriptor.
 pub fn max_reads() -> usize {
     (descriptor_limit() / 8).clamp(16, 256) as usize
-}
-
-/// `work(n)` for each `n` below `count`, on up to `threads` threads that live for this call alone.
-/// The error is that of the lowest `n` that failed. Only the caller's thread checks `interrupt`.
-pub fn in_parallel<T: Send>(
-    count: usize,
-    threads: usize,
-    interrupt: &Interrupt,
-    work: impl Fn(usize, &Interrupt) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    if count <= 1 || threads == 1 {
-        return (0..count)
-            .map(|n| interrupt.check().and_then(|()| guard(|| work(n, interrupt))))
-            .collect();
-    }
-    let (next, interrupted) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
-    let inner = Interrupt::from_flag(interrupted.clone());
-    let run = || {
-        let mut results = Vec::new();
-        loop {
-            let n = next.fetch_add(1, Relaxed);
-            if n >= count {
-                return results;
-            }
-            let result = guard(|| work(n, &inner));
-            if result.is_err() {
-                next.store(count, Relaxed);
-            }
-            results.push((n, result));
-        }
-    };
-    let mut results = std::thread::scope(|scope| {
-        let (sender, receiver) = mpsc::channel();
-        for _ in 0..threads.min(count) {
-            let sender = sender.clone();
-            let spawned =
-                std::thread::Builder::new().spawn_scoped(scope, move || sender.send(run()));
-            spawned.map_err(|error| cannot_spawn(&error))?;
-        }
-        drop(sender);
-        let mut results = Vec::with_capacity(count);
-        loop {
-            match receiver.recv_timeout(Interrupt::PERIOD) {
-                Ok(some) => results.extend(some),
-                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok::<_, Error>(results),
-                Err(mpsc::RecvTimeoutError::Timeout) => interrupt.check().inspect_err(|_| {
-                    next.store(count, Relaxed);
-                    interrupted.store(true, Relaxed);
-                })?,
-            }
-        }
-    })?;
-    results.sort_unstable_by_key(|&(n, _)| n);
-    results.into_iter().map(|(_, result)| result).collect()
 }
 
 pub fn cannot_spawn(error: &std::io::Error) -> Error {

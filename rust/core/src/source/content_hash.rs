@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
 use crate::{Interrupt, Result};
 
 const MAX_PROBES: usize = 64;

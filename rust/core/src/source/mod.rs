@@ -2,19 +2,22 @@
 
 pub mod arrays;
 mod blocks;
-mod content_hash;
+pub mod content_hash;
+mod detect;
 pub mod folder;
-pub mod hdf5;
 pub mod index;
 mod indexed;
 mod open;
 mod owned;
-mod samples;
+pub mod samples;
+mod sequence;
 mod streamed;
 mod subset;
+pub mod tar;
 pub mod text;
+pub mod tfrecord;
+mod walker;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 pub use blocks::Blocks;
@@ -31,10 +34,13 @@ use crate::error::{DataError, Place};
 use crate::format::example::Feature;
 pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
-use crate::format::tar;
-pub use crate::reader::OnCorruption;
-use crate::reader::tar::{Keep, TarSample};
+use crate::format::tar::lower;
 use crate::{Interrupt, Result};
+pub use detect::{Format, Shard, has_shard_header, open_shard};
+pub use sequence::{Next, Sequence, Walker};
+use tar::{Keep, TarSample};
+pub use walker::OnCorruption;
+use walker::{FETCH_AGAIN, scan_for};
 
 #[derive(Clone)]
 pub enum Data {
@@ -71,6 +77,15 @@ pub struct StoredBlocks {
     /// What one takes once it is decoded.
     pub mean_bytes: u64,
 }
+
+/// Blocks that were decompressed for some of their samples, and are kept for the others.
+pub trait BlockCache: Send + Sync {
+    fn blocks_decoded(&self) -> u64;
+
+    fn clear(&self);
+}
+
+pub type WithBlockCache = (Arc<dyn Indexed>, Arc<dyn BlockCache>);
 
 /// Where indexed samples lie. `reach` is how far apart ids may be and still be worth one read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,17 +165,9 @@ pub trait Indexed: Send + Sync {
 
     /// The same data with a cache of decoded blocks, if it needs one, for a loader that shuffles
     /// within `window` bytes or else reads in order.
-    fn for_loader(&self, _window: Option<u64>) -> Option<Arc<dyn Indexed>> {
+    fn with_block_cache(&self, _window: Option<u64>) -> Option<WithBlockCache> {
         None
     }
-
-    /// How many chunks have gone through that cache.
-    fn chunks_decoded(&self) -> u64 {
-        0
-    }
-
-    /// Empties that cache.
-    fn forget(&self) {}
 
     /// Whether to read ahead, and which samples together.
     fn storage(&self) -> Storage {
@@ -296,14 +303,14 @@ pub struct Names {
 
 impl Names {
     pub fn new(exact: Vec<Vec<u8>>) -> Names {
-        let lower = exact.iter().map(|name| tar::lower(name).into_owned()).collect();
+        let lower = exact.iter().map(|name| lower(name).into_owned()).collect();
         let keep = Keep::only(exact.iter().map(Vec::as_slice));
         Names { keep, exact: exact.into_iter().zip(0..).collect(), lower }
     }
 
     /// Whether some format takes the two for one name.
     pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
-        tar::lower(a) == tar::lower(b)
+        lower(a) == lower(b)
     }
 
     /// For [`Sample::stored`], with every field.
@@ -321,16 +328,4 @@ impl Names {
     pub fn count(&self) -> usize {
         self.lower.len()
     }
-}
-
-/// Joins neighbours, so that they take one read.
-fn runs(spans: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    let mut runs: Vec<Range<u64>> = Vec::new();
-    for span in spans {
-        match runs.last_mut() {
-            Some(run) if run.end == span.start => run.end = span.end,
-            _ => runs.push(span),
-        }
-    }
-    runs
 }

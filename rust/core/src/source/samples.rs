@@ -6,8 +6,8 @@ use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::{FOOTER, HEADER};
-use crate::reader::tar::TarSample;
-use crate::reader::tfrecord::Record;
+use crate::source::tar::TarSample;
+use crate::source::tfrecord::Record;
 use crate::storage::paths;
 
 impl Sample for TarSample {
@@ -142,7 +142,7 @@ impl Sample for Record {
     }
 }
 
-pub(super) fn list(names: &[&[u8]]) -> String {
+pub fn list(names: &[&[u8]]) -> String {
     const SHOWN: usize = 60;
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| Quoted(name).to_string()).collect();
     match names.len() {

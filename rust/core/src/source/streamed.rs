@@ -6,9 +6,9 @@ use super::{
     Sample, SampleStream, ShardKind, ShardStreams, StreamOptions, Streamed, content_hash,
     hash_words, index,
 };
-use crate::reader::tar::{Keep, TarSamples};
-use crate::reader::tfrecord::Records;
-use crate::reader::{self, Format, OnCorruption, Opened, Walker};
+use crate::source::tar::{Keep, TarSamples};
+use crate::source::tfrecord::Records;
+use crate::source::{self, Format, OnCorruption, Shard, Walker};
 use crate::storage::{Input, IoMode, ShardQueue, Source, SourceKind, look_up, paths};
 use crate::{Interrupt, Result};
 
@@ -93,7 +93,7 @@ impl Streamed for StreamedShards {
         // Never mapped: a file that is truncated must give an error, not a signal.
         let inputs = ShardQueue::new(sources, IoMode::Read, options.interrupt.clone());
         Box::new(inputs.with_share(options.share).map(move |input| {
-            let opened = reader::open(input?, None, on_corruption)?;
+            let opened = source::open_shard(input?, None, on_corruption)?;
             Ok(AnyWalker::new(opened, keep.clone(), on_corruption).into_stream())
         }))
     }
@@ -107,7 +107,7 @@ pub enum AnyWalker {
 
 impl AnyWalker {
     pub fn new(
-        Opened { input, format, .. }: Opened,
+        Shard { input, format, .. }: Shard,
         keep: Keep,
         on_corruption: OnCorruption,
     ) -> AnyWalker {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks};
+use super::{BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache};
 use crate::Interrupt;
 use crate::{Error, Result};
 
@@ -76,16 +76,9 @@ impl Indexed for Subset {
         }
     }
 
-    fn for_loader(&self, window: Option<u64>) -> Option<Arc<dyn Indexed>> {
-        Some(Arc::new(Subset { whole: self.whole.for_loader(window)?, ids: self.ids.clone() }))
-    }
-
-    fn chunks_decoded(&self) -> u64 {
-        self.whole.chunks_decoded()
-    }
-
-    fn forget(&self) {
-        self.whole.forget();
+    fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
+        let (whole, cache) = self.whole.with_block_cache(window)?;
+        Some((Arc::new(Subset { whole, ids: self.ids.clone() }), cache))
     }
 
     fn storage(&self) -> Storage {

@@ -6,6 +6,7 @@ use flate2::bufread::{GzDecoder, ZlibDecoder};
 
 use super::Input;
 use super::stream::Stream;
+use crate::format::signature::Signature;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,22 +21,14 @@ pub enum Compression {
 impl Compression {
     /// By magic number. A plain shard can begin the same way, so rule that out first.
     pub fn detect(head: &[u8]) -> Option<Compression> {
-        match *head {
-            [0x1f, 0x8b, 8, ..] => Some(Compression::Gzip),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                Some(Compression::Zstd)
-            }
-            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Compression::Bzip2),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Compression::Xz),
-            [method, flags, ..]
-                if method & 0x8f == 8
-                    && flags & 0x20 == 0
-                    && u16::from_be_bytes([method, flags]).is_multiple_of(31) =>
-            {
-                Some(Compression::Zlib)
-            }
-            _ => None,
-        }
+        Some(match Signature::of(head)? {
+            Signature::Gzip => Compression::Gzip,
+            Signature::Zlib => Compression::Zlib,
+            Signature::Zstd => Compression::Zstd,
+            Signature::Bzip2 => Compression::Bzip2,
+            Signature::Xz => Compression::Xz,
+            _ => return None,
+        })
     }
 
     /// The decompressed bytes of every member or frame in `input`.

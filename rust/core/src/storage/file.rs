@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::{Input, Location, Seekable, Stamp};
+use super::{Seekable, Stamp};
 use crate::error::Place;
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ impl Stamp {
 
 pub struct LocalFile {
     pub(super) file: File,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub url: Arc<str>,
     /// As it was when the file was opened.
     pub stamp: Stamp,
@@ -32,7 +32,7 @@ impl LocalFile {
         Ok(LocalFile { path: path.into(), ..LocalFile::nameless(file, url)? })
     }
 
-    pub(crate) fn nameless(file: File, url: &Arc<str>) -> Result<LocalFile> {
+    pub fn nameless(file: File, url: &Arc<str>) -> Result<LocalFile> {
         let stamp = Stamp::of(&file.metadata().map_err(|error| Error::read(url, &error))?);
         Ok(LocalFile { file, path: PathBuf::new(), url: url.clone(), stamp })
     }
@@ -58,10 +58,6 @@ impl LocalFile {
 impl Seekable for LocalFile {
     fn url(&self) -> &Arc<str> {
         &self.url
-    }
-
-    fn location(&self) -> Location {
-        Location::Local(self.path.clone())
     }
 
     fn stamp(&self) -> Stamp {
@@ -103,10 +99,6 @@ impl Seekable for LocalFile {
     fn verify_content(&self, offset: u64) -> Result<()> {
         let now = self.file.metadata().map_err(|error| Error::read(&self.url, &error))?;
         if Stamp::of(&now) == self.stamp { Ok(()) } else { Err(self.changed(offset)) }
-    }
-
-    fn walk(self: Arc<Self>) -> Result<Input> {
-        Ok(Input::for_scan(self))
     }
 }
 

@@ -68,9 +68,13 @@ impl Input {
         Input::over_file(file, false)
     }
 
-    /// Notices a change of the file at its end, which spares a system call for each header.
-    pub fn for_scan(file: Arc<dyn Seekable>) -> Input {
-        Input::over_file(file, true)
+    /// For a pass over all headers. It notices a change of the file only at its end, which spares a
+    /// system call for each.
+    pub fn for_scan(file: Arc<dyn Seekable>) -> Result<Input> {
+        Ok(match file.stream_for_scan()? {
+            Some(stream) => Input::from_stream(file.url().clone(), stream).of_file(Some(file)),
+            None => Input::over_file(file, true),
+        })
     }
 
     fn over_file(file: Arc<dyn Seekable>, is_scan: bool) -> Input {

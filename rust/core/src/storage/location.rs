@@ -26,6 +26,14 @@ pub trait SideFile: Read + Seek {}
 impl<T: Read + Seek> SideFile for T {}
 
 impl Location {
+    pub fn of(file: &dyn Seekable) -> Location {
+        let file: &dyn std::any::Any = file;
+        match (file.downcast_ref::<LocalFile>(), file.downcast_ref::<RemoteFile>()) {
+            (Some(local), _) => Location::Local(local.path.clone()),
+            (_, remote) => Location::Remote(remote.expect("there is no third kind").object.clone()),
+        }
+    }
+
     /// The path or URL `name`, which need not exist.
     pub fn at(name: &Path, client: &Client) -> Result<Location> {
         match name.to_str().filter(|name| is_url(name)) {

@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use glob::Pattern;
 use serde::Deserialize;
 
+use super::numbering::numbered;
 use super::own_files::MANIFEST_NAME;
 use super::sink::is_compressed;
-use super::{Input, Location, Source, SourceKind};
+use super::{Input, IoMode, Location, Source, SourceKind};
 use crate::error::{DataError, Place, Quoted};
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
 use crate::{Error, Interrupt, Result};
 
 const FOLDERS_AT_ONCE: usize = 32;
@@ -32,6 +33,13 @@ impl Listed {
         let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
         let file = file.map(std::io::BufReader::new);
         Ok(file.and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default())
+    }
+}
+
+impl Source {
+    /// The bytes as they are stored, unless there are none and there should be.
+    pub fn open(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
+        checked(self, self.open_unchecked(mode, interrupt)?, interrupt)
     }
 }
 
@@ -143,17 +151,6 @@ pub fn is_same_series(a: &str, b: &str) -> bool {
 
 pub fn without_digits(name: &str) -> String {
     name.replace(|c: char| c.is_ascii_digit(), "")
-}
-
-/// The text before, the digits of, and the text after the 1 in a name like `train-00001-of-00004`.
-pub(super) fn numbered(name: &str) -> Option<(&str, &str, &str)> {
-    const MAX_DIGITS: usize = 7;
-    let (front, after) = name.split_at(name.rfind("-of-")?);
-    let (before, digits) =
-        front.split_at(front.trim_end_matches(|c: char| c.is_ascii_digit()).len());
-    let is_numbered = (1..=MAX_DIGITS).contains(&digits.len())
-        && after[4..].starts_with(|c: char| c.is_ascii_digit());
-    is_numbered.then_some((before, digits, after))
 }
 
 /// What the names of a series share, however they end: the text before the number, and `-of-00004`.

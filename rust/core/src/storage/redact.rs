@@ -153,7 +153,7 @@ pub(super) fn has_shard_suffix(word: &str) -> bool {
     name.split('.')
         .skip(1)
         .any(|part| SHARD_SUFFIXES.contains(&part.split('-').next().unwrap_or(part)))
-        || super::lost::numbered(&name).is_some()
+        || super::numbering::numbered(&name).is_some()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Input, Location};
+use super::stream::Stream;
 use crate::Result;
 
 /// What tells one version of a file from another.
@@ -15,10 +15,8 @@ pub struct Stamp {
 }
 
 /// Every range must lie within the stamp's size.
-pub trait Seekable: Send + Sync {
+pub trait Seekable: std::any::Any + Send + Sync {
     fn url(&self) -> &Arc<str>;
-
-    fn location(&self) -> Location;
 
     /// As it was when the shard was opened.
     fn stamp(&self) -> Stamp;
@@ -46,6 +44,8 @@ pub trait Seekable: Send + Sync {
         }
     }
 
-    /// A cursor at the start, for a pass over all headers.
-    fn walk(self: Arc<Self>) -> Result<Input>;
+    /// All its bytes, where that is cheaper than reading each header by its position.
+    fn stream_for_scan(&self) -> Result<Option<Stream>> {
+        Ok(None)
+    }
 }

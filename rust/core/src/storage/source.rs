@@ -9,7 +9,7 @@ use glob::Pattern;
 use super::own_files::drop_indexes;
 use super::remote::{self, Client, Download, Object, is_url};
 use super::stream::{self, CallerStream};
-use super::{Input, LocalFile, Location, braces, lost, mapping, paths, redact};
+use super::{Input, LocalFile, Location, braces, mapping, paths, redact};
 use crate::error::missing_list;
 use crate::{Error, Interrupt, Result};
 
@@ -116,12 +116,7 @@ impl Source {
         }
     }
 
-    /// The bytes as they are stored.
-    pub fn open(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
-        lost::checked(self, self.open_unchecked(mode, interrupt)?, interrupt)
-    }
-
-    fn open_unchecked(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
+    pub(super) fn open_unchecked(&self, mode: IoMode, interrupt: &Interrupt) -> Result<Input> {
         let url = &self.url;
         let stream = match &self.kind {
             SourceKind::File(path) => {

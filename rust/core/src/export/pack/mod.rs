@@ -13,9 +13,9 @@ use crate::export::writer::{self, Finished, Writer};
 use crate::format::write::example::{self, List};
 use crate::format::write::tar;
 use crate::progress_bar::ProgressBar;
-use crate::reader::Format;
-use crate::runtime::in_order::in_order;
+use crate::runtime::scheduler::in_order;
 use crate::sampler::{Permutation, Purpose, Rng};
+use crate::source::Format;
 use crate::storage::LocalFile;
 use crate::storage::sink::Destination;
 use crate::{Error, Interrupt, Result, runtime::memory};
@@ -73,7 +73,7 @@ impl Found {
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
-        let encode = |number: u64, (): &mut ()| {
+        let encode = |number: u64, (): &mut (), _: &Interrupt| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;

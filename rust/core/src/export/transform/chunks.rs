@@ -1,8 +1,8 @@
 //! Reads sources in turn, in runs of samples that are worth a worker's while.
 
 use crate::error::DataError;
-use crate::reader::tar::{Keep, regrouped};
-use crate::reader::{self, Format, OnCorruption, Opened};
+use crate::source::tar::{Keep, regrouped};
+use crate::source::{self, Format, OnCorruption, Shard};
 use crate::source::{AnyWalker, Sample, SampleStream};
 use crate::storage::{Input, IoMode, ShardQueue, Source};
 use crate::{Error, Interrupt, Result};
@@ -48,8 +48,8 @@ impl Chunks {
     }
 
     fn open(&self, input: Input) -> Result<(Format, SampleStream)> {
-        let opened = reader::open(input, None, self.on_corruption)?;
-        let Opened { format, ref input, .. } = opened;
+        let opened = source::open_shard(input, None, self.on_corruption)?;
+        let Shard { format, ref input, .. } = opened;
         if !self.regroup || format != Format::Tar {
             return Ok((
                 format,

@@ -3,8 +3,8 @@
 use super::Job;
 use super::chunks::Chunks;
 use super::origin::{Origin, sample_hash, source_stamp};
-use crate::reader::OnCorruption;
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
+use crate::source::OnCorruption;
 use crate::storage::sink::Target;
 use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};

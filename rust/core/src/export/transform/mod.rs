@@ -19,10 +19,11 @@ use crate::error::DataError;
 use crate::export::writer::{self, Finished, Leftovers};
 use crate::loader::MaxErrors;
 use crate::progress_bar::ProgressBar;
-use crate::reader::{Format, OnCorruption};
-use crate::runtime::in_order::in_order;
-use crate::runtime::process::{cores, in_parallel, lock};
+use crate::runtime::process::{cores, lock};
+use crate::runtime::scheduler::in_order;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::Sample;
+use crate::source::{Format, OnCorruption};
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Source, look_up};
 use crate::{Error, Interrupt, Result};
@@ -147,7 +148,7 @@ impl Job {
         });
         let (spare, mut output) =
             (Mutex::new(Vec::new()), Output::new(self, &sources, targets, report, interrupt));
-        let work = |chunk, workspace: &mut Workspace| {
+        let work = |chunk, workspace: &mut Workspace, _: &Interrupt| {
             let mut bytes = lock(&spare).pop().unwrap_or_default();
             self.rewrite(chunk, &mut bytes, workspace).map(|chunk| (chunk, bytes))
         };

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::error::DataError;
-use crate::reader::tar::TarSample;
-use crate::reader::tfrecord::Record;
 use crate::source::index::probe;
+use crate::source::tar::TarSample;
+use crate::source::tfrecord::Record;
 use crate::source::{Sample, hash_words};
 use crate::storage::sink::Pending;
 use crate::storage::{Location, Seekable, Source};

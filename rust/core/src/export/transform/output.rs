@@ -8,7 +8,7 @@ use super::{Job, Report};
 use crate::error::{DataError, Place};
 use crate::export::writer::{RepeatedKey, Writer};
 use crate::loader::exceeds_max_errors;
-use crate::reader::OnCorruption;
+use crate::source::OnCorruption;
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
 use crate::{Interrupt, Result};

@@ -9,8 +9,8 @@ use crate::format::write::example::{self, List};
 use crate::format::write::{given, npy, suffix, tar};
 use crate::image::{Encoder, Scratch};
 use crate::loader::{Column, Output, Outputs, Sink};
-use crate::reader::Format;
 use crate::sampler::{Purpose, Rng};
+use crate::source::Format;
 use crate::source::{Sample, Stored};
 use crate::{Error, Result, runtime::memory};
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use super::TransformOptions;
-use crate::reader::Format;
+use crate::source::Format;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
 use crate::{Error, Result};

@@ -7,7 +7,7 @@ use super::Job;
 use super::origin::{self, Origin};
 use super::routes::name_for;
 use crate::export::writer::delete_shards;
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::lost::without_digits;
 use crate::storage::sink::{Destination, Target};

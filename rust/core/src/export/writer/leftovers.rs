@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::series::Series;
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::index::{Store, manifest};
 use crate::storage::Location;
 use crate::storage::sink::Destination;

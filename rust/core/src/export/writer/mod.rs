@@ -11,9 +11,9 @@ pub use leftovers::{Leftovers, delete_shards};
 
 use crate::error::{Quoted, require};
 use crate::format::write::tar::end_bytes;
-use crate::reader::Format;
-use crate::reader::tar::Keys;
+use crate::source::Format;
 use crate::source::index::{Store, Summary, manifest};
+use crate::source::tar::Keys;
 use crate::storage::Location;
 use crate::storage::sink::{Destination, Pending, Sink, Target, is_compressed};
 use crate::{Error, Interrupt, Result};

@@ -11,7 +11,7 @@ pub use compress::compress;
 use handle::{Failure, Handle, Header};
 use markers::Ending;
 
-use super::codec::narrow;
+use super::narrow;
 use super::{ImageError, Pixels, Rect, Size, room};
 use crate::limits;
 

@@ -15,8 +15,8 @@ use std::sync::Arc;
 pub use gauge::WaitGauge;
 
 use super::Config;
-use super::large::OnSample;
 use super::progress::Position;
+use super::samplers::OnSample;
 use super::samplers::{Item, SampleRef, Step};
 use super::steps::Steps;
 use crate::error::guard;

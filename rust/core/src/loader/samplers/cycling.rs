@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::OnSample;
 use super::stream::Stream;
 use super::{
     Item, SampleRef, Sampler, Step, ensure_room_for, known_corruption, pass_rng, spare_count,
 };
 use crate::loader::Config;
 use crate::loader::activity::Activity;
-use crate::loader::large::OnSample;
 use crate::loader::progress::{Origin, Position};
 use crate::sampler::{Cursor, Pass, Rounds};
 use crate::source::Data;

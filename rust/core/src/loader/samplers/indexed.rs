@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::OnSample;
 use super::{Item, SampleRef, Sampler, Step, ensure_room_for, known_corruption, pass_rng};
 use crate::Result;
 use crate::loader::Config;
-use crate::loader::large::OnSample;
 use crate::loader::progress::{Origin, Position};
 use crate::sampler::Last;
 

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::activity::Activity;
 use super::error_budget::judge_known;
-use super::large::{LargeSample, OnSample};
+use super::large::LargeSample;
 use super::progress::{Origin, Position};
 use super::{Config, OnError};
 use crate::Result;
@@ -44,6 +44,11 @@ pub struct SampleRef {
 }
 
 impl SampleRef {
+    pub fn large(&self) -> Option<&LargeSample> {
+        let Item::Fetched { sample, .. } = &self.item else { return None };
+        (&**sample as &dyn std::any::Any).downcast_ref()
+    }
+
     pub fn fetched(config: &Config, source: usize, mut sample: Arc<dyn Sample>, rng: Rng) -> Self {
         if sample.stored_bytes() >= config.large_bytes {
             config.work.has_large_samples.store(true, Relaxed);
@@ -85,6 +90,9 @@ impl Step {
 fn ensure_room_for(samples: u64) -> Result<()> {
     Ok(ensure_room((samples as usize).saturating_mul(4 * size_of::<SampleRef>()))?)
 }
+
+/// Told of each sample that has been read for a step. It may wait.
+pub type OnSample<'a> = &'a mut dyn FnMut(&SampleRef) -> Result<()>;
 
 pub trait Sampler: Send {
     /// Cheapest when `at` follows the position of the last call.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::index::CountsFile;
 use crate::source::{OnCorruption, StreamOptions, Streamed};
 use crate::{Error, Interrupt, Result};

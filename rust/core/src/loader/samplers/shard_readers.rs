@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::error::guard;
 use crate::loader::activity::Activity;
-use crate::runtime::in_order::receive;
 use crate::runtime::process::{cannot_spawn, lock};
+use crate::runtime::scheduler::receive;
 use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
 use crate::{Error, Interrupt, Result};
 

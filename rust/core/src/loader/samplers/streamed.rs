@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::OnSample;
 use super::stream::Stream;
 use super::{Item, SampleRef, Sampler, Step, spare_count};
 use crate::loader::Config;
-use crate::loader::large::OnSample;
 use crate::loader::progress::{Origin, Position};
 use crate::sampler::Last;
 use crate::{Error, Result};

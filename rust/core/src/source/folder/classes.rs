@@ -1,10 +1,9 @@
 //! Numbers a folder's classes alike in every split of a `train/`, `val/`, `test/` layout.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::Listing;
 use crate::storage::tree::is_hidden;
 use crate::{Error, Result};
 
@@ -131,26 +130,4 @@ pub fn check_not_splits(root: &Path, way_out: &str) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-impl Listing {
-    /// Gives each class its place in `classes` for a number.
-    pub fn renumber(&mut self, classes: Vec<OsString>) -> Result<()> {
-        let places: HashMap<_, _> = classes.iter().zip(0..).collect();
-        if places.len() < classes.len() {
-            return Err(Error::invalid("classes= has a name twice"));
-        }
-        let used: BTreeSet<_> = self.labels.iter().collect();
-        let number = |(class, label): (&OsString, i64)| match places.get(class) {
-            Some(&place) => Ok(place),
-            None if !used.contains(&label) => Ok(-1),
-            None => Err(Error::invalid(format!(
-                "{:?} has the class {class:?}, which classes= lacks",
-                self.root
-            ))),
-        };
-        self.numbers = self.classes.iter().zip(0..).map(number).collect::<Result<_>>()?;
-        self.classes = classes;
-        Ok(())
-    }
 }

@@ -1,11 +1,13 @@
 //! Finds the files of a folder, and their classes, in the order of torchvision's ImageFolder.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
 use super::classes;
-use crate::runtime::process::{cores, in_parallel};
+use crate::runtime::process::cores;
+use crate::runtime::scheduler::in_parallel;
 use crate::storage::paths::{portable, unreadable};
 use crate::storage::tree::{self, Entry, is_hidden};
 use crate::{Error, Interrupt, Result};
@@ -27,6 +29,26 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Gives each class its place in `classes` for a number.
+    pub fn renumber(&mut self, classes: Vec<OsString>) -> Result<()> {
+        let places: HashMap<_, _> = classes.iter().zip(0..).collect();
+        if places.len() < classes.len() {
+            return Err(Error::invalid("classes= has a name twice"));
+        }
+        let used: BTreeSet<_> = self.labels.iter().collect();
+        let number = |(class, label): (&OsString, i64)| match places.get(class) {
+            Some(&place) => Ok(place),
+            None if !used.contains(&label) => Ok(-1),
+            None => Err(Error::invalid(format!(
+                "{:?} has the class {class:?}, which classes= lacks",
+                self.root
+            ))),
+        };
+        self.numbers = self.classes.iter().zip(0..).map(number).collect::<Result<_>>()?;
+        self.classes = classes;
+        Ok(())
+    }
+
     /// `extensions` are in lower case. By default they are those of images, or of text if most
     /// files are that.
     pub fn of_folder(

@@ -12,7 +12,7 @@ pub use listing::Listing;
 
 use super::{BlockLayout, Fetched, Indexed, Names, Storage};
 use crate::error::Place;
-use crate::reader::tar::{Member, TarSample};
+use crate::source::tar::{Member, TarSample};
 use crate::storage::{LocalFile, paths};
 use crate::{Interrupt, Result, limits};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{ShardIndex, scan};
 use crate::error::{Place, Quoted};
 use crate::format::tar::{Kind, Role, role};
-use crate::reader::Format;
-use crate::reader::tar::members_by_key;
+use crate::source::Format;
+use crate::source::tar::members_by_key;
 use crate::storage::Seekable;
 use crate::{Error, Interrupt, Result};
 

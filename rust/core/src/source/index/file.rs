@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{PAGE, ShardIndex, Spans, Summary};
 use crate::error::{DataError, Place};
 use crate::format::write::put_varint;
-use crate::reader::Format;
+use crate::source::Format;
 use crate::storage::Stamp;
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"SLINDEX\0");

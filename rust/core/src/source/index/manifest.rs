@@ -6,8 +6,8 @@ use std::ffi::OsStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Found, Store, Summary};
-use crate::reader::Format;
-use crate::runtime::process::in_parallel;
+use crate::runtime::scheduler::in_parallel;
+use crate::source::Format;
 use crate::storage::own_files::MANIFEST_NAME;
 use crate::storage::{Location, Stamp};
 use crate::{Interrupt, Result};

@@ -16,7 +16,7 @@ pub use spans::Spans;
 pub use store::{Found, Obstacle, Store, check_end};
 
 use crate::error::DataError;
-use crate::reader::Format;
+use crate::source::Format;
 use crate::storage::Stamp;
 
 /// Offsets are stored and loaded this many samples at a time.

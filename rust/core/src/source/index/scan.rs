@@ -7,10 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{ShardIndex, Spans, Summary, members};
 use crate::error::DataError;
-use crate::reader::tar::{Keep, TarSamples};
-use crate::reader::tfrecord::Records;
-use crate::reader::{self, Format, OnCorruption, Opened, Walker};
-use crate::storage::Seekable;
+use crate::source::tar::{Keep, TarSamples};
+use crate::source::tfrecord::Records;
+use crate::source::{self, Format, OnCorruption, Shard, Walker};
+use crate::storage::{Input, Seekable};
 use crate::{Error, Interrupt, Result};
 
 /// A sample's span and its list of members.
@@ -34,13 +34,13 @@ pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Sh
             interrupt.check()?;
         }
     };
-    let format = match reader::open(
-        file.clone().walk()?.interruptible(interrupt),
+    let format = match source::open_shard(
+        Input::for_scan(file.clone())?.interruptible(interrupt),
         None,
         OnCorruption::Resynchronize,
     ) {
-        Ok(Opened { compressed: true, .. }) => return Ok(None),
-        Ok(Opened { input, format: Format::Tar, .. }) => {
+        Ok(Shard { compressed: true, .. }) => return Ok(None),
+        Ok(Shard { input, format: Format::Tar, .. }) => {
             let mut samples = TarSamples::new(input, Keep::only([]), OnCorruption::Resynchronize);
             record(&mut || {
                 Ok(samples.next()?.map(|sample| {
@@ -53,7 +53,7 @@ pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Sh
             })?;
             Format::Tar
         }
-        Ok(Opened { input, format: Format::TfRecord, .. }) => {
+        Ok(Shard { input, format: Format::TfRecord, .. }) => {
             let mut records = Records::new(input, OnCorruption::Resynchronize);
             record(&mut || Ok(records.next_span()?.map(|(start, end)| (start..end, Vec::new()))))?;
             Format::TfRecord

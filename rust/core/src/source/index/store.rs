@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::file::{self, IndexFile};
 use super::{ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
-use crate::reader::{self, Format, OnCorruption};
+use crate::source::{self, Format, OnCorruption};
 use crate::storage::own_files::{
     INDEX_SUFFIX, cache_folder, create_private_folder, open_regular, write_atomically,
 };
@@ -126,11 +126,11 @@ impl Store {
         }
         if shard.is_remote() && !(scans_remote || own.is_some() || has_foreign) {
             // A refusal means absence only if the shard itself is not refused, and it comes again.
-            let is_compressed = match reader::open(Input::from_file(file), None, OnCorruption::Stop)
-            {
-                Err(Error::Data(_)) => false,
-                opened => opened?.compressed,
-            };
+            let is_compressed =
+                match source::open_shard(Input::from_file(file), None, OnCorruption::Stop) {
+                    Err(Error::Data(_)) => false,
+                    opened => opened?.compressed,
+                };
             return match read(&own_location, interrupt)? {
                 Some(_) => self.find(shard, url, true, interrupt),
                 None if is_compressed => Ok(Err(Obstacle::Stream)),
@@ -323,7 +323,7 @@ fn read(
 /// For a TFRecord file that was streamed to its end: fails if its index proves a cut.
 pub fn check_end(input: &Input) -> Result<()> {
     let Some(file) = input.file() else { return Ok(()) };
-    let (shard, url, stamp) = (file.location(), file.url(), file.stamp());
+    let (shard, url, stamp) = (Location::of(&**file), file.url(), file.stamp());
     let (store, interrupt) = (Store::new(None), &input.interrupt());
     let own = match store.own(&shard) {
         Location::Remote(object) => Location::Remote(object.with_one_retry()),

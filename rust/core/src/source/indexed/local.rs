@@ -10,13 +10,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{IndexedShards, Parser, Wanted};
-use crate::reader::Format;
-use crate::reader::tfrecord::Record;
 use crate::runtime::cpu::prefetch;
 use crate::runtime::process::lock;
+use crate::source::Format;
 use crate::source::index::Summary;
-use crate::source::runs;
+use crate::source::tfrecord::Record;
 use crate::source::{Fetched, Names};
+use crate::storage::ranges::join_adjacent;
 use crate::storage::{Input, LocalFile, Seekable};
 use crate::{Interrupt, Result, limits, runtime::memory};
 
@@ -70,7 +70,7 @@ impl IndexedShards {
                 };
                 copy_spans(&resident.get(number as u64, load)?, whole)
             }
-            None => file.read_joined(&runs(whole.cloned()))?,
+            None => file.read_joined(&join_adjacent(whole.cloned()))?,
         });
         let (parser, mut samples) =
             (Parser::new(self, number, &file, names), Vec::with_capacity(spans.len()));

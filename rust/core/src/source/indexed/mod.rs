@@ -11,11 +11,12 @@ use xxhash_rust::xxh3::Xxh3;
 use super::index::{Found, PAGE, Spans, Store, probe};
 use super::{Fetched, Indexed, Names, Sample, Storage};
 use crate::error::{DataError, Place};
-use crate::reader::tar::{self, Links, TarSample};
-use crate::reader::tfrecord::Records;
-use crate::reader::{Format, OnCorruption, Walker};
 use crate::runtime::cache::Cache;
-use crate::runtime::process::{PerProcess, in_parallel};
+use crate::runtime::process::PerProcess;
+use crate::runtime::scheduler::in_parallel;
+use crate::source::tar::{self, Links, TarSample};
+use crate::source::tfrecord::Records;
+use crate::source::{Format, OnCorruption, Walker};
 use crate::storage::{Input, Location, OpenFiles, Seekable, Source};
 use crate::{Error, Interrupt, Result};
 
@@ -170,7 +171,7 @@ impl<'a> Parser<'a> {
     /// Each of `parts` is a cursor, and the offset up to which it has whole members.
     fn tar(&self, parts: impl IntoIterator<Item = (Input, u64)>) -> Result<Option<Box<TarSample>>> {
         let links = || {
-            let scan = || Ok((Links::scan(self.file.clone().walk()?)?, 1));
+            let scan = || Ok((Links::scan(Input::for_scan(self.file.clone())?)?, 1));
             Ok((
                 self.data.links.get(self.number as u64, scan)?,
                 Input::from_file(self.file.clone()),

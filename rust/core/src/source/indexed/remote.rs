@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Wanted};
 use crate::error::Place;
-use crate::reader::Format;
-use crate::reader::tar::{Keep, Member, TarSample};
-use crate::reader::tfrecord::Record;
 use crate::runtime::process::lock;
+use crate::source::Format;
 use crate::source::index::Spans;
 use crate::source::index::members::{self, WORTH_SKIPPING};
+use crate::source::tar::{Keep, Member, TarSample};
+use crate::source::tfrecord::Record;
 use crate::source::{Fetched, Indexed, Names};
+use crate::storage::ranges::coalesce;
 use crate::storage::remote::{Object, RemoteFile};
 use crate::storage::{Input, Seekable};
 use crate::{Interrupt, Result, limits};
@@ -70,25 +71,17 @@ impl Plan {
 
 /// Groups the parts into requests. Up to `bridged` bytes of other samples may lie between two.
 fn requests(plans: &[Plan], bridged: u64) -> Vec<Vec<Range<u64>>> {
-    let (mut groups, mut last_end) = (Vec::<Vec<Range<u64>>>::new(), 0);
-    for Plan { span, parts, .. } in plans {
-        for part in parts {
-            let is_neighbour = span.start.saturating_sub(last_end) <= bridged;
-            let max_between = if is_neighbour { WORTH_SKIPPING.max(bridged) } else { 0 };
-            let joins = |group: &&mut Vec<Range<u64>>| {
-                // A sample that is wanted twice comes again, and not after itself.
-                let between = part.start.checked_sub(group[group.len() - 1].end);
-                between.is_some_and(|between| between <= max_between)
-                    && (part.end - group[0].start <= REQUEST_BYTES || group[0].start >= span.start)
-            };
-            match groups.last_mut().filter(joins) {
-                Some(group) => group.push(part.clone()),
-                None => groups.push(vec![part.clone()]),
-            }
-            last_end = span.end;
-        }
-    }
-    groups
+    let parts = plans.iter().flat_map(|plan| plan.parts.iter().map(|part| (&plan.span, part)));
+    let parts: Vec<_> = parts.collect();
+    let groups = coalesce(&parts, |group, (span, part)| {
+        let ((_, first), (last_span, last)) = (group[0], group[group.len() - 1]);
+        let is_neighbour = span.start.saturating_sub(last_span.end) <= bridged;
+        let max_between = if is_neighbour { WORTH_SKIPPING.max(bridged) } else { 0 };
+        // A sample that is wanted twice comes again, and not after itself.
+        part.start.checked_sub(last.end).is_some_and(|between| between <= max_between)
+            && (part.end - first.start <= REQUEST_BYTES || first.start >= span.start)
+    });
+    groups.map(|group| group.iter().map(|&(_, part)| part.clone()).collect()).collect()
 }
 
 impl IndexedShards {

@@ -15,7 +15,8 @@ use crate::error::{Place, Quoted};
 use crate::format::csv::Dialect;
 use crate::format::numerals::Numerals;
 use crate::format::tar::lower;
-use crate::runtime::process::{cores, in_parallel};
+use crate::runtime::process::cores;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::samples::list;
 use crate::storage::Source;
 use crate::{Interrupt, Result};
@@ -157,7 +158,7 @@ impl TextRows {
 
     fn fetch_part(&self, number: usize, rows: &[usize], names: &Names) -> Result<Vec<Row>> {
         let part = &self.parts[number];
-        let runs = super::runs(rows.iter().map(|&row| part.span(row)));
+        let runs = crate::storage::ranges::join_adjacent(rows.iter().map(|&row| part.span(row)));
         let stored = self.storage.read(number, &runs)?;
         let Table { dialect, names: columns, trims, .. } = &part.table;
         let (mut text, mut spans) =

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::Part;
 use super::cursor::Mark;
 use crate::error::{DataError, Place};
-use crate::reader::tar::{Member, TarSample};
+use crate::source::tar::{Member, TarSample};
 use crate::source::{Names, Sample, Stored, Value};
 use crate::storage::paths;
 

@@ -54,6 +54,10 @@ struct Session {
 }
 
 impl Bucket {
+    pub fn retry<'a>(&self, url: &'a Arc<str>) -> Retry<'a> {
+        Retry::new(url, self.retries, self.access_advice())
+    }
+
     /// Reads the environment and checks the options, without a request.
     pub fn new(
         address: &Address,
@@ -102,7 +106,7 @@ impl Bucket {
             let page = |store: Arc<dyn Store>| async move {
                 store.list(&prefix.key, is_deep, from.clone()).await
             };
-            let page = Retry::new(self, &url).until_done(|| self.with(page)).await?;
+            let page = self.retry(&url).until_done(|| self.with(page)).await?;
             keys.extend(page.keys);
             if page.next.is_none() {
                 return Ok(keys);

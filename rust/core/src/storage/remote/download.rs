@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
+use super::Object;
 use super::object::Version;
 use super::runtime::{Task, wait};
 use super::whole::Whole;
-use super::{Object, RemoteFile};
-use crate::storage::Input;
 use crate::{Interrupt, Result};
 
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -20,8 +19,8 @@ const OPENING_BYTES: u64 = 1280 << 10;
 pub const MAX_REQUESTS: usize = 32;
 
 pub struct Download {
-    object: Arc<Object>,
-    interrupt: Interrupt,
+    pub(super) object: Arc<Object>,
+    pub(super) interrupt: Interrupt,
     max_requests: usize,
     /// The offset of the end of `at_hand`.
     received: u64,
@@ -92,17 +91,8 @@ impl Download {
         self
     }
 
-    /// Waits for the first bytes.
-    pub fn into_input(mut self) -> Result<Input> {
-        self.receive()?;
-        let file = RemoteFile::open(&self.object, &self.interrupt)?;
-        let (url, interrupt) = (self.object.url.clone(), self.interrupt.clone());
-        let input = Input::from_stream(url, Box::new(self)).interruptible(&interrupt);
-        Ok(input.of_file(file.map(|file| file as _)))
-    }
-
     /// Leaves `at_hand` empty only at the end.
-    fn receive(&mut self) -> Result<()> {
+    pub(super) fn receive(&mut self) -> Result<()> {
         self.leave_parent();
         while self.at_hand.is_empty() {
             // After a failure too, the next call starts anew from the byte reached.

@@ -8,14 +8,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::runtime::{Task, run, wait};
 use super::{Download, Object};
-use crate::storage::{Input, Location, Seekable, Stamp};
+use crate::storage::stream::Stream;
+use crate::storage::{Input, Seekable, Stamp};
 use crate::{Interrupt, Result};
 
 /// Many shards are scanned at once, so each gets few requests.
 const SCAN_REQUESTS: usize = 3;
 
 pub struct RemoteFile {
-    object: Arc<Object>,
+    pub object: Arc<Object>,
     stamp: Stamp,
     interrupt: Interrupt,
 }
@@ -60,10 +61,6 @@ impl Seekable for RemoteFile {
         &self.object.url
     }
 
-    fn location(&self) -> Location {
-        Location::Remote(self.object.clone())
-    }
-
     fn stamp(&self) -> Stamp {
         self.stamp
     }
@@ -82,7 +79,19 @@ impl Seekable for RemoteFile {
         Ok(())
     }
 
-    fn walk(self: Arc<Self>) -> Result<Input> {
-        Download::begin(&self.object, &self.interrupt, 1)?.at_most(SCAN_REQUESTS).into_input()
+    fn stream_for_scan(&self) -> Result<Option<Stream>> {
+        let download = Download::begin(&self.object, &self.interrupt, 1)?;
+        Ok(Some(Box::new(download.at_most(SCAN_REQUESTS))))
+    }
+}
+
+impl Download {
+    /// Waits for the first bytes.
+    pub fn into_input(mut self) -> Result<Input> {
+        self.receive()?;
+        let file = RemoteFile::open(&self.object, &self.interrupt)?;
+        let (url, interrupt) = (self.object.url.clone(), self.interrupt.clone());
+        let input = Input::from_stream(url, Box::new(self)).interruptible(&interrupt);
+        Ok(input.of_file(file.map(|file| file as _)))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Requests run on a runtime of their own. Callers wait for them, and stay free of `async`.
 
-mod address;
+use stores::address;
 mod bucket;
 mod cache;
 mod client;

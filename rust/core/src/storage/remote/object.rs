@@ -81,7 +81,7 @@ impl Object {
     }
 
     pub(super) fn retry(&self) -> Retry<'_> {
-        Retry::new(&self.bucket, &self.url).at_most(self.max_retries)
+        self.bucket.retry(&self.url).at_most(self.max_retries)
     }
 
     pub fn parent(&self) -> Arc<Object> {

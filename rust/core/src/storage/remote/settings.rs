@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::options::nearest;
+use crate::suggest::hint;
 use crate::{Error, Result};
 
 /// What s3fs, gcsfs and boto3 call the same things.
@@ -104,6 +104,6 @@ impl Settings {
 
 pub fn unknown(scheme: &str, name: &str, usual: &[&str]) -> Error {
     let common = ["anonymous", "ca_bundle", "credentials", "headers", "instance_role"];
-    let hint = nearest(name, usual.iter().copied().chain(common)).unwrap_or_default();
+    let hint = hint(name, usual.iter().copied().chain(common)).unwrap_or_default();
     Error::invalid(format!("storage_options: {scheme}:// has no option {name:?}{hint}"))
 }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytes::Bytes;
 
 use super::failure::Failure;
-use super::retry::Retry;
 use super::runtime::{Task, run, wait};
 use super::stores::{Store, Upload, Writing};
 use super::{Object, RemoteFile};
@@ -88,7 +87,7 @@ impl Object {
                     }
                 }
             };
-            let is_stored = Retry::new(&object.bucket, &object.url).until_done(attempt).await?;
+            let is_stored = object.bucket.retry(&object.url).until_done(attempt).await?;
             Ok((is_stored, may_have_arrived.into_inner()))
         };
         match run(send, interrupt)? {
@@ -152,7 +151,7 @@ impl Object {
     }
 
     async fn send(self: Arc<Self>, step: Upload) -> Result<String> {
-        Retry::new(&self.bucket, &self.url).until_done(|| self.attempt(&step)).await
+        self.bucket.retry(&self.url).until_done(|| self.attempt(&step)).await
     }
 
     async fn attempt(&self, step: &Upload) -> Result<String, Failure> {

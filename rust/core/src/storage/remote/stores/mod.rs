@@ -1,5 +1,6 @@
 //! The kinds of URL: where each finds its credentials, and how it asks for bytes and listings.
 
+pub mod address;
 mod ais;
 mod aws_profile;
 mod azure;
@@ -14,11 +15,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::address::Address;
 use super::failure::Failure;
 use super::settings::Settings;
 use super::transport::Transport;
 use crate::{Error, Result};
+use address::Address;
 
 pub static SCHEMES: [&Scheme; 6] =
     [&web::SCHEME, &s3::SCHEME, &gcs::SCHEME, &azure::SCHEME, &hub::SCHEME, &ais::SCHEME];

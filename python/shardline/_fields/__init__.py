@@ -1,0 +1,1 @@
+"""The fields, which say what goes into a batch."""

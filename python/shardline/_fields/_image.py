@@ -1,0 +1,156 @@
+"""The image field."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from shardline import _dtypes, _native
+from shardline._errors import DataError
+from shardline._fields._augment import Augmentation
+from shardline._fields._crops import Crop
+from shardline._fields._field import REQUIRED, Apply, Fallback, Field
+from shardline._loader._functions import change_crop
+from shardline._options import as_list, encode
+from shardline._suggest import suggests_keywords
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Interpolation = Literal["bilinear", "bicubic", "lanczos", "nearest"]
+
+
+class Image(Field):
+    """JPEG, PNG or WebP images, as one array, or as a list of arrays if `size` is None.
+
+    Args:
+        name: The tar field or Example feature; `;` separates alternatives.
+        size: The output's side, or its (height, width).
+        crop: Which part of the image fills the output. The default is `CenterCrop()`.
+        hflip: The probability of a left-right flip.
+        interpolation: The resize filter. All but "nearest" antialias. From a tuple, one is drawn
+            for each image.
+        scaled_decode: Shrink a large baseline JPEG by 2, 4 or 8 while decoding it, where the
+            output is that much smaller. It is faster, and changes pixels by about 2 levels on
+            average, and by 20 or more at sharp edges.
+        mode: "RGB", or "L" for one grey channel.
+        dtype: uint8, or float16, bfloat16 or float32 for `(pixel / 255 - mean) / std`.
+        layout: "HWC" or "CHW".
+        mean: One number, or one for each channel.
+        std: Likewise.
+        exif_transpose: Turn the image upright first, by its EXIF orientation.
+        augment: Changes to the crop, such as `sl.RandAugment()`, made in this order.
+        views: So many outputs with draws of their own from one decode, along a second axis.
+        default: For samples that lack the field: an encoded image, or the output's values.
+        apply: A function `(pixels, rng)` of the uint8 HWC crop, which gives the like. It runs after
+            `augment`, and before normalizing and erasing.
+    """
+
+    size: int | tuple[int, int] | None
+    crop: Crop | None
+    hflip: float
+    interpolation: Interpolation | Sequence[Interpolation]
+    scaled_decode: bool
+    mode: Literal["RGB", "L"]
+    dtype: "DTypeLike"
+    layout: Literal["HWC", "CHW"]
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    exif_transpose: bool
+    augment: Sequence[Augmentation]
+    views: int | None
+
+    @suggests_keywords
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        size: int | tuple[int, int] | None = None,
+        crop: Crop | None = None,
+        hflip: float = 0,
+        interpolation: Interpolation | Sequence[Interpolation] = "bilinear",
+        scaled_decode: bool = False,
+        mode: Literal["RGB", "L"] = "RGB",
+        dtype: "DTypeLike" = "uint8",
+        layout: Literal["HWC", "CHW"] = "HWC",
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        exif_transpose: bool = False,
+        augment: Sequence[Augmentation] = (),
+        views: int | None = None,
+        default: Any = REQUIRED,
+        apply: Apply = None,
+    ) -> None:
+        is_list = isinstance(augment, list | tuple)
+        if not (is_list and all(isinstance(one, Augmentation) for one in augment)):
+            raise TypeError(
+                f"augment must be a list such as [sl.RandAugment()], not {augment!r}; for a "
+                "function of your own, use apply="
+            )
+        self._set(
+            name=name,
+            size=size,
+            crop=crop,
+            hflip=hflip,
+            interpolation=interpolation,
+            scaled_decode=scaled_decode,
+            mode=mode,
+            dtype=dtype,
+            layout=layout,
+            mean=mean,
+            std=std,
+            exif_transpose=exif_transpose,
+            augment=tuple(augment),
+            views=views,
+            default=default,
+            apply=apply,
+        )
+
+    def _may_lack_name(self) -> bool:
+        return self.name is None
+
+    def _options(self) -> dict[str, Any]:
+        if not isinstance(self.crop, Crop | None):
+            raise TypeError(f"crop must be a crop such as sl.CenterCrop(), not {self.crop!r}")
+        size = (self.size, self.size) if isinstance(self.size, int | np.integer) else self.size
+        if isinstance(size, Sequence) and not isinstance(size, str) and len(size) != 2:
+            raise ValueError(f"size must be an int or (height, width), not {size!r}")
+        if isinstance(self.hflip, bool):
+            raise TypeError(f"hflip is a probability, such as 0.5, not {self.hflip}")
+        is_several = isinstance(self.interpolation, list | tuple)
+        return {
+            "size": size,
+            "crop": self.crop and self.crop._options(),
+            "hflip": self.hflip,
+            "interpolation": self.interpolation if is_several else [self.interpolation],
+            "scaled_decode": self.scaled_decode,
+            "mode": self.mode,
+            "dtype": _dtypes.name_of(self.dtype),
+            "layout": self.layout,
+            "mean": as_list(self.mean),
+            "std": as_list(self.std),
+            "exif_transpose": self.exif_transpose,
+            "augment": [one._options() for one in self.augment],
+            "views": self.views,
+        }
+
+    def _function(self) -> Callable[..., Any] | None:
+        # The collector cannot see through the core, so a cycle through it would never be freed.
+        return None if self.apply is None else partial(change_crop, weakref.proxy(self))
+
+    def _build(self) -> _native.Field:
+        return _native.Field("Image", encode(self._options()), self._function(), None)
+
+    def _apply_to_column(self) -> Apply:
+        return None
+
+    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
+        if isinstance(self.default, bytes):
+            try:
+                _native.decode_images([self.default], encode(Image()._options()), None, 0, 1, None)
+            except DataError as error:
+                raise ValueError(f"default: {error}") from None
+            return "stored", self.default
+        return super()._fallback(field)

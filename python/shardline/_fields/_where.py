@@ -1,0 +1,58 @@
+"""A loader's conditions, as the Rust core takes them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from shardline._fields._field import Field, Output
+from shardline._fields._values import Float, Int, Key, Text
+from shardline._options import as_list, encode
+
+Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+Condition = tuple[Field, Operator, Any]
+
+
+def checked(where: Sequence[Condition] | None) -> list[Condition]:
+    """The conditions, each with a list of operands."""
+    example = 'as in [(sl.Int("json", path="width"), ">=", 512)]'
+    conditions = [] if where is None else where
+    if not isinstance(conditions, list | tuple) or not all(
+        isinstance(one, list | tuple) and len(one) == 3 for one in conditions
+    ):
+        raise TypeError(f"where is a list of (field, operator, value), {example}")
+    return [(_compared(field), op, _operands(op, value)) for field, op, value in conditions]
+
+
+def for_core(conditions: list[Condition]) -> list[tuple[Output, str]]:
+    return [
+        (condition[0]._output("where", {}), _comparison(*condition)) for condition in conditions
+    ]
+
+
+def _comparison(field: Field, operator: Operator, operands: list[Any]) -> str:
+    default = field.default.decode() if isinstance(field.default, bytes) else field.default
+    return encode(
+        {
+            "where": operator,
+            "operands": [int(x) if isinstance(x, bool | np.bool_) else x for x in operands],
+            "default": default if isinstance(default, str) else None,
+            "path": field._options().get("path"),
+        }
+    )
+
+
+def _compared(field: Field) -> Field:
+    if not isinstance(field, Int | Float | Text | Key):
+        raise TypeError(f"where= compares an Int, Float, Text or Key, not {field!r}")
+    if field.apply or (isinstance(field, Text) and as_list(field.shape)):
+        raise ValueError(f"where= compares one stored value of each sample, not {field!r}")
+    return field
+
+
+def _operands(operator: Operator, value: Any) -> list[Any]:
+    if operator not in ("in", "not in"):
+        return [value]
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise TypeError(f'"{operator}" takes a list or set of values, not {value!r}')
+    return list(value)

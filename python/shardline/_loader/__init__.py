@@ -1,0 +1,1 @@
+"""The Loader, and how it finds and checks its ranks."""

@@ -1,0 +1,1 @@
+"""What can be read: shards, folders, text, arrays and iterables, and the readers."""

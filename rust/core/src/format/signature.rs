@@ -1,0 +1,92 @@
+//! Tells what bytes are by their start. Shards are told by their headers' checksums instead.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signature {
+    Jpeg,
+    Png,
+    Webp,
+    Gif,
+    Bmp,
+    Tiff,
+    /// AVIF, HEIC, MP4 and the like.
+    IsoMedia,
+    Npy,
+    Hdf5,
+    Dmrpp,
+    Parquet,
+    Zip,
+    Gzip,
+    Zlib,
+    Zstd,
+    Bzip2,
+    Xz,
+    Json,
+    Html,
+    Xml,
+    GitLfs,
+}
+
+impl Signature {
+    pub fn of(head: &[u8]) -> Option<Signature> {
+        Some(match *head {
+            [0xff, 0xd8, ..] => Signature::Jpeg,
+            [0x89, b'P', b'N', b'G', ..] => Signature::Png,
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Signature::Webp,
+            [b'G', b'I', b'F', b'8', ..] => Signature::Gif,
+            [b'B', b'M', ..] => Signature::Bmp,
+            [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => Signature::Tiff,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Signature::Npy,
+            [0x89, b'H', b'D', b'F', b'\r', b'\n', ..] => Signature::Hdf5,
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Signature::Parquet,
+            [b'P', b'K', 3, 4, ..] => Signature::Zip,
+            [0x1f, 0x8b, 8, ..] => Signature::Gzip,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Signature::Zstd,
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Signature::Bzip2,
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Signature::Xz,
+            [method, flags, ..]
+                if method & 0x8f == 8
+                    && flags & 0x20 == 0
+                    && u16::from_be_bytes([method, flags]).is_multiple_of(31) =>
+            {
+                Signature::Zlib
+            }
+            [_, _, _, _, b'f', b't', b'y', b'p', ..] => Signature::IsoMedia,
+            _ => return Signature::of_text(super::without_bom(&head[..head.len().min(1024)])),
+        })
+    }
+
+    fn of_text(head: &[u8]) -> Option<Signature> {
+        let text = head.trim_ascii_start().to_ascii_lowercase();
+        Some(match text.first()? {
+            // The high bytes of a TFRecord's length are zero.
+            _ if text.iter().take(64).any(|&byte| byte == 0) => return None,
+            b'{' | b'[' => Signature::Json,
+            _ if text.starts_with(b"<!doctype html") || text.starts_with(b"<html") => {
+                Signature::Html
+            }
+            b'<' if memchr::memmem::find(&text, b"xmlns:dmrpp").is_some() => Signature::Dmrpp,
+            b'<' => Signature::Xml,
+            _ if text.starts_with(b"version https://git-lfs") => Signature::GitLfs,
+            _ => return None,
+        })
+    }
+}
+
+/// What has ended up where a shard should be, and what to do.
+pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
+    Some(match Signature::of(head)? {
+        // A TFRecord's length can begin with the first two bytes alone.
+        Signature::Jpeg if matches!(head[2..], [0xff, 0xdb | 0xe0..=0xef, ..]) => {
+            "a JPEG image; read images with sl.Folder, or pack them with `shardline pack`"
+        }
+        Signature::Png => "a PNG image",
+        Signature::Hdf5 | Signature::Dmrpp => "an HDF5 file; read it with shardline.hdf5",
+        Signature::Parquet => "a Parquet file",
+        Signature::Zip => "a zip archive; repack it as tar",
+        Signature::Json => "JSON; narrow the pattern, as in *.tar",
+        Signature::Html => "an HTML page; the download may need a login",
+        Signature::Xml => "an XML document, perhaps a server's error message",
+        Signature::GitLfs => "a Git LFS pointer; run `git lfs pull`",
+        _ => return None,
+    })
+}

@@ -1,0 +1,39 @@
+//! What a caller asks for under one key of a batch.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::field::{Field, Item};
+
+/// What stands in for a value that a sample lacks.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    None,
+    /// Decoded as if the sample held these bytes.
+    Stored(Vec<u8>),
+    /// Copied into the slot, or appended to the rows, as they are.
+    Slot(Vec<u8>),
+    /// [`Item::Default`].
+    Object,
+}
+
+#[derive(Clone)]
+pub struct Output {
+    pub name: String,
+    /// The first of these that a sample has is decoded. A field that reads no value has none.
+    pub sources: Vec<Vec<u8>>,
+    pub field: Arc<dyn Field>,
+    pub fallback: Fallback,
+    /// The name of the image output whose crop it follows.
+    pub leader: Option<String>,
+    pub apply: Option<Apply>,
+}
+
+/// The caller's function of each decoded value. For each it gives an item, or why the sample is bad.
+pub type Apply = Arc<dyn Fn(Vec<Argument>) -> Result<Vec<Result<Item, String>>> + Send + Sync>;
+
+pub struct Argument {
+    pub value: Item,
+    pub key: Vec<u8>,
+    pub seed: u64,
+}

@@ -1,0 +1,147 @@
+//! A tar's files as webdataset takes them: under their whole names, with no rule on their keys.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Name;
+use super::entries::{Entries, Entry, Step};
+use super::sample::role;
+use crate::Result;
+use crate::error::{Place, Quoted};
+use crate::format::tar::{Kind, Role};
+use crate::source::{FETCH_AGAIN, Walker};
+use crate::storage::{Input, Seekable};
+
+pub struct File {
+    pub name: Name,
+    /// `None` for a link, which webdataset skips.
+    pub data: Option<Content>,
+}
+
+pub enum Content {
+    Read(Bytes),
+    /// It is large, so that reading it straight into its place saves more than the call costs.
+    Unread(Extent),
+}
+
+pub struct Extent {
+    file: Arc<dyn Seekable>,
+    offset: u64,
+    pub length: usize,
+}
+
+impl Extent {
+    const MIN_BYTES: u64 = 32 << 10;
+
+    /// `out` has its length.
+    pub fn read(&self, out: &mut [u8]) -> Result<()> {
+        self.file.read_at(out, self.offset)?;
+        self.file.verify(self.file.stamp(), self.offset)
+    }
+}
+
+/// Gives neighbouring files of one key together, so that corruption never lets out a part of them.
+pub struct Runs {
+    entries: Entries,
+    key: Option<Name>,
+    run: Vec<File>,
+    /// The first entry of the next run.
+    upcoming: Option<Entry>,
+    after_marker: bool,
+    has_ended: bool,
+}
+
+impl Runs {
+    pub fn new(input: Input) -> Runs {
+        let (key, run, upcoming, after_marker, has_ended) = Default::default();
+        Runs { entries: Entries::new(input), key, run, upcoming, after_marker, has_ended }
+    }
+
+    /// Whether the run is whole.
+    fn step(&mut self) -> Result<bool> {
+        let step =
+            self.upcoming.take().map_or_else(|| self.entries.next(), |e| Ok(Step::Entry(e)))?;
+        let (offset, cause) = match (step, std::mem::take(&mut self.after_marker)) {
+            (Step::Entry(entry), _) => return self.entry(entry),
+            (Step::Marker { whole: true }, _) => {
+                self.after_marker = true;
+                return Ok(true);
+            }
+            (Step::End, true) => {
+                self.has_ended = true;
+                return Ok(true);
+            }
+            (Step::Corruption(corruption), _) => (corruption.offset, corruption.cause),
+            _ => (
+                self.entries.input.offset(),
+                "the shard is truncated: it lacks tar's end marker".into(),
+            ),
+        };
+        Err(self.at(offset).blame(format!("{cause}; {FETCH_AGAIN}")).into())
+    }
+
+    fn entry(&mut self, entry: Entry) -> Result<bool> {
+        let is_meta = entry.name.starts_with(b"__")
+            && entry.name.ends_with(b"__")
+            && !entry.name.contains(&b'/');
+        match role(&entry) {
+            _ if is_meta => return self.entries.skip(&entry).map(|()| false),
+            Role::Hidden => return self.entries.skip(&entry).map(|()| false),
+            Role::Field { key, .. } if self.key.as_deref().is_some_and(|own| own != key) => {
+                self.upcoming = Some(entry);
+                return Ok(true);
+            }
+            Role::Field { key, .. } => _ = self.key.get_or_insert_with(|| key.into()),
+            Role::NoDot => {}
+        }
+        let refusal = match (entry.kind, self.entries.input.may_take(entry.size)) {
+            (Kind::File, Err(exceeded)) => format!("has {} bytes, which {exceeded}", entry.size),
+            (Kind::Sparse | Kind::Continuation, _) => {
+                "is sparse, or continues another volume".into()
+            }
+            (kind, _) => {
+                let data = (kind == Kind::File).then(|| self.content(&entry)).transpose()?;
+                self.run.push(File { name: entry.name, data });
+                // Files without a key, which a caller may rename, must not pile up.
+                return Ok(self.key.is_none());
+            }
+        };
+        Err(self.at(entry.start).blame(format!("member {} {refusal}", Quoted(&entry.name))).into())
+    }
+
+    fn content(&mut self, entry: &Entry) -> Result<Content> {
+        let input = &self.entries.input;
+        let can_wait = entry.size >= Extent::MIN_BYTES && input.remaining().is_some();
+        let Some(file) = input.file().filter(|_| can_wait).cloned() else {
+            return self.entries.take(entry).map(Content::Read);
+        };
+        let extent = Extent { file, offset: input.offset(), length: entry.size as usize };
+        self.entries.skip(entry).map(|()| Content::Unread(extent))
+    }
+
+    fn at(&self, offset: u64) -> Place {
+        Place {
+            key: self.key.as_deref().map(Into::into),
+            ..Place::at(self.entries.input.url(), offset)
+        }
+    }
+}
+
+impl Walker for Runs {
+    type Item = Vec<File>;
+
+    fn next(&mut self) -> Result<Option<Vec<File>>> {
+        while !self.has_ended {
+            if self.step().inspect_err(|_| self.has_ended = true)? && !self.run.is_empty() {
+                self.key = None;
+                return Ok(Some(std::mem::take(&mut self.run)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn input(&self) -> &Input {
+        &self.entries.input
+    }
+}

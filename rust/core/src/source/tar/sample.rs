@@ -1,0 +1,183 @@
+//! One tar sample, and how members join it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::Name;
+use super::entries::{Entries, Entry};
+use crate::error::{DataError, Place, Quoted};
+use crate::format::tar::{self, Kind, Role};
+use crate::source::OnCorruption;
+use crate::{Error, Result, limits};
+
+/// The fields whose bytes are wanted.
+#[derive(Clone)]
+pub enum Keep {
+    All,
+    /// In lower case.
+    Only(Arc<[Vec<u8>]>),
+}
+
+impl Keep {
+    pub fn only<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Keep {
+        Keep::Only(fields.into_iter().map(|field| tar::lower(field).into_owned()).collect())
+    }
+
+    pub fn wants(&self, field: &[u8]) -> bool {
+        match self {
+            Keep::All => true,
+            Keep::Only(fields) => fields.iter().any(|wanted| wanted == field),
+        }
+    }
+}
+
+pub struct Member {
+    pub field: SmallVec<[u8; 16]>,
+    /// `None` if the field was not wanted.
+    pub data: Option<Bytes>,
+    pub end: u64,
+}
+
+pub struct TarSample {
+    pub url: Arc<str>,
+    pub key: Name,
+    pub start: u64,
+    pub end: u64,
+    pub members: SmallVec<[Member; 3]>,
+}
+
+impl TarSample {
+    pub fn place(&self) -> Place {
+        Place::at(&self.url, self.start).with_key(&self.key)
+    }
+
+    pub fn member(&self, field: &[u8]) -> Option<&Member> {
+        self.members.iter().find(|member| member.field[..] == *field)
+    }
+}
+
+/// The bytes that a link stands for, or why there are none.
+pub type Resolve<'a> = &'a mut dyn FnMut(&Entry) -> Result<Result<Bytes, String>>;
+
+/// A sample that is being put together.
+pub struct Draft {
+    pub sample: Box<TarSample>,
+    /// The first reason why it cannot be delivered.
+    pub flaw: Option<Box<DataError>>,
+}
+
+impl Draft {
+    pub fn new(url: &Arc<str>, key: &[u8], start: u64) -> Draft {
+        let (url, key, members) = (url.clone(), Name::from_slice(key), SmallVec::new());
+        Draft { sample: Box::new(TarSample { url, key, start, end: start, members }), flaw: None }
+    }
+
+    /// Consumes the data of `entry`, which is this sample's `field`.
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        entries: &mut Entries,
+        entry: &Entry,
+        field: &[u8],
+        keep: &Keep,
+        on_corruption: OnCorruption,
+        resolve: Resolve,
+    ) -> Result<()> {
+        let wanted = keep.wants(field);
+        let name = limits::NAME_BYTES
+            .check(entry.name.len() as u64)
+            .map_err(|exceeded| ("a name", entry.name.len() as u64, exceeded));
+        let size = if wanted { entries.input.may_take(entry.size) } else { Ok(()) };
+        if let Err((what, bytes, exceeded)) =
+            name.and(size.map_err(|exceeded| ("data", entry.size, exceeded)))
+        {
+            self.spoil(
+                entry.start,
+                format!(
+                    "member {} has {what} of {bytes} bytes, which {exceeded}",
+                    Quoted(&entry.name)
+                ),
+            );
+            // Skipping it could mean decompressing it all, which only pays if more is wanted.
+            if let Some(flaw) = self.flaw.take_if(|_| on_corruption == OnCorruption::Stop) {
+                return Err(Error::Data(flaw));
+            }
+            return entries.skip(entry);
+        }
+        let data = match entry.kind {
+            Kind::File if wanted => entries.take(entry).map(|data| Some(Ok(data))),
+            _ if !wanted => entries.skip(entry).map(|()| None),
+            Kind::HardLink | Kind::Symlink => resolve(entry).map(Some),
+            kind => entries.skip(entry).map(|()| {
+                Some(Err(match kind {
+                    Kind::Sparse => "is a sparse file; pack the shard without --sparse".into(),
+                    _ => "continues another volume; join the volumes into one tar".into(),
+                }))
+            }),
+        };
+        let data = data.map_err(|error| self.name_in(error))?.transpose().unwrap_or_else(|why| {
+            self.spoil(entry.start, format!("member {} {why}", Quoted(&entry.name)));
+            None
+        });
+        let end = entries.input.offset();
+        self.sample.members.push(Member { field: SmallVec::from_slice(field), data, end });
+        self.sample.end = end;
+        Ok(())
+    }
+
+    pub fn spoil(&mut self, offset: u64, cause: String) {
+        let place = Place { offset: Some(offset), ..self.sample.place() };
+        self.flaw.get_or_insert(Box::new(place.blame(cause)));
+    }
+
+    /// Puts this sample's key into `error`.
+    pub fn name_in(&self, mut error: Error) -> Error {
+        if let Error::Data(error) = &mut error {
+            error.place.key = Some(self.sample.key.to_vec());
+        }
+        error
+    }
+
+    #[inline]
+    pub fn finish(self) -> Result<Box<TarSample>> {
+        if let Some(flaw) = self.flaw {
+            return Err(Error::Data(flaw));
+        }
+        match self.clash() {
+            None => Ok(self.sample),
+            Some(field) => {
+                let cause = format!(
+                    "field {} occurs twice in one sample; give each sample its own key, \
+                     which is the name up to its first dot",
+                    Quoted(field)
+                );
+                Err(self.sample.place().blame(cause).into())
+            }
+        }
+    }
+
+    fn clash(&self) -> Option<&[u8]> {
+        let members = &self.sample.members;
+        let mut fields = members.iter().map(|member| &member.field[..]).enumerate();
+        let mut seen = (members.len() > 16).then(HashSet::new);
+        let clash = fields.find(|&(at, field)| {
+            matches!(field, b"__key__" | b"__url__")
+                || match &mut seen {
+                    Some(seen) => !seen.insert(field),
+                    None => members[..at].iter().any(|earlier| earlier.field[..] == *field),
+                }
+        });
+        clash.map(|(_, field)| field)
+    }
+}
+
+/// What `entry` is to the samples.
+pub fn role(entry: &Entry) -> Role<'_> {
+    match entry.kind {
+        Kind::Empty | Kind::Metadata => Role::Hidden,
+        _ => tar::role(&entry.name),
+    }
+}

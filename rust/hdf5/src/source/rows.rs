@@ -1,0 +1,387 @@
+//! The rows of datasets in one or more files, as samples whose blocks are whole chunks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::{Array, ChunkCache, Reading};
+use crate::format::selection::Axis;
+use shardline_core::array::Layout;
+use shardline_core::error::{DataError, Place};
+use shardline_core::format::npy;
+use shardline_core::runtime::memory::{copied, zeroed};
+use shardline_core::source::samples::list;
+use shardline_core::source::{
+    BlockCache, BlockLayout, Fetched, Indexed, Names, Sample, Storage, StoredBlocks, Value,
+    WithBlockCache, content_hash, hash_words,
+};
+use shardline_core::{Error, Interrupt, Result};
+
+const MIN_BLOCK_BYTES: u64 = 1 << 20;
+/// A block grows no further than this to end with the chunks of one more dataset.
+const MAX_COMMON_BYTES: u64 = 32 << 20;
+/// Unless the caller's cache is larger.
+const MAX_BLOCK_BYTES: u64 = 2 << 30;
+const PROBED_COLUMNS: usize = 4;
+
+pub struct Rows {
+    table: Arc<Table>,
+    cache: ChunkCache,
+    is_in_order: bool,
+}
+
+struct Table {
+    names: Vec<Vec<u8>>,
+    files: Vec<FileRows>,
+    blocks: StoredBlocks,
+    fingerprint: u64,
+}
+
+struct FileRows {
+    first: u64,
+    /// One for each name.
+    columns: Vec<Column>,
+    block_rows: u64,
+}
+
+struct Column {
+    array: Arc<Array>,
+    /// `None` for strings.
+    row: Option<Layout>,
+    is_big_endian: bool,
+}
+
+impl Column {
+    fn new(array: Arc<Array>) -> Result<Column> {
+        let (descr, shape) = (array.descr.as_deref().unwrap_or("compound"), &array.grid.shape);
+        let row = npy::dtype(descr)
+            .and_then(|dtype| Layout::new(dtype, shape[1..].iter().map(|&n| n as usize).collect()));
+        if row.is_none() && !(descr.get(1..2) == Some("S") && shape.len() == 1) {
+            let cause = format!(
+                "{} has the type {descr} and shape {shape:?}, but a row must be numbers or one string",
+                array.name
+            );
+            return Err(Place::at(&array.store().url, 0).blame(cause).into());
+        }
+        Ok(Column { is_big_endian: descr.starts_with('>'), array, row })
+    }
+
+    /// The rows that are fetched together.
+    fn chunk_rows(&self) -> u64 {
+        let grid = &self.array.grid;
+        if grid.has_slabs() { grid.chunk_shape[0] } else { 1 }
+    }
+
+    /// What one row needs decoded.
+    fn slab_bytes(&self) -> u64 {
+        let grid = &self.array.grid;
+        if grid.has_slabs() { grid.slab_bytes() } else { 0 }
+    }
+
+    /// The rows end to end. Each one that is lost has its error set.
+    fn read(&self, rows: &[u64], errors: &mut [Option<DataError>], how: &Reading) -> Result<Bytes> {
+        let grid = &self.array.grid;
+        let mut bytes = zeroed((grid.row_bytes() as usize).saturating_mul(rows.len()))?;
+        let rest = grid.shape[1..].iter().map(|&length| Axis::all(length));
+        let axes: Vec<_> = [Axis::List(rows.to_vec())].into_iter().chain(rest).collect();
+        for loss in self.array.read(&axes, &mut bytes, how)? {
+            loss.rows
+                .iter()
+                .for_each(|&at| _ = errors[at].get_or_insert_with(|| loss.error.clone()));
+        }
+        if let Some(Layout { dtype, .. }) = self.row.as_ref().filter(|_| self.is_big_endian) {
+            dtype.swap_bytes(&mut bytes);
+        }
+        Ok(bytes.into())
+    }
+}
+
+impl FileRows {
+    fn new(first: u64, arrays: Vec<Arc<Array>>, max_bytes: u64) -> Result<FileRows> {
+        let columns = arrays.into_iter().map(Column::new).collect::<Result<_>>()?;
+        let mut file = FileRows { first, columns, block_rows: 1 };
+        let mut by_weight: Vec<_> = file.columns.iter().collect();
+        by_weight.sort_by_key(|column| std::cmp::Reverse(column.array.grid.row_bytes()));
+        let (mut rows, row_bytes) = (1u64, file.row_bytes().max(1));
+        for (column @ Column { array, .. }, number) in by_weight.into_iter().zip(0..) {
+            let (name, own, lead) = (&array.name, array.grid.shape[0], &file.columns[0].array.name);
+            let problem = match column.slab_bytes() {
+                _ if own != file.count() => {
+                    format!("{name} has {own} rows, but {lead} has {}", file.count())
+                }
+                bytes if bytes > max_bytes => format!(
+                    "each row of {name} needs {bytes} bytes of chunks decompressed; give its chunks \
+                     fewer rows with `shardline hdf5 optimize --chunks`, or raise chunk_cache_size="
+                ),
+                _ => {
+                    let common =
+                        rows.saturating_mul(column.chunk_rows() / gcd(rows, column.chunk_rows()));
+                    if number == 0 || common.saturating_mul(row_bytes) <= MAX_COMMON_BYTES {
+                        rows = common;
+                    }
+                    continue;
+                }
+            };
+            return Err(Place::at(&array.store().url, 0).blame(problem).into());
+        }
+        file.block_rows = MIN_BLOCK_BYTES.div_ceil(row_bytes).next_multiple_of(rows);
+        Ok(file)
+    }
+
+    /// The shapes of its datasets, and the sizes of their chunks.
+    fn layout(&self) -> Vec<u8> {
+        let words = self.columns.iter().flat_map(|Column { array, .. }| {
+            let sizes = array.grid.stored().iter().map(|chunk| chunk.range.end - chunk.range.start);
+            array.grid.shape.iter().chain(&array.grid.chunk_shape).copied().chain(sizes)
+        });
+        words.flat_map(u64::to_le_bytes).collect()
+    }
+
+    fn count(&self) -> u64 {
+        self.columns[0].array.grid.shape[0]
+    }
+
+    fn row_bytes(&self) -> u64 {
+        self.columns.iter().fold(0, |sum, column| sum.saturating_add(column.array.grid.row_bytes()))
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// A path is the same with or without its first slash.
+fn relative(name: &[u8]) -> &[u8] {
+    name.strip_prefix(b"/").unwrap_or(name)
+}
+
+impl Rows {
+    /// Each of `files` has a dataset for each of `names`, of which there is at least one.
+    pub fn new(names: Vec<Vec<u8>>, files: Vec<Vec<Arc<Array>>>, cache_bytes: u64) -> Result<Rows> {
+        /// A sparse dataset can claim any length.
+        const MAX_BLOCKS: u64 = 1 << 28;
+        let (mut all, mut bounds, mut hash) = (Vec::new(), vec![0], Xxh3::new());
+        let (mut count, mut bytes) = (0u64, 0u64);
+        for arrays in files {
+            let file = FileRows::new(count, arrays, MAX_BLOCK_BYTES.max(cache_bytes))?;
+            let blocks = file.count().div_ceil(file.block_rows);
+            let end = count.checked_add(file.count());
+            let end = end.filter(|_| blocks + bounds.len() as u64 <= MAX_BLOCKS);
+            let end = end.ok_or_else(|| Error::invalid("the datasets have too many rows"))?;
+            bounds.extend((1..=blocks).map(|n| count + file.count().min(n * file.block_rows)));
+            (count, bytes) =
+                (end, bytes.saturating_add(file.count().saturating_mul(file.row_bytes())));
+            hash.update(&file.layout());
+            all.push(file);
+        }
+        let mean_bytes = bytes / (bounds.len() as u64 - 1).max(1);
+        let table = Table {
+            names: names.iter().map(|name| relative(name).into()).collect(),
+            files: all,
+            blocks: StoredBlocks { bounds: bounds.into(), mean_bytes },
+            fingerprint: hash.digest(),
+        };
+        Ok(Rows { table: Arc::new(table), cache: ChunkCache::new(cache_bytes), is_in_order: false })
+    }
+
+    fn fetch_from(
+        &self,
+        file: usize,
+        rows: &[u64],
+        wanted: &[Option<usize>],
+        how: &Reading,
+    ) -> Result<Vec<Fetched>> {
+        let (own, mut errors) = (&self.table.files[file], vec![None; rows.len()]);
+        let values = wanted.iter().map(|&number| {
+            let Some(number) = number else { return Ok(None) };
+            let column = &own.columns[number];
+            if self.is_in_order && !column.array.store().is_remote() {
+                column.array.decode_ahead(rows[0], how)?;
+            }
+            column.read(rows, &mut errors, how).map(|bytes| Some((number, bytes)))
+        });
+        let values = values.collect::<Result<_>>()?;
+        let group = Arc::new(Group { table: self.table.clone(), file, rows: rows.len(), values });
+        let samples = rows.iter().zip(errors).enumerate().map(|(at, (&row, error))| match error {
+            None => Ok(Box::new(Row { group: group.clone(), at, row }) as _),
+            Some(DataError { place, cause }) => {
+                Err(Box::new(place.with_key(&key(own.first + row)).blame(cause)))
+            }
+        });
+        Ok(samples.collect())
+    }
+}
+
+impl Table {
+    fn column(&self, name: &[u8]) -> Option<usize> {
+        self.names.iter().position(|own| own == relative(name))
+    }
+
+    fn describe_names(&self) -> String {
+        format!(
+            "its datasets are {}",
+            list(&self.names.iter().map(|name| &name[..]).collect::<Vec<_>>())
+        )
+    }
+}
+
+impl BlockCache for Rows {
+    fn blocks_decoded(&self) -> u64 {
+        self.cache.decoded.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    fn clear(&self) {
+        self.cache.clear();
+    }
+}
+
+impl Indexed for Rows {
+    fn count(&self) -> u64 {
+        self.table.files.last().map_or(0, |file| file.first + file.count())
+    }
+
+    fn sample_bytes(&self) -> u64 {
+        self.table.files.first().map_or(0, FileRows::row_bytes)
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.table.fingerprint
+    }
+
+    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+        let files = &self.table.files;
+        let layouts: Vec<_> = files.iter().map(|file| xxh3_64(&file.layout())).collect();
+        let name = |file: usize| &files[file].columns[0].array.store().url;
+        let probe = |file: usize, interrupt: &Interrupt| {
+            let columns = files[file].columns.iter().take(PROBED_COLUMNS);
+            let hashes = columns.map(|column| column.array.probe(interrupt));
+            Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))
+        };
+        content_hash::of_files(&layouts, name, probe, interrupt)
+    }
+
+    fn block_layout(&self) -> BlockLayout {
+        BlockLayout::Stored(self.table.blocks.clone())
+    }
+
+    fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
+        let (files, bytes) = (&self.table.files, window.unwrap_or(0));
+        let slabs = |file: &FileRows| file.columns.iter().map(Column::slab_bytes).sum::<u64>();
+        let block = files.iter().map(slabs).max().unwrap_or(0).max(MIN_BLOCK_BYTES);
+        // Chunks that span several blocks are wanted by many windows.
+        let spanning = files.iter().flat_map(|file| {
+            let spans = |column: &&Column| !file.block_rows.is_multiple_of(column.chunk_rows());
+            file.columns.iter().filter(spans).map(|column| column.array.grid.bytes())
+        });
+        let spanning = spanning.fold(0, u64::saturating_add).min(bytes);
+        let needed =
+            [bytes, bytes / 8, spanning, 4 * block].into_iter().fold(0, u64::saturating_add);
+        let cache = ChunkCache::new(needed.max(self.cache.bytes));
+        let rows =
+            Arc::new(Rows { table: self.table.clone(), cache, is_in_order: window.is_none() });
+        Some((rows.clone(), rows))
+    }
+
+    fn storage(&self) -> Storage {
+        let file = self.table.files.iter().find(|file| file.columns[0].array.store().is_remote());
+        file.map_or(Storage::Cached, |file| Storage::Remote { reach: file.block_rows })
+    }
+
+    fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
+        let files = &self.table.files;
+        let wanted: Vec<_> =
+            names.exact().into_iter().map(|name| self.table.column(name)).collect();
+        let file_of = |id| files.partition_point(|file| file.first <= id) - 1;
+        let mut places: Vec<_> = ids.iter().zip(0..).map(|(&id, at)| (file_of(id), at)).collect();
+        places.sort_unstable();
+        let how = Reading { cache: &self.cache, threads: 1, keeps_all: true, interrupt };
+        let mut samples: Vec<Option<Fetched>> = ids.iter().map(|_| None).collect();
+        for own in places.chunk_by(|a, b| a.0 == b.0) {
+            let rows: Vec<_> = own.iter().map(|&(file, at)| ids[at] - files[file].first).collect();
+            for (&(_, at), sample) in
+                own.iter().zip(self.fetch_from(own[0].0, &rows, &wanted, &how)?)
+            {
+                samples[at] = Some(sample);
+            }
+        }
+        Ok(samples.into_iter().flatten().collect())
+    }
+}
+
+fn key(id: u64) -> Vec<u8> {
+    id.to_string().into()
+}
+
+/// Rows of one file that were read together.
+struct Group {
+    table: Arc<Table>,
+    file: usize,
+    rows: usize,
+    /// For each name that was asked for, its column and its rows.
+    values: Vec<Option<(usize, Bytes)>>,
+}
+
+struct Row {
+    group: Arc<Group>,
+    /// Its number in the group, and in the file.
+    at: usize,
+    row: u64,
+}
+
+impl Row {
+    fn file(&self) -> &FileRows {
+        &self.group.table.files[self.group.file]
+    }
+
+    fn own<'a>(&self, rows: &'a [u8]) -> &'a [u8] {
+        &rows[self.at * (rows.len() / self.group.rows)..][..rows.len() / self.group.rows]
+    }
+}
+
+impl Sample for Row {
+    fn place(&self) -> Place {
+        let url = Some(self.file().columns[0].array.store().url.clone());
+        Place { url, offset: None, key: Some(self.key()) }
+    }
+
+    fn key(&self) -> Vec<u8> {
+        key(self.file().first + self.row)
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.file().row_bytes()
+    }
+
+    fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
+        for (value, own) in values.iter_mut().zip(&self.group.values) {
+            *value = own.as_ref().map(|(number, rows)| {
+                match (&self.file().columns[*number].row, self.own(rows)) {
+                    (Some(layout), bytes) => Value::Array(layout, bytes),
+                    (None, padded) => Value::Bytes(
+                        &padded
+                            [..padded.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)],
+                    ),
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn describe_names(&self) -> String {
+        self.group.table.describe_names()
+    }
+
+    fn compact(&mut self) {
+        let alone = self.group.values.iter().map(|value| match value {
+            Some((number, rows)) => {
+                copied(self.own(rows)).map(|bytes| Some((*number, bytes.into())))
+            }
+            None => Ok(None),
+        });
+        if let Ok(values) = alone.collect() {
+            let (table, file) = (self.group.table.clone(), self.group.file);
+            (self.group, self.at) = (Arc::new(Group { table, file, rows: 1, values }), 0);
+        }
+    }
+}

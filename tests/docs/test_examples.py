@@ -1,0 +1,134 @@
+"""Each program under examples/, run as a user would."""
+
+import gzip
+import json
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import pytest
+from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard, write
+
+pytestmark = pytest.mark.slow
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_demo_prints_a_rate_and_pictures_a_batch_of_its_own_photos(tmp_path):
+    output = run_python(EXAMPLES / "demo.py", "--batches", 2, "--output", tmp_path / "demo.png")
+    assert output.startswith("64 images")
+    assert re.search(r"^[\d,]+ images per second$", output, re.MULTILINE)
+    with PIL.Image.open(tmp_path / "demo.png") as picture:
+        assert picture.size == (8 * 224, 4 * 224)
+        assert np.asarray(picture).std() > 30
+
+
+@pytest.mark.parametrize(("build", "name"), [(tar_shard, "png"), (tfrecord_shard, "image/encoded")])
+def test_demo_pictures_the_users_shards_in_their_true_colours(tmp_path, build, name):
+    orange = encode(PIL.Image.new("RGB", (40, 30), (255, 128, 0)), "PNG")
+    for shard in range(2):
+        build(tmp_path / f"shard-{shard}", [{name: orange}] * 4)
+    shards, picture = tmp_path / "shard-{0..1}", tmp_path / "demo.png"
+    assert run_python(EXAMPLES / "demo.py", shards, "--output", picture).startswith("8 images")
+    with PIL.Image.open(picture) as sheet:
+        assert sheet.getcolors() == [(8 * 224 * 224, (255, 128, 0))]
+
+
+def test_imagenet_trains_on_full_batches_and_evaluates_every_image(tmp_path):
+    image = jpeg(60, 80)
+    train = tar_shard(tmp_path / "train.tar", [{"jpg": image, "cls": b"1"}] * 10)
+    samples = [{"image/encoded": image, "image/class/label": 1}] * 5
+    validation = tfrecord_shard(tmp_path / "validation.tfrecord", samples)
+    output = run_python(EXAMPLES / "imagenet.py", train, validation, "--batch-size", 4)
+    assert output.splitlines() == ["epoch 0, train: 8 images", "epoch 0, validation: 5 images"]
+
+
+def test_mnist_gives_two_shuffled_epochs_of_centred_digits(tmp_path):
+    digit = bytes([0, 255] * 392)
+    samples = [{"image_raw": digit, "label": n % 10} for n in range(2000)]
+    steps = run_python(EXAMPLES / "mnist.py", tfrecord_shard(tmp_path / "a", samples)).splitlines()
+    assert len(steps) == 4
+    assert all("float32 (1000, 28, 28) in [-0.50, 0.50]" in step for step in steps)
+    assert len({step.partition("labels")[2] for step in steps}) == 4
+
+
+def drawn_digits(count):
+    """Printed digits on noise, at random places, and their labels."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 10, count, np.uint8)
+    images = []
+    for label in labels:
+        image = PIL.Image.fromarray(rng.integers(0, 60, (28, 28), np.uint8))
+        PIL.ImageDraw.Draw(image).text(tuple(rng.integers(7, 12, 2)), str(label), fill=255)
+        images.append(np.asarray(image))
+    return np.stack(images), labels
+
+
+def idx_bytes(array):
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+
+
+def test_train_torch_recognises_held_out_digits(tmp_path):
+    images, labels = drawn_digits(2500)
+    files = (
+        write(tmp_path / "images.gz", gzip.compress(idx_bytes(images))),
+        write(tmp_path / "labels", idx_bytes(labels)),
+    )
+    last = run_python(EXAMPLES / "train_torch.py", *files).splitlines()[-1]
+    assert float(re.fullmatch(r"epoch 2: (.*)% of 500 held-out digits", last)[1]) > 95
+
+
+def test_train_jax_lowers_its_loss_each_epoch(tmp_path):
+    samples = [
+        {"image_raw": image.tobytes(), "label": int(label)}
+        for image, label in zip(*drawn_digits(600), strict=True)
+    ]
+    output = run_python(EXAMPLES / "train_jax.py", tfrecord_shard(tmp_path / "a", samples))
+    first, second, third = (float(line.split()[-1]) for line in output.splitlines())
+    assert first > second > third
+
+
+def photo_shard(folder):
+    return tar_shard(folder / "a.tar", [{"jpg": jpeg(60, 80), "cls": b"%d" % n} for n in range(6)])
+
+
+def test_rand_augment_gives_mixed_images_and_labels(tmp_path):
+    output = run_python(EXAMPLES / "rand_augment.py", photo_shard(tmp_path))
+    assert output.splitlines() == ["(6, 3, 224, 224) (6, 1000) 6.0"]
+
+
+def test_dino_gives_two_global_and_eight_local_views(tmp_path):
+    assert run_python(EXAMPLES / "dino.py", photo_shard(tmp_path)).strip() == str(
+        [224] * 2 + [96] * 8
+    )
+
+
+def test_captions_are_filtered_and_tokenized(tmp_path):
+    samples = [
+        {
+            "jpg": jpeg(40, width),
+            "txt": b"a cat",
+            "json": json.dumps({"width": width, "punsafe": unsafe}).encode(),
+        }
+        for width, unsafe in [(300, 0), (100, 0), (400, 0.01), (260, None), (270, 0.9)]
+    ]
+    output = run_python(EXAMPLES / "captions.py", tar_shard(tmp_path / "a.tar", samples))
+    assert output.splitlines() == ["(2, 224, 224, 3) (2, 77) narrowest 300.0", "3 filtered out"]
+
+
+def test_segmentation_keeps_the_class_ids_and_marks_the_padding(tmp_path):
+    mask = PIL.Image.fromarray(np.tile(np.uint8([3, 17]), (60, 40)))
+    samples = [{"jpg": jpeg(60, 80), "png": encode(mask, "PNG")}] * 16
+    output = run_python(EXAMPLES / "segmentation.py", tar_shard(tmp_path / "a.tar", samples))
+    assert output.splitlines() == ["(16, 3, 480, 480) (16, 480, 480) [3, 17, 255]"]
+
+
+def test_recommender_pools_every_id(tmp_path):
+    samples = [
+        {f"ids_{n}": [10**12] * 3 for n in range(count)} | {"clicked": 1} for count in (40, 2)
+    ]
+    output = run_python(EXAMPLES / "recommender.py", tfrecord_shard(tmp_path / "a", samples))
+    assert output.splitlines() == ["(2, 640) 126 ids"]
