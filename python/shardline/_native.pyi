@@ -37,7 +37,7 @@ __all__ = [
     "in_order",
     "is_hdf5",
     "merged_reads",
-    "metadata_stretches",
+    "metadata_ranges",
     "nearest",
     "open_arrays",
     "open_files",
@@ -100,7 +100,7 @@ def is_hdf5(sources: Sources, wants_arrays: bool) -> bool: ...
 def open_hdf5_rows(
     names: Sequence[bytes], files: Sequence[Sequence[Hdf5Array]], cache_bytes: int
 ) -> Data: ...
-def metadata_stretches(reads: _Spans, page: int) -> _Spans: ...
+def metadata_ranges(reads: _Spans, page: int) -> _Spans: ...
 def merged_reads(reads: _Spans, gap: int) -> _Spans: ...
 def write_dmrpp(
     nodes: str, name: str, file_bytes: int, metadata: list[tuple[int, bytes]]

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, tar_shard, tfrecord_shard, write
+from builders import bytes_read, jpeg, noise, tar_shard, tfrecord_shard, write
 from loops import NUMBER, checkpoint, flat, numbers, ranks, resumed, take
 
 N = sl.Int("cls")
@@ -176,3 +176,37 @@ def test_a_source_of_a_mix_in_which_nothing_passes_is_named(tmp_path):
     mix = sl.Mix(shards_of(tmp_path, [5, 5]))
     with pytest.raises(ValueError, match=r"source 1 of the Mix.* no samples that pass where="):
         list(sl.Loader(mix, NUMBER, 8, where=[(N, "<", 5)], steps_per_epoch=2))
+
+
+@pytest.fixture
+def bulky(tmp_path):
+    """Three shards of large samples, of which one has a label that is no number."""
+    samples = [{"bin": noise(100_000, n), "cls": b"?" if n == 13 else b"%d" % n} for n in range(90)]
+    return [tar_shard(tmp_path / f"{n}.tar", samples[n::3], first=100 * n) for n in range(3)]
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("limit", [9, 80])
+def test_an_index_changes_nothing_but_what_is_read(bulky, limit, shuffle, threads):
+    def load(**options):
+        fields = {"n": sl.Int("cls"), "bin": sl.Bytes("bin"), "key": sl.Key()}
+        options |= {"shuffle": shuffle, "shuffle_window": 500_000, "threads": threads}
+        where = [(sl.Int("cls"), "<", limit)]
+        with sl.Loader(bulky, fields, 4, where=where, on_error="skip", **options) as loader:
+            batches = [(one["n"].tolist(), one["bin"], one["key"]) for one in loader]
+        return batches, loader.state_dict(), [loader.stats()[n] for n in ("filtered", "skipped")]
+
+    assert load() == load(index=False)
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+@pytest.mark.parametrize("index", ["auto", True])
+def test_members_of_rejected_samples_are_not_read(bulky, index):
+    sl.write_index(bulky)
+    options = {"where": [(sl.Int("cls"), "in", range(0, 90, 10))], "on_error": "skip"}
+    before = bytes_read()
+    [batch] = sl.Loader(bulky, {"bin": sl.Bytes("bin")}, 20, index=index, **options)
+    assert bytes_read() - before < 9_000_000 / 3
+    assert sorted(batch["bin"]) == sorted(noise(100_000, n) for n in range(0, 90, 10))

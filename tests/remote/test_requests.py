@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import pytest
 import shardline as sl
@@ -221,7 +222,8 @@ def test_two_requests_for_one_sample_run_at_once(start, server, bulky):
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [({"index": False}, 64), ({"shuffle": True}, 64)],
+    # A shard takes four requests, and the 512 MiB after the open one hold 18 shards.
+    [({"index": False}, 4 * 19), ({"shuffle": True}, 64)],
     ids=["streamed", "shuffled"],
 )
 def test_requests_at_once_are_bounded(large, options, most):
@@ -258,3 +260,44 @@ def test_read_ahead_is_bounded_where_sizes_are_far_from_their_mean(server, tmp_p
         server.wait_until_quiet()
         assert 16 * MIB < shard_bytes(server.log) < 300 * MIB
         assert [first, *samples] == read(heavy) * 24 + read(light) * 10
+
+
+@pytest.mark.parametrize("index", ["auto", True])
+def test_where_does_not_fetch_the_members_of_rejected_samples(large, index):
+    server, urls, paths = large
+    options = {"where": [(sl.Int("cls"), "in", range(0, 600, 10))], "index": index}
+    assert list(of_batches(loader(urls, **options))) == list(of_batches(loader(paths, **options)))
+    assert shard_bytes(server.log) < size_of(paths) / 5
+
+
+def test_late_resume_of_a_stream_counts_its_shards_by_their_indexes(server, tmp_path, cache):
+    paths = noisy_shards(tmp_path / "data", 32, 4, 20 * KIB)
+    upload(server, tmp_path / "data")
+    options = {"index": False, "shuffle": True, "steps_per_epoch": 8, "rank": 0, "world_size": 8}
+    remote = loader([f"{server.url}/{path.name}" for path in paths], **options)
+    local = loader(paths, **options)
+    for one in (remote, local):
+        one.set_epoch(30)
+    assert list(of_batches([next(iter(remote))])) == list(of_batches([next(iter(local))]))
+    assert shard_bytes(server.log) < size_of(paths) * 0.75
+
+
+def test_read_ahead_bounds_what_is_fetched_while_the_consumer_waits(large):
+    server, urls, _ = large
+    with loader(urls * 20, shuffle=True, read_ahead=8 * MIB) as idle:
+        batches = iter(idle)
+        next(batches)
+        server.wait_until_quiet()
+        assert 4 * MIB < shard_bytes(server.log) < 11 * MIB
+
+
+def test_first_batch_of_the_next_epoch_is_fetched_between_loops(large):
+    server, urls, paths = large
+    remote, local = loader(urls), loader(paths)
+    list(remote)
+    first, deadline = shard_bytes(server.log), time.monotonic() + HANG
+    while shard_bytes(server.log) == first:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert list(of_batches(remote)) == list(of_batches(local))
+    assert shard_bytes(server.log) < 2.05 * size_of(paths)

@@ -39,8 +39,9 @@ class Functions:
         }
 
     def outputs(self) -> list[Output]:
+        proxy: Any = weakref.proxy(self)
         return [
-            output._replace(apply=partial(Functions._apply, weakref.proxy(self), output.name))
+            output._replace(apply=partial(Functions._apply, proxy, output.name))
             if output.name in self._applies
             else output
             for output in outputs_of(self._fields)

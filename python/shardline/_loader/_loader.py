@@ -175,6 +175,7 @@ class Loader:
             "threads": threads,
             "prefetch": prefetch,
             "read_ahead": read_ahead,
+            "uses_index": index is not False,
             "on_error": on_error,
             "max_errors": max_errors,
             "memory_cache_size": memory_cache_size if cache else None,
@@ -187,7 +188,7 @@ class Loader:
         if not self._bfloat16_as_bits and any(_dtypes.is_bfloat16(dtype) for dtype in dtypes):
             _dtypes.bfloat16()
         given = _ranks.checked(rank, world_size)
-        # Filtered data is read from front to back, for which an index would only cost its scan.
+        # Filtered shards have the order of a stream, whether or not they have indexes.
         mode = mode_of(False if self._where and index == "auto" else index)
         mix = sources if isinstance(sources, Mix) else Mix([sources])
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)

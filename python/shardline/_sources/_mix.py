@@ -15,7 +15,7 @@ from shardline._suggest import suggests_keywords
 class Mix(Settings):
     """Sources that each give a share of the samples, for a `Loader` with `steps_per_epoch`.
 
-    Every stretch of samples has the shares almost exactly, and each source cycles at its own pace.
+    Every run of samples has the shares almost exactly, and each source cycles at its own pace.
 
     Args:
         sources: Each is a `Dataset`, shards as for `read_tar`, or an iterable of dicts.

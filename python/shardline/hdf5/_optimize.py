@@ -177,7 +177,7 @@ def _table_of(source: Catalog, path: str, title: str, page: int) -> str:
         chunks = {chunk[0] for dataset in datasets for chunk in dataset["chunks"]}
         first, rest = file.native.read(file.user_block, page).rstrip(b"\0"), file.user_block + page
         later = [read for read in reads if read[0] >= rest and read[0] not in chunks]
-        further = _native.metadata_stretches(later, page)
+        further = _native.metadata_ranges(later, page)
         metadata = [(start, file.native.read(start, end - start)) for start, end in further]
     metadata.insert(0, (file.user_block, first))
     return _native.write_dmrpp(json.dumps(nodes), title, file.size, metadata)

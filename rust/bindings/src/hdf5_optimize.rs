@@ -93,8 +93,8 @@ impl Hdf5Plan {
 }
 
 #[pyfunction]
-pub fn metadata_stretches(reads: Spans, page: u64) -> Spans {
-    spans(paging::stretches(ranges(reads), page))
+pub fn metadata_ranges(reads: Spans, page: u64) -> Spans {
+    spans(paging::metadata_ranges(ranges(reads), page))
 }
 
 #[pyfunction]

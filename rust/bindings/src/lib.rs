@@ -58,7 +58,7 @@ mod _native {
         field::{Field, check_augmentation, check_crop},
         folder::{open_files, open_folder},
         hdf5::{Hdf5Array, Hdf5File, is_hdf5, open_hdf5_rows},
-        hdf5_optimize::{Hdf5Plan, merged_reads, metadata_stretches, write_dmrpp},
+        hdf5_optimize::{Hdf5Plan, merged_reads, metadata_ranges, write_dmrpp},
         interpreter::prepare_exit,
         iterable::open_iterables,
         limits::swap_limits,

@@ -104,7 +104,7 @@ macro_rules! reader_methods {
         impl $class {
             $($own)*
 
-            /// How many corrupt samples or stretches were skipped.
+            /// How many corrupt samples or byte ranges were skipped.
             #[getter]
             fn skipped(&self) -> u64 {
                 self.reader.skipped()

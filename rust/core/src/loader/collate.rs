@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::Config;
 use super::batch::{Batch, Column};
@@ -21,6 +22,9 @@ use crate::runtime::process::lock;
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
 /// the task's fixed costs vanish beside them.
 const TASK_BYTES: u64 = 192 << 10;
+
+/// Less work than this is not split further, since waking a thread for it would cost more.
+const TASK_TIME: Duration = Duration::from_micros(200);
 
 /// What the consumer gets for one step.
 pub struct StepResult {
@@ -81,14 +85,15 @@ pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
         buffers.push(bytes.map(|bytes| pool.take(bytes)).transpose()?.map(Divided::new));
         layouts.push(layout);
     }
-    let sample_bytes = step.refs.first().map_or(1, |pick| match &pick.item {
+    let sample_bytes = step.refs.first().map_or(1, |sample_ref| match &sample_ref.item {
         Item::Fetched { source, sample } if config.sample_bytes[*source] == 0 => {
             sample.stored_bytes()
         }
         item => config.sample_bytes[item.source()],
     });
-    let size =
-        ((TASK_BYTES / sample_bytes.max(1)) as usize).min(count.div_ceil(config.threads)).max(1);
+    let worth_waking = TASK_TIME.as_nanos() as u64 / config.work.sample_time.nanoseconds();
+    let even = count.div_ceil(config.threads).max(worth_waking as usize);
+    let size = ((TASK_BYTES / sample_bytes.max(1)) as usize).min(even).max(1);
     let tasks = count.div_ceil(size).max(1);
     let job = Arc::new(Job { at, step, layouts, progress: Mutex::default() });
     let task = |number: usize| {
@@ -109,8 +114,8 @@ pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
 fn infer_layout(config: &Config, step: &Step, output: usize) -> Result<Layout> {
     let mut seen = Vec::new();
     for refs in step.refs.chunks(2) {
-        for (pick, fetched) in refs.iter().zip(&fetch(config, refs)?) {
-            match sample(pick, fetched)
+        for (sample_ref, fetched) in refs.iter().zip(&fetch(config, refs)?) {
+            match sample(sample_ref, fetched)
                 .ok()
                 .and_then(|sample| config.outputs.layout_in(output, sample))
             {
@@ -131,6 +136,7 @@ impl Task {
         scratch: &mut Scratch,
     ) -> Option<(Position, Result<StepResult>)> {
         let Task { job, number, range, mut pieces } = self;
+        let started = Instant::now();
         let part = guard(|| {
             let own = config.outputs.shapes().zip(&job.layouts).map(|(shape, layout)| {
                 layout.is_none().then(|| Column::growing(shape, range.len()))
@@ -151,6 +157,7 @@ impl Task {
             failures.iter_mut().for_each(|(at, _)| *at += range.start);
             Ok(Part { columns, failures })
         });
+        config.work.sample_time.record(started.elapsed(), range.len());
         drop(pieces);
         let mut progress = lock(&job.progress);
         progress.parts[number] = Some(part);

@@ -103,7 +103,7 @@ impl Config {
             let (own, block_cache) = own.unzip();
             block_caches.extend(block_cache);
             let data = own.map_or(data, Data::Indexed);
-            let data = filtered(data, &outputs, &work.filtered);
+            let data = filtered(data, &outputs, &work.filtered, options.uses_index);
             (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
         });
         let sources: Vec<_> = sources.collect();
@@ -250,7 +250,7 @@ impl Config {
             (Arc::new(self.outputs.names.clone()), self.options.on_error.on_corruption());
         let budget = self.options.read_ahead.map_or(1.0, |bytes| bytes as f64 / STREAM_AHEAD_BYTES);
         let share = share * budget.min(1.0);
-        StreamOptions { names, on_corruption, share, interrupt: interrupt.clone() }
+        StreamOptions { names, on_corruption, share, threads: 1, interrupt: interrupt.clone() }
     }
 
     /// The shuffle window of indexed data.

@@ -94,7 +94,7 @@ pub fn fetch(config: &Config, refs: &[SampleRef]) -> Result<Vec<Option<Fetched>>
 fn ids_by_source(refs: &[SampleRef]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> {
     let (mut all, mut at) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), 0);
     for run in refs.chunk_by(|a, b| a.item.source() == b.item.source()) {
-        let own = (at..).zip(run).filter_map(|(at, pick)| match pick.item {
+        let own = (at..).zip(run).filter_map(|(at, sample_ref)| match sample_ref.item {
             Item::Id { id, .. } => Some((at, id)),
             Item::Fetched { .. } => None,
         });
@@ -106,10 +106,10 @@ fn ids_by_source(refs: &[SampleRef]) -> BTreeMap<usize, (Vec<usize>, Vec<u64>)> 
 }
 
 pub fn sample<'a>(
-    pick: &'a SampleRef,
+    sample_ref: &'a SampleRef,
     fetched: &'a Option<Fetched>,
 ) -> Result<&'a dyn Sample, DataError> {
-    match (&pick.item, fetched) {
+    match (&sample_ref.item, fetched) {
         (Item::Fetched { sample, .. }, _) => Ok(&**sample),
         (_, Some(Ok(sample))) => Ok(&**sample),
         (_, Some(Err(error))) => Err((**error).clone()),

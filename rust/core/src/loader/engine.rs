@@ -200,9 +200,8 @@ impl Shared {
             config.work.serial.add(cpu_time.saturating_sub(before));
             let mut state = lock(&self.state);
             state.results.push_back(None);
-            // Waking more threads than there are tasks would cost more than a small batch does.
-            (0..tasks.len().min(threads)).for_each(|_| self.has_task.notify_one());
             state.tasks.extend(tasks.into_iter().map(|task| Work::Task(number, task)));
+            self.wake_workers(&state);
             if is_last {
                 stage.steps.activity.set_stopped(true);
                 state.finished = Some(stage.steps);
@@ -210,6 +209,25 @@ impl Shared {
             }
         }
         Ok(())
+    }
+
+    /// Two, each of which wakes two more while tasks are left. Waking all at once would cost more
+    /// than a batch of small samples does.
+    fn wake_workers(&self, state: &State) {
+        (0..state.tasks.len().min(2)).for_each(|_| self.has_task.notify_one());
+    }
+
+    fn next_work(&self) -> Option<Work> {
+        let has_slept = std::cell::Cell::new(false);
+        let mut state = self.wait(&self.has_task, |state| {
+            has_slept.set(has_slept.get() || state.tasks.is_empty());
+            state.tasks.is_empty()
+        })?;
+        let work = state.tasks.pop_front();
+        if has_slept.get() {
+            self.wake_workers(&state);
+        }
+        work
     }
 
     fn map(&self, config: &Config, at: Position, mut step: StepResult) -> Result<StepResult> {
@@ -228,10 +246,7 @@ impl Shared {
 
     fn work(&self, config: &Arc<Config>) {
         let mut scratch = Scratch::default();
-        while let Some(work) = self
-            .wait(&self.has_task, |state| state.tasks.is_empty())
-            .and_then(|mut state| state.tasks.pop_front())
-        {
+        while let Some(work) = self.next_work() {
             let (number, task) = match work {
                 Work::Task(number, task) => (number, task),
                 Work::Large(own) => {

@@ -141,7 +141,7 @@ impl Loader {
     pub fn planned_ids(&self, epoch: u64, step: u64) -> Result<Vec<u64>> {
         let mut sampler = samplers::new(&self.config, &Default::default(), &Arc::default());
         let step = sampler.step(Position { epoch, step }, &mut |_| Ok(()))?;
-        let ids = step.refs.iter().filter_map(|pick| match pick.item {
+        let ids = step.refs.iter().filter_map(|sample_ref| match sample_ref.item {
             Item::Id { id, .. } => Some(id),
             _ => None,
         });

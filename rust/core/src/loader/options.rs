@@ -52,6 +52,8 @@ pub struct LoaderOptions {
     pub prefetch: usize,
     /// In bytes.
     pub read_ahead: Option<u64>,
+    /// Whether `where=` may read streamed shards through their indexes.
+    pub uses_index: bool,
     pub on_error: OnError,
     pub max_errors: Option<MaxErrors>,
     /// In bytes. Without it, nothing is kept.
@@ -71,6 +73,7 @@ impl Default for LoaderOptions {
             threads: None,
             prefetch: 2,
             read_ahead: None,
+            uses_index: true,
             on_error: OnError::Raise,
             max_errors: None,
             memory_cache_size: None,

@@ -71,6 +71,12 @@ impl Outputs {
             .collect()
     }
 
+    /// Those that the tests read.
+    pub(super) fn test_names(&self) -> Names {
+        self.names
+            .only(&Vec::from_iter(self.tests.iter().flat_map(|test| test.bound.sources.clone())))
+    }
+
     fn all(&self) -> impl Iterator<Item = &BoundField> + Clone {
         self.bound.iter().chain(self.tests.iter().map(|test| &test.bound))
     }

@@ -41,8 +41,8 @@ pub fn repair(
         // The step cannot be left out, and all that is at hand may be of one bad shard.
         let far = (must_fill && config.has_length())
             .then(|| from_other_shards(config, source, rng.clone()));
-        for pick in replacements(config, step, place, rng).chain(far.into_iter().flatten()) {
-            let refs = [pick];
+        for sample_ref in replacements(config, step, place, rng).chain(far.into_iter().flatten()) {
+            let refs = [sample_ref];
             if must_fill {
                 adopt_layouts(config, &refs, batch)?;
             }
@@ -78,7 +78,7 @@ fn replacements<'a>(
         let id = order.get(attempt);
         let item = match (indexed, step.refs.get(id as usize)) {
             (Some((source, _)), _) => Item::Id { source, id },
-            (None, Some(pick)) => pick.item.clone(),
+            (None, Some(sample_ref)) => sample_ref.item.clone(),
             (None, None) => step.spares[id as usize - step.refs.len()].clone(),
         };
         SampleRef { item, rng: rng.with(attempt) }

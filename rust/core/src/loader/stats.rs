@@ -18,6 +18,24 @@ impl Clock {
     }
 }
 
+/// The time that one sample takes. It rises only slowly, since a task may have been held up.
+#[derive(Default)]
+pub struct SampleTime(AtomicU64);
+
+impl SampleTime {
+    pub fn record(&self, elapsed: Duration, samples: usize) {
+        if let Some(each) = (elapsed.as_nanos() as u64).checked_div(samples as u64) {
+            let old = self.nanoseconds();
+            self.0.store(each.clamp(1, old.saturating_add(old / 8 + 1)), Relaxed);
+        }
+    }
+
+    /// Before the first, it is taken to be long.
+    pub fn nanoseconds(&self) -> u64 {
+        self.0.load(Relaxed).wrapping_sub(1).saturating_add(1)
+    }
+}
+
 /// What the threads did, work ahead of the consumer included.
 #[derive(Default)]
 pub struct Work {
@@ -26,6 +44,7 @@ pub struct Work {
     pub resize: Clock,
     pub augment: Clock,
     pub python: Clock,
+    pub sample_time: SampleTime,
     /// The CPU time of the one thread that makes the steps, which more cores cannot share.
     pub serial: Clock,
     /// For each source, the most that its shuffle buffer has held.

@@ -42,7 +42,7 @@ impl Mixer {
 
     /// The source of sample `n`, and how many that source has given before.
     #[inline]
-    pub fn pick(&self, mut n: u64) -> (usize, u64) {
+    pub fn locate(&self, mut n: u64) -> (usize, u64) {
         let mut node = self;
         loop {
             match node {
@@ -91,53 +91,53 @@ impl Mixer {
 pub struct Rounds {
     length: u64,
     rng: Rng,
-    /// The round that `picks` holds.
+    /// The round that `slots` holds.
     number: Option<u64>,
-    picks: Vec<(usize, u64)>,
+    slots: Vec<(usize, u64)>,
     /// For each source, the index of its next sample.
     next_index: Vec<u64>,
 }
 
 impl Rounds {
     pub fn new(length: u64, seed: u64) -> Rounds {
-        let (number, picks, next_index) = Default::default();
-        Rounds { length, rng: Rng::new(seed, Purpose::Round), number, picks, next_index }
+        let (number, slots, next_index) = Default::default();
+        Rounds { length, rng: Rng::new(seed, Purpose::Round), number, slots, next_index }
     }
 
-    /// As [`Mixer::pick`]. It is cheap for an `n` in the round of the last.
+    /// As [`Mixer::locate`]. It is cheap for an `n` in the round of the last.
     #[inline]
-    pub fn pick(&mut self, mixer: &Mixer, n: u64) -> (usize, u64) {
+    pub fn locate(&mut self, mixer: &Mixer, n: u64) -> (usize, u64) {
         if self.length == 1 {
-            return mixer.pick(n);
+            return mixer.locate(n);
         }
         if self.number != Some(n / self.length) {
             self.deal(mixer, n / self.length);
         }
-        self.picks[(n % self.length) as usize]
+        self.slots[(n % self.length) as usize]
     }
 
     /// As [`Mixer::counts`].
     pub fn counts(&mut self, mixer: &Mixer, n: u64) -> Vec<u64> {
         let start = n - n % self.length;
         let mut counts = mixer.counts(start);
-        (start..n).for_each(|n| counts[self.pick(mixer, n).0] += 1);
+        (start..n).for_each(|n| counts[self.locate(mixer, n).0] += 1);
         counts
     }
 
     fn deal(&mut self, mixer: &Mixer, round: u64) {
-        let Rounds { length, picks, next_index, .. } = self;
-        picks.clear();
-        picks.extend((round * *length..(round + 1) * *length).map(|n| mixer.pick(n)));
-        for &(source, index) in picks.iter().rev() {
+        let Rounds { length, slots, next_index, .. } = self;
+        slots.clear();
+        slots.extend((round * *length..(round + 1) * *length).map(|n| mixer.locate(n)));
+        for &(source, index) in slots.iter().rev() {
             next_index.resize(next_index.len().max(source + 1), 0);
             next_index[source] = index;
         }
         let mut rng = self.rng.with(round);
-        for last in (1..picks.len()).rev() {
-            picks.swap(last, rng.below(last as u64 + 1) as usize);
+        for last in (1..slots.len()).rev() {
+            slots.swap(last, rng.below(last as u64 + 1) as usize);
         }
         // A stream gives its samples in turn, wherever they have landed.
-        for (source, index) in picks {
+        for (source, index) in slots {
             *index = next_index[*source];
             next_index[*source] += 1;
         }
@@ -159,7 +159,7 @@ mod tests {
         let (mixer, mut counts) = (Mixer::new(&weights).unwrap(), vec![0; 6]);
         for n in 0..1000 {
             assert_eq!(mixer.counts(n), counts);
-            let (source, before) = mixer.pick(n);
+            let (source, before) = mixer.locate(n);
             assert_eq!(before, counts[source]);
             counts[source] += 1;
         }
@@ -176,7 +176,7 @@ mod tests {
             for n in 0..200 {
                 assert_eq!(Rounds::new(length, seed).counts(&mixer, n), counts);
                 assert!(n % length > 0 || mixer.counts(n) == counts);
-                let (source, before) = rounds.pick(&mixer, n);
+                let (source, before) = rounds.locate(&mixer, n);
                 assert_eq!(before, counts[source]);
                 counts[source] += 1;
             }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    BlockLayout, Indexed, SampleStream, ShardKind, ShardStreams, Storage, StreamOptions, Streamed,
+    BlockLayout, Indexed, IndexedRange, SampleStream, ShardKind, ShardStreams, Storage,
+    StreamOptions, Streamed,
 };
 use crate::{Error, Interrupt, Result};
 
@@ -46,7 +47,7 @@ impl Blocks {
 }
 
 /// Taken for one bad sample, it would cost a whole block.
-fn not_skippable(error: Error) -> Error {
+pub fn not_skippable(error: Error) -> Error {
     match error {
         Error::Data(error) => {
             let url = error.place.url.clone().unwrap_or_default();
@@ -74,6 +75,10 @@ impl Streamed for Blocks {
 
     fn shard_kind(&self, _: usize) -> ShardKind {
         ShardKind::Block
+    }
+
+    fn by_position(&self, block: usize, _: &Interrupt) -> Option<IndexedRange> {
+        (block > 0 || self.0.corruption().is_empty()).then(|| (self.0.clone(), self.ids(block)))
     }
 
     fn readers(&self, threads: usize) -> usize {

@@ -20,7 +20,7 @@ mod walker;
 
 use std::sync::Arc;
 
-pub use blocks::Blocks;
+pub use blocks::{Blocks, not_skippable};
 pub use content_hash::hash_words;
 use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
@@ -219,9 +219,16 @@ pub trait Streamed: Send + Sync {
         1
     }
 
+    /// The same samples by position, if the shard has an index and that shows no corruption.
+    fn by_position(&self, _shard: usize, _: &Interrupt) -> Option<IndexedRange> {
+        None
+    }
+
     /// Opens each of `shards` when it is reached.
     fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams;
 }
+
+pub type IndexedRange = (Arc<dyn Indexed>, std::ops::Range<u64>);
 
 #[derive(Clone)]
 pub struct StreamOptions {
@@ -229,6 +236,8 @@ pub struct StreamOptions {
     pub on_corruption: OnCorruption,
     /// The part of a loader's read-ahead that these shards may use, up to 1.
     pub share: f64,
+    /// How many threads each open shard may keep busy.
+    pub threads: usize,
     pub interrupt: Interrupt,
 }
 
@@ -299,13 +308,23 @@ pub struct Names {
     /// Tar fields are in lower case.
     lower: Vec<Vec<u8>>,
     keep: Keep,
+    /// Whether their values are expected to be a small part of a sample.
+    is_sparse: bool,
 }
 
 impl Names {
     pub fn new(exact: Vec<Vec<u8>>) -> Names {
         let lower = exact.iter().map(|name| lower(name).into_owned()).collect();
         let keep = Keep::only(exact.iter().map(Vec::as_slice));
-        Names { keep, exact: exact.into_iter().zip(0..).collect(), lower }
+        Names { keep, exact: exact.into_iter().zip(0..).collect(), lower, is_sparse: false }
+    }
+
+    /// Those of these numbers, which they keep.
+    pub fn only(&self, numbers: &[usize]) -> Names {
+        let mut exact = self.exact.clone();
+        exact.retain(|_, number| numbers.contains(number));
+        let keep = Keep::only(exact.keys().map(Vec::as_slice));
+        Names { exact, keep, lower: self.lower.clone(), is_sparse: true }
     }
 
     /// Whether some format takes the two for one name.

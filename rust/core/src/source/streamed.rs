@@ -1,10 +1,14 @@
 //! Tar and TFRecord shards read from front to back.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::index::Store;
 use super::{
-    Sample, SampleStream, ShardKind, ShardStreams, StreamOptions, Streamed, content_hash,
-    hash_words, index,
+    Indexed, IndexedRange, IndexedShards, Sample, SampleStream, ShardKind, ShardStreams,
+    StreamOptions, Streamed, content_hash, hash_words, index,
 };
 use crate::source::tar::{Keep, TarSamples};
 use crate::source::tfrecord::Records;
@@ -17,11 +21,18 @@ pub struct StreamedShards {
     /// Whether the remote ones have been looked up.
     knows_sizes: bool,
     reason: String,
+    /// Once one shard has had none, looking for the others' would only cost requests.
+    lacks_indexes: AtomicBool,
 }
 
 impl StreamedShards {
     pub fn new(sources: Vec<Source>, reason: String, interrupt: &Interrupt) -> Result<Self> {
-        Ok(StreamedShards { knows_sizes: look_up(sources.iter(), interrupt)?, sources, reason })
+        Ok(StreamedShards {
+            knows_sizes: look_up(sources.iter(), interrupt)?,
+            sources,
+            reason,
+            lacks_indexes: false.into(),
+        })
     }
 
     /// Zero where it is not known.
@@ -85,6 +96,20 @@ impl Streamed for StreamedShards {
         let has_tag = stamp.modified != xxh3_64(b"");
         let name = xxh3_64(location.identity().as_encoded_bytes());
         has_tag.then(|| hash_words(&[name, stamp.size, stamp.modified]))
+    }
+
+    fn by_position(&self, shard: usize, interrupt: &Interrupt) -> Option<IndexedRange> {
+        let (source, store) = (&self.sources[shard], Store::new(None));
+        let location = source.location().filter(|_| !self.lacks_indexes.load(Relaxed))?;
+        // Any failure comes again when the shard is streamed.
+        let Ok(found) = store.find(&location, &source.url, false, interrupt).ok()? else {
+            self.lacks_indexes.store(true, Relaxed);
+            return None;
+        };
+        let data = IndexedShards::new(std::slice::from_ref(source), vec![(location, found)], store);
+        let count =
+            Some(data.count()).filter(|&count| count > 0 && data.corruption().is_empty())?;
+        Some((Arc::new(data), 0..count))
     }
 
     fn open(&self, shards: &[usize], options: &StreamOptions) -> ShardStreams {

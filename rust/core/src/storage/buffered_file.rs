@@ -1,6 +1,7 @@
 //! Reads a file into pooled buffers, of which samples are views.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -21,6 +22,9 @@ const USUAL_BYTES: usize = MAX_AHEAD + MIN_AHEAD;
 /// A thread takes over after this many bytes with no jump. Until then the caller may want only a few.
 const STRAIGHT_BYTES: u64 = 256 << 10;
 
+/// After reads that take this long, as on a network mount, whole blocks are read.
+const SLOW_READ: Duration = Duration::from_millis(1);
+
 pub struct BufferedFile {
     pub file: Arc<dyn Seekable>,
     /// The bytes from the cursor on are `buffer[at..]`.
@@ -32,6 +36,8 @@ pub struct BufferedFile {
     has_failed: bool,
     ahead: usize,
     bytes_since_jump: u64,
+    /// In a row.
+    slow_reads: u8,
     thread: Option<ReadAhead>,
 }
 
@@ -46,6 +52,7 @@ impl BufferedFile {
             has_failed: false,
             ahead: MIN_AHEAD,
             bytes_since_jump: 0,
+            slow_reads: 0,
             thread: None,
         }
     }
@@ -114,17 +121,24 @@ impl BufferedFile {
         if count <= held {
             return Ok(());
         }
-        let ahead = if count >= LARGE_VALUE { MIN_AHEAD } else { self.ahead };
+        let ahead = match count {
+            _ if self.slow_reads >= 2 && self.bytes_since_jump >= STRAIGHT_BYTES => BLOCK_BYTES,
+            LARGE_VALUE.. => MIN_AHEAD,
+            _ => self.ahead,
+        };
         let length = remaining.min(count.saturating_add(ahead) as u64) as usize;
         self.ahead = MAX_AHEAD.min(2 * ahead);
         self.bytes_since_jump += (length - held) as u64;
         let mut buffer = self.buffer_with_held(length)?;
         (self.buffer, self.at) = (Bytes::new(), 0);
         let (rest, start) = (&mut buffer.memory[held..length], offset + held as u64);
+        let started = Instant::now();
         match self.is_scan && (length as u64) < remaining {
             true => self.file.read_at(rest, start)?,
             false => self.file.read_verified(rest, start)?,
         }
+        self.slow_reads =
+            if started.elapsed() > SLOW_READ { self.slow_reads.saturating_add(1) } else { 0 };
         self.buffer = buffer.into_view(length);
         // One large value says nothing of whether the next is wanted.
         let is_straight = self.bytes_since_jump - (length - held) as u64 >= STRAIGHT_BYTES;

@@ -11,7 +11,7 @@ use crate::runtime::cpu::prefetch;
 /// After a jump this long, the next header's page is probably not mapped. Reading the header costs
 /// a fifth of the fault, which maps its neighbours too, and of unmapping them all.
 const FAR: usize = 6 << 10;
-/// A longer stretch of headers and small members is worth its faults.
+/// A longer run of headers and small members is worth its faults.
 const MAX_PROBED: usize = 16 << 10;
 const PREFETCH_AHEAD: usize = FAR;
 
@@ -21,7 +21,7 @@ pub struct Mapped {
     /// A copy of the bytes at `probe_at`.
     probe: Vec<u8>,
     probe_at: usize,
-    /// Follows the longer of the recent stretches between two large members.
+    /// Follows the longer of the recent runs between two large members.
     probe_bytes: usize,
     jumped: bool,
 }
@@ -51,9 +51,9 @@ impl Mapped {
     #[inline]
     pub fn pass(&mut self, at: usize, count: usize) {
         if count >= FAR {
-            let stretch = at - count - self.probe_at;
-            if stretch <= MAX_PROBED {
-                self.probe_bytes = stretch.max(self.probe_bytes * 3 / 4);
+            let run = at - count - self.probe_at;
+            if run <= MAX_PROBED {
+                self.probe_bytes = run.max(self.probe_bytes * 3 / 4);
             }
             self.jumped = true;
         } else if at > self.probe_at + self.probe_bytes {

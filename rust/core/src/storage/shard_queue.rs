@@ -9,7 +9,6 @@ use crate::Interrupt;
 use crate::Result;
 
 /// Shards are begun until they come to this many bytes, or this number.
-/// That is one large request for each connection that a store gets.
 const BYTES_AHEAD: u64 = 512 << 20;
 const SHARDS_AHEAD: usize = 32;
 const REQUESTS_FOR_EACH: usize = 8;

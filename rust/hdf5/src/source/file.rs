@@ -189,8 +189,8 @@ impl File {
     fn adopt(&mut self, text: &Text, mut origin: Origin, interrupt: &Interrupt) -> Result<()> {
         let document = dmrpp::parse(&text.bytes).map_err(|fault| text.unreadable(fault))?;
         let reach = self.pages.free_reach();
-        for stretch in document.stretches.iter().filter(|stretch| stretch.range.end <= reach) {
-            if !stretch.holds(&self.pages.read_at_once(stretch.range.clone(), interrupt)?) {
+        for part in document.metadata.iter().filter(|part| part.range.end <= reach) {
+            if !part.holds(&self.pages.read_at_once(part.range.clone(), interrupt)?) {
                 return Err(text.mismatch("the file's metadata was changed or corrupt"));
             }
         }

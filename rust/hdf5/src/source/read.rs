@@ -112,7 +112,7 @@ impl Array {
             ),
             has_idle: Condvar::new(),
         };
-        // Each thread keeps to its own stretch. Neighbours would both clear each new huge page of
+        // Each thread keeps to its own part. Neighbours would both clear each new huge page of
         // the result, and share its cache lines.
         let lanes = if requests == 0 { how.threads.min(tasks.len()) } else { 1 };
         let (each, extra) = (tasks.len() / lanes, tasks.len() % lanes);

@@ -18,7 +18,7 @@ use crate::source::{
     BlockLayout, Data, Fetched, Indexed, Names, Sample, SampleStream, ShardKind, ShardStreams,
     Streamed,
 };
-use crate::source::{Storage, StreamOptions};
+use crate::source::{IndexedRange, Storage, StreamOptions};
 use crate::{Error, Interrupt, Result};
 use entry::{CacheBudget, Entry};
 
@@ -175,6 +175,10 @@ impl Streamed for Cached<dyn Streamed> {
 
     fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
         self.data.shard_version(shard, interrupt)
+    }
+
+    fn by_position(&self, shard: usize, interrupt: &Interrupt) -> Option<IndexedRange> {
+        self.data.by_position(shard, interrupt)
     }
 
     fn readers(&self, threads: usize) -> usize {

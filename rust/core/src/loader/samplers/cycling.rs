@@ -71,7 +71,7 @@ impl Sampler for CyclingSampler {
         let mut streams = BTreeSet::new();
         ensure_room_for(division.batch_size)?;
         for n in first..first + division.batch_size {
-            let (source, index) = self.rounds.pick(&config.mixer, n);
+            let (source, index) = self.rounds.locate(&config.mixer, n);
             let (cursor, supply) = &mut self.supplies[source];
             step.refs.push(match supply {
                 Supply::Streamed(endless) => {
@@ -98,7 +98,7 @@ impl Sampler for CyclingSampler {
         for source in streams {
             if let (_, Supply::Streamed(endless)) = &mut self.supplies[source] {
                 step.losses.append(&mut endless.stream.losses);
-                step.spares.extend(endless.ahead.iter().map(|pick| pick.item.clone()));
+                step.spares.extend(endless.ahead.iter().map(|sample_ref| sample_ref.item.clone()));
             }
         }
         Ok(step)
@@ -153,8 +153,8 @@ impl Endless {
     /// On the way to `goal`, whole passes of a known length are not read at all.
     fn read_ahead(&mut self, count: usize, goal: Option<u64>) -> Result<()> {
         while self.ahead.len() < count {
-            if let Some(pick) = self.pass.map(|_| self.stream.next()).transpose()?.flatten() {
-                self.ahead.push_back(pick);
+            if let Some(sample_ref) = self.pass.map(|_| self.stream.next()).transpose()?.flatten() {
+                self.ahead.push_back(sample_ref);
                 continue;
             }
             if self.pass.is_some_and(|pass| self.stream.length_of(pass) == Some(0)) {

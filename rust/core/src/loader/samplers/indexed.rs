@@ -30,14 +30,14 @@ impl Sampler for IndexedSampler {
             return Ok(step);
         }
         let rng = pass_rng(config, 0, at.epoch);
-        let pick = |id| SampleRef { item: Item::Id { source: 0, id }, rng: rng.with(id) };
+        let sample_ref = |id| SampleRef { item: Item::Id { source: 0, id }, rng: rng.with(id) };
         let range = steps.range(rank, number);
         ensure_room_for(range.end - range.start)?;
-        step.refs.extend(range.map(|index| pick(pass.id(rank, index))));
+        step.refs.extend(range.map(|index| sample_ref(pass.id(rank, index))));
         step.real = step.refs.len();
         if config.options.last == Last::Pad {
             if step.refs.is_empty() {
-                step.refs.push(pick(pass.id(0, 0)));
+                step.refs.push(sample_ref(pass.id(0, 0)));
             }
             step.pad(config.options.batch_size)?;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::CountsFile;
-use crate::source::{OnCorruption, StreamOptions, Streamed};
+use crate::source::{OnCorruption, ShardKind, StreamOptions, Streamed};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 16;
@@ -69,6 +69,12 @@ impl ShardCounts {
         let share = options.share / SHARDS_AT_ONCE as f64;
         let counted =
             in_parallel(missing.len(), SHARDS_AT_ONCE, &self.interrupt, |n, interrupt| {
+                // An index spares a download. A local file would first have to be scanned.
+                if self.data.shard_kind(missing[n]) == ShardKind::Url
+                    && let Some((_, ids)) = self.data.by_position(missing[n], interrupt)
+                {
+                    return Ok((ids.end - ids.start, false));
+                }
                 let options =
                     StreamOptions { share, interrupt: interrupt.clone(), ..options.clone() };
                 let (mut count, mut has_errors) = (0, false);

@@ -60,8 +60,8 @@ impl Stream {
             1 => "data".to_owned(),
             _ => format!("source {} of the Mix, which is data", self.source),
         };
-        let passing = if self.data.is_filtered() { " that pass where=" } else { "" };
-        format!("{which} with no samples{passing}")
+        let filter = if self.data.is_filtered() { " that pass where=" } else { "" };
+        format!("{which} with no samples{filter}")
     }
 
     pub fn new(
@@ -232,7 +232,9 @@ impl Stream {
         let is_shuffled = config.options.shuffle != Shuffling::None;
         let width = if is_shuffled { self.order.open_shards(share) } else { 1 };
         let readers = (self.data.readers(config.threads) as f64 * share) as usize;
-        let options = config.stream_options(share, &self.interrupt);
+        let mut options = config.stream_options(share, &self.interrupt);
+        let at_once = readers.max(width).min(shards.len()).max(1);
+        options.threads = ((config.threads as f64 * share) as usize / at_once).max(1);
         let (data, activity) = (self.data.clone(), self.activity.clone());
         let opener = Opener { data, activity, options, compacts: is_shuffled };
         let streams = shard_readers::open(opener, &shards, readers.max(width))?;

@@ -54,7 +54,7 @@ impl StreamedSampler {
         }
         let real = if self.ahead.len() < least { 0 } else { self.ahead.len().min(size) };
         let refs: Vec<_> = self.ahead.drain(..real).collect();
-        let after = self.ahead.iter().take(spares).map(|pick| pick.item.clone());
+        let after = self.ahead.iter().take(spares).map(|sample_ref| sample_ref.item.clone());
         let mut step = Step {
             spares: self.behind.iter().cloned().chain(after).collect(),
             ends_epoch: self.ahead.len() < least && self.failure.is_none(),
@@ -63,8 +63,11 @@ impl StreamedSampler {
             real,
             ..Step::default()
         };
-        self.behind
-            .extend(step.refs[real.saturating_sub(spares)..].iter().map(|pick| pick.item.clone()));
+        self.behind.extend(
+            step.refs[real.saturating_sub(spares)..]
+                .iter()
+                .map(|sample_ref| sample_ref.item.clone()),
+        );
         self.behind.drain(..self.behind.len().saturating_sub(spares));
         if options.last == Last::Pad {
             step.pad(size)?;

@@ -57,6 +57,7 @@ impl IndexedShards {
         let file: Arc<dyn Seekable> = file;
         let Summary { format, stamp, .. } = self.shards[number].index.summary;
         let max_whole = match format {
+            Format::Tar if names.is_sparse => 0,
             Format::Tar => WHOLE_SAMPLE_BYTES.min(limits::RECORD_BYTES.get()),
             Format::TfRecord => limits::RECORD_BYTES.get(),
         };

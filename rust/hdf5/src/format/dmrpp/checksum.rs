@@ -50,15 +50,15 @@ impl Checksum {
 }
 
 /// More of the file's metadata, by its hash.
-pub struct Stretch {
+pub struct RangeHash {
     pub range: Range<u64>,
     hash: u64,
 }
 
-impl Stretch {
-    pub(super) fn parse(element: &Element) -> Result<Stretch, XmlError> {
+impl RangeHash {
+    pub(super) fn parse(element: &Element) -> Result<RangeHash, XmlError> {
         let range = element.number("start")?..element.number("end")?;
-        Ok(Stretch { range, hash: element.number("hash")? })
+        Ok(RangeHash { range, hash: element.number("hash")? })
     }
 
     pub fn holds(&self, bytes: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::checksum::Stretch;
+use super::checksum::RangeHash;
 use super::variable::{self, Scope};
 use super::xml::{self, Element, XmlError};
 use crate::format::table::{Attribute, Kind, Node};
@@ -12,7 +12,7 @@ pub struct Document {
     /// Where it says that its file is.
     pub href: Option<String>,
     /// The file's metadata beyond what the checksum covers.
-    pub stretches: Vec<Stretch>,
+    pub metadata: Vec<RangeHash>,
 }
 
 /// Whether `text` begins as DMR++ does.
@@ -31,8 +31,8 @@ pub fn parse(text: &[u8]) -> Result<Document, XmlError> {
     declare(&root, "", &mut scope)?;
     let mut nodes = Vec::new();
     group(&root, "", &scope, &mut nodes)?;
-    let stretches = root.all("Metadata").map(Stretch::parse).collect::<Result<_, _>>()?;
-    Ok(Document { nodes, stretches, href: scope.href.map(String::from) })
+    let metadata = root.all("Metadata").map(RangeHash::parse).collect::<Result<_, _>>()?;
+    Ok(Document { nodes, metadata, href: scope.href.map(String::from) })
 }
 
 fn path_of(element: &Element, parent: &str) -> Result<String, XmlError> {

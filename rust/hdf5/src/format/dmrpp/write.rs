@@ -4,16 +4,16 @@ use std::fmt::{Result, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::checksum::Stretch;
+use super::checksum::RangeHash;
 use super::xml::escaped;
 use super::{Checksum, NUMBERS};
 use crate::format::table::{Attribute, Kind, Node, Padding, Variable};
 
-/// `metadata` has each stretch of it with its offset, beginning with the superblock's.
+/// `metadata` has each byte range of it with its offset, beginning with the superblock's.
 pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<u8>)]) -> String {
     let (offset, first) = metadata.first().map_or((0, &[][..]), |(offset, bytes)| (*offset, bytes));
     let mut body = String::from("\n");
-    body.extend(metadata.iter().skip(1).map(|(start, bytes)| Stretch::element(*start, bytes)));
+    body.extend(metadata.iter().skip(1).map(|(start, bytes)| RangeHash::element(*start, bytes)));
     contents(nodes, &mut body).expect("a string takes anything");
     // Servers put the file's own address in place of this href.
     format!(

@@ -1,4 +1,4 @@
-//! Where a file's metadata lies: its pages, its stretches, and the user block before it.
+//! Where a file's metadata lies: its pages, its byte ranges, and the user block before it.
 
 use std::ops::Range;
 
@@ -61,8 +61,8 @@ pub fn user_block_bytes(table_bytes: u64, metadata_bytes: u64, plans: &[&Plan], 
     (most + 1).next_power_of_two().max(page)
 }
 
-/// Where the metadata lies, from libhdf5's reads of it. Reads within one page make one stretch.
-pub fn stretches(mut reads: Vec<Range<u64>>, page: u64) -> Vec<Range<u64>> {
+/// Where the metadata lies, from libhdf5's reads of it. Reads within one page make one range.
+pub fn metadata_ranges(mut reads: Vec<Range<u64>>, page: u64) -> Vec<Range<u64>> {
     for read in reads.iter_mut().filter(|read| read.end <= read.start + GUESSED_BYTES) {
         read.end = read.end.min((read.start + 1).next_multiple_of(page));
     }
@@ -76,6 +76,6 @@ mod tests {
     #[test]
     fn a_guessed_read_ends_with_its_page_and_reads_of_one_page_join() {
         let reads = vec![9000..9100, 4000..4512, 100..200, 8192..8200, 20000..30000];
-        assert_eq!(stretches(reads, 4096), [100..4096, 8192..9100, 20000..30000]);
+        assert_eq!(metadata_ranges(reads, 4096), [100..4096, 8192..9100, 20000..30000]);
     }
 }
