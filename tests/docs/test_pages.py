@@ -59,6 +59,7 @@ def test_guide(train, torch):
         names = page.python()
         assert (names["pixels"].shape, names["features"]["label"]) == ((30, 40, 3), [2])
         assert page.python(torch=torch)["images"].shape == (294 - 256, 224, 224, 3)
+        assert count(page.python()["loader"]) == 294
 
 
 def test_order(train):

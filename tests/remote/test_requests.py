@@ -223,7 +223,8 @@ def test_two_requests_for_one_sample_run_at_once(start, server, bulky):
 @pytest.mark.parametrize(
     ("options", "most"),
     # A shard takes four requests, and the 512 MiB after the open one hold 18 shards.
-    [({"index": False}, 4 * 19), ({"shuffle": True}, 64)],
+    # Shuffled, each of the first 64 reads takes one request, or two across a gap.
+    [({"index": False}, 4 * 19), ({"shuffle": True}, 2 * 64)],
     ids=["streamed", "shuffled"],
 )
 def test_requests_at_once_are_bounded(large, options, most):
