@@ -2,9 +2,12 @@
 
 import gc
 import pickle
+import sys
 import threading
+import time
 import traceback
 import weakref
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -17,6 +20,7 @@ from builders import (
     jpeg,
     npy,
     numbered_shards,
+    numbered_tfrecords,
     run_code,
     tar_shard,
     tfrecord_shard,
@@ -326,3 +330,26 @@ def test_data_error_in_apply_makes_a_bad_sample(tmp_path, kind):
     with pytest.warns(sl.DataWarning, match="dark"):
         replaced = load("replace")
     assert (len(replaced), 3 in replaced) == (8, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_no_function_starts_after_close(tmp_path):
+    calls, maps, has_begun, may_go_on = [], [], threading.Event(), threading.Event()
+
+    def apply(value, rng):
+        calls.append(threading.get_native_id())
+        if len(calls) == 9:
+            has_begun.set()
+            may_go_on.wait()
+        return value
+
+    fields = {"n": sl.Int("cls", apply=apply)}
+    paths = numbered_tfrecords(tmp_path, [64])
+    with sl.Loader(paths, fields, 8, threads=1, map=lambda b: maps.append(1) or b) as loader:
+        batches = iter(loader)
+        next(batches)
+        has_begun.wait()
+    may_go_on.set()
+    while Path(f"/proc/self/task/{calls[-1]}").exists():
+        time.sleep(0.01)
+    assert (len(calls), len(maps)) == (9, 1)

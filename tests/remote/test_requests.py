@@ -302,3 +302,15 @@ def test_first_batch_of_the_next_epoch_is_fetched_between_loops(large):
         time.sleep(0.01)
     assert list(of_batches(remote)) == list(of_batches(local))
     assert shard_bytes(server.log) < 2.05 * size_of(paths)
+
+
+# By default, the read that fails may begin up to 8 MiB before the end of the good shard.
+@pytest.mark.parametrize(("read_ahead", "good"), [(None, 54), (1, 75)])
+def test_failed_read_is_raised_when_its_samples_are_due(large, read_ahead, good):
+    server, urls, _ = large
+    with loader(urls, read_ahead=read_ahead) as failing:
+        server.inject(faults.status(404), when=lambda request: request.path.endswith("01.tar"))
+        batches = iter(failing)
+        take(batches, good)
+        with pytest.raises(FileNotFoundError, match=r"01\.tar"):
+            list(batches)

@@ -5,7 +5,6 @@ import gzip
 import io
 import shlex
 import sys
-
 import pytest
 import shardline as sl
 from builders import bytes_read, numbered_shards, tar_bytes, tar_shard, write
@@ -150,3 +149,21 @@ def test_one_compressed_shard_among_plain_ones_is_named(tmp_path):
     odd = write(last.with_suffix(".tar.gz"), gzip.compress(last.read_bytes()))
     with pytest.warns(UserWarning, match=r"shard-2\.tar\.gz is compressed, unlike others"):
         sl.Loader([*plain, odd], NUMBER, 2)
+
+
+def test_count_of_an_older_shard_in_the_memory_cache_is_not_stored(tmp_path):
+    def write(count):
+        tar_shard(tmp_path / "a.tar", [{"cls": b"%d" % n} for n in range(count)])
+
+    def loader(**options):
+        return sl.Loader(tmp_path / "a.tar", NUMBER, 5, steps_per_epoch=30, index=False, **options)
+
+    write(100)
+    with loader(cache="memory") as first:
+        list(first)
+        write(67)
+        take(first, 4)
+        list(first)
+    late = loader()
+    late.set_epoch(1)
+    assert numbers(take(late, 1)) == [list(range(150 % 67, 150 % 67 + 5))]

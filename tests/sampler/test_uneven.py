@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from functools import partial
 
 import pytest
 import shardline as sl
@@ -100,3 +101,48 @@ def test_functions_resume_pickle_and_mix():
 def test_functions_beside_other_sources_are_refused():
     with pytest.raises(TypeError, match="Mix"):
         sl.Loader([Shard(0), "a.tar"], NUMBER, 2)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_rank_whose_only_sample_is_bad_gives_no_batch(tmp_path, index):
+    paths = numbered_tfrecords(tmp_path, [1, 1], bad=[1])
+    loaders = ranks(paths, 2, batch_size=2, last="uneven", on_error="skip", index=index)
+    assert [numbers(loader) for loader in loaders] == [[[0]], []]
+
+
+def test_replacements_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="a replacement is a repeat"):
+        sl.Loader(numbered_tfrecords(tmp_path, [4]), NUMBER, 2, last="uneven", on_error="replace")
+
+
+@pytest.mark.parametrize("way", [{"index": False}, {"last": "uneven"}], ids=str)
+def test_endless_loop_over_nothing_but_bad_samples_raises(tmp_path, way):
+    paths = numbered_tfrecords(tmp_path, [6], bad=range(6))
+    loader = sl.Loader(paths, NUMBER, 2, epochs=None, on_error="skip", max_errors=1.0, **way)
+    with pytest.raises(sl.DataError, match=r"6 of the 6 .* no batch to give"):
+        next(iter(loader))
+
+
+def ten_from(start):
+    return ({"cls": n} for n in range(start, start + 10))
+
+
+@pytest.mark.parametrize(
+    "bind",
+    [
+        lambda n: partial(ten_from, n),
+        lambda n: lambda: ten_from(n),
+        lambda n: lambda n=n: ten_from(n),
+    ],
+    ids=["partial", "closure", "default"],
+)
+def test_state_is_refused_by_the_same_functions_in_another_order(bind):
+    def loader(starts):
+        return sl.Loader([bind(start) for start in starts], NUMBER, 10)
+
+    first, again = loader([0, 10, 20]), loader([0, 10, 20])
+    take(first, 1)
+    again.load_state_dict(first.state_dict())
+    assert flat(numbers(again)) == list(range(10, 30))
+    with pytest.raises(ValueError, match="other data"):
+        loader([20, 10, 0]).load_state_dict(first.state_dict())

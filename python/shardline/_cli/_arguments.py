@@ -56,14 +56,14 @@ def binary_destination(text: str) -> str:
     return text
 
 
-def add_sources(parser: ArgumentParser) -> None:
+def add_sources(parser: ArgumentParser, *, stdin: bool = True) -> None:
+    dash = " - for standard input," if stdin else ""
     parser.add_argument(
         "sources",
         nargs="+",
         type=_source,
         metavar="SOURCE",
-        help="a path, URL, pattern such as 'a-{000..146}.tar', - for standard input, or "
-        "pipe:COMMAND",
+        help=f"a path, URL, pattern such as 'a-{{000..146}}.tar',{dash} or pipe:COMMAND",
     )
     add_remote(parser, reads=True)
 

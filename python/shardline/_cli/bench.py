@@ -27,7 +27,7 @@ _STAGES = ("read", "decode", "resize")
 
 
 def configure(parser: ArgumentParser) -> None:
-    _arguments.add_sources(parser)
+    _arguments.add_sources(parser, stdin=False)
     parser.add_argument(
         "--seconds",
         type=_arguments.seconds,

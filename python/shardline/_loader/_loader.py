@@ -266,9 +266,10 @@ class Loader:
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a saved position, on any world size and batch size.
+        """Make the next loop go on from a saved position.
 
-        Raises ValueError if the state is of other data, or of another seed or shuffle.
+        Indexed data resumes on any world size and batch size. Raises ValueError if the state is of
+        other data, of another seed or shuffle, or of a stream on another world size.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")

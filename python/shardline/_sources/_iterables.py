@@ -3,6 +3,10 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from types import FunctionType
 from typing import Any, cast
 
 from shardline import _native
@@ -20,7 +24,8 @@ class Stream(Opened):
 
     def __init__(self, *begins: Callable[[], Iterable[Any]]) -> None:
         self._begins = begins
-        self._adopt(_native.open_iterables(begins, simplify))
+        order = sorted(range(len(begins)), key=lambda n: _label(begins[n]))
+        self._adopt(_native.open_iterables(begins, order, simplify))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, self._begins
@@ -55,6 +60,22 @@ def stream_or_shards(source: Sources | Dicts | Columns) -> Stream | list[Any]:
     if isinstance(source, list | tuple):
         return Stream(source.__iter__)
     return Stream(_Begun(items, None if rest is source else source))
+
+
+def _label(value: Any, depth: int = 4) -> str:
+    """What tells a function from the others of a list, and is the same in every run."""
+    if isinstance(value, str | bytes | Integral | os.PathLike | range):
+        return repr(value)
+    if isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, FunctionType):
+        parts = [value.__qualname__, *(value.__defaults__ or ())]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # It is yet to be assigned.
+                parts.append(cell.cell_contents)
+    else:
+        parts = list(value[:1]) if isinstance(value, list | tuple) else []
+    return " ".join(_label(part, depth - 1) for part in parts) if depth else ""
 
 
 def _is_function(item: object) -> bool:

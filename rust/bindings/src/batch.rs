@@ -39,8 +39,8 @@ impl Presenter {
     /// The function of output `number`, as the core calls it.
     pub fn apply(self: &Arc<Self>, py: Python, number: usize) -> Option<Apply> {
         let (this, function) = (self.clone(), self.outputs[number].apply.as_ref()?.clone_ref(py));
-        Some(Arc::new(move |arguments| {
-            in_user_code(|py| {
+        Some(Arc::new(move |arguments, interrupt| {
+            let results = in_user_code(|py| {
                 let call = |Argument { value, key, seed }| {
                     let value = this.item(value, this.outputs[number].default.bind(py))?;
                     match function.call1(py, (value, text(py, &key)?, seed)) {
@@ -48,8 +48,9 @@ impl Presenter {
                         Err(error) => cause_of_bad_sample(py, error).map(Err),
                     }
                 };
-                arguments.into_iter().map(call).collect()
-            })
+                arguments.into_iter().take_while(|_| interrupt.check().is_ok()).map(call).collect()
+            });
+            interrupt.check().and(results)
         }))
     }
 

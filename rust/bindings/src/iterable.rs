@@ -11,7 +11,7 @@ use shardline_core::error::Place;
 use shardline_core::source::{
     self, Loose, Names, Sample, SampleStream, ShardStreams, StreamOptions, Streamed,
 };
-use shardline_core::{Error, Result};
+use shardline_core::{Error, Interrupt, Result};
 
 use crate::dataset::Data;
 use crate::interpreter::in_user_code;
@@ -19,16 +19,22 @@ use crate::objects::owned;
 use crate::strings::text;
 use crate::strings::text_bytes;
 
-/// Each of `begins` is a shard, and gives an iterator of dicts for each pass.
+/// Each of `begins` is a shard, and gives an iterator of dicts for each pass. `order` has their
+/// places, sorted by what tells them apart.
 #[pyfunction]
-pub fn open_iterables(begins: Vec<Py<PyAny>>, simplify: Py<PyAny>) -> Data {
-    Data(source::Data::Streamed(Arc::new(Iterables(Arc::new(Functions { begins, simplify })))))
+pub fn open_iterables(begins: Vec<Py<PyAny>>, order: Vec<u64>, simplify: Py<PyAny>) -> Data {
+    Data(source::Data::Streamed(Arc::new(Iterables(Arc::new(Functions {
+        begins,
+        order,
+        simplify,
+    })))))
 }
 
 struct Iterables(Arc<Functions>);
 
 struct Functions {
     begins: Vec<Py<PyAny>>,
+    order: Vec<u64>,
     simplify: Py<PyAny>,
 }
 
@@ -37,9 +43,12 @@ impl Streamed for Iterables {
         self.0.begins.len()
     }
 
-    /// Nothing else is known of them.
     fn fingerprint(&self) -> u64 {
         self.shards() as u64 - 1
+    }
+
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(source::hash_words(&self.0.order))
     }
 
     fn readers(&self, threads: usize) -> usize {

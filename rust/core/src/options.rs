@@ -11,6 +11,10 @@ pub fn parse<T: DeserializeOwned>(options: &str) -> Result<T> {
             let cause = cause.rsplit_once(" at line ").map_or(&cause[..], |(cause, _)| cause);
             let shown = cause
                 .replace("expected value", "expected a string")
+                .replace("expected u64", "expected an integer, 0 or more")
+                .replace("expected u32", "expected an integer, 0 or more")
+                .replace("expected usize", "expected an integer, 0 or more")
+                .replace("expected f64", "expected a number")
                 .replace("variant", "choice")
                 .replace('`', "\"");
             let message =

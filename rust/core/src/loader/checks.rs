@@ -58,7 +58,8 @@ pub fn check_source(
     let problem = match data {
         _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
         Data::Streamed(_) if options.shuffle == Shuffling::Global => {
-            "shuffle=\"global\" needs indexed data: uncompressed files that can seek, and no where="
+            "shuffle=\"global\" needs indexed data: uncompressed files that can seek, URLs with \
+             index files, and no where="
         }
         Data::Streamed(_) if ranks.world_size > 1 && !cycles && options.last != Last::Uneven => {
             "ranks cannot know how much streamed or filtered data each has; pass steps_per_epoch=, \

@@ -12,12 +12,12 @@ use super::progress::Position;
 use super::replace::repair;
 use super::samplers::{Item, Step};
 use super::sink::Sink;
-use crate::Result;
 use crate::array::{DType, Layout};
 use crate::error::{DataError, guard};
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::runtime::process::lock;
+use crate::{Interrupt, Result};
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
 /// the task's fixed costs vanish beside them.
@@ -134,6 +134,7 @@ impl Task {
         self,
         config: &Config,
         scratch: &mut Scratch,
+        interrupt: &Interrupt,
     ) -> Option<(Position, Result<StepResult>)> {
         let Task { job, number, range, mut pieces } = self;
         let started = Instant::now();
@@ -153,6 +154,7 @@ impl Task {
                 scratch,
                 &mut sinks.collect::<Vec<_>>(),
                 0,
+                interrupt,
             )?;
             failures.iter_mut().for_each(|(at, _)| *at += range.start);
             Ok(Part { columns, failures })
@@ -163,7 +165,10 @@ impl Task {
         progress.parts[number] = Some(part);
         progress.pending -= 1;
         (progress.pending == 0).then(|| {
-            (job.at, guard(|| job.assemble(std::mem::take(&mut progress), config, scratch)))
+            (
+                job.at,
+                guard(|| job.assemble(std::mem::take(&mut progress), config, scratch, interrupt)),
+            )
         })
     }
 }
@@ -174,6 +179,7 @@ impl Job {
         progress: Progress,
         config: &Config,
         scratch: &mut Scratch,
+        interrupt: &Interrupt,
     ) -> Result<StepResult> {
         let Step { refs, real, ends_epoch, losses, known, .. } = &self.step;
         let mut parts = progress.parts.into_iter().flatten().collect::<Result<Vec<_>>>()?;
@@ -195,7 +201,7 @@ impl Job {
             if config.options.on_error == super::OnError::Raise {
                 return Err(error.clone().skippable());
             }
-            repair(config, self.at, &self.step, &failures, &mut batch, scratch)?;
+            repair(config, self.at, &self.step, &failures, &mut batch, scratch, interrupt)?;
         }
         // Padding repeats samples, and a repeat is no new loss.
         failures.retain(|(at, _)| at < real);

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::buffers::Pool;
 use super::checks::{check_descriptors, check_source, describe_data};
 use super::filter::filtered;
+use super::first_versions::FirstVersions;
 use super::heads::Heads;
 use super::progress::Division;
 use super::read::WaitGauge;
@@ -72,6 +73,8 @@ pub struct Config {
     pub(super) heads: PerProcess<Mutex<Heads>>,
     /// For each streamed source, the samples that this rank got from a whole pass, or 0.
     pub(super) pass_lengths: Vec<AtomicU64>,
+    /// For each source whose shard counts are cached on disk.
+    pub(super) first_versions: Vec<Option<Arc<FirstVersions>>>,
     fingerprint: std::sync::OnceLock<u64>,
 }
 
@@ -125,7 +128,13 @@ impl Config {
             .map(|data| data.indexed().map_or(Storage::Cached, |data| data.storage()));
         let storage: Vec<_> = storage.collect();
         check_descriptors(&sources, &weights)?;
+        // Only epochs of a fixed length need earlier passes to find their place.
+        let first_versions = sources.iter().map(|data| match (data, options.steps_per_epoch) {
+            (Data::Streamed(data), Some(_)) => Some(Arc::new(FirstVersions::new(&**data))),
+            _ => None,
+        });
         let config = Config {
+            first_versions: first_versions.collect(),
             has_remote_source: storage.iter().any(|own| matches!(own, Storage::Remote { .. })),
             storage,
             gauge: WaitGauge::default(),

@@ -21,6 +21,7 @@ pub fn fill(
     scratch: &mut Scratch,
     sinks: &mut [Sink],
     first: usize,
+    interrupt: &Interrupt,
 ) -> Result<Vec<(usize, DataError)>> {
     let started = Instant::now();
     let fetched = fetch(config, refs)?;
@@ -51,7 +52,7 @@ pub fn fill(
             key: sample.key(),
             seed: bound.apply_seed(&own.rng),
         });
-        for ((at, _, sample), result) in good.iter().zip(apply(arguments.collect())?) {
+        for ((at, _, sample), result) in good.iter().zip(apply(arguments.collect(), interrupt)?) {
             match result {
                 Ok(item) => sinks[number].items[*at] = Some(item),
                 Err(cause) => {

@@ -1,6 +1,7 @@
 //! The threads of one loop: one samples steps, the others run their tasks, and results leave in order.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use crate::error::guard;
 use crate::image::Scratch;
 use crate::runtime::process::{cannot_spawn, lock, thread_cpu_time};
 use crate::sampler::{Purpose, Rng};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
 const STOP_TIMEOUT: Duration = Duration::from_millis(150);
@@ -41,6 +42,8 @@ struct Shared {
     has_room: Condvar,
     /// A result is ready, or a thread has ended.
     has_news: Condvar,
+    /// It is set under the lock, so that no thread misses it.
+    is_stopping: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -53,7 +56,6 @@ struct State {
     delivered: u64,
     /// How many of them are in the user's function.
     in_function: usize,
-    stopping: bool,
     ended_threads: usize,
     /// The sampler, once it has given its last step.
     finished: Option<Steps>,
@@ -136,8 +138,8 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.activity.set_stopped(true);
-        let mut state = lock(&self.shared.state);
-        state.stopping = true;
+        let state = lock(&self.shared.state);
+        self.shared.is_stopping.store(true, Relaxed);
         self.shared.has_task.notify_all();
         self.shared.has_room.notify_all();
         let busy = |state: &mut State| state.ended_threads < self.threads.len();
@@ -157,9 +159,9 @@ impl Shared {
         signal: &Condvar,
         blocked: impl Fn(&State) -> bool,
     ) -> Option<MutexGuard<'_, State>> {
-        let waited =
-            signal.wait_while(lock(&self.state), |state| !state.stopping && blocked(state));
-        Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.stopping)
+        let runs = || !self.is_stopping.load(Relaxed);
+        let waited = signal.wait_while(lock(&self.state), |state| runs() && blocked(state));
+        Some(waited.unwrap_or_else(PoisonError::into_inner)).filter(|_| runs())
     }
 
     fn make_steps(
@@ -246,6 +248,7 @@ impl Shared {
 
     fn work(&self, config: &Arc<Config>) {
         let mut scratch = Scratch::default();
+        let interrupt = Interrupt::from_flag(self.is_stopping.clone());
         while let Some(work) = self.next_work() {
             let (number, task) = match work {
                 Work::Task(number, task) => (number, task),
@@ -258,8 +261,9 @@ impl Shared {
                     continue;
                 }
             };
-            if let Some((at, collated)) = task.run(config, &mut scratch) {
-                let result = collated.and_then(|step| self.map(config, at, step));
+            if let Some((at, collated)) = task.run(config, &mut scratch, &interrupt) {
+                let result =
+                    interrupt.check().and(collated).and_then(|step| self.map(config, at, step));
                 let mut state = lock(&self.state);
                 let place = (number - state.delivered) as usize;
                 state.results[place] = Some(result);

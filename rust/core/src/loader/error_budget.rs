@@ -49,10 +49,12 @@ impl ErrorBudget {
     }
 
     /// Counts one step, in which `good` samples were decoded. The first `known` losses were found by
-    /// indexing, and their share is judged elsewhere.
+    /// indexing, and their share is judged elsewhere. With `needs_good`, an epoch of nothing but
+    /// losses is an error whatever the limit.
     pub fn charge(
         &mut self,
         limit: Option<MaxErrors>,
+        needs_good: bool,
         good: u64,
         known: usize,
         losses: &[DataError],
@@ -66,12 +68,15 @@ impl ErrorBudget {
             self.latest = Some(latest.clone());
         }
         let ErrorBudget { seen, lost, .. } = *self;
-        let exceeded = exceeds_max_errors(limit, lost, seen, ends_epoch)
-            || limit.is_none() && lost == seen && ends_epoch;
-        match self.latest.take_if(|_| exceeded) {
+        let exceeded = exceeds_max_errors(limit, lost, seen, ends_epoch);
+        let excess = match exceeded || limit.is_none() {
+            true => "is more than max_errors allows",
+            false => "leaves a loop with epochs=None no batch to give",
+        };
+        match self.latest.take_if(|_| exceeded || needs_good && lost == seen && ends_epoch) {
             Some(DataError { place, cause }) => Err(place.blame(format!(
-                "{lost} of the {seen} samples read in this epoch are bad, which is more than \
-                 max_errors allows; the latest: {cause}"
+                "{lost} of the {seen} samples read in this epoch are bad, which {excess}; the \
+                 latest: {cause}"
             ))),
             None if ends_epoch => {
                 *self = ErrorBudget::default();

@@ -254,9 +254,20 @@ impl Loader {
         self.received.waited += now - started;
         self.received.in_loops += now - std::mem::replace(last_seen, now);
         let Some(step) = step.transpose()? else { return Ok(Next::Pending) };
-        let limit = self.config.options.max_errors;
-        let charged =
-            budget.charge(limit, step.good as u64, step.known, &step.losses, step.ends_epoch);
+        let (limit, is_uneven) =
+            (self.config.options.max_errors, self.config.options.last == Last::Uneven);
+        // A rank's uneven part can be a single sample, which says nothing of the data.
+        let is_part = is_uneven && self.config.ranks.world_size > 1;
+        let would_spin = range.end.is_none() && (is_uneven || !self.config.has_length());
+        let needs_good = would_spin || limit.is_none() && !is_part;
+        let charged = budget.charge(
+            limit,
+            needs_good,
+            step.good as u64,
+            step.known,
+            &step.losses,
+            step.ends_epoch,
+        );
         self.received.skipped += step.losses.len() as u64;
         self.notices.extend(step.losses.into_iter().map(Notice::Loss));
         charged?;
@@ -269,7 +280,7 @@ impl Loader {
             if range.end.is_none() {
                 return Err(Error::invalid(message));
             }
-            if self.config.options.last != Last::Uneven || self.config.ranks.world_size == 1 {
+            if !is_part {
                 self.notices.push(Notice::Usage(message.into()));
             }
         }

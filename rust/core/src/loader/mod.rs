@@ -14,6 +14,7 @@ mod decode_images;
 mod engine;
 mod error_budget;
 mod filter;
+mod first_versions;
 mod heads;
 mod large;
 mod loops;

@@ -102,6 +102,11 @@ impl LoaderOptions {
                 _ => {}
             }
         }
+        if self.last == Last::Uneven && self.on_error == OnError::Replace {
+            return Err(Error::invalid(
+                "last=\"uneven\" gives every sample once, and a replacement is a repeat; use on_error=\"skip\"",
+            ));
+        }
         if self.last == Last::Uneven && self.steps_per_epoch.is_some() {
             return Err(Error::invalid(
                 "last=\"uneven\" is for one pass over the data, which steps_per_epoch= rules out",

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::field::{Field, Item};
+use crate::{Interrupt, Result};
 
 /// What stands in for a value that a sample lacks.
 #[derive(Clone, Debug)]
@@ -30,7 +30,8 @@ pub struct Output {
 }
 
 /// The caller's function of each decoded value. For each it gives an item, or why the sample is bad.
-pub type Apply = Arc<dyn Fn(Vec<Argument>) -> Result<Vec<Result<Item, String>>> + Send + Sync>;
+pub type Apply =
+    Arc<dyn Fn(Vec<Argument>, &Interrupt) -> Result<Vec<Result<Item, String>>> + Send + Sync>;
 
 pub struct Argument {
     pub value: Item,

@@ -21,6 +21,7 @@ pub fn repair(
     failures: &[(usize, DataError)],
     batch: &mut Batch,
     scratch: &mut Scratch,
+    interrupt: &Interrupt,
 ) -> Result<()> {
     // Where the steps may differ in number, a batch with nothing good is left out.
     let all_bad = failures.len() == batch.size && config.options.last != Last::Uneven;
@@ -46,7 +47,7 @@ pub fn repair(
             if must_fill {
                 adopt_layouts(config, &refs, batch)?;
             }
-            filled = fill(config, &refs, scratch, &mut batch.sinks(), place)?.is_empty();
+            filled = fill(config, &refs, scratch, &mut batch.sinks(), place, interrupt)?.is_empty();
             if filled {
                 break;
             }
@@ -78,6 +79,10 @@ fn replacements<'a>(
         let id = order.get(attempt);
         let item = match (indexed, step.refs.get(id as usize)) {
             (Some((source, _)), _) => Item::Id { source, id },
+            // It may have been decoded as it was read, with its own random numbers.
+            (None, Some(other)) if config.sources[other.item.source()].indexed().is_some() => {
+                return other.clone();
+            }
             (None, Some(sample_ref)) => sample_ref.item.clone(),
             (None, None) => step.spares[id as usize - step.refs.len()].clone(),
         };

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Config;
 use super::stats::Received;
+use crate::source::{Data, ShardKind};
 
 /// A consumer that waits for less of its time is not held up.
 const MIN_WAIT_SHARE: f64 = 0.05;
@@ -32,9 +33,13 @@ impl Stage {
         }
     }
 
-    fn advice(self, is_streamed: bool) -> &'static str {
+    /// `stream` is the kind of the first streamed shard, if there is one.
+    fn advice(self, stream: Option<ShardKind>) -> &'static str {
         match self {
-            Stage::Read if is_streamed => {
+            Stage::Read if stream == Some(ShardKind::Object) => {
+                "try several functions or files, which are read at once, or write the samples to shards"
+            }
+            Stage::Read if stream.is_some() => {
                 "try uncompressed shards with index files, more and smaller shards, or cache_dir= \
                  for URLs"
             }
@@ -110,7 +115,10 @@ pub fn report(config: &Config, received: Received) -> String {
     let memory = memory.into_iter().enumerate().filter(|&(n, (_, bytes))| n == 0 || bytes > 0);
     let memory = memory.map(|(_, (what, bytes))| format!("{:.1} MB in {what}", bytes as f64 / 1e6));
     let stage = slowest_stage(config, received);
-    let advice = stage.advice(sources.iter().any(|data| data.indexed().is_none()));
+    let advice = stage.advice(sources.iter().find_map(|data| match data {
+        Data::Streamed(data) if data.shards() > 0 => Some(data.shard_kind(0)),
+        _ => None,
+    }));
     format!(
         "{rate:.0} samples/s with threads={}, and the loop waited for {waiting:.0}% of its time.\n\
          {description}\n\

@@ -36,7 +36,7 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
     };
     let store = match mode {
         IndexMode::Never => {
-            return streamed(sources, "index=False or where= was given".into(), None);
+            return streamed(sources, "index=False was given".into(), None);
         }
         IndexMode::Folder(folder) => {
             lost::check_globs(&sources, Some(folder), interrupt)?;

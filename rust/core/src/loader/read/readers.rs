@@ -45,11 +45,18 @@ struct State {
     held: u64,
     /// By place, with their costs.
     arrived: HashMap<u64, (Arrival, u64)>,
-    failure: Option<Error>,
+    /// The earliest, with its place. What comes before it is still fetched.
+    failure: Option<(u64, Error)>,
     concurrency: Concurrency,
     threads: Vec<JoinHandle<()>>,
     /// How many of them are fetching.
     busy: usize,
+}
+
+impl State {
+    fn is_before_failure(&self, place: u64) -> bool {
+        self.failure.as_ref().is_none_or(|(at, _)| place < *at)
+    }
 }
 
 impl Readers {
@@ -105,7 +112,10 @@ impl Readers {
                 (state.held, state.awaited) = (state.held - cost, None);
                 return Ok(sample);
             }
-            interrupt.check().and(state.failure.take().map_or(Ok(()), Err))?;
+            interrupt.check()?;
+            if let Some((_, error)) = state.failure.take_if(|(at, _)| *at <= place) {
+                return Err(error);
+            }
             state.awaited = Some(place);
             let waited = self.0.has_arrived.wait_timeout(state, Interrupt::PERIOD);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
@@ -145,9 +155,11 @@ impl Shared {
             let is_open = state.has_delivered && !state.is_full && place + window < state.known;
             place < state.needed || is_open && (is_soon || has_room)
         };
-        state.failure.is_none()
-            && state.busy < state.concurrency.limit()
-            && state.queue.next_place().is_some_and(may_start)
+        state.busy < state.concurrency.limit()
+            && state
+                .queue
+                .next_place()
+                .is_some_and(|place| state.is_before_failure(place) && may_start(place))
     }
 
     /// Gets one more thread going if a run is due. That one wakes the next.
@@ -160,7 +172,9 @@ impl Shared {
         let (shared, thread) = (self.clone(), std::thread::Builder::new());
         match thread.name("shardline-fetch".into()).spawn(move || shared.work()) {
             Ok(thread) => state.threads.push(thread),
-            Err(error) if state.threads.is_empty() => state.failure = Some(cannot_spawn(&error)),
+            Err(error) if state.threads.is_empty() => {
+                state.failure = Some((0, cannot_spawn(&error)))
+            }
             Err(_) => {}
         }
     }
@@ -191,7 +205,12 @@ impl Shared {
                     state.held += bytes + OVERHEAD_BYTES;
                     state.arrived.insert(place, (sample, bytes + OVERHEAD_BYTES));
                 }),
-                Err(error) => _ = state.failure.get_or_insert(error),
+                Err(error) => {
+                    let first = run.samples.iter().map(|&(_, place)| place).min().unwrap_or(0);
+                    if state.is_before_failure(first) {
+                        state.failure = Some((first, error));
+                    }
+                }
             }
             let bytes = state.held - held;
             state.concurrency.record(started, Instant::now(), bytes, is_binding);

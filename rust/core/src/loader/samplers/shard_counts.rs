@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::loader::first_versions::FirstVersions;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::CountsFile;
 use crate::source::{OnCorruption, ShardKind, StreamOptions, Streamed};
@@ -12,15 +13,20 @@ const SHARDS_AT_ONCE: usize = 16;
 pub struct ShardCounts {
     data: Arc<dyn Streamed>,
     counts: Vec<Option<u64>>,
-    uses_disk: bool,
+    /// Without them, nothing is cached on disk.
+    versions: Option<Arc<FirstVersions>>,
     /// It is read when it is first needed.
     file: Option<CountsFile>,
     interrupt: Interrupt,
 }
 
 impl ShardCounts {
-    pub fn new(data: Arc<dyn Streamed>, uses_disk: bool, interrupt: Interrupt) -> Self {
-        ShardCounts { counts: vec![None; data.shards()], data, uses_disk, file: None, interrupt }
+    pub fn new(
+        data: Arc<dyn Streamed>,
+        versions: Option<Arc<FirstVersions>>,
+        interrupt: Interrupt,
+    ) -> Self {
+        ShardCounts { counts: vec![None; data.shards()], data, versions, file: None, interrupt }
     }
 
     pub fn get(&self, shard: usize) -> Option<u64> {
@@ -31,9 +37,9 @@ impl ShardCounts {
     pub fn set(&mut self, shard: usize, count: u64, has_errors: bool) {
         let is_new = self.counts[shard].replace(count) != Some(count);
         if is_new
-            && self.uses_disk
             && !has_errors
-            && let Some(version) = self.data.shard_version(shard, &self.interrupt)
+            && let Some(versions) = &self.versions
+            && let Some(version) = versions.unchanged(&*self.data, shard, &self.interrupt)
         {
             self.file().add(version, count);
         }
@@ -69,6 +75,9 @@ impl ShardCounts {
         let share = options.share / SHARDS_AT_ONCE as f64;
         let counted =
             in_parallel(missing.len(), SHARDS_AT_ONCE, &self.interrupt, |n, interrupt| {
+                if let Some(versions) = &self.versions {
+                    versions.before_opening(&*self.data, missing[n], interrupt);
+                }
                 // An index spares a download. A local file would first have to be scanned.
                 if self.data.shard_kind(missing[n]) == ShardKind::Url
                     && let Some((_, ids)) = self.data.by_position(missing[n], interrupt)

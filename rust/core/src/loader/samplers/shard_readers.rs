@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::error::guard;
 use crate::loader::activity::Activity;
+use crate::loader::first_versions::FirstVersions;
 use crate::runtime::process::{cannot_spawn, lock};
 use crate::runtime::scheduler::receive;
 use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
@@ -44,6 +45,7 @@ struct Job {
 pub struct Opener {
     pub data: Arc<dyn Streamed>,
     pub activity: Arc<Activity>,
+    pub versions: Option<Arc<FirstVersions>>,
     pub options: StreamOptions,
     /// For samples that will be kept for long, as in a shuffle buffer.
     pub compacts: bool,
@@ -92,6 +94,9 @@ impl Opener {
         };
         Box::new(shards.into_iter().map_while(move |shard| {
             this.activity.before_opening(&this.data, shard);
+            if let Some(versions) = &this.versions {
+                versions.before_opening(&*this.data, shard, &this.options.interrupt);
+            }
             Some(streams.next()?.map(|samples| match this.compacts {
                 true => Box::new(samples.map(move |one| one.map(compact))),
                 false => samples,

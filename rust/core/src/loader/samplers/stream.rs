@@ -72,12 +72,8 @@ impl Stream {
         activity: Arc<Activity>,
     ) -> Self {
         let interrupt = activity.interrupt();
-        // Only epochs of a fixed length need earlier passes to find their place.
-        let counts = ShardCounts::new(
-            data.clone(),
-            config.options.steps_per_epoch.is_some(),
-            interrupt.clone(),
-        );
+        let versions = config.first_versions[source].clone();
+        let counts = ShardCounts::new(data.clone(), versions, interrupt.clone());
         let shuffler = Rng::new(0, Purpose::Buffer);
         let (reading, buffer, losses) = Default::default();
         Stream {
@@ -236,7 +232,8 @@ impl Stream {
         let at_once = readers.max(width).min(shards.len()).max(1);
         options.threads = ((config.threads as f64 * share) as usize / at_once).max(1);
         let (data, activity) = (self.data.clone(), self.activity.clone());
-        let opener = Opener { data, activity, options, compacts: is_shuffled };
+        let versions = config.first_versions[self.source].clone();
+        let opener = Opener { data, activity, versions, options, compacts: is_shuffled };
         let streams = shard_readers::open(opener, &shards, readers.max(width))?;
         Ok(Interleaved::new(shards, streams, width))
     }
