@@ -17,6 +17,7 @@ from benches.workload import LinuxWorkload, Section, Settings, verdict
 
 SHARDS = 8
 MANY_THREADS = 128
+PHOTO_EPOCHS = 3
 DIGITS_EACH = 7500
 DIGIT_EPOCHS = 20
 
@@ -59,8 +60,9 @@ class Pipeline(LinuxWorkload):
         rows.append([label, f"{cost:.2f}x that of 2", f"1.3x: {verdict(cost <= 1.3)}"])
         note = (
             "The slow mount is a preloaded library that adds 2 ms to each open, stat and read of a "
-            "shard. The time is that of a new loader's first epoch of the train workload, over "
-            f"{photos.samples:,} photos. The small samples have {MNIST_PIXELS} bytes, and are "
+            f"shard. The time is that of a new loader's first {PHOTO_EPOCHS} epochs of the train "
+            "workload, with its start, over "
+            f"{photos.samples:,} photos each. The small samples have {MNIST_PIXELS} bytes, and are "
             f"shuffled into batches of {MNIST_BATCH:,}. Medians of {settings.rounds} alternating "
             f"rounds. Cores: {settings.cores}."
         )
@@ -74,13 +76,19 @@ def _photo_seconds(job: Job, shuffle: bool, index: bool) -> float:
 
     fields = {"image": image_field(train=True), "label": sl.Int("cls")}
     with sl.Loader(
-        job.paths, fields, BATCH, shuffle=shuffle, index=index, threads=job.threads
+        job.paths,
+        fields,
+        BATCH,
+        shuffle=shuffle,
+        index=index,
+        epochs=PHOTO_EPOCHS,
+        threads=job.threads,
     ) as loader:
         start = time.perf_counter()
         labels = [label for batch in loader for label in batch["label"].tolist()]
         seconds = time.perf_counter() - start
-    if sorted(labels) != sorted(job.labels):
-        raise WrongOutput("the epoch does not have each label once")
+    if sorted(labels) != sorted([*job.labels] * PHOTO_EPOCHS):
+        raise WrongOutput("the epochs do not have each label once")
     return seconds
 
 

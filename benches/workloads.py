@@ -242,7 +242,7 @@ def remote_training(*, indexed: bool, apart: bool = False) -> RemoteRace:
         "is one epoch, and includes the wait for its first batch.",
         shard_count=lambda _: bucket.LARGE if indexed else bucket.SMALL,
         contenders=(remote, local),
-        targets=(Target(0.9),) if indexed else (),
+        targets=(Target(0.95),) if indexed else (),
     )
     return RemoteRace(race, local, apart)
 
@@ -316,7 +316,7 @@ WORKLOADS: dict[str, Workload] = {
         lambda _: 1,
         Payloads(),
         tar_contenders("tar", "samples", webdataset_rounds=1),
-        (Target(5, against=("spdl",)),),
+        (Target(4, against=("spdl",)),),
     ),
     "photo-tfrecord": Race(
         "Iterate photo TFRecords",

@@ -19,11 +19,13 @@ use super::progress::Position;
 use super::samplers::OnSample;
 use super::samplers::{Item, SampleRef, Step};
 use super::steps::Steps;
-use crate::error::guard;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::{Fetched, Storage};
 use crate::{Interrupt, Result};
 use plan::{OVERHEAD_BYTES, ReadPlan};
 use readers::Readers;
+
+const PROBES_AT_ONCE: usize = 4;
 
 /// Fetches samples of an indexed source on this thread.
 pub fn fetch(
@@ -146,15 +148,28 @@ impl ReadStage {
     /// Fetches a loader's first local samples, so that slow storage is known before a worker waits.
     fn probe(&self, refs: &mut [SampleRef]) {
         let (config, interrupt) = (&self.config, self.steps.activity.interrupt());
-        for own in refs.iter_mut().take_while(|_| !config.gauge.has_answer()) {
-            // Any failure comes again when a worker fetches the sample.
-            if let Item::Id { source, id } = own.item
-                && matches!(config.storage[source], Storage::Local { .. })
-                && let Ok(mut fetched) = guard(|| fetch(config, source, &[id], &interrupt))
-                && let Some(Ok(sample)) = fetched.pop()
-            {
-                *own = SampleRef::fetched(config, source, sample.into(), own.rng.clone());
+        let mut local = refs.iter_mut().filter_map(|own| match own.item {
+            Item::Id { source, id } if matches!(config.storage[source], Storage::Local { .. }) => {
+                Some((source, id, own))
             }
+            _ => None,
+        });
+        // One fast read settles it. Slow ones take several, which then wait together.
+        let mut count = 1;
+        while !config.gauge.has_answer() {
+            let part: Vec<_> = local.by_ref().take(count).collect();
+            let fetch = |n: usize, interrupt: &_| fetch(config, part[n].0, &[part[n].1], interrupt);
+            // Any failure comes again when a worker fetches the sample.
+            let fetched = in_parallel(part.len(), count, &interrupt, fetch).unwrap_or_default();
+            if fetched.is_empty() {
+                break;
+            }
+            for ((source, _, own), sample) in part.into_iter().zip(fetched.into_iter().flatten()) {
+                if let Ok(sample) = sample {
+                    *own = SampleRef::fetched(config, source, sample.into(), own.rng.clone());
+                }
+            }
+            count = PROBES_AT_ONCE;
         }
     }
 }

@@ -4,10 +4,14 @@ use super::queue::Merging;
 use crate::loader::{Config, Shuffling};
 use crate::source::Storage;
 
-/// The default budget of local data. Remote data gets it beyond a window, since requests are dear.
+/// The most that local data gets by default. Remote data gets it beyond a window, since requests are dear.
 const LEAD_BYTES: u64 = 128 << 20;
+/// About a tenth of a second of decoding. More only costs page faults.
+const LOCAL_BYTES_FOR_EACH_THREAD: u64 = 16 << 20;
 /// What keeping track of a sample or a step costs.
 pub const OVERHEAD_BYTES: u64 = 512;
+/// Reads at once, until more prove faster.
+const FIRST_READS: usize = 64;
 const RUN_BYTES: u64 = 8 << 20;
 /// The first batch needs a run for nearly every sample, so these are shorter.
 const SHUFFLED_RUN_BYTES: u64 = 2 << 20;
@@ -47,7 +51,10 @@ impl ReadPlan {
             _ => LEAD_BYTES,
         };
         let window = window.min(all_bytes / config.ranks.world_size);
-        let default = LEAD_BYTES + if config.has_remote_source() { window } else { 0 };
+        let default = match config.has_remote_source() {
+            true => LEAD_BYTES + window,
+            false => LEAD_BYTES.min(LOCAL_BYTES_FOR_EACH_THREAD * config.threads as u64),
+        };
         let budget = options.read_ahead.unwrap_or(default).min(1 << 60);
         let is_default = options.read_ahead.is_none() && config.has_remote_source();
         let window =
@@ -55,8 +62,7 @@ impl ReadPlan {
         // Small data that is cycled through would otherwise be queued thousands of times over.
         let few_batches = max_cost.saturating_mul(8 * options.batch_size as u64);
         let lead = ((budget - window) / workers).min((all_bytes / workers).max(few_batches));
-        let first = if config.has_remote_source() { 64 } else { 16 };
-        let first_concurrency = (first / workers as usize).max(first / 4);
+        let first_concurrency = FIRST_READS / (workers as usize).min(4);
         ReadPlan { merging, window: window / workers, lead, first_concurrency }
     }
 }
