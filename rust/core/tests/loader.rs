@@ -234,10 +234,11 @@ fn a_saved_state_resumes_with_the_same_batches() {
         let sources = rng.u64(1..4);
         let mut job = Job::random(rng, sources);
         job.options.epochs = Some(2);
-        job.options.on_error = if rng.bool() { OnError::Skip } else { OnError::Replace };
-        match sources > 1 || rng.bool() {
-            true => job.options.steps_per_epoch = Some(rng.u64(2..20)),
-            false => job.options.last = Last::Uneven,
+        if sources > 1 || rng.bool() {
+            job.options.steps_per_epoch = Some(rng.u64(2..20));
+            job.options.on_error = if rng.bool() { OnError::Skip } else { OnError::Replace };
+        } else {
+            job.options.last = Last::Uneven;
         }
         let rank = rng.u64(..job.world_size);
         let whole = take(&mut job.loader(rank, rng), usize::MAX);
