@@ -5,6 +5,7 @@ import gzip
 import io
 import shlex
 import sys
+
 import pytest
 import shardline as sl
 from builders import bytes_read, numbered_shards, tar_bytes, tar_shard, write
