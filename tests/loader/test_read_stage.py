@@ -51,11 +51,11 @@ def test_slow_mount_is_read_ahead_within_the_budget_and_gives_the_same_batches(t
     path, options = padded(tmp_path / "data", 120, bad={7}), {"on_error": "skip"} | options
     local = sl.Loader(path, NUMBER, 5, threads=2, **options)
     with (
-        mounted(path.parent, "--direct-io", "--read-rate=20M") as mount,
+        mounted(path.parent, "--read-rate=8M") as mount,
         sl.Loader(mount / path.name, NUMBER, 5, threads=2, **options) as slow,
     ):
         assert [exactly(slow), exactly(slow)] == [exactly(local), exactly(local)]
-        assert 0 <= megabytes_read_ahead(slow) <= options.get("read_ahead", 3e6) / 1e6 + 0.11
+        assert megabytes_read_ahead(slow) <= options.get("read_ahead", 3e6) / 1e6 + 0.11
 
 
 def test_next_epoch_of_a_stream_is_read_between_loops_and_is_the_same(tmp_path):

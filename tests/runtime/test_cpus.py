@@ -1,5 +1,6 @@
 """The main job on this CPU, and under qemu on one without AVX2."""
 
+import os
 import platform
 import shutil
 import subprocess
@@ -25,6 +26,8 @@ if (sys.platform, platform.machine()) == ("linux", "x86_64"):
             pytest.skip("qemu-user is not installed")
         # The oldest that NumPy runs on. It has neither AVX nor carry-less multiplication.
         command = [qemu, "-cpu", "Nehalem", sys.executable, MAIN_JOB]
-        output = subprocess.check_output(command, text=True, timeout=300)
+        # A host may have pinned NumPy's BLAS to its own CPU.
+        env = os.environ | {"OPENBLAS_CORETYPE": "Nehalem"}
+        output = subprocess.check_output(command, text=True, timeout=300, env=env)
         assert "'resize_kernels': 'plain'" in output
         assert "avx" not in output
