@@ -19,6 +19,9 @@ unexport CONDA_PREFIX
 # The tests start hundreds of Pythons, which would otherwise compile each import anew.
 unexport PYTHONDONTWRITEBYTECODE
 export PYTHONPYCACHEPREFIX ?= $(CACHE)/pyc
+export RUFF_CACHE_DIR ?= $(CACHE)/ruff
+export MYPY_CACHE_DIR ?= $(CACHE)/mypy
+export HYPOTHESIS_STORAGE_DIRECTORY ?= $(CACHE)/hypothesis
 
 # libjpeg-turbo's SIMD code is assembly on x86-64 and C intrinsics on Arm.
 SIMD := $(or $(shell command -v nasm),$(filter aarch64 arm64,$(shell uname -m)))
@@ -31,7 +34,8 @@ wheel = "$(BIN)/python" scripts/licences.py && \
 
 # The tests of one file share fixtures that are costly to make.
 tests = cargo test --workspace --exclude shardline-bindings && \
-	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(1) $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		-o cache_dir="$(CACHE)/pytest" $(1) $(PYTEST_ARGS)
 
 .PHONY: help build develop dist check-installs check-commands demo test test-all lint api fuzz bench
 .PHONY: claim-target-dir needs-simd needs-photos
@@ -118,7 +122,7 @@ lint: build
 	cargo fmt --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	"$(BIN)/mypy"
-	"$(BIN)/python" -m mypy.stubtest shardline._native
+	cd "$(VENV)" && "$(BIN)/python" -m mypy.stubtest shardline._native
 
 api: build
 	$(call install,test)
