@@ -283,6 +283,7 @@ def test_functions_run_on_all_threads_whatever_prefetch_is(tmp_path, place):
 
     def meet(value, rng):
         barrier.wait()
+        time.sleep(0.001)  # Calls that take only microseconds would be grouped on one thread.
         return value
 
     path = tar_shard(tmp_path / "a.tar", [{"cls": b"1"}] * 64)
