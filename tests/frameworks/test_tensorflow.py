@@ -338,6 +338,37 @@ def test_state_behind_a_shuffle_is_refused_until_the_data_has_run_out(shards, st
     assert position(loader) == (1, 0)
 
 
+@pytest.mark.parametrize("way", ["tf.function", "optional"])
+def test_state_is_refused_where_a_buffer_is_read_without_being_counted(shards, way):
+    def after_two_batches(stages):
+        loader = sl.Loader(shards, NUMBER, 4)
+        batches = iter(stages(as_dataset(loader)))
+        traced = tf.function(lambda iterator: next(iterator))
+        step = traced if way == "tf.function" else type(batches).get_next_as_optional
+        step(batches), step(batches)
+        return loader, batches
+
+    loader, batches = after_two_batches(lambda dataset: dataset.map(halves))
+    assert position(loader) == (0, 2)
+    loader, batches = after_two_batches(lambda dataset: dataset.prefetch(3))
+    with pytest.raises(RuntimeError, match="cannot be counted"):
+        loader.state_dict()
+    list(batches)
+    assert position(loader) == (1, 0)
+
+
+def test_state_under_a_strategy_is_exact_in_keras_and_refused_midway_in_other_loops(tmp_path):
+    status, output = launch(TESTS / "jobs" / "tf_strategy_job.py", tmp_path)
+    assert status == 0, output
+    results = json.loads((tmp_path / "results.json").read_text())
+    one_a_step, one_a_replica = [[0, 1], [0, 2], [0, 3]], [[0, 2], [0, 4], [0, 6]]
+    assert results["fit"] == {"plain": one_a_step, "split": one_a_step, "function": one_a_replica}
+    for way in ("split", "function"):
+        midway, at_end = results["own loop"][way]
+        assert "cannot be counted" in midway
+        assert at_end == [1, 0]
+
+
 class Idle(keras.Model):
     def train_step(self, batch):
         return {}

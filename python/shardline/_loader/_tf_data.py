@@ -5,6 +5,7 @@ Nothing here imports TensorFlow.
 
 import collections
 import functools
+import gc
 import weakref
 from typing import Any
 
@@ -17,6 +18,8 @@ _ONE_TO_ONE = {
     "Take", "Zip",
 }  # fmt: skip
 _BUFFERING = ("Prefetch", "Shuffle", "Parallel")
+# TensorFlow's iterators over a dataset, and what each adds to its stages.
+_ITERATORS = {"OwnedIterator": [], "_SingleWorkerOwnedDatasetIterator": ["Prefetch"]}
 
 
 class History:
@@ -65,9 +68,10 @@ class History:
 
 
 class _KerasFit(History):
-    def __init__(self, steps: Any, stages: list[str]) -> None:
+    def __init__(self, steps: Any, stages: list[str], batches_per_step: int) -> None:
         super().__init__(_iterator_of(steps), stages)
         self._steps, self._last_count = weakref.ref(steps), 0
+        self._batches_per_step = batches_per_step
         weakref.finalize(steps, _KerasFit._keep_count, weakref.ref(self), vars(steps))
 
     @staticmethod
@@ -77,11 +81,12 @@ class _KerasFit(History):
 
     def received(self) -> tuple[int, bool]:
         if (steps := self._steps()) is None:
-            return self._last_count, True
+            return self._last_count * self._batches_per_step, True
         count = steps._steps_seen
         if _callers.find(".callback_list", "CallbackList.on_train_batch_begin"):
             count -= steps.steps_per_execution
-        return count, not _callers.find(".callback_list", "CallbackList.on_train_batch_")
+        is_in_loop = _callers.find(".callback_list", "CallbackList.on_train_batch_")
+        return count * self._batches_per_step, not is_in_loop
 
 
 def _iterator_of(steps: Any) -> object:
@@ -106,6 +111,18 @@ class _PythonLoop(History):
         return self.count == 1 < self.produced and not self.has_ended
 
 
+class _Uncounted(History):
+    """An iterator with a buffer, whose elements are taken where Python does not see it."""
+
+    def received_state(self) -> None:
+        if not self.has_ended_pass:
+            raise RuntimeError(
+                "batches wait in a tf.data buffer, and those that a tf.function or a distributed "
+                "iterator takes cannot be counted, so a resume would skip some. Use Keras's fit or "
+                "a Python for loop over the dataset; or save the state at the end of an epoch"
+            )
+
+
 @functools.cache
 def _counting(base: Any) -> type:
     def next_internal(iterator: Any) -> Any:
@@ -123,14 +140,37 @@ def history_of_pass(dataset: Any, latest: History | None) -> History | None:
     """For a pass over our dataset that begins. None if nothing is known to read ahead."""
     repeating = latest.iterator() if latest and "Repeat" in latest.stages else None
     for steps in _callers.find_on_all_threads(".trainer", "fit", name="epoch_iterator"):
-        stages = _stages(dataset, getattr(getattr(steps, "data_adapter", None), "_dataset", None))
-        if stages is not None:
-            return latest if _iterator_of(steps) is repeating else _KerasFit(steps, stages)
+        given = getattr(getattr(steps, "data_adapter", None), "_dataset", None)
+        for part, batches_per_step in _undistributed(given):
+            if (stages := _stages(dataset, part)) is not None:
+                is_same = _iterator_of(steps) is repeating
+                return latest if is_same else _KerasFit(steps, stages, batches_per_step)
     for iterator in _callers.find_on_all_threads("iterator_ops", "OwnedIterator._next_internal"):
         stages = _stages(dataset, getattr(iterator, "_dataset", None))
         if stages is not None and not hasattr(iterator, "_shardline_loop"):
             return _PythonLoop(iterator, stages) if _buffers(stages) else None
-    return None if repeating is None else latest
+    return _find_uncounted(dataset) if repeating is None else latest
+
+
+def _find_uncounted(dataset: Any) -> History | None:
+    """No stack shows these iterators, so all objects are searched, in about 0.1 s."""
+    for iterator in gc.get_objects():
+        if (added := _ITERATORS.get(type(iterator).__name__)) is not None:
+            stages = _stages(dataset, getattr(iterator, "_dataset", None))
+            is_counted = hasattr(iterator, "_shardline_loop")
+            if stages is not None and not is_counted and _buffers(stages + added):
+                return _Uncounted(iterator, stages)
+    return None
+
+
+def _undistributed(dataset: Any) -> list[tuple[Any, int]]:
+    """The datasets in a distributed one, each with the elements that one step takes of it."""
+    if hasattr(dataset, "_original_dataset"):
+        return [(dataset._original_dataset, 1)]
+    if not hasattr(dataset, "_input_workers"):
+        return [(dataset, 1)]
+    replicas = dataset._input_workers.compute_devices_for_worker
+    return [(part, len(replicas(number))) for number, part in enumerate(dataset._datasets)]
 
 
 def _stages(ours: Any, dataset: Any) -> list[str] | None:
