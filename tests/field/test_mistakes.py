@@ -82,3 +82,21 @@ def test_name_that_only_another_rank_has_is_no_mistake(shard_of):
     assert [of_rank(rank, "mask") for rank in (0, 1)] == [5, 0]
     with pytest.raises(ValueError, match="did you mean"):
         of_rank(1, "tasks")
+
+
+@pytest.mark.parametrize("name_of", [str, "pipe:cat {}".format], ids=["files", "pipes"])
+@pytest.mark.parametrize("length", [{"last": "uneven"}, {"steps_per_epoch": 12}], ids=str)
+def test_stream_on_several_ranks_is_searched_before_a_name_is_refused(tmp_path, name_of, length):
+    shards = [
+        name_of(tar_shard(tmp_path / f"{n}.tar", [{"task": b"1"} | more] * 20))
+        for n, more in enumerate([{"mask": b"5"}, {}])
+    ]
+
+    def first_batch_of_second_rank(name):
+        fields = {"n": sl.Int(name, default=0)}
+        batches = list(sl.Loader(shards, fields, 5, index=False, rank=1, world_size=2, **length))
+        return batches[0]["n"].tolist()
+
+    assert first_batch_of_second_rank("mask") == [0] * 5
+    with pytest.raises(ValueError, match=r"did you mean .task"):
+        first_batch_of_second_rank("tasks")

@@ -33,8 +33,6 @@ const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
 
 /// About what remote streams hold with their whole share.
 const STREAM_AHEAD_BYTES: f64 = (768 << 20) as f64;
-/// Of each source, at most so many samples are looked at beyond a rank's own.
-const MAX_SEARCHED: u64 = 4096;
 
 pub struct Config {
     pub(super) sources: Vec<Data>,
@@ -297,23 +295,6 @@ impl Config {
             }
         };
         Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
-    }
-
-    /// Looks for the missing names all over the data, since only other ranks' samples may have them.
-    /// Gives `false` for a stream, of which this rank can see no more.
-    pub(super) fn search_other_shares(&self) -> Result<bool> {
-        for data in self.sources.iter().filter(|_| self.ranks.world_size > 1) {
-            let Some(data) = data.indexed() else { return Ok(false) };
-            let stride = data.count().div_ceil(MAX_SEARCHED).max(1) as usize;
-            for ids in Vec::from_iter((0..data.count()).step_by(stride)).chunks(64) {
-                let samples = data.fetch(ids, &self.outputs.names, &Interrupt::never())?;
-                samples.iter().flatten().for_each(|sample| self.outputs.note_names(&**sample));
-                if self.outputs.typo().is_none() {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(true)
     }
 
     /// The fingerprint of state version 1, which reads nothing.

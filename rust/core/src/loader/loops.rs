@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::engine::Engine;
 use super::error_budget::ErrorBudget;
 use super::heads::Heads;
+use super::name_search::search_other_shares;
 use super::progress::{Position, Progress, Reached};
 use super::report::{Figure, figures, read_counts};
 use super::samplers::{self, Item};
@@ -305,7 +306,7 @@ impl Loader {
         let Some(Typo { misses, message }) = self.config.outputs.typo() else { return Ok(()) };
         let cycles = self.config.options.steps_per_epoch.is_some();
         let has_seen_its_share = is_whole_pass || cycles && self.config.covers_a_pass(misses);
-        if has_seen_its_share && self.config.search_other_shares()? {
+        if has_seen_its_share && search_other_shares(&self.config)? {
             return self.config.outputs.typo().map_or(Ok(()), |_| Err(Error::invalid(message)));
         }
         if (has_seen_its_share || misses >= ENOUGH_MISSES)

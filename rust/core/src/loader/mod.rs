@@ -18,6 +18,7 @@ mod first_versions;
 mod heads;
 mod large;
 mod loops;
+mod name_search;
 mod options;
 mod output;
 mod outputs;
