@@ -91,7 +91,7 @@ class Loader:
         threads: By default, the cores that this process may use, shared among this host's ranks.
         prefetch: Batches prepared ahead of the consumer.
         read_ahead: The bytes that may be read ahead of those batches, from URLs or a slow disk. By
-            default up to 128 MiB, and for indexed URLs the shuffle window besides.
+            default up to 128 MiB, plus the shuffle window for indexed URLs.
         index: "auto" indexes uncompressed files, and URLs that have index files, and streams the
             rest. True refuses to stream, False always streams, and a path or URL names the folder
             of index files.
