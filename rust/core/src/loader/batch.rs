@@ -8,13 +8,17 @@ use super::ragged::Ragged;
 use super::sink::Sink;
 use crate::array::Layout;
 use crate::field::{Item, Shape};
+use crate::source::Sample;
 
+#[derive(Default)]
 pub struct Batch {
     pub size: usize,
     /// One for each output.
     pub columns: Vec<Column>,
     /// For each sample, whether it is there in its own right and not as a repeat.
     pub mask: Vec<bool>,
+    /// The samples as they are stored, if the batch is for a writer.
+    pub samples: Vec<Arc<dyn Sample>>,
     /// What a [`Finisher`] has made of the columns.
     pub finished: Option<Box<dyn Any + Send>>,
 }
@@ -77,7 +81,7 @@ impl Batch {
 
     pub(super) fn finish(self, finisher: &Finisher, seed: u64) -> crate::Result<Batch> {
         let (size, finished) = (self.size, Some(finisher(self, seed)?));
-        Ok(Batch { size, columns: Vec::new(), mask: Vec::new(), finished })
+        Ok(Batch { size, finished, ..Batch::default() })
     }
 
     /// Closes up the places in `holes`, which is sorted.

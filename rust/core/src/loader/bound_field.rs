@@ -20,6 +20,8 @@ pub struct BoundField {
     pub rng_key: u64,
     pub relations: Relations,
     pub presence: Presence,
+    /// Whether each sample's value is an item of its own, as `apply` and writers take it.
+    pub is_apart: bool,
     verbatim: Option<Verbatim>,
 }
 
@@ -63,6 +65,7 @@ impl BoundField {
         };
         Ok(BoundField {
             verbatim,
+            is_apart: output.apply.is_some(),
             presence: Presence::default(),
             sources,
             rng_key: xxh3_64(output.name.as_bytes()),
@@ -73,7 +76,7 @@ impl BoundField {
 
     /// That of its column in a batch.
     pub fn shape(&self) -> Shape {
-        if self.output.apply.is_some() { Shape::List } else { self.output.field.shape() }
+        if self.is_apart { Shape::List } else { self.output.field.shape() }
     }
 
     /// The seed for `apply`, from a sample's random numbers. It is part of the order's version.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Config;
 use super::batch::{Batch, Column};
 use super::buffers::{Divided, Piece};
-use super::decode::{fetch, fill, sample};
+use super::decode::{fetch, fill, good_samples, sample};
 use super::progress::Position;
 use super::replace::repair;
 use super::samplers::{Item, Step};
@@ -17,6 +17,7 @@ use crate::error::{DataError, guard};
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::runtime::process::lock;
+use crate::source::Sample;
 use crate::{Interrupt, Result};
 
 /// About this many stored bytes make a task: they stay in the cache from reading to decoding, and
@@ -58,6 +59,8 @@ struct Part {
     /// Those that are not one array.
     columns: Vec<Option<Column>>,
     failures: Vec<(usize, DataError)>,
+    /// The good ones, if they are for a writer.
+    samples: Vec<Arc<dyn Sample>>,
 }
 
 pub struct Task {
@@ -148,16 +151,15 @@ impl Task {
                 (Some(layout), Some(piece)) => Sink::array(layout, piece),
                 _ => column.as_mut().expect("it was made").sink(),
             });
-            let mut failures = fill(
-                config,
-                &job.step.refs[range.clone()],
-                scratch,
-                &mut sinks.collect::<Vec<_>>(),
-                0,
-                interrupt,
-            )?;
+            let (refs, mut sinks) = (&job.step.refs[range.clone()], sinks.collect::<Vec<_>>());
+            let fetched = fetch(config, refs)?;
+            let mut failures = fill(config, refs, &fetched, scratch, &mut sinks, 0, interrupt)?;
+            let samples = match config.options.exports {
+                true => good_samples(refs, fetched, &failures),
+                false => Vec::new(),
+            };
             failures.iter_mut().for_each(|(at, _)| *at += range.start);
-            Ok(Part { columns, failures })
+            Ok(Part { columns, failures, samples })
         });
         config.work.sample_time.record(started.elapsed(), range.len());
         drop(pieces);
@@ -195,7 +197,9 @@ impl Job {
         });
         let mask = (0..refs.len()).map(|at| at < *real).collect();
         let mut batch =
-            Batch { size: refs.len(), columns: columns.collect(), mask, finished: None };
+            Batch { size: refs.len(), columns: columns.collect(), mask, ..Batch::default() };
+        batch.samples =
+            parts.iter_mut().flat_map(|part| std::mem::take(&mut part.samples)).collect();
         let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
         if let Some((_, error)) = failures.first() {
             if config.options.on_error == super::OnError::Raise {

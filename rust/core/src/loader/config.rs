@@ -19,13 +19,12 @@ use super::{Allocator, Finisher, LoaderOptions, Outputs, Ranks, Shuffling};
 use crate::field::Pictures;
 use crate::image::Scratch;
 use crate::runtime::process::{PerProcess, cores, lock};
-use crate::sampler::Rng;
-use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Rounds, Shuffle};
+use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Purpose, Rng, Rounds, Shuffle};
 use crate::source::Sample;
 use crate::source::{
     BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, hash_words,
 };
-use crate::{Interrupt, Result};
+use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
 /// What batches may hold beyond `prefetch`, so that the user's function runs on more threads.
@@ -55,7 +54,7 @@ pub struct Config {
     /// By source, the latest order that was costly to make, and the number of its pass.
     orders: PerProcess<Mutex<HashMap<usize, (u64, Order)>>>,
     pub(super) block_caches: Vec<Arc<dyn BlockCache>>,
-    pub(super) outputs: Arc<Outputs>,
+    pub(crate) outputs: Arc<Outputs>,
     pub(super) finisher: Option<Finisher>,
     pub(super) cache: Option<Arc<SampleCache>>,
     pub(super) options: LoaderOptions,
@@ -80,7 +79,7 @@ impl Config {
     /// `sources` has each one's weight. Several need `steps_per_epoch`.
     pub fn new(
         sources: Vec<(Data, f64)>,
-        outputs: Outputs,
+        mut outputs: Outputs,
         options: LoaderOptions,
         ranks: Ranks,
         allocator: Option<Allocator>,
@@ -88,6 +87,13 @@ impl Config {
     ) -> Result<Config> {
         options.validate()?;
         ranks.validate()?;
+        if options.exports {
+            outputs.keep_apart();
+        } else if outputs.fields().len() == 0 {
+            return Err(Error::invalid(
+                "fields is empty; name at least one, as in {\"label\": sl.Int(\"cls\")}",
+            ));
+        }
         for data in sources.iter().filter_map(|(data, _)| data.indexed()) {
             data.check_fields(&outputs.sources())?;
         }
@@ -184,6 +190,15 @@ impl Config {
         sinks: &mut [Sink],
         at: usize,
     ) -> Result<()> {
+        let by_key;
+        let rng = match self.options.exports {
+            false => rng,
+            true if sinks.is_empty() => return Ok(()),
+            true => {
+                by_key = Rng::new(self.options.seed, Purpose::Sample).with(sample.identity());
+                &by_key
+            }
+        };
         let mut decode = |pictures: &mut Pictures| {
             self.outputs.decode(sample, rng, pictures, scratch, sinks, at)
         };

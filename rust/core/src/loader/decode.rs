@@ -1,6 +1,7 @@
 //! The decode stage: the values of some samples, each into its slot.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -18,16 +19,14 @@ use crate::{Error, Interrupt, Result};
 pub fn fill(
     config: &Config,
     refs: &[SampleRef],
+    fetched: &[Option<Fetched>],
     scratch: &mut Scratch,
     sinks: &mut [Sink],
     first: usize,
     interrupt: &Interrupt,
 ) -> Result<Vec<(usize, DataError)>> {
-    let started = Instant::now();
-    let fetched = fetch(config, refs)?;
-    let read = Instant::now();
-    let mut failures = Vec::new();
-    for (at, (own, fetched)) in (first..).zip(refs.iter().zip(&fetched)) {
+    let (started, mut failures) = (Instant::now(), Vec::new());
+    for (at, (own, fetched)) in (first..).zip(refs.iter().zip(fetched)) {
         let decoded = match (own.large(), sample(own, fetched)) {
             (Some(large), _) => large.copy_to(config, scratch, sinks, at),
             (_, Ok(sample)) => config.decode_sample(sample, &own.rng, scratch, sinks, at),
@@ -38,12 +37,11 @@ pub fn fill(
             done => done?,
         }
     }
-    config.work.read.add(read - started);
-    count_work(config, scratch, read.elapsed());
+    count_work(config, scratch, started.elapsed());
     // All of a task's calls of one function are made together, since getting the GIL can be slow.
     for (number, bound, apply) in config.outputs.applied() {
         let has_failed = |at: &usize| failures.binary_search_by_key(at, |(at, _)| *at).is_ok();
-        let good = (first..).zip(refs.iter().zip(&fetched)).filter(|(at, _)| !has_failed(at));
+        let good = (first..).zip(refs.iter().zip(fetched)).filter(|(at, _)| !has_failed(at));
         let good =
             good.filter_map(|(at, (own, fetched))| Some((at, own, sample(own, fetched).ok()?)));
         let (good, started): (Vec<_>, _) = (good.collect(), Instant::now());
@@ -80,7 +78,7 @@ pub fn count_work(Config { work, .. }: &Config, scratch: &mut Scratch, elapsed: 
 
 /// For each of `refs`, its sample if the read stage has not fetched that.
 pub fn fetch(config: &Config, refs: &[SampleRef]) -> Result<Vec<Option<Fetched>>> {
-    let mut all: Vec<_> = refs.iter().map(|_| None).collect();
+    let (started, mut all): (_, Vec<_>) = (Instant::now(), refs.iter().map(|_| None).collect());
     for (source, (places, ids)) in ids_by_source(refs) {
         // Only replacements and bad samples are fetched from afar here, until the retries run out.
         let fetched = read::fetch(config, source, &ids, &Interrupt::never())?;
@@ -88,6 +86,7 @@ pub fn fetch(config: &Config, refs: &[SampleRef]) -> Result<Vec<Option<Fetched>>
             all[at] = Some(fetched);
         }
     }
+    config.work.read.add(started.elapsed());
     Ok(all)
 }
 
@@ -116,4 +115,19 @@ pub fn sample<'a>(
         (_, Some(Err(error))) => Err((**error).clone()),
         (_, None) => unreachable!("every id is fetched"),
     }
+}
+
+/// The samples of `refs` that are not among the `failures`.
+pub fn good_samples(
+    refs: &[SampleRef],
+    fetched: Vec<Option<Fetched>>,
+    failures: &[(usize, DataError)],
+) -> Vec<Arc<dyn Sample>> {
+    let all = refs.iter().zip(fetched).enumerate();
+    let good = all.filter(|(at, _)| failures.binary_search_by_key(at, |(at, _)| *at).is_err());
+    let samples = good.filter_map(|(_, (own, fetched))| match &own.item {
+        Item::Fetched { sample, .. } => Some(sample.clone()),
+        Item::Id { .. } => fetched?.ok().map(Arc::from),
+    });
+    samples.collect()
 }

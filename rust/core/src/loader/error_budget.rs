@@ -1,7 +1,7 @@
-//! Decides when an epoch has lost too many samples.
+//! Decides when an epoch, or a whole transform, has lost too many samples.
 
 use super::MaxErrors;
-use crate::error::DataError;
+use crate::error::{DataError, Place};
 use crate::source::Indexed;
 
 /// A share means little until this many samples have been seen.
@@ -12,6 +12,7 @@ pub struct ErrorBudget {
     seen: u64,
     lost: u64,
     latest: Option<DataError>,
+    is_export: bool,
 }
 
 fn exceeds(limit: Option<MaxErrors>, lost: u64, share: f64) -> bool {
@@ -20,11 +21,6 @@ fn exceeds(limit: Option<MaxErrors>, lost: u64, share: f64) -> bool {
         Some(MaxErrors::Fraction(most)) => share > most,
         None => lost > 100 && share > 0.1 || lost > 2 && share > 0.5,
     }
-}
-
-/// Whether `lost` of `seen` samples are too many, at the end of a pass or on the way.
-pub fn exceeds_max_errors(limit: Option<MaxErrors>, lost: u64, seen: u64, is_end: bool) -> bool {
-    exceeds(limit, lost, lost as f64 / seen.max(if is_end { 1 } else { ENOUGH_SEEN }) as f64)
 }
 
 /// Judges the corruption that indexing found against all of the data, since it is known at once.
@@ -48,6 +44,12 @@ impl ErrorBudget {
         ErrorBudget { seen, ..ErrorBudget::default() }
     }
 
+    /// For a transform. Its earlier runs count too, so that a second try cannot pass what the first refused.
+    pub fn of_export(good: u64, lost: u64) -> ErrorBudget {
+        let latest = (lost > 0).then(|| Place::default().blame("one that an earlier run skipped"));
+        ErrorBudget { seen: good + lost, lost, latest, is_export: true }
+    }
+
     /// Counts one step, in which `good` samples were decoded. The first `known` losses were found by
     /// indexing, and their share is judged elsewhere. With `needs_good`, an epoch of nothing but
     /// losses is an error whatever the limit.
@@ -68,14 +70,16 @@ impl ErrorBudget {
             self.latest = Some(latest.clone());
         }
         let ErrorBudget { seen, lost, .. } = *self;
-        let exceeded = exceeds_max_errors(limit, lost, seen, ends_epoch);
+        let share = lost as f64 / seen.max(if ends_epoch { 1 } else { ENOUGH_SEEN }) as f64;
+        let exceeded = exceeds(limit, lost, share);
+        let scope = if self.is_export { "" } else { " in this epoch" };
         let excess = match exceeded || limit.is_none() {
             true => "is more than max_errors allows",
             false => "leaves a loop with epochs=None no batch to give",
         };
         match self.latest.take_if(|_| exceeded || needs_good && lost == seen && ends_epoch) {
             Some(DataError { place, cause }) => Err(place.blame(format!(
-                "{lost} of the {seen} samples read in this epoch are bad, which {excess}; the \
+                "{lost} of the {seen} samples read{scope} are bad, which {excess}; the \
                  latest: {cause}"
             ))),
             None if ends_epoch => {

@@ -250,7 +250,7 @@ impl Loader {
             *engine = Engine::start(&self.config, standby, *range)?;
         }
         let started = Instant::now();
-        let step = engine.next(Interrupt::PERIOD);
+        let step = engine.next();
         let now = Instant::now();
         self.received.waited += now - started;
         self.received.in_loops += now - std::mem::replace(last_seen, now);

@@ -58,6 +58,10 @@ pub struct LoaderOptions {
     pub max_errors: Option<MaxErrors>,
     /// In bytes. Without it, nothing is kept.
     pub memory_cache_size: Option<u64>,
+    /// Whether the batches go to a writer. Then they come with their samples as stored, and end early
+    /// if those are large. Each sample has arrays of its own, and random numbers that follow its key.
+    #[serde(skip)]
+    pub exports: bool,
 }
 
 impl Default for LoaderOptions {
@@ -77,6 +81,7 @@ impl Default for LoaderOptions {
             on_error: OnError::Raise,
             max_errors: None,
             memory_cache_size: None,
+            exports: false,
         }
     }
 }

@@ -8,6 +8,7 @@ use super::condition::{Condition, Test};
 use super::output::{Apply, Fallback, Output};
 use super::sink::Sink;
 use super::typos::Typo;
+use crate::Result;
 use crate::array::Layout;
 use crate::error::DataError;
 use crate::field::{Context, Field, Item, Pictures, Relations, Shape, Slot};
@@ -15,7 +16,6 @@ use crate::image::{CachedCrop, Scratch};
 use crate::runtime::cpu::prefetch;
 use crate::sampler::Rng;
 use crate::source::{Names, Sample, Value};
-use crate::{Error, Result};
 
 type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
 
@@ -33,11 +33,6 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn new(outputs: Vec<Output>, conditions: Vec<Condition>) -> Result<Outputs> {
-        if outputs.is_empty() {
-            return Err(Error::invalid(
-                "fields is empty; name at least one, as in {\"label\": sl.Int(\"cls\")}",
-            ));
-        }
         let (mut names, mut bound) = (Vec::new(), Vec::new());
         for (number, output) in outputs.iter().enumerate() {
             bound.push(BoundField::new(output.clone(), relations(number, &outputs), &mut names)?);
@@ -46,6 +41,11 @@ impl Outputs {
         order.sort_by_key(|&number| bound[number].relations.leader.is_some());
         let tests = conditions.into_iter().map(|condition| Test::new(condition, &mut names));
         Ok(Outputs { bound, order, tests: tests.collect::<Result<_>>()?, names: Names::new(names) })
+    }
+
+    /// Makes every column a list, with an item for each sample.
+    pub(super) fn keep_apart(&mut self) {
+        self.bound.iter_mut().for_each(|bound| bound.is_apart = true);
     }
 
     pub fn fields(&self) -> impl ExactSizeIterator<Item = &dyn Field> {
@@ -134,10 +134,10 @@ impl Outputs {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
             let (rng, relations) = (rng.with(bound.rng_key), &bound.relations);
             let mut context = Context { sample, rng, scratch, relations, pictures };
-            if bound.output.apply.is_none() {
-                decode_output(bound, &values, &mut context, sink, at)?;
+            if bound.is_apart {
+                sink.items[at] = decode_apart(bound, &values, &mut context)?;
             } else {
-                sink.items[at] = decode_argument(bound, &values, &mut context)?;
+                decode_output(bound, &values, &mut context, sink, at)?;
             }
         }
         Ok(())
@@ -177,9 +177,8 @@ fn decode_output(
     Ok(())
 }
 
-/// The value that an output's `apply` is given.
 #[inline(never)]
-fn decode_argument(
+fn decode_apart(
     bound: &BoundField,
     values: &Values,
     context: &mut Context,

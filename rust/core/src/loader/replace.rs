@@ -9,7 +9,7 @@ use crate::error::DataError;
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::sampler::{Last, Permutation, Purpose, Rng};
-use crate::source::Data;
+use crate::source::{Data, Sample};
 use crate::{Interrupt, Result};
 
 const MAX_TRIES: u64 = 200;
@@ -44,10 +44,12 @@ pub fn repair(
             .then(|| from_other_shards(config, source, rng.clone()));
         for sample_ref in replacements(config, step, place, rng).chain(far.into_iter().flatten()) {
             let refs = [sample_ref];
-            if must_fill {
-                adopt_layouts(config, &refs, batch)?;
+            let fetched = fetch(config, &refs)?;
+            if must_fill && let Ok(sample) = sample(&refs[0], &fetched[0]) {
+                adopt_layouts(config, sample, batch)?;
             }
-            filled = fill(config, &refs, scratch, &mut batch.sinks(), place, interrupt)?.is_empty();
+            let sinks = &mut batch.sinks();
+            filled = fill(config, &refs, &fetched, scratch, sinks, place, interrupt)?.is_empty();
             if filled {
                 break;
             }
@@ -114,10 +116,9 @@ fn from_other_shards(config: &Config, source: usize, rng: Rng) -> impl Iterator<
 }
 
 /// A batch with no good sample has no inferred layouts to keep, so it takes its replacement's.
-fn adopt_layouts(config: &Config, refs: &[SampleRef; 1], batch: &mut Batch) -> Result<()> {
+fn adopt_layouts(config: &Config, sample: &dyn Sample, batch: &mut Batch) -> Result<()> {
     for (number, shape) in config.outputs.shapes().enumerate() {
         if shape == Shape::Inferred
-            && let Ok(sample) = sample(&refs[0], &fetch(config, refs)?[0])
             && let Some(layout) = config.outputs.layout_in(number, sample)
         {
             let buffer = config.pools[number].take(layout.bytes().saturating_mul(batch.size))?;

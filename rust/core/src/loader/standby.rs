@@ -9,10 +9,11 @@ use super::activity::Activity;
 use super::progress::Origin;
 use super::read::ReadStage;
 use super::steps::{StepRange, Steps};
+use crate::Result;
+use crate::runtime::pool::Pool;
 
 /// A program that is done with a loader drops it sooner, and so pays for no further reads.
 const DELAY: Duration = Duration::from_millis(250);
-const STOP_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Standby {
     pub activity: Arc<Activity>,
@@ -26,9 +27,10 @@ enum Kind {
 }
 
 struct Prefetcher {
-    /// Takes the address to which the thread sends its stage.
-    requests: Option<Sender<Sender<ReadStage>>>,
-    has_ended: Receiver<()>,
+    /// Dropping it ends the delay.
+    delay: Option<Sender<()>>,
+    stage: Receiver<Result<ReadStage>>,
+    _thread: Pool<'static>,
     /// `None` once the stage has been handed over.
     activity: Option<Arc<Activity>>,
 }
@@ -55,24 +57,22 @@ impl Standby {
         range: StepRange,
     ) -> Option<Standby> {
         let (config, activity) = (config.clone(), steps.activity.clone());
-        let ((requests, receiver), (is_running, has_ended)) = (channel::<Sender<_>>(), channel());
+        let ((delay, delayed), thread) = (channel(), Pool::new("shardline-next", 1));
         activity.set_stopped(false);
-        let run = move || {
-            let _is_running: Sender<()> = is_running;
+        let stage = thread.queue.call(move |_| {
             let mut stage = ReadStage::new(&config, steps.with_range(range));
-            let mut request = receiver.recv_timeout(DELAY);
-            if matches!(request, Err(RecvTimeoutError::Timeout)) {
+            if delayed.recv_timeout(DELAY) == Err(RecvTimeoutError::Timeout) {
                 stage.steps.activity.watch_files();
                 stage.start_reading(&mut |_| Ok(()));
-                request = receiver.recv().map_err(Into::into);
             }
-            if let Ok(reply) = request {
-                _ = reply.send(stage);
-            }
+            Ok(stage)
+        });
+        let prefetcher = Prefetcher {
+            delay: Some(delay),
+            stage: stage.ok()?,
+            _thread: thread,
+            activity: Some(activity.clone()),
         };
-        std::thread::Builder::new().name("shardline-next".into()).spawn(run).ok()?;
-        let prefetcher =
-            Prefetcher { requests: Some(requests), has_ended, activity: Some(activity.clone()) };
         Some(Standby {
             activity,
             origin: origin.clone(),
@@ -104,17 +104,13 @@ impl Standby {
 
 impl Prefetcher {
     fn finish(mut self) -> Option<ReadStage> {
-        let (reply, stage) = channel();
-        self.activity = None;
-        self.requests.take()?.send(reply).ok()?;
-        stage.recv().ok()
+        (self.activity, self.delay) = (None, None);
+        self.stage.recv().ok()?.ok()
     }
 }
 
 impl Drop for Prefetcher {
     fn drop(&mut self) {
         self.activity.iter().for_each(|activity| activity.set_stopped(true));
-        self.requests = None;
-        _ = self.has_ended.recv_timeout(STOP_TIMEOUT);
     }
 }

@@ -5,5 +5,6 @@ pub mod cpu;
 pub mod interrupt;
 pub mod log;
 pub mod memory;
+pub mod pool;
 pub mod process;
 pub mod scheduler;

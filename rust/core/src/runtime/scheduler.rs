@@ -1,69 +1,44 @@
 //! Works on a sequence in parallel, and keeps its order and a bound on what is in flight.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
+use super::pool::Pool;
 use crate::error::guard;
-use crate::runtime::process::{cannot_spawn, lock};
 use crate::{Error, Interrupt, Result};
 
 const IN_FLIGHT_FOR_EACH: usize = 4;
 
-/// `items` and `consume` run on the caller's thread. Each worker has its own `S`. An error ends it,
-/// after all that came before has been consumed, and interrupts the work that has begun.
-pub fn in_order<T: Send, U: Send, S: Default>(
+/// `items` and `consume` run on the caller's thread. An error ends it, after all that came before
+/// has been consumed, and interrupts the work that has begun.
+pub fn in_order<T: Send, U: Send>(
     mut items: impl Iterator<Item = Result<T>>,
     threads: usize,
     interrupt: &Interrupt,
-    work: impl Fn(T, &mut S, &Interrupt) -> Result<U> + Sync,
+    work: impl Fn(T, &Interrupt) -> Result<U> + Sync,
     mut consume: impl FnMut(U) -> Result<()>,
 ) -> Result<()> {
     if threads == 1 {
-        let mut state = S::default();
         return items.try_for_each(|item| {
-            interrupt.check().and_then(|()| consume(guard(|| work(item?, &mut state, interrupt))?))
+            interrupt.check().and_then(|()| consume(guard(|| work(item?, interrupt))?))
         });
     }
-    let (sender, tasks) = channel::<(T, SyncSender<Result<U>>)>();
-    let (tasks, has_ended) = (Mutex::new(tasks), Arc::new(AtomicBool::new(false)));
-    let inner = Interrupt::from_flag(has_ended.clone());
-    let worker = || {
-        let (mut state, next) = (S::default(), || lock(&tasks).recv());
-        while let (Ok((item, result)), Ok(())) = (next(), inner.check()) {
-            _ = result.send(guard(|| work(item, &mut state, &inner)));
-        }
-    };
+    let work = &work;
     std::thread::scope(|scope| {
-        let (sender, mut pending, mut end, mut started) = (sender, VecDeque::new(), None, 0);
-        let result = guard(|| {
-            loop {
-                while end.is_none() && pending.len() < IN_FLIGHT_FOR_EACH * threads {
-                    match items.next().transpose() {
-                        Ok(Some(item)) => {
-                            let (result, receiver) = sync_channel(1);
-                            _ = sender.send((item, result));
-                            pending.push_back(receiver);
-                            if started < threads {
-                                let thread =
-                                    std::thread::Builder::new().name("shardline-work".into());
-                                thread
-                                    .spawn_scoped(scope, worker)
-                                    .map_err(|error| cannot_spawn(&error))?;
-                                started += 1;
-                            }
-                        }
-                        Err(error @ Error::Caller(_)) => return Err(error),
-                        ended => end = Some(ended.map(drop)),
-                    }
+        let pool: Pool = Pool::scoped(scope, "shardline-work", threads);
+        let (mut pending, mut end) = (VecDeque::new(), None);
+        loop {
+            while end.is_none() && pending.len() < IN_FLIGHT_FOR_EACH * threads {
+                match items.next().transpose() {
+                    Ok(Some(item)) => pending.push_back(pool.queue.call(|own| work(item, own))?),
+                    Err(error @ Error::Caller(_)) => return Err(error),
+                    ended => end = Some(ended.map(drop)),
                 }
-                let Some(oldest) = pending.pop_front() else { return end.take().unwrap_or(Ok(())) };
-                consume(receive(&oldest, interrupt)?)?;
             }
-        });
-        has_ended.store(true, Relaxed);
-        result
+            let Some(oldest) = pending.pop_front() else { return end.unwrap_or(Ok(())) };
+            consume(receive(&oldest, interrupt)?)?;
+        }
     })
 }
 
@@ -76,7 +51,7 @@ pub fn in_parallel<T: Send>(
 ) -> Result<Vec<T>> {
     let (threads, next) = (threads.min(count).max(1), AtomicUsize::new(0));
     // Each thread takes numbers until none is left, which costs less than a hand-over for each.
-    let take_all = |_, _: &mut (), interrupt: &Interrupt| {
+    let take_all = |_, interrupt: &Interrupt| {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
         let results = numbers.take_while(|&n| n < count).map(|n| {
             let result = interrupt.check().and_then(|()| guard(|| work(n, interrupt)));

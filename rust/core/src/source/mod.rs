@@ -275,7 +275,7 @@ pub trait Sample: std::any::Any + Send + Sync {
     fn describe_names(&self) -> String;
 
     /// The sample as it is stored, once it is checked.
-    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+    fn stored(&self) -> Result<Stored, DataError> {
         Err(self.place().blame("it has no stored form, and can only be read through fields"))
     }
 

@@ -47,8 +47,8 @@ impl Sample for TarSample {
         format!("its fields are {}{hint}", list(&fields))
     }
 
-    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
-        Ok(Stored::Members(self))
+    fn stored(&self) -> Result<Stored, DataError> {
+        Ok(Stored::Members(Box::new(self.clone())))
     }
 
     fn compact(&mut self) {
@@ -132,7 +132,7 @@ impl Sample for Record {
         )
     }
 
-    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+    fn stored(&self) -> Result<Stored, DataError> {
         let data = self.data().map_err(|error| self.place().blame(error.cause))?;
         Ok(Stored::Record(self.body.slice_ref(data)))
     }

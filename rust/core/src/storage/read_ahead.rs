@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::JoinHandle;
 
 use super::Seekable;
 use super::buffer_pool::{Buffer, BufferPool};
 use crate::Result;
+use crate::runtime::pool::Pool;
 
 /// With smaller blocks, waking the thread costs what it saves. Larger ones leave the CPU's cache.
 pub const BLOCK_BYTES: usize = 1 << 20;
@@ -21,10 +21,11 @@ pub struct Block {
 }
 
 pub struct ReadAhead {
-    thread: Option<(Receiver<Result<Block>>, JoinHandle<()>)>,
+    /// Dropping it ends the thread's task. Then the pool waits, so that the file is closed with its reader.
+    blocks: Option<Receiver<Result<Block>>>,
+    thread: Pool<'static>,
     /// Where the next block starts.
     offset: u64,
-    pid: u32,
 }
 
 impl ReadAhead {
@@ -39,21 +40,19 @@ impl ReadAhead {
             file.read_verified(&mut buffer.memory[HEADROOM..][..length], start)?;
             Ok(Block { buffer, length })
         };
-        let run = move || {
+        let run = move |_: &mut (), _: &_| {
             _ = (offset..size).step_by(BLOCK_BYTES).try_for_each(|start| sender.send(read(start)));
         };
-        let thread = std::thread::Builder::new().name("shardline-read".into()).spawn(run).ok()?;
-        Some(ReadAhead { thread: Some((blocks, thread)), offset, pid: std::process::id() })
+        let thread = Pool::new("shardline-read", 1);
+        thread.queue.submit([run]).ok()?;
+        Some(ReadAhead { blocks: Some(blocks), thread, offset })
     }
 
     /// The next block, if it has the byte at `offset`, and where in its data that is. In a forked
     /// child, which has no thread, there is none.
     pub fn block_at(&mut self, offset: u64) -> Result<Option<(Block, usize)>> {
-        let Some((blocks, _)) = self.thread.as_ref().filter(|_| self.pid == std::process::id())
-        else {
-            return Ok(None);
-        };
-        let Ok(block) = blocks.recv() else { return Ok(None) };
+        let blocks = self.blocks.as_ref().filter(|_| !self.thread.is_orphaned());
+        let Some(Ok(block)) = blocks.map(Receiver::recv) else { return Ok(None) };
         let (block, start) = (block?, self.offset);
         self.offset += block.length as u64;
         Ok((start..self.offset).contains(&offset).then(|| (block, (offset - start) as usize)))
@@ -61,14 +60,9 @@ impl ReadAhead {
 }
 
 impl Drop for ReadAhead {
-    /// Waits for the thread, so that the file is closed when its reader is.
     fn drop(&mut self) {
-        match self.thread.take() {
-            Some((blocks, thread)) if self.pid == std::process::id() => {
-                drop(blocks);
-                _ = thread.join();
-            }
-            parents => std::mem::forget(parents),
+        if self.thread.is_orphaned() {
+            std::mem::forget(self.blocks.take());
         }
     }
 }

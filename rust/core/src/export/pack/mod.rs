@@ -73,7 +73,7 @@ impl Found {
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
-        let encode = |number: u64, (): &mut (), _: &Interrupt| {
+        let encode = |number: u64, _: &Interrupt| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;

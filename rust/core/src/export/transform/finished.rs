@@ -1,10 +1,10 @@
 //! Finds the shards that an earlier run has finished, and refuses any other file in their place.
 
 use super::Job;
-use super::chunks::Chunks;
-use super::origin::{Origin, sample_hash, source_stamp};
+use super::inputs::Inputs;
+use super::origin::{Origin, source_stamp};
 use crate::runtime::scheduler::in_parallel;
-use crate::source::OnCorruption;
+use crate::source::{Names, OnCorruption, StreamOptions, Streamed};
 use crate::storage::sink::Target;
 use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
@@ -53,17 +53,24 @@ impl Job {
         {
             return Ok(true);
         }
-        let mut found = Origin::default();
-        for chunk in Chunks::new(
-            vec![source.clone()],
-            OnCorruption::Resynchronize,
-            self.options.regroup,
-            512,
-            interrupt,
-        ) {
-            interrupt.check()?;
-            found.add(&chunk?.samples.iter().map(sample_hash).collect::<Vec<_>>());
+        let inputs = Inputs::new(vec![source.clone()], self.options.regroup, true);
+        let (names, on_corruption) = (Names::all().into(), OnCorruption::Resynchronize);
+        let options = StreamOptions {
+            names,
+            on_corruption,
+            share: 1.0,
+            threads: 1,
+            interrupt: interrupt.clone(),
+        };
+        for samples in inputs.open(&[0], &options) {
+            for sample in samples.unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
+                if let Err(error) = interrupt.check().and(sample)
+                    && !matches!(error, Error::Data(_))
+                {
+                    return Err(error);
+                }
+            }
         }
-        Ok(found.source_content == origin.source_content)
+        Ok(inputs.found(0).content == origin.source_content)
     }
 }

@@ -1,15 +1,15 @@
-//! Shards to shards: read, rewrite in parallel, write in order.
+//! Shards to shards: a loader whose `map` stage encodes the samples again, and which ends in a writer.
 
 mod carry;
-mod chunks;
 mod finished;
+mod inputs;
 mod origin;
 mod output;
 mod rewrite;
 mod routes;
 mod stale;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(crate) use carry::from_tar;
 pub use rewrite::Product;
@@ -17,20 +17,19 @@ pub use routes::format_in;
 
 use crate::error::DataError;
 use crate::export::writer::{self, Finished, Leftovers};
-use crate::loader::MaxErrors;
+use crate::loader::{Batch, Config, Engine, LoaderOptions, MaxErrors, OnError, Ranks};
 use crate::progress_bar::ProgressBar;
-use crate::runtime::process::{cores, lock};
-use crate::runtime::scheduler::in_order;
+use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
-use crate::source::Sample;
-use crate::source::{Format, OnCorruption};
+use crate::sampler::Last;
+use crate::source::{Data, Format, OnCorruption};
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Source, look_up};
 use crate::{Error, Interrupt, Result};
-use chunks::{Chunk, Chunks, loss_in};
+use inputs::Inputs;
 use origin::Origin;
-use output::{Output, Rewritten};
-use rewrite::{Rewriter, Workspace};
+use output::Output;
+use rewrite::Rewriter;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,6 +53,25 @@ pub struct TransformOptions {
     writing: writer::WriterOptions,
 }
 
+impl TransformOptions {
+    fn of_loader(&self, rewriter: &Rewriter, sources: usize) -> LoaderOptions {
+        let raises = self.on_error == OnCorruption::Stop;
+        LoaderOptions {
+            // An output can be far larger than its input, so few are in a batch.
+            batch_size: if rewriter.decodes() { 4 } else { 512 },
+            seed: self.seed,
+            epochs: Some(sources as u64),
+            last: Last::Uneven,
+            threads: self.threads,
+            prefetch: 4 * self.threads.unwrap_or_else(cores).min(4096),
+            on_error: if raises { OnError::Raise } else { OnError::Skip },
+            max_errors: self.max_errors,
+            exports: true,
+            ..LoaderOptions::default()
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Report {
     pub samples: u64,
@@ -69,7 +87,7 @@ pub struct Job {
     destination: Destination,
     /// One for each source, unless all go through one writer.
     targets: Option<Vec<Target>>,
-    rewriter: Rewriter,
+    rewriter: Arc<Rewriter>,
     /// A hash of all that decides what a source becomes.
     recipe: u64,
     options: TransformOptions,
@@ -86,10 +104,6 @@ impl Job {
         if !(1..=100).contains(&options.quality) {
             return Err(Error::invalid("quality must be from 1 to 100"));
         }
-        if options.threads.is_some_and(|threads| !(1..=4096).contains(&threads)) {
-            return Err(Error::invalid("threads must be from 1 to 4096"));
-        }
-        options.max_errors.iter().try_for_each(MaxErrors::validate)?;
         let named = destination.target(0).ok().and_then(|target| routes::format_in(&target.name()));
         options.format = options.format.or(named.map(|(_, format)| format));
         let targets = routes::targets(&sources, &destination, &options)?;
@@ -100,7 +114,9 @@ impl Job {
             None => options.writing.check(&destination)?,
         }
         routes::check_apart(&sources, &destination, targets.as_deref())?;
-        let rewriter = Rewriter::new(products, options.seed, options.quality as u8)?;
+        let rewriter = Arc::new(Rewriter::new(products, options.quality as u8));
+        options.of_loader(&rewriter, 1).validate()?;
+        rewriter.outputs()?;
         let likely =
             || Some(routes::format_in(&sources.first()?.location()?.name().to_string_lossy())?.1);
         rewriter.check(options.format.or_else(likely))?;
@@ -121,7 +137,6 @@ impl Job {
         interrupt: &Interrupt,
         mut warn: impl FnMut(DataError) -> Result<()>,
     ) -> Result<Report> {
-        let TransformOptions { on_error, regroup, threads, progress, .. } = self.options;
         let mut report = Report::default();
         let count = self.sources.len() as u64;
         // One writer for all the sources sees to this itself.
@@ -133,37 +148,42 @@ impl Job {
         let (sources, targets) = self.unfinished(&mut report, interrupt)?;
         let targets = self.with_origins(&sources, targets, interrupt)?;
         let stale = self.stale(&targets, interrupt)?;
-        let bar = progress
-            .then(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
-        // An output can be far larger than its input, so few are in a chunk.
-        let max_samples = if self.rewriter.decodes() { 4 } else { 512 };
-        let chunks = Chunks::new(sources.clone(), on_error, regroup, max_samples, interrupt);
-        // All through one writer have the first source's format.
-        let mut common = self.options.format;
-        let chunks = chunks.map(|chunk| {
-            let mut chunk = chunk?;
-            chunk.format = chunk.format.map(|own| common.unwrap_or(own));
-            common = common.or(chunk.format.filter(|_| self.targets.is_none()));
-            Ok(chunk)
-        });
-        let (spare, mut output) =
-            (Mutex::new(Vec::new()), Output::new(self, &sources, targets, report, interrupt));
-        let work = |chunk, workspace: &mut Workspace, _: &Interrupt| {
-            let mut bytes = lock(&spare).pop().unwrap_or_default();
-            self.rewrite(chunk, &mut bytes, workspace).map(|chunk| (chunk, bytes))
-        };
-        let consume = |(chunk, mut bytes): (Rewritten, Vec<u8>)| {
-            bar.iter().for_each(|bar| bar.advance(chunk.0.stored_bytes));
-            output.take(chunk, &bytes, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
-            bytes.clear();
-            lock(&spare).push(bytes);
-            Ok(())
-        };
-        in_order(chunks, threads.unwrap_or_else(cores), interrupt, work, consume)?;
-        let report = output.finish()?;
+        let bytes = || sources.iter().map(Source::size).sum();
+        let bar = self.options.progress.then(|| ProgressBar::of_bytes("transforming", bytes()));
+        let inputs =
+            Arc::new(Inputs::new(sources.clone(), self.options.regroup, !targets.is_empty()));
+        let mut output = Output::new(self, &sources, &inputs, targets, report, interrupt);
+        let mut typo = None;
+        if !sources.is_empty() {
+            let config = Arc::new(self.loader(&inputs, sources.len())?);
+            let engine = Engine::once(&config)?;
+            while !output.has_all() {
+                interrupt.check()?;
+                let Some(step) = engine.next().transpose()? else { continue };
+                let read =
+                    output.take(step, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
+                bar.iter().for_each(|bar| bar.advance(read));
+            }
+            typo = config.outputs.typo();
+        }
+        let report = output.finish(typo.map(|typo| typo.message))?;
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
         stale::delete(&stale, interrupt)?;
         Ok(report)
+    }
+
+    fn loader(&self, inputs: &Arc<Inputs>, sources: usize) -> Result<Config> {
+        let (rewriter, own) = (self.rewriter.clone(), inputs.clone());
+        let (given, is_one_writer) = (self.options.format, self.targets.is_none());
+        let encode = move |batch: Batch, _| {
+            // All through one writer have the first source's format.
+            let format = given.or_else(|| is_one_writer.then(|| own.first_format())?);
+            Ok(Box::new(rewriter.rewrite_all(batch, format)?) as _)
+        };
+        let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
+        let options = self.options.of_loader(&self.rewriter, sources);
+        let ranks = Ranks { rank: 0, world_size: 1 };
+        Config::new(data, self.rewriter.outputs()?, options, ranks, None, Some(Arc::new(encode)))
     }
 
     /// Each target, with what it is about to be made from.
@@ -203,25 +223,5 @@ impl Job {
             }
         }
         Ok(left.into_iter().map(|((source, target), _)| (source, target.clone())).unzip())
-    }
-
-    fn rewrite(
-        &self,
-        chunk: Chunk<Box<dyn Sample>>,
-        bytes: &mut Vec<u8>,
-        workspace: &mut Workspace,
-    ) -> Result<Rewritten> {
-        let Chunk { source, format, samples, stored_bytes, is_last } = chunk;
-        let hashed = samples.iter().filter(|_| self.targets.is_some());
-        let hashes = hashed.map(origin::sample_hash).collect();
-        let samples = samples.into_iter().map(|sample| {
-            let start = bytes.len();
-            let key = sample.map_err(Error::from).and_then(|sample| {
-                self.rewriter.rewrite(sample, format.expect("it was opened"), workspace, bytes)
-            });
-            loss_in(key.map(|key| (key, start..bytes.len())))
-        });
-        let samples = samples.collect::<Result<_>>()?;
-        Ok((Chunk { source, format, samples, stored_bytes, is_last }, hashes))
     }
 }

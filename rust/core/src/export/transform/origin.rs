@@ -8,7 +8,6 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::error::DataError;
 use crate::source::index::probe;
 use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
@@ -26,7 +25,7 @@ pub struct Origin {
     pub recipe: u64,
     /// See [`source_stamp`].
     pub source_stamp: Option<u64>,
-    /// The [`sample_hash`] of each of the source's samples, joined by [`Origin::add`].
+    /// A hash of all the source's samples, made by [`Origin::add`].
     pub source_content: u64,
     pub samples: u64,
     pub skipped: u64,
@@ -41,9 +40,9 @@ struct Note {
 }
 
 impl Origin {
-    pub fn add(&mut self, sample_hashes: &[u64]) {
-        let join = |content, &hash| hash_words(&[content, hash]);
-        self.source_content = sample_hashes.iter().fold(self.source_content, join);
+    /// `None` stands for a sample that could not be read.
+    pub fn add(&mut self, sample: Option<&dyn Sample>) {
+        self.source_content = hash_words(&[self.source_content, sample.map_or(0, sample_hash)]);
     }
 
     /// Comes before the commit, so that no shard is ever without its note.
@@ -97,9 +96,8 @@ pub fn source_stamp(source: &Source, interrupt: &Interrupt) -> Result<Option<u64
     Ok(Some(hash_words(&[name, stamp.size, stamp.modified, sampled])))
 }
 
-pub fn sample_hash(sample: &Result<Box<dyn Sample>, DataError>) -> u64 {
-    let Ok(sample) = sample else { return 0 };
-    let (mut hash, any) = (0, &**sample as &dyn Any);
+fn sample_hash(sample: &dyn Sample) -> u64 {
+    let (mut hash, any) = (0, sample as &dyn Any);
     let mut add = |bytes: &[u8]| hash = xxh3_64_with_seed(bytes, hash);
     add(&sample.key());
     if let Some(record) = any.downcast_ref::<Record>() {

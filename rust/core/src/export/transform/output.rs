@@ -1,24 +1,23 @@
-//! Takes rewritten samples in order, and puts them into their shards.
+//! Takes the loader's steps in order, and puts their samples into shards.
 
-use std::ops::Range;
-
-use super::chunks::Chunk;
+use super::inputs::Inputs;
 use super::origin::Origin;
+use super::rewrite::Rewritten;
 use super::{Job, Report};
 use crate::error::{DataError, Place};
 use crate::export::writer::{RepeatedKey, Writer};
-use crate::loader::exceeds_max_errors;
+use crate::loader::{ErrorBudget, StepResult};
 use crate::source::OnCorruption;
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
-use crate::{Interrupt, Result};
-
-/// Each sample's key, and its place among the chunk's bytes. Then the hashes of what was read.
-pub type Rewritten = (Chunk<(Vec<u8>, Range<usize>)>, Vec<u64>);
+use crate::{Error, Interrupt, Result};
 
 pub struct Output<'a> {
     job: &'a Job,
     sources: &'a [Source],
+    inputs: &'a Inputs,
+    /// The source whose steps are coming.
+    source: usize,
     /// One for each source, or none.
     targets: Vec<(Target, Origin)>,
     interrupt: &'a Interrupt,
@@ -26,6 +25,7 @@ pub struct Output<'a> {
     /// Whether the writer has had a sample, and the latest loss since it began.
     has_sample: bool,
     latest_loss: Option<DataError>,
+    budget: ErrorBudget,
     report: Report,
 }
 
@@ -33,99 +33,103 @@ impl<'a> Output<'a> {
     pub fn new(
         job: &'a Job,
         sources: &'a [Source],
+        inputs: &'a Inputs,
         targets: Vec<(Target, Origin)>,
         report: Report,
         interrupt: &'a Interrupt,
     ) -> Self {
-        let (writer, has_sample, latest_loss) = Default::default();
-        Output { job, sources, targets, interrupt, writer, has_sample, latest_loss, report }
+        let (source, writer, has_sample, latest_loss) = Default::default();
+        let budget = ErrorBudget::of_export(report.earlier.0, report.earlier.1);
+        Output {
+            job,
+            sources,
+            inputs,
+            source,
+            targets,
+            interrupt,
+            writer,
+            has_sample,
+            latest_loss,
+            budget,
+            report,
+        }
     }
 
+    pub fn has_all(&self) -> bool {
+        self.source == self.sources.len()
+    }
+
+    /// Gives the stored bytes of the step's samples.
     pub fn take(
         &mut self,
-        (chunk, hashes): Rewritten,
-        bytes: &[u8],
-        mut warn: impl FnMut(DataError) -> Result<()>,
-    ) -> Result<()> {
-        let (source, target) = (&self.sources[chunk.source], self.targets.get(chunk.source));
-        let (samples_before, skipped_before) = (self.report.samples, self.report.skipped);
-        if let (None, Some(format)) = (&self.writer, chunk.format) {
-            let destination = target.map_or_else(
-                || self.job.destination.clone(),
-                |own| Destination::One(own.0.clone()),
-            );
-            self.writer = Some(Writer::new(
-                destination,
-                format,
-                self.job.options.writing,
-                self.interrupt.clone(),
-            )?);
+        StepResult { batch, ends_epoch, mut losses, .. }: StepResult,
+        warn: impl FnMut(DataError) -> Result<()>,
+    ) -> Result<u64> {
+        let rewritten = batch.and_then(|batch| batch.finished?.downcast::<Rewritten>().ok());
+        let mut rewritten = rewritten.unwrap_or_default();
+        losses.append(&mut rewritten.losses);
+        let good = self.write(&rewritten, &mut losses)?;
+        self.job.rewriter.reuse(rewritten.bytes);
+        losses.sort_by_key(|loss| loss.place.offset.unwrap_or(u64::MAX));
+        if let (Some(first), OnCorruption::Stop) = (losses.first(), self.job.options.on_error) {
+            return Err(first.clone().skippable());
         }
-        for sample in chunk.samples {
-            let loss = match sample {
-                Err(loss) => loss,
-                Ok((key, range)) => match self
-                    .writer
-                    .as_mut()
-                    .expect("it has a format")
-                    .append(&key, &bytes[range])?
-                {
-                    Ok(()) => {
-                        (self.report.samples, self.has_sample) = (self.report.samples + 1, true);
-                        continue;
-                    }
-                    Err(RepeatedKey(cause)) => {
-                        let place =
-                            Place { url: Some(source.url.clone()), offset: None, key: Some(key) };
-                        place.blame(format!("{cause}; give each source a shard of its own"))
-                    }
-                },
-            };
-            if self.job.options.on_error == OnCorruption::Stop {
-                return Err(loss.skippable());
+        losses.iter().cloned().try_for_each(warn)?;
+        self.budget.charge(self.job.options.max_errors, false, good, 0, &losses, false)?;
+        let skipped = losses.len() as u64;
+        (self.report.samples, self.report.skipped) =
+            (self.report.samples + good, self.report.skipped + skipped);
+        self.has_sample |= good > 0;
+        self.latest_loss = losses.pop().or(self.latest_loss.take());
+        let source = self.source;
+        self.source += usize::from(ends_epoch);
+        if let Some((_, origin)) = self.targets.get_mut(source) {
+            (origin.samples, origin.skipped) = (origin.samples + good, origin.skipped + skipped);
+            origin.source_content = self.inputs.found(source).content;
+            let origin = *origin;
+            // The last one waits for the checks of the whole run.
+            if ends_epoch && !self.has_all() {
+                self.finish_writer(Some(origin))?;
             }
-            self.report.skipped += 1;
-            self.latest_loss = Some(loss.clone());
-            warn(loss)?;
-            self.check_losses(false)?;
         }
-        let Some((_, origin)) = self.targets.get_mut(chunk.source) else { return Ok(()) };
-        origin.add(&hashes);
-        origin.samples += self.report.samples - samples_before;
-        origin.skipped += self.report.skipped - skipped_before;
-        let origin = *origin;
-        // The last one waits for the checks of the whole run.
-        if chunk.is_last && chunk.source + 1 < self.targets.len() {
-            self.finish_writer(Some(origin))?;
-        }
-        Ok(())
+        Ok(rewritten.stored_bytes)
     }
 
-    /// Earlier runs count too, so that a second try cannot pass what the first refused.
-    fn check_losses(&self, is_end: bool) -> Result<()> {
-        let Report { samples, skipped, earlier, .. } = self.report;
-        let (good, lost) = (samples + earlier.0, skipped + earlier.1);
-        if !exceeds_max_errors(self.job.options.max_errors, lost, good + lost, is_end) {
-            return Ok(());
-        }
-        let excess = format!(
-            "{lost} of the {} samples read are bad, which is more than max_errors allows",
-            good + lost
-        );
-        Err(match self.latest_loss.clone() {
-            Some(DataError { place, cause }) => {
-                place.blame(format!("{excess}; the latest: {cause}"))
+    /// Gives how many samples the writer took. Those that it refused join the `losses`.
+    fn write(&mut self, rewritten: &Rewritten, losses: &mut Vec<DataError>) -> Result<u64> {
+        let Job { destination, options, .. } = self.job;
+        let Some(own_format) = self.inputs.found(self.source).format else { return Ok(0) };
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            None => {
+                let own = self.targets.get(self.source).map(|own| Destination::One(own.0.clone()));
+                let destination = own.unwrap_or_else(|| destination.clone());
+                let (format, interrupt) =
+                    (options.format.unwrap_or(own_format), self.interrupt.clone());
+                self.writer.insert(Writer::new(destination, format, options.writing, interrupt)?)
             }
-            None => Place::default().blame(excess),
+        };
+        let mut taken = 0;
+        for (key, range) in &rewritten.samples {
+            match writer.append(key, &rewritten.bytes[range.clone()])? {
+                Ok(()) => taken += 1,
+                Err(RepeatedKey(cause)) => {
+                    let url = Some(self.sources[self.source].url.clone());
+                    let place = Place { url, offset: None, key: Some(key.clone()) };
+                    losses
+                        .push(place.blame(format!("{cause}; give each source a shard of its own")));
+                }
+            }
         }
-        .into())
+        Ok(taken)
     }
 
-    pub fn finish(mut self) -> Result<Report> {
+    /// `typo` tells of a default that has stood in for a mistyped name throughout.
+    pub fn finish(mut self, typo: Option<String>) -> Result<Report> {
         // With no good sample at all, the errors below say more.
         if !self.job.options.is_part && self.report.samples + self.report.earlier.0 > 0 {
-            self.check_losses(true)?;
-            self.job.rewriter.check_names()?;
+            self.budget.charge(self.job.options.max_errors, false, 0, 0, &[], true)?;
+            typo.map_or(Ok(()), |message| Err(Error::Invalid(message)))?;
         }
         self.finish_writer(self.targets.last().map(|&(_, origin)| origin))?;
         let Report { skipped, written, kept, .. } = &self.report;

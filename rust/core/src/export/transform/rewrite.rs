@@ -1,18 +1,20 @@
-//! Makes one sample's stored form: decodes its outputs, encodes them, and keeps the rest.
+//! Makes the stored form of a batch's samples: encodes their outputs, and keeps the rest.
+
+use std::ops::Range;
+use std::sync::Mutex;
 
 use super::carry::{self, Values};
 use crate::array::{DType, Layout};
-use crate::error::Quoted;
-use crate::field::{Item, Number, Pictures, Shape};
+use crate::error::{DataError, Quoted};
+use crate::field::{Item, Number, Shape};
 use crate::format::tar::lower;
 use crate::format::write::example::{self, List};
 use crate::format::write::{given, npy, suffix, tar};
-use crate::image::{Encoder, Scratch};
-use crate::loader::{Column, Output, Outputs, Sink};
-use crate::sampler::{Purpose, Rng};
-use crate::source::Format;
-use crate::source::{Sample, Stored};
-use crate::{Error, Result, runtime::memory};
+use crate::image::Encoder;
+use crate::loader::{Batch, Column, Output, Outputs};
+use crate::runtime::process::lock;
+use crate::source::{Format, Sample, Stored};
+use crate::{Error, Result};
 
 /// An output, with what to store where its field gives the caller's default object.
 pub struct Product {
@@ -24,43 +26,33 @@ pub struct Product {
 
 pub struct Rewriter {
     products: Vec<Product>,
-    outputs: Option<Outputs>,
-    rng: Rng,
     quality: u8,
+    /// The buffers of batches that have been written.
+    spare: Mutex<Vec<Vec<u8>>>,
 }
 
-/// A thread's memory, kept from sample to sample.
 #[derive(Default)]
-pub struct Workspace {
-    scratch: Scratch,
-    /// For each output, its .npy header and its slot. Words keep that aligned.
-    arrays: Vec<Vec<u64>>,
-}
-
-/// One output's result.
-enum Made {
-    /// In the workspace, after a .npy header of so many bytes.
-    Slot(Layout, usize),
-    /// A column of one sample.
-    Own(Column),
+pub struct Rewritten {
+    pub bytes: Vec<u8>,
+    /// Each one's key and its place among the bytes.
+    pub samples: Vec<(Vec<u8>, Range<usize>)>,
+    pub losses: Vec<DataError>,
+    /// What the samples took in their source.
+    pub stored_bytes: u64,
 }
 
 impl Rewriter {
-    pub fn new(products: Vec<Product>, seed: u64, quality: u8) -> Result<Rewriter> {
-        let outputs: Vec<_> = products.iter().map(|product| product.output.clone()).collect();
-        let outputs =
-            (!outputs.is_empty()).then(|| Outputs::new(outputs, Vec::new())).transpose()?;
-        Ok(Rewriter { products, outputs, rng: Rng::new(seed, Purpose::Sample), quality })
+    pub fn new(products: Vec<Product>, quality: u8) -> Rewriter {
+        Rewriter { products, quality, spare: Mutex::default() }
     }
 
-    /// For after all samples: fails if a default has stood in for a mistyped name throughout.
-    pub fn check_names(&self) -> Result<()> {
-        let typo = self.outputs.as_ref().and_then(Outputs::typo);
-        typo.map_or(Ok(()), |typo| Err(Error::invalid(typo.message)))
+    pub fn outputs(&self) -> Result<Outputs> {
+        let outputs = self.products.iter().map(|product| product.output.clone());
+        Outputs::new(outputs.collect(), Vec::new())
     }
 
     pub fn decodes(&self) -> bool {
-        self.outputs.is_some()
+        !self.products.is_empty()
     }
 
     /// Refuses outputs that cannot be stored under their names, as far as that shows beforehand.
@@ -83,18 +75,42 @@ impl Rewriter {
         })
     }
 
-    /// Appends the sample to `out`, and gives its key.
-    pub fn rewrite(
+    /// Without a `format`, the samples keep their own.
+    pub fn rewrite_all(&self, mut batch: Batch, format: Option<Format>) -> Result<Rewritten> {
+        let bytes = lock(&self.spare).pop().unwrap_or_default();
+        let mut all = Rewritten { bytes, ..Rewritten::default() };
+        for (at, sample) in batch.samples.iter().enumerate() {
+            let items = batch.columns.iter_mut().map(|column| match column {
+                Column::List(items) => items[at].take(),
+                _ => unreachable!("a writer's columns are lists"),
+            });
+            let start = all.bytes.len();
+            match self.rewrite(&**sample, items, format, &mut all.bytes) {
+                Ok(key) => all.samples.push((key, start..all.bytes.len())),
+                Err(Error::Data(loss)) => all.losses.push(*loss),
+                Err(error) => return Err(error),
+            }
+            all.stored_bytes += sample.stored_bytes();
+        }
+        Ok(all)
+    }
+
+    pub fn reuse(&self, mut bytes: Vec<u8>) {
+        bytes.clear();
+        lock(&self.spare).push(bytes);
+    }
+
+    /// Appends the sample to `out`, and gives its key. It has one of `items` for each output.
+    fn rewrite(
         &self,
-        sample: Box<dyn Sample>,
-        format: Format,
-        workspace: &mut Workspace,
+        sample: &dyn Sample,
+        items: impl Iterator<Item = Option<Item>>,
+        format: Option<Format>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<u8>> {
-        let (place, mut key) = (sample.place(), sample.key());
-        let made = self.decode(&*sample, workspace)?;
-        let stored = sample.stored()?;
+        let (place, mut key, stored) = (sample.place(), sample.key(), sample.stored()?);
         let is_tar = matches!(stored, Stored::Members(_));
+        let format = format.unwrap_or(if is_tar { Format::Tar } else { Format::TfRecord });
         if let (Stored::Record(record), Format::TfRecord, false) = (&stored, format, self.decodes())
         {
             example::record(out, record);
@@ -118,12 +134,11 @@ impl Rewriter {
                 }
                 _ => {}
             }
-            for ((product, made), array) in self.products.iter().zip(made).zip(&workspace.arrays) {
+            for (product, item) in self.products.iter().zip(items) {
                 let name = product.output.name.as_bytes();
                 let name = if format == Format::Tar { lower(name) } else { name.into() };
                 values.retain(|(other, _)| *other != name);
-                let list = self.encode(product, made, bytemuck::cast_slice(array), format)?;
-                values.extend(list.map(|list| (name, list)));
+                values.extend(self.encode(product, item, format)?.map(|list| (name, list)));
             }
             match format {
                 Format::Tar => tar::sample(out, &key, &mut carry::members(values)),
@@ -131,46 +146,6 @@ impl Rewriter {
             }
         };
         write().map(|()| key).map_err(|cause| place.blame(cause).into())
-    }
-
-    fn decode(&self, sample: &dyn Sample, workspace: &mut Workspace) -> Result<Vec<Made>> {
-        let Some(outputs) = &self.outputs else { return Ok(Vec::new()) };
-        workspace.arrays.resize_with(self.products.len(), Vec::new);
-        let mut made = Vec::new();
-        for (number, (field, array)) in outputs.fields().zip(&mut workspace.arrays).enumerate() {
-            let layout = match field.shape() {
-                Shape::Fixed(layout) => layout,
-                // Without a layout, decoding will say what is wrong.
-                Shape::Inferred => outputs
-                    .layout_in(number, sample)
-                    .unwrap_or(Layout { dtype: DType::Uint8, shape: vec![0] }),
-                shape => {
-                    made.push(Made::Own(Column::growing(shape, 1)));
-                    continue;
-                }
-            };
-            let header = npy::header(&layout).unwrap_or_default();
-            memory::ensure_room(layout.bytes())?;
-            array.resize((header.len() + layout.bytes()).div_ceil(8), 0);
-            bytemuck::cast_slice_mut(array)[..header.len()].copy_from_slice(&header);
-            made.push(Made::Slot(layout, header.len()));
-        }
-        let sinks = made.iter_mut().zip(&mut workspace.arrays).map(|(made, array)| match made {
-            Made::Slot(layout, start) => {
-                Sink::array(layout, &mut bytemuck::cast_slice_mut(array)[*start..])
-            }
-            Made::Own(column) => column.sink(),
-        });
-        let rng = self.rng.with(sample.identity());
-        outputs.decode(
-            sample,
-            &rng,
-            &mut Pictures::default(),
-            &mut workspace.scratch,
-            &mut sinks.collect::<Vec<_>>(),
-            0,
-        )?;
-        Ok(made)
     }
 
     /// Removes what the outputs have read: of each one's alternatives, only the first that is there.
@@ -197,29 +172,20 @@ impl Rewriter {
     fn encode<'a>(
         &self,
         product: &Product,
-        made: Made,
-        array: &'a [u8],
+        item: Option<Item>,
         format: Format,
     ) -> Result<Option<List<'a>>, String> {
-        let item = match made {
-            Made::Slot(layout, start) => {
-                let npy = &array[..start + layout.bytes()];
-                return self.encode_array(product, &layout, Some(npy), &npy[start..], format);
-            }
-            Made::Own(Column::Ragged { mut layout, rows }) => {
-                layout.shape.insert(0, rows.values.len() / layout.bytes());
-                Some(Item::Array(layout, rows.values))
-            }
-            Made::Own(Column::List(mut items)) => items.pop().flatten(),
-            Made::Own(Column::Array { .. }) => unreachable!("an array has a slot"),
-        };
         let string = |item| match item {
             Item::Text(bytes) | Item::Bytes(bytes) => Ok(bytes.into()),
             _ => Err("parsed JSON cannot be stored; use Bytes"),
         };
         Ok(match item {
             Some(Item::Array(layout, data)) => {
-                self.encode_array(product, &layout, None, &data, format)?
+                Some(match self.storage(&product.output, &layout, format)? {
+                    Storage::Npy(header) => List::string([header, data].concat()),
+                    Storage::Image(encoder) => List::string(encoder.encode(&layout, &data)?),
+                    Storage::Numbers => numbers(layout.dtype, &data, format)?,
+                })
             }
             Some(Item::Default) | None => product.default.clone().map(List::string),
             Some(Item::List(items)) => {
@@ -227,24 +193,6 @@ impl Rewriter {
             }
             Some(item) => Some(List::string(string(item)?)),
         })
-    }
-
-    /// `npy` is `data` after its header, if that is at hand.
-    fn encode_array<'a>(
-        &self,
-        product: &Product,
-        layout: &Layout,
-        npy: Option<&'a [u8]>,
-        data: &[u8],
-        format: Format,
-    ) -> Result<Option<List<'a>>, String> {
-        Ok(Some(match self.storage(&product.output, layout, format)? {
-            Storage::Npy(header) => {
-                npy.map_or_else(|| List::string([&header[..], data].concat()), List::string)
-            }
-            Storage::Image(encoder) => List::string(encoder.encode(layout, data)?),
-            Storage::Numbers => numbers(layout.dtype, data, format)?,
-        }))
     }
 
     fn storage(&self, output: &Output, layout: &Layout, format: Format) -> Result<Storage, String> {

@@ -1,9 +1,8 @@
 //! The threads that fetch queued samples, under a budget of bytes. They mostly wait.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::concurrency::Concurrency;
@@ -11,22 +10,25 @@ use super::plan::{OVERHEAD_BYTES, ReadPlan};
 use super::queue::{ReadQueue, Run};
 use crate::error::guard;
 use crate::loader::Config;
-use crate::runtime::process::{cannot_spawn, lock, max_reads};
+use crate::runtime::pool::{Pool, Queue};
+use crate::runtime::process::{lock, max_reads};
 use crate::source::Sample;
 use crate::{Error, Interrupt, Result};
 
 /// `None` for a bad sample, which is left for a worker to fetch again and report.
 pub type Arrival = Option<Arc<dyn Sample>>;
 
-pub struct Readers(Arc<Shared>);
+pub struct Readers {
+    shared: Arc<Shared>,
+    _threads: Pool<'static>,
+}
 
 struct Shared {
     config: Arc<Config>,
     plan: Arc<ReadPlan>,
     state: Mutex<State>,
-    has_work: Condvar,
     has_arrived: Condvar,
-    is_stopping: Arc<AtomicBool>,
+    tasks: Arc<Queue<'static>>,
 }
 
 struct State {
@@ -48,9 +50,10 @@ struct State {
     /// The earliest, with its place. What comes before it is still fetched.
     failure: Option<(u64, Error)>,
     concurrency: Concurrency,
-    threads: Vec<JoinHandle<()>>,
-    /// How many of them are fetching.
+    /// How many tasks are fetching.
     busy: usize,
+    /// Whether one more is about to begin.
+    is_starting: bool,
 }
 
 impl State {
@@ -60,7 +63,6 @@ impl State {
 }
 
 impl Readers {
-    /// Threads start as they are needed.
     pub fn new(config: &Arc<Config>, plan: &Arc<ReadPlan>) -> Readers {
         let state = State {
             queue: ReadQueue::default(),
@@ -73,40 +75,39 @@ impl Readers {
             arrived: HashMap::new(),
             failure: None,
             concurrency: Concurrency::new(plan.first_concurrency, max_reads()),
-            threads: Vec::new(),
             busy: 0,
+            is_starting: false,
         };
-        Readers(Arc::new(Shared {
-            config: config.clone(),
-            plan: plan.clone(),
-            state: Mutex::new(state),
-            has_work: Condvar::new(),
-            has_arrived: Condvar::new(),
-            is_stopping: Arc::default(),
-        }))
+        let threads = Pool::new("shardline-fetch", max_reads());
+        let (config, plan, tasks) = (config.clone(), plan.clone(), threads.queue.clone());
+        let (state, has_arrived) = (Mutex::new(state), Condvar::new());
+        Readers {
+            shared: Arc::new(Shared { config, plan, state, has_arrived, tasks }),
+            _threads: threads,
+        }
     }
 
     /// Each is a place, a source and an id.
     pub fn add(&self, samples: impl Iterator<Item = (u64, usize, u64)>) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.shared.state);
         samples.for_each(|(place, source, id)| state.queue.add(place, source, id));
     }
 
     /// Starts on the samples before `needed`.
     pub fn request(&self, needed: u64, known: u64) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.shared.state);
         (state.needed, state.known, state.is_full) = (needed, known, false);
-        self.0.wake(&mut state);
+        self.shared.wake(&mut state);
     }
 
     pub fn extend(&self, needed: u64) {
-        let known = lock(&self.0.state).known;
+        let known = lock(&self.shared.state).known;
         self.request(needed, known);
     }
 
     /// Waits for the sample at `place`, which has been requested.
     pub fn take(&self, place: u64, interrupt: &Interrupt) -> Result<Arrival> {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.shared.state);
         loop {
             if let Some((sample, cost)) = state.arrived.remove(&place) {
                 (state.held, state.awaited) = (state.held - cost, None);
@@ -117,30 +118,19 @@ impl Readers {
                 return Err(error);
             }
             state.awaited = Some(place);
-            let waited = self.0.has_arrived.wait_timeout(state, Interrupt::PERIOD);
+            let waited = self.shared.has_arrived.wait_timeout(state, Interrupt::PERIOD);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 
     pub fn end_step(&self) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.shared.state);
         (state.has_delivered, state.is_full) = (true, false);
-        self.0.wake(&mut state);
+        self.shared.wake(&mut state);
     }
 
     pub fn has_failed(&self) -> bool {
-        lock(&self.0.state).failure.is_some()
-    }
-}
-
-impl Drop for Readers {
-    fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        self.0.is_stopping.store(true, Relaxed);
-        let threads = std::mem::take(&mut state.threads);
-        drop(state);
-        self.0.has_work.notify_all();
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        lock(&self.shared.state).failure.is_some()
     }
 }
 
@@ -162,39 +152,35 @@ impl Shared {
                 .is_some_and(|place| state.is_before_failure(place) && may_start(place))
     }
 
-    /// Gets one more thread going if a run is due. That one wakes the next.
+    /// Starts one more task if a run is due. That one starts the next.
     fn wake(self: &Arc<Self>, state: &mut State) {
-        if self.is_stopping.load(Relaxed) || !self.is_due(state) {
+        if state.is_starting || !self.is_due(state) {
             return;
-        } else if state.busy < state.threads.len() {
-            return self.has_work.notify_one();
         }
-        let (shared, thread) = (self.clone(), std::thread::Builder::new());
-        match thread.name("shardline-fetch".into()).spawn(move || shared.work()) {
-            Ok(thread) => state.threads.push(thread),
-            Err(error) if state.threads.is_empty() => {
-                state.failure = Some((0, cannot_spawn(&error)))
-            }
-            Err(_) => {}
+        state.is_starting = true;
+        let shared = self.clone();
+        if let Err(error) = self.tasks.submit([move |_: &mut (), own: &_| shared.work(own)])
+            && state.busy == 0
+        {
+            state.failure = Some((0, error))
         }
     }
 
-    fn work(self: &Arc<Self>) {
-        let interrupt = Interrupt::from_flag(self.is_stopping.clone());
+    /// Fetches runs for as long as any is due.
+    fn work(self: &Arc<Self>, interrupt: &Interrupt) {
         let merging = |source: usize| self.plan.merging[source].expect("it was queued");
         let mut state = lock(&self.state);
-        loop {
-            let is_idle = |state: &mut State| interrupt.check().is_ok() && !self.is_due(state);
-            state =
-                self.has_work.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
-            let take = |()| state.queue.take_run(self.plan.window, merging);
-            let Some(mut run) = interrupt.check().ok().and_then(take) else { return };
+        state.is_starting = false;
+        while interrupt.check().is_ok()
+            && self.is_due(&state)
+            && let Some(mut run) = state.queue.take_run(self.plan.window, merging)
+        {
             let mut charged = merging(run.source).cost * run.samples.len() as u64;
             (state.held, state.busy) = (state.held + charged, state.busy + 1);
             self.wake(&mut state);
             drop(state);
             let started = Instant::now();
-            let fetched = guard(|| self.fetch(&mut run, &mut charged, &interrupt));
+            let fetched = guard(|| self.fetch(&mut run, &mut charged, interrupt));
             state = lock(&self.state);
             let is_binding = state.awaited.is_some() && state.busy >= state.concurrency.limit();
             (state.held, state.busy) = (state.held - charged, state.busy - 1);

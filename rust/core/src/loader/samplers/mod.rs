@@ -19,7 +19,7 @@ use super::{Config, OnError};
 use crate::Result;
 use crate::error::DataError;
 use crate::runtime::memory::ensure_room;
-use crate::sampler::{Purpose, Rng};
+use crate::sampler::{Last, Purpose, Rng};
 use crate::source::{Data, Sample};
 
 #[derive(Clone)]
@@ -34,6 +34,11 @@ impl Item {
     pub fn source(&self) -> usize {
         let (Item::Id { source, .. } | Item::Fetched { source, .. }) = self;
         *source
+    }
+
+    /// Zero until it is fetched.
+    fn stored_bytes(&self) -> u64 {
+        if let Item::Fetched { sample, .. } = self { sample.stored_bytes() } else { 0 }
     }
 }
 
@@ -134,7 +139,11 @@ fn known_corruption(config: &Config, at: Position) -> Result<Vec<DataError>> {
 
 /// How many streamed samples next to a batch are kept to replace its bad ones.
 fn spare_count(config: &Config) -> usize {
-    if config.options.on_error == OnError::Raise { 0 } else { 8 }
+    if config.options.on_error == OnError::Raise || config.options.last == Last::Uneven {
+        0
+    } else {
+        8
+    }
 }
 
 /// The root of the random numbers for the samples of one pass over one source.

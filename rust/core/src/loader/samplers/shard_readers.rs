@@ -2,15 +2,13 @@
 //! filter. Each shard's samples arrive in order, so the threads have no say in the batches.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use crate::error::guard;
 use crate::loader::activity::Activity;
 use crate::loader::first_versions::FirstVersions;
-use crate::runtime::process::{cannot_spawn, lock};
+use crate::runtime::pool::Pool;
 use crate::runtime::scheduler::receive;
 use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
 use crate::{Error, Interrupt, Result};
@@ -24,8 +22,6 @@ const AHEAD_BYTES: u64 = 2 << 20;
 const HUGE_CHUNK_BYTES: u64 = 16 << 20;
 /// What holding a sample or an error costs beyond its stored bytes.
 const OVERHEAD_BYTES: u64 = 256;
-/// A thread that takes longer to stop, as in the caller's blocked `read`, is left to end by itself.
-const STOP_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Chunk {
@@ -52,37 +48,15 @@ pub struct Opener {
 }
 
 /// Like [`Streamed::open`], on so many threads. No more shards than that may be open at once.
-pub fn open(mut opener: Opener, shards: &[usize], threads: usize) -> Result<ShardStreams> {
+pub fn open(mut opener: Opener, shards: &[usize], threads: usize) -> ShardStreams {
     let threads = threads.min(shards.len());
     if threads <= 1 {
-        return Ok(opener.open(shards.to_vec()));
+        return opener.open(shards.to_vec());
     }
-    let ((jobs, queue), (running, all_ended)) = (channel::<Job>(), channel::<()>());
-    let readers = Readers {
-        ahead: VecDeque::new(),
-        jobs: Some(jobs),
-        unstarted: shards.iter().copied().collect(),
-        threads,
-        interrupt: opener.activity.interrupt(),
-        is_stopping: Arc::default(),
-        all_ended,
-    };
-    // They outlast a loop that runs to its end, and so its interrupt only makes them pause.
-    opener.options.interrupt = Interrupt::from_flag(readers.is_stopping.clone());
     opener.options.share /= threads as f64;
-    let queue = Arc::new(Mutex::new(queue));
-    for _ in 0..threads {
-        let (opener, queue, running) = (opener.clone(), queue.clone(), running.clone());
-        let run = move || {
-            let (_running, next_job) = (running, || lock(&queue).recv());
-            while let (Ok(job), Ok(())) = (next_job(), opener.options.interrupt.check()) {
-                _ = guard(|| job.read(&opener)).map_err(|error| job.chunks.send(Err(error)));
-            }
-        };
-        let thread = std::thread::Builder::new().name("shardline-read".into());
-        thread.spawn(run).map_err(|error| cannot_spawn(&error))?;
-    }
-    Ok(Box::new(readers))
+    let (unstarted, pool) =
+        (shards.iter().copied().collect(), Pool::new("shardline-read", threads));
+    Box::new(Readers { ahead: VecDeque::new(), unstarted, opener, threads, pool })
 }
 
 impl Opener {
@@ -147,12 +121,25 @@ impl Job {
 struct Readers {
     /// Shards that are queued or begun, and that the sampler has yet to open.
     ahead: VecDeque<Shard>,
-    jobs: Option<Sender<Job>>,
     unstarted: VecDeque<usize>,
+    opener: Opener,
     threads: usize,
-    interrupt: Interrupt,
-    is_stopping: Arc<AtomicBool>,
-    all_ended: Receiver<()>,
+    pool: Pool<'static>,
+}
+
+impl Readers {
+    fn start(&self, shard: usize) -> Result<Shard> {
+        let ((sender, chunks), (taken, receiver)) = (channel(), channel());
+        let (job, mut opener) =
+            (Job { shard, chunks: sender, taken: receiver }, self.opener.clone());
+        self.pool.queue.submit([move |_: &mut (), interrupt: &Interrupt| {
+            // The threads outlast a loop that runs to its end, and so its interrupt only makes them pause.
+            opener.options.interrupt = interrupt.clone();
+            _ = guard(|| job.read(&opener)).map_err(|error| job.chunks.send(Err(error)));
+        }])?;
+        let interrupt = self.opener.activity.interrupt();
+        Ok(Shard { chunks, taken, chunk: Chunk::default(), interrupt })
+    }
 }
 
 impl Iterator for Readers {
@@ -160,26 +147,21 @@ impl Iterator for Readers {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ahead.len() <= self.threads
-            && let Some(jobs) = &self.jobs
+            && let Some(shard) = self.unstarted.pop_front()
         {
-            let Some(shard) = self.unstarted.pop_front() else {
-                self.jobs = None;
-                break;
-            };
-            let ((sender, chunks), (taken, receiver)) = (channel(), channel());
-            _ = jobs.send(Job { shard, chunks: sender, taken: receiver });
-            let (chunk, interrupt) = (Chunk::default(), self.interrupt.clone());
-            self.ahead.push_back(Shard { chunks, taken, chunk, interrupt });
+            match self.start(shard) {
+                Ok(shard) => self.ahead.push_back(shard),
+                Err(error) => return Some(Err(error)),
+            }
         }
         self.ahead.pop_front().map(|shard| Ok(Box::new(shard) as _))
     }
 }
 
 impl Drop for Readers {
+    /// Before the shards are dropped, so that no thread goes on to open another.
     fn drop(&mut self) {
-        self.is_stopping.store(true, Relaxed);
-        (self.ahead, self.jobs) = Default::default();
-        _ = self.all_ended.recv_timeout(STOP_TIMEOUT);
+        self.pool.stop();
     }
 }
 

@@ -214,7 +214,7 @@ impl Stream {
         let samples = match &mut self.reading.samples {
             Some(samples) => samples,
             None => {
-                let samples = self.open(self.lane(pass, shift))?;
+                let samples = self.open(self.lane(pass, shift));
                 self.reading.samples.insert(samples)
             }
         };
@@ -223,7 +223,7 @@ impl Stream {
         Ok(sample)
     }
 
-    fn open(&self, shards: Vec<usize>) -> Result<Interleaved> {
+    fn open(&self, shards: Vec<usize>) -> Interleaved {
         let (config, share) = (&self.config, self.config.shares[self.source]);
         let is_shuffled = config.options.shuffle != Shuffling::None;
         let width = if is_shuffled { self.order.open_shards(share) } else { 1 };
@@ -234,8 +234,8 @@ impl Stream {
         let (data, activity) = (self.data.clone(), self.activity.clone());
         let versions = config.first_versions[self.source].clone();
         let opener = Opener { data, activity, versions, options, compacts: is_shuffled };
-        let streams = shard_readers::open(opener, &shards, readers.max(width))?;
-        Ok(Interleaved::new(shards, streams, width))
+        let streams = shard_readers::open(opener, &shards, readers.max(width));
+        Interleaved::new(shards, streams, width)
     }
 
     /// With fewer shards than ranks, every rank reads them all and keeps its share of the samples.

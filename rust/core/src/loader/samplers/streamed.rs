@@ -11,6 +11,9 @@ use crate::loader::progress::{Origin, Position};
 use crate::sampler::Last;
 use crate::{Error, Result};
 
+/// A batch for a writer ends with the sample that brings it to this size.
+const EXPORT_BYTES: u64 = 512 << 10;
+
 pub struct StreamedSampler {
     config: Arc<Config>,
     origin: Origin,
@@ -39,12 +42,22 @@ impl StreamedSampler {
 
     fn read_step(&mut self, on_sample: OnSample) -> Result<Step> {
         let options = &self.config.options;
-        let size = options.batch_size;
-        let spares = spare_count(&self.config);
+        let (mut size, spares) = (options.batch_size, spare_count(&self.config));
         let least = if options.last == Last::Drop { size } else { 1 };
-        while self.failure.is_none() && self.ahead.len() < size + least.max(spares) {
+        let mut bytes: u64 = self.ahead.iter().map(|own| own.item.stored_bytes()).sum();
+        loop {
+            // A writer also gets all that came before a failure.
+            if options.exports && (bytes >= EXPORT_BYTES || self.failure.is_some()) {
+                size = size.min(self.ahead.len()).max(1);
+            }
+            if self.failure.is_some() || self.ahead.len() >= size + least.max(spares) {
+                break;
+            }
             match self.stream.next() {
-                Ok(Some(own)) => on_sample(&own).map(|()| self.ahead.push_back(own))?,
+                Ok(Some(own)) => {
+                    bytes += own.item.stored_bytes();
+                    on_sample(&own).map(|()| self.ahead.push_back(own))?
+                }
                 Ok(None) => break,
                 Err(error) => self.failure = Some(error),
             }

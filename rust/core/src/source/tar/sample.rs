@@ -34,6 +34,7 @@ impl Keep {
     }
 }
 
+#[derive(Clone)]
 pub struct Member {
     pub field: SmallVec<[u8; 16]>,
     /// `None` if the field was not wanted.
@@ -41,6 +42,7 @@ pub struct Member {
     pub end: u64,
 }
 
+#[derive(Clone)]
 pub struct TarSample {
     pub url: Arc<str>,
     pub key: Name,

@@ -62,7 +62,7 @@ impl Sample for Row {
         self.block.part.describe_names()
     }
 
-    fn stored(self: Box<Self>) -> Result<Stored, DataError> {
+    fn stored(&self) -> Result<Stored, DataError> {
         let Part { url, table, .. } = &*self.block.part;
         let (start, end) = (self.mark.offset, self.mark.offset + self.bytes);
         let members = table.names.iter().enumerate().map(|(column, name)| Member {

@@ -2,46 +2,45 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::JoinHandle;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use crate::Result;
+use crate::runtime::pool::Pool;
 
 pub struct Behind {
-    /// `None` only while it is dropped.
-    running: Option<(Sender<Vec<u8>>, JoinHandle<()>)>,
-    written: Receiver<io::Result<Vec<u8>>>,
-    /// The second buffer, unless the thread has it.
-    spare: Option<Vec<u8>>,
+    file: Arc<File>,
+    thread: Pool<'static>,
+    /// The second buffer comes back through this, while the thread has it.
+    written: Option<Receiver<Result<io::Result<Vec<u8>>>>>,
+    spare: Vec<u8>,
 }
 
 impl Behind {
     pub fn start(file: &File) -> io::Result<Behind> {
-        let (mut file, (sender, buffers), (done, written)) =
-            (file.try_clone()?, channel::<Vec<u8>>(), channel());
-        let write = move || {
-            for mut buffer in buffers {
-                let outcome = file.write_all(&buffer);
-                start_write_back(&file, buffer.len() as u64);
-                buffer.clear();
-                _ = done.send(outcome.map(|()| buffer));
-            }
-        };
-        let thread = std::thread::Builder::new().name("shardline-write".into()).spawn(write)?;
-        Ok(Behind { running: Some((sender, thread)), written, spare: Some(Vec::new()) })
+        let (file, thread) = (Arc::new(file.try_clone()?), Pool::new("shardline-write", 1));
+        Ok(Behind { file, thread, written: None, spare: Vec::new() })
     }
 
     /// Takes `buffer`, and leaves an empty one. A failure is that of the buffer before.
     pub fn swap(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
         self.settle()?;
-        let full = std::mem::replace(buffer, self.spare.take().unwrap_or_default());
-        let (sender, _) = self.running.as_ref().expect("it runs");
-        sender.send(full).map_err(io::Error::other)
+        let mut full = std::mem::replace(buffer, std::mem::take(&mut self.spare));
+        let file = self.file.clone();
+        let written = self.thread.queue.call(move |_| {
+            let outcome = (&*file).write_all(&full);
+            start_write_back(&file, full.len() as u64);
+            full.clear();
+            Ok(outcome.map(|()| full))
+        });
+        self.written = Some(written.map_err(io::Error::other)?);
+        Ok(())
     }
 
     /// Waits until all that was taken is written.
     pub fn settle(&mut self) -> io::Result<()> {
-        if self.spare.is_none() {
-            let spare = self.spare.insert(Vec::new());
-            *spare = self.written.recv().map_err(io::Error::other)??;
+        if let Some(written) = self.written.take() {
+            self.spare = written.recv().map_err(io::Error::other)?.map_err(io::Error::other)??;
         }
         Ok(())
     }
@@ -57,13 +56,4 @@ fn start_write_back(file: &File, bytes: u64) {
     }
     #[cfg(not(target_os = "linux"))]
     let _ = (file, bytes);
-}
-
-impl Drop for Behind {
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.running.take() {
-            drop(sender);
-            _ = thread.join();
-        }
-    }
 }
