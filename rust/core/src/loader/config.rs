@@ -20,10 +20,10 @@ use crate::field::Pictures;
 use crate::image::Scratch;
 use crate::runtime::process::{PerProcess, cores, lock};
 use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Purpose, Rng, Rounds, Shuffle};
-use crate::source::Sample;
 use crate::source::{
     BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, hash_words,
 };
+use crate::source::{Sample, ShardStreams, Streamed};
 use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
@@ -71,7 +71,7 @@ pub struct Config {
     /// For each streamed source, the samples that this rank got from a whole pass, or 0.
     pub(super) pass_lengths: Vec<AtomicU64>,
     /// For each source whose shard counts are cached on disk.
-    pub(super) first_versions: Vec<Option<Arc<FirstVersions>>>,
+    pub(super) first_versions: Vec<Option<FirstVersions>>,
     fingerprint: std::sync::OnceLock<u64>,
 }
 
@@ -105,13 +105,12 @@ impl Config {
         let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
         let description = describe_data(&sources, !outputs.tests.is_empty());
         let mut block_caches = Vec::new();
-        let sources = sources.into_iter().enumerate().map(|(number, (data, weight))| {
+        let sources = sources.into_iter().map(|(data, weight)| {
             let own = data.indexed().and_then(|data| data.with_block_cache(window));
             let (own, block_cache) = own.unzip();
             block_caches.extend(block_cache);
             let data = own.map_or(data, Data::Indexed);
-            let data = filtered(data, &outputs, &work.filtered, options.uses_index);
-            (cache.iter().fold(data, |data, cache| cache.over(number, data)), weight)
+            (filtered(data, &outputs, &work.filtered, options.uses_index), weight)
         });
         let sources: Vec<_> = sources.collect();
         sources.iter().try_for_each(|(data, weight)| {
@@ -134,7 +133,7 @@ impl Config {
         check_descriptors(&sources, &weights)?;
         // Only epochs of a fixed length need earlier passes to find their place.
         let first_versions = sources.iter().map(|data| match (data, options.steps_per_epoch) {
-            (Data::Streamed(data), Some(_)) => Some(Arc::new(FirstVersions::new(&**data))),
+            (Data::Streamed(data), Some(_)) => Some(FirstVersions::new(&**data)),
             _ => None,
         });
         let config = Config {
@@ -205,6 +204,24 @@ impl Config {
         match self.cache.as_ref().and_then(|_| CachedSample::of(sample)) {
             Some(cached) => cached.with_crops(&self.outputs, decode),
             None => decode(&mut Pictures::default()),
+        }
+    }
+
+    pub(super) fn stream(&self, source: usize) -> &Arc<dyn Streamed> {
+        let Data::Streamed(data) = &self.sources[source] else { unreachable!("it is streamed") };
+        data
+    }
+
+    /// Opens shards of a streamed source, through the memory cache if there is one.
+    pub(super) fn open(
+        &self,
+        source: usize,
+        shards: &[usize],
+        options: &StreamOptions,
+    ) -> ShardStreams {
+        match &self.cache {
+            Some(cache) => cache.open(source, &**self.stream(source), shards, options),
+            None => self.stream(source).open(shards, options),
         }
     }
 

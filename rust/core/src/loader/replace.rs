@@ -106,7 +106,8 @@ fn from_other_shards(config: &Config, source: usize, rng: Rng) -> impl Iterator<
         let shards = (0..SHARDS.min(data.shards() as u64)).map(move |n| order.get(n) as usize);
         let options = config.stream_options(0.0, &Interrupt::never());
         let shards = shards.filter(|&shard| data.shard_kind(shard).can_reopen());
-        let streams = shards.flat_map(move |shard| data.open(&[shard], &options)).flatten();
+        let streams =
+            shards.flat_map(move |shard| config.open(source, &[shard], &options)).flatten();
         streams.flat_map(|samples| samples.take(SAMPLES_OF_EACH).map_while(Result::ok))
     });
     samples.zip(MAX_TRIES..).map(move |(sample, attempt)| SampleRef {

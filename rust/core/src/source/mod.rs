@@ -246,6 +246,11 @@ pub type ShardStreams = Box<dyn Iterator<Item = Result<SampleStream>> + Send>;
 /// After an [`crate::Error::Data`], the samples go on with what follows the corruption.
 pub type SampleStream = Box<dyn Iterator<Item = Result<Box<dyn Sample>>> + Send>;
 
+/// A shard that cannot be opened has that error as its only item.
+pub fn or_error(opened: Result<SampleStream>) -> SampleStream {
+    opened.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
+}
+
 pub trait Sample: std::any::Any + Send + Sync {
     fn place(&self) -> Place;
 

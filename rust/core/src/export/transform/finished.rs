@@ -4,7 +4,7 @@ use super::Job;
 use super::inputs::Inputs;
 use super::origin::{Origin, source_stamp};
 use crate::runtime::scheduler::in_parallel;
-use crate::source::{Names, OnCorruption, StreamOptions, Streamed};
+use crate::source::{Names, OnCorruption, StreamOptions, Streamed, or_error};
 use crate::storage::sink::Target;
 use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
@@ -62,13 +62,10 @@ impl Job {
             threads: 1,
             interrupt: interrupt.clone(),
         };
-        for samples in inputs.open(&[0], &options) {
-            for sample in samples.unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
-                if let Err(error) = interrupt.check().and(sample)
-                    && !matches!(error, Error::Data(_))
-                {
-                    return Err(error);
-                }
+        for sample in inputs.open(&[0], &options).flat_map(or_error) {
+            match interrupt.check().and(sample) {
+                Ok(_) | Err(Error::Data(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(inputs.found(0).content == origin.source_content)

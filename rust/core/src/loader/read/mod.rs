@@ -35,7 +35,10 @@ pub fn fetch(
     interrupt: &Interrupt,
 ) -> Result<Vec<Fetched>> {
     let data = config.sources[source].indexed().expect("it has ids");
-    let fetch = || data.fetch(ids, &config.outputs.names, interrupt);
+    let fetch = || match &config.cache {
+        Some(cache) => cache.fetch(source, &**data, ids, interrupt),
+        None => data.fetch(ids, &config.outputs.names, interrupt),
+    };
     match config.storage[source] {
         Storage::Local { .. } => config.gauge.time(fetch),
         _ => fetch(),

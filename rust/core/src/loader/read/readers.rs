@@ -218,8 +218,11 @@ impl Shared {
         interrupt: &Interrupt,
     ) -> Result<Vec<(u64, Arrival)>> {
         let data = self.config.sources[run.source].indexed().expect("it is indexed");
-        let cost =
-            data.bytes_of(&run.ids(), interrupt)? + OVERHEAD_BYTES * run.samples.len() as u64;
+        let uncached = match &self.config.cache {
+            Some(cache) => cache.look_up(run.source, &run.ids()).1,
+            None => run.ids(),
+        };
+        let cost = data.bytes_of(&uncached, interrupt)? + OVERHEAD_BYTES * run.samples.len() as u64;
         let mut state = lock(&self.state);
         let others = state.held - *charged;
         *charged = cost;

@@ -33,21 +33,11 @@ impl CyclingSampler {
         let supplies = config.sources.iter().enumerate().map(|(source, data)| {
             let supply = match data {
                 Data::Indexed(data) => Supply::Indexed(data.count(), None),
-                Data::Streamed(data) => {
-                    let stream = Stream::new(
-                        config.clone(),
-                        source,
-                        data.clone(),
-                        origin.order,
-                        activity.clone(),
-                    );
-                    Supply::Streamed(Box::new(Endless {
-                        stream,
-                        pass: None,
-                        next: 0,
-                        ahead: VecDeque::new(),
-                        failure: None,
-                    }))
+                Data::Streamed(_) => {
+                    let stream =
+                        Stream::new(config.clone(), source, origin.order, activity.clone());
+                    let (pass, next, ahead, failure) = Default::default();
+                    Supply::Streamed(Box::new(Endless { stream, pass, next, ahead, failure }))
                 }
             };
             (origin.cursor(source), supply)

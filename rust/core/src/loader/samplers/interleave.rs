@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::shard_counts::ShardCounts;
 use crate::Result;
-use crate::source::{Sample, SampleStream, ShardStreams};
+use crate::source::{Sample, SampleStream, ShardStreams, or_error};
 
 pub struct Interleaved {
     /// The first has the next turn. They are dropped before `streams`, which waits for their readers.
@@ -35,7 +35,7 @@ impl Interleaved {
                 && let Some(number) = self.unopened.next()
                 && let Some(opened) = self.streams.next()
             {
-                let samples = opened.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+                let samples = or_error(opened);
                 self.open.push_front(OpenShard { number, samples, count: 0, has_errors: false });
             }
             let Some(shard) = self.open.front_mut() else { return Ok(None) };

@@ -113,9 +113,8 @@ pub fn new(config: &Arc<Config>, origin: &Origin, activity: &Arc<Activity>) -> B
         Data::Indexed(data) => {
             Box::new(indexed::IndexedSampler { config, count: data.count(), origin })
         }
-        Data::Streamed(data) => {
-            let stream =
-                stream::Stream::new(config.clone(), 0, data, origin.order, activity.clone());
+        Data::Streamed(_) => {
+            let stream = stream::Stream::new(config.clone(), 0, origin.order, activity.clone());
             Box::new(streamed::StreamedSampler::new(config, origin, stream))
         }
     }

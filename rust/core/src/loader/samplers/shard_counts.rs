@@ -2,31 +2,35 @@
 
 use std::sync::Arc;
 
-use crate::loader::first_versions::FirstVersions;
+use crate::loader::Config;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::CountsFile;
-use crate::source::{OnCorruption, ShardKind, StreamOptions, Streamed};
+use crate::source::{OnCorruption, ShardKind, Streamed, or_error};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 16;
 
 pub struct ShardCounts {
+    config: Arc<Config>,
+    source: usize,
     data: Arc<dyn Streamed>,
     counts: Vec<Option<u64>>,
-    /// Without them, nothing is cached on disk.
-    versions: Option<Arc<FirstVersions>>,
     /// It is read when it is first needed.
     file: Option<CountsFile>,
     interrupt: Interrupt,
 }
 
 impl ShardCounts {
-    pub fn new(
-        data: Arc<dyn Streamed>,
-        versions: Option<Arc<FirstVersions>>,
-        interrupt: Interrupt,
-    ) -> Self {
-        ShardCounts { counts: vec![None; data.shards()], data, versions, file: None, interrupt }
+    pub fn new(config: Arc<Config>, source: usize, interrupt: Interrupt) -> Self {
+        let data = config.stream(source).clone();
+        ShardCounts {
+            counts: vec![None; data.shards()],
+            config,
+            source,
+            data,
+            file: None,
+            interrupt,
+        }
     }
 
     pub fn get(&self, shard: usize) -> Option<u64> {
@@ -38,7 +42,7 @@ impl ShardCounts {
         let is_new = self.counts[shard].replace(count) != Some(count);
         if is_new
             && !has_errors
-            && let Some(versions) = &self.versions
+            && let Some(versions) = &self.config.first_versions[self.source]
             && let Some(version) = versions.unchanged(&*self.data, shard, &self.interrupt)
         {
             self.file().add(version, count);
@@ -69,44 +73,43 @@ impl ShardCounts {
     }
 
     /// Reads those whose counts are missing, unless that would use them up.
-    pub fn count(&mut self, shards: &[usize], options: &StreamOptions) -> Result<()> {
+    pub fn count(&mut self, shards: &[usize]) -> Result<()> {
         let mut missing = self.missing(shards);
         missing.retain(|&shard| self.data.shard_kind(shard).can_reopen());
-        let share = options.share / SHARDS_AT_ONCE as f64;
-        let counted =
-            in_parallel(missing.len(), SHARDS_AT_ONCE, &self.interrupt, |n, interrupt| {
-                if let Some(versions) = &self.versions {
-                    versions.before_opening(&*self.data, missing[n], interrupt);
-                }
-                // An index spares a download. A local file would first have to be scanned.
-                if self.data.shard_kind(missing[n]) == ShardKind::Url
-                    && let Some((_, ids)) = self.data.by_position(missing[n], interrupt)
-                {
-                    return Ok((ids.end - ids.start, false));
-                }
-                let options =
-                    StreamOptions { share, interrupt: interrupt.clone(), ..options.clone() };
-                let (mut count, mut has_errors) = (0, false);
-                for opened in self.data.open(&missing[n..=n], &options) {
-                    for item in opened.unwrap_or_else(|error| Box::new([Err(error)].into_iter())) {
-                        match interrupt.check().and(item) {
-                            Ok(_) => count += 1,
-                            Err(Error::Data(error))
-                                if options.on_corruption == OnCorruption::Stop =>
-                            {
-                                return Err(error.skippable());
-                            }
-                            Err(Error::Data(_)) => has_errors = true,
-                            Err(error) => return Err(error),
-                        }
-                    }
-                }
-                Ok((count, has_errors))
-            })?;
+        let count = |n: usize, interrupt: &_| self.count_one(missing[n], interrupt);
+        let counted = in_parallel(missing.len(), SHARDS_AT_ONCE, &self.interrupt, count)?;
         for (shard, (count, has_errors)) in missing.into_iter().zip(counted) {
             self.set(shard, count, has_errors);
         }
         Ok(())
+    }
+
+    /// The shard's samples, and whether it has errors.
+    fn count_one(&self, shard: usize, interrupt: &Interrupt) -> Result<(u64, bool)> {
+        let Self { config, source, data, .. } = self;
+        if let Some(versions) = &config.first_versions[*source] {
+            versions.before_opening(&**data, shard, interrupt);
+        }
+        // An index spares a download. A local file would first have to be scanned.
+        if data.shard_kind(shard) == ShardKind::Url
+            && let Some((_, ids)) = data.by_position(shard, interrupt)
+        {
+            return Ok((ids.end - ids.start, false));
+        }
+        let options =
+            config.stream_options(config.shares[*source] / SHARDS_AT_ONCE as f64, interrupt);
+        let (mut count, mut has_errors) = (0, false);
+        for item in config.open(*source, &[shard], &options).flat_map(or_error) {
+            match interrupt.check().and(item) {
+                Ok(_) => count += 1,
+                Err(Error::Data(error)) if options.on_corruption == OnCorruption::Stop => {
+                    return Err(error.skippable());
+                }
+                Err(Error::Data(_)) => has_errors = true,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((count, has_errors))
     }
 
     fn missing(&self, shards: &[usize]) -> Vec<usize> {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::error::guard;
+use crate::loader::Config;
 use crate::loader::activity::Activity;
-use crate::loader::first_versions::FirstVersions;
 use crate::runtime::pool::Pool;
 use crate::runtime::scheduler::receive;
-use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions, Streamed};
+use crate::source::{Sample, SampleStream, ShardStreams, StreamOptions};
 use crate::{Error, Interrupt, Result};
 
 /// Samples are handed over in chunks, since waking a thread costs more than a small sample.
@@ -39,15 +39,15 @@ struct Job {
 
 #[derive(Clone)]
 pub struct Opener {
-    pub data: Arc<dyn Streamed>,
+    pub config: Arc<Config>,
+    pub source: usize,
     pub activity: Arc<Activity>,
-    pub versions: Option<Arc<FirstVersions>>,
     pub options: StreamOptions,
     /// For samples that will be kept for long, as in a shuffle buffer.
     pub compacts: bool,
 }
 
-/// Like [`Streamed::open`], on so many threads. No more shards than that may be open at once.
+/// Like [`Config::open`], on so many threads. No more shards than that may be open at once.
 pub fn open(mut opener: Opener, shards: &[usize], threads: usize) -> ShardStreams {
     let threads = threads.min(shards.len());
     if threads <= 1 {
@@ -61,15 +61,17 @@ pub fn open(mut opener: Opener, shards: &[usize], threads: usize) -> ShardStream
 
 impl Opener {
     fn open(&self, shards: Vec<usize>) -> ShardStreams {
-        let (this, mut streams) = (self.clone(), self.data.open(&shards, &self.options));
+        let (this, mut streams) =
+            (self.clone(), self.config.open(self.source, &shards, &self.options));
         let compact = |mut sample: Box<dyn Sample>| {
             sample.compact();
             sample
         };
         Box::new(shards.into_iter().map_while(move |shard| {
-            this.activity.before_opening(&this.data, shard);
-            if let Some(versions) = &this.versions {
-                versions.before_opening(&*this.data, shard, &this.options.interrupt);
+            let data = this.config.stream(this.source);
+            this.activity.before_opening(data, shard);
+            if let Some(versions) = &this.config.first_versions[this.source] {
+                versions.before_opening(&**data, shard, &this.options.interrupt);
             }
             Some(streams.next()?.map(|samples| match this.compacts {
                 true => Box::new(samples.map(move |one| one.map(compact))),

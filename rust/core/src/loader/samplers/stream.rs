@@ -67,13 +67,11 @@ impl Stream {
     pub fn new(
         config: Arc<Config>,
         source: usize,
-        data: Arc<dyn Streamed>,
         order: OrderVersion,
         activity: Arc<Activity>,
     ) -> Self {
-        let interrupt = activity.interrupt();
-        let versions = config.first_versions[source].clone();
-        let counts = ShardCounts::new(data.clone(), versions, interrupt.clone());
+        let (data, interrupt) = (config.stream(source).clone(), activity.interrupt());
+        let counts = ShardCounts::new(config.clone(), source, interrupt.clone());
         let shuffler = Rng::new(0, Purpose::Buffer);
         let (reading, buffer, losses) = Default::default();
         Stream {
@@ -139,8 +137,7 @@ impl Stream {
             self.counts.load(&shards)?;
             let lanes = if self.splits_by_sample() { self.config.ranks.world_size } else { 1 };
             if self.counts.estimate(&shards).is_some_and(|total| total / lanes <= most) {
-                let share = self.config.shares[self.source];
-                self.counts.count(&shards, &self.config.stream_options(share, &self.interrupt))?;
+                self.counts.count(&shards)?;
             }
         }
         Ok(self.length_of(pass).filter(|length| (1..=most).contains(length)))
@@ -231,9 +228,8 @@ impl Stream {
         let mut options = config.stream_options(share, &self.interrupt);
         let at_once = readers.max(width).min(shards.len()).max(1);
         options.threads = ((config.threads as f64 * share) as usize / at_once).max(1);
-        let (data, activity) = (self.data.clone(), self.activity.clone());
-        let versions = config.first_versions[self.source].clone();
-        let opener = Opener { data, activity, versions, options, compacts: is_shuffled };
+        let (config, source, activity) = (config.clone(), self.source, self.activity.clone());
+        let opener = Opener { config, source, activity, options, compacts: is_shuffled };
         let streams = shard_readers::open(opener, &shards, readers.max(width));
         Interleaved::new(shards, streams, width)
     }
