@@ -48,6 +48,11 @@ impl Error {
         }
     }
 
+    /// A failure to read for which the system has no code.
+    pub fn cannot_read(url: &Arc<str>, cause: impl Into<String>) -> Self {
+        Error::Read { url: url.clone(), cause: cause.into(), errno: None }
+    }
+
     pub fn write(url: &Arc<str>, error: &std::io::Error) -> Self {
         if error.kind() == std::io::ErrorKind::AlreadyExists
             && std::path::Path::new(&**url).exists()

@@ -1,6 +1,5 @@
 //! Bounds on what corrupt or hostile data can make us allocate or compute, for the whole process.
 
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub struct Limit {
@@ -49,18 +48,9 @@ impl Limit {
 }
 
 /// Reads on from a phrase such as "the image".
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("exceeds the limit of {limit}; if it is valid, raise that with sl.set_limits({name}=...)")]
 pub struct Exceeded {
     name: &'static str,
     limit: u64,
-}
-
-impl fmt::Display for Exceeded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Exceeded { name, limit } = self;
-        write!(
-            f,
-            "exceeds the limit of {limit}; if it is valid, raise that with sl.set_limits({name}=...)"
-        )
-    }
 }

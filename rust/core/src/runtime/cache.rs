@@ -1,9 +1,11 @@
 //! A bounded cache that loads a missing entry once, and drops what was used longest ago.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::RangeBounds;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use lru::LruCache;
 
 use crate::Result;
 use crate::error::guard;
@@ -16,24 +18,15 @@ pub struct Cache<T> {
 }
 
 struct State<T> {
-    entries: HashMap<u64, Entry<T>>,
-    /// Keys by the time of their last use.
-    ages: BTreeMap<u64, u64>,
+    /// Each value with its cost.
+    entries: LruCache<u64, (Arc<T>, u64)>,
     loading: HashSet<u64>,
-    clock: u64,
     cost: u64,
-}
-
-struct Entry<T> {
-    value: Arc<T>,
-    cost: u64,
-    used: u64,
 }
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        let (entries, ages, loading) = Default::default();
-        State { entries, ages, loading, clock: 0, cost: 0 }
+        State { entries: LruCache::unbounded(), loading: HashSet::new(), cost: 0 }
     }
 }
 
@@ -53,8 +46,8 @@ impl<T> Cache<T> {
         let (mutex, has_loaded) = self.shared.get();
         let waited = has_loaded.wait_while(lock(mutex), |state| state.loading.contains(&key));
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = state.touch(key) {
-            return Ok(value);
+        if let Some((value, _)) = state.entries.get(&key) {
+            return Ok(value.clone());
         }
         state.loading.insert(key);
         drop(state);
@@ -65,19 +58,17 @@ impl<T> Cache<T> {
         let (value, cost) = loaded?;
         state.cost += cost;
         while state.cost > self.budget.load(Relaxed)
-            && let Some((_, oldest)) = state.ages.pop_first()
+            && let Some((_, (_, freed))) = state.entries.pop_lru()
         {
-            state.cost -= state.entries.remove(&oldest).map_or(0, |entry| entry.cost);
+            state.cost -= freed;
         }
-        state.clock += 1;
-        let (value, used) = (Arc::new(value), state.clock);
-        state.entries.insert(key, Entry { value: value.clone(), cost, used });
-        state.ages.insert(used, key);
+        let value = Arc::new(value);
+        state.entries.put(key, (value.clone(), cost));
         Ok(value)
     }
 
     pub fn peek(&self, key: u64) -> Option<Arc<T>> {
-        lock(&self.shared.get().0).touch(key)
+        lock(&self.shared.get().0).entries.get(&key).map(|(value, _)| value.clone())
     }
 
     pub fn clear(&self) {
@@ -85,21 +76,9 @@ impl<T> Cache<T> {
     }
 
     pub fn remove(&self, keys: impl RangeBounds<u64>) {
-        let State { entries, ages, cost, .. } = &mut *lock(&self.shared.get().0);
-        for (_, entry) in entries.extract_if(|key, _| keys.contains(key)) {
-            ages.remove(&entry.used);
-            *cost -= entry.cost;
-        }
-    }
-}
-
-impl<T> State<T> {
-    fn touch(&mut self, key: u64) -> Option<Arc<T>> {
-        self.clock += 1;
-        let entry = self.entries.get_mut(&key)?;
-        self.ages.remove(&std::mem::replace(&mut entry.used, self.clock));
-        self.ages.insert(self.clock, key);
-        Some(entry.value.clone())
+        let state = &mut *lock(&self.shared.get().0);
+        state.entries.retain(|key, _| !keys.contains(key));
+        state.cost = state.entries.iter().map(|(_, (_, cost))| cost).sum();
     }
 }
 

@@ -31,7 +31,7 @@ impl Running {
                 Some(status) if status.success() => return Ok(()),
                 Some(status) => {
                     let cause = format!("the command failed ({status}); see its error output");
-                    return Err(Error::Read { url: url.clone(), cause, errno: None });
+                    return Err(Error::cannot_read(url, cause));
                 }
                 None => interrupt.check()?,
             }

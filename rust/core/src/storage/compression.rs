@@ -2,59 +2,42 @@
 
 use std::io::{self, BufRead, Read};
 
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
+use liblzma::bufread::XzDecoder;
 
 use super::Input;
 use super::stream::Stream;
+use crate::Result;
 use crate::format::signature::Signature;
-use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compression {
-    Gzip,
-    Zlib,
-    Zstd,
-    Bzip2,
-    Xz,
-}
+/// Holds the function that starts its decoder.
+#[derive(Clone, Copy)]
+pub struct Compression(fn(Input) -> io::Result<Stream>);
 
 impl Compression {
     /// By magic number. A plain shard can begin the same way, so rule that out first.
     pub fn detect(head: &[u8]) -> Option<Compression> {
-        Some(match Signature::of(head)? {
-            Signature::Gzip => Compression::Gzip,
-            Signature::Zlib => Compression::Zlib,
-            Signature::Zstd => Compression::Zstd,
-            Signature::Bzip2 => Compression::Bzip2,
-            Signature::Xz => Compression::Xz,
+        Some(Compression(match Signature::of(head)? {
+            Signature::Gzip => |input| Ok(members(input, GzDecoder::new, GzDecoder::into_inner)),
+            Signature::Zlib => {
+                |input| Ok(members(input, ZlibDecoder::new, ZlibDecoder::into_inner))
+            }
+            Signature::Zstd => |input| {
+                let mut decoder = zstd::Decoder::with_buffer(input)?;
+                // What `zstd --long=31` writes.
+                decoder.window_log_max(31)?;
+                Ok(Box::new(decoder))
+            },
+            Signature::Bzip2 => |input| Ok(Box::new(MultiBzDecoder::new(input))),
+            Signature::Xz => |input| Ok(Box::new(XzDecoder::new_multi_decoder(input))),
             _ => return None,
-        })
+        }))
     }
 
     /// The decompressed bytes of every member or frame in `input`.
     pub fn decode(self, input: Input) -> Result<Input> {
-        input.decompressed(|input| self.decoder(input))
-    }
-
-    fn decoder(self, input: Input) -> Result<Stream> {
-        let url = input.url().clone();
-        Ok(match self {
-            Compression::Gzip => {
-                Box::new(Members::new(input, GzDecoder::new, GzDecoder::into_inner))
-            }
-            Compression::Zlib => {
-                Box::new(Members::new(input, ZlibDecoder::new, ZlibDecoder::into_inner))
-            }
-            Compression::Zstd => {
-                let failed = |error| Error::read(&url, &error);
-                let mut decoder = zstd::Decoder::with_buffer(input).map_err(failed)?;
-                // What `zstd --long=31` writes.
-                decoder.window_log_max(31).map_err(failed)?;
-                Box::new(decoder)
-            }
-            Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-            Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
-        })
+        input.decompressed(self.0)
     }
 }
 
@@ -65,10 +48,12 @@ struct Members<D> {
     close: fn(D) -> Input,
 }
 
-impl<D> Members<D> {
-    fn new(input: Input, open: fn(Input) -> D, close: fn(D) -> Input) -> Self {
-        Members { decoder: Some(open(input)), open, close }
-    }
+fn members<D: Read + Send + 'static>(
+    input: Input,
+    open: fn(Input) -> D,
+    close: fn(D) -> Input,
+) -> Stream {
+    Box::new(Members { decoder: Some(open(input)), open, close })
 }
 
 impl<D: Read> Read for Members<D> {

@@ -9,11 +9,10 @@ use super::buffered_file::BufferedFile;
 use super::mapped::Mapped;
 use super::stream::Stream;
 use super::{LocalFile, Seekable};
-use crate::Interrupt;
 use crate::error::Place;
 use crate::limits::{self, Exceeded};
-use crate::runtime::memory::{OutOfMemory, ensure_room};
-use crate::{Error, Result};
+use crate::runtime::memory::ensure_room;
+use crate::{Error, Interrupt, Result};
 
 /// What is asked of a stream at a time. It stays in the L2 cache.
 const STREAM_AHEAD: usize = 256 << 10;
@@ -114,9 +113,10 @@ impl Input {
     }
 
     /// The output of the decompressor that `decompress` puts over this input.
-    pub fn decompressed(self, decompress: impl FnOnce(Input) -> Result<Stream>) -> Result<Input> {
+    pub fn decompressed(self, decompress: fn(Input) -> io::Result<Stream>) -> Result<Input> {
         let (url, interrupt) = (self.url.clone(), self.interrupt.clone());
-        Ok(Input { is_decompressed: true, interrupt, ..Input::from_stream(url, decompress(self)?) })
+        let stream = decompress(self).map_err(|error| Error::read(&url, &error))?;
+        Ok(Input { is_decompressed: true, interrupt, ..Input::from_stream(url, stream) })
     }
 
     /// Whether `take` may hold `count` bytes. More than the shard has is left for it to report.
@@ -273,7 +273,12 @@ impl BufferedStream {
             if self.buffer.len() == self.filled {
                 // `count` is untrusted, so room grows only as fast as data arrives.
                 let room = (count - self.filled).min(self.filled).max(STREAM_AHEAD);
-                resize(&mut self.buffer, self.filled + room)?;
+                let length = self.filled + room;
+                if length > self.buffer.capacity() {
+                    // It may double its capacity.
+                    ensure_room(length.max(2 * self.buffer.capacity()))?;
+                }
+                self.buffer.resize(length, 0);
             }
             match stream.read(&mut self.buffer[self.filled..]) {
                 Ok(0) => break,
@@ -287,15 +292,6 @@ impl BufferedStream {
         }
         Ok(())
     }
-}
-
-fn resize(buffer: &mut BytesMut, length: usize) -> Result<(), OutOfMemory> {
-    if length > buffer.capacity() {
-        // It may double its capacity.
-        ensure_room(length.max(2 * buffer.capacity()))?;
-    }
-    buffer.resize(length, 0);
-    Ok(())
 }
 
 /// A failure of the source comes wrapped. Any other is a decompressor's complaint.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::own_files::{open_regular, write_atomically};
 use super::remote::{Client, Download, Object, RemoteFile, is_url};
-use super::{Input, LocalFile, Seekable, mapping};
+use super::{Input, LocalFile, Seekable};
 use crate::error::{ENOENT, REFUSALS};
 use crate::{Error, Interrupt, Result};
 
@@ -182,42 +182,6 @@ impl Location {
                 object.url
             ))),
             _ => Ok(()),
-        }
-    }
-
-    /// Checks that it can be written, and then moves or sends the local file at `path` there.
-    pub fn receive(
-        &self,
-        path: Option<&Path>,
-        overwrite: bool,
-        interrupt: &Interrupt,
-    ) -> Result<()> {
-        self.check_writable()?;
-        if !overwrite && self.is_taken(interrupt)? {
-            return Err(Error::exists(self.shown()));
-        }
-        match (path, self) {
-            (None, _) => Ok(()),
-            (Some(path), Location::Local(own)) => {
-                let synced = std::fs::File::options()
-                    .write(true)
-                    .open(path)
-                    .and_then(|file| file.sync_all());
-                let rename = |()| {
-                    let mut interim = tempfile::TempPath::try_from_path(path)?;
-                    interim.disable_cleanup(true);
-                    Ok(if overwrite {
-                        interim.persist(own)
-                    } else {
-                        interim.persist_noclobber(own)
-                    }?)
-                };
-                synced.and_then(rename).map_err(|error| Error::write(&self.shown(), &error))
-            }
-            (Some(path), Location::Remote(object)) => {
-                let file = LocalFile::open(path, &path.to_string_lossy().into())?;
-                object.write(mapping::map(&file)?, overwrite, interrupt)
-            }
         }
     }
 

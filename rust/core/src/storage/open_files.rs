@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use super::LocalFile;
 use crate::Result;
@@ -20,16 +20,13 @@ pub struct OpenFiles {
     keys: Range<u64>,
 }
 
-fn all() -> &'static Cache<LocalFile> {
-    static ALL: OnceLock<Cache<LocalFile>> = OnceLock::new();
-    ALL.get_or_init(|| Cache::new(0))
-}
+static ALL: LazyLock<Cache<LocalFile>> = LazyLock::new(|| Cache::new(0));
 
 impl OpenFiles {
     pub fn new(count: usize) -> OpenFiles {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
         // A default shuffle window lies in some 650 of 1,024 shards.
-        all().set_budget((descriptor_limit() / 8 * 5).clamp(1, MAX_OPEN_FILES));
+        ALL.set_budget((descriptor_limit() / 8 * 5).clamp(1, MAX_OPEN_FILES));
         let first = NEXT_KEY.fetch_add(count as u64, Relaxed);
         OpenFiles { keys: first..first + count as u64 }
     }
@@ -39,7 +36,7 @@ impl OpenFiles {
         number: usize,
         open: impl FnOnce() -> Result<LocalFile>,
     ) -> Result<Arc<LocalFile>> {
-        all().get(self.keys.start + number as u64, || {
+        ALL.get(self.keys.start + number as u64, || {
             let file = open()?;
             let cost = if is_crowded(&file) { CROWDED_COST } else { 1 };
             Ok((file, cost))
@@ -58,6 +55,6 @@ fn is_crowded(file: &LocalFile) -> bool {
 
 impl Drop for OpenFiles {
     fn drop(&mut self) {
-        all().remove(self.keys.clone());
+        ALL.remove(self.keys.clone());
     }
 }

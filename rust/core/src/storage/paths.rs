@@ -61,11 +61,8 @@ pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
             continue;
         }
         let wanted = Pattern::new(&text).map_err(|error| {
-            Error::NotFound(format!(
-                "{}: no such file ({})",
-                super::redact::name(&pattern.to_string_lossy()),
-                error.msg
-            ))
+            let shown = super::redact::name(&pattern.to_string_lossy());
+            Error::NotFound(format!("{shown}: no such file ({})", error.msg))
         })?;
         let found = paths.iter().map(|folder| matches_in(folder, &wanted));
         paths = found.collect::<Result<Vec<_>>>()?.concat();

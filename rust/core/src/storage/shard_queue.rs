@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::remote::{Download, MAX_REQUESTS, Object};
 use super::{Input, IoMode, Source, SourceKind, lost};
-use crate::Interrupt;
-use crate::Result;
+use crate::{Interrupt, Result};
 
 /// Shards are begun until they come to this many bytes, or this number.
 const BYTES_AHEAD: u64 = 512 << 20;

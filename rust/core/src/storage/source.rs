@@ -135,12 +135,8 @@ impl Source {
             }
             SourceKind::Special(path) => stream::special(path, url, interrupt)?,
             SourceKind::Stdin(owner) if owner.swap(0, Ordering::Relaxed) != std::process::id() => {
-                return Err(Error::Read {
-                    url: url.clone(),
-                    cause: "standard input can be read only once, even by a peek, and not in a forked process; use a file or a pipe: command"
-                        .into(),
-                    errno: None,
-                });
+                let cause = "standard input can be read only once, even by a peek, and not in a forked process; use a file or a pipe: command";
+                return Err(Error::cannot_read(url, cause));
             }
             SourceKind::Stdin(_) => stream::stdin(url, interrupt)?,
             SourceKind::Command(command) => stream::command(command, url, interrupt)?,
@@ -238,10 +234,8 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
         return Ok(vec![Source::new("-".into(), kind)]);
     }
     if let Some(command) = name.strip_prefix("pipe:") {
-        return Ok(vec![Source::new(
-            redact::pipe(command).into(),
-            SourceKind::Command(command.into()),
-        )]);
+        let kind = SourceKind::Command(command.into());
+        return Ok(vec![Source::new(redact::pipe(command).into(), kind)]);
     }
     let path = paths::local(name);
     if !paths::has_wildcard(name) || path.exists() {
@@ -250,10 +244,8 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
     let mut files = paths::glob(&path)?;
     drop_indexes(&mut files);
     if files.is_empty() {
-        return Err(Error::NotFound(format!(
-            "{}: no file matches",
-            redact::name(&path.to_string_lossy())
-        )));
+        let shown = redact::name(&path.to_string_lossy());
+        return Err(Error::NotFound(format!("{shown}: no file matches")));
     }
     let glob = paths::name_pattern(name);
     files.iter().map(|path| Ok(Source { glob: glob.clone(), ..Source::local(path)? })).collect()

@@ -33,21 +33,21 @@ pub fn caller(caller: &Arc<dyn CallerStream>) -> Stream {
 }
 
 pub fn special(path: &Path, url: &Arc<str>, interrupt: &Interrupt) -> Result<Stream> {
-    let file = os::open_without_waiting(path).map_err(|error| Error::read(url, &error))?;
-    Ok(Box::new(Pipe::new(file, url, interrupt)))
+    let file = open_without_waiting(path).map_err(|error| Error::read(url, &error))?;
+    Ok(Pipe::open(file, None, url, interrupt))
 }
 
 pub fn stdin(url: &Arc<str>, interrupt: &Interrupt) -> Result<Stream> {
-    let file = os::duplicate(&io::stdin()).map_err(|error| Error::read(url, &error))?;
-    Ok(Box::new(Pipe::new(file, url, interrupt)))
+    let file = duplicate(&io::stdin()).map_err(|error| Error::read(url, &error))?;
+    Ok(Pipe::open(file, None, url, interrupt))
 }
 
 pub fn command(command: &str, url: &Arc<str>, interrupt: &Interrupt) -> Result<Stream> {
     let failed = |error| Error::read(url, &error);
     let (output, input) = io::pipe().map_err(failed)?;
-    let pipe = Pipe::new(os::duplicate(&output).map_err(failed)?, url, interrupt);
+    let output = duplicate(&output).map_err(failed)?;
     let running = Running::start(command, Stdio::null(), input.into()).map_err(failed)?;
-    Ok(Box::new(Output { pipe, running }))
+    Ok(Pipe::open(output, Some(running), url, interrupt))
 }
 
 /// A pipe's default of 64 KiB costs a context switch for every half photo.
@@ -59,26 +59,41 @@ pub fn widened(file: File) -> File {
 
 struct Pipe {
     file: File,
+    /// The output of a command ends well only if the command does.
+    command: Option<Running>,
     url: Arc<str>,
     interrupt: Interrupt,
 }
 
 impl Pipe {
-    fn new(file: File, url: &Arc<str>, interrupt: &Interrupt) -> Pipe {
-        Pipe { file: widened(file), url: url.clone(), interrupt: interrupt.clone() }
+    fn open(file: File, command: Option<Running>, url: &Arc<str>, interrupt: &Interrupt) -> Stream {
+        Box::new(Pipe {
+            file: widened(file),
+            command,
+            url: url.clone(),
+            interrupt: interrupt.clone(),
+        })
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Result<usize> {
         use io::ErrorKind::{Interrupted, WouldBlock};
-        loop {
-            if os::is_readable(&self.file) {
+        if self.command.as_ref().is_some_and(|command| !command.is_ours()) {
+            let cause = "the command's output belongs to the process that this one was forked from; open the source again here";
+            return Err(Error::cannot_read(&self.url, cause));
+        }
+        let count = loop {
+            if is_readable(&self.file) {
                 match self.file.read(buffer) {
                     Err(error) if matches!(error.kind(), Interrupted | WouldBlock) => {}
-                    done => return done.map_err(|error| Error::read(&self.url, &error)),
+                    done => break done.map_err(|error| Error::read(&self.url, &error))?,
                 }
             }
             self.interrupt.check()?;
+        };
+        if let Some(command) = self.command.as_mut().filter(|_| count == 0 && !buffer.is_empty()) {
+            command.wait(&self.url, &self.interrupt)?;
         }
+        Ok(count)
     }
 }
 
@@ -88,74 +103,39 @@ impl Read for Pipe {
     }
 }
 
-/// The output of a command, which ends well only if the command does.
-struct Output {
-    pipe: Pipe,
-    running: Running,
-}
-
-impl Read for Output {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if !self.running.is_ours() {
-            let cause = "the command's output belongs to the process that this one was forked from; open the source again here";
-            return Err(io::Error::other(Error::Read {
-                url: self.pipe.url.clone(),
-                cause: cause.into(),
-                errno: None,
-            }));
-        }
-        let count = self.pipe.read(buffer)?;
-        if count == 0 && !buffer.is_empty() {
-            self.running.wait(&self.pipe.url, &self.pipe.interrupt).map_err(io::Error::other)?;
-        }
-        Ok(count)
-    }
+/// Opening a FIFO would block, past any interrupt, until it has a writer.
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        rustix::fs::OFlags::NONBLOCK.bits() as i32,
+    );
+    options.read(true).open(path)
 }
 
 #[cfg(unix)]
-pub mod os {
-    use std::os::fd::AsFd;
-    use std::os::unix::fs::OpenOptionsExt;
+pub fn duplicate(handle: &impl std::os::fd::AsFd) -> io::Result<File> {
+    handle.as_fd().try_clone_to_owned().map(File::from)
+}
 
+#[cfg(windows)]
+pub fn duplicate(handle: &impl std::os::windows::io::AsHandle) -> io::Result<File> {
+    handle.as_handle().try_clone_to_owned().map(File::from)
+}
+
+/// Waits at most one interrupt period.
+#[cfg(unix)]
+fn is_readable(file: &File) -> bool {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    use super::*;
-
-    /// Opening a FIFO would block, past any interrupt, until it has a writer.
-    pub fn open_without_waiting(path: &Path) -> io::Result<File> {
-        let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        File::options().read(true).custom_flags(flags).open(path)
-    }
-
-    pub fn duplicate(handle: &impl AsFd) -> io::Result<File> {
-        handle.as_fd().try_clone_to_owned().map(File::from)
-    }
-
-    /// Waits at most one interrupt period.
-    pub fn is_readable(file: &File) -> bool {
-        let period = Timespec { tv_sec: 0, tv_nsec: Interrupt::PERIOD.as_nanos() as _ };
-        match poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&period)) {
-            Ok(ready) => ready > 0,
-            Err(error) => error != rustix::io::Errno::INTR,
-        }
+    let period = Timespec { tv_sec: 0, tv_nsec: Interrupt::PERIOD.as_nanos() as _ };
+    match poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&period)) {
+        Ok(ready) => ready > 0,
+        Err(error) => error != rustix::io::Errno::INTR,
     }
 }
 
 #[cfg(windows)]
-pub mod os {
-    use std::os::windows::io::AsHandle;
-
-    use super::*;
-
-    pub fn open_without_waiting(path: &Path) -> io::Result<File> {
-        File::open(path)
-    }
-
-    pub fn duplicate(handle: &impl AsHandle) -> io::Result<File> {
-        handle.as_handle().try_clone_to_owned().map(File::from)
-    }
-
-    pub fn is_readable(_: &File) -> bool {
-        true
-    }
+fn is_readable(_: &File) -> bool {
+    true
 }

@@ -73,19 +73,15 @@ impl Found {
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
-        let encode = |number: u64, _: &Interrupt| {
+        let encode = |key: &[u8], group: &Group| self.encode(key, group, format, &class_numbers);
+        let read_ahead = |number: u64, _: &Interrupt| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;
-            Ok((
-                key,
-                group,
-                is_small.then(|| self.encode(key, group, format, &class_numbers)).transpose()?,
-            ))
+            Ok((key, group, is_small.then(|| encode(key, group)).transpose()?))
         };
-        in_order(numbers, READERS, interrupt, encode, |(key, group, bytes)| {
-            let bytes =
-                bytes.map_or_else(|| self.encode(key, group, format, &class_numbers), Ok)?;
+        in_order(numbers, READERS, interrupt, read_ahead, |(key, group, bytes)| {
+            let bytes = bytes.map_or_else(|| encode(key, group), Ok)?;
             bar.inspect(|bar| bar.advance(1));
             writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
         })?;

@@ -34,17 +34,14 @@ impl WriterOptions {
 
     pub fn check(&self, destination: &Destination) -> Result<()> {
         let first = destination.target(0)?;
-        Err(Error::invalid(if self.max_samples == Some(0) || self.max_bytes == Some(0) {
-            "max_samples and max_bytes must be at least 1"
-        } else if self.rolls() && !matches!(destination, Destination::Numbered { .. }) {
-            "max_samples and max_bytes need a number in the destination, as in out-%06d.tar"
-        } else if self.index
-            && (!matches!(first, Target::Location(_)) || is_compressed(&first.name()))
-        {
-            "index=True needs an uncompressed file or URL"
-        } else {
-            return Ok(());
-        }))
+        let has_zero = self.max_samples == Some(0) || self.max_bytes == Some(0);
+        require(!has_zero, "max_samples and max_bytes must be at least 1")?;
+        require(
+            !self.rolls() || matches!(destination, Destination::Numbered { .. }),
+            "max_samples and max_bytes need a number in the destination, as in out-%06d.tar",
+        )?;
+        let can_index = matches!(first, Target::Location(_)) && !is_compressed(&first.name());
+        require(!self.index || can_index, "index=True needs an uncompressed file or URL")
     }
 }
 
@@ -83,11 +80,8 @@ impl Finished {
     pub fn publish(&self, interrupt: &Interrupt) -> Result<()> {
         if let Some(location) = self.replaced.first() {
             let names: HashSet<_> = self.replaced.iter().map(Location::name).collect();
-            manifest::remove(
-                &location.parent(),
-                |name| names.contains(OsStr::new(name)),
-                interrupt,
-            )?;
+            let is_replaced = |name: &str| names.contains(OsStr::new(name));
+            manifest::remove(&location.parent(), is_replaced, interrupt)?;
         }
         manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
     }
@@ -140,17 +134,16 @@ impl Writer {
             true => Leftovers::find(&destination, 0, options.overwrite, &interrupt)?,
             false => Leftovers::default(),
         };
-        let (open, held_back, finished, samples) = Default::default();
         let mut writer = Writer {
             destination,
             format,
             options,
             interrupt,
-            open,
+            open: None,
             leftovers,
-            held_back,
-            finished,
-            samples,
+            held_back: Vec::new(),
+            finished: Finished::default(),
+            samples: 0,
             state: State::Open,
         };
         writer.shard()?;

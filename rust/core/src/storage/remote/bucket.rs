@@ -1,27 +1,21 @@
 //! Access to one bucket or host, which follows renewed credentials and a corrected region.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use reqwest::Response;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::address::Address;
 use super::cache::DiskCache;
 use super::failure::Failure;
-use super::retry::Retry;
 use super::runtime::Task;
 use super::settings::Settings;
 use super::stores::{Scheme, Store};
 use super::transport::Transport;
 use crate::runtime::process::{PerProcess, max_reads};
 use crate::{Error, Result};
-
-/// Gives settings such as `token`, and perhaps `expires_at` in seconds since 1970.
-pub type Credentials = Arc<dyn Fn() -> Result<Map<String, Value>> + Send + Sync>;
 
 /// How long credentials are used that do not say when they expire.
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -34,7 +28,6 @@ pub struct Bucket {
     pub endpoint: String,
     name: String,
     settings: Settings,
-    callback: Option<Credentials>,
     timeout: Duration,
     live: PerProcess<OnceLock<Live>>,
 }
@@ -54,15 +47,10 @@ struct Session {
 }
 
 impl Bucket {
-    pub fn retry<'a>(&self, url: &'a Arc<str>) -> Retry<'a> {
-        Retry::new(url, self.retries, self.access_advice())
-    }
-
     /// Reads the environment and checks the options, without a request.
     pub fn new(
         address: &Address,
         mut settings: Settings,
-        callback: Option<Credentials>,
         timeout: Duration,
         retries: u32,
         cache: Option<Arc<DiskCache>>,
@@ -73,8 +61,7 @@ impl Bucket {
             ["endpoint", "base_url", "account_name"].iter().any(|place| name.contains(place))
         });
         let endpoint = places.map(|(_, value)| &value[..]).collect::<Vec<_>>().join(" ");
-        let bucket =
-            Bucket { scheme, retries, cache, endpoint, name, settings, callback, timeout, live };
+        let bucket = Bucket { scheme, retries, cache, endpoint, name, settings, timeout, live };
         bucket.connect(&bucket.settings)?;
         Ok(bucket)
     }
@@ -89,39 +76,9 @@ impl Bucket {
         Ok(cell.get_or_init(|| Live { transport, turns, session: Mutex::default() }))
     }
 
-    /// One try.
-    pub async fn get(&self, at: &Address, range: Option<Range<u64>>) -> Result<Response, Failure> {
-        let (transport, range) = (&self.live()?.transport, &range);
-        self.with(
-            |store| async move { transport.send(store.request(at, range.clone()).await?).await },
-        )
-        .await
-    }
-
-    /// The keys that begin with `prefix`'s, and unless `is_deep` have no further slash.
-    pub async fn list(&self, prefix: &Address, is_deep: bool) -> Result<Vec<String>> {
-        let (url, mut keys, mut next) = (prefix.shown().into(), Vec::new(), None);
-        loop {
-            let from = &next;
-            let page = |store: Arc<dyn Store>| async move {
-                store.list(&prefix.key, is_deep, from.clone()).await
-            };
-            let page = self.retry(&url).until_done(|| self.with(page)).await?;
-            keys.extend(page.keys);
-            if page.next.is_none() {
-                return Ok(keys);
-            }
-            if page.next == next {
-                let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces".into();
-                return Err(Error::Read { url, cause, errno: None });
-            }
-            next = page.next;
-        }
-    }
-
     pub fn access_advice(&self) -> String {
         let Scheme { credentials, access, .. } = self.scheme;
-        let has_some = self.settings.has_callback || self.settings.has_any(credentials);
+        let has_some = self.settings.callback.is_some() || self.settings.has_any(credentials);
         let state = match has_some && !self.settings.anonymous || self.settings.instance_role {
             true => "check that the credentials are current and allow this",
             false => "no credentials were found or sent",
@@ -151,7 +108,7 @@ impl Bucket {
                     region.clone()
                 }
                 _ if failure.is_denial()
-                    && self.callback.is_some()
+                    && self.settings.callback.is_some()
                     && session.has_worked.load(Relaxed) =>
                 {
                     session.region.clone()
@@ -177,16 +134,15 @@ impl Bucket {
             (present, _) => present.as_ref().and_then(|present| present.region.clone()),
         };
         let (mut settings, mut renew_at) = (self.settings.clone(), None);
-        if let Some(callback) = self.callback.clone() {
-            let mut given = Task::block_layout(move || callback())?.await?;
+        if let Some(callback) = self.settings.callback.clone() {
+            let mut given = Task::blocking(move || callback())?.await?;
             renew_at = Some(renewal(given.remove("expires_at")));
             settings.add(&given)?;
         }
         settings.values.extend(region.clone().map(|region| ("region".into(), region)));
         let store = self.connect(&settings)?;
-        Ok(slot
-            .insert(Arc::new(Session { store, region, renew_at, has_worked: false.into() }))
-            .clone())
+        let session = Arc::new(Session { store, region, renew_at, has_worked: false.into() });
+        Ok(slot.insert(session).clone())
     }
 
     fn connect(&self, settings: &Settings) -> Result<Arc<dyn Store>> {

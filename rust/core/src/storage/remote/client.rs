@@ -13,11 +13,12 @@ use super::cache::DiskCache;
 use super::settings::Settings;
 use super::stores::{SCHEMES, Scheme};
 use super::{Credentials, Object};
+use crate::error::require;
 use crate::runtime::process::lock;
 use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct ClientOptions {
     pub storage_options: Map<String, Value>,
     /// In seconds.
@@ -27,20 +28,6 @@ pub struct ClientOptions {
     pub cache_size: Option<u64>,
 }
 
-impl Default for ClientOptions {
-    fn default() -> Self {
-        let storage_options = Map::new();
-        ClientOptions {
-            storage_options,
-            timeout: 30.0,
-            retries: 10,
-            cache_dir: None,
-            cache_size: None,
-        }
-    }
-}
-
-#[derive(Default)]
 pub struct Client {
     options: ClientOptions,
     /// By the scheme that they were given for, or under "".
@@ -52,17 +39,11 @@ pub struct Client {
 impl Client {
     /// Touches neither the network nor the disk.
     pub fn new(options: ClientOptions, callbacks: HashMap<String, Credentials>) -> Result<Client> {
-        let problem = match options {
-            ClientOptions { timeout, .. } if !(timeout > 0.0 && timeout < 1e9) => {
-                "timeout must be a positive number of seconds"
-            }
-            ClientOptions { cache_size: Some(0), .. } => "cache_size must be at least 1",
-            ClientOptions { cache_size: Some(_), cache_dir: None, .. } => {
-                "cache_size needs cache_dir="
-            }
-            _ => return Ok(Client { options, callbacks, ..Client::default() }),
-        };
-        Err(Error::invalid(problem))
+        let ClientOptions { timeout, cache_size, ref cache_dir, .. } = options;
+        require(timeout > 0.0 && timeout < 1e9, "timeout must be a positive number of seconds")?;
+        require(cache_size != Some(0), "cache_size must be at least 1")?;
+        require(cache_size.is_none() || cache_dir.is_some(), "cache_size needs cache_dir=")?;
+        Ok(Client { options, callbacks, buckets: Mutex::default(), first_scheme: OnceLock::new() })
     }
 
     /// Checks that the options suit the scheme of `url` as well as those seen before. Done for all
@@ -81,20 +62,24 @@ impl Client {
         if let Some(bucket) = buckets.get(&address.root) {
             return Ok(Object::new(bucket.clone(), address));
         }
-        let (settings, callback) = self.settings(address.scheme)?;
+        let settings = self.settings(address.scheme)?;
         let ClientOptions { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
         let cache = match (buckets.values().next(), cache_dir) {
             (Some(other), _) => other.cache.clone(),
-            (None, Some(folder)) => Some(Arc::new(DiskCache::open(folder, cache_size)?)),
+            (None, Some(folder)) => {
+                let failed =
+                    |error| Error::invalid(format!("cache_dir {folder:?} cannot be used: {error}"));
+                Some(Arc::new(DiskCache::open(folder, cache_size).map_err(failed)?))
+            }
             (None, None) => None,
         };
         let timeout = Duration::from_secs_f64(timeout);
-        let bucket = Arc::new(Bucket::new(&address, settings, callback, timeout, retries, cache)?);
+        let bucket = Arc::new(Bucket::new(&address, settings, timeout, retries, cache)?);
         buckets.insert(address.root.clone(), bucket.clone());
         Ok(Object::new(bucket, address))
     }
 
-    fn settings(&self, scheme: &'static Scheme) -> Result<(Settings, Option<Credentials>)> {
+    fn settings(&self, scheme: &'static Scheme) -> Result<Settings> {
         let is_scheme = |name: &str| SCHEMES.iter().any(|scheme| scheme.names.contains(&name));
         let mut common = self.options.storage_options.clone();
         common.retain(|name, _| !is_scheme(name));
@@ -119,7 +104,6 @@ impl Client {
             }
         }
         let callback = scheme.names.iter().chain(&[""]).find_map(|&name| self.callbacks.get(name));
-        let callback = callback.filter(|_| !settings.anonymous).cloned();
-        Ok((Settings { has_callback: callback.is_some(), ..settings }, callback))
+        Ok(Settings { callback: callback.filter(|_| !settings.anonymous).cloned(), ..settings })
     }
 }

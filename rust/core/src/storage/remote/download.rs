@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::{Buf, Bytes};
 
@@ -10,6 +10,7 @@ use super::Object;
 use super::object::Version;
 use super::runtime::{Task, wait};
 use super::whole::Whole;
+use crate::runtime::process::{PerProcess, lock};
 use crate::{Interrupt, Result};
 
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -25,13 +26,13 @@ pub struct Download {
     /// The offset of the end of `at_hand`.
     received: u64,
     at_hand: Bytes,
-    /// `None` where a forked child has had to leave it.
-    supply: Option<Supply>,
-    pid: u32,
+    /// A forked child finds `None`, as does the call after a failure.
+    supply: PerProcess<Mutex<Option<Supply>>>,
 }
 
 enum Supply {
-    Starting(Task<Supply>),
+    /// It gives `None` if ranges cannot be used.
+    Starting(Task<Option<Ranges>>),
     Ranges(Ranges),
     Whole(Whole),
 }
@@ -61,12 +62,12 @@ fn start(object: &Arc<Object>, from: u64, requests: usize) -> Result<Supply> {
         let &Version { size: Some(size), tag: Some(_), has_ranges: true } =
             object.version().await?
         else {
-            return Whole::new(object, from).await.map(Supply::Whole);
+            return Ok(None);
         };
         let mut ranges = Ranges { object, pending: VecDeque::new(), unasked: from..size };
         let is_opening = requests == 1 && size - from > REQUEST_BYTES;
         let bytes = if is_opening { OPENING_BYTES } else { REQUEST_BYTES };
-        ranges.ask(requests, bytes).map(|()| Supply::Ranges(ranges))
+        ranges.ask(requests, bytes).map(|()| Some(ranges))
     })
     .map(Supply::Starting)
 }
@@ -75,14 +76,15 @@ impl Download {
     /// Does not wait. Only `requests` are made until the first bytes are read, so that on a slow
     /// link those come soon.
     pub fn begin(object: &Arc<Object>, interrupt: &Interrupt, requests: usize) -> Result<Download> {
+        let supply = PerProcess::<Mutex<_>>::default();
+        *lock(supply.get()) = Some(start(object, 0, requests)?);
         Ok(Download {
-            supply: Some(start(object, 0, requests)?),
+            supply,
             object: object.clone(),
             interrupt: interrupt.clone(),
             max_requests: MAX_REQUESTS,
             received: 0,
             at_hand: Bytes::new(),
-            pid: std::process::id(),
         })
     }
 
@@ -93,12 +95,18 @@ impl Download {
 
     /// Leaves `at_hand` empty only at the end.
     pub(super) fn receive(&mut self) -> Result<()> {
-        self.leave_parent();
+        let mut slot = lock(self.supply.get());
         while self.at_hand.is_empty() {
-            // After a failure too, the next call starts anew from the byte reached.
-            let (bytes, supply) = match self.supply.take() {
+            let (bytes, supply) = match slot.take() {
                 None => (Some(Bytes::new()), start(&self.object, self.received, 1)?),
-                Some(Supply::Starting(task)) => (Some(Bytes::new()), wait(task, &self.interrupt)?),
+                Some(Supply::Starting(task)) => {
+                    let supply = match wait(task, &self.interrupt)? {
+                        Some(ranges) => Supply::Ranges(ranges),
+                        // Only now, since a server drops a reply that nobody reads.
+                        None => Supply::Whole(Whole::start(&self.object, self.received)?),
+                    };
+                    (Some(Bytes::new()), supply)
+                }
                 Some(Supply::Whole(mut whole)) => {
                     (wait(whole.next(), &self.interrupt)?, Supply::Whole(whole))
                 }
@@ -109,18 +117,12 @@ impl Download {
                     (bytes, Supply::Ranges(ranges))
                 }
             };
-            self.supply = Some(supply);
+            *slot = Some(supply);
             let Some(bytes) = bytes else { break };
             self.received += bytes.len() as u64;
             self.at_hand = bytes;
         }
         Ok(())
-    }
-
-    fn leave_parent(&mut self) {
-        if std::mem::replace(&mut self.pid, std::process::id()) != self.pid {
-            std::mem::forget(self.supply.take());
-        }
     }
 }
 
@@ -128,11 +130,5 @@ impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.receive().map_err(io::Error::other)?;
         (&mut self.at_hand).reader().read(buffer)
-    }
-}
-
-impl Drop for Download {
-    fn drop(&mut self) {
-        self.leave_parent();
     }
 }

@@ -27,16 +27,12 @@ pub enum Failure {
     Lasting(String),
     /// Not a failure of a request, but of what had to come before.
     #[error("{0}")]
-    Other(#[from] Carried),
+    Other(Arc<Error>),
 }
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Carried(Arc<Error>);
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        Carried(Arc::new(error)).into()
+        Failure::Other(Arc::new(error))
     }
 }
 
@@ -114,7 +110,7 @@ impl Failure {
     pub fn into_error(self, url: &Arc<str>, tries: u32, access: &str) -> Error {
         let [denied, refused] = REFUSALS;
         let (advice, errno) = match self {
-            Failure::Other(Carried(error)) => {
+            Failure::Other(error) => {
                 return Arc::try_unwrap(error)
                     .unwrap_or_else(|shared| Error::Internal(shared.to_string()));
             }

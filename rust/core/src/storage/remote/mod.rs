@@ -22,9 +22,9 @@ mod upload;
 mod whole;
 
 pub use address::is_url;
-pub use bucket::Credentials;
 pub use client::{Client, ClientOptions};
 pub use download::{Download, MAX_REQUESTS};
 pub use file::RemoteFile;
 pub use object::{Object, look_up};
 pub use patterns::expand;
+pub use settings::Credentials;

@@ -27,7 +27,7 @@ pub struct Object {
     pub(super) bucket: Arc<Bucket>,
     pinned: OnceLock<Version>,
     shortcut: Shortcut,
-    max_retries: u32,
+    retries: u32,
 }
 
 pub struct Version {
@@ -57,11 +57,11 @@ impl Object {
     pub(super) fn new(bucket: Arc<Bucket>, address: Address) -> Arc<Object> {
         Arc::new(Object {
             url: address.shown().into(),
+            retries: bucket.retries,
             address,
             bucket,
             pinned: OnceLock::new(),
             shortcut: Shortcut::default(),
-            max_retries: u32::MAX,
         })
     }
 
@@ -77,11 +77,11 @@ impl Object {
     /// The same name, for a look that is not worth waiting out an outage.
     pub fn with_one_retry(&self) -> Arc<Object> {
         let object = Arc::into_inner(self.unpinned()).expect("it is new");
-        Arc::new(Object { max_retries: 1, ..object })
+        Arc::new(Object { retries: self.retries.min(1), ..object })
     }
 
     pub(super) fn retry(&self) -> Retry<'_> {
-        self.bucket.retry(&self.url).at_most(self.max_retries)
+        Retry::new(&self.bucket, &self.url, self.retries)
     }
 
     pub fn parent(&self) -> Arc<Object> {
@@ -135,23 +135,26 @@ impl Object {
         let live = self.bucket.live()?;
         // Held across retries, so that an outage is reported as soon for many shards as for one.
         let _turn = live.turns.acquire().await;
+        let Some(mut reply) = self.ask_for_start(1).await? else {
+            let empty = Version { size: Some(0), tag: None, has_ranges: true };
+            return Ok(self.pinned.get_or_init(|| empty));
+        };
+        let (version, _) = Version::of(&reply);
+        if version.has_ranges {
+            live.transport.start_of(&mut reply).await;
+        }
+        Ok(self.pinned.get_or_init(|| version))
+    }
+
+    /// The reply to a request for its first `length` bytes, or `None` if it is empty.
+    async fn ask_for_start(&self, length: u64) -> Result<Option<Response>> {
         let ask = || async {
-            match self.shortcut.get(&self.bucket, &self.address, Some(0..1)).await {
-                Ok(mut reply) => {
-                    let (version, _) = Version::of(&reply);
-                    if version.has_ranges {
-                        live.transport.start_of(&mut reply).await;
-                    }
-                    Ok(version)
-                }
-                Err(failure) if failure.status() == Some(416) => {
-                    Ok(Version { size: Some(0), tag: None, has_ranges: true })
-                }
-                Err(failure) => Err(failure),
+            match self.shortcut.get(&self.bucket, &self.address, Some(0..length)).await {
+                Err(failure) if failure.status() == Some(416) => Ok(None),
+                outcome => outcome.map(Some),
             }
         };
-        let version = self.retry().until_done(ask).await?;
-        Ok(self.pinned.get_or_init(|| version))
+        self.retry().until_done(ask).await
     }
 
     /// Pins it by asking for its first `length` bytes, which spares the request for one. Gives what
@@ -162,13 +165,7 @@ impl Object {
             return Ok(bytes);
         }
         let _turn = live.turns.acquire().await;
-        let ask = || async {
-            match self.shortcut.get(&self.bucket, &self.address, Some(0..length)).await {
-                Err(failure) if failure.status() == Some(416) => Ok(None),
-                outcome => outcome.map(Some),
-            }
-        };
-        if let Some(mut reply) = self.retry().until_done(ask).await?
+        if let Some(mut reply) = self.ask_for_start(length).await?
             && let (version @ Version { has_ranges: true, size: Some(size), .. }, 0) =
                 Version::of(&reply)
             && self.pinned.set(version).is_ok()
@@ -187,10 +184,10 @@ impl Object {
     pub(super) async fn get(&self, range: Option<Range<u64>>) -> Result<(Response, u64), Failure> {
         let (pinned, wanted) =
             (self.version().await?, range.as_ref().map_or(0, |range| range.start));
-        let reply =
-            self.shortcut.get(&self.bucket, &self.address, range).await.map_err(|failure| {
-                if failure.status() == Some(416) { Failure::changed() } else { failure }
-            })?;
+        let reply = match self.shortcut.get(&self.bucket, &self.address, range).await {
+            Err(failure) if failure.status() == Some(416) => return Err(Failure::changed()),
+            reply => reply?,
+        };
         let (version, start) = Version::of(&reply);
         let differs_in_size = version.size.zip(pinned.size).is_some_and(|(now, then)| now != then);
         if version.tag != pinned.tag || differs_in_size {
@@ -249,7 +246,7 @@ impl Object {
         let start = range.start / PAGE * PAGE;
         let end = range.end.next_multiple_of(PAGE).min(self.known_size().unwrap_or(u64::MAX));
         let reader = entry.clone();
-        let (mut bytes, missing) = Task::block_layout(move || {
+        let (mut bytes, missing) = Task::blocking(move || {
             let mut bytes = memory::zeroed(end.saturating_sub(start) as usize)?;
             let missing = reader.fill(start, &mut bytes);
             Ok((bytes, missing))
@@ -283,7 +280,6 @@ impl Object {
                     let bytes = live.transport.receive(&mut reply).await?;
                     // Some servers cap the length of a range, which is no failure.
                     if bytes.is_none() && range.start > before {
-                        retry.note_progress();
                         break;
                     }
                     let bytes = bytes.ok_or(Failure::Outage("the reply was truncated".into()))?;
@@ -298,10 +294,11 @@ impl Object {
                 }
                 Ok::<_, Failure>(())
             };
-            if let Err(failure) = attempt.await {
-                if range.start > before {
-                    retry.note_progress();
-                }
+            let outcome = attempt.await;
+            if range.start > before {
+                retry.note_progress();
+            }
+            if let Err(failure) = outcome {
                 retry.after(failure).await?;
             }
         }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::address::Address;
 use super::runtime::run;
-use super::stores::Scheme;
+use super::stores::{Scheme, Store};
 use super::{Client, Object};
-use crate::Interrupt;
 use crate::storage::own_files::drop_indexes;
 use crate::storage::{braces, paths};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 const WILD: [char; 3] = ['*', '?', '['];
 
@@ -48,11 +47,10 @@ pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<V
 }
 
 fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
-    let (address, bucket) = (pattern.address.clone(), pattern.bucket.clone());
+    let address = pattern.address.clone();
     let (prefix, rest) = address.key.split_at(address.key.find(WILD).unwrap_or(0));
     let is_deep = rest.contains('/') || rest.contains("**");
-    let folder = address.with_key(prefix.into());
-    let mut keys = run(async move { bucket.list(&folder, is_deep).await }, interrupt)?;
+    let mut keys = run(list(pattern.at(address.with_key(prefix.into())), is_deep), interrupt)?;
     if keys.contains(&address.key) {
         return Ok(vec![pattern.at(address)]);
     }
@@ -72,21 +70,38 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     Ok(keys.into_iter().map(|key| pattern.at(address.with_key(key))).collect())
 }
 
+/// The keys that begin with `prefix`'s, and unless `is_deep` have no further slash.
+async fn list(prefix: Arc<Object>, is_deep: bool) -> Result<Vec<String>> {
+    let (mut keys, mut next) = (Vec::new(), None);
+    loop {
+        let (key, from) = (&prefix.address.key, &next);
+        let ask =
+            |store: Arc<dyn Store>| async move { store.list(key, is_deep, from.clone()).await };
+        let page = prefix.retry().until_done(|| prefix.bucket.with(ask)).await?;
+        keys.extend(page.keys);
+        if page.next.is_none() {
+            return Ok(keys);
+        }
+        if page.next == next {
+            let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces";
+            return Err(Error::cannot_read(&prefix.url, cause));
+        }
+        next = page.next;
+    }
+}
+
 impl Object {
     /// The names in this one's folder that begin with `start`, if the store can and may list them.
     pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
         if self.bucket.scheme.is_web() {
             return Ok(None);
         }
-        let (bucket, prefix) = (self.bucket.clone(), self.address.parent().join(start));
-        let folder = prefix.key.strip_suffix(start).unwrap_or_default().to_owned();
-        match run(async move { bucket.list(&prefix, false).await }, interrupt) {
-            Err(Error::Read { errno: Some(_), .. }) => Ok(None),
-            keys => {
-                let keys = keys?;
-                let names = keys.iter().filter_map(|key| key.strip_prefix(&folder));
-                Ok(Some(names.map(Into::into).collect()))
-            }
-        }
+        let prefix = self.parent().join(start);
+        let folder = prefix.address.key.strip_suffix(start).unwrap_or_default();
+        let keys = match run(list(prefix.clone(), false), interrupt) {
+            Err(Error::Read { errno: Some(_), .. }) => return Ok(None),
+            keys => keys?,
+        };
+        Ok(Some(keys.iter().filter_map(|key| key.strip_prefix(folder)).map(Into::into).collect()))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::bucket::Bucket;
 use super::failure::Failure;
 use crate::Result;
 use crate::error::Printable;
@@ -13,20 +14,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_ASKED: Duration = Duration::from_secs(300);
 
 pub struct Retry<'a> {
-    /// How to give credentials.
-    access_advice: String,
+    bucket: &'a Bucket,
     url: &'a Arc<str>,
     retries: u32,
     failures: u32,
 }
 
 impl<'a> Retry<'a> {
-    pub fn new(url: &'a Arc<str>, retries: u32, access_advice: String) -> Self {
-        Retry { access_advice, url, retries, failures: 0 }
-    }
-
-    pub fn at_most(self, retries: u32) -> Self {
-        Retry { retries: retries.min(self.retries), ..self }
+    pub fn new(bucket: &'a Bucket, url: &'a Arc<str>, retries: u32) -> Self {
+        Retry { bucket, url, retries, failures: 0 }
     }
 
     /// Failures count only while no byte is gained.
@@ -38,7 +34,7 @@ impl<'a> Retry<'a> {
     pub async fn after(&mut self, failure: Failure) -> Result<()> {
         self.failures += 1;
         if !failure.is_passing() || self.failures > self.retries {
-            return Err(failure.into_error(self.url, self.failures, &self.access_advice));
+            return Err(failure.into_error(self.url, self.failures, &self.bucket.access_advice()));
         }
         let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(10)));
         // Ranks that failed together must not come back together.

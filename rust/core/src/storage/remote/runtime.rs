@@ -35,7 +35,7 @@ impl<T: Send + 'static> Task<T> {
     }
 
     /// For work that waits on a disk or on the caller's code. Once begun, it runs to its end.
-    pub fn block_layout(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
+    pub fn blocking(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
         Ok(Task(runtime()?.spawn_blocking(work)))
     }
 }

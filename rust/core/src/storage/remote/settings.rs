@@ -1,6 +1,7 @@
 //! One scheme's `storage_options`, and what the environment adds to them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -16,6 +17,9 @@ const SYNONYMS: [(&str, &str); 5] = [
     ("secret", "secret_access_key"),
 ];
 
+/// Gives settings such as `token`, and perhaps `expires_at` in seconds since 1970.
+pub type Credentials = Arc<dyn Fn() -> Result<Map<String, Value>> + Send + Sync>;
+
 /// It has no `Debug`, so that no secret is printed by accident.
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -24,8 +28,7 @@ pub struct Settings {
     pub ca_bundle: Option<String>,
     pub anonymous: bool,
     pub instance_role: bool,
-    /// Whether the caller's function gives the credentials.
-    pub has_callback: bool,
+    pub callback: Option<Credentials>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -79,6 +82,20 @@ impl Settings {
         }
     }
 
+    /// Sets each of `found` that is not set. Those among `credentials` count only if it lacks some.
+    pub fn fall_back_on(
+        &mut self,
+        found: impl IntoIterator<Item = (String, String)>,
+        credentials: &[&str],
+    ) {
+        let needs_some = self.lacks_credentials(credentials);
+        for (name, value) in found {
+            if needs_some || !credentials.contains(&&name[..]) {
+                self.values.entry(name).or_insert(value);
+            }
+        }
+    }
+
     pub fn rename(&mut self, name: &str, to: &str) {
         let value = self.values.remove(name);
         self.fall_back(to, value);
@@ -86,7 +103,7 @@ impl Settings {
 
     /// Whether credentials should be looked for, given that `names` would be some.
     pub fn lacks_credentials(&self, names: &[&str]) -> bool {
-        !(self.anonymous || self.has_callback || self.has_any(names))
+        !(self.anonymous || self.callback.is_some() || self.has_any(names))
     }
 
     pub fn allow_only(&self, scheme: &str, names: &[&str]) -> Result<()> {

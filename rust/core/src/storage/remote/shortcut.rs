@@ -1,13 +1,14 @@
 //! Where an object was last redirected to, so that not every range asks the store for the way.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use reqwest::{Response, Url};
 
 use super::address::Address;
 use super::bucket::Bucket;
 use super::failure::Failure;
+use super::stores::Store;
 use super::transport::{Moved, with_range};
 use crate::runtime::process::{PerProcess, lock};
 
@@ -25,7 +26,7 @@ struct State {
 }
 
 impl Shortcut {
-    /// Like [`Bucket::get`].
+    /// One try.
     pub async fn get(
         &self,
         bucket: &Bucket,
@@ -52,7 +53,11 @@ impl Shortcut {
                 }
             }
         }
-        let reply = bucket.get(at, range).await?;
+        let range = &range;
+        let ask = |store: Arc<dyn Store>| async move {
+            transport.send(store.request(at, range.clone()).await?).await
+        };
+        let reply = bucket.with(ask).await?;
         let mut state = lock(state);
         let has_moved = reply.extensions().get::<Moved>().is_some();
         if bucket.scheme.remembers_redirects && has_moved && state.misses < MAX_MISSES {

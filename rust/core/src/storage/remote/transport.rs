@@ -135,9 +135,10 @@ impl Transport {
     async fn refusal(&self, mut reply: Response) -> Failure {
         let body = self.start_of(&mut reply).await;
         let (body, headers) = (String::from_utf8_lossy(&body), reply.headers());
-        let in_body = || Some(body.split_once("<Code>")?.1.split_once('<')?.0);
-        let is_word = |word: &&str| {
-            word.len() < 64 && word.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+        let in_body = |tag| Some(body.split_once(tag)?.1.split_once('<')?.0);
+        let word = |text: &str| {
+            let is_plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+            (is_plain && text.len() < 64).then(|| text.to_owned())
         };
         let retry_after = text(headers, "retry-after").and_then(|after| {
             let date =
@@ -148,16 +149,9 @@ impl Transport {
         let window = text(headers, "ratelimit").filter(|_| reply.status() == 429);
         let window = window.and_then(|limit| limit.rsplit_once(";t=")?.1.parse().ok());
         let retry_after = retry_after.or(window.map(Duration::from_secs));
-        let region = || Some(body.split_once("<Region>")?.1.split_once('<')?.0);
-        Failure::Status {
-            status: reply.status(),
-            code: in_body().or(text(headers, "x-error-code")).filter(is_word).map(Into::into),
-            retry_after,
-            region: text(headers, "x-amz-bucket-region")
-                .or_else(region)
-                .filter(is_word)
-                .map(Into::into),
-        }
+        let code = in_body("<Code>").or(text(headers, "x-error-code")).and_then(word);
+        let region = text(headers, "x-amz-bucket-region").or(in_body("<Region>")).and_then(word);
+        Failure::Status { status: reply.status(), code, retry_after, region }
     }
 
     async fn with_timeout<T>(

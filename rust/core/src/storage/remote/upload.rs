@@ -1,10 +1,10 @@
 //! Writes an object, in parts where the store takes them. It appears only once all are there.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::failure::Failure;
 use super::runtime::{Task, run, wait};
@@ -87,7 +87,7 @@ impl Object {
                     }
                 }
             };
-            let is_stored = object.bucket.retry(&object.url).until_done(attempt).await?;
+            let is_stored = object.retry().until_done(attempt).await?;
             Ok((is_stored, may_have_arrived.into_inner()))
         };
         match run(send, interrupt)? {
@@ -120,26 +120,18 @@ impl Object {
         interrupt: &Interrupt,
     ) -> Result<()> {
         let id = run(self.clone().send(Upload::Begin), interrupt)?;
-        let finish = || {
-            let (mut pending, mut parts) = (VecDeque::new(), Vec::new());
-            for (number, part) in
-                bytes.chunks(PART_BYTES.max(bytes.len().div_ceil(MAX_PARTS))).enumerate()
-            {
-                if pending.len() == PARTS_AT_ONCE {
-                    parts
-                        .extend(pending.pop_front().map(|task| wait(task, interrupt)).transpose()?);
-                }
-                let part = Upload::Part { id: id.clone(), number, bytes: bytes.slice_ref(part) };
-                pending.push_back(Task::spawn(self.clone().send(part))?);
-            }
-            for task in pending {
-                parts.push(wait(task, interrupt)?);
-            }
+        let part_bytes = PART_BYTES.max(bytes.len().div_ceil(MAX_PARTS));
+        let sends = bytes.chunks(part_bytes).enumerate().map(|(number, part)| {
+            let part = Upload::Part { id: id.clone(), number, bytes: bytes.slice_ref(part) };
+            async { Task::spawn(self.clone().send(part))?.await }
+        });
+        let finish = |parts: Vec<String>| {
             let complete =
                 |if_new| Upload::Complete { id: id.clone(), parts: parts.clone(), if_new };
             self.finish(complete, bytes, overwrite, interrupt)
         };
-        finish().inspect_err(|_| {
+        let parts = wait(stream::iter(sends).buffered(PARTS_AT_ONCE).try_collect(), interrupt);
+        parts.and_then(finish).inspect_err(|_| {
             // One short try, since parts that are left behind are paid for.
             let (object, abort) = (self.clone(), Upload::Abort { id: id.clone() });
             let attempt = async move {
@@ -151,7 +143,7 @@ impl Object {
     }
 
     async fn send(self: Arc<Self>, step: Upload) -> Result<String> {
-        self.bucket.retry(&self.url).until_done(|| self.attempt(&step)).await
+        self.retry().until_done(|| self.attempt(&step)).await
     }
 
     async fn attempt(&self, step: &Upload) -> Result<String, Failure> {

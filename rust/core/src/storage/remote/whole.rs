@@ -18,27 +18,19 @@ const CACHED_AT_ONCE: usize = 1 << 20;
 
 pub struct Whole {
     pieces: Receiver<Bytes>,
-    /// Begun only when the bytes are wanted, since a server drops a reply that nobody reads.
-    unbegun: Option<Box<Pump>>,
     pump: Option<Task<()>>,
 }
 
 impl Whole {
-    pub async fn new(object: Arc<Object>, from: u64) -> Result<Whole> {
-        if from > 0 && object.version().await?.tag.is_none() {
-            let cause = "the server names no version, so a forked process cannot go on; open the source again here";
-            return Err(Error::Read { url: object.url.clone(), cause: cause.into(), errno: None });
-        }
+    /// Gives the bytes after `from`.
+    pub fn start(object: &Arc<Object>, from: u64) -> Result<Whole> {
         let (sender, pieces) = channel(PIECES_AHEAD);
-        let (entry, hash, unkept) = (object.cached().await?, Box::default(), BytesMut::new());
-        let pump = Pump { object, entry, sender, from, seen: 0, hash, unkept };
-        Ok(Whole { pieces, unbegun: Some(Box::new(pump)), pump: None })
+        let (object, hash, unkept) = (object.clone(), Box::default(), BytesMut::new());
+        let pump = Pump { object, entry: None, sender, from, seen: 0, hash, unkept };
+        Ok(Whole { pieces, pump: Some(Task::spawn(pump.run())?) })
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        if let Some(pump) = self.unbegun.take() {
-            self.pump = Some(Task::spawn(pump.run())?);
-        }
         let piece = self.pieces.recv().await;
         match self.pump.take_if(|_| piece.is_none()) {
             Some(pump) => pump.await.map(|()| None),
@@ -62,10 +54,15 @@ struct Pump {
 
 impl Pump {
     async fn run(mut self) -> Result<()> {
+        let object = self.object.clone();
+        if self.from > 0 && object.version().await?.tag.is_none() {
+            let cause = "the server names no version, so a forked process cannot go on; open the source again here";
+            return Err(Error::cannot_read(&object.url, cause));
+        }
+        self.entry = object.cached().await?;
         if self.drain_cache().await? {
             return Ok(());
         }
-        let object = self.object.clone();
         let mut retry = object.retry();
         loop {
             let before = self.seen;
@@ -87,7 +84,7 @@ impl Pump {
             let start = self.seen;
             let bytes;
             (bytes, is_all) =
-                Task::block_layout(move || Ok(entry.run_from(start, CACHED_AT_ONCE)))?.await?;
+                Task::blocking(move || Ok(entry.run_from(start, CACHED_AT_ONCE)))?.await?;
             if bytes.is_empty() {
                 break;
             }

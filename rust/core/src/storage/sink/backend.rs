@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+#[cfg(unix)]
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -9,12 +11,11 @@ use std::sync::Arc;
 use super::pending::Content;
 use super::unnamed::Unnamed;
 use super::{CallerSink, Target};
-use crate::Interrupt;
 use crate::storage::Location;
 use crate::storage::command::Running;
 use crate::storage::remote::Object;
-use crate::storage::stream::{self, os};
-use crate::{Error, Result};
+use crate::storage::stream::{duplicate, widened};
+use crate::{Error, Interrupt, Result};
 
 pub enum Backend {
     Local(Unnamed),
@@ -41,15 +42,11 @@ impl Backend {
             Target::Location(Location::Remote(object)) => {
                 tempfile::tempfile().map(|file| Backend::Remote(file, object.clone()))
             }
-            Target::Stdout => {
-                os::duplicate(&io::stdout()).map(stream::widened).map(Backend::Stream)
-            }
+            Target::Stdout => duplicate(&io::stdout()).map(widened).map(Backend::Stream),
             Target::Command(command) => io::pipe().and_then(|(output, input)| {
-                let pipe = stream::widened(os::duplicate(&input)?);
-                Ok(Backend::Command(
-                    Running::start(command, output.into(), Stdio::inherit())?,
-                    pipe,
-                ))
+                let pipe = widened(duplicate(&input)?);
+                let running = Running::start(command, output.into(), Stdio::inherit())?;
+                Ok(Backend::Command(running, pipe))
             }),
             Target::Caller(caller) => Ok(Backend::Caller(caller.clone())),
         };
@@ -110,29 +107,17 @@ fn is_stream(path: &Path) -> bool {
 /// Waits for a FIFO to have a reader, which a plain open would do past any interrupt.
 fn open_stream(path: &Path, interrupt: &Interrupt) -> Result<io::Result<File>> {
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
-
-        use rustix::fs::OFlags;
-        while path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
-            match File::options()
-                .append(true)
-                .custom_flags(OFlags::NONBLOCK.bits() as i32)
-                .open(path)
-            {
-                Err(error)
-                    if error.raw_os_error() == Some(rustix::io::Errno::NXIO.raw_os_error()) =>
-                {
-                    interrupt.check()?
-                }
-                opened => {
-                    return Ok(
-                        opened.inspect(|file| _ = rustix::fs::fcntl_setfl(file, OFlags::APPEND))
-                    );
-                }
+    while path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+        use rustix::fs::{Mode, OFlags, fcntl_setfl, open};
+        match open(path, OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()) {
+            Err(rustix::io::Errno::NXIO) => interrupt.check()?,
+            Err(error) => return Ok(Err(error.into())),
+            Ok(fifo) => {
+                _ = fcntl_setfl(&fifo, OFlags::APPEND);
+                return Ok(Ok(fifo.into()));
             }
-            std::thread::sleep(Interrupt::PERIOD);
         }
+        std::thread::sleep(Interrupt::PERIOD);
     }
     interrupt.check().map(|()| File::options().append(true).open(path))
 }

@@ -46,14 +46,14 @@ impl Target {
         {
             return Ok(Target::Command(command.into()));
         }
+        if text == "-" {
+            return Ok(Target::Stdout);
+        }
         check_not_url_as_path(name)?;
         let name = &if text.is_empty() { name.into() } else { paths::local(text) };
-        match text {
-            "-" => Ok(Target::Stdout),
-            _ => Location::at(name, client).and_then(|location| {
-                location.check_writable().map(|()| Target::Location(location))
-            }),
-        }
+        let location = Location::at(name, client)?;
+        location.check_writable()?;
+        Ok(Target::Location(location))
     }
 
     pub fn shown(&self) -> Arc<str> {
@@ -77,20 +77,18 @@ impl Target {
 /// A path object makes one slash of a URL's two, and the shards would go to a new local folder.
 fn check_not_url_as_path(name: &Path) -> Result<()> {
     let text = name.to_string_lossy();
-    match text.split_once('/') {
-        Some((first, rest))
-            if redact::has_url(&format!("{first}/"))
-                && !rest.starts_with('/')
-                && !first.starts_with("file:")
-                && !Path::new(first).exists() =>
-        {
-            let shown = redact::url(&text);
-            Err(Error::invalid(format!(
-                "{shown} has lost a slash; give a URL as a str, not a Path"
-            )))
-        }
-        _ => Ok(()),
+    if let Some((first, rest)) = text.split_once('/')
+        && redact::has_url(&format!("{first}/"))
+        && !rest.starts_with('/')
+        && !first.starts_with("file:")
+        && !Path::new(first).exists()
+    {
+        let shown = redact::url(&text);
+        return Err(Error::invalid(format!(
+            "{shown} has lost a slash; give a URL as a str, not a Path"
+        )));
     }
+    Ok(())
 }
 
 impl Destination {
@@ -152,15 +150,8 @@ fn number_in(text: &str) -> Option<(&str, usize, &str)> {
     let start = text[..end].rfind(std::path::is_separator).filter(|_| !is_command).unwrap_or(0);
     text[..end].rmatch_indices('%').take_while(|&(at, _)| at >= start).find_map(|(at, _)| {
         let (digits, after) = text[at + 1..].split_once('d')?;
-        let width = match digits.strip_prefix('0') {
-            None if digits.is_empty()
-                && !is_command
-                && !after.starts_with(char::is_alphanumeric) =>
-            {
-                0
-            }
-            width => width?.parse::<u8>().ok()?,
-        };
+        let is_bare = digits.is_empty() && !is_command && !after.starts_with(char::is_alphanumeric);
+        let width = if is_bare { 0 } else { digits.strip_prefix('0')?.parse::<u8>().ok()? };
         Some((&text[..at], width.into(), after))
     })
 }

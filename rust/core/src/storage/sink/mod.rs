@@ -13,8 +13,7 @@ pub use compressor::is_compressed;
 pub use destination::{CallerSink, Destination, Target};
 pub use pending::Pending;
 
-use crate::Interrupt;
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 use backend::Backend;
 use compressor::Compressor;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::storage::remote::Object;
-use crate::storage::{LocalFile, mapping};
+use crate::storage::{LocalFile, Location, mapping};
 use crate::{Error, Interrupt, Result};
 
 /// Dropping it discards the file.
@@ -22,7 +22,7 @@ pub(super) enum Content {
     /// Under a hidden name, beside the one that it is to have.
     Local(TempPath, PathBuf),
     Remote(File, Arc<Object>),
-    /// In the temporary folder, without an open descriptor.
+    /// A local file without an open descriptor.
     Parked(TempPath, Arc<Object>),
 }
 
@@ -73,5 +73,34 @@ impl Pending {
             }
         }
         Ok(file)
+    }
+}
+
+impl Location {
+    /// Checks that it can be written, and then moves or sends the local file at `path` there.
+    pub fn receive(
+        &self,
+        path: Option<&Path>,
+        overwrite: bool,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        let url = self.shown();
+        self.check_writable()?;
+        if !overwrite && self.is_taken(interrupt)? {
+            return Err(Error::exists(url));
+        }
+        let Some(path) = path else { return Ok(()) };
+        let failed = |error| Error::write(&url, &error);
+        let mut interim = TempPath::try_from_path(path).map_err(failed)?;
+        interim.disable_cleanup(true);
+        let content = match self {
+            Location::Local(own) => {
+                let file = File::options().write(true).open(path);
+                file.and_then(|file| file.sync_all()).map_err(failed)?;
+                Content::Local(interim, own.clone())
+            }
+            Location::Remote(object) => Content::Parked(interim, object.clone()),
+        };
+        Pending { url, content, overwrite }.commit(interrupt).map(drop)
     }
 }

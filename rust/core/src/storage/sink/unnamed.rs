@@ -23,7 +23,8 @@ impl Unnamed {
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
-        if let Some(file) = os::create(folder) {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = create_unnamed(folder) {
             return Ok(Unnamed { behind: None, file, path, interim: None });
         }
         let (file, interim) = hidden(folder, |path| File::create_new(path))?;
@@ -52,45 +53,33 @@ impl Unnamed {
         file.sync_data()?;
         let interim = match interim {
             Some(interim) => interim,
-            None => hidden(path.parent().unwrap_or(&path), |name| os::link(&file, name))?.1,
+            None => hidden(path.parent().unwrap_or(&path), |name| link(&file, name))?.1,
         };
         Ok((interim, path))
     }
 }
 
+/// Such a file vanishes with its process, however that ends.
 #[cfg(target_os = "linux")]
-mod os {
-    use std::os::fd::AsRawFd;
+fn create_unnamed(folder: &Path) -> Option<File> {
+    use rustix::fs::{Mode, OFlags};
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(folder, flags, Mode::from(0o666)).ok()?);
+    by_descriptor(&file).exists().then_some(file)
+}
 
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+#[cfg(target_os = "linux")]
+fn by_descriptor(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
 
-    use super::*;
-
-    /// Such a file vanishes with its process, however that ends.
-    pub fn create(folder: &Path) -> Option<File> {
-        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(folder, flags, Mode::from(0o666)).ok()?);
-        by_descriptor(&file).exists().then_some(file)
-    }
-
-    pub fn link(file: &File, name: &Path) -> io::Result<()> {
-        Ok(rustix::fs::linkat(CWD, by_descriptor(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
-    }
-
-    fn by_descriptor(file: &File) -> PathBuf {
-        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-    }
+#[cfg(target_os = "linux")]
+fn link(file: &File, name: &Path) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD};
+    Ok(rustix::fs::linkat(CWD, by_descriptor(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-mod os {
-    use super::*;
-
-    pub fn create(_: &Path) -> Option<File> {
-        None
-    }
-
-    pub fn link(_: &File, _: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
+fn link(_: &File, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -5,10 +5,9 @@
 
 mod space;
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -16,9 +15,10 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::runtime::Task;
+use crate::Result;
 use crate::storage::own_files::open_regular;
-use crate::{Error, Result};
-use space::{SUFFIX, Space};
+pub use space::DiskCache;
+use space::SUFFIX;
 
 pub const PAGE: u64 = 16 << 10;
 const PAGES_IN_FILE: u64 = 256;
@@ -26,15 +26,7 @@ const PAGES_IN_FILE: u64 = 256;
 const LABEL: usize = 12;
 const SLOT: u64 = LABEL as u64 + PAGE;
 
-pub struct DiskCache(Space);
-
 impl DiskCache {
-    pub fn open(folder: &Path, limit: Option<u64>) -> Result<DiskCache> {
-        let failed =
-            |error| Error::invalid(format!("cache_dir {folder:?} cannot be used: {error}"));
-        Space::open(folder, limit).map(DiskCache).map_err(failed)
-    }
-
     pub fn entry(self: &Arc<Self>, key: u128) -> Entry {
         Entry { cache: self.clone(), key }
     }
@@ -78,7 +70,7 @@ impl Entry {
     /// A full disk only means that the bytes are fetched again.
     pub async fn keep(&self, start: u64, bytes: Bytes, marks_end: bool) -> Result<()> {
         let entry = self.clone();
-        Task::block_layout(move || {
+        Task::blocking(move || {
             let end = (marks_end && bytes.len().is_multiple_of(PAGE as usize)).then_some(&[][..]);
             let pages: Vec<_> =
                 (start / PAGE..).zip(bytes.chunks(PAGE as usize).chain(end)).collect();
@@ -129,18 +121,20 @@ impl Entry {
             bytes.extend_from_slice(page);
         }
         let (path, offset) = (self.path(run[0].0), run[0].0 % PAGES_IN_FILE * SLOT);
-        let mut file: File = self.cache.0.claim(&path, offset + bytes.len() as u64)?;
+        let mut file = self.cache.claim(&path, offset + bytes.len() as u64)?;
         file.seek(SeekFrom::Start(offset))?;
         file.write_all(&bytes)
     }
 
     fn path(&self, page: u64) -> PathBuf {
-        self.cache.0.folder.join(format!("{:032x}-{}.{SUFFIX}", self.key, page / PAGES_IN_FILE))
+        self.cache.folder.join(format!("{:032x}-{}.{SUFFIX}", self.key, page / PAGES_IN_FILE))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     const GOLDEN: &str = "00000000000000000000000000000007-1.slcache1";

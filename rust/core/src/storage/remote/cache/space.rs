@@ -18,7 +18,7 @@ const LEDGER: &str = "shardline-cache.ledger";
 /// So many pauses of a millisecond, after which a write is given up. The holder may be stopped.
 const LOCK_TRIES: usize = 5000;
 
-pub struct Space {
+pub struct DiskCache {
     pub folder: PathBuf,
     limit: u64,
     /// Threads wait here, so that only one in each process polls the ledger's lock. It holds
@@ -26,21 +26,21 @@ pub struct Space {
     turn: PerProcess<Mutex<Option<Instant>>>,
 }
 
-impl Space {
-    pub fn open(folder: &Path, limit: Option<u64>) -> io::Result<Space> {
+impl DiskCache {
+    pub fn open(folder: &Path, limit: Option<u64>) -> io::Result<DiskCache> {
         create_private_folder(folder)?;
         let (folder, turn) = (std::path::absolute(folder)?, PerProcess::default());
-        let mut space = Space { folder, limit: limit.unwrap_or(u64::MAX), turn };
-        let mut ledger = Ledger::lock(&space.folder)?;
+        let mut cache = DiskCache { folder, limit: limit.unwrap_or(u64::MAX), turn };
+        let mut ledger = Ledger::lock(&cache.folder)?;
         // A corrupt ledger must not raise the default limit.
-        let most = space.limit.min(fs4::total_space(&space.folder)?);
+        let most = cache.limit.min(fs4::total_space(&cache.folder)?);
         let used = ledger.read().filter(|&used| used <= most);
-        let used = used.map_or_else(|| space.make_room(0), Ok)?;
+        let used = used.map_or_else(|| cache.make_room(0), Ok)?;
         ledger.write(used)?;
         if limit.is_none() {
-            space.limit = (fs4::available_space(&space.folder)? + used) / 2;
+            cache.limit = (fs4::available_space(&cache.folder)? + used) / 2;
         }
-        Ok(space)
+        Ok(cache)
     }
 
     /// Opens `path` for writing, with at least `length` bytes.

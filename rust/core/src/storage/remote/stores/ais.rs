@@ -1,12 +1,9 @@
 //! AIStore: objects through its HTTP interface, and listings through its S3 interface.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use reqwest::Request;
-
 use super::web::{self, Web};
-use super::{Address, Connected, Failure, Listing, Scheme, Settings, Store, Transport, Upload, s3};
+use super::{Address, Connected, Scheme, Settings, Transport, s3};
 use crate::storage::remote::address::encoded;
 use crate::storage::remote::settings::variable;
 use crate::{Error, Result};
@@ -40,36 +37,9 @@ fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connecte
     as_s3.fall_back("aws_endpoint", Some(format!("{endpoint}/s3")));
     let token = settings.get("token").filter(|_| !settings.anonymous);
     as_s3.headers.extend(token.map(|token| ("authorization".into(), format!("Bearer {token}"))));
-    Ok(Arc::new(Ais {
-        web: Web::new(settings, transport)?,
-        objects: format!("{endpoint}/v1/objects/{}", encoded(bucket)),
-        listings: (s3::SCHEME.connect)(bucket, &as_s3, transport)?,
-    }))
-}
-
-struct Ais {
-    web: Web,
-    objects: String,
-    listings: Arc<dyn Store>,
-}
-
-impl Ais {
-    fn url(&self, at: &Address) -> String {
-        format!("{}/{}?provider=ais", self.objects, encoded(&at.key))
-    }
-}
-
-#[async_trait::async_trait]
-impl Store for Ais {
-    async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        self.web.get(&self.url(at), range)
-    }
-
-    async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
-        self.web.put(&self.url(at), step).await
-    }
-
-    async fn list(&self, prefix: &str, _: bool, from: Option<String>) -> Result<Listing, Failure> {
-        self.listings.list(prefix, true, from).await
-    }
+    let objects = format!("{endpoint}/v1/objects/{}", encoded(bucket));
+    let url_of = move |at: &Address| format!("{objects}/{}?provider=ais", encoded(&at.key));
+    let mut web = Web::new(settings, transport, url_of)?;
+    web.listings = Some((s3::SCHEME.connect)(bucket, &as_s3, transport)?);
+    Ok(Arc::new(web))
 }

@@ -40,21 +40,12 @@ fn complete(settings: &mut Settings) -> Result<()> {
     let usual =
         ["account_name", "account_key", "sas_token", "token", "connection_string", "endpoint"];
     cloud::canonicalize::<Key>(settings, "az", &usual)?;
-    parse_connection(given)
-        .into_iter()
-        .for_each(|(name, value)| settings.fall_back(&name, Some(value)));
-    let needs_some = settings.lacks_credentials(&CREDENTIALS);
+    settings.fall_back_on(parse_connection(given), &[]);
     let short = [(ACCOUNT, "AZURE_STORAGE_ACCOUNT"), (CREDENTIALS[1], "AZURE_STORAGE_KEY")];
     let short = short.into_iter().filter_map(|(name, own)| Some((name.into(), variable(own)?)));
     let connection = parse_connection(variable("AZURE_STORAGE_CONNECTION_STRING"));
-    for (name, value) in
-        cloud::environment::<Key>("AZURE_").into_iter().chain(short).chain(connection)
-    {
-        settings.fall_back(
-            &name,
-            Some(value).filter(|_| needs_some || !CREDENTIALS.contains(&&name[..])),
-        );
-    }
+    let found = cloud::environment::<Key>("AZURE_").into_iter().chain(short).chain(connection);
+    settings.fall_back_on(found, &CREDENTIALS);
     let is_asked_for = settings.instance_role;
     settings.values.retain(|_, value| is_asked_for || value != "managed_identity");
     settings.values.retain(|name, value| !(name.contains("_use_") && is_off(value)));

@@ -37,13 +37,7 @@ fn complete(settings: &mut Settings) -> Result<()> {
     settings.rename("endpoint", "base_url");
     let usual = ["service_account", "service_account_key", "token", "endpoint"];
     cloud::canonicalize::<Key>(settings, "gs", &usual)?;
-    let needs_some = settings.lacks_credentials(&CREDENTIALS);
-    for (name, value) in cloud::environment::<Key>("GOOGLE_") {
-        settings.fall_back(
-            &name,
-            Some(value).filter(|_| needs_some || !CREDENTIALS.contains(&&name[..])),
-        );
-    }
+    settings.fall_back_on(cloud::environment::<Key>("GOOGLE_"), &CREDENTIALS);
     if settings.lacks_credentials(&CREDENTIALS) {
         settings.fall_back("google_application_credentials", saved_by_gcloud());
     }

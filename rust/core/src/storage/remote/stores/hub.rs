@@ -57,23 +57,20 @@ fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connecte
     let (name, revision) = repository.split_once('@').unwrap_or((repository, "main"));
     let kind = kind.unwrap_or("models");
     let folder = if kind == "models" { String::new() } else { format!("/{kind}") };
-    Ok(Arc::new(Hub {
-        web: Web::new(settings, transport)?,
-        files: format!("{endpoint}{folder}/{name}/resolve/{revision}"),
-        tree: format!("{endpoint}/api/{kind}/{name}/tree/{revision}"),
-    }))
+    let files = format!("{endpoint}{folder}/{name}/resolve/{revision}");
+    let web = Web::new(settings, transport, move |at| format!("{files}/{}", encoded(&at.key)))?;
+    Ok(Arc::new(Hub { web, tree: format!("{endpoint}/api/{kind}/{name}/tree/{revision}") }))
 }
 
 struct Hub {
     web: Web,
-    files: String,
     tree: String,
 }
 
 #[async_trait::async_trait]
 impl Store for Hub {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        self.web.get(&format!("{}/{}", self.files, encoded(&at.key)), range)
+        self.web.request(at, range).await
     }
 
     async fn list(

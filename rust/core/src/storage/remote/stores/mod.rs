@@ -95,12 +95,10 @@ pub trait Store: Send + Sync {
     /// At least the keys that begin with `prefix`, and unless `is_deep` have no further slash.
     async fn list(
         &self,
-        _prefix: &str,
-        _is_deep: bool,
-        _from: Option<String>,
-    ) -> Result<Listing, Failure> {
-        Err(Error::invalid("this kind of URL cannot be listed; use braces").into())
-    }
+        prefix: &str,
+        is_deep: bool,
+        from: Option<String>,
+    ) -> Result<Listing, Failure>;
 
     /// Gives the id of an upload that was begun, or of a part.
     async fn upload(&self, _at: &Address, _step: Upload) -> Result<String, Failure> {

@@ -41,7 +41,7 @@ fn complete(settings: &mut Settings) -> Result<()> {
     if let Some(endpoint) = found.remove(Key::S3Endpoint.as_ref()) {
         found.insert("aws_endpoint".into(), endpoint);
     }
-    found.into_iter().for_each(|(name, value)| settings.fall_back(&name, Some(value)));
+    settings.fall_back_on(found, &[]);
     settings.fall_back("aws_metadata_endpoint", variable("AWS_EC2_METADATA_SERVICE_ENDPOINT"));
     let bundle = variable("AWS_CA_BUNDLE").filter(|path| std::path::Path::new(path).is_file());
     settings.ca_bundle = settings.ca_bundle.take().or(bundle);

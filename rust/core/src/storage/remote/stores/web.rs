@@ -8,7 +8,8 @@ use http::header::{
 };
 use reqwest::{Request, Url};
 
-use super::{Address, Failure, Scheme, Settings, Store, Transport, Upload};
+use super::{Address, Failure, Listing, Scheme, Settings, Store, Transport, Upload};
+use crate::Error;
 use crate::storage::remote::transport::with_range;
 
 pub static SCHEME: Scheme = Scheme {
@@ -21,31 +22,25 @@ pub static SCHEME: Scheme = Scheme {
     access: "check that a signed URL is whole and has not expired, or pass credentials in \
              storage_options as \"token\" or \"headers\"",
     complete: |settings| settings.allow_only("http", &["token"]),
-    connect: |_, settings, transport| Ok(Arc::new(Web::new(settings, transport)?)),
+    connect: |_, settings, transport| Ok(Arc::new(Web::new(settings, transport, Address::whole)?)),
 };
 
 pub struct Web {
     pub transport: Transport,
+    /// Another store that lists the same objects.
+    pub listings: Option<Arc<dyn Store>>,
     headers: HeaderMap,
+    url_of: Box<dyn Fn(&Address) -> String + Send + Sync>,
 }
 
 impl Web {
-    pub fn new(settings: &Settings, transport: &Transport) -> Result<Web, Failure> {
-        Ok(Web { transport: transport.clone(), headers: headers(settings, settings.get("token"))? })
-    }
-
-    pub async fn put(&self, url: &str, step: Upload) -> Result<String, Failure> {
-        let client = &self.transport.client;
-        let request = match step {
-            Upload::Whole { bytes, if_new } => {
-                let request = client.put(url).header(CONTENT_LENGTH, bytes.len()).body(bytes);
-                if if_new { request.header(IF_NONE_MATCH, "*") } else { request }
-            }
-            Upload::Delete => client.delete(url),
-            _ => unreachable!("it is written whole"),
-        };
-        let request = request.headers(self.headers.clone()).build()?;
-        self.transport.send(request).await.map(|_| String::new())
+    pub fn new(
+        settings: &Settings,
+        transport: &Transport,
+        url_of: impl Fn(&Address) -> String + Send + Sync + 'static,
+    ) -> Result<Web, Failure> {
+        let headers = headers(settings, settings.get("token"))?;
+        Ok(Web { transport: transport.clone(), listings: None, headers, url_of: Box::new(url_of) })
     }
 
     pub fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Request, Failure> {
@@ -77,10 +72,25 @@ pub fn endpoint(text: &str) -> Result<&str, Failure> {
 #[async_trait::async_trait]
 impl Store for Web {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        self.get(&at.whole(), range)
+        self.get(&(self.url_of)(at), range)
+    }
+
+    async fn list(&self, prefix: &str, _: bool, from: Option<String>) -> Result<Listing, Failure> {
+        let refusal = || Error::invalid("this kind of URL cannot be listed; use braces");
+        self.listings.as_ref().ok_or_else(refusal)?.list(prefix, true, from).await
     }
 
     async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
-        self.put(&at.whole(), step).await
+        let (client, url) = (&self.transport.client, (self.url_of)(at));
+        let request = match step {
+            Upload::Whole { bytes, if_new } => {
+                let request = client.put(url).header(CONTENT_LENGTH, bytes.len()).body(bytes);
+                if if_new { request.header(IF_NONE_MATCH, "*") } else { request }
+            }
+            Upload::Delete => client.delete(url),
+            _ => unreachable!("it is written whole"),
+        };
+        let request = request.headers(self.headers.clone()).build()?;
+        self.transport.send(request).await.map(|_| String::new())
     }
 }
