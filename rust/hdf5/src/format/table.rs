@@ -38,7 +38,7 @@ pub struct Attribute {
     pub hint: Option<String>,
 }
 
-/// What follows a fixed-length string within its element.
+/// What follows a fixed-length string within its element. Serde's names for these are DMR++'s.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Padding {
@@ -94,6 +94,10 @@ impl Variable {
     /// Such as "<f4", which for an enumeration is that of its numbers.
     pub fn descr(&self) -> Option<&str> {
         self.dtype.as_str().or(self.dtype["base"].as_str())
+    }
+
+    pub fn is_big_endian(&self) -> bool {
+        self.descr().is_some_and(|descr| descr.starts_with('>'))
     }
 }
 

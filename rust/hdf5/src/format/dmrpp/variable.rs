@@ -8,7 +8,7 @@ use serde_json::json;
 use super::NUMBERS;
 use super::xml::{Element, XmlError};
 use crate::format::filters::Filter;
-use crate::format::table::{Chunk, Padding, Variable};
+use crate::format::table::{Chunk, Variable};
 
 /// What the whole document says.
 pub struct Scope<'a> {
@@ -22,7 +22,7 @@ pub struct Scope<'a> {
 pub fn parse(element: &Element, group: &str, scope: &Scope) -> Result<Variable, XmlError> {
     let storage = element.child("chunks");
     let get = |name| storage.and_then(|storage| storage.get(name));
-    let strings = element.child("FixedLengthStringArray");
+    let pad = element.child("FixedLengthStringArray").and_then(|strings| strings.get("pad"));
     let sides = storage.and_then(|storage| storage.child("chunkDimensionSizes"));
     let compact = element.child("compact");
     let chunks = storage.unwrap_or(element).all("chunk").map(|one| chunk(one, scope));
@@ -31,11 +31,7 @@ pub fn parse(element: &Element, group: &str, scope: &Scope) -> Result<Variable, 
         chunk_shape: sides.map(|sides| sides.numbers(&sides.text)).transpose()?,
         filters: get("compressionType").unwrap_or("").split_whitespace().map(Into::into).collect(),
         may_check_first: scope.is_early,
-        padding: match strings.and_then(|strings| strings.get("pad")) {
-            Some("null_term") => Padding::NullTerm,
-            Some("space_pad") => Padding::SpacePad,
-            _ => Padding::NullPad,
-        },
+        padding: serde_json::from_value(json!(pad)).unwrap_or_default(),
         inline: compact.map(|compact| compact.text.split_whitespace().collect()),
         chunks: chunks.collect::<Result<_, _>>()?,
         ..Variable::default()

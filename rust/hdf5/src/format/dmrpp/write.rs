@@ -1,20 +1,19 @@
 //! From a table to DMR++ that is sealed to its file.
 
-use std::fmt::{Result, Write};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 
 use super::checksum::RangeHash;
 use super::xml::escaped;
 use super::{Checksum, NUMBERS};
-use crate::format::table::{Attribute, Kind, Node, Padding, Variable};
+use crate::format::table::{Attribute, Kind, Node, Variable};
 
 /// `metadata` has each byte range of it with its offset, beginning with the superblock's.
 pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<u8>)]) -> String {
     let (offset, first) = metadata.first().map_or((0, &[][..]), |(offset, bytes)| (*offset, bytes));
     let mut body = String::from("\n");
     body.extend(metadata.iter().skip(1).map(|(start, bytes)| RangeHash::element(*start, bytes)));
-    contents(nodes, &mut body).expect("a string takes anything");
+    body += &contents(nodes);
     // Servers put the file's own address in place of this href.
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
@@ -27,64 +26,51 @@ pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<
     )
 }
 
-fn contents(nodes: &[Node], out: &mut String) -> Result {
-    let mut open_groups = 0;
+fn contents(nodes: &[Node]) -> String {
+    let (mut out, mut open_groups) = (String::new(), 0);
     for node in nodes {
         let depth = node.path.matches('/').count() - 1;
-        *out += &"</Group>\n".repeat(open_groups - depth);
+        out += &"</Group>\n".repeat(open_groups - depth);
         open_groups = depth;
         let name = escaped(node.path.rsplit('/').next().unwrap_or_default());
-        let tag = match &node.kind {
-            Kind::Group {} if node.path == "/" => None,
+        let attributes: String = node.attributes.iter().map(attribute).collect();
+        out += &match &node.kind {
+            Kind::Group {} if node.path == "/" => attributes,
             Kind::Group {} => {
-                writeln!(out, r#"<Group name="{name}">"#)?;
                 open_groups += 1;
-                None
+                format!("<Group name=\"{name}\">\n{attributes}")
             }
-            Kind::Type {} => {
-                writeln!(out, r#"<sl:Type name="{name}">"#).map(|()| Some("sl:Type"))?
-            }
+            Kind::Type {} => format!("<sl:Type name=\"{name}\">\n{attributes}</sl:Type>\n"),
             Kind::Link { target, file, is_hard } => {
                 let (target, file) = (escaped(target), optional("file", file.as_deref()));
                 let hard = optional("hard", is_hard.then_some("true"));
-                writeln!(out, r#"<sl:Link name="{name}" target="{target}"{file}{hard}/>"#)?;
-                None
+                format!("<sl:Link name=\"{name}\" target=\"{target}\"{file}{hard}/>\n")
             }
-            Kind::Dataset(own) => Some(begin(own, &name, out)?),
+            Kind::Dataset(variable) => dataset(variable, &name, &attributes),
         };
-        node.attributes.iter().try_for_each(|own| attribute(own, out))?;
-        if let Kind::Dataset(own) = &node.kind {
-            storage(own, out)?;
-        }
-        tag.into_iter().try_for_each(|tag| writeln!(out, "</{tag}>"))?;
     }
-    writeln!(out, "{}</Dataset>", "</Group>\n".repeat(open_groups))
+    out + &"</Group>\n".repeat(open_groups) + "</Dataset>\n"
 }
 
 fn optional(name: &str, value: Option<&str>) -> String {
     value.map_or(String::new(), |value| format!(r#" {name}="{}""#, escaped(value)))
 }
 
-fn attribute(Attribute { name, kind, values, hint }: &Attribute, out: &mut String) -> Result {
+fn attribute(Attribute { name, kind, values, hint }: &Attribute) -> String {
     let (name, hint) = (escaped(name), optional("sl:hint", hint.as_deref()));
-    write!(out, r#"<Attribute name="{name}" type="{kind}"{hint}>"#)?;
-    values.iter().try_for_each(|value| write!(out, "<Value>{}</Value>", escaped(value)))?;
-    writeln!(out, "</Attribute>")
+    let values: String = values.iter().map(|v| format!("<Value>{}</Value>", escaped(v))).collect();
+    format!("<Attribute name=\"{name}\" type=\"{kind}\"{hint}>{values}</Attribute>\n")
 }
 
 fn code(variable: &Variable) -> &str {
     variable.descr().and_then(|descr| descr.get(1..)).unwrap_or_default()
 }
 
-/// Gives the element's name. What other readers would get wrong has ours, which they skip.
-fn begin(
-    variable: &Variable,
-    name: &str,
-    out: &mut String,
-) -> std::result::Result<&'static str, std::fmt::Error> {
+fn dataset(variable: &Variable, name: &str, attributes: &str) -> String {
+    // What other readers would get wrong has our own tag, which they skip.
     let is_usual = variable.obstacle.is_none()
         && variable.filters.iter().all(|name| !matches!(&name[..], "lzf" | "zstd"))
-        && !(variable.inline.is_some() && variable.descr().is_some_and(|own| own.starts_with('>')));
+        && !(variable.inline.is_some() && variable.is_big_endian());
     let tag = match NUMBERS.iter().find(|(_, own)| *own == code(variable)) {
         _ if is_usual && code(variable).starts_with('S') => "String",
         Some((tag, _)) if is_usual => tag,
@@ -97,58 +83,49 @@ fn begin(
         optional("sl:null", variable.shape.is_none().then_some("true")),
         optional("sl:obstacle", variable.obstacle.as_deref()),
     ];
-    writeln!(out, r#"<{tag} name="{name}"{}>"#, own.concat())?;
-    variable
-        .shape
-        .iter()
-        .flatten()
-        .try_for_each(|size| writeln!(out, r#"<Dim size="{size}"/>"#))?;
-    Ok(tag)
+    let mut out = format!("<{tag} name=\"{name}\"{}>\n", own.concat());
+    out.extend(variable.shape.iter().flatten().map(|size| format!("<Dim size=\"{size}\"/>\n")));
+    format!("{out}{attributes}{}</{tag}>\n", storage(variable))
 }
 
-fn storage(variable: &Variable, out: &mut String) -> Result {
+fn storage(variable: &Variable) -> String {
     let joined =
         |numbers: &[u64], with| numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(with);
-    let is_big = variable.descr().is_some_and(|descr| descr.starts_with('>'));
     let filters = Some(variable.filters.join(" ")).filter(|names| !names.is_empty());
-    writeln!(
-        out,
-        r#"<dmrpp:chunks{}{} byteOrder="{}">"#,
+    let mut out = format!(
+        "<dmrpp:chunks{}{} byteOrder=\"{}\">\n",
         optional("compressionType", filters.as_deref()),
-        optional("fillValue", fill_text(variable, is_big).as_deref()),
-        if is_big { "BE" } else { "LE" },
-    )?;
+        optional("fillValue", fill_text(variable).as_deref()),
+        if variable.is_big_endian() { "BE" } else { "LE" },
+    );
     if let Some(sides) = &variable.chunk_shape {
         let tag = "dmrpp:chunkDimensionSizes";
-        writeln!(out, "<{tag}>{}</{tag}>", joined(sides, " "))?;
+        out += &format!("<{tag}>{}</{tag}>\n", joined(sides, " "));
     }
     for chunk in &variable.chunks {
-        write!(out, r#"<dmrpp:chunk offset="{}" nBytes="{}""#, chunk.offset, chunk.bytes)?;
+        out += &format!(r#"<dmrpp:chunk offset="{}" nBytes="{}""#, chunk.offset, chunk.bytes);
         if variable.chunk_shape.is_some() {
-            write!(out, r#" chunkPositionInArray="[{}]""#, joined(&chunk.position, ","))?;
+            out += &format!(r#" chunkPositionInArray="[{}]""#, joined(&chunk.position, ","));
         }
         let mask = (chunk.mask != 0).then(|| chunk.mask.to_string());
-        writeln!(out, "{}/>", optional("fm", mask.as_deref()))?;
+        out += &format!("{}/>\n", optional("fm", mask.as_deref()));
     }
-    writeln!(out, "</dmrpp:chunks>")?;
+    out += "</dmrpp:chunks>\n";
     if let Some(inline) = &variable.inline {
-        writeln!(out, "<dmrpp:compact>{inline}</dmrpp:compact>")?;
+        out += &format!("<dmrpp:compact>{inline}</dmrpp:compact>\n");
     }
     if code(variable).starts_with('S') {
-        let (length, pad) = (variable.element_bytes, pad(variable.padding));
-        writeln!(out, r#"<dmrpp:FixedLengthStringArray string_length="{length}" pad="{pad}"/>"#)?;
+        let length = variable.element_bytes;
+        let pad = optional("pad", json!(variable.padding).as_str());
+        out += &format!("<dmrpp:FixedLengthStringArray string_length=\"{length}\"{pad}/>\n");
     }
-    Ok(())
-}
-
-fn pad(padding: Padding) -> &'static str {
-    ["null_pad", "null_term", "space_pad"][padding as usize]
+    out
 }
 
 /// The fill value for other readers, if it is a number that they know.
-fn fill_text(variable: &Variable, is_big: bool) -> Option<String> {
+fn fill_text(variable: &Variable) -> Option<String> {
     let mut bytes = BASE64_STANDARD.decode(variable.fill.as_ref()?).ok()?;
-    if !is_big {
+    if !variable.is_big_endian() {
         bytes.reverse();
     }
     let bits = bytes.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));

@@ -129,12 +129,10 @@ pub fn parse(text: &[u8]) -> Result<Element, XmlError> {
 
 /// Writers declare Latin-1, and pass on the UTF-8 that they find.
 fn decoded(text: &[u8]) -> Cow<'_, str> {
+    let says_utf8 = text.starts_with(b"<?xml version=\"1.0\" encoding=\"UTF-8\"");
     match str::from_utf8(text) {
         Ok(text) => text.into(),
-        Err(cut) if cut.error_len().is_none() => String::from_utf8_lossy(text),
-        Err(_) if text.starts_with(b"<?xml version=\"1.0\" encoding=\"UTF-8\"") => {
-            String::from_utf8_lossy(text)
-        }
+        Err(cut) if cut.error_len().is_none() || says_utf8 => String::from_utf8_lossy(text),
         Err(_) => encoding_rs::mem::decode_latin1(text),
     }
 }
