@@ -107,9 +107,8 @@ impl Pipeline {
         Scratch { front, back, inflater }: &mut Scratch,
     ) -> Result<Decoded<bool>, FilterError> {
         let (mut length, mut is_in_front) = (stored.len(), false);
-        let first = filters.iter().position(|&filter| filter != Filter::Fletcher32);
         // A checksum that was shuffled along moves the planes.
-        let is_shuffled = first == Some(0) && filters[0] == Filter::Shuffle;
+        let is_shuffled = filters.first() == Some(&Filter::Shuffle);
         for (number, &filter) in filters.iter().enumerate().skip(is_shuffled.into()).rev() {
             let input = &if is_in_front { &front[..] } else { stored }[..length];
             if filter == Filter::Fletcher32 {

@@ -9,6 +9,11 @@ pub fn places(size: u64) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(0), next).take_while(move |&at| at < size)
 }
 
+/// Where it lies in `head`, the first bytes of a file, if it does.
+pub fn find(head: &[u8]) -> Option<u64> {
+    places(head.len() as u64).find(|&at| length(&head[at as usize..]).is_some())
+}
+
 /// If `bytes` begin with a superblock: how long the file is from there on.
 pub fn length(bytes: &[u8]) -> Option<u64> {
     let (width_at, addresses_at) = match bytes.strip_prefix(b"\x89HDF\r\n\x1a\n")?.first()? {

@@ -41,7 +41,6 @@ pub fn find_superblock(pages: &Pages, interrupt: &Interrupt) -> Result<Option<(u
 
 /// Where a table begins in the user block, which may hold something else before it.
 pub fn find_table(head: &[u8]) -> Option<u64> {
-    let places = superblock::places(head.len() as u64);
-    let mut places = places.take_while(|&at| superblock::length(&head[at as usize..]).is_none());
-    places.find(|&at| dmrpp::is_dmrpp(&head[at as usize..]))
+    let end = superblock::find(head).unwrap_or(head.len() as u64);
+    superblock::places(end).find(|&at| dmrpp::is_dmrpp(&head[at as usize..]))
 }

@@ -107,16 +107,19 @@ impl File {
         {
             return Ok(file);
         }
-        let mut text = None;
-        if !file.locate(interrupt)? {
-            if start != Some(0) {
-                return Err(file.not_hdf5());
-            }
+        let (mut superblock, mut text) = (find_superblock(&file.pages, interrupt)?, None);
+        if superblock.is_none() && start == Some(0) {
             let own = text.insert(Text::of(&file.pages, interrupt)?);
             file.pages = Pages::new(Store::open(&file.described_by(own, interrupt)?, interrupt)?);
-            if !file.locate(interrupt)? {
-                return Err(file.not_hdf5());
-            }
+            superblock = find_superblock(&file.pages, interrupt)?;
+        }
+        let (at, length) = superblock.ok_or_else(|| file.not_hdf5())?;
+        file.data = at..file.size();
+        if length > file.size() - at {
+            let whole = length.saturating_add(at);
+            let cause =
+                format!("the file is truncated, and should have {whole} bytes; get it again");
+            return Err(Place::at(file.url(), file.size()).blame(cause).into());
         }
         let is_in_user_block = is_auto && text.is_none() && start.is_some();
         let text = match (&file.options.table, text, start) {
@@ -215,19 +218,6 @@ impl File {
         Ok(())
     }
 
-    /// Whether it has a superblock.
-    fn locate(&mut self, interrupt: &Interrupt) -> Result<bool> {
-        let Some((at, length)) = find_superblock(&self.pages, interrupt)? else { return Ok(false) };
-        self.data = at..self.size();
-        if length > self.size() - at {
-            let whole = length.saturating_add(at);
-            let cause =
-                format!("the file is truncated, and should have {whole} bytes; get it again");
-            return Err(Place::at(self.url(), self.size()).blame(cause).into());
-        }
-        Ok(true)
-    }
-
     fn not_hdf5(&self) -> Error {
         let what = match self.pages.head.starts_with(b"CDF") {
             true => " but classic netCDF; `nccopy -k nc4` converts it".into(),
@@ -270,12 +260,8 @@ impl File {
     }
 
     fn follow(&self, href: &str) -> Result<Option<Source>> {
-        allowed::follow(
-            href,
-            self.table_location.as_ref(),
-            &self.options.allowed,
-            &self.options.client,
-        )
+        let Hdf5Options { allowed, client, .. } = &self.options;
+        allowed::follow(href, self.table_location.as_ref(), allowed, client)
     }
 
     fn forbidden(&self, what: &str, href: &str) -> Error {

@@ -33,9 +33,9 @@ impl Pages {
     pub fn read(&self, range: Range<u64>, interrupt: &Interrupt) -> Result<Vec<u8>> {
         let size = self.store.stamp.size;
         let page_bytes = if self.store.is_remote() { REMOTE_PAGE_BYTES } else { LOCAL_PAGE_BYTES };
-        let (mut bytes, rest) = self.split(range);
+        let (mut bytes, rest) = self.split(range.clone());
         if rest.end - rest.start > page_bytes {
-            return self.read_directly(bytes, rest, interrupt);
+            return self.read_at_once(range, interrupt);
         }
         let mut at = rest.start;
         while at < rest.end {
@@ -51,8 +51,9 @@ impl Pages {
 
     /// Likewise, through at most one request.
     pub fn read_at_once(&self, range: Range<u64>, interrupt: &Interrupt) -> Result<Vec<u8>> {
-        let (bytes, rest) = self.split(range);
-        self.read_directly(bytes, rest, interrupt)
+        let (before, rest) = self.split(range);
+        let rest = self.store.read(rest, interrupt)?;
+        Ok(if before.is_empty() { rest } else { [before, rest].concat() })
     }
 
     /// The part that the head has, and the rest.
@@ -60,16 +61,6 @@ impl Pages {
         let (known, end) = (self.head.len() as u64, range.end.min(self.store.stamp.size));
         let at_hand = self.head.get(range.start as usize..end.min(known) as usize);
         (at_hand.unwrap_or_default().to_vec(), range.start.max(known).min(end)..end)
-    }
-
-    fn read_directly(
-        &self,
-        before: Vec<u8>,
-        rest: Range<u64>,
-        interrupt: &Interrupt,
-    ) -> Result<Vec<u8>> {
-        let rest = self.store.read(rest, interrupt)?;
-        Ok(if before.is_empty() { rest } else { [before, rest].concat() })
     }
 }
 

@@ -91,9 +91,7 @@ impl Store {
 
 /// A user block may begin with anything.
 fn is_compressed(head: &[u8]) -> bool {
-    let mut places = superblock::places(head.len() as u64);
-    Compression::detect(head).is_some()
-        && places.all(|at| superblock::length(&head[at as usize..]).is_none())
+    Compression::detect(head).is_some() && superblock::find(head).is_none()
 }
 
 fn spool(source: &Source, interrupt: &Interrupt) -> Result<LocalFile> {
