@@ -186,9 +186,7 @@ class Hdf5Array:
 
 @final
 class Hdf5Plan:
-    def __new__(
-        cls, facts: str, wish: str, written: Callable[[], Sequence[Sequence[int]]]
-    ) -> Self: ...
+    def __new__(cls, facts: str, written: Callable[[], Sequence[Sequence[int]]]) -> Self: ...
     @property
     def route(self) -> Literal["object", "values", "chunks", "encode"]: ...
     @property

@@ -4,17 +4,19 @@ import contextlib
 import json
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shardline import _native
 from shardline._errors import DataError, Error, warn_of_corruption
+from shardline._sources._names import Expanded
 from shardline.hdf5 import _attributes, _describe
 from shardline.hdf5._library import Library, Reads, import_h5py, require_h5py
+from shardline.hdf5._options import Options
 from shardline.hdf5._selection import Axis
-from shardline.hdf5._source import Place
 from shardline.hdf5._table import (
+    Attribute,
     Kind,
     Link,
     Variable,
@@ -29,48 +31,67 @@ from shardline.hdf5._table import (
 _MAX_LINKS = 16
 
 
+class _Node(NamedTuple):
+    """An entry of the stored table, which the core knows by its number."""
+
+    number: int
+    kind: Kind
+    variable: Any
+    attributes: list[Attribute]
+
+
 class Catalog:
     def __init__(
-        self,
-        place: Place,
-        threads: int | None,
-        *,
-        with_table: bool = True,
-        may_fall_back: bool = True,
+        self, source: Expanded, options: Options, threads: int | None, *, may_fall_back: bool = True
     ) -> None:
-        self.place, self.threads = place, threads
-        self.file = place.open(with_table=with_table)
-        self.url = self.file.url
-        self.reads = Reads(self.file.native, self.file.size)
-        if self.file.origin and self.file.origin["is_current"] is False:
-            self._set_table_aside(may_fall_back and place.options.table is True)
-        self._is_sealed = bool(self.file.origin and self.file.origin["is_sealed"])
-        self._numbers: dict[str, int] = {}
+        self.source, self.options, self.threads = source, options, threads
+        self.native = _native.Hdf5File(
+            source.native, options.table, options.allowed, options.cache_bytes
+        )
+        known = json.loads(self.native.describe())
+        self.url: str = known["url"]
+        self.size: int = known["size"]
+        self.user_block: int = known["user_block"]
+        self._is_remote: bool = known["is_remote"]
+        # Where the stored table is from. It is empty if there is none.
+        self.origin: dict[str, Any] = known["origin"] or {}
+        if self.origin.get("is_current") is False:
+            cause = "the file does not have its chunks where the table says"
+            if not (may_fall_back and options.table is True and import_h5py()):
+                raise self._mismatch(cause)
+            warn_of_corruption(
+                f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}"
+            )
+            self.origin, known["nodes"] = {}, []
+        self._is_sealed = self.origin.get("is_sealed", False)
+        self._nodes: dict[str, _Node] = {}
         self._members: dict[str, list[str]] = {}
-        for number, node in enumerate(self.file.nodes):
-            group, _, name = (path := unescaped(node["path"])).rpartition("/")
-            if self._numbers.setdefault(path, number) != number:
-                raise DataError(f"{self.url}: its table has {quoted(path)} twice", self.url)
-            self._members.setdefault(group or "/", []).extend([name] if name else [])
+        for number, node in enumerate(known["nodes"]):
+            self._add(number, node)
+        self.reads = Reads(self.native, self.size)
         self._library: Library | None = None
         self._arrays: dict[str, _native.Hdf5Array | str] = {}
         self._variables: dict[str, Variable] = {}
         self._opening = threading.Lock()
         self._is_closed = False
 
-    def _set_table_aside(self, may_fall_back: bool) -> None:
-        cause = "the file does not have its chunks where the table says"
-        if not (may_fall_back and import_h5py()):
-            raise self._mismatch(cause)
-        warn_of_corruption(f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}")
-        self.file.origin, self.file.nodes = None, []
+    def _add(self, number: int, node: dict[str, Any]) -> None:
+        if (path := unescaped(node["path"])) in self._nodes:
+            raise DataError(f"{self.url}: its table has {quoted(path)} twice", self.url)
+        [(kind, details)] = node["kind"].items()
+        if kind == "link":
+            file = details["file"] and unescaped(details["file"])
+            kind = Link(unescaped(details["target"]), file, details["is_hard"])
+        self._nodes[path] = _Node(number, kind, details, node["attributes"])
+        group, _, name = path.rpartition("/")
+        self._members.setdefault(group or "/", []).extend([name] if name else [])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self.place, self.threads)
+        return Catalog, (self.source, self.options, self.threads)
 
     def close(self) -> None:
         self._is_closed = True
-        self.file.native.clear_cache()
+        self.native.clear_cache()
         if self._library is not None:
             self._library.close()
 
@@ -86,14 +107,13 @@ class Catalog:
             return self._library
 
     def members(self, group: str) -> list[str]:
-        if group in self._numbers:
+        if group in self._nodes:
             return self._members.get(group, [])
         return self.library().members(group)
 
     def datasets(self, group: str) -> Iterator[str]:
-        if group not in self._numbers:
-            walk = self.library().walk(group)
-            return (path for path, kind, first in walk if kind == "dataset" and path == first)
+        if group not in self._nodes:
+            return (path for path, kind in self.library().walk(group) if kind == "dataset")
         return self._stored_datasets(group)
 
     def _stored_datasets(self, top: str) -> Iterator[str]:
@@ -101,11 +121,11 @@ class Catalog:
         seen, waiting = set[str](), [(top, top)]
         while waiting:
             name, path = waiting.pop()
-            link = self.file.nodes[self._numbers[path]]["kind"].get("link")
-            path = unescaped(link["target"]) if link and link["is_hard"] else path
-            if path in self._numbers and path not in seen:
+            kind = self._nodes[path].kind
+            path = kind.target if isinstance(kind, Link) and kind.is_hard else path
+            if path in self._nodes and path not in seen:
                 seen.add(path)
-                yield from [name] if self._stored_kind(path) == "dataset" else []
+                yield from [name] if self._nodes[path].kind == "dataset" else []
                 below = reversed(self._members.get(path, []))
                 waiting += [(join(name, one), join(path, one)) for one in below]
 
@@ -132,9 +152,9 @@ class Catalog:
         return path, kind
 
     def _kind(self, group: str, name: str, in_table: bool) -> Kind | None:
-        if in_table and join(group, name) in self._numbers:
-            return self._stored_kind(join(group, name))
-        if in_table and group in self._numbers:
+        if in_table and join(group, name) in self._nodes:
+            return self._nodes[join(group, name)].kind
+        if in_table and group in self._nodes:
             # Other tools leave out of their tables what they cannot describe.
             if self._is_sealed or not import_h5py():
                 return None
@@ -142,25 +162,15 @@ class Catalog:
                 return None
         return self.library().kind(group, name)
 
-    def _stored_kind(self, path: str) -> Kind:
-        kind: Any
-        [(kind, details)] = self.file.nodes[self._numbers[path]]["kind"].items()
-        if kind == "link":
-            file = details["file"]
-            kind = Link(unescaped(details["target"]), file and unescaped(file))
-        return kind  # type: ignore[no-any-return]
-
     def attribute_names(self, path: str) -> list[str]:
-        if path not in self._numbers:
+        if path not in self._nodes:
             return self.library().attribute_names(path)
-        return [
-            unescaped(one["name"]) for one in self.file.nodes[self._numbers[path]]["attributes"]
-        ]
+        return [unescaped(one["name"]) for one in self._nodes[path].attributes]
 
     def attribute(self, path: str, name: str) -> Any:
         what = f"attribute {quoted(name)} of {quoted(path)}"
-        if path in self._numbers:
-            stored = self.file.nodes[self._numbers[path]]["attributes"]
+        if path in self._nodes:
+            stored = self._nodes[path].attributes
             with self.reading_table(what):
                 value = _attributes.decode(next(x for x in stored if x["name"] == escaped(name)))
         else:
@@ -179,10 +189,10 @@ class Catalog:
 
     def variable(self, path: str) -> Variable:
         if path not in self._variables:
-            if path not in self._numbers:
+            if path not in self._nodes:
                 own = _describe.variable(self.library(), path)
             else:
-                own = self.file.nodes[self._numbers[path]]["kind"]["dataset"]
+                own = self._nodes[path].variable
                 if own["obstacle"] and not self._is_sealed and import_h5py():
                     own = _describe.variable(self.library(), self._in_file(path))
             self._variables[path] = own
@@ -197,23 +207,22 @@ class Catalog:
         return self._arrays[path]
 
     def _new_array(self, path: str, own: Variable) -> _native.Hdf5Array | str:
-        number = self._numbers.get(path)
         if own["obstacle"]:
             return own["obstacle"]
-        if number is None or self.file.nodes[number]["kind"]["dataset"] is not own:
+        if path not in self._nodes or self._nodes[path].variable is not own:
             return self._array_from_library(self._in_file(path), own)
-        self._compare_with_file(path, array := self.file.native.stored_array(number))
+        self._compare_with_file(path, array := self.native.stored_array(self._nodes[path].number))
         return array
 
     def _array_from_library(self, path: str, own: Variable) -> _native.Hdf5Array | str:
         whole = _describe.placed(self.library(), path, own)
-        return whole["obstacle"] or self.file.native.array(escaped(path), json.dumps(whole))
+        return whole["obstacle"] or self.native.array(escaped(path), json.dumps(whole))
 
     def _compare_with_file(self, path: str, array: _native.Hdf5Array) -> None:
         """Another tool's table has no seal. A remote file is asked only if nothing else tells."""
         has_checksum = {"deflate", "fletcher32", "zstd"} & set(self.variable(path)["filters"])
-        is_likely = has_checksum or (self.file.origin and self.file.origin["is_current"])
-        if self._is_sealed or (self.file.is_remote and is_likely) or not import_h5py():
+        is_likely = has_checksum or self.origin["is_current"]
+        if self._is_sealed or (self._is_remote and is_likely) or not import_h5py():
             return
         real = self._in_file(path)
         theirs = _describe.variable(self.library(), real)
@@ -229,7 +238,7 @@ class Catalog:
 
     def _in_file(self, path: str) -> str:
         """Where h5py has a dataset that the table names."""
-        if path not in self._numbers:
+        if path not in self._nodes:
             return path
         real, kind = self.resolve("/", path, in_table=False) or (path, None)
         if kind != "dataset":
@@ -251,7 +260,7 @@ class Catalog:
         own = _describe.variable(library, real)
         if own["shape"] != self.variable(path)["shape"]:
             raise self._mismatch(f"dataset {quoted(path)} has another shape")
-        if own["obstacle"] in (_describe.VIRTUAL, _describe.EXTERNAL):
+        if own["obstacle"] in _describe.ELSEWHERE:
             raise Error(f"{self.url}: dataset {quoted(path)} has {own['obstacle']}; use h5py")
         if own["dtype"] is None:
             raise Error(f"{self.url}: {why}")

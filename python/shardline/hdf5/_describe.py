@@ -21,8 +21,9 @@ Shape = tuple[int, ...]
 FILTERS = {1: "deflate", 2: "shuffle", 3: "fletcher32", 32000: "lzf", 32015: "zstd"}
 _OTHER_FILTERS = {4: "szip", 5: "nbit", 6: "scaleoffset", 307: "bzip2", 32001: "blosc"}
 
-VIRTUAL = "a virtual layout, which takes its values from other datasets"
-EXTERNAL = "external storage, which keeps its values in other files"
+_VIRTUAL = "a virtual layout, which takes its values from other datasets"
+_EXTERNAL = "external storage, which keeps its values in other files"
+ELSEWHERE = (_VIRTUAL, _EXTERNAL)
 _PADDINGS = ("null_term", "null_pad", "space_pad")
 
 
@@ -62,8 +63,8 @@ def variable(library: Library, path: str) -> Variable:
             if number not in FILTERS or (name == "shuffle" and settings[:1] != (size,))
         )
         obstacle = (
-            (VIRTUAL if properties.get_layout() == h5py.h5d.VIRTUAL else None)
-            or (EXTERNAL if properties.get_external_count() else None)
+            (_VIRTUAL if properties.get_layout() == h5py.h5d.VIRTUAL else None)
+            or (_EXTERNAL if properties.get_external_count() else None)
             or ("a null dataspace" if dataset.shape is None else None)
             or _type_obstacle(h5py, kind, dtype)
             or next(unknown, None)
@@ -146,21 +147,19 @@ def _true_positions(library: Library, dataset: Any, listed: list[Shape]) -> list
 
 
 def nodes(library: Library) -> list[dict[str, Any]]:
-    """The whole table. An object's second name is a link to its first."""
+    """The whole table."""
     found = []
-    for path, kind, first in library.walk():
+    for path, kind in library.walk():
         attributes, details = [], dict[str, Any]()
-        if isinstance(kind, Link) or path != first:
-            target, file = kind if isinstance(kind, Link) else Link(first)
-            name, details = "link", {"target": escaped(target), "file": file and escaped(file)}
-            details["is_hard"] = path != first
+        if isinstance(kind, Link):
+            file = kind.file and escaped(kind.file)
+            details["link"] = Link(escaped(kind.target), file, kind.is_hard)._asdict()
         else:
-            name = kind
             for key in library.attribute_names(path):
                 attributes.append(_attributes.encode(key, library.attribute(path, key)))
-            if kind == "dataset":
-                details.update(placed(library, path, variable(library, path)))
-        found.append({"path": escaped(path), "kind": {name: details}, "attributes": attributes})
+            is_dataset = kind == "dataset"
+            details[kind] = placed(library, path, variable(library, path)) if is_dataset else {}
+        found.append({"path": escaped(path), "kind": details, "attributes": attributes})
     return found
 
 

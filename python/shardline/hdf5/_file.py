@@ -13,7 +13,7 @@ from shardline._suggest import hint, suggests_keywords
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._member import Member
-from shardline.hdf5._source import CHUNK_CACHE_SIZE, Allow, Options, Place, Table
+from shardline.hdf5._options import CHUNK_CACHE_SIZE, Allow, Options, Table
 from shardline.hdf5._table import Link, join, quoted
 
 _READS_AT_ONCE = 32
@@ -83,11 +83,13 @@ class File(Group):
     def __init__(self, catalog: Catalog, *details: object, **options: object) -> None:
         if not isinstance(catalog, Catalog):
             raise TypeError("use shardline.hdf5.open(source) to open a file")
+        if not catalog.origin:
+            catalog.library()  # So that a file that h5py cannot read fails now.
         super().__init__(catalog, "/", "/")
 
     def stats(self) -> dict[str, int]:
         """`chunks_decoded` counts the chunks that have passed through filters so far."""
-        return {"chunks_decoded": self._catalog.file.native.chunks_decoded()}
+        return {"chunks_decoded": self._catalog.native.chunks_decoded()}
 
     def close(self) -> None:
         """Free the chunk cache. Arrays already read stay valid."""
@@ -130,15 +132,8 @@ def open(
             `read_tar`.
     """
     remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-    place = Place.only(source, Options.checked(remote, table, allow, chunk_cache_size))
-    return open_place(place, checked_threads(threads))
-
-
-def open_place(place: Place, threads: int | None = None) -> File:
-    catalog = Catalog(place, threads)
-    if not catalog.file.nodes:
-        catalog.library()
-    return File(catalog)
+    options = Options.checked(remote, table, allow, chunk_cache_size)
+    return File(Catalog(options.one_file(source), options, checked_threads(threads)))
 
 
 def checked_threads(threads: int | None) -> int | None:

@@ -12,7 +12,7 @@ from shardline._suggest import suggests_keywords
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._library import Library
-from shardline.hdf5._source import Options, Place
+from shardline.hdf5._options import Options
 from shardline.hdf5._table import Link, dtype_from_json, quoted
 
 # Metadata with no more than this between its pieces counts as one region.
@@ -34,36 +34,36 @@ def inspect(
     Its arguments mean what they do for `open`.
     """
     remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
-    place, fault = Place.only(source, Options(remote)), None
+    file, fault = Options(remote).one_file(source), None
     try:
-        catalog = Catalog(place, None, may_fall_back=False)
+        catalog = Catalog(file, Options(remote), None, may_fall_back=False)
     except DataError as error:
-        if not place.source.are_files:
+        if not file.are_files:
             raise
-        catalog, fault = Catalog(place, None, with_table=False), str(error)
+        catalog, fault = Catalog(file, Options(remote, table=False), None), str(error)
     with contextlib.closing(catalog):
         reads = catalog.reads.log = list[tuple[int, int]]()
         library, datasets = catalog.library("it is to be inspected"), []
-        for path, kind, first in library.walk():
-            if not isinstance(kind, Link) and path == first:
+        for path, kind in library.walk():
+            if not isinstance(kind, Link):
                 for name in library.attribute_names(path):
                     library.attribute(path, name)
                 datasets += [_dataset(library, path)] if kind == "dataset" else []
         properties = library.file.id.get_create_plist()
         is_paged = properties.get_file_space_strategy()[0] == library.h5py.h5f.FSPACE_STRATEGY_PAGE
         page_size = properties.get_file_space_page_size() if is_paged else None
-    file, origin = catalog.file, catalog.file.origin
-    own = [read for read in reads if read[0] >= file.user_block]
+    origin = catalog.origin
+    own = [read for read in reads if read[0] >= catalog.user_block]
     report = {
-        "url": file.url,
-        "size": file.size,
-        "user_block": file.user_block,
+        "url": catalog.url,
+        "size": catalog.size,
+        "user_block": catalog.user_block,
         "page_size": page_size,
         "metadata_bytes": sum(end - start for start, end in _native.merged_reads(own, 0)),
         "metadata_regions": len(_native.merged_reads(own, _GAP_BYTES)),
-        "table": origin and ("user block" if origin["is_in_user_block"] else "beside"),
+        "table": ("user block" if origin["is_in_user_block"] else "beside") if origin else None,
         "table_error": fault,
-        "requests": origin["requests"] if origin else file.native.requests_for(reads),
+        "requests": origin["requests"] if origin else catalog.native.requests_for(reads),
         "h5py_reads": len(reads),
         "datasets": datasets,
     }

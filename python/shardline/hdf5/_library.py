@@ -102,7 +102,8 @@ class Library:
             if link == h5py.h5l.TYPE_SOFT:
                 return Link(_text(parent.links.get_val(own)))
             if link != h5py.h5l.TYPE_HARD:
-                return Link(*map(_text, reversed(parent.links.get_val(own))))
+                file, target = parent.links.get_val(own)
+                return Link(_text(target), _text(file))
             kind = h5py.h5g.get_objinfo(parent, own).type
             if kind == h5py.h5g.GROUP:
                 return "group"
@@ -111,19 +112,19 @@ class Library:
     def identity(self, object_id: Any) -> Any:
         return self.h5py.h5g.get_objinfo(object_id).objno
 
-    def walk(self, top: str = "/") -> Iterator[tuple[str, Kind, str]]:
-        """Each path, a group before its members, with the first path of the same object."""
+    def walk(self, top: str = "/") -> Iterator[tuple[str, Kind]]:
+        """Each path, a group before its members. An object's second name is a link to its first."""
         first: dict[Any, str] = {}
         waiting: list[tuple[str, Kind]] = [(top, "group")]
         while waiting:
             path, kind = waiting.pop()
-            if isinstance(kind, Link):
-                yield path, kind, path
-                continue
-            with self.guard(quoted(path)):
-                identity = self.h5py.h5g.get_objinfo(self.file.id, name_bytes(path)).objno
-            yield path, kind, first.setdefault(identity, path)
-            if kind == "group" and first[identity] == path:
+            if not isinstance(kind, Link):
+                with self.guard(quoted(path)):
+                    identity = self.h5py.h5g.get_objinfo(self.file.id, name_bytes(path)).objno
+                if first.setdefault(identity, path) != path:
+                    kind = Link(first[identity], is_hard=True)
+            yield path, kind
+            if kind == "group":
                 for name in reversed(self.members(path)):
                     if "/" in name or not (own := self.kind(path, name)):
                         raise DataError(f"{self.url}: group {quoted(path)} is corrupt", self.url)
@@ -131,10 +132,8 @@ class Library:
 
     def path_of(self, object_id: Any) -> str | None:
         if self._paths is None:
-            firsts = (
-                path for path, kind, first in self.walk() if path == first and type(kind) is str
-            )
-            self._paths = {self.identity(self.get(path).id): path for path in firsts}
+            paths = (path for path, kind in self.walk() if not isinstance(kind, Link))
+            self._paths = {self.identity(self.get(path).id): path for path in paths}
         return self._paths.get(self.identity(object_id))
 
     def target_of(self, reference: Any) -> str | None:
@@ -159,11 +158,8 @@ class Library:
             except (TypeError, ValueError) as error:
                 return Unreadable(str(error))
             value = attributes[name_bytes(name)]
-            return None if isinstance(value, self.h5py.Empty) else self._plain(value)
-
-    def _plain(self, value: Any) -> Any:
-        """With paths for references."""
-        return with_references(self.h5py, value, self.target_of)
+            is_empty = isinstance(value, self.h5py.Empty)
+            return None if is_empty else with_references(self.h5py, value, self.target_of)
 
     def read(self, path: str, axes: list[Axis]) -> "np.ndarray[Any, Any]":
         """All combinations of the indices, which h5py wants rising, and in at most one list."""
@@ -192,7 +188,7 @@ class Library:
                 block[()] = item
             for number, order in enumerate(orders):
                 block = block[(*[slice(None)] * number, order)]
-            return self._plain(block)  # type: ignore[no-any-return]
+            return with_references(self.h5py, block, self.target_of)  # type: ignore[no-any-return]
 
 
 def _text(name: str | bytes) -> str:

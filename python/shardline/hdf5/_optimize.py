@@ -20,8 +20,8 @@ from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._file import checked_threads
 from shardline.hdf5._library import Library, require_h5py
+from shardline.hdf5._options import Options, absolute
 from shardline.hdf5._plan import Chunks, Plan, plans
-from shardline.hdf5._source import Options, Place, absolute
 from shardline.hdf5._structure import Structure, order_of
 from shardline.hdf5._table import escaped, quoted
 from shardline.hdf5._values import copy_values
@@ -73,38 +73,33 @@ def optimize(
     if str(destination) == "-" or str(destination).startswith("pipe:"):
         raise ValueError("the destination of an HDF5 file is a path or URL, not a stream")
     require_h5py("an optimized file is to be written")
-    remote, name = (
-        Remote(storage_options, timeout, retries, cache_dir, cache_size),
-        absolute(destination),
-    )
+    remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+    name, options = absolute(destination), Options(remote, table=False)
     remote.admit([source, name])
-    place = Place.only(source, Options(remote, table=False))
-    original = Catalog(place, checked_threads(threads) or _native.cores())
-    with contextlib.closing(original):
-        _check_destination(place, name)
+    original = Catalog(options.one_file(source), options, checked_threads(threads))
+    with contextlib.closing(original), contextlib.ExitStack() as stack:
+        _check_destination(original.source.first_name, name)
         _native.upload_file(None, name, overwrite, remote.native)
         planned = plans(original, chunk_size, chunks)
         total = 2 * sum(plan.stored_bytes for plan in planned.values())
         bar = _native.ProgressBar("optimizing", total, True) if progress else None
-        try:
-            with _temporary(name) as path:
-                advance = bar.advance if bar else lambda count: None
-                page = _write(original, planned, path, name, page_size, advance)
-                written = Catalog(
-                    Place.only(pathlib.Path(path), Options(remote, cache_bytes=0)), original.threads
-                )
-                with contextlib.closing(written):
-                    verify(original, written, planned, advance)
-                _native.upload_file(path, name, overwrite, remote.native)
-        finally:
-            if bar:
-                bar.close()
+        if bar:
+            stack.callback(bar.close)
+        advance = bar.advance if bar else lambda count: None
+        with _temporary(name) as path:
+            page = _write(original, planned, path, name, page_size, advance)
+            with _opened(path, Options(remote, cache_bytes=0), threads) as written:
+                verify(original, written, planned, advance)
+            _native.upload_file(path, name, overwrite, remote.native)
     changed = {path: tuple(new) for path, one in planned.items() if (new := one.core.new_sides)}
-    return {"size": written.file.size, "page_size": page, "rechunked": changed}
+    return {"size": written.size, "page_size": page, "rechunked": changed}
 
 
-def _check_destination(place: Place, name: str) -> None:
-    own = place.source.first_name
+def _opened(path: str, options: Options, threads: int | None) -> contextlib.closing[Catalog]:
+    return contextlib.closing(Catalog(options.one_file(pathlib.Path(path)), options, threads))
+
+
+def _check_destination(own: str, name: str) -> None:
     are_local = os.path.exists(own) and os.path.exists(name)
     if own.partition("?")[0] == name.partition("?")[0] or (
         are_local and os.path.samefile(own, name)
@@ -144,7 +139,7 @@ def _write(
     library, kept = source.library(), _own_user_block(source)
     title = escaped(os.path.basename(_native.Sources.shown(name)))
     for plan in planned.values():
-        if (obstacle := plan.variable["obstacle"]) in (_describe.VIRTUAL, _describe.EXTERNAL):
+        if (obstacle := plan.variable["obstacle"]) in _describe.ELSEWHERE:
             warn_of_usage(f"dataset {quoted(plan.path)} has {obstacle}; those are not copied")
     metadata_bytes, table_bytes = _rehearse(library, planned, title)
     page, user_block = _native.Hdf5Plan.file_layout(
@@ -168,19 +163,17 @@ def _write(
 
 def _table_of(source: Catalog, path: str, title: str, page: int) -> str:
     """Sealed with all the metadata that describing the file reads."""
-    options = Options(source.place.options.remote, table=False)
-    with contextlib.closing(Catalog(Place.only(pathlib.Path(path), options), 1)) as copy:
-        file, reads = copy.file, list[tuple[int, int]]()
-        copy.reads.log = reads
+    with _opened(path, source.options, 1) as copy:
+        reads = copy.reads.log = list[tuple[int, int]]()
         nodes = _describe.nodes(copy.library())
         datasets = (node["kind"]["dataset"] for node in nodes if "dataset" in node["kind"])
         chunks = {chunk[0] for dataset in datasets for chunk in dataset["chunks"]}
-        first, rest = file.native.read(file.user_block, page).rstrip(b"\0"), file.user_block + page
+        first, rest = copy.native.read(copy.user_block, page).rstrip(b"\0"), copy.user_block + page
         later = [read for read in reads if read[0] >= rest and read[0] not in chunks]
         further = _native.metadata_ranges(later, page)
-        metadata = [(start, file.native.read(start, end - start)) for start, end in further]
-    metadata.insert(0, (file.user_block, first))
-    return _native.write_dmrpp(json.dumps(nodes), title, file.size, metadata)
+        metadata = [(start, copy.native.read(start, end - start)) for start, end in further]
+    metadata.insert(0, (copy.user_block, first))
+    return _native.write_dmrpp(json.dumps(nodes), title, copy.size, metadata)
 
 
 def _rehearse(library: Library, planned: Mapping[str, Plan], title: str) -> tuple[int, int]:
@@ -212,8 +205,8 @@ def _create(library: Library, target: str | io.BytesIO, sizes: tuple[int, int] |
 
 def _own_user_block(source: Catalog) -> bytes:
     """What the source's user block holds besides a table, such as MATLAB's header, padded."""
-    size, offset = source.file.user_block, 0
-    head = source.file.native.read(0, min(size, 2 * _LAST_TABLE_OFFSET))
+    size, offset = source.user_block, 0
+    head = source.native.read(0, min(size, 2 * _LAST_TABLE_OFFSET))
     while offset <= _LAST_TABLE_OFFSET:
         rest = head[offset:]
         if not rest.strip(b"\0") or (rest.startswith(b"<") and b"xmlns:dmrpp" in rest[:1024]):

@@ -1,7 +1,6 @@
 """Tells the core what libhdf5 knows of each dataset, for it to plan the copy."""
 
 import dataclasses
-import json
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -55,7 +54,7 @@ def _plan(source: Catalog, path: str, size: int | None, given: Sequence[int] | N
     library, own = source.library(), source.variable(path)
     with library.guard(f"dataset {quoted(path)}"):
         dataset = library.get(path)
-        is_elsewhere = own["obstacle"] in (_describe.VIRTUAL, _describe.EXTERNAL)
+        is_elsewhere = own["obstacle"] in _describe.ELSEWHERE
         stored = 0 if is_elsewhere else dataset.id.get_storage_size()
         filters = {number for number, *_ in _describe.filters_of(dataset)}
         facts = {
@@ -66,6 +65,7 @@ def _plan(source: Catalog, path: str, size: int | None, given: Sequence[int] | N
             "stored_chunks": dataset.id.get_num_chunks() if dataset.chunks else int(stored > 0),
             "has_objects": own["dtype"] is not None and dataset.dtype.hasobject,
             "is_elsewhere": is_elsewhere,
+            "chunk_size": size,
         }
     facts["can_refilter"] = not own["obstacle"] or (
         filters <= _REAPPLIED and not _describe.missing_filter(library, path)
@@ -75,6 +75,5 @@ def _plan(source: Catalog, path: str, size: int | None, given: Sequence[int] | N
         with library.guard(f"the chunk index of {quoted(path)}"):
             return [position for *_, position in _describe.chunks_of(library, dataset)]
 
-    sides = None if given is None else [min(int(side), sys.maxsize) for side in given]
-    wish = encode({"chunk_size": size, "chunks": sides})
-    return Plan(path, own, stored, _native.Hdf5Plan(json.dumps(facts), wish, written))
+    facts["chunks"] = None if given is None else [min(int(side), sys.maxsize) for side in given]
+    return Plan(path, own, stored, _native.Hdf5Plan(encode(facts), written))

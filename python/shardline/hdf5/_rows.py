@@ -1,5 +1,6 @@
 """The rows of datasets as samples."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, cast
@@ -13,9 +14,10 @@ from shardline._sources._names import Expanded, Sources, listed
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._subsets import Reopened
 from shardline._suggest import suggests_keywords
+from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
-from shardline.hdf5._file import Group, open_place
-from shardline.hdf5._source import CHUNK_CACHE_SIZE, Allow, Options, Place, Table
+from shardline.hdf5._file import File, Group
+from shardline.hdf5._options import CHUNK_CACHE_SIZE, Allow, Options, Table
 from shardline.hdf5._table import quoted
 
 _FILES_AT_ONCE = 16
@@ -55,9 +57,9 @@ class Rows(_dataset.Dataset):
         # A group has `read`, and so counts as one source.
         given: list[Any] = listed(cast(Sources, sources))
         is_open = given and all(isinstance(one, Group) for one in given)
-        files = given if is_open else Place.all(options.expand(given), options)
+        files = given if is_open else options.expand(given).each()
         columns = [[name] for name in ([names] if isinstance(names, str) else names)]
-        self._opened = Reopened(_Opener(files, columns, [], options.cache_bytes))
+        self._opened = Reopened(functools.partial(_open, files, options, columns, []))
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         names, numbers = self._opened.names, [operator.index(index) for index in indices]
@@ -73,41 +75,33 @@ def for_loader(
     for output in outputs:
         names = [name.decode(errors="surrogateescape") for name in output.sources]
         (required if output.fallback == "none" else optional).extend([names] if names else [])
-    if isinstance(source, Expanded):
-        files, size = Place.all(source, Options(remote)), CHUNK_CACHE_SIZE
-        return Reopened(_Opener(files, required, optional, size))
-    size = source[0]._catalog.place.options.cache_bytes
-    return Reopened(_Opener(source, required, optional, size))
+    files = source.each() if isinstance(source, Expanded) else source
+    options = Options(remote) if isinstance(source, Expanded) else source[0]._catalog.options
+    return Reopened(functools.partial(_open, files, options, required, optional))
 
 
-class _Opener:
+def _open(
+    files: Sequence[Expanded | Group],
+    options: Options,
+    required: list[list[str]],
+    optional: list[list[str]],
+    is_again: bool,
+) -> tuple[_native.Data, list[str]]:
     """Each column has alternatives, of which the first file decides."""
 
-    def __init__(
-        self,
-        files: Sequence[Place | Group],
-        required: list[list[str]],
-        optional: list[list[str]],
-        cache_bytes: int,
-    ) -> None:
-        self._files, self._required, self._optional = files, required, optional
-        self._cache_bytes = cache_bytes
+    def opened(file: Expanded | Group) -> Group:
+        return file if isinstance(file, Group) else File(Catalog(file, options, None))
 
-    def __call__(self, is_again: bool) -> tuple[_native.Data, list[str]]:
-        first = _group(self._files[0])
-        found = [next((n for n in names if n in first), names[0]) for names in self._required]
-        for names in self._optional:
-            found += [name for name in names if name in first][:1]
-        chosen = list(dict.fromkeys(found))
-        files = [_arrays(first, chosen)]
-        _native.in_order(
-            lambda one: _arrays(_group(one), chosen), self._files[1:], _FILES_AT_ONCE, files.append
-        )
-        return _native.open_hdf5_rows([*map(name_bytes, chosen)], files, self._cache_bytes), chosen
-
-
-def _group(file: Place | Group) -> Group:
-    return file if isinstance(file, Group) else open_place(file)
+    first = opened(files[0])
+    found = [next((n for n in names if n in first), names[0]) for names in required]
+    for names in optional:
+        found += [name for name in names if name in first][:1]
+    chosen = list(dict.fromkeys(found))
+    arrays = [_arrays(first, chosen)]
+    _native.in_order(
+        lambda file: _arrays(opened(file), chosen), files[1:], _FILES_AT_ONCE, arrays.append
+    )
+    return _native.open_hdf5_rows([*map(name_bytes, chosen)], arrays, options.cache_bytes), chosen
 
 
 def _arrays(group: Group, names: list[str]) -> list[_native.Hdf5Array]:

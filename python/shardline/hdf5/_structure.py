@@ -25,26 +25,20 @@ class Structure:
     def copy(self, *, is_rehearsal: bool) -> None:
         """A rehearsal makes the same metadata, and leaves out the datasets' values."""
         entries = list(self._source.walk())
-        objects = [(path, kind) for path, kind, first in entries if path == first]
         # A dataset may come before its named type, which waits in this group for its turn.
         waiting = uuid.uuid4().hex
-        if types := [path for path, kind in objects if kind == "type"]:
+        if types := [path for path, kind in entries if kind == "type"]:
             group = self._target.create_group(waiting)
             for number, path in enumerate(types):
                 own = self._source.get(path).id
                 self._types[self._source.identity(own)] = copy = own.copy()
                 copy.commit(group.id, b"%d" % number)
-        for path, kind, first in entries[1:]:
-            name, links = name_bytes(path), self._target.id.links
-            properties = self._link_properties(path)
-            if isinstance(kind, Link) and kind.file is None:
-                links.create_soft(name, name_bytes(kind.target), properties)
-            elif isinstance(kind, Link):
-                file, target = name_bytes(kind.file or ""), name_bytes(kind.target)
-                links.create_external(name, file, target, properties)
-            elif path != first or kind == "type":
-                old = f"{waiting}/{types.index(path)}" if path == first else first
-                links.create_hard(name, self._target.id, name_bytes(old), properties)
+        for path, kind in entries[1:]:
+            name, properties = name_bytes(path), self._link_properties(path)
+            if isinstance(kind, Link):
+                self._link(name, kind, properties)
+            elif kind == "type":
+                self._link(name, Link(f"{waiting}/{types.index(path)}", is_hard=True), properties)
             elif kind == "group":
                 own = order_of(self._h5py, self._source.get(path), self._h5py.h5p.GROUP_CREATE)
                 self._h5py.h5g.create(self._target.id, name, properties, own)
@@ -52,9 +46,18 @@ class Structure:
                 self._dataset(self._plans[path], properties, is_rehearsal)
         if types:
             del self._target[waiting]
-        for path, kind in objects:
+        for path, kind in entries:
             for key in [] if isinstance(kind, Link) else self._source.attribute_names(path):
                 self._attribute(path, key)
+
+    def _link(self, name: bytes, link: Link, properties: Any) -> None:
+        links, target = self._target.id.links, name_bytes(link.target)
+        if link.is_hard:
+            links.create_hard(name, self._target.id, target, properties)
+        elif link.file is None:
+            links.create_soft(name, target, properties)
+        else:
+            links.create_external(name, name_bytes(link.file), target, properties)
 
     def _link_properties(self, path: str) -> Any:
         properties = self._h5py.h5p.create(self._h5py.h5p.LINK_CREATE)

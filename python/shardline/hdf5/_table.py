@@ -39,10 +39,11 @@ class Attribute(TypedDict):
 
 
 class Link(NamedTuple):
-    """With `file`, it leads out of this one."""
+    """With `file`, it leads out of this one. A hard one is a second name of `target`."""
 
     target: str
     file: str | None = None
+    is_hard: bool = False
 
 
 Kind = Literal["group", "dataset", "type"] | Link

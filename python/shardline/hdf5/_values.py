@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shardline import _native
 from shardline._errors import Error
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
@@ -26,7 +27,7 @@ def copy_values(source: Catalog, plan: Plan, new: Any, translated: Callable[[Any
     else:
         source.array(plan.path)  # It checks that the chunks lie within the file.
         for offset, size, mask, position in whole["chunks"]:
-            new.id.write_direct_chunk(position, source.file.native.read(offset, size), mask)
+            new.id.write_direct_chunk(position, source.native.read(offset, size), mask)
 
 
 def _through_library(
@@ -50,13 +51,12 @@ def _through_library(
 
 def _encode(source: Catalog, plan: Plan, whole: Placed, new: Any) -> None:
     # Strings keep their padding.
-    array = source.file.native.array(
-        escaped(plan.path), json.dumps({**whole, "padding": "null_pad"})
-    )
+    array = source.native.array(escaped(plan.path), json.dumps({**whole, "padding": "null_pad"}))
     levels = [
         np.uint32([*settings, 0][0]).astype(np.int32).item()
         for _, _, settings, _ in _describe.filters_of(new)
     ]
+    threads = source.threads or _native.cores()
     for block in plan.core.blocks():
-        for position, data, mask in plan.core.encode(array, block, levels, source.threads or 1):
+        for position, data, mask in plan.core.encode(array, block, levels, threads):
             new.id.write_direct_chunk(position, data, mask)

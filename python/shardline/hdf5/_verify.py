@@ -22,9 +22,9 @@ def verify(
 
     old, new = source.library(), copy.library()
     for entry, other in itertools.zip_longest(old.walk(), new.walk()):
-        path, kind, first = entry or other
+        path, kind = entry or other
         check(entry == other, f"the link {quoted(path)}")
-        if isinstance(kind, Link) or path != first:
+        if isinstance(kind, Link):
             continue
         names = old.attribute_names(path)
         check(sorted(names) == sorted(copy.attribute_names(path)), f"{quoted(path)}'s attributes")

@@ -129,10 +129,8 @@ impl Hdf5Array {
         });
         let (axes, py, mut out): (Vec<_>, _, _) =
             (axes.collect(), out.py(), LentMut::new(out, &[])?);
-        let losses =
-            py.detach(|| self.array.read(&axes, &mut out, &self.reading(threads, &signals())));
-        let first = losses.or_raise(py)?.into_iter().next();
-        first.map_or(Ok(()), |loss| Err(loss.error.into())).or_raise(py)
+        let read = || self.array.read_all(&axes, &mut out, &self.reading(threads, &signals()));
+        py.detach(read).or_raise(py)
     }
 
     fn agrees_with(&self, other: &Hdf5Array) -> bool {

@@ -32,9 +32,9 @@ pub struct Hdf5Plan(Plan);
 #[pymethods]
 impl Hdf5Plan {
     #[new]
-    fn new(facts: &str, wish: &str, written: &Bound<PyAny>) -> PyResult<Self> {
+    fn new(facts: &str, written: &Bound<PyAny>) -> PyResult<Self> {
         let list = || in_python(|_| written.call0()?.extract());
-        let plan = || Plan::new(options::parse(facts)?, &options::parse(wish)?, list);
+        let plan = || Plan::new(options::parse(facts)?, list);
         plan().map(Hdf5Plan).or_raise(written.py())
     }
 
@@ -62,11 +62,10 @@ impl Hdf5Plan {
         levels: Vec<i32>,
         threads: usize,
     ) -> PyResult<Vec<(Shape, Bound<'py, PyBytes>, u32)>> {
-        let (block, sides) = (ranges(block), self.0.sides.as_deref().unwrap_or_default());
         let chunks = py.detach(|| {
-            let (positions, interrupt) = (self.0.chunks_in(&block), signals());
+            let interrupt = signals();
             let how = source.reading(threads, &interrupt);
-            source.array.rechunk(&block, (&positions, sides), &levels, &how)
+            source.array.rechunk(&self.0, ranges(block), &levels, &how)
         });
         let chunks = chunks.or_raise(py)?.into_iter();
         chunks.map(|(position, bytes, mask)| Ok((position, copy_of(py, &bytes)?, mask))).collect()

@@ -26,11 +26,13 @@ pub struct Piece {
     pub runs: SmallVec<[Run; 1]>,
 }
 
-impl Axis {
-    pub fn all(count: u64) -> Axis {
-        Axis::Range { start: 0, step: 1, count }
+impl From<Range<u64>> for Axis {
+    fn from(Range { start, end }: Range<u64>) -> Axis {
+        Axis::Range { start, step: 1, count: end - start }
     }
+}
 
+impl Axis {
     pub fn count(&self) -> usize {
         match self {
             Axis::Range { count, .. } => *count as usize,

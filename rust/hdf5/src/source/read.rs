@@ -81,7 +81,7 @@ struct Work<'a> {
 impl Array {
     /// Fills `out` with the selected elements, in C order and as the file has them. It goes on past
     /// corrupt chunks.
-    pub fn read(&self, axes: &[Axis], out: &mut [u8], how: &Reading) -> Result<Vec<Loss>> {
+    pub(super) fn read(&self, axes: &[Axis], out: &mut [u8], how: &Reading) -> Result<Vec<Loss>> {
         let grid = &self.grid;
         let bytes = axes.iter().try_fold(grid.element_bytes, |n, axis| n.checked_mul(axis.count()));
         let fits = axes.iter().zip(&grid.shape).all(|(axis, &length)| axis.fits(length));
@@ -123,6 +123,12 @@ impl Array {
         losses.sort_unstable_by_key(|&(task, _)| task);
         grid.padding.clear(out, grid.element_bytes);
         Ok(losses.into_iter().flat_map(|(_, losses)| losses).collect())
+    }
+
+    /// Like `read`, but a corrupt chunk is an error.
+    pub fn read_all(&self, axes: &[Axis], out: &mut [u8], how: &Reading) -> Result<()> {
+        let first = self.read(axes, out, how)?.into_iter().next();
+        first.map_or(Ok(()), |loss| Err(loss.error.into()))
     }
 
     /// `all` is the size of the whole result.

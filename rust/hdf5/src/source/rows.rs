@@ -26,19 +26,16 @@ const MAX_BLOCK_BYTES: u64 = 2 << 30;
 const PROBED_COLUMNS: usize = 4;
 
 pub struct Rows {
-    table: Arc<Table>,
+    files: Vec<Arc<FileRows>>,
+    blocks: StoredBlocks,
+    fingerprint: u64,
     cache: ChunkCache,
     is_in_order: bool,
 }
 
-struct Table {
-    names: Vec<Vec<u8>>,
-    files: Vec<FileRows>,
-    blocks: StoredBlocks,
-    fingerprint: u64,
-}
-
 struct FileRows {
+    /// The same for all files.
+    names: Arc<[Vec<u8>]>,
     first: u64,
     /// One for each name.
     columns: Vec<Column>,
@@ -83,7 +80,7 @@ impl Column {
     fn read(&self, rows: &[u64], errors: &mut [Option<DataError>], how: &Reading) -> Result<Bytes> {
         let grid = &self.array.grid;
         let mut bytes = zeroed((grid.row_bytes() as usize).saturating_mul(rows.len()))?;
-        let rest = grid.shape[1..].iter().map(|&length| Axis::all(length));
+        let rest = grid.shape[1..].iter().map(|&length| Axis::from(0..length));
         let axes: Vec<_> = [Axis::List(rows.to_vec())].into_iter().chain(rest).collect();
         for loss in self.array.read(&axes, &mut bytes, how)? {
             loss.rows
@@ -98,32 +95,34 @@ impl Column {
 }
 
 impl FileRows {
-    fn new(first: u64, arrays: Vec<Arc<Array>>, max_bytes: u64) -> Result<FileRows> {
+    fn new(
+        names: Arc<[Vec<u8>]>,
+        first: u64,
+        arrays: Vec<Arc<Array>>,
+        max_bytes: u64,
+    ) -> Result<FileRows> {
         let columns = arrays.into_iter().map(Column::new).collect::<Result<_>>()?;
-        let mut file = FileRows { first, columns, block_rows: 1 };
+        let mut file = FileRows { names, first, columns, block_rows: 1 };
         let mut by_weight: Vec<_> = file.columns.iter().collect();
         by_weight.sort_by_key(|column| std::cmp::Reverse(column.array.grid.row_bytes()));
-        let (mut rows, row_bytes) = (1u64, file.row_bytes().max(1));
-        for (column @ Column { array, .. }, number) in by_weight.into_iter().zip(0..) {
+        let (mut rows, row_bytes) = (by_weight[0].chunk_rows(), file.row_bytes().max(1));
+        for column @ Column { array, .. } in by_weight {
+            let refuse = |cause: String| Err(Place::at(&array.store().url, 0).blame(cause).into());
             let (name, own, lead) = (&array.name, array.grid.shape[0], &file.columns[0].array.name);
-            let problem = match column.slab_bytes() {
-                _ if own != file.count() => {
-                    format!("{name} has {own} rows, but {lead} has {}", file.count())
-                }
-                bytes if bytes > max_bytes => format!(
+            if own != file.count() {
+                return refuse(format!("{name} has {own} rows, but {lead} has {}", file.count()));
+            }
+            let bytes = column.slab_bytes();
+            if bytes > max_bytes {
+                return refuse(format!(
                     "each row of {name} needs {bytes} bytes of chunks decompressed; give its chunks \
                      fewer rows with `shardline hdf5 optimize --chunks`, or raise chunk_cache_size="
-                ),
-                _ => {
-                    let common =
-                        rows.saturating_mul(column.chunk_rows() / gcd(rows, column.chunk_rows()));
-                    if number == 0 || common.saturating_mul(row_bytes) <= MAX_COMMON_BYTES {
-                        rows = common;
-                    }
-                    continue;
-                }
-            };
-            return Err(Place::at(&array.store().url, 0).blame(problem).into());
+                ));
+            }
+            let common = rows.saturating_mul(column.chunk_rows() / gcd(rows, column.chunk_rows()));
+            if common.saturating_mul(row_bytes) <= MAX_COMMON_BYTES {
+                rows = common;
+            }
         }
         file.block_rows = MIN_BLOCK_BYTES.div_ceil(row_bytes).next_multiple_of(rows);
         Ok(file)
@@ -161,10 +160,12 @@ impl Rows {
     pub fn new(names: Vec<Vec<u8>>, files: Vec<Vec<Arc<Array>>>, cache_bytes: u64) -> Result<Rows> {
         /// A sparse dataset can claim any length.
         const MAX_BLOCKS: u64 = 1 << 28;
+        let names: Arc<[_]> = names.iter().map(|name| relative(name).into()).collect();
         let (mut all, mut bounds, mut hash) = (Vec::new(), vec![0], Xxh3::new());
         let (mut count, mut bytes) = (0u64, 0u64);
         for arrays in files {
-            let file = FileRows::new(count, arrays, MAX_BLOCK_BYTES.max(cache_bytes))?;
+            let file =
+                FileRows::new(names.clone(), count, arrays, MAX_BLOCK_BYTES.max(cache_bytes))?;
             let blocks = file.count().div_ceil(file.block_rows);
             let end = count.checked_add(file.count());
             let end = end.filter(|_| blocks + bounds.len() as u64 <= MAX_BLOCKS);
@@ -173,56 +174,43 @@ impl Rows {
             (count, bytes) =
                 (end, bytes.saturating_add(file.count().saturating_mul(file.row_bytes())));
             hash.update(&file.layout());
-            all.push(file);
+            all.push(Arc::new(file));
         }
         let mean_bytes = bytes / (bounds.len() as u64 - 1).max(1);
-        let table = Table {
-            names: names.iter().map(|name| relative(name).into()).collect(),
+        Ok(Rows {
             files: all,
             blocks: StoredBlocks { bounds: bounds.into(), mean_bytes },
             fingerprint: hash.digest(),
-        };
-        Ok(Rows { table: Arc::new(table), cache: ChunkCache::new(cache_bytes), is_in_order: false })
+            cache: ChunkCache::new(cache_bytes),
+            is_in_order: false,
+        })
     }
 
     fn fetch_from(
         &self,
-        file: usize,
+        file: &Arc<FileRows>,
         rows: &[u64],
         wanted: &[Option<usize>],
         how: &Reading,
     ) -> Result<Vec<Fetched>> {
-        let (own, mut errors) = (&self.table.files[file], vec![None; rows.len()]);
+        let mut errors = vec![None; rows.len()];
         let values = wanted.iter().map(|&number| {
             let Some(number) = number else { return Ok(None) };
-            let column = &own.columns[number];
+            let column = &file.columns[number];
             if self.is_in_order && !column.array.store().is_remote() {
                 column.array.decode_ahead(rows[0], how)?;
             }
             column.read(rows, &mut errors, how).map(|bytes| Some((number, bytes)))
         });
         let values = values.collect::<Result<_>>()?;
-        let group = Arc::new(Group { table: self.table.clone(), file, rows: rows.len(), values });
+        let group = Arc::new(Group { file: file.clone(), rows: rows.len(), values });
         let samples = rows.iter().zip(errors).enumerate().map(|(at, (&row, error))| match error {
             None => Ok(Box::new(Row { group: group.clone(), at, row }) as _),
             Some(DataError { place, cause }) => {
-                Err(Box::new(place.with_key(&key(own.first + row)).blame(cause)))
+                Err(Box::new(place.with_key(&key(file.first + row)).blame(cause)))
             }
         });
         Ok(samples.collect())
-    }
-}
-
-impl Table {
-    fn column(&self, name: &[u8]) -> Option<usize> {
-        self.names.iter().position(|own| own == relative(name))
-    }
-
-    fn describe_names(&self) -> String {
-        format!(
-            "its datasets are {}",
-            list(&self.names.iter().map(|name| &name[..]).collect::<Vec<_>>())
-        )
     }
 }
 
@@ -238,19 +226,19 @@ impl BlockCache for Rows {
 
 impl Indexed for Rows {
     fn count(&self) -> u64 {
-        self.table.files.last().map_or(0, |file| file.first + file.count())
+        self.files.last().map_or(0, |file| file.first + file.count())
     }
 
     fn sample_bytes(&self) -> u64 {
-        self.table.files.first().map_or(0, FileRows::row_bytes)
+        self.files.first().map_or(0, |file| file.row_bytes())
     }
 
     fn fingerprint(&self) -> u64 {
-        self.table.fingerprint
+        self.fingerprint
     }
 
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
-        let files = &self.table.files;
+        let files = &self.files;
         let layouts: Vec<_> = files.iter().map(|file| xxh3_64(&file.layout())).collect();
         let name = |file: usize| &files[file].columns[0].array.store().url;
         let probe = |file: usize, interrupt: &Interrupt| {
@@ -262,12 +250,12 @@ impl Indexed for Rows {
     }
 
     fn block_layout(&self) -> BlockLayout {
-        BlockLayout::Stored(self.table.blocks.clone())
+        BlockLayout::Stored(self.blocks.clone())
     }
 
     fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
-        let (files, bytes) = (&self.table.files, window.unwrap_or(0));
-        let slabs = |file: &FileRows| file.columns.iter().map(Column::slab_bytes).sum::<u64>();
+        let (files, bytes) = (&self.files, window.unwrap_or(0));
+        let slabs = |file: &Arc<FileRows>| file.columns.iter().map(Column::slab_bytes).sum::<u64>();
         let block = files.iter().map(slabs).max().unwrap_or(0).max(MIN_BLOCK_BYTES);
         // Chunks that span several blocks are wanted by many windows.
         let spanning = files.iter().flat_map(|file| {
@@ -278,30 +266,29 @@ impl Indexed for Rows {
         let needed =
             [bytes, bytes / 8, spanning, 4 * block].into_iter().fold(0, u64::saturating_add);
         let cache = ChunkCache::new(needed.max(self.cache.bytes));
-        let rows =
-            Arc::new(Rows { table: self.table.clone(), cache, is_in_order: window.is_none() });
+        let (files, blocks, is_in_order) = (files.clone(), self.blocks.clone(), window.is_none());
+        let rows = Arc::new(Rows { files, blocks, cache, is_in_order, ..*self });
         Some((rows.clone(), rows))
     }
 
     fn storage(&self) -> Storage {
-        let file = self.table.files.iter().find(|file| file.columns[0].array.store().is_remote());
+        let file = self.files.iter().find(|file| file.columns[0].array.store().is_remote());
         file.map_or(Storage::Cached, |file| Storage::Remote { reach: file.block_rows })
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
-        let files = &self.table.files;
-        let wanted: Vec<_> =
-            names.exact().into_iter().map(|name| self.table.column(name)).collect();
+        let files = &self.files;
+        let column = |name| files.first()?.names.iter().position(|own| own == relative(name));
+        let wanted: Vec<_> = names.exact().into_iter().map(column).collect();
         let file_of = |id| files.partition_point(|file| file.first <= id) - 1;
         let mut places: Vec<_> = ids.iter().zip(0..).map(|(&id, at)| (file_of(id), at)).collect();
         places.sort_unstable();
         let how = Reading { cache: &self.cache, threads: 1, keeps_all: true, interrupt };
         let mut samples: Vec<Option<Fetched>> = ids.iter().map(|_| None).collect();
         for own in places.chunk_by(|a, b| a.0 == b.0) {
-            let rows: Vec<_> = own.iter().map(|&(file, at)| ids[at] - files[file].first).collect();
-            for (&(_, at), sample) in
-                own.iter().zip(self.fetch_from(own[0].0, &rows, &wanted, &how)?)
-            {
+            let file = &files[own[0].0];
+            let rows: Vec<_> = own.iter().map(|&(_, at)| ids[at] - file.first).collect();
+            for (&(_, at), sample) in own.iter().zip(self.fetch_from(file, &rows, &wanted, &how)?) {
                 samples[at] = Some(sample);
             }
         }
@@ -315,8 +302,7 @@ fn key(id: u64) -> Vec<u8> {
 
 /// Rows of one file that were read together.
 struct Group {
-    table: Arc<Table>,
-    file: usize,
+    file: Arc<FileRows>,
     rows: usize,
     /// For each name that was asked for, its column and its rows.
     values: Vec<Option<(usize, Bytes)>>,
@@ -330,10 +316,6 @@ struct Row {
 }
 
 impl Row {
-    fn file(&self) -> &FileRows {
-        &self.group.table.files[self.group.file]
-    }
-
     fn own<'a>(&self, rows: &'a [u8]) -> &'a [u8] {
         &rows[self.at * (rows.len() / self.group.rows)..][..rows.len() / self.group.rows]
     }
@@ -341,35 +323,35 @@ impl Row {
 
 impl Sample for Row {
     fn place(&self) -> Place {
-        let url = Some(self.file().columns[0].array.store().url.clone());
+        let url = Some(self.group.file.columns[0].array.store().url.clone());
         Place { url, offset: None, key: Some(self.key()) }
     }
 
     fn key(&self) -> Vec<u8> {
-        key(self.file().first + self.row)
+        key(self.group.file.first + self.row)
     }
 
     fn stored_bytes(&self) -> u64 {
-        self.file().row_bytes()
+        self.group.file.row_bytes()
     }
 
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         for (value, own) in values.iter_mut().zip(&self.group.values) {
             *value = own.as_ref().map(|(number, rows)| {
-                match (&self.file().columns[*number].row, self.own(rows)) {
-                    (Some(layout), bytes) => Value::Array(layout, bytes),
-                    (None, padded) => Value::Bytes(
-                        &padded
-                            [..padded.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)],
-                    ),
-                }
+                let bytes = self.own(rows);
+                let Some(layout) = &self.group.file.columns[*number].row else {
+                    let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
+                    return Value::Bytes(&bytes[..end]);
+                };
+                Value::Array(layout, bytes)
             });
         }
         Ok(())
     }
 
     fn describe_names(&self) -> String {
-        self.group.table.describe_names()
+        let names: Vec<_> = self.group.file.names.iter().map(Vec::as_slice).collect();
+        format!("its datasets are {}", list(&names))
     }
 
     fn compact(&mut self) {
@@ -380,8 +362,8 @@ impl Sample for Row {
             None => Ok(None),
         });
         if let Ok(values) = alone.collect() {
-            let (table, file) = (self.group.table.clone(), self.group.file);
-            (self.group, self.at) = (Arc::new(Group { table, file, rows: 1, values }), 0);
+            let file = self.group.file.clone();
+            (self.group, self.at) = (Arc::new(Group { file, rows: 1, values }), 0);
         }
     }
 }

@@ -4,4 +4,4 @@ pub mod paging;
 mod plan;
 pub mod tiling;
 
-pub use plan::{Facts, GOOD_CHUNK_BYTES, Plan, Route, Wish};
+pub use plan::{Facts, GOOD_CHUNK_BYTES, Plan, Route};

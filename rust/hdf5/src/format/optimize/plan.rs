@@ -22,7 +22,7 @@ const SPARSE: u64 = 256;
 const MAX_EMPTY_SLOTS: u64 = 1 << 18;
 const MAX_SLOTS: u64 = 1 << 24;
 
-/// What libhdf5 tells of a dataset.
+/// What libhdf5 tells of a dataset, and the chunks that the caller asks for.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Facts {
@@ -39,11 +39,6 @@ pub struct Facts {
     pub is_elsewhere: bool,
     /// Whether libhdf5 can apply its filters to chunks of another shape, without loss.
     pub can_refilter: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Wish {
     pub chunk_size: Option<u64>,
     /// -1 is a whole axis.
     pub chunks: Option<Vec<i64>>,
@@ -75,18 +70,14 @@ pub struct Plan {
 
 impl Plan {
     /// `written` lists the positions of its chunks.
-    pub fn new(
-        facts: Facts,
-        wish: &Wish,
-        written: impl FnOnce() -> Result<Vec<Shape>>,
-    ) -> Result<Plan> {
+    pub fn new(facts: Facts, written: impl FnOnce() -> Result<Vec<Shape>>) -> Result<Plan> {
         let mut plan =
             Plan { facts, route: Route::Object, sides: None, written: None, touched: None };
-        plan.sides = match &wish.chunks {
+        plan.sides = match &plan.facts.chunks {
             Some(given) => Some(plan.checked(given)?),
-            None => plan.old_sides().map(|old| plan.fitted(old, wish.chunk_size)),
+            None => plan.old_sides().map(|old| plan.fitted(old)),
         };
-        plan.choose_route(wish.chunks.is_some())?;
+        plan.choose_route()?;
         if let Some(old) = plan.facts.variable.chunk_shape.clone()
             && (1..product(&counts(plan.shape(), &old))).contains(&plan.facts.stored_chunks)
         {
@@ -136,8 +127,8 @@ impl Plan {
         Ok(sides)
     }
 
-    fn fitted(&self, old: &[u64], size: Option<u64>) -> Shape {
-        let element = self.facts.variable.element_bytes.max(1);
+    fn fitted(&self, old: &[u64]) -> Shape {
+        let (size, element) = (self.facts.chunk_size, self.facts.variable.element_bytes.max(1));
         let good = size.map_or(GOOD_CHUNK_BYTES, |size| size / 2 + 1..=size);
         let now = product(old).saturating_mul(element);
         let is_whole = counts(self.shape(), old).iter().all(|&count| count == 1);
@@ -149,7 +140,7 @@ impl Plan {
         tiling::scaled(old, self.shape(), size.unwrap_or(USUAL_CHUNK_BYTES) / element)
     }
 
-    fn choose_route(&mut self, is_asked_for: bool) -> Result<()> {
+    fn choose_route(&mut self) -> Result<()> {
         let Facts { ref name, stored_chunks, has_objects, is_elsewhere, .. } = self.facts;
         let is_ours = self.facts.variable.obstacle.is_none() && self.sides.is_some();
         self.route = match (is_ours, self.is_rechunked()) {
@@ -161,7 +152,7 @@ impl Plan {
             (false, false) => Route::Object,
         };
         let (slots, needed) = (self.slots(), stored_chunks.saturating_mul(16));
-        if !is_asked_for && !has_objects && slots > needed.max(MAX_EMPTY_SLOTS) {
+        if self.facts.chunks.is_none() && !has_objects && slots > needed.max(MAX_EMPTY_SLOTS) {
             (self.route, self.sides) = (Route::Object, self.old_sides().map(Vec::from));
         } else if self.route != Route::Object && slots > needed.max(MAX_SLOTS) {
             return Err(Error::invalid(format!(
@@ -224,10 +215,9 @@ impl Plan {
         }
     }
 
-    /// The positions of the new chunks in `block`. Those that hold only fill values count too, if
-    /// the values were written, since filling may be turned off.
-    pub fn chunks_in(&self, block: &Tile) -> Vec<Shape> {
-        let all = self.sides.iter().flat_map(|sides| tiling::starts(block, sides));
-        all.filter(|at| self.touched.as_ref().is_none_or(|touched| touched.contains(at))).collect()
+    /// Whether a new chunk is stored there. One that holds only fill values is too, if the values
+    /// were written, since filling may be turned off.
+    pub fn has_chunk_at(&self, position: &Shape) -> bool {
+        self.touched.as_ref().is_none_or(|touched| touched.contains(position))
     }
 }

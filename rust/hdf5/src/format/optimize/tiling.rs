@@ -64,22 +64,14 @@ pub fn tile_at(start: &[u64], sides: &[u64], shape: &[u64]) -> Tile {
 
 /// Where the tiles that touch `within` start, in C order. A scalar has one.
 pub fn starts(within: &[Range<u64>], sides: &[u64]) -> impl Iterator<Item = Shape> + use<> {
-    let axes: Vec<_> = (within.iter().zip(sides))
-        .map(|(own, &side)| (own.start - own.start % side, side, own.end))
-        .collect();
-    let first = axes.iter().map(|&(first, ..)| first).collect();
-    let first = Some(first).filter(|_| !within.iter().any(Range::is_empty));
-    std::iter::successors(first, move |start: &Shape| {
-        let mut next = start.clone();
-        for (at, &(first, side, end)) in next.iter_mut().zip(&axes).rev() {
-            *at = at.saturating_add(side);
-            if *at < end {
-                return Some(next);
-            }
-            *at = first;
-        }
-        None
-    })
+    let mut all = if within.iter().any(Range::is_empty) { vec![] } else { vec![Shape::new()] };
+    for (range, &side) in within.iter().zip(sides) {
+        let along = (range.start - range.start % side..range.end).step_by(side as usize);
+        let longer =
+            all.iter().flat_map(|start| along.clone().map(|at| [start, &[at][..]].concat()));
+        all = longer.collect();
+    }
+    all.into_iter()
 }
 
 /// Where the tiles start that touch a chunk at one of the positions `written`.

@@ -1,13 +1,11 @@
-"""Where a file is and how to open it, in a form that another process can use."""
+"""How to open a file, in a form that another process can use."""
 
 import dataclasses
-import json
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
-from shardline import _native
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import Remote
 
@@ -45,40 +43,8 @@ class Options:
     def expand(self, sources: Sources) -> Expanded:
         return Expanded(sources, self.remote, also=[self.table, *self.allowed])
 
-
-@dataclasses.dataclass(frozen=True)
-class Place:
-    """One file."""
-
-    source: Expanded
-    options: Options
-
-    @staticmethod
-    def all(sources: Expanded, options: Options) -> "list[Place]":
-        return [Place(source, options) for source in sources.each()]
-
-    @staticmethod
-    def only(source: Sources, options: Options) -> "Place":
-        first, *others = Place.all(options.expand(source), options)
+    def one_file(self, source: Sources) -> Expanded:
+        first, *others = self.expand(source).each()
         if others:
             raise ValueError(f"name one HDF5 file, not {len(others) + 1}")
         return first
-
-    def open(self, *, with_table: bool = True) -> "Opened":
-        own = self.options
-        table = with_table and own.table
-        return Opened(_native.Hdf5File(self.source.native, table, own.allowed, own.cache_bytes))
-
-
-class Opened:
-    """The core's file, and what it knows at once."""
-
-    def __init__(self, native: _native.Hdf5File) -> None:
-        self.native, known = native, json.loads(native.describe())
-        self.url: str = known["url"]
-        self.size: int = known["size"]
-        self.user_block: int = known["user_block"]
-        self.is_remote: bool = known["is_remote"]
-        # Where the stored table is from, and its nodes.
-        self.origin: dict[str, Any] | None = known["origin"]
-        self.nodes: list[dict[str, Any]] = known["nodes"]
