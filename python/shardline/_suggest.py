@@ -43,7 +43,8 @@ def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parame
         if len(args) > code.co_argcount and title.endswith("Crop"):  # As in torchvision.
             raise TypeError(f"{title}() takes no size; write sl.Image(size=..., crop=sl.{title}())")
         for name in kwargs.keys() - names:
-            raise TypeError(f"{title}() has no argument {name!r}{hint(name, sorted(names))}")
+            called = type(args[0]).__name__ if function.__name__ == "__init__" else title
+            raise TypeError(f"{called}() has no argument {name!r}{hint(name, sorted(names))}")
         return function(*args, **kwargs)
 
     return checked

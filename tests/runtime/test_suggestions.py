@@ -182,3 +182,9 @@ def test_torchvisions_habits_get_advice():
         sl.CenterCrop(224)
     with pytest.raises(TypeError, match="hflip is a probability"):
         sl.Image("jpg", size=224, hflip=True)
+
+
+@pytest.mark.parametrize("made", [sl.TarWriter, sl.TFRecordWriter, sl.Json, sl.Array])
+def test_unknown_keyword_names_the_class_that_was_called(made):
+    with pytest.raises(TypeError, match=rf"^{made.__name__}\(\) has no argument 'colour'"):
+        made("a", colour=1)

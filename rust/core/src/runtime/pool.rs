@@ -1,4 +1,4 @@
-//! Threads that take tasks from a queue. All the threads of the core are a pool's.
+//! Threads that take tasks from a queue. Only remote requests run elsewhere, on their async runtime.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
