@@ -148,6 +148,6 @@ impl Sample for Row {
 
     fn describe_names(&self) -> String {
         let present = self.table.columns.iter().filter(|(_, column)| column.get(self.id).is_some());
-        format!("its values are {}", list(&present.map(|(name, _)| &name[..]).collect::<Vec<_>>()))
+        format!("its values are {}", list(&present.map(|(name, _)| name).collect::<Vec<_>>()))
     }
 }

@@ -40,7 +40,7 @@ pub use detect::{Format, Shard, has_shard_header, open_shard};
 pub use sequence::{Next, Sequence, Walker};
 use tar::{Keep, TarSample};
 pub use walker::OnCorruption;
-use walker::{FETCH_AGAIN, scan_for};
+use walker::{corrupt_at, scan_for};
 
 #[derive(Clone)]
 pub enum Data {

@@ -109,9 +109,6 @@ impl Sample for Loose {
     }
 
     fn describe_names(&self) -> String {
-        format!(
-            "its values are {}",
-            list(&self.names.iter().map(Vec::as_slice).collect::<Vec<_>>())
-        )
+        format!("its values are {}", list(&self.names))
     }
 }

@@ -12,7 +12,7 @@ use crate::storage::paths;
 
 impl Sample for TarSample {
     fn place(&self) -> Place {
-        TarSample::place(self)
+        Place::at(&self.url, self.start).with_key(&self.key)
     }
 
     fn key(&self) -> Vec<u8> {
@@ -39,7 +39,7 @@ impl Sample for TarSample {
     }
 
     fn describe_names(&self) -> String {
-        let fields: Vec<_> = self.members.iter().map(|member| &member.field[..]).collect();
+        let fields = self.names();
         let hint = match fields.iter().any(|field| field.contains(&b'.')) {
             true => " (a field is all that follows the first dot in the file name)",
             false => "",
@@ -126,10 +126,7 @@ impl Sample for Record {
     }
 
     fn describe_names(&self) -> String {
-        format!(
-            "its features are {}",
-            list(&self.names().iter().map(Vec::as_slice).collect::<Vec<_>>())
-        )
+        format!("its features are {}", list(&self.names()))
     }
 
     fn stored(&self) -> Result<Stored, DataError> {
@@ -142,9 +139,10 @@ impl Sample for Record {
     }
 }
 
-pub fn list(names: &[&[u8]]) -> String {
+pub fn list(names: &[impl AsRef<[u8]>]) -> String {
     const SHOWN: usize = 60;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| Quoted(name).to_string()).collect();
+    let shown: Vec<_> =
+        names.iter().take(SHOWN).map(|name| Quoted(name.as_ref()).to_string()).collect();
     match names.len() {
         0 => "none".into(),
         1..=SHOWN => shown.join(", "),

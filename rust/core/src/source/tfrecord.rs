@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{FETCH_AGAIN, OnCorruption, Walker, scan_for};
+use super::{OnCorruption, Walker, corrupt_at, scan_for};
 use crate::error::{DataError, Place};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::storage::Input;
@@ -29,9 +29,7 @@ impl Record {
 
     /// The data, once its CRC is found right.
     pub fn data(&self) -> Result<&[u8], DataError> {
-        tfrecord::data(&self.body).map_err(|fault| {
-            Place::at(&self.url, self.offset).blame(format!("{fault}; {FETCH_AGAIN}"))
-        })
+        tfrecord::data(&self.body).map_err(|fault| corrupt_at(&self.url, self.offset, fault))
     }
 }
 
@@ -58,7 +56,7 @@ impl Records {
     pub fn next_span(&mut self) -> Result<Option<(u64, u64)>> {
         let Some((offset, size)) = self.header()? else { return Ok(None) };
         if !self.input.skip(size)? {
-            return Err(self.cut(offset, size));
+            return Err(self.cut_in_body(offset, size));
         }
         Ok(Some((offset, self.input.offset())))
     }
@@ -70,7 +68,6 @@ impl Records {
             let check = self.end_check.take().filter(|_| !self.ended);
             return check.map_or(Ok(()), |check| check(&self.input)).map(|()| None);
         }
-        let place = |input: &Input| Place::at(input.url(), offset);
         match self.input.peek(0)?.first_chunk().map(tfrecord::length) {
             Some(Ok(length)) => {
                 self.input.advance(HEADER);
@@ -78,32 +75,28 @@ impl Records {
             }
             Some(Err(fault)) => {
                 let foreign = if offset == 0 { ", or this is not a TFRecord file" } else { "" };
-                let outcome = self.resynchronize(offset)?;
-                Err(place(&self.input).blame(format!("{fault}{foreign}; {outcome}")).into())
+                let cause = format!("{fault}{foreign}");
+                if self.on_corruption == OnCorruption::Stop {
+                    return Err(self.end_with(offset, &cause));
+                }
+                let found = scan_for(&mut self.input, HEADER - 1, tfrecord::find_header)?;
+                let goal = if found { "the next valid record" } else { "the end of the shard" };
+                let skipped = self.input.offset() - offset;
+                let cause = format!("{cause}; {skipped} bytes lie before {goal}");
+                Err(Place::at(self.input.url(), offset).blame(cause).into())
             }
-            None => {
-                self.ended = true;
-                let cause = format!("the shard is truncated in a record's header; {FETCH_AGAIN}");
-                Err(place(&self.input).blame(cause).into())
-            }
+            None => Err(self.end_with(offset, "the shard is truncated in a record's header")),
         }
     }
 
-    fn resynchronize(&mut self, offset: u64) -> Result<String> {
-        if self.on_corruption == OnCorruption::Stop {
-            self.ended = true;
-            return Ok(FETCH_AGAIN.into());
-        }
-        let found = scan_for(&mut self.input, HEADER - 1, tfrecord::find_header)?;
-        let goal = if found { "the next valid record" } else { "the end of the shard" };
-        Ok(format!("{} bytes lie before {goal}", self.input.offset() - offset))
-    }
-
-    fn cut(&mut self, offset: u64, size: u64) -> Error {
-        self.ended = true;
+    fn cut_in_body(&mut self, offset: u64, size: u64) -> Error {
         let length = size - FOOTER as u64;
-        let cause = format!("the shard is truncated in a record of {length} bytes; {FETCH_AGAIN}");
-        Place::at(self.input.url(), offset).blame(cause).into()
+        self.end_with(offset, &format!("the shard is truncated in a record of {length} bytes"))
+    }
+
+    fn end_with(&mut self, offset: u64, cause: &str) -> Error {
+        self.ended = true;
+        corrupt_at(self.input.url(), offset, cause).into()
     }
 }
 
@@ -121,7 +114,7 @@ impl Walker for Records {
         }
         match self.input.take(size)? {
             Some(body) => Ok(Some(Record { url: self.input.url().clone(), offset, body })),
-            None => Err(self.cut(offset, size)),
+            None => Err(self.cut_in_body(offset, size)),
         }
     }
 

@@ -2,7 +2,11 @@
 //!
 //! After a [`crate::Error::Data`] a walker can be asked again, and goes on with what follows.
 
+use std::fmt::Display;
+use std::sync::Arc;
+
 use crate::Result;
+use crate::error::{DataError, Place};
 use crate::storage::Input;
 
 /// What a walker does about corrupt framing.
@@ -16,7 +20,11 @@ pub enum OnCorruption {
     Resynchronize,
 }
 
-pub(super) const FETCH_AGAIN: &str = "fetch the shard again";
+/// For corruption that another copy of the shard may not have.
+#[cold]
+pub(super) fn corrupt_at(url: &Arc<str>, offset: u64, cause: impl Display) -> DataError {
+    Place::at(url, offset).blame(format!("{cause}; fetch the shard again"))
+}
 
 /// Moves `input` to the first place that `find` accepts. `find` sees windows that overlap by
 /// `overlap` bytes. `false` if there is none.

@@ -1,11 +1,13 @@
 //! Steps through the members of a tar, folding extension headers into the member that they describe.
 
+use std::fmt::Display;
+
 use bytes::Bytes;
 
 use super::Name;
-use crate::error::{Place, Quoted};
-use crate::format::tar::{self, BLOCK, Header, Kind, Pax};
-use crate::source::{FETCH_AGAIN, scan_for};
+use crate::error::Quoted;
+use crate::format::tar::{self, BLOCK, Header, Kind, Pax, Role};
+use crate::source::{corrupt_at, scan_for};
 use crate::storage::Input;
 use crate::{Error, Result, limits};
 
@@ -20,13 +22,27 @@ pub struct Entry {
     pub data: u64,
 }
 
+impl Entry {
+    /// What it is to the samples.
+    pub fn role(&self) -> Role<'_> {
+        match self.kind {
+            Kind::Empty | Kind::Metadata => Role::Hidden,
+            _ => tar::role(&self.name),
+        }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.data + self.size + tar::padding(self.size)
+    }
+}
+
 pub enum Step {
     Entry(Entry),
     /// An end marker and the zeros after it. Another archive may follow.
     Marker {
         whole: bool,
     },
-    /// The input ends between members.
+    /// The input ends after an end marker. Any other end is an error.
     End,
     /// A header that cannot be trusted. The cursor stands at or after it.
     Corruption(Box<Corruption>),
@@ -43,7 +59,7 @@ pub struct Corruption {
 
 pub struct Entries {
     pub input: Input,
-    /// Where the present one of several joined archives begins.
+    /// Where the present one of several joined archives begins, which is where the last marker ends.
     archive: u64,
 }
 
@@ -66,9 +82,6 @@ impl Entries {
         let mut overrides = Overrides::default();
         loop {
             let offset = self.input.offset();
-            let corruption = |cause: String, hint, excess| {
-                Ok(Step::Corruption(Box::new(Corruption { offset, cause, hint, excess })))
-            };
             let bytes = self.input.peek(BLOCK)?;
             let Some(block) = bytes.first_chunk::<BLOCK>() else {
                 return match bytes.iter().any(|&byte| byte != 0) || offset > start {
@@ -90,7 +103,7 @@ impl Entries {
                         .map(|size| entry(&header, size, overrides, start, offset));
                     let excess = header.checksum_excess();
                     self.input.advance(BLOCK);
-                    return corruption(format!("{fault}{foreign}"), hint, excess);
+                    return Ok(corruption(offset, format!("{fault}{foreign}"), hint, excess));
                 }
             };
             let kind = header.kind();
@@ -106,21 +119,12 @@ impl Entries {
             }
             self.input.advance(BLOCK);
             let itself = || {
-                Some(Entry {
-                    name: Name::new(),
-                    link: Vec::new(),
-                    kind,
-                    size,
-                    start,
-                    data: offset + BLOCK as u64,
-                })
+                let (name, link, data) = (Name::new(), Vec::new(), offset + BLOCK as u64);
+                Some(Entry { name, link, kind, size, start, data })
             };
             if let Err(exceeded) = limits::HEADER_BYTES.check(size) {
-                return corruption(
-                    format!("a long name or PAX header of {size} bytes {exceeded}"),
-                    itself(),
-                    None,
-                );
+                let cause = format!("a long name or PAX header of {size} bytes {exceeded}");
+                return Ok(corruption(offset, cause, itself(), None));
             }
             let padded = (size + tar::padding(size)) as usize;
             let Some(body) = self.input.peek(padded)?.get(..padded) else {
@@ -129,8 +133,18 @@ impl Entries {
             let applied = overrides.apply(kind, &body[..size as usize]);
             self.input.advance(padded);
             if let Err(fault) = applied {
-                return corruption(fault.to_string(), itself(), None);
+                return Ok(corruption(offset, fault.to_string(), itself(), None));
             }
+        }
+    }
+
+    /// Like `next`, but corruption and a truncated end marker are errors.
+    #[inline(always)]
+    pub fn next_valid(&mut self) -> Result<Step> {
+        match self.next()? {
+            Step::Corruption(found) => Err(self.corrupt(found.offset, found.cause)),
+            Step::Marker { whole: false } => Err(self.cut(self.input.offset(), "its end marker")),
+            step => Ok(step),
         }
     }
 
@@ -189,37 +203,31 @@ impl Entries {
         let offset = self.input.offset();
         let more =
             scan_for(&mut self.input, 0, |window| window.iter().position(|&byte| byte != 0))?;
-        let zeros = self.input.offset() - offset;
+        let (archive, end) = (self.archive, self.input.offset());
+        let zeros = end - offset;
         let whole = zeros >= 2 * BLOCK as u64;
-        let end = self.input.offset();
-        let archive = std::mem::replace(&mut self.archive, end);
         let is_padding = tar::is_end_padding(offset - archive, zeros, !more)
             || tar::is_end_padding(offset, zeros, !more);
+        if whole && !is_padding {
+            let cause = format!(
+                "{zeros} bytes of zeros are no writer's end marker, but a hole or an unfinished download"
+            );
+            return Ok(corruption(offset, cause, None, None));
+        }
+        self.archive = end;
         let cause = match more {
-            _ if whole && !is_padding => {
-                self.archive = archive;
-                let cause = format!(
-                    "{zeros} bytes of zeros are no writer's end marker, but a hole or an unfinished download"
-                );
-                return Ok(Step::Corruption(Box::new(Corruption {
-                    offset,
-                    cause,
-                    hint: None,
-                    excess: None,
-                })));
+            false if end == 0 => return Err(self.corrupt(end, "the shard is empty (0 bytes)")),
+            false if end == archive => return Ok(Step::End),
+            false if zeros < BLOCK as u64 => {
+                let cause = "the shard is truncated: it ends without tar's end marker";
+                return Err(self.corrupt(end, cause));
             }
-            false if zeros < BLOCK as u64 => return Ok(Step::End),
             false => return Ok(Step::Marker { whole }),
             true if !whole => "a block of zeros stands where a tar header should be",
             true if tar::is_header(self.input.peek(BLOCK)?) => return Ok(Step::Marker { whole }),
             true => "what follows the end marker is not a tar header, or fails its checksum",
         };
-        Ok(Step::Corruption(Box::new(Corruption {
-            offset,
-            cause: cause.into(),
-            hint: None,
-            excess: None,
-        })))
+        Ok(corruption(offset, cause.into(), None, None))
     }
 
     fn skip_sparse_map(&mut self) -> Result<()> {
@@ -240,10 +248,17 @@ impl Entries {
     }
 
     #[cold]
-    fn cut(&self, offset: u64, what: &str) -> Error {
-        let cause = format!("the shard is truncated in {what}; {FETCH_AGAIN}");
-        Place::at(self.input.url(), offset).blame(cause).into()
+    pub fn cut(&self, offset: u64, what: &str) -> Error {
+        self.corrupt(offset, format!("the shard is truncated in {what}"))
     }
+
+    pub fn corrupt(&self, offset: u64, cause: impl Display) -> Error {
+        corrupt_at(self.input.url(), offset, cause).into()
+    }
+}
+
+fn corruption(offset: u64, cause: String, hint: Option<Entry>, excess: Option<i64>) -> Step {
+    Step::Corruption(Box::new(Corruption { offset, cause, hint, excess }))
 }
 
 #[inline(always)]

@@ -6,11 +6,11 @@ use bytes::Bytes;
 
 use super::Name;
 use super::entries::{Entries, Entry, Step};
-use super::sample::role;
+use super::sample::with_key;
 use crate::Result;
 use crate::error::{Place, Quoted};
 use crate::format::tar::{Kind, Role};
-use crate::source::{FETCH_AGAIN, Walker};
+use crate::source::Walker;
 use crate::storage::{Input, Seekable};
 
 pub struct File {
@@ -48,44 +48,30 @@ pub struct Runs {
     run: Vec<File>,
     /// The first entry of the next run.
     upcoming: Option<Entry>,
-    after_marker: bool,
     has_ended: bool,
 }
 
 impl Runs {
     pub fn new(input: Input) -> Runs {
-        let (key, run, upcoming, after_marker, has_ended) = Default::default();
-        Runs { entries: Entries::new(input), key, run, upcoming, after_marker, has_ended }
+        let entries = Entries::new(input);
+        Runs { entries, key: None, run: Vec::new(), upcoming: None, has_ended: false }
     }
 
     /// Whether the run is whole.
     fn step(&mut self) -> Result<bool> {
-        let step =
-            self.upcoming.take().map_or_else(|| self.entries.next(), |e| Ok(Step::Entry(e)))?;
-        let (offset, cause) = match (step, std::mem::take(&mut self.after_marker)) {
-            (Step::Entry(entry), _) => return self.entry(entry),
-            (Step::Marker { whole: true }, _) => {
-                self.after_marker = true;
-                return Ok(true);
-            }
-            (Step::End, true) => {
-                self.has_ended = true;
-                return Ok(true);
-            }
-            (Step::Corruption(corruption), _) => (corruption.offset, corruption.cause),
-            _ => (
-                self.entries.input.offset(),
-                "the shard is truncated: it lacks tar's end marker".into(),
-            ),
+        let step = match self.upcoming.take() {
+            Some(entry) => Step::Entry(entry),
+            None => self.entries.next_valid()?,
         };
-        Err(self.at(offset).blame(format!("{cause}; {FETCH_AGAIN}")).into())
+        self.has_ended = matches!(step, Step::End);
+        if let Step::Entry(entry) = step { self.entry(entry) } else { Ok(true) }
     }
 
     fn entry(&mut self, entry: Entry) -> Result<bool> {
         let is_meta = entry.name.starts_with(b"__")
             && entry.name.ends_with(b"__")
             && !entry.name.contains(&b'/');
-        match role(&entry) {
+        match entry.role() {
             _ if is_meta => return self.entries.skip(&entry).map(|()| false),
             Role::Hidden => return self.entries.skip(&entry).map(|()| false),
             Role::Field { key, .. } if self.key.as_deref().is_some_and(|own| own != key) => {
@@ -107,7 +93,8 @@ impl Runs {
                 return Ok(self.key.is_none());
             }
         };
-        Err(self.at(entry.start).blame(format!("member {} {refusal}", Quoted(&entry.name))).into())
+        let cause = format!("member {} {refusal}", Quoted(&entry.name));
+        Err(Place::at(self.entries.input.url(), entry.start).blame(cause).into())
     }
 
     fn content(&mut self, entry: &Entry) -> Result<Content> {
@@ -119,13 +106,6 @@ impl Runs {
         let extent = Extent { file, offset: input.offset(), length: entry.size as usize };
         self.entries.skip(entry).map(|()| Content::Unread(extent))
     }
-
-    fn at(&self, offset: u64) -> Place {
-        Place {
-            key: self.key.as_deref().map(Into::into),
-            ..Place::at(self.entries.input.url(), offset)
-        }
-    }
 }
 
 impl Walker for Runs {
@@ -133,7 +113,8 @@ impl Walker for Runs {
 
     fn next(&mut self) -> Result<Option<Vec<File>>> {
         while !self.has_ended {
-            if self.step().inspect_err(|_| self.has_ended = true)? && !self.run.is_empty() {
+            let step = self.step().inspect_err(|_| self.has_ended = true);
+            if step.map_err(|error| with_key(error, self.key.as_ref()))? && !self.run.is_empty() {
                 self.key = None;
                 return Ok(Some(std::mem::take(&mut self.run)));
             }

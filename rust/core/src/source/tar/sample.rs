@@ -9,8 +9,9 @@ use smallvec::SmallVec;
 use super::Name;
 use super::entries::{Entries, Entry};
 use crate::error::{DataError, Place, Quoted};
-use crate::format::tar::{self, Kind, Role};
-use crate::source::OnCorruption;
+use crate::format::tar::{self, Kind};
+use crate::source::{OnCorruption, Sample};
+use crate::storage::Input;
 use crate::{Error, Result, limits};
 
 /// The fields whose bytes are wanted.
@@ -52,17 +53,13 @@ pub struct TarSample {
 }
 
 impl TarSample {
-    pub fn place(&self) -> Place {
-        Place::at(&self.url, self.start).with_key(&self.key)
-    }
-
     pub fn member(&self, field: &[u8]) -> Option<&Member> {
         self.members.iter().find(|member| member.field[..] == *field)
     }
 }
 
-/// The bytes that a link stands for, or why there are none.
-pub type Resolve<'a> = &'a mut dyn FnMut(&Entry) -> Result<Result<Bytes, String>>;
+/// The bytes that a link in an input stands for, or why there are none.
+pub type Resolve<'a> = &'a mut dyn FnMut(&Entry, &Input) -> Result<Result<Bytes, String>>;
 
 /// A sample that is being put together.
 pub struct Draft {
@@ -89,20 +86,16 @@ impl Draft {
         resolve: Resolve,
     ) -> Result<()> {
         let wanted = keep.wants(field);
-        let name = limits::NAME_BYTES
-            .check(entry.name.len() as u64)
-            .map_err(|exceeded| ("a name", entry.name.len() as u64, exceeded));
-        let size = if wanted { entries.input.may_take(entry.size) } else { Ok(()) };
-        if let Err((what, bytes, exceeded)) =
-            name.and(size.map_err(|exceeded| ("data", entry.size, exceeded)))
-        {
-            self.spoil(
-                entry.start,
-                format!(
-                    "member {} has {what} of {bytes} bytes, which {exceeded}",
-                    Quoted(&entry.name)
-                ),
-            );
+        let name_bytes = entry.name.len() as u64;
+        let excess = match limits::NAME_BYTES.check(name_bytes) {
+            Err(exceeded) => Some(("a name", name_bytes, exceeded)),
+            Ok(()) if wanted => {
+                entries.input.may_take(entry.size).err().map(|limit| ("data", entry.size, limit))
+            }
+            Ok(()) => None,
+        };
+        if let Some((what, bytes, exceeded)) = excess {
+            self.reject(entry, &format!("has {what} of {bytes} bytes, which {exceeded}"));
             // Skipping it could mean decompressing it all, which only pays if more is wanted.
             if let Some(flaw) = self.flaw.take_if(|_| on_corruption == OnCorruption::Stop) {
                 return Err(Error::Data(flaw));
@@ -112,7 +105,7 @@ impl Draft {
         let data = match entry.kind {
             Kind::File if wanted => entries.take(entry).map(|data| Some(Ok(data))),
             _ if !wanted => entries.skip(entry).map(|()| None),
-            Kind::HardLink | Kind::Symlink => resolve(entry).map(Some),
+            Kind::HardLink | Kind::Symlink => resolve(entry, &entries.input).map(Some),
             kind => entries.skip(entry).map(|()| {
                 Some(Err(match kind {
                     Kind::Sparse => "is a sparse file; pack the shard without --sparse".into(),
@@ -120,27 +113,22 @@ impl Draft {
                 }))
             }),
         };
-        let data = data.map_err(|error| self.name_in(error))?.transpose().unwrap_or_else(|why| {
-            self.spoil(entry.start, format!("member {} {why}", Quoted(&entry.name)));
-            None
-        });
+        let data = data.map_err(|error| with_key(error, Some(&self.sample.key)))?.transpose();
+        let data = data.inspect_err(|why| self.reject(entry, why)).unwrap_or(None);
         let end = entries.input.offset();
         self.sample.members.push(Member { field: SmallVec::from_slice(field), data, end });
         self.sample.end = end;
         Ok(())
     }
 
+    #[cold]
+    fn reject(&mut self, member: &Entry, why: &str) {
+        self.spoil(member.start, format!("member {} {why}", Quoted(&member.name)));
+    }
+
     pub fn spoil(&mut self, offset: u64, cause: String) {
         let place = Place { offset: Some(offset), ..self.sample.place() };
         self.flaw.get_or_insert(Box::new(place.blame(cause)));
-    }
-
-    /// Puts this sample's key into `error`.
-    pub fn name_in(&self, mut error: Error) -> Error {
-        if let Error::Data(error) = &mut error {
-            error.place.key = Some(self.sample.key.to_vec());
-        }
-        error
     }
 
     #[inline]
@@ -176,10 +164,10 @@ impl Draft {
     }
 }
 
-/// What `entry` is to the samples.
-pub fn role(entry: &Entry) -> Role<'_> {
-    match entry.kind {
-        Kind::Empty | Kind::Metadata => Role::Hidden,
-        _ => tar::role(&entry.name),
+/// Puts a sample's key into `error`.
+pub fn with_key(mut error: Error, key: Option<&Name>) -> Error {
+    if let (Error::Data(error), Some(key)) = (&mut error, key) {
+        error.place.key = Some(key.to_vec());
     }
+    error
 }

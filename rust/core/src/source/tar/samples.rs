@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::entries::{Corruption, Entries, Entry, Step};
 use super::gap::Gap;
 use super::keys::Keys;
-use super::sample::{Draft, role};
+use super::sample::{Draft, with_key};
 use super::{Keep, Links, TarSample};
+use crate::Result;
 use crate::error::{Place, Quoted};
 use crate::format::tar::{self, BLOCK, Kind, Role};
-use crate::source::{FETCH_AGAIN, OnCorruption, Walker};
+use crate::source::{OnCorruption, Walker};
 use crate::storage::Input;
-use crate::{Error, Result};
 
 pub struct TarSamples {
     entries: Entries,
@@ -23,7 +23,6 @@ pub struct TarSamples {
     seen: Keys,
     links: Option<Links>,
     gap: Option<Box<Gap>>,
-    after_marker: bool,
     ended: bool,
     has_samples: bool,
     /// The first file that is no field, to show if there turn out to be no others.
@@ -41,7 +40,6 @@ impl TarSamples {
             seen: Keys::default(),
             links: None,
             gap: None,
-            after_marker: false,
             ended: false,
             has_samples: false,
             stray: None,
@@ -49,22 +47,15 @@ impl TarSamples {
     }
 
     fn step(&mut self) -> Result<()> {
-        let step = self.entries.next()?;
-        let after_marker = std::mem::take(&mut self.after_marker);
-        match step {
+        match self.entries.next()? {
             Step::Entry(entry) => self.entry(&entry),
             Step::Corruption(corruption) => self.corruption(*corruption),
             Step::Marker { whole } => {
                 self.close_draft();
                 self.seen = Keys::default();
-                self.after_marker = true;
-                if whole {
-                    Ok(())
-                } else {
-                    Err(self.here("the shard is truncated in its end marker"))
-                }
+                if whole { Ok(()) } else { Err(self.entries.cut(self.offset(), "its end marker")) }
             }
-            Step::End if after_marker => {
+            Step::End => {
                 self.ended = true;
                 let Some(name) = self.stray.take().filter(|_| !self.has_samples) else {
                     return Ok(());
@@ -76,13 +67,11 @@ impl TarSamples {
                 );
                 Err(Place::at(self.entries.input.url(), 0).blame(cause).into())
             }
-            Step::End if self.offset() == 0 => Err(self.here("the shard is empty (0 bytes)")),
-            Step::End => Err(self.here("the shard is truncated: it ends without tar's end marker")),
         }
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<()> {
-        let Role::Field { key, field } = role(entry) else {
+        let Role::Field { key, field } = entry.role() else {
             if entry.kind == Kind::File && !entry.name.ends_with(b"/") {
                 self.stray.get_or_insert_with(|| entry.name.to_vec());
             }
@@ -101,21 +90,18 @@ impl TarSamples {
             }
             draft
         });
-        let is_link = matches!(entry.kind, Kind::HardLink | Kind::Symlink);
-        let mut shard = if is_link { self.entries.input.reopen().map(Box::new) } else { None };
-        draft.add(&mut self.entries, entry, &field, &self.keep, self.on_corruption, &mut |link| {
-            let Some((file, shard)) =
-                shard.take().and_then(|shard| Some((shard.file()?.clone(), *shard)))
-            else {
+        let mut resolve = |link: &Entry, input: &Input| {
+            let (Some(file), Some(shard)) = (input.file(), input.reopen()) else {
                 return Ok(Err("is a link, which needs an uncompressed file that can seek; \
                                pack the shard with tar --dereference --hard-dereference"
                     .into()));
             };
             match &mut self.links {
                 Some(links) => links.read(link, shard),
-                none => none.insert(Links::scan(Input::for_scan(file)?)?).read(link, shard),
+                none => none.insert(Links::scan(Input::for_scan(file.clone())?)?).read(link, shard),
             }
-        })
+        };
+        draft.add(&mut self.entries, entry, &field, &self.keep, self.on_corruption, &mut resolve)
     }
 
     #[inline]
@@ -129,9 +115,8 @@ impl TarSamples {
 
     #[cold]
     fn corruption(&mut self, Corruption { offset, cause, hint, excess }: Corruption) -> Result<()> {
-        let place = Place::at(self.entries.input.url(), offset);
         if self.on_corruption == OnCorruption::Stop {
-            return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
+            return Err(self.entries.corrupt(offset, cause));
         }
         if let Some(earlier) = self.gap.take() {
             // With corruption on both sides, the sample between is lost in any case.
@@ -140,23 +125,17 @@ impl TarSamples {
         }
         hint.iter().try_for_each(|member| self.entries.skip_inner_archive(member))?;
         let found = self.entries.resynchronize()?;
-        let hint =
-            hint.filter(|hint| hint.data + hint.size + tar::padding(hint.size) == self.offset());
+        let hint = hint.filter(|hint| hint.end() == self.offset());
         let (lost, excess) = match &hint {
             Some(hint) if hint.kind == Kind::File => (Some(hint.name.to_vec()), excess),
             _ if found => (self.skip_orphan()?, None),
             _ => (None, None),
         };
         let goal = if found { "the next valid header" } else { "the end of the shard" };
-        let error =
-            place.blame(format!("{cause}; {} bytes lie before {goal}", self.offset() - offset));
-        self.gap = Some(Box::new(Gap {
-            error,
-            before: self.draft.take(),
-            lost,
-            is_exact: hint.is_some(),
-            excess,
-        }));
+        let cause = format!("{cause}; {} bytes lie before {goal}", self.offset() - offset);
+        let error = Place::at(self.entries.input.url(), offset).blame(cause);
+        let before = self.draft.take();
+        self.gap = Some(Box::new(Gap { error, before, lost, is_exact: hint.is_some(), excess }));
         if !found {
             self.close_draft();
             self.ended = true;
@@ -181,12 +160,6 @@ impl TarSamples {
     fn offset(&self) -> u64 {
         self.entries.input.offset()
     }
-
-    fn here(&self, cause: &str) -> Error {
-        Place::at(self.entries.input.url(), self.offset())
-            .blame(format!("{cause}; {FETCH_AGAIN}"))
-            .into()
-    }
 }
 
 impl Walker for TarSamples {
@@ -199,11 +172,8 @@ impl Walker for TarSamples {
                 if let Some(gap) = self.gap.take() {
                     self.ready.extend(gap.judge(None));
                 }
-                let error = match self.draft.take() {
-                    Some(draft) => draft.name_in(error),
-                    None => error,
-                };
-                self.ready.push_back(Err(error));
+                let key = self.draft.take().map(|draft| draft.sample.key);
+                self.ready.push_back(Err(with_key(error, key.as_ref())));
             }
         }
         self.ready.pop_front().transpose()
@@ -222,20 +192,17 @@ pub fn read_one(
     shard: &dyn Fn() -> Result<(Arc<Links>, Input)>,
 ) -> Result<Option<Box<TarSample>>> {
     let mut draft = None;
-    let mut resolve = |link: &Entry| shard().and_then(|(links, shard)| links.read(link, shard));
+    let mut resolve =
+        |link: &Entry, _: &Input| shard().and_then(|(links, shard)| links.read(link, shard));
     for (input, end) in parts {
         let mut entries = Entries::new(input);
         while entries.input.offset() < end {
             let entry = match entries.next()? {
                 Step::Entry(entry) => entry,
-                Step::Corruption(corruption) => {
-                    let Corruption { offset, cause, .. } = *corruption;
-                    let place = Place::at(entries.input.url(), offset);
-                    return Err(place.blame(format!("{cause}; {FETCH_AGAIN}")).into());
-                }
+                Step::Corruption(found) => return Err(entries.corrupt(found.offset, found.cause)),
                 Step::Marker { .. } | Step::End => return Ok(None),
             };
-            let Role::Field { key, field } = role(&entry) else {
+            let Role::Field { key, field } = entry.role() else {
                 entries.skip(&entry)?;
                 continue;
             };
