@@ -12,12 +12,10 @@ use bytes::Bytes;
 use super::{IndexedShards, Parser, Wanted};
 use crate::runtime::cpu::prefetch;
 use crate::runtime::process::lock;
-use crate::source::Format;
 use crate::source::index::Summary;
-use crate::source::tfrecord::Record;
-use crate::source::{Fetched, Names};
+use crate::source::{Fetched, Format, Names};
 use crate::storage::ranges::join_adjacent;
-use crate::storage::{Input, LocalFile, Seekable};
+use crate::storage::{LocalFile, Seekable};
 use crate::{Interrupt, Result, limits, runtime::memory};
 
 /// A data set of small samples is held in memory, if it is no larger than this.
@@ -26,25 +24,6 @@ pub const RESIDENT_BYTES: u64 = 64 << 20;
 const WHOLE_SAMPLE_BYTES: u64 = 512 << 10;
 
 impl IndexedShards {
-    fn open_at(
-        &self,
-        number: usize,
-        path: &Path,
-        wanted: Wanted,
-        interrupt: &Interrupt,
-    ) -> Result<(Arc<LocalFile>, Vec<Range<u64>>)> {
-        let open = || {
-            let shard = &self.shards[number];
-            let file = LocalFile::open(path, &shard.url)?;
-            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| file)
-        };
-        let (file, mut spans) = (self.files.get(number, open)?, Vec::with_capacity(wanted.len()));
-        self.locate(number, &(file.clone() as _), wanted, interrupt, |page, n| {
-            spans.push(page.get(n))
-        })?;
-        Ok((file, spans))
-    }
-
     pub(super) fn fetch_local(
         &self,
         number: usize,
@@ -53,9 +32,15 @@ impl IndexedShards {
         names: &Names,
         interrupt: &Interrupt,
     ) -> Result<Vec<Fetched>> {
-        let (file, spans) = self.open_at(number, path, wanted, interrupt)?;
-        let file: Arc<dyn Seekable> = file;
-        let Summary { format, stamp, .. } = self.shards[number].index.summary;
+        let shard = &self.shards[number];
+        let open = || {
+            let file = LocalFile::open(path, &shard.url)?;
+            shard.check(&file, &mut lock(shard.is_checked.get())).map(|()| file)
+        };
+        let file: Arc<dyn Seekable> = self.files.get(number, open)?;
+        let mut spans = Vec::with_capacity(wanted.len());
+        self.locate(number, &file, wanted, interrupt, |page, n| spans.push(page.get(n)))?;
+        let Summary { format, stamp, .. } = shard.index.summary;
         let max_whole = match format {
             Format::Tar if names.is_sparse => 0,
             Format::Tar => WHOLE_SAMPLE_BYTES.min(limits::RECORD_BYTES.get()),
@@ -73,21 +58,13 @@ impl IndexedShards {
             }
             None => file.read_joined(&join_adjacent(whole.cloned()))?,
         });
-        let (parser, mut samples) =
-            (Parser::new(self, number, &file, names), Vec::with_capacity(spans.len()));
+        let parser = Parser::new(self, number, &file, names);
+        let mut samples = Vec::with_capacity(spans.len());
         for span in &spans {
-            let own = is_whole(&span).then(|| bytes.split_to((span.end - span.start) as usize));
-            samples.push(match (own, format) {
-                (None, _) => parser.walk(span),
-                (Some(own), Format::TfRecord) => parser.settle(
-                    span,
-                    Ok(Record::exactly(parser.url.clone(), span.start, own).map(Box::new)),
-                ),
-                (Some(own), Format::Tar) => {
-                    let input = Input::from_memory(parser.url.clone(), own, span.start);
-                    parser.settle(span, parser.tar([(input, span.end)]))
-                }
-            }?);
+            samples.push(match is_whole(&span) {
+                true => parser.parse(span, bytes.split_to((span.end - span.start) as usize))?,
+                false => parser.walk(span)?,
+            });
         }
         file.verify(stamp, spans[0].start).map(|()| samples)
     }

@@ -6,6 +6,7 @@ mod remote;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::index::{Found, PAGE, Spans, Store, probe};
@@ -15,8 +16,8 @@ use crate::runtime::cache::Cache;
 use crate::runtime::process::PerProcess;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::tar::{self, Links, TarSample};
-use crate::source::tfrecord::Records;
-use crate::source::{Format, OnCorruption, Walker};
+use crate::source::tfrecord::{Record, Records};
+use crate::source::{Format, OnCorruption, Walker, corrupt_at};
 use crate::storage::{Input, Location, OpenFiles, Seekable, Source};
 use crate::{Error, Interrupt, Result};
 
@@ -100,16 +101,6 @@ impl IndexedShards {
         }
     }
 
-    /// Splits `sorted` by shard, and gives each one's number.
-    fn by_shard<'a>(&self, mut sorted: Wanted<'a>) -> impl Iterator<Item = (usize, Wanted<'a>)> {
-        std::iter::from_fn(move || {
-            let first = sorted.first()?.0;
-            let shard = self.firsts.partition_point(|&start| start <= first) - 1;
-            let count = sorted.partition_point(|&(id, _)| id < self.firsts[shard + 1]);
-            Some((shard, sorted.split_off(..count)?))
-        })
-    }
-
     /// Calls `visit` with the page that has each of `wanted`, and its number there.
     fn locate(
         &self,
@@ -136,11 +127,17 @@ impl IndexedShards {
     /// `work` for each shard's part of `sorted`, at once where that means waiting for a server.
     fn each_shard<T: Send>(
         &self,
-        sorted: Wanted,
+        mut sorted: Wanted,
         interrupt: &Interrupt,
         work: impl Fn(usize, Wanted, &Interrupt) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let shards: Vec<_> = self.by_shard(sorted).collect();
+        let mut shards = Vec::new();
+        while let Some(&(first, _)) = sorted.first() {
+            let number = self.firsts.partition_point(|&start| start <= first) - 1;
+            let count = sorted.partition_point(|&(id, _)| id < self.firsts[number + 1]);
+            shards.push((number, &sorted[..count]));
+            sorted = &sorted[count..];
+        }
         let threads = if self.is_remote { REMOTE_SHARDS_AT_ONCE } else { 1 };
         in_parallel(shards.len(), threads, interrupt, |n, interrupt| {
             work(shards[n].0, shards[n].1, interrupt)
@@ -168,15 +165,26 @@ impl<'a> Parser<'a> {
         Parser { data, number, file, names, url: data.shards[number].url.as_ref().into() }
     }
 
+    /// `bytes` are all of `span`.
+    #[inline]
+    fn parse(&self, span: &Range<u64>, bytes: Bytes) -> Result<Fetched> {
+        let url = self.url.clone();
+        match self.data.shards[self.number].index.summary.format {
+            Format::Tar => {
+                let input = Input::from_memory(url, bytes, span.start);
+                self.settle(span, self.tar([(input, span.end)]))
+            }
+            Format::TfRecord => {
+                self.settle(span, Ok(Record::exactly(url, span.start, bytes).map(Box::new)))
+            }
+        }
+    }
+
     /// Each of `parts` is a cursor, and the offset up to which it has whole members.
     fn tar(&self, parts: impl IntoIterator<Item = (Input, u64)>) -> Result<Option<Box<TarSample>>> {
-        let links = || {
-            let scan = || Ok((Links::scan(Input::for_scan(self.file.clone())?)?, 1));
-            Ok((
-                self.data.links.get(self.number as u64, scan)?,
-                Input::from_file(self.file.clone()),
-            ))
-        };
+        let Parser { data, number, file, .. } = *self;
+        let scan = || Ok((Links::scan(Input::for_scan(file.clone())?)?, 1));
+        let links = || Ok((data.links.get(number as u64, scan)?, Input::from_file(file.clone())));
         tar::read_one(parts, &self.names.keep, &links)
     }
 
@@ -201,9 +209,10 @@ impl<'a> Parser<'a> {
     ) -> Result<Fetched> {
         match found {
             Ok(Some(sample)) => Ok(Ok(sample)),
-            Ok(None) => Ok(Err(Box::new(Place::at(&self.url, span.start).blame(
-                "a header is corrupt, or the shard no longer matches its index; fetch the shard again",
-            )))),
+            Ok(None) => {
+                let cause = "a header is corrupt, or the shard no longer matches its index";
+                Ok(Err(Box::new(corrupt_at(&self.url, span.start, cause))))
+            }
             Err(Error::Data(error)) => Ok(Err(error)),
             Err(error) => Err(error),
         }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Wanted};
 use crate::error::Place;
 use crate::runtime::process::lock;
-use crate::source::Format;
 use crate::source::index::Spans;
 use crate::source::index::members::{self, WORTH_SKIPPING};
 use crate::source::tar::{Keep, Member, TarSample};
-use crate::source::tfrecord::Record;
 use crate::source::{Fetched, Indexed, Names};
 use crate::storage::ranges::coalesce;
 use crate::storage::remote::{Object, RemoteFile};
@@ -35,14 +33,10 @@ impl Plan {
     fn new(page: &Spans, sample: usize, keep: &Keep) -> Plan {
         let span = page.get(sample);
         let mut plan = Plan { parts: vec![span.clone()], members: Vec::new(), span };
-        let members = members::decode(&plan.span, page.members(sample));
-        if let Some(members) = members.filter(|all| !all.iter().all(|(field, _)| keep.wants(field)))
-        {
-            plan.parts = members
-                .iter()
-                .filter(|(field, _)| keep.wants(field))
-                .map(|(_, part)| part.clone())
-                .collect();
+        let members = members::decode(&plan.span, page.members(sample)).unwrap_or_default();
+        if !members.iter().all(|(field, _)| keep.wants(field)) {
+            let wanted = members.iter().filter(|(field, _)| keep.wants(field));
+            plan.parts = wanted.map(|(_, part)| part.clone()).collect();
             plan.members =
                 members.into_iter().map(|(field, part)| (field.into(), part.end)).collect();
         }
@@ -54,9 +48,6 @@ impl Plan {
 
     /// Makes `sample` what the whole span would have given. `None` if the index is wrong about it.
     fn complete(&self, mut sample: Box<TarSample>) -> Option<Box<TarSample>> {
-        if self.members.is_empty() {
-            return Some(sample);
-        }
         let mut fetched = std::mem::take(&mut sample.members).into_iter().peekable();
         for (field, end) in &self.members {
             let unwanted = || Member { field: field[..].into(), data: None, end: *end };
@@ -124,25 +115,21 @@ impl IndexedShards {
         let mut plans = Vec::with_capacity(wanted.len());
         let plan = |page: &Spans, n| plans.push(Plan::new(page, n, &names.keep));
         let remote = self.locate_remote(number, object, wanted, interrupt, plan)?;
-        let (file, summary): (Arc<dyn Seekable>, _) =
-            (remote.clone(), &self.shards[number].index.summary);
+        let file: Arc<dyn Seekable> = remote.clone();
         let mut bytes = remote.read_groups(requests(&plans, self.bridged_bytes()))?.into_iter();
         let parser = Parser::new(self, number, &file, names);
-        let samples = plans.iter().map(|plan @ Plan { span, parts, .. }| {
+        let samples = plans.iter().map(|plan @ Plan { span, parts, members }| {
             let mut own: Vec<_> = parts.iter().zip(&mut bytes).collect();
-            match summary.format {
-                _ if own.is_empty() => parser.walk(span),
-                Format::TfRecord => {
-                    let record = Record::exactly(parser.url.clone(), span.start, own.remove(0).1);
-                    parser.settle(span, Ok(record.map(Box::new)))
-                }
-                Format::Tar => {
-                    let inputs = own.into_iter().map(|(part, bytes)| {
-                        (Input::from_memory(parser.url.clone(), bytes, part.start), part.end)
-                    });
-                    parser.settle(span, parser.tar(inputs).map(|sample| plan.complete(sample?)))
-                }
+            if own.is_empty() {
+                return parser.walk(span);
             }
+            if members.is_empty() {
+                return parser.parse(span, own.remove(0).1);
+            }
+            let inputs = own.into_iter().map(|(part, bytes)| {
+                (Input::from_memory(parser.url.clone(), bytes, part.start), part.end)
+            });
+            parser.settle(span, parser.tar(inputs).map(|sample| plan.complete(sample?)))
         });
         samples.collect()
     }
