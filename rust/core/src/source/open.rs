@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::index::{Found, Obstacle, Store, dali, foreign, manifest};
+use super::index::{Found, Obstacle, Store, foreign, manifest};
 use super::{Data, IndexedShards, StreamedShards};
 use crate::error::{DataError, Printable};
 use crate::progress_bar::ProgressBar;
@@ -168,7 +168,7 @@ pub fn write_dali_index(
         |location: &Location| store.folder_of(location).join(&foreign::names(&location.name())[0]);
     let written = each_file(sources, place, interrupt, |location, file, interrupt| {
         let mut sink = Sink::open(&Target::Location(place(location)), overwrite, interrupt)?;
-        let Some(text) = dali::encode(&file, interrupt)? else { return Ok(None) };
+        let Some(text) = foreign::encode(&file, interrupt)? else { return Ok(None) };
         sink.write(&text).and_then(|()| sink.commit()).map(|_| Some(place(location).shown()))
     });
     written.map(|(_, names)| names)

@@ -2,13 +2,15 @@
 //! one is believed only after spot checks.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Spans, members};
-use crate::format::tar::{self, Role};
+use super::{ShardIndex, Spans, members, scan};
+use crate::error::{Place, Quoted};
+use crate::format::tar::{self, Kind, Role};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
-use crate::source::tar::{Keep, TarSamples};
+use crate::source::tar::{Keep, TarSamples, members_by_key};
 use crate::source::{Format, OnCorruption, Walker};
 use crate::storage::own_files::FOREIGN_INDEX_SUFFIXES;
 use crate::storage::{Input, Location, Seekable};
@@ -111,4 +113,48 @@ pub fn fits(file: &Arc<dyn Seekable>, format: Format, spans: &Spans) -> Result<b
         };
     }
     Ok(true)
+}
+
+/// `None` if the shard is compressed. The format cannot tell of corruption, so that is an error.
+pub fn encode(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<Vec<u8>>> {
+    let Some(ShardIndex { mut summary, spans, .. }) = scan::scan(file, interrupt)? else {
+        return Ok(None);
+    };
+    if !summary.corruption.is_empty() {
+        return Err(Error::from(summary.corruption.remove(0)));
+    }
+    let mut text = Vec::new();
+    if summary.format == Format::TfRecord {
+        for span in (0..spans.count()).map(|n| spans.get(n)) {
+            _ = writeln!(text, "{} {}", span.start, span.end - span.start);
+        }
+        return Ok(Some(text));
+    }
+    let samples = members_by_key(file, interrupt)?;
+    if samples.len() != spans.count() {
+        return Err(Place::at(file.url(), 0)
+            .blame("joined archives repeat a key, which DALI cannot read")
+            .into());
+    }
+    _ = writeln!(text, "v1.2 {}", samples.len());
+    for members in samples {
+        for member in members {
+            let is_plain =
+                member.kind == Kind::File && !member.name.iter().any(u8::is_ascii_whitespace);
+            let (Role::Field { key, .. }, true) = (member.role(), is_plain) else {
+                let cause = format!(
+                    "DALI's index cannot list {}, a link or a name with white space",
+                    Quoted(&member.name)
+                );
+                return Err(Place::at(file.url(), member.start).blame(cause).into());
+            };
+            let numbers = format!(" {} {} ", member.data, member.size);
+            text.extend(
+                [&member.name[key.len() + 1..], numbers.as_bytes(), &member.name, b" "].concat(),
+            );
+        }
+        text.pop();
+        text.push(b'\n');
+    }
+    Ok(Some(text))
 }

@@ -1,7 +1,6 @@
 //! Where each sample of a shard lies: found by a scan of its headers, and kept in index files.
 
 mod counts;
-pub mod dali;
 pub mod file;
 pub mod foreign;
 pub mod manifest;

@@ -13,58 +13,50 @@ use crate::source::{self, Format, OnCorruption, Shard, Walker};
 use crate::storage::{Input, Seekable};
 use crate::{Error, Interrupt, Result};
 
-/// A sample's span and its list of members.
-type Listed = (Range<u64>, Vec<u8>);
+/// Gives the next sample's span, and its list of members.
+type Lister = Box<dyn FnMut() -> Result<Option<(Range<u64>, Vec<u8>)>>>;
 
 /// `None` if the shard is compressed. Corruption is recorded, not raised, so that one index serves
 /// every `on_error`.
 pub fn scan(file: &Arc<dyn Seekable>, interrupt: &Interrupt) -> Result<Option<ShardIndex>> {
+    let input = Input::for_scan(file.clone())?.interruptible(interrupt);
     let (mut spans, mut corruption) = (Spans::default(), Vec::new());
-    let mut record = |next: &mut dyn FnMut() -> Result<Option<Listed>>| loop {
+    let (format, mut next) = match source::open_shard(input, None, OnCorruption::Resynchronize) {
+        Ok(Shard { compressed: true, .. }) => return Ok(None),
+        Ok(Shard { input, format, .. }) => (format, lister(input, format)),
+        Err(Error::Data(error)) => {
+            return describe(&**file, Format::Tar, spans, vec![*error]).map(Some);
+        }
+        Err(error) => return Err(error),
+    };
+    loop {
         match next() {
             Ok(Some((span, members))) => {
                 spans.push(span);
                 spans.set_members(spans.count() - 1, &members);
             }
-            Ok(None) => return Ok(()),
+            Ok(None) => return describe(&**file, format, spans, corruption).map(Some),
             Err(Error::Data(error)) => corruption.push(*error),
             Err(error) => return Err(error),
         }
         if (spans.count() + corruption.len()).is_multiple_of(64) {
             interrupt.check()?;
         }
-    };
-    let format = match source::open_shard(
-        Input::for_scan(file.clone())?.interruptible(interrupt),
-        None,
-        OnCorruption::Resynchronize,
-    ) {
-        Ok(Shard { compressed: true, .. }) => return Ok(None),
-        Ok(Shard { input, format: Format::Tar, .. }) => {
-            let mut samples = TarSamples::new(input, Keep::only([]), OnCorruption::Resynchronize);
-            record(&mut || {
-                Ok(samples.next()?.map(|sample| {
-                    let (span, ends) = (
-                        sample.start..sample.end,
-                        sample.members.iter().map(|member| (&member.field[..], member.end)),
-                    );
-                    (span.clone(), members::encode(&span, ends))
-                }))
-            })?;
-            Format::Tar
-        }
-        Ok(Shard { input, format: Format::TfRecord, .. }) => {
-            let mut records = Records::new(input, OnCorruption::Resynchronize);
-            record(&mut || Ok(records.next_span()?.map(|(start, end)| (start..end, Vec::new()))))?;
-            Format::TfRecord
-        }
-        Err(Error::Data(error)) => {
-            corruption.push(*error);
-            Format::Tar
-        }
-        Err(error) => return Err(error),
-    };
-    describe(&**file, format, spans, corruption).map(Some)
+    }
+}
+
+fn lister(input: Input, format: Format) -> Lister {
+    if format == Format::TfRecord {
+        let mut records = Records::new(input, OnCorruption::Resynchronize);
+        return Box::new(move || Ok(records.next_span()?.map(|(start, end)| (start..end, vec![]))));
+    }
+    let mut samples = TarSamples::new(input, Keep::only([]), OnCorruption::Resynchronize);
+    Box::new(move || {
+        let Some(sample) = samples.next()? else { return Ok(None) };
+        let span = sample.start..sample.end;
+        let ends = sample.members.iter().map(|member| (&member.field[..], member.end));
+        Ok(Some((span.clone(), members::encode(&span, ends))))
+    })
 }
 
 pub fn describe(
