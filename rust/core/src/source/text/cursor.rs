@@ -32,7 +32,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(storage: &'a Storage, number: usize, interrupt: &'a Interrupt) -> Result<Self> {
-        let size = storage.homes[number].1.size();
+        let size = storage.files[number].size;
         let window =
             storage.read_stored(number, std::slice::from_ref(&(0..size.min(READ_BYTES))))?;
         let offset = (window.len() - crate::format::without_bom(&window).len()) as u64;
@@ -51,7 +51,7 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the row at `next`. `false` at the end.
     pub fn advance(&mut self, dialect: Dialect) -> Result<bool> {
-        let size = self.storage.homes[self.number].1.size();
+        let size = self.storage.files[self.number].size;
         self.mark = self.next;
         let Mark { offset, line } = self.mark;
         if offset >= size {
@@ -62,13 +62,11 @@ impl<'a> Cursor<'a> {
                 offset.checked_sub(self.window_at).and_then(|at| self.window.get(at as usize..));
             let text = at.unwrap_or_default();
             let known = text.len() as u64;
-            let length =
-                match dialect.row(text, offset + known == size, &mut self.cells) {
-                    Ok(length) => length,
-                    Err(fault) => return Err(self.blame(format!(
-                        "{fault}; mend that, or if quotes are plain text there, pass quotes=False"
-                    ))),
-                };
+            let length = dialect.row(text, offset + known == size, &mut self.cells);
+            let length = length.map_err(|fault| {
+                let advice = "mend that, or if quotes are plain text there, pass quotes=False";
+                self.blame(format!("{fault}; {advice}"))
+            })?;
             if let Some(row) = length.map(|length| &text[..length]) {
                 if std::str::from_utf8(row).is_err() || memchr::memchr(0, row).is_some() {
                     return Err(self.blame(format!("the text is not UTF-8; {NAME_THE_ENCODING}")));
@@ -111,7 +109,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn blame(&self, cause: String) -> Error {
-        let (url, Mark { offset, line }) = (&self.storage.homes[self.number].0, self.mark);
+        let (url, Mark { offset, line }) = (&self.storage.files[self.number].url, self.mark);
         Place::at(url, offset).blame(format!("line {line}: {cause}")).into()
     }
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Part;
 use super::cursor::Mark;
+use super::table::Table;
 use crate::error::{DataError, Place};
 use crate::source::tar::{Member, TarSample};
 use crate::source::{Names, Sample, Stored, Value};
 use crate::storage::paths;
 
 pub struct Block {
-    pub part: Arc<Part>,
+    pub table: Arc<Table>,
     /// For each name that was asked for, its column.
     pub wanted: Vec<Option<usize>>,
     pub text: Vec<u8>,
@@ -36,11 +36,11 @@ impl Row {
 
 impl Sample for Row {
     fn place(&self) -> Place {
-        Place::at(&self.block.part.url, self.mark.offset).with_key(&self.key())
+        Place::at(&self.block.table.url, self.mark.offset).with_key(&self.key())
     }
 
     fn key(&self) -> Vec<u8> {
-        [&paths::file_name(&self.block.part.url), format!(":{}", self.mark.line).as_bytes()]
+        [&paths::file_name(&self.block.table.url), format!(":{}", self.mark.line).as_bytes()]
             .concat()
     }
 
@@ -50,7 +50,7 @@ impl Sample for Row {
 
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         for (value, column) in values.iter_mut().zip(&self.block.wanted) {
-            *value = column.map(|column| match self.block.part.numerals {
+            *value = column.map(|column| match self.block.table.numerals {
                 Some(numerals) => Value::Cell(self.cell(column), numerals),
                 None => Value::Bytes(self.cell(column)),
             });
@@ -59,13 +59,13 @@ impl Sample for Row {
     }
 
     fn describe_names(&self) -> String {
-        self.block.part.describe_names()
+        self.block.table.describe_names()
     }
 
     fn stored(&self) -> Result<Stored, DataError> {
-        let Part { url, table, .. } = &*self.block.part;
+        let Table { url, names, .. } = &*self.block.table;
         let (start, end) = (self.mark.offset, self.mark.offset + self.bytes);
-        let members = table.names.iter().enumerate().map(|(column, name)| Member {
+        let members = names.iter().enumerate().map(|(column, name)| Member {
             field: name[..].into(),
             data: Some(Bytes::copy_from_slice(self.cell(column))),
             end,

@@ -17,17 +17,24 @@ use crate::{Error, Interrupt, Result};
 /// Text of at most this size is held in memory.
 const RESIDENT_BYTES: u64 = 64 << 20;
 
-pub enum Home {
+pub struct TextFile {
+    pub url: Arc<str>,
+    /// As UTF-8.
+    pub size: u64,
+    home: Home,
+}
+
+enum Home {
     /// A local file that is plain UTF-8, as it was then.
     Own(PathBuf, Stamp),
-    /// This part of the temporary file, into which all others are converted.
-    Spool(Range<u64>),
+    /// This offset in the temporary file, into which all others are converted.
+    Spool(u64),
 }
 
 pub struct Storage {
-    pub homes: Vec<(Arc<str>, Home)>,
-    spool: Option<Arc<LocalFile>>,
-    files: OpenFiles,
+    pub files: Vec<TextFile>,
+    spool: Option<LocalFile>,
+    open_files: OpenFiles,
     resident: Option<Cache<Vec<u8>>>,
 }
 
@@ -54,7 +61,7 @@ impl Storage {
         encoding: Option<&'static Encoding>,
         interrupt: &Interrupt,
     ) -> Result<Storage> {
-        let (mut homes, mut spool, mut spooled, mut bytes) = (Vec::new(), None, 0, 0);
+        let (mut files, mut spool, mut spooled) = (Vec::new(), None, 0);
         let spool_url: Arc<str> = std::env::temp_dir().to_string_lossy().into();
         let failed = |error| Error::write(&spool_url, &error);
         for source in sources {
@@ -69,9 +76,9 @@ impl Storage {
             }
             let marked = Encoding::for_bom(input.peek(3)?).map(|(encoding, _)| encoding);
             let encoding = marked.or(encoding).unwrap_or(UTF_8);
-            let home = match (&source.kind, input.file()) {
+            let (home, size) = match (&source.kind, input.file()) {
                 (SourceKind::File(path), Some(file)) if encoding == UTF_8 => {
-                    Home::Own(path.clone(), file.stamp())
+                    (Home::Own(path.clone(), file.stamp()), file.stamp().size)
                 }
                 _ => {
                     let file = spool.take().map_or_else(tempfile::tempfile, Ok).map_err(failed)?;
@@ -80,26 +87,21 @@ impl Storage {
                         spooled += text.len() as u64;
                         file.write_all(text).map_err(failed)
                     })?;
-                    Home::Spool(start..spooled)
+                    (Home::Spool(start), spooled - start)
                 }
             };
-            bytes += home.size();
-            homes.push((source.url.clone(), home));
+            files.push(TextFile { url: source.url.clone(), size, home });
         }
-        Ok(Storage {
-            homes,
-            spool: spool
-                .map(|file| LocalFile::nameless(file, &spool_url).map(Arc::new))
-                .transpose()?,
-            files: OpenFiles::new(sources.len()),
-            resident: (bytes <= RESIDENT_BYTES).then(|| Cache::new(RESIDENT_BYTES)),
-        })
+        let spool = spool.map(|file| LocalFile::nameless(file, &spool_url)).transpose()?;
+        let is_small = files.iter().map(|file| file.size).sum::<u64>() <= RESIDENT_BYTES;
+        let resident = is_small.then(|| Cache::new(RESIDENT_BYTES));
+        Ok(Storage { files, spool, open_files: OpenFiles::new(sources.len()), resident })
     }
 
     /// The bytes of `ranges` of file `number`, end to end.
     pub fn read(&self, number: usize, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
         let Some(resident) = &self.resident else { return self.read_stored(number, ranges) };
-        let size = self.homes[number].1.size();
+        let size = self.files[number].size;
         let load = || Ok((self.read_stored(number, std::slice::from_ref(&(0..size)))?, size));
         let all = resident.get(number as u64, load)?;
         let parts = ranges.iter().map(|range| &all[range.start as usize..range.end as usize]);
@@ -110,26 +112,18 @@ impl Storage {
     }
 
     pub fn read_stored(&self, number: usize, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
-        match &self.homes[number] {
-            (url, Home::Own(path, stamp)) => {
-                let file = self.files.get(number, || LocalFile::open(path, url))?;
+        let TextFile { url, home, .. } = &self.files[number];
+        match home {
+            Home::Own(path, stamp) => {
+                let file = self.open_files.get(number, || LocalFile::open(path, url))?;
                 let bytes = file.read_joined(ranges)?;
                 file.verify(*stamp, ranges.first().map_or(0, |range| range.start)).map(|()| bytes)
             }
-            (_, Home::Spool(part)) => {
-                let moved = |range: &Range<u64>| part.start + range.start..part.start + range.end;
+            Home::Spool(start) => {
+                let moved = |range: &Range<u64>| start + range.start..start + range.end;
                 let spool = self.spool.as_ref().expect("it was spooled");
                 spool.read_joined(&ranges.iter().map(moved).collect::<Vec<_>>())
             }
-        }
-    }
-}
-
-impl Home {
-    pub fn size(&self) -> u64 {
-        match self {
-            Home::Own(_, stamp) => stamp.size,
-            Home::Spool(part) => part.end - part.start,
         }
     }
 }

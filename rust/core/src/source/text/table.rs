@@ -1,10 +1,18 @@
-//! Finds a CSV file's delimiter, header and rows, and refuses what could be misread.
+//! Finds a text file's rows, and a CSV file's delimiter and header. It refuses what could be misread.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::TextOptions;
 use super::cursor::{Cursor, Mark};
+use super::storage::Storage;
 use crate::error::Quoted;
 use crate::format::csv::Dialect;
+use crate::format::numerals::Numerals;
+use crate::format::tar::lower;
 use crate::format::without_bom;
-use crate::{Error, Result};
+use crate::source::samples::list;
+use crate::{Error, Interrupt, Result};
 
 const DELIMITERS: &[u8] = b",;\t|";
 const PROBED_ROWS: usize = 50;
@@ -38,7 +46,13 @@ impl TableOptions {
     }
 }
 
+/// One file. Plain lines make a table of one column.
 pub struct Table {
+    pub url: Arc<str>,
+    /// Each row's, and then that of the end.
+    pub marks: Vec<Mark>,
+    /// `None` for plain lines.
+    pub numerals: Option<Numerals>,
     pub dialect: Dialect,
     pub names: Vec<Vec<u8>>,
     /// Whether spaces around a cell are layout, as they are in its header.
@@ -48,21 +62,53 @@ pub struct Table {
 }
 
 impl Table {
-    /// Reads from `cursor` to the end of the file, and adds each row to `rows`.
     pub fn scan(
-        cursor: &mut Cursor,
-        options: &TableOptions,
-        rows: &mut Vec<Mark>,
+        storage: &Storage,
+        number: usize,
+        options: &TextOptions,
+        interrupt: &Interrupt,
     ) -> Result<Table> {
-        let dialect =
-            Dialect { delimiter: Some(delimiter(cursor, options)?), has_quotes: options.quotes };
-        let mut table = Table { dialect, names: Vec::new(), trims: false, lookalikes: Vec::new() };
+        let cursor = &mut Cursor::new(storage, number, interrupt)?;
+        while cursor.next.line <= options.skip && cursor.advance(Dialect::LINES)? {}
+        let mut table = Table {
+            url: storage.files[number].url.clone(),
+            marks: Vec::new(),
+            numerals: None,
+            dialect: Dialect::LINES,
+            names: Vec::new(),
+            trims: false,
+            lookalikes: Vec::new(),
+        };
+        if let Some(options) = &options.table {
+            table.scan_csv(cursor, options)?;
+        } else {
+            table.names.push("text".into());
+            let advance =
+                if options.keep_empty { Cursor::advance } else { Cursor::advance_to_text };
+            while advance(cursor, Dialect::LINES)? {
+                table.marks.push(cursor.mark);
+            }
+        }
+        table.marks.push(cursor.next);
+        table.marks.shrink_to_fit();
+        Ok(table)
+    }
+
+    /// Reads from `cursor` to the end of the file.
+    fn scan_csv(&mut self, cursor: &mut Cursor, options: &TableOptions) -> Result<()> {
+        let delimiter = delimiter(cursor, options)?;
+        self.dialect = Dialect { delimiter: Some(delimiter), has_quotes: options.quotes };
+        self.numerals = Some(Numerals {
+            decimal: options.decimal.map(|mark| mark as u8),
+            thousands: options.thousands.map(|mark| mark as u8),
+            has_semicolons: delimiter == b';',
+        });
         match &options.names {
-            Some(names) => table.names.extend(names.iter().map(|name| name.as_bytes().into())),
-            None if cursor.advance_to_text(dialect)? => table.take_header(cursor),
+            Some(names) => self.names.extend(names.iter().map(|name| name.as_bytes().into())),
+            None if cursor.advance_to_text(self.dialect)? => self.take_header(cursor),
             None => return Err(cursor.blame("the file ends before its header".into())),
         }
-        let (names, header_line) = (&table.names, cursor.mark.line);
+        let (names, header_line) = (&self.names, cursor.mark.line);
         let mut sorted: Vec<_> = names.iter().filter(|name| !name.is_empty()).collect();
         sorted.sort_unstable();
         if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -73,7 +119,7 @@ impl Table {
         }
         // Delimiters at the end of a line add nothing.
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        while cursor.advance_to_text(dialect)? {
+        while cursor.advance_to_text(self.dialect)? {
             let cells = cursor.cells.len();
             if cells < named || (named..cells).any(|column| !cursor.cell(column).is_empty()) {
                 let (source, advice) = match options.names {
@@ -92,11 +138,11 @@ impl Table {
                 if is_header && options.names.is_none() {
                     continue;
                 }
-                table.lookalikes.push(rows.len());
+                self.lookalikes.push(self.marks.len());
             }
-            rows.push(cursor.mark);
+            self.marks.push(cursor.mark);
         }
-        Ok(table)
+        Ok(())
     }
 
     fn take_header(&mut self, cursor: &Cursor) {
@@ -109,6 +155,30 @@ impl Table {
             self.trims |= is_spaced;
             self.names.push(name.trim_ascii().into());
         }
+    }
+
+    /// The column of that name, or the only one that has it in another case.
+    pub fn column(&self, name: &[u8]) -> Option<usize> {
+        let (names, lowered) = (&self.names, lower(name));
+        let mut alike = (0..names.len()).filter(|&column| lower(&names[column]) == lowered);
+        names
+            .iter()
+            .position(|own| own == name)
+            .or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    }
+
+    pub fn describe_names(&self) -> String {
+        let names = list(&self.names);
+        match self.numerals {
+            Some(_) => format!(
+                "its columns are {names} (if that is no header, see skip=, names= and delimiter=)"
+            ),
+            None => format!("a line has only {names}"),
+        }
+    }
+
+    pub fn span(&self, row: usize) -> Range<u64> {
+        self.marks[row].offset..self.marks[row + 1].offset
     }
 }
 
