@@ -13,32 +13,33 @@ const BLOCK_BYTES: u64 = 1 << 20;
 const REMOTE_BLOCKS_AT_ONCE: usize = 64;
 
 #[derive(Clone)]
-pub struct Blocks(Arc<dyn Indexed>, Option<Arc<[u64]>>);
+pub struct Blocks {
+    data: Arc<dyn Indexed>,
+    /// The first id of each block, and then the count. Data without samples has one empty block.
+    bounds: Arc<[u64]>,
+}
 
 impl Blocks {
     pub fn new(data: Arc<dyn Indexed>) -> Blocks {
-        match data.block_layout() {
-            BlockLayout::Stored(own) if data.count() > 0 => Blocks(data, Some(own.bounds)),
-            _ => Blocks(data, None),
-        }
-    }
-
-    fn samples_in_each(&self) -> u64 {
-        BLOCK_BYTES.div_ceil(self.0.sample_bytes().max(1))
+        let count = data.count();
+        let bounds = match data.block_layout() {
+            BlockLayout::Stored(own) if count > 0 => own.bounds,
+            _ => {
+                let samples_in_each = BLOCK_BYTES.div_ceil(data.sample_bytes().max(1));
+                (0..count.max(1)).step_by(samples_in_each as usize).chain([count]).collect()
+            }
+        };
+        Blocks { data, bounds }
     }
 
     fn ids(&self, block: usize) -> Range<u64> {
-        if let Some(bounds) = &self.1 {
-            return bounds[block]..bounds[block + 1];
-        }
-        let start = block as u64 * self.samples_in_each();
-        start..self.0.count().min(start + self.samples_in_each())
+        self.bounds[block]..self.bounds[block + 1]
     }
 
     fn fetch(&self, block: usize, options: &StreamOptions) -> Result<SampleStream> {
         let fetched =
-            self.0.fetch(&Vec::from_iter(self.ids(block)), &options.names, &options.interrupt);
-        let known = self.0.corruption().iter().filter(|_| block == 0).cloned();
+            self.data.fetch(&Vec::from_iter(self.ids(block)), &options.names, &options.interrupt);
+        let known = self.data.corruption().iter().filter(|_| block == 0).cloned();
         let all = known
             .map(|corruption| Err(Box::new(corruption)))
             .chain(fetched.map_err(not_skippable)?);
@@ -59,18 +60,15 @@ pub fn not_skippable(error: Error) -> Error {
 
 impl Streamed for Blocks {
     fn shards(&self) -> usize {
-        match &self.1 {
-            Some(bounds) => bounds.len() - 1,
-            None => (self.0.count().div_ceil(self.samples_in_each()) as usize).max(1),
-        }
+        self.bounds.len() - 1
     }
 
     fn fingerprint(&self) -> u64 {
-        self.0.fingerprint()
+        self.data.fingerprint()
     }
 
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
-        self.0.content_hash(interrupt)
+        self.data.content_hash(interrupt)
     }
 
     fn shard_kind(&self, _: usize) -> ShardKind {
@@ -78,11 +76,12 @@ impl Streamed for Blocks {
     }
 
     fn by_position(&self, block: usize, _: &Interrupt) -> Option<IndexedRange> {
-        (block > 0 || self.0.corruption().is_empty()).then(|| (self.0.clone(), self.ids(block)))
+        let is_valid = block > 0 || self.data.corruption().is_empty();
+        is_valid.then(|| (self.data.clone(), self.ids(block)))
     }
 
     fn readers(&self, threads: usize) -> usize {
-        match self.0.storage() {
+        match self.data.storage() {
             Storage::Remote { .. } => threads.max(REMOTE_BLOCKS_AT_ONCE),
             _ => threads,
         }

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 
 use super::OnCorruption;
-use crate::Interrupt;
 use crate::error::DataError;
 use crate::storage::{Input, IoMode, ShardQueue, Source, SourceKind};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 /// The samples of one shard.
 pub trait Walker: Send + 'static {
@@ -17,8 +16,6 @@ pub trait Walker: Send + 'static {
     fn input(&self) -> &Input;
 }
 
-type Open<W> = Box<dyn Fn(Input) -> Result<W> + Send>;
-
 pub enum Next<T> {
     Item(T),
     /// It was skipped.
@@ -28,7 +25,11 @@ pub enum Next<T> {
 
 pub struct Sequence<W: Walker> {
     /// `None` once it is closed, or has ended.
-    shards: Option<Shards<W>>,
+    shards: Option<ShardQueue>,
+    open: Box<dyn Fn(Input) -> Result<W> + Send>,
+    current: Option<W>,
+    /// Whether the current shard is all there, so that reading ahead cannot wait for a writer.
+    steady: bool,
     ready: VecDeque<Result<W::Item>>,
     on_corruption: OnCorruption,
 }
@@ -41,9 +42,9 @@ impl<W: Walker> Sequence<W> {
         interrupt: Interrupt,
         open: impl Fn(Input) -> Result<W> + Send + 'static,
     ) -> Self {
-        let (lineup, open) = (ShardQueue::new(sources, mode, interrupt), Box::new(open));
-        let shards = Some(Shards { lineup, open, current: None, steady: false });
-        Sequence { shards, ready: VecDeque::new(), on_corruption }
+        let shards = Some(ShardQueue::new(sources, mode, interrupt));
+        let (open, ready) = (Box::new(open), VecDeque::new());
+        Sequence { shards, open, current: None, steady: false, ready, on_corruption }
     }
 
     /// Whether [`Self::refill`], which may wait, must come before the next [`Self::pop`].
@@ -52,9 +53,39 @@ impl<W: Walker> Sequence<W> {
         self.ready.is_empty() && self.shards.is_some()
     }
 
+    /// Reads the next sample or error, and a few more if they come without a wait. At the end it
+    /// reads nothing.
     pub fn refill(&mut self) {
-        if let Some(shards) = &mut self.shards {
-            shards.read_some(&mut self.ready);
+        const MAX_SAMPLES: usize = 128;
+        let Some(shards) = &mut self.shards else { return };
+        while self.ready.is_empty() {
+            let Some(walker) = &mut self.current else {
+                self.steady = shards.upcoming().is_some_and(|source| {
+                    matches!(source.kind, SourceKind::File(_) | SourceKind::Remote(_))
+                });
+                let Some(input) = shards.next() else { return };
+                match input.map(Input::with_read_ahead).and_then(&self.open) {
+                    Ok(walker) => self.current = Some(walker),
+                    Err(error) => self.ready.push_back(Err(error)),
+                }
+                continue;
+            };
+            // Views of a map hold no memory. Buffers must still be in the CPU's cache when they are used.
+            let max_bytes = if walker.input().is_mapped() { 16 << 20 } else { 256 << 10 };
+            let start = walker.input().offset();
+            loop {
+                let Some(item) = walker.next().transpose() else {
+                    self.current = None;
+                    break;
+                };
+                let failed = matches!(item, Err(ref error) if !matches!(error, Error::Data(_)));
+                self.ready.push_back(item);
+                let enough =
+                    self.ready.len() >= MAX_SAMPLES || walker.input().offset() - start >= max_bytes;
+                if failed || enough || !self.steady {
+                    break;
+                }
+            }
         }
     }
 
@@ -81,51 +112,7 @@ impl<W: Walker> Sequence<W> {
 
     pub fn close(&mut self) {
         self.shards = None;
+        self.current = None;
         self.ready.clear();
-    }
-}
-
-struct Shards<W: Walker> {
-    lineup: ShardQueue,
-    open: Open<W>,
-    current: Option<W>,
-    /// Whether the current shard is all there, so that reading ahead cannot wait for a writer.
-    steady: bool,
-}
-
-impl<W: Walker> Shards<W> {
-    /// Adds the next sample or error to `ready`, and a few more if they come without a wait.
-    /// Adds nothing at the end.
-    fn read_some(&mut self, ready: &mut VecDeque<Result<W::Item>>) {
-        const MAX_SAMPLES: usize = 128;
-        while ready.is_empty() {
-            let Some(walker) = &mut self.current else {
-                self.steady = self.lineup.upcoming().is_some_and(|source| {
-                    matches!(source.kind, SourceKind::File(_) | SourceKind::Remote(_))
-                });
-                let Some(input) = self.lineup.next() else { return };
-                match input.map(Input::with_read_ahead).and_then(&self.open) {
-                    Ok(walker) => self.current = Some(walker),
-                    Err(error) => ready.push_back(Err(error)),
-                }
-                continue;
-            };
-            // Views of a map hold no memory. Buffers must still be in the CPU's cache when they are used.
-            let max_bytes = if walker.input().is_mapped() { 16 << 20 } else { 256 << 10 };
-            let start = walker.input().offset();
-            loop {
-                let Some(item) = walker.next().transpose() else {
-                    self.current = None;
-                    break;
-                };
-                let failed = matches!(item, Err(ref error) if !matches!(error, Error::Data(_)));
-                ready.push_back(item);
-                let enough =
-                    ready.len() >= MAX_SAMPLES || walker.input().offset() - start >= max_bytes;
-                if failed || enough || !self.steady {
-                    break;
-                }
-            }
-        }
     }
 }

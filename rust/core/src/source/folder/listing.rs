@@ -6,6 +6,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
 use super::classes;
+use crate::error::require;
 use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::paths::{portable, unreadable};
@@ -29,12 +30,12 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Gives each class its place in `classes` for a number.
-    pub fn renumber(&mut self, classes: Vec<OsString>) -> Result<()> {
+    /// Numbers each class by its place in `given`, or else as the training split beside it does.
+    fn numbered(mut self, given: Option<Vec<OsString>>, by_glob: bool) -> Result<Listing> {
+        let classes = given.or_else(|| classes::of_sibling(&self.root, &self.classes, by_glob));
+        let Some(classes) = classes else { return Ok(self) };
         let places: HashMap<_, _> = classes.iter().zip(0..).collect();
-        if places.len() < classes.len() {
-            return Err(Error::invalid("classes= has a name twice"));
-        }
+        require(places.len() == classes.len(), "classes= has a name twice")?;
         let used: BTreeSet<_> = self.labels.iter().collect();
         let number = |(class, label): (&OsString, i64)| match places.get(class) {
             Some(&place) => Ok(place),
@@ -45,8 +46,7 @@ impl Listing {
             ))),
         };
         self.numbers = self.classes.iter().zip(0..).map(number).collect::<Result<_>>()?;
-        self.classes = classes;
-        Ok(())
+        Ok(Listing { classes, ..self })
     }
 
     /// `extensions` are in lower case. By default they are those of images, or of text if most
@@ -68,15 +68,6 @@ impl Listing {
             None => (root.into(), None),
         };
         Listing::find(&root, extensions, interrupt)?.numbered(given.or(of_splits), false)
-    }
-
-    fn numbered(mut self, classes: Option<Vec<OsString>>, by_glob: bool) -> Result<Listing> {
-        if let Some(classes) =
-            classes.or_else(|| classes::of_sibling(&self.root, &self.classes, by_glob))
-        {
-            self.renumber(classes)?;
-        }
-        Ok(self)
     }
 
     fn find(
@@ -138,42 +129,36 @@ impl Listing {
         fn class(path: &Path) -> &OsStr {
             path.parent().and_then(Path::file_name).unwrap_or_default()
         }
-        if let Some(labels) = &labels
-            && labels.len() != files.len()
-        {
-            let (labels, files) = (labels.len(), files.len());
-            return Err(Error::invalid(format!("there are {labels} labels for {files} files")));
-        }
         let mut root =
             files.first().and_then(|path| path.parent()).unwrap_or(Path::new("")).to_owned();
         while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
         let below = |path: &PathBuf| path.strip_prefix(&root).unwrap_or(path).to_owned();
-        if labels.is_none() {
-            // A folder further up, such as `.cache`, says nothing of the files that were named in it.
-            files.retain(|path| {
-                let hides = |(height, name)| {
-                    name == "__MACOSX" || height < 2 && name != ".." && is_hidden(name)
-                };
-                !below(path).iter().rev().enumerate().any(hides)
-            });
+        if let Some(labels) = labels {
+            if labels.len() != files.len() {
+                let (labels, files) = (labels.len(), files.len());
+                return Err(Error::invalid(format!("there are {labels} labels for {files} files")));
+            }
+            let (files, classes) = (files.iter().map(below).collect(), given.unwrap_or_default());
+            return Ok(Listing { root, files, labels, classes, ..Listing::default() });
         }
+        // A folder further up, such as `.cache`, says nothing of the files that were named in it.
+        files.retain(|path| {
+            let hides = |(height, name)| {
+                name == "__MACOSX" || height < 2 && name != ".." && is_hidden(name)
+            };
+            !below(path).iter().rev().enumerate().any(hides)
+        });
         let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
         classes.sort_unstable();
         classes.dedup();
-        let has_labels = labels.is_some();
-        if has_labels || classes.len() < 2 && given.is_none() {
+        if classes.len() < 2 && given.is_none() {
             classes.clear();
         }
         let number =
             |path: &PathBuf| classes.binary_search_by(|own| own.as_os_str().cmp(class(path))).ok();
-        let labels =
-            labels.unwrap_or_else(|| files.iter().filter_map(number).map(|n| n as i64).collect());
+        let labels = files.iter().filter_map(number).map(|n| n as i64).collect();
         let files = files.iter().map(below).collect();
-        let listing = Listing { root, files, labels, classes, ..Listing::default() };
-        match has_labels {
-            true => Ok(Listing { classes: given.unwrap_or_default(), ..listing }),
-            false => listing.numbered(given, true),
-        }
+        Listing { root, files, labels, classes, ..Listing::default() }.numbered(given, true)
     }
 }
 
