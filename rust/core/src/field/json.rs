@@ -31,6 +31,6 @@ fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, 
     let data = one_string(value)?;
     let is_meant_as_json = matches!(data.trim_ascii_start(), [] | [b'{' | b'[', ..]);
     json::find(data, path).map_err(|fault| {
-        bad(format!("{fault}{}", if is_meant_as_json { "" } else { advice(data) }))
+        bad(format!("invalid JSON: {fault}{}", if is_meant_as_json { "" } else { advice(data) }))
     })
 }

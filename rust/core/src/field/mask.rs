@@ -2,6 +2,7 @@
 
 use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
+use crate::error::require;
 use crate::image::{Frame, Labels, Placement, Size};
 use crate::runtime::memory::zeroed;
 use crate::source::Value;
@@ -24,9 +25,7 @@ pub struct Mask {
 impl Mask {
     pub fn new(MaskOptions { dtype, fill: id }: MaskOptions, frame: Frame) -> Result<Mask> {
         let mut fill = vec![0; dtype.size()];
-        if dtype.range().is_none() {
-            return Err(Error::invalid("Mask needs an integer dtype"));
-        }
+        require(dtype.range().is_some(), "Mask needs an integer dtype")?;
         if Number::Int(id.into()).store(dtype, &mut fill).is_err() {
             return Err(Error::invalid(format!("fill={id} does not fit dtype {}", dtype.name())));
         }

@@ -44,7 +44,7 @@ type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
 
 const TYPES: &[(&str, Build)] = &[
     ("Array", |_, _| Ok(Arc::new(array::Array))),
-    ("Bytes", |options, _| Ok(Arc::new(strings::Strings::bytes(parse(options)?)?))),
+    ("Bytes", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, false)?))),
     ("Float", |options, _| Ok(Arc::new(numbers::Numbers::floats(parse(options)?)?))),
     ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(followed("Geometry", extras)?)))),
     ("Image", |options, extras| Ok(Arc::new(Transform::new(parse(options)?, extras.function)?))),
@@ -55,7 +55,7 @@ const TYPES: &[(&str, Build)] = &[
         Ok(Arc::new(mask::Mask::new(parse(options)?, followed("Mask", extras)?)?))
     }),
     ("Packed", |options, _| Ok(Arc::new(packed::Packed::new(parse(options)?)?))),
-    ("Text", |options, _| Ok(Arc::new(strings::Strings::text(parse(options)?)?))),
+    ("Text", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, true)?))),
 ];
 
 pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>> {

@@ -5,9 +5,10 @@ use super::json::at_path;
 use super::number::Number;
 use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
-use crate::error::Quoted;
+use crate::error::{Quoted, require};
 use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
+use crate::format::numerals::Numerals;
 use crate::format::without_bom;
 use crate::source::Value;
 use crate::{Error, Result};
@@ -32,17 +33,14 @@ pub struct Numbers {
 impl Numbers {
     pub fn ints(options: NumberOptions) -> Result<Self> {
         let dtype = options.dtype;
-        match dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some() {
-            true => Numbers::new(options),
-            false => Err(Error::invalid("Int needs an integer dtype; use Float for others")),
-        }
+        let fits = dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some();
+        require(fits, "Int needs an integer dtype; use Float for others")?;
+        Numbers::new(options)
     }
 
     pub fn floats(options: NumberOptions) -> Result<Self> {
-        match options.dtype.is_float() {
-            true => Numbers::new(options),
-            false => Err(Error::invalid("Float needs a float dtype; use Int for integers")),
-        }
+        require(options.dtype.is_float(), "Float needs a float dtype; use Int for integers")?;
+        Numbers::new(options)
     }
 
     fn new(
@@ -77,12 +75,33 @@ impl Numbers {
         Ok(())
     }
 
+    fn write_cell(
+        &self,
+        text: &[u8],
+        numerals: Numerals,
+        writer: &mut Writer,
+    ) -> Result<(), FieldError> {
+        let Arrangement { dtype, shape, is_ragged, .. } = &self.arrangement;
+        let plain = numerals.plain(text, !dtype.is_float()).map_err(bad)?;
+        write_text(&plain, writer).map_err(|cause| {
+            bad(format!(
+                "{cause}; a Csv takes missing= for a mark of no value, and thousands= for grouped digits"
+            ))
+        })?;
+        if !is_ragged && shape.is_empty() && plain.contains(&b' ') && !plain.starts_with(b"[") {
+            return Err(bad(
+                "it holds several numbers; if spaces group its digits, give the Csv thousands=\" \"",
+            ));
+        }
+        Ok(())
+    }
+
     fn write_json(&self, found: &JsonValue, writer: &mut Writer) -> Result<(), FieldError> {
         let Arrangement { shape, is_ragged, pad, .. } = &self.arrangement;
         let row_shape = self.arrangement.row_shape();
         let (JsonValue::Array(rows), true) = (found, is_nested(found) && !row_shape.is_empty())
         else {
-            return visit_json(found, &mut |number| writer.put(number));
+            return write_flat(found, writer);
         };
         let fits = match (is_ragged, pad) {
             (false, None) => has_shape(found, shape),
@@ -91,9 +110,9 @@ impl Numbers {
         if !fits {
             return Err(bad(format!("its nested lists do not have shape {shape:?}")));
         }
-        rows.iter().enumerate().try_for_each(|(number, row)| {
-            writer.row(number, |writer| visit_json(row, &mut |number| writer.put(number)))
-        })
+        rows.iter()
+            .enumerate()
+            .try_for_each(|(number, row)| writer.row(number, |writer| write_flat(row, writer)))
     }
 }
 
@@ -124,29 +143,9 @@ impl Field for Numbers {
         let mut writer = Writer::new(&self.arrangement, slot);
         match (value, &self.path) {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
-            (Value::Bytes(text), _) => visit_text(text, &mut |number| writer.put(number))?,
+            (Value::Bytes(text), _) => write_text(text, &mut writer).map_err(bad)?,
             (Value::List(list), _) => write_list(list, &mut writer)?,
-            (Value::Cell(text, numerals), _) => {
-                let plain =
-                    numerals.plain(text, !self.arrangement.dtype.is_float()).map_err(bad)?;
-                visit_text(&plain, &mut |number| writer.put(number)).map_err(
-                    |fault| match fault {
-                        FieldError::Bad(cause) => bad(format!(
-                            "{cause}; a Csv takes missing= for a mark of no value, and thousands= for grouped digits"
-                        )),
-                        fault => fault,
-                    },
-                )?;
-                if !self.arrangement.is_ragged
-                    && self.arrangement.shape.is_empty()
-                    && plain.contains(&b' ')
-                    && !plain.starts_with(b"[")
-                {
-                    return Err(bad(
-                        "it holds several numbers; if spaces group its digits, give the Csv thousands=\" \"",
-                    ));
-                }
-            }
+            (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, &mut writer)?,
             (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, &mut writer)?,
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
@@ -164,28 +163,28 @@ fn write_list(list: Feature, writer: &mut Writer) -> Result<(), FieldError> {
         Kind::Int => list.ints(|int| writer.put(Number::Int(int.into()))).map_err(bad),
         Kind::Float => list.floats(|float| writer.put(Number::Float(float.into()))).map_err(bad),
         Kind::Unset => Ok(()),
-        Kind::Bytes => visit_text(one_string(Value::List(list))?, &mut |number| writer.put(number)),
+        Kind::Bytes => write_text(one_string(Value::List(list))?, writer).map_err(bad),
     }
 }
 
-fn visit_text(text: &[u8], visit: &mut impl FnMut(Number)) -> Result<(), FieldError> {
+fn write_text(text: &[u8], writer: &mut Writer) -> Result<(), String> {
     let separates = |byte: &u8| byte.is_ascii_whitespace() || b",[]".contains(byte);
     for word in without_bom(text).split(separates).filter(|word| !word.is_empty()) {
-        visit(std::str::from_utf8(word).ok().and_then(Number::parse).ok_or_else(|| {
-            bad(format!("{} is not a number{}", Quoted(&word[..word.len().min(24)]), advice(text)))
+        writer.put(std::str::from_utf8(word).ok().and_then(Number::parse).ok_or_else(|| {
+            format!("{} is not a number{}", Quoted(&word[..word.len().min(24)]), advice(text))
         })?);
     }
     Ok(())
 }
 
-fn visit_json(value: &JsonValue, visit: &mut impl FnMut(Number)) -> Result<(), FieldError> {
+fn write_flat(value: &JsonValue, writer: &mut Writer) -> Result<(), FieldError> {
     match value {
-        JsonValue::Int(int) => visit(Number::Int((*int).into())),
-        JsonValue::Bool(flag) => visit(Number::Int((*flag).into())),
-        JsonValue::Float(float) => visit(Number::Float(*float)),
-        JsonValue::BigInt(int) => visit_text(int.to_string().as_bytes(), visit)?,
-        JsonValue::Str(text) => visit_text(text.as_bytes(), visit)?,
-        JsonValue::Array(items) => items.iter().try_for_each(|item| visit_json(item, visit))?,
+        JsonValue::Int(int) => writer.put(Number::Int((*int).into())),
+        JsonValue::Bool(flag) => writer.put(Number::Int((*flag).into())),
+        JsonValue::Float(float) => writer.put(Number::Float(*float)),
+        JsonValue::BigInt(int) => write_text(int.to_string().as_bytes(), writer).map_err(bad)?,
+        JsonValue::Str(text) => write_text(text.as_bytes(), writer).map_err(bad)?,
+        JsonValue::Array(items) => items.iter().try_for_each(|item| write_flat(item, writer))?,
         JsonValue::Null | JsonValue::Object(_) => {
             return Err(bad("the JSON value is not a number"));
         }

@@ -3,6 +3,7 @@
 use super::number::Number;
 use super::{Context, Field, FieldError, Item, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
+use crate::error::require;
 use crate::source::Value;
 use crate::{Error, Result};
 
@@ -32,12 +33,10 @@ impl Packed {
         let affine = Some((scale, bias)).filter(|&affine| affine != (1.0, 0.0));
         let keeps_type = affine.is_none() || stored == DType::Float64;
         let dtype = dtype.unwrap_or(if keeps_type { stored } else { DType::Float32 });
-        if [stored, dtype].iter().any(|dtype| !dtype.is_float() && dtype.range().is_none()) {
-            return Err(Error::invalid("Packed needs real numbers"));
-        }
-        if !dtype.is_float() && (scale.fract() != 0.0 || bias.fract() != 0.0) {
-            return Err(Error::invalid("a fractional scale or bias needs a float dtype"));
-        }
+        let is_real = |dtype: DType| dtype.is_float() || dtype.range().is_some();
+        require(is_real(stored) && is_real(dtype), "Packed needs real numbers")?;
+        let is_whole = scale.fract() == 0.0 && bias.fract() == 0.0;
+        require(is_whole || dtype.is_float(), "a fractional scale or bias needs a float dtype")?;
         let layout = Layout::new(stored, shape.clone()).and(Layout::new(dtype, shape));
         let layout = layout.ok_or_else(|| Error::invalid("shape is too large"))?;
         Ok(Packed { stored, big_endian, layout, affine })

@@ -23,15 +23,7 @@ pub struct Strings {
 }
 
 impl Strings {
-    pub fn bytes(options: StringOptions) -> Result<Strings> {
-        Strings::new(options, false)
-    }
-
-    pub fn text(options: StringOptions) -> Result<Strings> {
-        Strings::new(options, true)
-    }
-
-    fn new(options: StringOptions, is_text: bool) -> Result<Strings> {
+    pub fn new(options: StringOptions, is_text: bool) -> Result<Strings> {
         Err(Error::invalid(match (&options.shape[..], &options.pad, options.ragged) {
             ([_, _, ..], ..) => "a list of strings has one length for its shape",
             ([_], _, true) => "ragged=True gives lists of any length, so it takes no shape",

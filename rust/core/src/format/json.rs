@@ -5,16 +5,13 @@ use jiter::{Jiter, JiterError, Peek};
 
 use super::without_bom;
 
-#[derive(Debug, thiserror::Error)]
-#[error("invalid JSON: {0}")]
-pub struct JsonError(String);
-
 /// The value at `path`, or `None` if there is none. Only that value is built, but the whole
 /// document must be valid. A step is an object's key or a list's index.
-pub fn find<'a>(text: &'a [u8], path: &[String]) -> Result<Option<JsonValue<'a>>, JsonError> {
+pub fn find<'a>(text: &'a [u8], path: &[String]) -> Result<Option<JsonValue<'a>>, JiterError> {
     let mut parser = Jiter::new(without_bom(text)).with_allow_inf_nan();
-    let found = parser.peek().and_then(|peek| descend(&mut parser, peek, path));
-    found.and_then(|found| parser.finish().map(|()| found)).map_err(|e| JsonError(e.to_string()))
+    let peek = parser.peek()?;
+    let found = descend(&mut parser, peek, path)?;
+    parser.finish().map(|()| found)
 }
 
 fn descend<'a>(
