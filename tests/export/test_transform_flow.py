@@ -89,6 +89,13 @@ def test_memory_is_bounded_where_outputs_are_far_larger_than_inputs():
     assert int(run_code(code, stdin=source)) < 150, "of 450 MiB in all"
 
 
+def test_sample_far_larger_than_its_output_keeps_its_other_fields(tmp_path):
+    large = bytes(range(256)) * (130 << 10)
+    source = tar_shard(tmp_path / "a.tar", [{"jpg": PHOTO, "bin": large}])
+    [sample] = tar_samples(transformed(source, {"npy": CROP})).values()
+    assert sample == {"bin": large, "npy": crops(["000000"])["000000"]}
+
+
 # Regrouping
 
 UNSORTED = [(f"{key}.{field}", f"{key}{field}".encode()) for field in "yx" for key in "bca"]

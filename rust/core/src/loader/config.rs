@@ -141,7 +141,10 @@ impl Config {
             has_remote_source: storage.iter().any(|own| matches!(own, Storage::Remote { .. })),
             storage,
             gauge: WaitGauge::default(),
-            large_bytes: min_large_bytes(outputs.shapes(), options.batch_size),
+            large_bytes: match options.exports {
+                true => u64::MAX,
+                false => min_large_bytes(outputs.shapes(), options.batch_size),
+            },
             shares: mixer.fractions(),
             mixer,
             description,

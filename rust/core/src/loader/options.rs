@@ -59,7 +59,7 @@ pub struct LoaderOptions {
     /// In bytes. Without it, nothing is kept.
     pub memory_cache_size: Option<u64>,
     /// Whether the batches go to a writer. Then they come with their samples as stored, and end early
-    /// if those are large. Each sample has arrays of its own, and random numbers that follow its key.
+    /// if those are large. Samples may differ in shape, and their random numbers follow their keys.
     #[serde(skip)]
     pub exports: bool,
 }

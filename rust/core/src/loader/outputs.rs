@@ -43,9 +43,11 @@ impl Outputs {
         Ok(Outputs { bound, order, tests: tests.collect::<Result<_>>()?, names: Names::new(names) })
     }
 
-    /// Makes every column a list, with an item for each sample.
+    /// Makes a list of each column whose samples may differ in shape.
     pub(super) fn keep_apart(&mut self) {
-        self.bound.iter_mut().for_each(|bound| bound.is_apart = true);
+        for bound in &mut self.bound {
+            bound.is_apart = !matches!(bound.shape(), Shape::Fixed(_));
+        }
     }
 
     pub fn fields(&self) -> impl ExactSizeIterator<Item = &dyn Field> {

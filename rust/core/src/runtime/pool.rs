@@ -173,3 +173,41 @@ impl<'a, S: Default + 'a> Queue<'a, S> {
         self.has_ended.notify_all();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::sync::mpsc::channel;
+
+    use super::*;
+    use crate::Error;
+
+    #[test]
+    fn tasks_that_wait_for_each_other_each_get_a_thread() {
+        let pool: Pool = Pool::new("test", 9);
+        for count in [9, 1, 5, 9] {
+            let barrier = Arc::new(Barrier::new(count));
+            let wait =
+                |barrier: Arc<Barrier>| pool.queue.call(move |_| Ok(barrier.wait())).unwrap();
+            let results = Vec::from_iter(std::iter::repeat_n(barrier, count).map(wait));
+            results.iter().for_each(|result| assert!(result.recv().unwrap().is_ok()));
+        }
+        assert_eq!(lock(&pool.queue.state).threads, 9);
+    }
+
+    #[test]
+    fn dropping_it_interrupts_one_task_and_never_begins_the_next() {
+        let (pool, (has_begun, begun)) = (Pool::<()>::new("test", 1), channel());
+        let first = pool.queue.call::<()>(move |interrupt| {
+            loop {
+                _ = has_begun.send(());
+                interrupt.check()?;
+            }
+        });
+        let second = pool.queue.call(|_| Ok(()));
+        begun.recv().unwrap();
+        drop(pool);
+        assert!(matches!(first.unwrap().recv(), Ok(Err(Error::Cancelled))));
+        assert!(second.unwrap().recv().is_err());
+    }
+}

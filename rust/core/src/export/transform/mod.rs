@@ -57,8 +57,7 @@ impl TransformOptions {
     fn of_loader(&self, rewriter: &Rewriter, sources: usize) -> LoaderOptions {
         let raises = self.on_error == OnCorruption::Stop;
         LoaderOptions {
-            // An output can be far larger than its input, so few are in a batch.
-            batch_size: if rewriter.decodes() { 4 } else { 512 },
+            batch_size: if rewriter.may_expand() { 4 } else { 512 },
             seed: self.seed,
             epochs: Some(sources as u64),
             last: Last::Uneven,

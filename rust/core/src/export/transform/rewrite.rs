@@ -16,6 +16,8 @@ use crate::runtime::process::lock;
 use crate::source::{Format, Sample, Stored};
 use crate::{Error, Result};
 
+const MAX_SMALL_BYTES: usize = 1 << 10;
+
 /// An output, with what to store where its field gives the caller's default object.
 pub struct Product {
     pub output: Output,
@@ -51,8 +53,13 @@ impl Rewriter {
         Outputs::new(outputs.collect(), Vec::new())
     }
 
-    pub fn decodes(&self) -> bool {
-        !self.products.is_empty()
+    /// Whether an output may be far larger than the sample that it is made from.
+    pub fn may_expand(&self) -> bool {
+        self.products.iter().any(|Product { output, .. }| match output.field.shape() {
+            Shape::Fixed(layout) => layout.bytes() > MAX_SMALL_BYTES,
+            Shape::List => output.field.example_layout().is_some(),
+            _ => true,
+        })
     }
 
     /// Refuses outputs that cannot be stored under their names, as far as that shows beforehand.
@@ -80,12 +87,8 @@ impl Rewriter {
         let bytes = lock(&self.spare).pop().unwrap_or_default();
         let mut all = Rewritten { bytes, ..Rewritten::default() };
         for (at, sample) in batch.samples.iter().enumerate() {
-            let items = batch.columns.iter_mut().map(|column| match column {
-                Column::List(items) => items[at].take(),
-                _ => unreachable!("a writer's columns are lists"),
-            });
             let start = all.bytes.len();
-            match self.rewrite(&**sample, items, format, &mut all.bytes) {
+            match self.rewrite(&**sample, &mut batch.columns, at, format, &mut all.bytes) {
                 Ok(key) => all.samples.push((key, start..all.bytes.len())),
                 Err(Error::Data(loss)) => all.losses.push(*loss),
                 Err(error) => return Err(error),
@@ -100,18 +103,20 @@ impl Rewriter {
         lock(&self.spare).push(bytes);
     }
 
-    /// Appends the sample to `out`, and gives its key. It has one of `items` for each output.
+    /// Appends the sample to `out`, and gives its key. Its outputs are at `at` in the `columns`.
     fn rewrite(
         &self,
         sample: &dyn Sample,
-        items: impl Iterator<Item = Option<Item>>,
+        columns: &mut [Column],
+        at: usize,
         format: Option<Format>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<u8>> {
         let (place, mut key, stored) = (sample.place(), sample.key(), sample.stored()?);
         let is_tar = matches!(stored, Stored::Members(_));
         let format = format.unwrap_or(if is_tar { Format::Tar } else { Format::TfRecord });
-        if let (Stored::Record(record), Format::TfRecord, false) = (&stored, format, self.decodes())
+        if let (Stored::Record(record), Format::TfRecord, []) =
+            (&stored, format, &self.products[..])
         {
             example::record(out, record);
             return Ok(key);
@@ -134,11 +139,11 @@ impl Rewriter {
                 }
                 _ => {}
             }
-            for (product, item) in self.products.iter().zip(items) {
+            for (product, column) in self.products.iter().zip(columns) {
                 let name = product.output.name.as_bytes();
                 let name = if format == Format::Tar { lower(name) } else { name.into() };
                 values.retain(|(other, _)| *other != name);
-                values.extend(self.encode(product, item, format)?.map(|list| (name, list)));
+                values.extend(self.encode(product, column, at, format)?.map(|list| (name, list)));
             }
             match format {
                 Format::Tar => tar::sample(out, &key, &mut carry::members(values)),
@@ -172,21 +177,30 @@ impl Rewriter {
     fn encode<'a>(
         &self,
         product: &Product,
-        item: Option<Item>,
+        column: &mut Column,
+        at: usize,
         format: Format,
     ) -> Result<Option<List<'a>>, String> {
+        let array = |layout: &Layout, data: &[u8]| {
+            Ok(Some(match self.storage(&product.output, layout, format)? {
+                Storage::Npy(header) => List::string([&header, data].concat()),
+                Storage::Image(encoder) => List::string(encoder.encode(layout, data)?),
+                Storage::Numbers => numbers(layout.dtype, data, format)?,
+            }))
+        };
+        let item = match column {
+            Column::Array { layout, buffer } => {
+                return array(layout, &buffer.bytes_mut()[at * layout.bytes()..][..layout.bytes()]);
+            }
+            Column::List(items) => items[at].take(),
+            Column::Ragged { .. } => unreachable!("a writer gets lists in place of rows"),
+        };
         let string = |item| match item {
             Item::Text(bytes) | Item::Bytes(bytes) => Ok(bytes.into()),
             _ => Err("parsed JSON cannot be stored; use Bytes"),
         };
         Ok(match item {
-            Some(Item::Array(layout, data)) => {
-                Some(match self.storage(&product.output, &layout, format)? {
-                    Storage::Npy(header) => List::string([header, data].concat()),
-                    Storage::Image(encoder) => List::string(encoder.encode(&layout, &data)?),
-                    Storage::Numbers => numbers(layout.dtype, &data, format)?,
-                })
-            }
+            Some(Item::Array(layout, data)) => array(&layout, &data)?,
             Some(Item::Default) | None => product.default.clone().map(List::string),
             Some(Item::List(items)) => {
                 Some(List::Strings(items.into_iter().map(string).collect::<Result<_, _>>()?))
