@@ -97,7 +97,8 @@ pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
     let worth_waking = TASK_TIME.as_nanos() as u64 / config.work.sample_time.nanoseconds();
     let even = count.div_ceil(config.threads).max(worth_waking as usize);
     let size = ((TASK_BYTES / sample_bytes.max(1)) as usize).min(even).max(1);
-    let tasks = count.div_ceil(size).max(1);
+    // A writer's batches are small, and are encoded best by the thread that has them in its cache.
+    let tasks = if config.options.exports { 1 } else { count.div_ceil(size).max(1) };
     let job = Arc::new(Job { at, step, layouts, progress: Mutex::default() });
     let task = |number: usize| {
         let range = number * count / tasks..(number + 1) * count / tasks;

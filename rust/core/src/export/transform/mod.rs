@@ -62,7 +62,7 @@ impl TransformOptions {
             epochs: Some(sources as u64),
             last: Last::Uneven,
             threads: self.threads,
-            prefetch: 4 * self.threads.unwrap_or_else(cores).min(4096),
+            prefetch: 3 * self.threads.unwrap_or_else(cores).min(4096),
             on_error: if raises { OnError::Raise } else { OnError::Skip },
             max_errors: self.max_errors,
             exports: true,
