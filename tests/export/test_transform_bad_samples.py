@@ -1,5 +1,6 @@
 """What sl.transform does with bad samples."""
 
+import io
 import tarfile
 
 import pytest
@@ -8,6 +9,7 @@ from builders import (
     example_bytes,
     files_in,
     flip_byte,
+    tar_bytes,
     tar_shard,
     tfrecord_bytes,
     write,
@@ -105,3 +107,50 @@ def test_skipping_stops_past_max_errors(tmp_path):
     for limit in (101, 1.0):
         shard = transformed(source, {"npy": CROP}, on_error="skip", max_errors=limit)
         assert len(tar_samples(shard)) == 101
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+@pytest.mark.parametrize("options", [{}, {"on_error": "skip", "max_errors": 0}])
+@pytest.mark.parametrize("fault", ["undecodable", "repeated field", "repeated key"])
+def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options):
+    def sample(n):
+        return [(f"{n}.cls", b"%d" % n)]
+
+    middle = {
+        "undecodable": [("x.cls", b"?")],
+        "repeated field": [("x.cls", b"1"), ("x.cls", b"2")],
+        "repeated key": sample(24),
+    }[fault]
+    before, after = (sum(map(sample, numbers), []) for numbers in (range(25), range(25, 90)))
+    sources = [write(tmp_path / "a.tar", tar_bytes(before))]
+    sources.append(write(tmp_path / "b.tar", tar_bytes([*middle, *after])))
+    fields = {"cls": sl.Int("cls")}
+    with pytest.raises(sl.DataError):
+        sl.transform(sources, tmp_path / "out/%d.tar", fields, max_samples=10, **options)
+    assert names_in(tmp_path / "out") == ["0.tar", "1.tar"]
+
+
+def test_reading_stops_soon_after_max_errors_of_nothing_but_corruption():
+    twice = tar_bytes((f"{n // 2}.cls", b"1") for n in range(40_000))
+    source = io.BytesIO(twice)
+    with pytest.warns(sl.DataWarning) as caught, pytest.raises(sl.DataError, match="max_errors"):
+        sl.transform(source, io.BytesIO(), on_error="skip", max_errors=3, threads=1)
+    assert len(caught) == 4
+    assert source.tell() < len(twice) / 4
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+def test_rerun_within_max_errors_is_not_judged_by_the_kept_shards_alone(tmp_path):
+    good = tar_shard(tmp_path / "a.tar", [{"cls": b"1"}] * 5000)
+    flawed = tar_shard(tmp_path / "b.tar", [{"cls": b"1"}, {"cls": b"?"}] * 200)
+    for _ in range(2):
+        (tmp_path / "out/a.tar").unlink(missing_ok=True)
+        options = {"on_error": "skip", "max_errors": 0.05}
+        result = sl.transform([good, flawed], f"{tmp_path}/out/", {"cls": sl.Int("cls")}, **options)
+    assert (result["samples"], len(result["kept"])) == (5000, 1)
+
+
+def test_name_that_fits_no_array_is_refused_before_any_sample(tmp_path):
+    source = tar_shard(tmp_path / "a.tar", [{"npy": b""}])
+    with pytest.raises(ValueError, match="must end in npy"):
+        sl.transform(source, tmp_path / "b.tar", {"array": sl.Array("npy")}, on_error="skip")

@@ -4,6 +4,7 @@ import gzip
 import io
 import sys
 import tarfile
+import threading
 import time
 
 import pytest
@@ -94,6 +95,17 @@ def test_sample_far_larger_than_its_output_keeps_its_other_fields(tmp_path):
     source = tar_shard(tmp_path / "a.tar", [{"jpg": PHOTO, "bin": large}])
     [sample] = tar_samples(transformed(source, {"npy": CROP})).values()
     assert sample == {"bin": large, "npy": crops(["000000"])["000000"]}
+
+
+def test_file_object_is_read_on_the_callers_thread_alone():
+    class Source(io.BytesIO):
+        def read1(self, size=-1):
+            threads.add(threading.get_ident())
+            return super().read1(size)
+
+    threads = set()
+    sl.transform(Source(tar_bytes([("a.jpg", PHOTO)])), io.BytesIO(), {"npy": CROP}, threads=4)
+    assert threads == {threading.get_ident()}
 
 
 # Regrouping

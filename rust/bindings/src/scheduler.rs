@@ -21,7 +21,7 @@ pub fn in_order(
         })
     };
     let items = std::iter::from_fn(|| next().transpose());
-    let work = |item: Py<PyAny>, _: &_| in_user_code(|py| work.call1(py, (item,)));
+    let work = |item: Py<PyAny>, _: &mut (), _: &_| in_user_code(|py| work.call1(py, (item,)));
     let consume = |result| in_python(|py| consume.call1(py, (result,)).map(drop));
     py.detach(|| scheduler::in_order(items, threads, &signals(), work, consume)).or_raise(py)
 }

@@ -13,6 +13,8 @@ const FILES_AT_ONCE: usize = 16;
 #[derive(Default)]
 pub struct Activity {
     is_stopped: Arc<AtomicBool>,
+    /// That of a caller who samples on its own thread.
+    callers: Option<Interrupt>,
     /// `None` while a loop runs.
     opened: Mutex<Option<Vec<OpenedFile>>>,
 }
@@ -24,13 +26,17 @@ struct OpenedFile {
 }
 
 impl Activity {
+    pub fn within(interrupt: &Interrupt) -> Activity {
+        Activity { callers: Some(interrupt.clone()), ..Activity::default() }
+    }
+
     /// It ends the sampler's waits, and makes the readers of its shards pause.
     pub fn set_stopped(&self, is_stopped: bool) {
         self.is_stopped.store(is_stopped, Relaxed);
     }
 
     pub fn interrupt(&self) -> Interrupt {
-        Interrupt::from_flag(self.is_stopped.clone())
+        self.callers.clone().unwrap_or_else(|| Interrupt::from_flag(self.is_stopped.clone()))
     }
 
     /// From now on, the files that streams open are remembered.

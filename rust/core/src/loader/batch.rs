@@ -7,6 +7,7 @@ use super::buffers::Buffer;
 use super::ragged::Ragged;
 use super::sink::Sink;
 use crate::array::Layout;
+use crate::error::DataError;
 use crate::field::{Item, Shape};
 use crate::source::Sample;
 
@@ -17,8 +18,8 @@ pub struct Batch {
     pub columns: Vec<Column>,
     /// For each sample, whether it is there in its own right and not as a repeat.
     pub mask: Vec<bool>,
-    /// The samples as they are stored, if the batch is for a writer.
-    pub samples: Vec<Arc<dyn Sample>>,
+    /// For a writer: each sample as it is stored, and why it could not be decoded, if so.
+    pub samples: Vec<(Arc<dyn Sample>, Option<DataError>)>,
     /// What a [`Finisher`] has made of the columns.
     pub finished: Option<Box<dyn Any + Send>>,
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Config;
 use super::batch::{Batch, Column};
 use super::buffers::{Divided, Piece};
-use super::decode::{fetch, fill, good_samples, sample};
+use super::decode::{fetch, fill, for_writer, sample};
 use super::progress::Position;
 use super::replace::repair;
 use super::samplers::{Item, Step};
@@ -59,8 +59,8 @@ struct Part {
     /// Those that are not one array.
     columns: Vec<Option<Column>>,
     failures: Vec<(usize, DataError)>,
-    /// The good ones, if they are for a writer.
-    samples: Vec<Arc<dyn Sample>>,
+    /// See [`Batch::samples`]. A writer judges their failures itself, in order.
+    samples: Vec<(Arc<dyn Sample>, Option<DataError>)>,
 }
 
 pub struct Task {
@@ -97,8 +97,7 @@ pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
     let worth_waking = TASK_TIME.as_nanos() as u64 / config.work.sample_time.nanoseconds();
     let even = count.div_ceil(config.threads).max(worth_waking as usize);
     let size = ((TASK_BYTES / sample_bytes.max(1)) as usize).min(even).max(1);
-    // A writer's batches are small, and are encoded best by the thread that has them in its cache.
-    let tasks = if config.options.exports { 1 } else { count.div_ceil(size).max(1) };
+    let tasks = count.div_ceil(size).max(1);
     let job = Arc::new(Job { at, step, layouts, progress: Mutex::default() });
     let task = |number: usize| {
         let range = number * count / tasks..(number + 1) * count / tasks;
@@ -156,7 +155,7 @@ impl Task {
             let fetched = fetch(config, refs)?;
             let mut failures = fill(config, refs, &fetched, scratch, &mut sinks, 0, interrupt)?;
             let samples = match config.options.exports {
-                true => good_samples(refs, fetched, &failures),
+                true => for_writer(refs, fetched, std::mem::take(&mut failures)),
                 false => Vec::new(),
             };
             failures.iter_mut().for_each(|(at, _)| *at += range.start);

@@ -12,7 +12,7 @@ use super::{Config, read};
 use crate::error::DataError;
 use crate::field;
 use crate::image::Scratch;
-use crate::source::{Fetched, Sample};
+use crate::source::{Fetched, Lost, Sample};
 use crate::{Error, Interrupt, Result};
 
 /// Decodes `refs` into the places from `first` on. Gives the places that failed, in order.
@@ -117,17 +117,21 @@ pub fn sample<'a>(
     }
 }
 
-/// The samples of `refs` that are not among the `failures`.
-pub fn good_samples(
+/// Each of `refs` with its failure, if it has one among the `failures`.
+pub fn for_writer(
     refs: &[SampleRef],
     fetched: Vec<Option<Fetched>>,
-    failures: &[(usize, DataError)],
-) -> Vec<Arc<dyn Sample>> {
-    let all = refs.iter().zip(fetched).enumerate();
-    let good = all.filter(|(at, _)| failures.binary_search_by_key(at, |(at, _)| *at).is_err());
-    let samples = good.filter_map(|(_, (own, fetched))| match &own.item {
-        Item::Fetched { sample, .. } => Some(sample.clone()),
-        Item::Id { .. } => fetched?.ok().map(Arc::from),
+    failures: Vec<(usize, DataError)>,
+) -> Vec<(Arc<dyn Sample>, Option<DataError>)> {
+    let mut failures = failures.into_iter().peekable();
+    let all = refs.iter().zip(fetched).enumerate().map(|(at, (own, fetched))| {
+        let sample = match (&own.item, fetched) {
+            (Item::Fetched { sample, .. }, _) => sample.clone(),
+            (_, fetched) => fetched
+                .expect("every id is fetched")
+                .map_or_else(|loss| Arc::new(Lost(*loss)) as _, Arc::from),
+        };
+        (sample, failures.next_if(|(place, _)| *place == at).map(|(_, failure)| failure))
     });
-    samples.collect()
+    all.collect()
 }

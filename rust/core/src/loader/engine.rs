@@ -8,10 +8,10 @@ use super::Config;
 use super::activity::Activity;
 use super::collate::{self, StepResult, Task};
 use super::decode::count_work;
-use super::progress::{Origin, Position};
+use super::progress::Position;
 use super::samplers::SampleRef;
 use super::standby::Standby;
-use super::steps::{Consumer, StepRange, Steps};
+use super::steps::{StepRange, Steps};
 use crate::error::guard;
 use crate::image::Scratch;
 use crate::runtime::pool::{Pool, Queue};
@@ -68,14 +68,6 @@ impl Engine {
             }
         }])?;
         Ok(engine)
-    }
-
-    /// The only loop of a loader: all its epochs, for one consumer.
-    pub fn once(config: &Arc<Config>) -> Result<Engine> {
-        let (start, end) = (Position::default(), config.options.epochs);
-        let consumer = Consumer { worker: 0, workers: 1, confirms: false };
-        let range = StepRange { start, steps_before: 0, end, consumer };
-        Engine::start(config, Standby::new(config, &Origin::default(), range), range)
     }
 
     /// Whether this is a forked child of the process that has the threads.

@@ -96,8 +96,4 @@ impl Sample for LargeSample {
     fn values<'a>(&'a self, _: &Names, _: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         unreachable!("it is only read through copy_to")
     }
-
-    fn describe_names(&self) -> String {
-        String::new()
-    }
 }

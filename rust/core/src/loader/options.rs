@@ -58,8 +58,8 @@ pub struct LoaderOptions {
     pub max_errors: Option<MaxErrors>,
     /// In bytes. Without it, nothing is kept.
     pub memory_cache_size: Option<u64>,
-    /// Whether the batches go to a writer. Then they come with their samples as stored, and end early
-    /// if those are large. Samples may differ in shape, and their random numbers follow their keys.
+    /// Whether the batches go to a writer. Then they come with all their samples as stored, bad ones too,
+    /// and end early if those are large. Samples may differ in shape, and their random numbers follow their keys.
     #[serde(skip)]
     pub exports: bool,
 }

@@ -59,7 +59,7 @@ impl Standby {
         let (config, activity) = (config.clone(), steps.activity.clone());
         let ((delay, delayed), thread) = (channel(), Pool::new("shardline-next", 1));
         activity.set_stopped(false);
-        let stage = thread.queue.call(move |_| {
+        let stage = thread.queue.call(move |_, _| {
             let mut stage = ReadStage::new(&config, steps.with_range(range));
             if delayed.recv_timeout(DELAY) == Err(RecvTimeoutError::Timeout) {
                 stage.steps.activity.watch_files();

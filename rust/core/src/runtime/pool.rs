@@ -137,10 +137,11 @@ impl<'a, S: Default + 'a> Queue<'a, S> {
     /// Submits one task, whose result or panic will come through the channel.
     pub fn call<U: Send + 'a>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Interrupt) -> Result<U> + Send + 'a,
+        work: impl FnOnce(&mut S, &Interrupt) -> Result<U> + Send + 'a,
     ) -> Result<Receiver<Result<U>>> {
         let (result, receiver) = sync_channel(1);
-        let task = move |_: &mut S, interrupt: &_| _ = result.send(guard(|| work(interrupt)));
+        let task =
+            move |own: &mut S, interrupt: &_| _ = result.send(guard(|| work(own, interrupt)));
         self.submit([task]).map(|()| receiver)
     }
 
@@ -188,7 +189,7 @@ mod tests {
         for count in [9, 1, 5, 9] {
             let barrier = Arc::new(Barrier::new(count));
             let wait =
-                |barrier: Arc<Barrier>| pool.queue.call(move |_| Ok(barrier.wait())).unwrap();
+                |barrier: Arc<Barrier>| pool.queue.call(move |_, _| Ok(barrier.wait())).unwrap();
             let results = Vec::from_iter(std::iter::repeat_n(barrier, count).map(wait));
             results.iter().for_each(|result| assert!(result.recv().unwrap().is_ok()));
         }
@@ -198,13 +199,13 @@ mod tests {
     #[test]
     fn dropping_it_interrupts_one_task_and_never_begins_the_next() {
         let (pool, (has_begun, begun)) = (Pool::<()>::new("test", 1), channel());
-        let first = pool.queue.call::<()>(move |interrupt| {
+        let first = pool.queue.call::<()>(move |_, interrupt| {
             loop {
                 _ = has_begun.send(());
                 interrupt.check()?;
             }
         });
-        let second = pool.queue.call(|_| Ok(()));
+        let second = pool.queue.call(|_, _| Ok(()));
         begun.recv().unwrap();
         drop(pool);
         assert!(matches!(first.unwrap().recv(), Ok(Err(Error::Cancelled))));

@@ -24,7 +24,7 @@ pub use blocks::{Blocks, not_skippable};
 pub use content_hash::hash_words;
 use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
-pub use owned::{Loose, OwnedValue};
+pub use owned::{Loose, Lost, OwnedValue};
 pub use streamed::AnyWalker;
 use streamed::StreamedShards;
 pub use subset::Subset;
@@ -277,7 +277,9 @@ pub trait Sample: std::any::Any + Send + Sync {
     }
 
     /// Says which names it has, for an error about one that it lacks.
-    fn describe_names(&self) -> String;
+    fn describe_names(&self) -> String {
+        format!("its fields are {}", samples::list(&self.names()))
+    }
 
     /// The sample as it is stored, once it is checked.
     fn stored(&self) -> Result<Stored, DataError> {

@@ -112,3 +112,28 @@ impl Sample for Loose {
         format!("its values are {}", list(&self.names))
     }
 }
+
+/// Stands where a sample could not be read.
+pub struct Lost(pub DataError);
+
+impl Sample for Lost {
+    fn place(&self) -> Place {
+        self.0.place.clone()
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.0.place.key.clone().unwrap_or_default()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        0
+    }
+
+    fn values<'a>(&'a self, _: &Names, _: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
+        Err(self.0.clone())
+    }
+
+    fn stored(&self) -> Result<super::Stored, DataError> {
+        Err(self.0.clone())
+    }
+}

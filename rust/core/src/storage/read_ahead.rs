@@ -21,7 +21,7 @@ pub struct Block {
 }
 
 pub struct ReadAhead {
-    /// Dropping it ends the thread's task. Then the pool waits, so that the file is closed with its reader.
+    /// Dropping it ends the thread's task. Then the pool waits for that to let go of the file.
     blocks: Option<Receiver<Result<Block>>>,
     thread: Pool<'static>,
     /// Where the next block starts.

@@ -74,7 +74,7 @@ impl Found {
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
         let encode = |key: &[u8], group: &Group| self.encode(key, group, format, &class_numbers);
-        let read_ahead = |number: u64, _: &Interrupt| {
+        let read_ahead = |number: u64, (): &mut (), _: &Interrupt| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;

@@ -2,7 +2,7 @@
 
 use super::Job;
 use super::inputs::Inputs;
-use super::origin::{Origin, source_stamp};
+use super::origin::{Origin, sample_hash, source_stamp};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::{Names, OnCorruption, StreamOptions, Streamed, or_error};
 use crate::storage::sink::Target;
@@ -53,7 +53,7 @@ impl Job {
         {
             return Ok(true);
         }
-        let inputs = Inputs::new(vec![source.clone()], self.options.regroup, true);
+        let inputs = Inputs::new(std::slice::from_ref(source), self.options.regroup, interrupt);
         let (names, on_corruption) = (Names::all().into(), OnCorruption::Resynchronize);
         let options = StreamOptions {
             names,
@@ -62,12 +62,10 @@ impl Job {
             threads: 1,
             interrupt: interrupt.clone(),
         };
+        let mut found = Origin::default();
         for sample in inputs.open(&[0], &options).flat_map(or_error) {
-            match interrupt.check().and(sample) {
-                Ok(_) | Err(Error::Data(_)) => {}
-                Err(error) => return Err(error),
-            }
+            found.add(sample_hash(&*interrupt.check().and(sample)?));
         }
-        Ok(inputs.found(0).content == origin.source_content)
+        Ok(found.source_content == origin.source_content)
     }
 }

@@ -1,45 +1,28 @@
 //! A transform's sources as a loader's data, of which each epoch reads the next source whole.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Mutex, OnceLock};
 
-use super::origin::Origin;
 use crate::runtime::process::lock;
 use crate::source::tar::{Keep, regrouped};
-use crate::source::{self, AnyWalker, Format, SampleStream, ShardStreams, StreamOptions, Streamed};
+use crate::source::{
+    self, AnyWalker, Format, Lost, SampleStream, ShardStreams, StreamOptions, Streamed, or_error,
+};
 use crate::storage::{Input, IoMode, ShardQueue, Source};
-use crate::{Error, Result};
+use crate::{Error, Interrupt, Result};
 
 pub struct Inputs {
     /// One queue serves all epochs, so that the next sources are downloaded ahead.
-    queue: Mutex<Option<std::iter::Enumerate<ShardQueue>>>,
-    sources: Vec<Source>,
+    queue: Mutex<std::iter::Enumerate<ShardQueue>>,
     regroup: bool,
-    hashes: bool,
-    found: Arc<Mutex<Vec<Found>>>,
-}
-
-/// What reading one source has shown.
-#[derive(Clone, Copy, Default)]
-pub struct Found {
-    /// `None` until it is opened, and if it cannot be.
-    pub format: Option<Format>,
-    /// Its [`Origin::source_content`], once it is read to its end and if that was asked for.
-    pub content: u64,
+    /// For each source, once it has been opened.
+    pub formats: Vec<OnceLock<Format>>,
 }
 
 impl Inputs {
-    pub fn new(sources: Vec<Source>, regroup: bool, hashes: bool) -> Inputs {
-        let found = Arc::new(Mutex::new(vec![Found::default(); sources.len()]));
-        Inputs { queue: Mutex::default(), sources, regroup, hashes, found }
-    }
-
-    pub fn found(&self, source: usize) -> Found {
-        lock(&self.found)[source]
-    }
-
-    /// That of the first source which could be opened.
-    pub fn first_format(&self) -> Option<Format> {
-        lock(&self.found).iter().find_map(|found| found.format)
+    pub fn new(sources: &[Source], regroup: bool, interrupt: &Interrupt) -> Inputs {
+        let queue = ShardQueue::new(sources.to_vec(), IoMode::Read, interrupt.clone());
+        let formats = vec![OnceLock::new(); sources.len()];
+        Inputs { queue: Mutex::new(queue.enumerate()), regroup, formats }
     }
 
     fn samples(
@@ -50,7 +33,7 @@ impl Inputs {
     ) -> Result<SampleStream> {
         let opened = source::open_shard(input, None, options.on_corruption)?;
         let format = opened.format;
-        let mut samples = if self.regroup && format == Format::Tar {
+        let samples = if self.regroup && format == Format::Tar {
             let (url, file) = (opened.input.url().clone(), opened.input.file().cloned());
             let cannot_seek =
                 format!("{url:?}: regrouping needs an uncompressed file that can seek");
@@ -60,17 +43,8 @@ impl Inputs {
         } else {
             AnyWalker::new(opened, Keep::All, options.on_corruption).into_stream()
         };
-        lock(&self.found)[source].format = Some(format);
-        let (found, hashes, mut origin) = (self.found.clone(), self.hashes, Origin::default());
-        Ok(Box::new(std::iter::from_fn(move || {
-            let sample = samples.next();
-            match &sample {
-                Some(sample) if hashes => origin.add(sample.as_deref().ok()),
-                Some(_) => {}
-                None => lock(&found)[source].content = origin.source_content,
-            }
-            sample
-        })))
+        _ = self.formats[source].set(format);
+        Ok(samples)
     }
 }
 
@@ -84,11 +58,16 @@ impl Streamed for Inputs {
         0
     }
 
+    /// Corruption keeps its place among the samples, so that the writer stops exactly there.
     fn open(&self, _: &[usize], options: &StreamOptions) -> ShardStreams {
-        let start =
-            || ShardQueue::new(self.sources.clone(), IoMode::Read, options.interrupt.clone());
-        let next = lock(&self.queue).get_or_insert_with(|| start().enumerate()).next();
-        let samples = next.map(|(source, input)| self.samples(source, input?, options));
-        Box::new(samples.into_iter())
+        let Some((source, input)) = lock(&self.queue).next() else {
+            return Box::new(None.into_iter());
+        };
+        let samples = or_error(input.and_then(|input| self.samples(source, input, options)));
+        let samples = samples.map(|sample| match sample {
+            Err(Error::Data(loss)) => Ok(Box::new(Lost(*loss)) as _),
+            sample => sample,
+        });
+        Box::new(Some(Ok(Box::new(samples) as _)).into_iter())
     }
 }

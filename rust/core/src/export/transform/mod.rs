@@ -1,4 +1,4 @@
-//! Shards to shards: a loader whose `map` stage encodes the samples again, and which ends in a writer.
+//! Shards to shards: a loader that encodes its samples again, and ends in a writer.
 
 mod carry;
 mod finished;
@@ -9,7 +9,7 @@ mod rewrite;
 mod routes;
 mod stale;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub(crate) use carry::from_tar;
 pub use rewrite::Product;
@@ -17,9 +17,9 @@ pub use routes::format_in;
 
 use crate::error::DataError;
 use crate::export::writer::{self, Finished, Leftovers};
-use crate::loader::{Batch, Config, Engine, LoaderOptions, MaxErrors, OnError, Ranks};
+use crate::loader::{self, Batch, Config, LoaderOptions, MaxErrors, OnError, Ranks};
 use crate::progress_bar::ProgressBar;
-use crate::runtime::process::cores;
+use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::sampler::Last;
 use crate::source::{Data, Format, OnCorruption};
@@ -29,7 +29,7 @@ use crate::{Error, Interrupt, Result};
 use inputs::Inputs;
 use origin::Origin;
 use output::Output;
-use rewrite::Rewriter;
+use rewrite::{Rewriter, Rewritten};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,7 +62,6 @@ impl TransformOptions {
             epochs: Some(sources as u64),
             last: Last::Uneven,
             threads: self.threads,
-            prefetch: 3 * self.threads.unwrap_or_else(cores).min(4096),
             on_error: if raises { OnError::Raise } else { OnError::Skip },
             max_errors: self.max_errors,
             exports: true,
@@ -86,7 +85,7 @@ pub struct Job {
     destination: Destination,
     /// One for each source, unless all go through one writer.
     targets: Option<Vec<Target>>,
-    rewriter: Arc<Rewriter>,
+    rewriter: Rewriter,
     /// A hash of all that decides what a source becomes.
     recipe: u64,
     options: TransformOptions,
@@ -113,7 +112,7 @@ impl Job {
             None => options.writing.check(&destination)?,
         }
         routes::check_apart(&sources, &destination, targets.as_deref())?;
-        let rewriter = Arc::new(Rewriter::new(products, options.quality as u8));
+        let rewriter = Rewriter { products, quality: options.quality as u8 };
         options.of_loader(&rewriter, 1).validate()?;
         rewriter.outputs()?;
         let likely =
@@ -149,40 +148,37 @@ impl Job {
         let stale = self.stale(&targets, interrupt)?;
         let bytes = || sources.iter().map(Source::size).sum();
         let bar = self.options.progress.then(|| ProgressBar::of_bytes("transforming", bytes()));
-        let inputs =
-            Arc::new(Inputs::new(sources.clone(), self.options.regroup, !targets.is_empty()));
-        let mut output = Output::new(self, &sources, &inputs, targets, report, interrupt);
-        let mut typo = None;
+        let inputs = Arc::new(Inputs::new(&sources, self.options.regroup, interrupt));
+        let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
+        let options = self.options.of_loader(&self.rewriter, sources.len().max(1));
+        let ranks = Ranks { rank: 0, world_size: 1 };
+        let config =
+            Arc::new(Config::new(data, self.rewriter.outputs()?, options, ranks, None, None)?);
+        let (spare, mut output) = (
+            Mutex::new(Vec::new()),
+            Output::new(self, &sources, &inputs, targets, report, interrupt),
+        );
+        let encode = |batch: Batch| {
+            // All through one writer have the first source's format.
+            let first = || inputs.formats.iter().find_map(|format| format.get().copied());
+            let format = self.options.format.or_else(|| self.targets.is_none().then(first)?);
+            let bytes = lock(&spare).pop().unwrap_or_default();
+            self.rewriter.rewrite_all(batch, format, self.targets.is_some(), bytes)
+        };
+        let write = |batch: Rewritten, ends_source| {
+            bar.iter().for_each(|bar| bar.advance(batch.stored_bytes));
+            let bytes = output
+                .take(batch, ends_source, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
+            lock(&spare).push(bytes);
+            Ok(())
+        };
         if !sources.is_empty() {
-            let config = Arc::new(self.loader(&inputs, sources.len())?);
-            let engine = Engine::once(&config)?;
-            while !output.has_all() {
-                interrupt.check()?;
-                let Some(step) = engine.next().transpose()? else { continue };
-                let read =
-                    output.take(step, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
-                bar.iter().for_each(|bar| bar.advance(read));
-            }
-            typo = config.outputs.typo();
+            loader::export(&config, interrupt, encode, write)?;
         }
-        let report = output.finish(typo.map(|typo| typo.message))?;
+        let report = output.finish(config.outputs.typo().map(|typo| typo.message))?;
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
         stale::delete(&stale, interrupt)?;
         Ok(report)
-    }
-
-    fn loader(&self, inputs: &Arc<Inputs>, sources: usize) -> Result<Config> {
-        let (rewriter, own) = (self.rewriter.clone(), inputs.clone());
-        let (given, is_one_writer) = (self.options.format, self.targets.is_none());
-        let encode = move |batch: Batch, _| {
-            // All through one writer have the first source's format.
-            let format = given.or_else(|| is_one_writer.then(|| own.first_format())?);
-            Ok(Box::new(rewriter.rewrite_all(batch, format)?) as _)
-        };
-        let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
-        let options = self.options.of_loader(&self.rewriter, sources);
-        let ranks = Ranks { rank: 0, world_size: 1 };
-        Config::new(data, self.rewriter.outputs()?, options, ranks, None, Some(Arc::new(encode)))
     }
 
     /// Each target, with what it is about to be made from.

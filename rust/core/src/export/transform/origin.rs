@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::source::index::probe;
 use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
-use crate::source::{Sample, hash_words};
+use crate::source::{Lost, Sample, hash_words};
 use crate::storage::sink::Pending;
 use crate::storage::{Location, Seekable, Source};
 use crate::{Interrupt, Result};
@@ -25,7 +25,7 @@ pub struct Origin {
     pub recipe: u64,
     /// See [`source_stamp`].
     pub source_stamp: Option<u64>,
-    /// A hash of all the source's samples, made by [`Origin::add`].
+    /// The [`sample_hash`] of each of the source's samples, joined by [`Origin::add`].
     pub source_content: u64,
     pub samples: u64,
     pub skipped: u64,
@@ -40,9 +40,8 @@ struct Note {
 }
 
 impl Origin {
-    /// `None` stands for a sample that could not be read.
-    pub fn add(&mut self, sample: Option<&dyn Sample>) {
-        self.source_content = hash_words(&[self.source_content, sample.map_or(0, sample_hash)]);
+    pub fn add(&mut self, sample_hash: u64) {
+        self.source_content = hash_words(&[self.source_content, sample_hash]);
     }
 
     /// Comes before the commit, so that no shard is ever without its note.
@@ -96,8 +95,11 @@ pub fn source_stamp(source: &Source, interrupt: &Interrupt) -> Result<Option<u64
     Ok(Some(hash_words(&[name, stamp.size, stamp.modified, sampled])))
 }
 
-fn sample_hash(sample: &dyn Sample) -> u64 {
+pub fn sample_hash(sample: &dyn Sample) -> u64 {
     let (mut hash, any) = (0, sample as &dyn Any);
+    if any.is::<Lost>() {
+        return 0;
+    }
     let mut add = |bytes: &[u8]| hash = xxh3_64_with_seed(bytes, hash);
     add(&sample.key());
     if let Some(record) = any.downcast_ref::<Record>() {

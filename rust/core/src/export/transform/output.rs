@@ -1,4 +1,4 @@
-//! Takes the loader's steps in order, and puts their samples into shards.
+//! Takes rewritten samples in order, and puts them into their shards.
 
 use super::inputs::Inputs;
 use super::origin::Origin;
@@ -6,7 +6,7 @@ use super::rewrite::Rewritten;
 use super::{Job, Report};
 use crate::error::{DataError, Place};
 use crate::export::writer::{RepeatedKey, Writer};
-use crate::loader::{ErrorBudget, StepResult};
+use crate::loader::ErrorBudget;
 use crate::source::OnCorruption;
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
@@ -16,7 +16,7 @@ pub struct Output<'a> {
     job: &'a Job,
     sources: &'a [Source],
     inputs: &'a Inputs,
-    /// The source whose steps are coming.
+    /// The source whose samples are coming.
     source: usize,
     /// One for each source, or none.
     targets: Vec<(Target, Origin)>,
@@ -26,6 +26,8 @@ pub struct Output<'a> {
     has_sample: bool,
     latest_loss: Option<DataError>,
     budget: ErrorBudget,
+    /// The good samples of which that knows.
+    charged: u64,
     report: Report,
 }
 
@@ -38,7 +40,7 @@ impl<'a> Output<'a> {
         report: Report,
         interrupt: &'a Interrupt,
     ) -> Self {
-        let (source, writer, has_sample, latest_loss) = Default::default();
+        let (source, charged, writer, has_sample, latest_loss) = Default::default();
         let budget = ErrorBudget::of_export(report.earlier.0, report.earlier.1);
         Output {
             job,
@@ -51,84 +53,76 @@ impl<'a> Output<'a> {
             has_sample,
             latest_loss,
             budget,
+            charged,
             report,
         }
     }
 
-    pub fn has_all(&self) -> bool {
-        self.source == self.sources.len()
-    }
-
-    /// Gives the stored bytes of the step's samples.
+    /// Gives the batch's buffer back.
     pub fn take(
         &mut self,
-        StepResult { batch, ends_epoch, mut losses, .. }: StepResult,
-        warn: impl FnMut(DataError) -> Result<()>,
-    ) -> Result<u64> {
-        let rewritten = batch.and_then(|batch| batch.finished?.downcast::<Rewritten>().ok());
-        let mut rewritten = rewritten.unwrap_or_default();
-        losses.append(&mut rewritten.losses);
-        let good = self.write(&rewritten, &mut losses)?;
-        self.job.rewriter.reuse(rewritten.bytes);
-        losses.sort_by_key(|loss| loss.place.offset.unwrap_or(u64::MAX));
-        if let (Some(first), OnCorruption::Stop) = (losses.first(), self.job.options.on_error) {
-            return Err(first.clone().skippable());
+        Rewritten { bytes, samples, hashes, .. }: Rewritten,
+        ends_source: bool,
+        mut warn: impl FnMut(DataError) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let (Job { destination, options, .. }, number) = (self.job, self.source);
+        let (samples_before, skipped_before) = (self.report.samples, self.report.skipped);
+        if let (None, Some(&format)) = (&self.writer, self.inputs.formats[number].get()) {
+            let own = self.targets.get(number).map(|own| Destination::One(own.0.clone()));
+            let destination = own.unwrap_or_else(|| destination.clone());
+            let (format, interrupt) = (options.format.unwrap_or(format), self.interrupt.clone());
+            self.writer = Some(Writer::new(destination, format, options.writing, interrupt)?);
         }
-        losses.iter().cloned().try_for_each(warn)?;
-        self.budget.charge(self.job.options.max_errors, false, good, 0, &losses, false)?;
-        let skipped = losses.len() as u64;
-        (self.report.samples, self.report.skipped) =
-            (self.report.samples + good, self.report.skipped + skipped);
-        self.has_sample |= good > 0;
-        self.latest_loss = losses.pop().or(self.latest_loss.take());
-        let source = self.source;
-        self.source += usize::from(ends_epoch);
-        if let Some((_, origin)) = self.targets.get_mut(source) {
-            (origin.samples, origin.skipped) = (origin.samples + good, origin.skipped + skipped);
-            origin.source_content = self.inputs.found(source).content;
+        for sample in samples {
+            let loss = match sample {
+                Ok((key, range)) => self.append(key, &bytes[range])?,
+                Err(loss) => Some(loss),
+            };
+            let Some(loss) = loss else { continue };
+            if options.on_error == OnCorruption::Stop {
+                return Err(loss.skippable());
+            }
+            self.report.skipped += 1;
+            warn(loss.clone())?;
+            self.charge(std::slice::from_ref(&loss), false)?;
+            self.latest_loss = Some(loss);
+        }
+        self.source += usize::from(ends_source);
+        if let Some((_, origin)) = self.targets.get_mut(number) {
+            hashes.into_iter().for_each(|hash| origin.add(hash));
+            origin.samples += self.report.samples - samples_before;
+            origin.skipped += self.report.skipped - skipped_before;
             let origin = *origin;
             // The last one waits for the checks of the whole run.
-            if ends_epoch && !self.has_all() {
+            if ends_source && self.source < self.sources.len() {
                 self.finish_writer(Some(origin))?;
             }
         }
-        Ok(rewritten.stored_bytes)
+        Ok(bytes)
     }
 
-    /// Gives how many samples the writer took. Those that it refused join the `losses`.
-    fn write(&mut self, rewritten: &Rewritten, losses: &mut Vec<DataError>) -> Result<u64> {
-        let Job { destination, options, .. } = self.job;
-        let Some(own_format) = self.inputs.found(self.source).format else { return Ok(0) };
-        let writer = match &mut self.writer {
-            Some(writer) => writer,
-            None => {
-                let own = self.targets.get(self.source).map(|own| Destination::One(own.0.clone()));
-                let destination = own.unwrap_or_else(|| destination.clone());
-                let (format, interrupt) =
-                    (options.format.unwrap_or(own_format), self.interrupt.clone());
-                self.writer.insert(Writer::new(destination, format, options.writing, interrupt)?)
-            }
+    /// Gives the loss if the writer refuses the sample.
+    fn append(&mut self, key: Vec<u8>, bytes: &[u8]) -> Result<Option<DataError>> {
+        let writer = self.writer.as_mut().expect("its source was opened");
+        let Err(RepeatedKey(cause)) = writer.append(&key, bytes)? else {
+            (self.report.samples, self.has_sample) = (self.report.samples + 1, true);
+            return Ok(None);
         };
-        let mut taken = 0;
-        for (key, range) in &rewritten.samples {
-            match writer.append(key, &rewritten.bytes[range.clone()])? {
-                Ok(()) => taken += 1,
-                Err(RepeatedKey(cause)) => {
-                    let url = Some(self.sources[self.source].url.clone());
-                    let place = Place { url, offset: None, key: Some(key.clone()) };
-                    losses
-                        .push(place.blame(format!("{cause}; give each source a shard of its own")));
-                }
-            }
-        }
-        Ok(taken)
+        let url = Some(self.sources[self.source].url.clone());
+        let place = Place { url, offset: None, key: Some(key) };
+        Ok(Some(place.blame(format!("{cause}; give each source a shard of its own"))))
+    }
+
+    fn charge(&mut self, losses: &[DataError], is_end: bool) -> Result<()> {
+        let good = self.report.samples - std::mem::replace(&mut self.charged, self.report.samples);
+        Ok(self.budget.charge(self.job.options.max_errors, false, good, 0, losses, is_end)?)
     }
 
     /// `typo` tells of a default that has stood in for a mistyped name throughout.
     pub fn finish(mut self, typo: Option<String>) -> Result<Report> {
         // With no good sample at all, the errors below say more.
         if !self.job.options.is_part && self.report.samples + self.report.earlier.0 > 0 {
-            self.budget.charge(self.job.options.max_errors, false, 0, 0, &[], true)?;
+            self.charge(&[], true)?;
             typo.map_or(Ok(()), |message| Err(Error::Invalid(message)))?;
         }
         self.finish_writer(self.targets.last().map(|&(_, origin)| origin))?;

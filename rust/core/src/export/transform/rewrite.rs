@@ -1,9 +1,9 @@
 //! Makes the stored form of a batch's samples: encodes their outputs, and keeps the rest.
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use super::carry::{self, Values};
+use super::origin::sample_hash;
 use crate::array::{DType, Layout};
 use crate::error::{DataError, Quoted};
 use crate::field::{Item, Number, Shape};
@@ -12,7 +12,6 @@ use crate::format::write::example::{self, List};
 use crate::format::write::{given, npy, suffix, tar};
 use crate::image::Encoder;
 use crate::loader::{Batch, Column, Output, Outputs};
-use crate::runtime::process::lock;
 use crate::source::{Format, Sample, Stored};
 use crate::{Error, Result};
 
@@ -27,27 +26,24 @@ pub struct Product {
 }
 
 pub struct Rewriter {
-    products: Vec<Product>,
-    quality: u8,
-    /// The buffers of batches that have been written.
-    spare: Mutex<Vec<Vec<u8>>>,
+    pub products: Vec<Product>,
+    pub quality: u8,
 }
 
 #[derive(Default)]
 pub struct Rewritten {
     pub bytes: Vec<u8>,
-    /// Each one's key and its place among the bytes.
-    pub samples: Vec<(Vec<u8>, Range<usize>)>,
-    pub losses: Vec<DataError>,
+    pub samples: Vec<Result<Encoded, DataError>>,
+    /// Those of the samples as they were read, if they were asked for.
+    pub hashes: Vec<u64>,
     /// What the samples took in their source.
     pub stored_bytes: u64,
 }
 
-impl Rewriter {
-    pub fn new(products: Vec<Product>, quality: u8) -> Rewriter {
-        Rewriter { products, quality, spare: Mutex::default() }
-    }
+/// A sample's key, and its place among the bytes of its batch.
+pub type Encoded = (Vec<u8>, Range<usize>);
 
+impl Rewriter {
     pub fn outputs(&self) -> Result<Outputs> {
         let outputs = self.products.iter().map(|product| product.output.clone());
         Outputs::new(outputs.collect(), Vec::new())
@@ -74,6 +70,8 @@ impl Rewriter {
             }
             let layout = match output.field.shape() {
                 Shape::Fixed(layout) => Some(layout),
+                // Whatever name fits some array fits this one.
+                Shape::Inferred => Some(Layout { dtype: DType::Uint8, shape: vec![1, 1, 3] }),
                 _ => output.field.example_layout(),
             };
             let storage = layout
@@ -82,25 +80,30 @@ impl Rewriter {
         })
     }
 
-    /// Without a `format`, the samples keep their own.
-    pub fn rewrite_all(&self, mut batch: Batch, format: Option<Format>) -> Result<Rewritten> {
-        let bytes = lock(&self.spare).pop().unwrap_or_default();
+    /// Without a `format`, the samples keep their own. `bytes` is a buffer to use again.
+    pub fn rewrite_all(
+        &self,
+        mut batch: Batch,
+        format: Option<Format>,
+        hashes: bool,
+        mut bytes: Vec<u8>,
+    ) -> Result<Rewritten> {
+        bytes.clear();
         let mut all = Rewritten { bytes, ..Rewritten::default() };
-        for (at, sample) in batch.samples.iter().enumerate() {
+        for (at, (sample, failure)) in batch.samples.into_iter().enumerate() {
             let start = all.bytes.len();
-            match self.rewrite(&**sample, &mut batch.columns, at, format, &mut all.bytes) {
-                Ok(key) => all.samples.push((key, start..all.bytes.len())),
-                Err(Error::Data(loss)) => all.losses.push(*loss),
-                Err(error) => return Err(error),
-            }
+            let key = match failure {
+                Some(failure) => Err(failure.into()),
+                None => self.rewrite(&*sample, &mut batch.columns, at, format, &mut all.bytes),
+            };
+            all.samples.push(match key {
+                Err(Error::Data(loss)) => Err(*loss),
+                key => Ok((key?, start..all.bytes.len())),
+            });
+            all.hashes.extend(hashes.then(|| sample_hash(&*sample)));
             all.stored_bytes += sample.stored_bytes();
         }
         Ok(all)
-    }
-
-    pub fn reuse(&self, mut bytes: Vec<u8>) {
-        bytes.clear();
-        lock(&self.spare).push(bytes);
     }
 
     /// Appends the sample to `out`, and gives its key. Its outputs are at `at` in the `columns`.

@@ -27,7 +27,7 @@ impl Behind {
         self.settle()?;
         let mut full = std::mem::replace(buffer, std::mem::take(&mut self.spare));
         let file = self.file.clone();
-        let written = self.thread.queue.call(move |_| {
+        let written = self.thread.queue.call(move |_, _| {
             let outcome = (&*file).write_all(&full);
             start_write_back(&file, full.len() as u64);
             full.clear();
