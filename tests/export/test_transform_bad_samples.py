@@ -113,17 +113,14 @@ def test_skipping_stops_past_max_errors(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"on_error": "skip", "max_errors": 0}])
 @pytest.mark.parametrize("fault", ["undecodable", "repeated field", "repeated key"])
 def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options):
-    def sample(n):
-        return [(f"{n}.cls", b"%d" % n)]
-
+    members = [(f"{n}.cls", b"%d" % n) for n in range(90)]
     middle = {
         "undecodable": [("x.cls", b"?")],
         "repeated field": [("x.cls", b"1"), ("x.cls", b"2")],
-        "repeated key": sample(24),
+        "repeated key": [members[24]],
     }[fault]
-    before, after = (sum(map(sample, numbers), []) for numbers in (range(25), range(25, 90)))
-    sources = [write(tmp_path / "a.tar", tar_bytes(before))]
-    sources.append(write(tmp_path / "b.tar", tar_bytes([*middle, *after])))
+    sources = [write(tmp_path / "a.tar", tar_bytes(members[:25]))]
+    sources.append(write(tmp_path / "b.tar", tar_bytes([*middle, *members[25:]])))
     fields = {"cls": sl.Int("cls")}
     with pytest.raises(sl.DataError):
         sl.transform(sources, tmp_path / "out/%d.tar", fields, max_samples=10, **options)
