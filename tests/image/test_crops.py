@@ -110,10 +110,12 @@ def test_exif_transpose_equals_pillows(number, format, options):
     )
     np.testing.assert_array_equal(sl.decode_image(data), pillow_decode(data))
     crop = {"size": 24, "crop": sl.RandomResizedCrop(), "hflip": 0.5}
-    np.testing.assert_array_equal(
+    errors = level_errors(
         sl.decode_images([data] * 4, sl.Image(exif_transpose=True, **crop)),
         sl.decode_images([encode(upright, "PNG")] * 4, sl.Image(**crop)),
     )
+    # On its side, its two passes are rounded in the other order.
+    assert errors.max() <= (number >= 5)
 
 
 def test_corrupt_exif_data_never_costs_the_image():

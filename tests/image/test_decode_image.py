@@ -191,7 +191,7 @@ def huge_png():
 
 
 def huge_webp():
-    data = encode(pattern(8, 8, mode="RGBA"), "WEBP")
+    data = encode(pattern(8, 8), "WEBP", save_all=True, append_images=[pattern(8, 8, seed=1)])
     canvas = data.index(b"VP8X") + 12
     return data[:canvas] + (60_000).to_bytes(3, "little") * 2 + data[canvas + 6 :]
 

@@ -39,6 +39,8 @@ NATIVE = {
     "4:2:0": jpeg(70, 90, subsampling="4:2:0"),
     "optimized": jpeg(70, 90, optimize=True),
     "restarts": RESTARTS,
+    "progressive": jpeg(70, 90, progressive=True),
+    "progressive with restarts": jpeg(70, 90, progressive=True, restart_marker_blocks=2),
     "quality 1": jpeg(70, 90, quality=1),
     "quality 100": jpeg(70, 90, quality=100),
     "16-bit tables": jpeg(70, 90, qtables=[[300] * 64] * 2),
@@ -48,7 +50,6 @@ NATIVE = {
     "photo": photo("rocket.jpg"),
 }
 GENERAL = {
-    "progressive": jpeg(70, 90, progressive=True),
     "CMYK": jpeg(70, 90, mode="CMYK"),
     "stored as RGB": jpeg(70, 90, keep_rgb=True, subsampling="4:4:4"),
     "subsampled, 4 wide": jpeg(30, 4),
@@ -136,7 +137,7 @@ def test_the_variable_is_read_once(monkeypatch):
 
 
 @pytest.mark.parametrize("name", NATIVE)
-def test_baseline_files_take_our_decoder_unless_it_is_turned_off(runs, name):
+def test_usual_files_take_our_decoder_unless_it_is_turned_off(runs, name):
     for run in runs.values():
         expected = (0, COPIES) if run.kernels == "libjpeg-turbo" else (COPIES, 0)
         assert {run.counts[name, use] for use in FIELDS} == {expected}
@@ -252,7 +253,6 @@ def test_scaled_decode_stays_near_the_exact_path(subsampling, size, crop):
         pytest.param(jpeg(100, 512), {"size": 64, "crop": sl.Stretch()}, id="one long side"),
         pytest.param(jpeg(40, 40), {"size": 64}, id="enlarged"),
         pytest.param(jpeg(256, 256), {}, id="no size"),
-        pytest.param(jpeg(256, 256, progressive=True), {"size": 32}, id="progressive"),
         pytest.param(encode(pattern(256, 256), "PNG"), {"size": 32}, id="PNG"),
     ],
 )

@@ -166,4 +166,9 @@ def add_destination(parser: ArgumentParser) -> None:
         "--max-bytes", type=byte_size, metavar="SIZE", help="of one shard, such as 500MB or 1GiB"
     )
     group.add_argument("--index", action="store_true", help="write index files too")
+    group.add_argument(
+        "--optimize-jpeg",
+        action="store_true",
+        help="rewrite JPEGs without loss, so that crops of them decode faster",
+    )
     add_force(parser)

@@ -12,8 +12,11 @@ import shardline as sl
 from shardline import _native
 from shardline._cli._console import Console
 
-CODECS = ("jpeg", "png", "webp")
-_IMAGE_NAME = re.compile(r"(.*\.)?(jpe?g|png|webp)|image[/_]encoded")
+# Other data can begin as BMP, PPM and JPEG XL do, so only its name makes one of those an image.
+CODECS = ("jpeg", "png", "webp", "gif", "tiff", "avif", "heif", "jpeg2000")
+_IMAGE_NAME = re.compile(
+    r"(.*\.)?(jpe?g|png|webp|gif|bmp|tiff?|p[bgpn]m|avif|jxl)|image[/_]encoded"
+)
 _COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zlib")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _INTEGER = re.compile(rb"\s*-?\d{1,20}\s*")

@@ -63,6 +63,7 @@ def rewrite(
         index=args.index,
         overwrite=args.force,
         regroup=args.regroup,
+        optimize_jpeg=args.optimize_jpeg,
         on_error=args.on_error,
         max_errors=args.max_errors,
         threads=args.threads,

@@ -19,8 +19,8 @@ CLASSES = "classes.json"
 USAGE = "FOLDER DESTINATION"
 DESCRIPTION = f"""
 Pack files into shuffled shards, as they are. Files that share a stem, such as
-a.jpg and a.json, make one sample, and their suffixes name its fields; .jpeg
-becomes jpg.
+a.jpg and a.json, make one sample, and their suffixes name its fields; .jpeg,
+.jpe and .jfif become jpg.
 
 If the files lie in subfolders and have no .cls labels, each subfolder is a
 class. Classes are numbered as torchvision does, in the field cls, and their
@@ -80,6 +80,7 @@ def run(args: Namespace, console: Console) -> Status:
         "format": format,
         "seed": None if args.no_shuffle else seed_of(args.seed),
         "class_numbers": [numbers[name] for name in classes],
+        "optimize_jpeg": args.optimize_jpeg,
         "writing": {**limits, "index": args.index, "overwrite": args.force},
     }
     flush_stdout_for(destination)

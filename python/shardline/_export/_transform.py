@@ -38,6 +38,7 @@ class TransformOptions(RemoteOptions, total=False):
     seed: int
     format: Literal["tar", "tfrecord"] | None
     quality: int
+    optimize_jpeg: bool
     max_samples: int | None
     max_bytes: int | None
     index: bool
@@ -58,6 +59,7 @@ def transform(
     seed: int = 0,
     format: Literal["tar", "tfrecord"] | None = None,
     quality: int = 90,
+    optimize_jpeg: bool = False,
     max_samples: int | None = None,
     max_bytes: int | None = None,
     index: bool = False,
@@ -86,6 +88,8 @@ def transform(
         seed: With a sample's key, decides its random draws.
         format: By default the destination's name tells, or else the source's format is kept.
         quality: Of JPEG outputs.
+        optimize_jpeg: Rewrite every JPEG without loss, as baseline with restart markers. The pixels
+            and the metadata stay the same, and a loader decodes crops of it faster.
         max_samples: With `max_bytes` and `index`, as for `TarWriter`.
         overwrite: Replace what exists, as for `TarWriter`. Without it, a source's own shard is kept
             if it was made from the same samples, fields and options, and any other is a

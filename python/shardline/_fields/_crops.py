@@ -9,6 +9,7 @@ from shardline._settings import Settings
 from shardline._suggest import suggests_keywords
 
 Fill = int | Sequence[int]
+PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 
 class _Crop(Settings):
@@ -58,11 +59,14 @@ class RandomCrop(_Crop):
         padding: Pixels on all sides, or (left and right, top and bottom), or (left, top, right,
             bottom). An image that is still smaller than the output gets more.
         fill: The padding's level, or its (red, green, blue).
+        padding_mode: What the padding shows: `fill`, the last pixel, or the image mirrored without
+            or with that pixel, as in torchvision.
     """
 
     resize: int | tuple[int, int] | Literal[False] | None
     padding: int | Sequence[int]
     fill: Fill
+    padding_mode: PaddingMode
 
     @suggests_keywords
     def __init__(
@@ -71,8 +75,9 @@ class RandomCrop(_Crop):
         resize: int | tuple[int, int] | Literal[False] | None = None,
         padding: int | Sequence[int] = 0,
         fill: Fill = 0,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        self._set(resize=resize, padding=padding, fill=fill)
+        self._set(resize=resize, padding=padding, fill=fill, padding_mode=padding_mode)
 
     def _options(self) -> dict[str, Any]:
         resizes = self.resize is not False
@@ -105,12 +110,23 @@ class Stretch(_Crop):
 
 
 class Resize(_Crop):
-    """The whole image with its shorter side at `side`, for an `Image` that has no `size`."""
+    """The whole image with its shorter side at `side`, for an `Image` that has no `size`.
 
-    side: int
+    Args:
+        side: The shorter side, or None to go by `max_size` alone.
+        max_size: A limit on the longer side, which can make the shorter one less than `side`.
+        upscale: With False, an image that is smaller already stays as it is.
+    """
 
-    def __init__(self, side: int) -> None:
-        self._set(side=side)
+    side: int | None
+    max_size: int | None
+    upscale: bool
+
+    @suggests_keywords
+    def __init__(
+        self, side: int | None = None, *, max_size: int | None = None, upscale: bool = True
+    ) -> None:
+        self._set(side=side, max_size=max_size, upscale=upscale)
 
 
 Crop = RandomResizedCrop | CenterCrop | RandomCrop | Letterbox | Stretch | Resize

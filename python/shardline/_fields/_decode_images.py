@@ -19,7 +19,7 @@ _WHOLE_RGB = encode(Image()._options())
 
 
 def decode_image(data: "ReadableBuffer") -> "NDArray[np.uint8]":
-    """Decode a JPEG, PNG or WebP image into an (H, W, 3) uint8 array."""
+    """Decode an image, of any format that `Image` takes, into an (H, W, 3) uint8 array."""
     return _native.decode_images([data], _WHOLE_RGB, None, 0, 1, None)[0]
 
 

@@ -38,7 +38,7 @@ class _Follower(Field):
 
 
 class Mask(_Follower):
-    """Class ids, under the crop and flip of the image output `like`, resized by the nearest pixel.
+    """Class ids, under the crop and flips of the image output `like`, resized by the nearest pixel.
 
     A PNG's palette indices and grey values, of up to 16 bits, are kept as they are stored. The mask
     must have its image's size. `fill` is the id where the image is padded.

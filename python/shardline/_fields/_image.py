@@ -10,55 +10,70 @@ import numpy as np
 from shardline import _dtypes, _native
 from shardline._errors import DataError
 from shardline._fields._augment import Augmentation
-from shardline._fields._crops import Crop
+from shardline._fields._crops import Crop, Fill
 from shardline._fields._field import REQUIRED, Apply, Fallback, Field
 from shardline._loader._functions import change_crop
-from shardline._options import as_list, encode
+from shardline._options import as_list, encode, repeated
 from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Interpolation = Literal["bilinear", "bicubic", "lanczos", "nearest"]
+Raw = tuple[int | str, int | str, int | str]
 
 
 class Image(Field):
-    """JPEG, PNG or WebP images, as one array, or as a list of arrays if `size` is None.
+    """Images, as one array, or as a list of arrays if `size` is None.
+
+    The content tells the format: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM or a `.npy` of pixels, and with
+    Pillow installed also AVIF, JPEG 2000, JPEG XL and HEIF.
 
     Args:
         name: The tar field or Example feature; `;` separates alternatives.
         size: The output's side, or its (height, width).
         crop: Which part of the image fills the output. The default is `CenterCrop()`.
         hflip: The probability of a left-right flip.
+        vflip: That of a top-bottom flip.
         interpolation: The resize filter. All but "nearest" antialias. From a tuple, one is drawn
             for each image.
-        scaled_decode: Shrink a large baseline JPEG by 2, 4 or 8 while decoding it, where the
+        scaled_decode: Shrink a large JPEG by 2, 4 or 8 while decoding it, where the
             output is that much smaller. It is faster, and changes pixels by about 2 levels on
             average, and by 20 or more at sharp edges.
-        mode: "RGB", or "L" for one grey channel.
-        dtype: uint8, or float16, bfloat16 or float32 for `(pixel / 255 - mean) / std`.
+        mode: "RGB", "L" for one grey channel, or "RGBA" to keep the alpha, which the others drop.
+        background: A level, or (red, green, blue), over which an image with alpha is composited.
+        dtype: uint8 or uint16, or float16, bfloat16 or float32 for `(pixel / 255 - mean) / std`. A
+            16-bit image keeps its depth in all but uint8, and in floats is divided by 65535.
         layout: "HWC" or "CHW".
         mean: One number, or one for each channel.
         std: Likewise.
         exif_transpose: Turn the image upright first, by its EXIF orientation.
+        lenient: Load what there is of a truncated or corrupt image, as Pillow does with
+            `LOAD_TRUNCATED_IMAGES`. `stats()` counts them as `lenient_images`.
+        raw: For a value that is uint8 pixels with no header: their (height, width, channels). Each
+            is a number, or the name of a feature that holds it.
         augment: Changes to the crop, such as `sl.RandAugment()`, made in this order.
         views: So many outputs with draws of their own from one decode, along a second axis.
         default: For samples that lack the field: an encoded image, or the output's values.
-        apply: A function `(pixels, rng)` of the uint8 HWC crop, which gives the like. It runs after
-            `augment`, and before normalizing and erasing.
+        apply: A function `(pixels, rng)` of the uint8 HWC crop, which returns a uint8 array of the
+            same shape. It runs after `augment`, and before normalizing and erasing.
     """
 
     size: int | tuple[int, int] | None
     crop: Crop | None
     hflip: float
+    vflip: float
     interpolation: Interpolation | Sequence[Interpolation]
     scaled_decode: bool
-    mode: Literal["RGB", "L"]
+    mode: Literal["RGB", "L", "RGBA"]
+    background: Fill | None
     dtype: "DTypeLike"
     layout: Literal["HWC", "CHW"]
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
     exif_transpose: bool
+    lenient: bool
+    raw: Raw | None
     augment: Sequence[Augmentation]
     views: int | None
 
@@ -70,14 +85,18 @@ class Image(Field):
         size: int | tuple[int, int] | None = None,
         crop: Crop | None = None,
         hflip: float = 0,
+        vflip: float = 0,
         interpolation: Interpolation | Sequence[Interpolation] = "bilinear",
         scaled_decode: bool = False,
-        mode: Literal["RGB", "L"] = "RGB",
+        mode: Literal["RGB", "L", "RGBA"] = "RGB",
+        background: Fill | None = None,
         dtype: "DTypeLike" = "uint8",
         layout: Literal["HWC", "CHW"] = "HWC",
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         exif_transpose: bool = False,
+        lenient: bool = False,
+        raw: Raw | None = None,
         augment: Sequence[Augmentation] = (),
         views: int | None = None,
         default: Any = REQUIRED,
@@ -94,14 +113,18 @@ class Image(Field):
             size=size,
             crop=crop,
             hflip=hflip,
+            vflip=vflip,
             interpolation=interpolation,
             scaled_decode=scaled_decode,
             mode=mode,
+            background=background,
             dtype=dtype,
             layout=layout,
             mean=mean,
             std=std,
             exif_transpose=exif_transpose,
+            lenient=lenient,
+            raw=raw,
             augment=tuple(augment),
             views=views,
             default=default,
@@ -117,16 +140,21 @@ class Image(Field):
         size = (self.size, self.size) if isinstance(self.size, int | np.integer) else self.size
         if isinstance(size, Sequence) and not isinstance(size, str) and len(size) != 2:
             raise ValueError(f"size must be an int or (height, width), not {size!r}")
-        if isinstance(self.hflip, bool):
-            raise TypeError(f"hflip is a probability, such as 0.5, not {self.hflip}")
+        for name, flip in {"hflip": self.hflip, "vflip": self.vflip}.items():
+            if isinstance(flip, bool):
+                raise TypeError(f"{name} is a probability, such as 0.5, not {flip}")
         is_several = isinstance(self.interpolation, list | tuple)
         return {
             "size": size,
             "crop": self.crop and self.crop._options(),
             "hflip": self.hflip,
+            "vflip": self.vflip,
             "interpolation": self.interpolation if is_several else [self.interpolation],
             "scaled_decode": self.scaled_decode,
             "mode": self.mode,
+            "background": repeated("background", self.background, 3),
+            "lenient": self.lenient,
+            "raw": self.raw,
             "dtype": _dtypes.name_of(self.dtype),
             "layout": self.layout,
             "mean": as_list(self.mean),
@@ -147,7 +175,7 @@ class Image(Field):
         return None
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
-        if isinstance(self.default, bytes):
+        if isinstance(self.default, bytes) and self.raw is None:
             try:
                 _native.decode_images([self.default], encode(Image()._options()), None, 0, 1, None)
             except DataError as error:

@@ -20,6 +20,7 @@ mod loader;
 mod objects;
 mod pack;
 mod parse_example;
+mod pillow;
 mod read_any;
 mod read_tar;
 mod read_tfrecord;
@@ -81,6 +82,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::interpreter::follow_forks(module.py())?;
+        _ = image::fallback::FALLBACK.set(crate::pillow::decode);
         crate::warm_up::warm_up(module.py())
     }
 

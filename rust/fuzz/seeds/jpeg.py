@@ -14,7 +14,6 @@ TRAILER = 9
 SIZES = [(1, 1), (5, 3), (8, 8), (17, 18), (40, 33), (150, 9), (6, 70)]
 SAMPLINGS = [("L", "4:4:4"), ("RGB", "4:4:4"), ("RGB", "4:2:2"), ("RGB", "4:2:0")]
 UNUSUAL: list[tuple[str, dict[str, Any]]] = [
-    ("RGB", {"progressive": True}),
     ("RGB", {"keep_rgb": True}),
     ("RGB", {"qtables": [[300] * 64, [1000] * 64]}),
     ("RGB", {"comment": b"comment", "icc_profile": bytes(20)}),
@@ -32,8 +31,8 @@ def seeds(rng: np.random.Generator) -> Iterator[bytes]:
         Image.frombytes(mode, size, pixels.tobytes()).save(buffer, "JPEG", **options)
         return buffer.getvalue() + rng.bytes(TRAILER)
 
-    for size, (mode, subsampling), optimize, restarts in itertools.product(
-        SIZES, SAMPLINGS, [False, True], [0, 1, 3]
+    for size, (mode, subsampling), coding, restarts in itertools.product(
+        SIZES, SAMPLINGS, ["standard", "optimized", "progressive"], [0, 1, 3]
     ):
         yield encode(
             size,
@@ -41,7 +40,8 @@ def seeds(rng: np.random.Generator) -> Iterator[bytes]:
             int(rng.choice([0, 10, 300])),
             quality=int(rng.choice([1, 30, 75, 95, 100])),
             subsampling=subsampling,
-            optimize=optimize,
+            optimize=coding == "optimized",
+            progressive=coding == "progressive",
             restart_marker_blocks=restarts,
         )
     for mode, options in UNUSUAL:

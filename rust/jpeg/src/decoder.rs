@@ -6,11 +6,12 @@ use std::sync::Arc;
 use crate::blocks::Coder;
 use crate::header::Header;
 use crate::kernels::{Cpu, Kernels, SLACK, with_kernels};
+use crate::progressive::Progressive;
 use crate::scan::Scan;
-use crate::strips::{MARGIN, Strips};
+use crate::strips::{Entropy, MARGIN, Strips};
 use crate::tables::{AcTable, DcTable, Skips, Tables};
 use crate::unstuff::Unstuffed;
-use crate::{Result, require};
+use crate::{Result, Unsupported, require};
 
 /// In pixels of the image after any shrinking.
 #[derive(Clone, Debug)]
@@ -35,6 +36,7 @@ pub struct Decoder {
     tables: Tables,
     in_use: Vec<(Arc<DcTable>, Arc<AcTable>)>,
     data: Unstuffed,
+    progressive: Progressive,
     strips: Strips,
     chroma: [Vec<u8>; 2],
 }
@@ -54,23 +56,39 @@ impl Decoder {
         assert!(!region.rows.is_empty() && region.rows.end <= height);
         assert!(!region.columns.is_empty() && region.columns.end <= width);
 
-        let mcus = header.mcus().0 * header.mcus().1;
-        let interval = if header.restart_interval == 0 { mcus } else { header.restart_interval };
-        self.data.fill(header.scan)?;
-        require(self.data.bounds.len() - 1 == mcus.div_ceil(interval))?;
-
-        self.in_use.clear();
-        for component in &header.components {
-            self.in_use.push(self.tables.get(component.dc, component.ac)?);
-        }
         let columns = mcus_under(&region.columns, across, side, width);
-        let first_strip = mcus_under(&region.rows, down, side, height).start;
-
-        let skips = first_strip > 0 || columns.len() < header.mcus().0 || shrink == Shrink::Eighth;
-        let coders = [0, 1, 2].map(|channel: usize| {
-            let (dc, ac) = &self.in_use[channel.min(header.channels - 1)];
-            Coder { dc, ac, skips: if skips { ac.skips() } else { &Skips::NONE } }
-        });
+        let strips = mcus_under(&region.rows, down, side, height);
+        let Decoder { tables, in_use, data, progressive, .. } = self;
+        data.reset(header.first_scan.data.len());
+        let entropy = if header.is_progressive {
+            with_kernels!(cpu, kernels => progressive.prepare(kernels, header, data, &columns, side == 1))?;
+            Entropy::Progressive(progressive, data)
+        } else {
+            let (scan, (mcus_across, mcus_down)) = (&header.first_scan, header.mcus());
+            let interval = scan.interval_length(mcus_across * mcus_down);
+            let mut starts = strips.clone().map(|row| row * mcus_across + columns.start).peekable();
+            // Whether it overlaps the first of the region's rows that does not end before it.
+            let is_wanted = |number: usize| {
+                while starts.next_if(|start| start + columns.len() <= number * interval).is_some() {
+                }
+                starts.peek().is_some_and(|&start| start < (number + 1) * interval)
+            };
+            let rest = with_kernels!(cpu, kernels => data.append(kernels, scan.data, is_wanted))?;
+            // With the end marker, a truncated file shows whatever the region.
+            require(
+                rest[1] == 0xd9 && data.intervals() == (mcus_across * mcus_down).div_ceil(interval),
+            )?;
+            in_use.clear();
+            for own in &scan.components {
+                in_use.push(tables.get(own.dc.ok_or(Unsupported)?, own.ac.ok_or(Unsupported)?)?);
+            }
+            let skips = strips.start > 0 || columns.len() < mcus_across || shrink == Shrink::Eighth;
+            let coders = [0, 1, 2].map(|channel: usize| {
+                let (dc, ac) = &in_use[channel.min(header.channels - 1)];
+                Coder { dc, ac, skips: if skips { ac.skips() } else { &Skips::NONE } }
+            });
+            Entropy::Sequential(Scan::new(data, coders, interval))
+        };
 
         let left = region.columns.start - columns.start * across * side;
         self.strips.prepare(header, side, columns, width.div_ceil(across));
@@ -78,7 +96,7 @@ impl Decoder {
         self.chroma.iter_mut().for_each(|row| row.resize(row.len().max(room), 0));
         Ok(Rows {
             cpu,
-            scan: Scan::new(&self.data, coders, interval),
+            entropy,
             strips: &mut self.strips,
             chroma: &mut self.chroma,
             channels: header.channels,
@@ -88,13 +106,13 @@ impl Decoder {
             left,
             width: region.columns.len(),
             rows: region.rows,
-            next_strip: first_strip,
+            next_strip: strips.start,
         })
     }
 
     /// The bytes that it holds on to.
     pub fn memory(&self) -> usize {
-        self.data.bytes.capacity()
+        self.data.memory()
     }
 }
 
@@ -108,7 +126,7 @@ fn mcus_under(pixels: &Range<usize>, factor: usize, side: usize, length: usize) 
 
 pub struct Rows<'a> {
     cpu: Cpu,
-    scan: Scan<'a>,
+    entropy: Entropy<'a>,
     strips: &'a mut Strips,
     chroma: &'a mut [Vec<u8>; 2],
     channels: usize,
@@ -154,7 +172,7 @@ impl Rows<'_> {
     /// that the stage can be timed.
     pub fn decode_strips(&mut self) -> Result<()> {
         while self.needs_strip() {
-            with_kernels!(self.cpu, kernels => self.strips.decode(kernels, &mut self.scan, self.next_strip))?;
+            with_kernels!(self.cpu, kernels => self.strips.decode(kernels, &mut self.entropy, self.next_strip))?;
             self.next_strip += 1;
         }
         Ok(())
@@ -172,7 +190,7 @@ impl Rows<'_> {
 
     #[inline(always)]
     fn convert(&mut self, kernels: impl Kernels, planes: &mut [u8], pitch: usize) {
-        let [luma, chroma @ ..] = &self.strips.planes;
+        let [luma, chroma @ ..] = &self.strips.samples.planes;
         let (luma, width) = (&luma.row(self.rows.start)[MARGIN + self.left..], self.width);
         if self.channels == 1 {
             return planes[..width].copy_from_slice(&luma[..width]);

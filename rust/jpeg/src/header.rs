@@ -1,4 +1,4 @@
-//! The segments up to the scan. Only what libjpeg is sure to read the same way is accepted.
+//! The segments before and between the scans. Only what libjpeg is sure to read the same way is accepted.
 
 use crate::huffman::Code;
 use crate::{Result, Unsupported, require};
@@ -30,55 +30,69 @@ pub struct Header<'a> {
     pub channels: usize,
     /// Luma blocks across and down in an MCU. Chroma has one.
     pub(crate) sampling: (usize, usize),
-    pub(crate) components: Vec<Component<'a>>,
-    /// In MCUs; zero for none.
-    pub(crate) restart_interval: usize,
+    pub(crate) is_progressive: bool,
+    /// An image with more is not taken.
+    pub max_scans: usize,
+    /// For each channel, row by row.
+    pub(crate) quantization: Vec<[i16; 64]>,
+    pub(crate) first_scan: ScanHeader<'a>,
+    segments: Segments<'a>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ScanHeader<'a> {
+    pub components: Vec<Component<'a>>,
+    /// The first and the last place of the coefficients that it has.
+    pub band: [u8; 2],
+    /// Their lowest bit before it, or zero, and after it.
+    pub bits: [u8; 2],
+    restart_interval: usize,
     /// From the start of the entropy-coded data to the end of the file.
-    pub(crate) scan: &'a [u8],
+    pub data: &'a [u8],
 }
 
+#[derive(Clone)]
 pub(crate) struct Component<'a> {
-    /// Row by row.
-    pub quantization: [i16; 64],
-    pub dc: Code<'a>,
-    pub ac: Code<'a>,
+    pub channel: usize,
+    pub dc: Option<Code<'a>>,
+    pub ac: Option<Code<'a>>,
 }
 
-#[derive(Default)]
-struct Segments<'a> {
-    frame: Option<&'a [u8]>,
+impl ScanHeader<'_> {
+    /// How many of its `units` make a restart interval.
+    pub fn interval_length(&self, units: usize) -> usize {
+        if self.restart_interval == 0 { units } else { self.restart_interval }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Segments<'a> {
+    /// Its marker and its body.
+    frame: Option<(u8, &'a [u8])>,
     quantization: [Option<[i16; 64]>; 4],
     /// DC, then AC.
     codes: [[Option<Code<'a>>; 4]; 2],
     restart_interval: usize,
     is_jfif: bool,
     adobe_transform: Option<u8>,
+    has_scan: bool,
 }
 
 impl<'a> Header<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self> {
-        let mut rest = data.strip_prefix(&[0xff, 0xd8]).ok_or(Unsupported)?;
         let mut segments = Segments::default();
-        loop {
-            while let [0xff, 0xff, ..] = rest {
-                rest = &rest[1..];
-            }
-            let &[0xff, marker, high, low] = take(&mut rest, 4)? else { return Err(Unsupported) };
-            let body = take(&mut rest, number(high, low).checked_sub(2).ok_or(Unsupported)?)?;
-            match (marker, body) {
-                (0xda, _) => return segments.finish(body, rest),
-                (0xc0 | 0xc1, _) => require(segments.frame.replace(body).is_none())?,
-                (0xc4, _) => segments.read_codes(body)?,
-                (0xdb, _) => segments.read_quantization(body)?,
-                (0xdd, &[high, low]) => segments.restart_interval = number(high, low),
-                (0xe0, _) => segments.is_jfif |= body.len() >= 14 && body.starts_with(b"JFIF\0"),
-                (0xee, _) if body.len() >= 12 && body.starts_with(b"Adobe") => {
-                    segments.adobe_transform = Some(body[11])
-                }
-                (0xe1..=0xef | 0xfe, _) => {}
-                _ => return Err(Unsupported),
-            }
-        }
+        let first_scan = segments.next(data.strip_prefix(&[0xff, 0xd8]).ok_or(Unsupported)?)?;
+        segments.finish(first_scan.ok_or(Unsupported)?)
+    }
+
+    /// Whether what lies outside a region need not be decoded: it is sequential, with restart markers.
+    pub fn can_jump(&self) -> bool {
+        !self.is_progressive && self.first_scan.restart_interval > 0
+    }
+
+    /// Reads on where the first scan ends.
+    pub(crate) fn later_scans(&self) -> Segments<'a> {
+        self.segments.clone()
     }
 
     /// MCUs across and down.
@@ -88,6 +102,58 @@ impl<'a> Header<'a> {
 }
 
 impl<'a> Segments<'a> {
+    /// Reads the segments that `rest` begins with, up to a scan, or to the end of the image.
+    pub fn next(&mut self, mut rest: &'a [u8]) -> Result<Option<ScanHeader<'a>>> {
+        loop {
+            while let [0xff, 0xff, ..] = rest {
+                rest = &rest[1..];
+            }
+            if let [0xff, 0xd9, ..] = rest {
+                return Ok(None);
+            }
+            let &[0xff, marker, high, low] = take(&mut rest, 4)? else { return Err(Unsupported) };
+            let body = take(&mut rest, number(high, low).checked_sub(2).ok_or(Unsupported)?)?;
+            match (marker, body) {
+                (0xda, _) => return self.read_scan(body, rest).map(Some),
+                (0xc0..=0xc2, _) => require(self.frame.replace((marker, body)).is_none())?,
+                (0xc4, _) => self.read_codes(body)?,
+                (0xdd, &[high, low]) => self.restart_interval = number(high, low),
+                (0xe1..=0xed | 0xef | 0xfe, _) => {}
+                _ if self.has_scan => return Err(Unsupported),
+                (0xdb, _) => self.read_quantization(body)?,
+                (0xe0, _) => self.is_jfif |= body.len() >= 14 && body.starts_with(b"JFIF\0"),
+                (0xee, _) if body.len() >= 12 && body.starts_with(b"Adobe") => {
+                    self.adobe_transform = Some(body[11])
+                }
+                (0xee, _) => {}
+                _ => return Err(Unsupported),
+            }
+        }
+    }
+
+    fn read_scan(&mut self, body: &[u8], data: &'a [u8]) -> Result<ScanHeader<'a>> {
+        let (
+            Some((_, [_, _, _, _, _, _, frame @ ..])),
+            &[count @ 1..=3, ref selectors @ .., first, last, bits],
+        ) = (self.frame, body)
+        else {
+            return Err(Unsupported);
+        };
+        require(selectors.len() == 2 * usize::from(count))?;
+        // In the frame's order, as the standard demands.
+        let mut channels = frame.as_chunks::<3>().0.iter().enumerate();
+        let components = selectors.as_chunks().0.iter().map(|&[id, codes]| {
+            let (channel, _) = channels.find(|(_, [own, ..])| *own == id)?;
+            let code = |class: usize, number: u8| *self.codes[class].get(usize::from(number))?;
+            Some(Component { channel, dc: code(0, codes >> 4), ac: code(1, codes & 15) })
+        });
+        let components = components.collect::<Option<_>>().ok_or(Unsupported)?;
+        let (band, bits, restart_interval) =
+            ([first, last], [bits >> 4, bits & 15], self.restart_interval);
+        self.has_scan = true;
+        Ok(ScanHeader { components, band, bits, restart_interval, data })
+    }
+
     fn read_codes(&mut self, mut body: &'a [u8]) -> Result<()> {
         while let [id, rest @ ..] = body {
             let symbols: usize = rest.iter().take(16).map(|&count| usize::from(count)).sum();
@@ -113,19 +179,16 @@ impl<'a> Segments<'a> {
         Ok(())
     }
 
-    fn finish(self, scan_header: &[u8], scan: &'a [u8]) -> Result<Header<'a>> {
-        let (
-            Some(&[8, h1, h0, w1, w0, count, ref frame @ ..]),
-            &[scanned, ref selectors @ .., 0, 63, 0],
-        ) = (self.frame, scan_header)
-        else {
+    fn finish(self, first_scan: ScanHeader<'a>) -> Result<Header<'a>> {
+        let Some((marker, &[8, h1, h0, w1, w0, count, ref frame @ ..])) = self.frame else {
             return Err(Unsupported);
         };
         let (width, height, channels) = (number(w1, w0), number(h1, h0), usize::from(count));
         require([width, height].iter().all(|side| (1..=LONGEST_SIDE).contains(side)))?;
-        require(
-            scanned == count && frame.len() == 3 * channels && selectors.len() == 2 * channels,
-        )?;
+        let ScanHeader { components, band, bits, .. } = &first_scan;
+        let has_all = (components.len(), *band, *bits) == (channels, [0, 63], [0, 0]);
+        let is_progressive = marker == 0xc2;
+        require(frame.len() == 3 * channels && (is_progressive || has_all))?;
         let sampling = match *frame {
             [_, factors, _] if [factors >> 4, factors & 15].iter().all(|n| (1..=4).contains(n)) => {
                 (1, 1)
@@ -141,24 +204,18 @@ impl<'a> Segments<'a> {
             }
             _ => return Err(Unsupported),
         };
-        let components = frame.as_chunks().0.iter().zip(selectors.as_chunks().0).map(
-            |(&[id, _, table], &[scanned, codes])| {
-                let code =
-                    |class: usize, number: u8| *self.codes[class].get(usize::from(number))?;
-                let quantization =
-                    (*self.quantization.get(usize::from(table))?).filter(|_| id == scanned)?;
-                Some(Component { quantization, dc: code(0, codes >> 4)?, ac: code(1, codes & 15)? })
-            },
-        );
-        let components = components.collect::<Option<_>>().ok_or(Unsupported)?;
+        let tables = frame.as_chunks().0.iter();
+        let tables = tables.map(|&[_, _, table]| *self.quantization.get(usize::from(table))?);
         Ok(Header {
             width,
             height,
             channels,
             sampling,
-            components,
-            restart_interval: self.restart_interval,
-            scan,
+            is_progressive,
+            max_scans: usize::MAX,
+            quantization: tables.collect::<Option<_>>().ok_or(Unsupported)?,
+            first_scan,
+            segments: self,
         })
     }
 }

@@ -1,15 +1,17 @@
-//! Decodes a region of an 8-bit Huffman baseline JPEG into planar rows, bit for bit as
-//! libjpeg-turbo's accurate decoder would.
+//! Decodes a region of an 8-bit Huffman JPEG into planar rows, bit for bit as libjpeg-turbo's
+//! accurate decoder would.
 //!
-//! It takes grey, 4:4:4, 4:2:2 and 4:2:0 in one interleaved scan. For anything else, and at the first
-//! sign of corruption, it gives [`Unsupported`], and the caller asks a general decoder, which has the
-//! last word on what is an error. docs/jpeg.md explains the method.
+//! It takes grey, 4:4:4, 4:2:2 and 4:2:0, progressive or in one interleaved scan. For anything else, and
+//! at the first sign of corruption, it gives [`Unsupported`], and the caller asks a general decoder, which
+//! has the last word on what is an error. docs/jpeg.md explains the method.
 
+mod bits;
 mod blocks;
 mod decoder;
 mod header;
 mod huffman;
 mod kernels;
+mod progressive;
 mod scan;
 mod strips;
 mod tables;

@@ -1,9 +1,10 @@
-//! Moves through a scan MCU by MCU, across restart intervals.
+//! Moves through a sequential scan MCU by MCU, across restart intervals.
 
-use crate::blocks::{Coder, Cursor};
-use crate::kernels::{PAIR, PAIR_ROW};
+use crate::Result;
+use crate::bits::Cursor;
+use crate::blocks::{Coder, block_at};
+use crate::kernels::Pair;
 use crate::unstuff::Unstuffed;
-use crate::{Result, Unsupported, require};
 
 /// The coefficient buffer has this many pairs of blocks for each row of blocks in an MCU.
 pub const PAIRS_IN_RUN: usize = 4;
@@ -24,13 +25,13 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub fn new(data: &'a Unstuffed, coders: [Coder<'a>; 3], interval: usize) -> Self {
-        let cursor = Cursor::at_byte(&data.bytes, 0);
+        let cursor = data.start_of(0);
         Scan { data, coders, interval, segment: 0, mcu: 0, cursor, predictions: [0; 3] }
     }
 
     /// Fails if the blocks read so far ran past the end of their interval.
     pub fn check(&self) -> Result<()> {
-        require(self.cursor.bit() <= 8 * self.data.bounds[self.segment + 1])
+        self.data.check(self.segment, self.cursor)
     }
 
     /// Jumps to the interval that holds `mcu`, unless the cursor is in it.
@@ -40,7 +41,7 @@ impl<'a> Scan<'a> {
             self.check()?;
             self.segment = mcu / self.interval;
             self.mcu = self.segment * self.interval;
-            self.cursor = Cursor::at_byte(&self.data.bytes, self.data.bounds[self.segment]);
+            self.cursor = self.data.start_of(self.segment);
             self.predictions = [0; 3];
         }
         Ok(())
@@ -50,11 +51,10 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub fn skip_to<const A: usize, const D: usize, const C: usize>(
         &mut self,
-
         mcu: usize,
     ) -> Result<()> {
         self.enter(mcu)?;
-        let (mut cursor, bytes) = (self.cursor, &self.data.bytes[..]);
+        let (mut cursor, bytes) = (self.cursor, self.data.bytes());
         for _ in self.mcu..mcu {
             each_channel::<C>(
                 #[inline(always)]
@@ -77,11 +77,10 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub fn read<const A: usize, const D: usize, const C: usize, const AC: bool>(
         &mut self,
-
         count: usize,
-        buffer: &mut [i16],
+        buffer: &mut [Pair],
     ) -> Result<()> {
-        let bytes = &self.data.bytes[..];
+        let bytes = self.data.bytes();
         for n in 0..count {
             self.enter(self.mcu)?;
             let mut cursor = self.cursor;
@@ -96,9 +95,7 @@ impl<'a> Scan<'a> {
                         } else {
                             (D + channel - 1, n)
                         };
-                        let start =
-                            (run * PAIRS_IN_RUN + column / 2) * PAIR + column % 2 * PAIR_ROW / 2;
-                        let block = buffer[start..].first_chunk_mut().ok_or(Unsupported)?;
+                        let block = block_at(buffer, 2 * run * PAIRS_IN_RUN + column)?;
                         let difference = if AC {
                             cursor.read(bytes, coder, block)?
                         } else {

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use crate::header::Header;
 use crate::kernels::{Kernels, PAIR, Pair, Quantization, SLACK};
+use crate::progressive::Progressive;
 use crate::scan::{PAIRS_IN_RUN, Scan};
+use crate::unstuff::Unstuffed;
 use crate::{Result, require};
 
 /// Bytes before each row, where the edge sample is repeated for interpolation.
@@ -31,16 +33,29 @@ impl Plane {
     }
 }
 
+/// Where the coefficients come from.
+pub enum Entropy<'a> {
+    Sequential(Scan<'a>),
+    Progressive(&'a mut Progressive, &'a Unstuffed),
+}
+
 #[derive(Default)]
-pub struct Strips {
+pub struct Samples {
     pub planes: [Plane; 3],
-    /// Four runs, and room for the last block's view.
-    coefficients: Vec<Pair>,
     quantization: [Quantization; 3],
-    sampling: (usize, usize),
-    channels: usize,
+    /// The rows of luma blocks in an MCU.
+    luma_rows: usize,
     /// The side of a block in samples: 8, or less when shrinking.
     side: usize,
+}
+
+#[derive(Default)]
+pub struct Strips {
+    pub samples: Samples,
+    /// Four runs, and room for the last block's view.
+    coefficients: Vec<Pair>,
+    sampling: (usize, usize),
+    channels: usize,
     mcus_across: usize,
     /// The MCUs of each row that are decoded.
     columns: Range<usize>,
@@ -57,21 +72,22 @@ impl Strips {
         chroma_width: usize,
     ) {
         let (across, down) = header.sampling;
-        for (channel, component) in header.components.iter().enumerate() {
+        for (channel, quantization) in header.quantization.iter().enumerate() {
             let (across, down_here) = if channel == 0 { (across, down) } else { (1, 1) };
-            let plane = &mut self.planes[channel];
+            let plane = &mut self.samples.planes[channel];
             // An odd number of cache lines, so that rows do not compete for the same sets.
             plane.pitch =
                 (MARGIN + columns.len() * across * side + 2 * SLACK).next_multiple_of(64) | 64;
             // Interpolating down needs the rows on both sides of a strip's edge.
             plane.rows = down * down_here * side;
             plane.bytes.resize(plane.bytes.len().max(plane.rows * plane.pitch), 0);
-            self.quantization[channel] = Quantization::new(&component.quantization);
+            self.samples.quantization[channel] = Quantization::new(quantization);
         }
         // An image that failed midway leaves coefficients behind.
         self.coefficients.clear();
         self.coefficients.resize(4 * PAIRS_IN_RUN + 1, bytemuck::Zeroable::zeroed());
-        (self.sampling, self.channels, self.side) = (header.sampling, header.channels, side);
+        (self.sampling, self.channels) = (header.sampling, header.channels);
+        (self.samples.luma_rows, self.samples.side) = (down, side);
         self.mcus_across = header.mcus().0;
         self.chroma_edge =
             (columns.end == self.mcus_across).then(|| chroma_width - columns.start * side);
@@ -80,17 +96,39 @@ impl Strips {
 
     /// Decodes MCU row `row`, which must lie after the last.
     #[inline(always)]
-    pub fn decode(&mut self, kernels: impl Kernels, scan: &mut Scan, row: usize) -> Result<()> {
-        match (self.sampling, self.channels) {
-            (_, 1) => self.decode_as::<1, 1, 1>(kernels, scan, row)?,
-            ((1, _), _) => self.decode_as::<1, 1, 3>(kernels, scan, row)?,
-            ((_, 1), _) => self.decode_as::<2, 1, 3>(kernels, scan, row)?,
-            _ => self.decode_as::<2, 2, 3>(kernels, scan, row)?,
+    pub fn decode(
+        &mut self,
+        kernels: impl Kernels,
+        entropy: &mut Entropy,
+        row: usize,
+    ) -> Result<()> {
+        match entropy {
+            Entropy::Sequential(scan) => match (self.sampling, self.channels) {
+                (_, 1) => self.decode_as::<1, 1, 1>(kernels, scan, row),
+                ((1, _), _) => self.decode_as::<1, 1, 3>(kernels, scan, row),
+                ((_, 1), _) => self.decode_as::<2, 1, 3>(kernels, scan, row),
+                _ => self.decode_as::<2, 2, 3>(kernels, scan, row),
+            }?,
+            Entropy::Progressive(scans, data) => {
+                scans.read(kernels, data, row)?;
+                for run in 0..self.sampling.1 + self.channels - 1 {
+                    for (number, pairs) in
+                        scans.coefficients(run).chunks_mut(PAIRS_IN_RUN).enumerate()
+                    {
+                        self.samples.transform(
+                            kernels,
+                            pairs,
+                            (row, run),
+                            2 * PAIRS_IN_RUN * number,
+                        )?;
+                    }
+                }
+            }
         }
         if self.sampling.0 == 2 {
-            self.repeat_edges(row);
+            self.samples.repeat_edges(row, self.chroma_edge);
         }
-        scan.check()
+        Ok(())
     }
 
     #[inline(always)]
@@ -108,8 +146,8 @@ impl Strips {
         let most = 2 * PAIRS_IN_RUN / A;
         for done in (0..self.columns.len()).step_by(most) {
             let count = most.min(self.columns.len() - done);
-            let buffer = bytemuck::cast_slice_mut(&mut self.coefficients);
-            match self.side {
+            let buffer = &mut self.coefficients[..];
+            match self.samples.side {
                 1 => kernels.run(
                     #[inline(always)]
                     || scan.read::<A, D, C, false>(count, buffer),
@@ -120,31 +158,48 @@ impl Strips {
                 )?,
             }
             for run in 0..D + C - 1 {
-                let (channel, across, block_row) =
-                    if run < D { (0, A, row * D + run) } else { (run - D + 1, 1, row) };
+                let across = if run < D { A } else { 1 };
                 let pairs =
                     &mut self.coefficients[run * PAIRS_IN_RUN..][..(count * across).div_ceil(2)];
-                let (plane, quantization, side) =
-                    (&mut self.planes[channel], &self.quantization[channel], self.side);
-                let pitch = plane.pitch;
-                let out = &mut plane.row_mut(block_row * side)[MARGIN + done * across * side..];
-                match side {
-                    8 => require(kernels.idct(pairs, quantization, out, pitch))?,
-                    4 => shrink::<2>(kernels, pairs, quantization, out, pitch)?,
-                    2 => shrink::<4>(kernels, pairs, quantization, out, pitch)?,
-                    _ => means(pairs, quantization, out),
-                }
+                self.samples.transform(kernels, pairs, (row, run), done * across)?;
             }
+        }
+        scan.check()
+    }
+}
+
+impl Samples {
+    /// Turns at most a run of `pairs` into samples, and zeroes them. They begin at block `first` of
+    /// row `run` of the blocks in MCU row `row`.
+    #[inline(always)]
+    fn transform(
+        &mut self,
+        kernels: impl Kernels,
+        pairs: &mut [Pair],
+        (row, run): (usize, usize),
+        first: usize,
+    ) -> Result<()> {
+        let (down, side) = (self.luma_rows, self.side);
+        let (channel, block_row) =
+            if run < down { (0, row * down + run) } else { (run - down + 1, row) };
+        let (plane, quantization) = (&mut self.planes[channel], &self.quantization[channel]);
+        let pitch = plane.pitch;
+        let out = &mut plane.row_mut(block_row * side)[MARGIN + first * side..];
+        match side {
+            8 => require(kernels.idct(pairs, quantization, out, pitch))?,
+            4 => shrink::<2>(kernels, pairs, quantization, out, pitch)?,
+            2 => shrink::<4>(kernels, pairs, quantization, out, pitch)?,
+            _ => means(pairs, quantization, out),
         }
         Ok(())
     }
 
-    fn repeat_edges(&mut self, row: usize) {
+    fn repeat_edges(&mut self, row: usize, chroma_edge: Option<usize>) {
         for plane in &mut self.planes[1..] {
             for y in row * self.side..(row + 1) * self.side {
                 let samples = plane.row_mut(y);
                 samples[MARGIN - 1] = samples[MARGIN];
-                if let Some(width) = self.chroma_edge {
+                if let Some(width) = chroma_edge {
                     samples[MARGIN + width] = samples[MARGIN + width - 1];
                 }
             }

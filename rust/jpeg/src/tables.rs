@@ -65,7 +65,11 @@ pub struct AcTable {
 /// Calls `fill` with the indices that begin with each word that fits `width` bits along with its
 /// sign, and with the constant for them.
 #[inline(always)]
-fn each_word(words: &[Word], width: u32, mut fill: impl FnMut(std::ops::Range<usize>, Word, i16)) {
+pub fn each_word(
+    words: &[Word],
+    width: u32,
+    mut fill: impl FnMut(std::ops::Range<usize>, Word, i16),
+) {
     for &word in words.iter().take_while(|word| word.length <= width) {
         let (size, signs) = (word.size(), word.size().min(1));
         let Some(spare) = width.checked_sub(word.length + signs).filter(|_| size <= MAX_SIZE)
@@ -81,7 +85,7 @@ fn each_word(words: &[Word], width: u32, mut fill: impl FnMut(std::ops::Range<us
 }
 
 impl DcTable {
-    fn new(code: Code) -> Result<DcTable> {
+    pub fn new(code: Code) -> Result<DcTable> {
         let (words, mut steps) = (code.words()?, [DcStep::default(); 1 << DC_BITS]);
         require(words.iter().all(|word| word.symbol < 16))?;
         each_word(&words, DC_BITS, |indices, word, constant| {
@@ -204,12 +208,12 @@ fn recall<T>(
     code: Code,
     make: fn(Code) -> Result<T>,
 ) -> Result<Arc<T>> {
-    const MOST: usize = 8;
+    const MAX_KNOWN: usize = 8;
     let entry = match known.iter().position(|(definition, _)| definition == code.0) {
         Some(at) => known.remove(at),
         None => (code.0.to_vec(), Arc::new(make(code)?)),
     };
-    known.truncate(MOST - 1);
+    known.truncate(MAX_KNOWN - 1);
     known.insert(0, entry);
     Ok(known[0].1.clone())
 }

@@ -200,7 +200,6 @@ mod refuses {
     use super::*;
 
     tests! { is_refused:
-        progressive => encoded(Settings { coding: Coding::Progressive, ..USUAL }),
         arithmetic => encoded(Settings { coding: Coding::Arithmetic, ..USUAL }),
         lossless => usual().frame_marker(0xc3),
         twelve_bits => usual().set(SOF0, 0, &[12]).frame_marker(0xc1),

@@ -35,7 +35,7 @@ impl Trial {
         let settings = Settings {
             sampling,
             quality: self.rng.within(1..101),
-            coding: self.rng.pick(&[Coding::Standard, Coding::Optimized]),
+            coding: self.rng.pick(&[Coding::Standard, Coding::Optimized, Coding::Progressive]),
             restart_interval: self.rng.pick(&[0, 0, 0, 0, 1, 2, 3, 7]),
         };
         Case { width, height, content: self.rng.pick(&CONTENTS), settings }

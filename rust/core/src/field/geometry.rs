@@ -21,7 +21,8 @@ impl Field for Geometry {
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
         let rows = slot.bytes.chunks_exact_mut(4 * COLUMNS);
-        for (&Placement { image, view, size, flip }, out) in context.placements()?.iter().zip(rows)
+        for (&Placement { image, view, size, flip, .. }, out) in
+            context.placements()?.iter().zip(rows)
         {
             let (top, height) = view.rows.extent(size.height);
             let (left, width) = view.columns.extent(size.width);

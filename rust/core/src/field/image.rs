@@ -1,8 +1,10 @@
-//! `Image`: encoded pixels, decoded and transformed.
+//! `Image`: encoded or raw pixels, decoded and transformed.
 
-use super::{Context, Field, FieldError, Item, Shape, Slot, one_string};
+use super::numbers::Numbers;
+use super::{Context, Field, FieldError, Item, Shape, Slot, bad, one_string};
 use crate::array::Layout;
-use crate::image::{Frame, Request, Size, Transform};
+use crate::error::Quoted;
+use crate::image::{Frame, RawSide, Request, Size, Transform};
 use crate::source::Value;
 
 impl Field for Transform {
@@ -12,6 +14,14 @@ impl Field for Transform {
 
     fn example_layout(&self) -> Option<Layout> {
         Some(self.layout_at(Size { height: 8, width: 8 }))
+    }
+
+    fn also_reads(&self) -> Vec<Vec<u8>> {
+        let named = self.raw.iter().flatten().filter_map(|side| match side {
+            RawSide::Named(name) => Some(name.clone().into()),
+            RawSide::Given(_) => None,
+        });
+        named.collect()
     }
 
     fn frame(&self) -> Option<Frame> {
@@ -24,14 +34,18 @@ impl Field for Transform {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let Context { sample, rng, scratch, relations, pictures } = context;
         let (data, raw) = match value {
             Value::Array(layout, bytes) => (bytes, Some(layout)),
             _ => (one_string(value)?, None),
         };
+        let has_crop =
+            context.pictures.crops.get(context.relations.number).is_some_and(Option::is_some);
+        let named_sides = if has_crop { Vec::new() } else { named_sides(self, context)? };
+        let Context { sample, rng, scratch, relations, pictures, .. } = context;
         let request = Request {
             data,
             raw,
+            named_sides: &named_sides,
             is_shared: relations.is_shared,
             cached: pictures.crops.get(relations.number).and_then(Option::as_ref),
             wants_cached: pictures.wants_crops,
@@ -44,4 +58,19 @@ impl Field for Transform {
         }
         Ok(own.map(|(layout, array)| Item::Array(layout, array)))
     }
+}
+
+fn named_sides(transform: &Transform, context: &mut Context) -> Result<Vec<usize>, FieldError> {
+    let (values, relations) = (context.values, context.relations);
+    let sides = transform.also_reads().into_iter().zip(&relations.also_read).map(|(name, &at)| {
+        let name = Quoted(&name);
+        let lacks = || bad(format!("raw= names {name}, but {}", context.sample.describe_names()));
+        Numbers::count_in(values[at].ok_or_else(lacks)?, context).map_err(|error| match error {
+            FieldError::Bad(cause) | FieldError::Missing(cause) => {
+                bad(format!("{name}, of raw=: {cause}"))
+            }
+            error => error,
+        })
+    });
+    sides.collect()
 }

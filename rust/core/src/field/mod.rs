@@ -70,6 +70,9 @@ fn followed(kind: &str, extras: Extras) -> Result<Frame> {
             "{kind} follows an image's crop and flip, but not the shears, shifts and rotations of \
              RandAugment and TrivialAugmentWide; use ColorJitter there"
         ))),
+        Frame { has_vflip: true, .. } if kind == "Geometry" => Err(Error::invalid(
+            "Geometry's seven floats have no place for vflip; flip in map=, or use a Mask",
+        )),
         frame => Ok(frame),
     }
 }
@@ -95,6 +98,11 @@ pub trait Field: Send + Sync {
     /// The steps into a JSON value at which it reads.
     fn path(&self) -> &[String] {
         &[]
+    }
+
+    /// The names of values that it reads beside its own, through [`Relations::also_read`].
+    fn also_reads(&self) -> Vec<Vec<u8>> {
+        Vec::new()
     }
 
     /// For a field that crops an image.
@@ -127,6 +135,8 @@ pub enum Shape {
 
 pub struct Context<'a, 's> {
     pub sample: &'a dyn Sample,
+    /// All that the outputs read of it.
+    pub values: &'a [Option<Value<'a>>],
     /// This sample's own random numbers for this output.
     pub rng: Rng,
     pub scratch: &'a mut Scratch,
@@ -148,6 +158,8 @@ impl Context<'_, '_> {
 #[derive(Default)]
 pub struct Relations {
     pub number: usize,
+    /// Where among the values those of [`Field::also_reads`] are.
+    pub also_read: Vec<usize>,
     /// Whether another output decodes an image from one of the same names.
     pub is_shared: bool,
     pub is_followed: bool,

@@ -52,6 +52,15 @@ impl Numbers {
         Ok(Numbers { arrangement, path })
     }
 
+    /// The one whole number that `value` holds.
+    pub fn count_in(value: Value, context: &mut Context) -> Result<usize, FieldError> {
+        let layout = Layout { dtype: DType::Uint32, shape: Vec::new() };
+        let arrangement = Arrangement::new(layout, false, None, None).expect("it has no options");
+        let mut count = 0u32;
+        let slot = Slot { layout: None, bytes: bytemuck::bytes_of_mut(&mut count), rows: None };
+        Numbers { arrangement, path: None }.decode(value, context, slot).map(|_| count as usize)
+    }
+
     fn write_array(
         &self,
         layout: &Layout,

@@ -66,9 +66,9 @@ fn each_step_string<'a>(
 /// Names the field that suits `data`, if its kind shows.
 pub fn advice(data: &[u8]) -> &'static str {
     match Signature::of(data) {
-        Some(Signature::Jpeg | Signature::Png | Signature::Webp) => {
-            "; it is an image, so use Image"
-        }
+        Some(
+            Signature::Jpeg | Signature::Png | Signature::Webp | Signature::Gif | Signature::Tiff,
+        ) => "; it is an image, so use Image",
         Some(Signature::Npy) => "; it is a .npy array, so use Array",
         Some(Signature::Json) => "; it looks like JSON, so use Json, or path= to pick a value",
         _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",

@@ -8,8 +8,14 @@ pub enum Signature {
     Gif,
     Bmp,
     Tiff,
-    /// AVIF, HEIC, MP4 and the like.
-    IsoMedia,
+    /// PBM, PGM or PPM.
+    Pnm,
+    Avif,
+    Heif,
+    Jxl,
+    Jpeg2000,
+    /// MP4 and the like.
+    Video,
     Npy,
     Hdf5,
     Dmrpp,
@@ -34,7 +40,12 @@ impl Signature {
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Signature::Webp,
             [b'G', b'I', b'F', b'8', ..] => Signature::Gif,
             [b'B', b'M', ..] => Signature::Bmp,
-            [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => Signature::Tiff,
+            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Signature::Tiff,
+            [b'P', b'1'..=b'6', b' ' | b'\t' | b'\n' | b'\r' | b'#', ..] => Signature::Pnm,
+            [0xff, 0x0a, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => Signature::Jxl,
+            [0xff, 0x4f, 0xff, 0x51, ..] | [0, 0, 0, 12, b'j', b'P', b' ', b' ', ..] => {
+                Signature::Jpeg2000
+            }
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Signature::Npy,
             [0x89, b'H', b'D', b'F', b'\r', b'\n', ..] => Signature::Hdf5,
             [b'P', b'A', b'R', b'1', 0x15, ..] => Signature::Parquet,
@@ -50,9 +61,27 @@ impl Signature {
             {
                 Signature::Zlib
             }
-            [_, _, _, _, b'f', b't', b'y', b'p', ..] => Signature::IsoMedia,
+            [0, 0, 0, length, b'f', b't', b'y', b'p', ..] => {
+                Signature::of_brands(&head[..head.len().min(length.into())])
+            }
             _ => return Signature::of_text(super::without_bom(&head[..head.len().min(1024)])),
         })
+    }
+
+    pub fn is_image(self) -> bool {
+        use Signature::*;
+        matches!(self, Jpeg | Png | Webp | Gif | Bmp | Tiff | Pnm | Avif | Heif | Jxl | Jpeg2000)
+    }
+
+    /// By the first box of an ISO media file.
+    fn of_brands(first: &[u8]) -> Signature {
+        let has =
+            |brands: &[&[u8; 4]]| first.as_chunks().0.iter().any(|brand| brands.contains(&brand));
+        match (has(&[b"avif", b"avis"]), has(&[b"heic", b"heix", b"mif1"])) {
+            (true, _) => Signature::Avif,
+            (_, true) => Signature::Heif,
+            _ => Signature::Video,
+        }
     }
 
     fn of_text(head: &[u8]) -> Option<Signature> {
@@ -71,6 +100,14 @@ impl Signature {
         })
     }
 }
+
+/// The suffixes of JPEGs, which all make the field `jpg`.
+pub const JPEG_SUFFIXES: [&str; 4] = ["jpg", "jpeg", "jpe", "jfif"];
+/// Those of all images that can be decoded.
+pub const IMAGE_SUFFIXES: [&str; 20] = [
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm",
+    "pnm", "avif", "heic", "heif", "jxl", "jp2", "j2k",
+];
 
 /// What has ended up where a shard should be, and what to do.
 pub fn wrong_format(head: &[u8]) -> Option<&'static str> {

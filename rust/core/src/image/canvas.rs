@@ -6,7 +6,7 @@ use crate::runtime::memory::{OutOfMemory, zeroed};
 #[derive(Clone, Default)]
 pub struct Canvas {
     pub size: Size,
-    /// One plane after another: grey, or red, green and blue.
+    /// One plane after another: grey, or red, green, blue and perhaps alpha.
     pub levels: Vec<u8>,
 }
 
@@ -52,6 +52,15 @@ impl Canvas {
     pub fn mirror(&mut self) {
         for row in self.levels.chunks_exact_mut(self.size.width) {
             row.reverse();
+        }
+    }
+
+    pub fn turn_over(&mut self) {
+        let Size { height, width } = self.size;
+        for plane in self.planes_mut() {
+            let (top, bottom) = plane.split_at_mut(height / 2 * width);
+            let pairs = top.chunks_exact_mut(width).zip(bottom.rchunks_exact_mut(width));
+            pairs.for_each(|(upper, lower)| upper.swap_with_slice(lower));
         }
     }
 

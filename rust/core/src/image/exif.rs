@@ -3,6 +3,10 @@
 //! Only that one entry is looked at. A general reader would copy every entry's value, which a
 //! corrupt directory can make far larger than the file.
 
+use super::Size;
+use super::codec::Encoded;
+use crate::format::signature::Signature;
+
 /// How the stored pixels become the upright image: first transposed, then mirrored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Orientation {
@@ -12,9 +16,27 @@ pub struct Orientation {
 }
 
 impl Orientation {
-    /// EXIF data that is absent or corrupt means upright, as it does to image viewers.
-    pub fn of(image: &[u8]) -> Orientation {
-        let number = tiff_in(image).and_then(number_in).unwrap_or(1);
+    /// None unless it `is_wanted`, or the image is a TIFF, which Pillow always turns. EXIF data that
+    /// is absent or corrupt means upright, as it does to image viewers.
+    pub fn to_apply(image: &[u8], encoded: Option<&Encoded>, is_wanted: bool) -> Orientation {
+        let is_tiff = encoded.is_some() && Signature::of(image) == Some(Signature::Tiff);
+        if !is_wanted && !is_tiff {
+            return Orientation::default();
+        }
+        let stored = || {
+            Orientation::numbered(
+                tiff_in(image).and_then(|tiff| tag_in(tiff, ORIENTATION)).unwrap_or(1),
+            )
+        };
+        encoded.and_then(|encoded| encoded.codec.orientation()).unwrap_or_else(stored)
+    }
+
+    /// What an image of the `stored` size becomes.
+    pub fn upright(self, stored: Size) -> Size {
+        if self.transposes { Size { height: stored.width, width: stored.height } } else { stored }
+    }
+
+    pub fn numbered(number: usize) -> Orientation {
         Orientation {
             transposes: (5..=8).contains(&number),
             mirrors_rows: matches!(number, 3 | 4 | 7 | 8),
@@ -23,21 +45,22 @@ impl Orientation {
     }
 }
 
-use crate::format::signature::Signature;
-
+const ORIENTATION: usize = 0x112;
 const PREFIX: &[u8] = b"Exif\0\0";
 
 fn tiff_in(image: &[u8]) -> Option<&[u8]> {
     let found = match Signature::of(image)? {
         Signature::Jpeg => return in_jpeg(&image[2..]),
+        Signature::Tiff => return Some(image),
         Signature::Png => in_chunks(image.get(8..)?, b"eXIf", |head| {
             let length = u32::from_be_bytes(*head.first_chunk()?) as usize;
             Some((*head.last_chunk()?, length, 4))
         }),
-        _ => in_chunks(image.get(12..)?, b"EXIF", |head| {
+        Signature::Webp => in_chunks(image.get(12..)?, b"EXIF", |head| {
             let length = u32::from_le_bytes(*head.last_chunk()?) as usize;
             Some((*head.first_chunk()?, length, length % 2))
         }),
+        _ => None,
     };
     found.map(|found| found.strip_prefix(PREFIX).unwrap_or(found))
 }
@@ -76,8 +99,8 @@ fn in_chunks<'a>(
     }
 }
 
-fn number_in(tiff: &[u8]) -> Option<usize> {
-    const ORIENTATION: usize = 0x112;
+/// The value of an entry with one number, in the first directory of a TIFF.
+pub fn tag_in(tiff: &[u8], tag: usize) -> Option<usize> {
     const LONG: usize = 4;
     let is_big_endian = tiff.starts_with(b"MM");
     let read = |at: usize, bytes: usize| {
@@ -87,6 +110,6 @@ fn number_in(tiff: &[u8]) -> Option<usize> {
     };
     let directory = read(4, 4)?;
     let mut entries = (0..read(directory, 2)?).map(|number| directory + 2 + 12 * number);
-    let entry = entries.find(|&entry| read(entry, 2) == Some(ORIENTATION))?;
+    let entry = entries.find(|&entry| read(entry, 2) == Some(tag))?;
     read(entry + 8, if read(entry + 2, 2)? == LONG { 4 } else { 2 })
 }

@@ -54,9 +54,18 @@ impl Line {
 }
 
 impl Filter {
-    /// For an image that has been made `shrink` times smaller than `axis` has it.
-    pub fn prepare(&mut self, axis: &Axis, interpolation: Interpolation, shrink: usize) {
-        let axis = &Line::new(axis, shrink);
+    /// For an image that has been made `shrink` times smaller than `axis` has it. `mirrored` is the
+    /// image's side if it is stored the other way round, and then the outputs are in reverse too.
+    pub fn prepare(
+        &mut self,
+        axis: &Axis,
+        interpolation: Interpolation,
+        shrink: usize,
+        mirrored: Option<usize>,
+    ) {
+        // A shrunk image ends in a part of a pixel, with which its mirror image begins.
+        let start = axis.start + mirrored.map_or(0, |side| side.next_multiple_of(shrink) - side);
+        let axis = &Line::new(&Axis { start, ..*axis }, shrink);
         self.spans.clear();
         self.weights.clear();
         self.is_identity = axis.scale == 1.0 && axis.offset == 0.0;
@@ -71,6 +80,21 @@ impl Filter {
         let high = self.spans.iter().map(|(start, count)| start + count).max().unwrap_or(low);
         self.spans.iter_mut().for_each(|(start, _)| *start -= low);
         self.source = axis.start + low..axis.start + high;
+        if let Some(side) = mirrored {
+            self.mirror(side.div_ceil(shrink));
+        }
+    }
+
+    fn mirror(&mut self, side: usize) {
+        self.source = side - self.source.end..side - self.source.start;
+        self.spans.reverse();
+        self.weights.reverse();
+        for ((start, count), weights) in
+            self.spans.iter_mut().zip(self.weights.chunks_exact_mut(self.taps))
+        {
+            *start = self.source.len() - *start - *count;
+            weights.rotate_right(*count);
+        }
     }
 
     pub fn weights_of(&self, output: usize) -> &[i16] {

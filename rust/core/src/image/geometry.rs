@@ -57,19 +57,32 @@ pub enum Crop {
         resizes: bool,
         /// Left, top, right and bottom.
         padding: [u32; 4],
+        padding_mode: PaddingMode,
         fill: Colour,
     },
     Letterbox {
         fill: Colour,
     },
     Stretch,
-    /// The whole image, with this shorter side.
+    /// The whole image, with this shorter side, or smaller if the longer would exceed `max_size`.
     Resize {
-        side: u32,
+        side: Option<u32>,
+        max_size: Option<u32>,
+        upscale: bool,
     },
 }
 
 pub type Colour = [u8; 3];
+
+/// What padding shows, as in NumPy's `pad`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PaddingMode {
+    Constant,
+    Edge,
+    Reflect,
+    Symmetric,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(untagged, expecting = "resize must be a positive integer or (height, width)")]
@@ -155,11 +168,20 @@ pub struct Placement {
     pub view: View,
     /// The output's.
     pub size: Size,
+    /// Left to right, and top to bottom.
     pub flip: bool,
+    pub vflip: bool,
+    pub padding_mode: PaddingMode,
 }
 
 impl Placement {
-    /// The part of the output that the image covers, after the flip.
+    /// An image as it is.
+    pub fn whole(size: Size) -> Placement {
+        let (view, padding_mode) = (View::stretch(size.rect(), size), PaddingMode::Constant);
+        Placement { image: size, view, size, flip: false, vflip: false, padding_mode }
+    }
+
+    /// The part of the output that the image covers, after the flip from left to right.
     pub fn target(&self) -> Rect {
         let target = self.view.target();
         let mirrored = self.size.width - target.left - target.width;
@@ -177,6 +199,14 @@ impl Crop {
         match *self {
             Crop::RandomCrop { fill, .. } | Crop::Letterbox { fill } => fill,
             _ => [0; 3],
+        }
+    }
+
+    pub fn padding_mode(&self) -> PaddingMode {
+        if let Crop::RandomCrop { padding_mode, .. } = *self {
+            padding_mode
+        } else {
+            PaddingMode::Constant
         }
     }
 
@@ -198,8 +228,17 @@ impl Crop {
             Crop::RandomCrop { resize: Some([least, most]), .. } if least > most => {
                 Err(Error::invalid("resize must be one side or (least, most), with least <= most"))
             }
-            Crop::Resize { side: 0 | 32769.. } => {
+            Crop::Resize { side: Some(0 | 32769..), .. } => {
                 Err(Error::invalid("side must be from 1 to 32768"))
+            }
+            Crop::Resize { max_size: Some(0 | 32769..), .. } => {
+                Err(Error::invalid("max_size must be from 1 to 32768"))
+            }
+            Crop::Resize { side: None, max_size: None, .. } => {
+                Err(Error::invalid("Resize needs a side or a max_size"))
+            }
+            Crop::Resize { side: Some(side), max_size: Some(max), .. } if max < side => {
+                Err(Error::invalid("max_size limits the longer side, so it must be at least side"))
             }
             _ => Ok(()),
         }
@@ -207,10 +246,18 @@ impl Crop {
 
     /// The output's size for a transform that has none of its own.
     pub fn size_for(&self, image: Size) -> Size {
-        match *self {
-            Crop::Resize { side } => with_shorter_side(image, side as usize),
-            _ => image,
-        }
+        let Crop::Resize { side, max_size, upscale } = *self else { return image };
+        let size = side.map_or(image, |side| with_shorter_side(image, side as usize));
+        let longer = size.height.max(size.width);
+        let size = match max_size.map(|max| max as usize) {
+            Some(max) if longer > max || side.is_none() => {
+                let [height, width] =
+                    [size.height, size.width].map(|own| (max * own / longer).max(1));
+                Size { height, width }
+            }
+            _ => size,
+        };
+        if upscale || size.area() < image.area() { size } else { image }
     }
 
     pub fn view(&self, image: Size, output: Size, rng: &mut Rng) -> View {

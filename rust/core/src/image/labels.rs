@@ -1,10 +1,11 @@
 //! An image of class ids, and its crops by the nearest pixel.
 
-use super::codec::{Encoded, check_size};
+use super::arrange::{Arrangement, FILL};
+use super::codec::Encoded;
+use super::codec::png::Png;
 use super::exif::Orientation;
 use super::filter::Filter;
-use super::png::Png;
-use super::{ImageError, Interpolation, Placement, Size};
+use super::{Counters, Depth, ImageError, Interpolation, Placement, Size};
 use crate::format::signature::Signature;
 use crate::runtime::memory::ensure_room;
 
@@ -20,17 +21,22 @@ pub struct Labels {
 impl Labels {
     /// A PNG gives its palette indices or grey values as they are stored, at any depth.
     pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, ImageError> {
-        let labels = if Signature::of(data) == Some(Signature::Png) {
-            let png = Png::open_raw(data)?;
-            check_size(png.size())?;
-            let (size, samples, depth, channels) = png.labels()?;
-            Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } }
+        let encoded = Encoded::open(data, false).map_err(ImageError::without_advice)?;
+        let (size, orientation) =
+            (encoded.codec.size(), Orientation::to_apply(data, Some(&encoded), turns_upright));
+        let (samples, depth, channels) = if Signature::of(data) == Some(Signature::Png) {
+            Png::open_raw(data)?.labels()?
         } else {
-            let (encoded, mut samples) = (Encoded::open(data)?, Vec::new());
-            let size = encoded.size();
-            let channels = encoded.decode(size.rect(), &mut samples)?.channels;
-            Labels { size, samples, depth: 8, channels, colours: channels }
+            let mut samples = Vec::new();
+            let decoded = encoded.decode(size.rect(), &mut samples, &mut Counters::default());
+            let format = decoded.map_err(ImageError::without_advice)?.format;
+            if format.depth == Depth::LittleEndian {
+                samples.as_chunks_mut::<2>().0.iter_mut().for_each(|sample| sample.reverse());
+            }
+            (samples, 8 * format.bytes() / format.channels, format.channels)
         };
+        let labels =
+            Labels { size, samples, depth, channels, colours: if channels < 3 { 1 } else { 3 } };
         ensure_room(labels.size.filter_bytes())?;
         let Size { height, width } = labels.size;
         let is_grey = |row, x| (1..3).all(|c| labels.get(row, x, c) == labels.get(row, x, 0));
@@ -40,14 +46,12 @@ impl Labels {
             let cause = "it has colours, not class ids; store it as a palette or grey PNG";
             return Err(ImageError::Corrupt("mask", cause.into()));
         }
-        let tag = if turns_upright { Orientation::of(data) } else { Orientation::default() };
-        if tag == Orientation::default() { Ok(labels) } else { labels.turned(tag) }
+        if orientation == Orientation::default() { Ok(labels) } else { labels.turned(orientation) }
     }
 
     fn turned(&self, orientation: Orientation) -> Result<Labels, ImageError> {
         let Orientation { transposes, mirrors_rows, mirrors_columns } = orientation;
-        let Size { height, width } = self.size;
-        let size = if transposes { Size { height: width, width: height } } else { self.size };
+        let size = orientation.upright(self.size);
         ensure_room(2 * size.area())?;
         let ids = (0..size.area()).map(|at| {
             let (y, x) = (at / size.width, at % size.width);
@@ -64,27 +68,32 @@ impl Labels {
         Labels { size, samples, depth: 16, channels: 1, colours: 1 }
     }
 
-    /// Gives each row of the output to `emit`, with its number and the column at which it begins.
+    /// Gives each row of the output that shows the image to `emit`, with its number and the column at
+    /// which the image begins.
     pub fn crop<E>(
         &self,
         placement: &Placement,
         mut emit: impl FnMut(usize, usize, &[u16]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let [rows, mut columns] = [&placement.view.rows, &placement.view.columns].map(|axis| {
+        let Arrangement { view, rows, columns } =
+            Arrangement::new(placement, Orientation::default());
+        let [source_rows, source_columns] = [&view.rows, &view.columns].map(|axis| {
             let mut filter = Filter::default();
-            filter.prepare(axis, Interpolation::Nearest, 1);
+            filter.prepare(axis, Interpolation::Nearest, 1, None);
             filter.spans.iter().map(|span| filter.source.start + span.0).collect::<Vec<_>>()
         });
-        if placement.flip {
-            columns.reverse();
-        }
-        let (target, mut ids) = (placement.target(), Vec::new());
-        rows.into_iter().enumerate().try_for_each(|(number, y)| {
-            let row = self.row(y);
-            ids.clear();
-            ids.extend(columns.iter().map(|&x| self.get(row, x, 0)));
-            emit(target.top + number, target.left, &ids)
-        })
+        let left = columns.iter().take_while(|&&column| column == FILL).count();
+        let columns =
+            Vec::from_iter(columns.iter().filter_map(|&column| source_columns.get(column)));
+        let mut ids = Vec::new();
+        rows.into_iter().enumerate().filter(|&(_, offset)| offset != FILL).try_for_each(
+            |(y, offset)| {
+                let row = self.row(source_rows[offset / view.columns.count]);
+                ids.clear();
+                ids.extend(columns.iter().map(|&&x| self.get(row, x, 0)));
+                emit(y, left, &ids)
+            },
+        )
     }
 
     fn row(&self, y: usize) -> &[u8] {

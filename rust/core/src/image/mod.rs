@@ -1,9 +1,10 @@
 //! Encoded bytes to a slot of a batch: decode a region, resize, flip, augment, normalize.
 
+mod arrange;
 mod augment;
-mod baseline;
 mod canvas;
 mod codec;
+mod deep;
 mod encode;
 mod exif;
 mod filter;
@@ -11,26 +12,31 @@ mod geometry;
 mod kernels;
 mod labels;
 mod output;
-mod png;
+mod own_jpeg;
+mod pixels;
+mod raw;
 mod render;
 mod resample;
 mod resize;
 mod sharing;
+mod source;
 mod transform;
 mod turbo;
-mod webp;
 mod whole;
 
 pub use augment::AugmentOptions;
-pub use baseline::name as jpeg_kernels;
+pub use codec::fallback;
 pub use encode::Encoder;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Placement, Rect, Size};
 pub use kernels::name as resize_kernels;
 pub use labels::Labels;
+pub use own_jpeg::name as jpeg_kernels;
+pub use pixels::{Depth, PixelFormat};
+pub use raw::RawSide;
 pub use render::{CachedCrop, OwnArray, Rendered, Request, Scratch};
 pub use transform::{CropFunction, Frame, ImageOptions, Transform};
-pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION};
+pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg};
 
 use crate::limits::Exceeded;
 use crate::runtime::memory::{OutOfMemory, zeroed};
@@ -43,7 +49,7 @@ const MAX_KEPT_BYTES: usize = 32 << 20;
 pub enum ImageError {
     #[error("the image is empty (0 bytes)")]
     Empty,
-    #[error("not a JPEG, PNG or WebP image{}", .0.map_or(String::new(), |what| format!(" but {what}")))]
+    #[error("not an image of a known format{}", .0.map_or(String::new(), |what| format!(" but {what}")))]
     Unknown(Option<&'static str>),
     #[error("the {0} is truncated")]
     Cut(&'static str),
@@ -55,62 +61,17 @@ pub enum ImageError {
     OutOfMemory(#[from] OutOfMemory),
     #[error("the {0} cannot be decoded: {1}")]
     Corrupt(&'static str, String),
+    #[error("{0}; Image(lenient=True) loads what there is of it")]
+    Salvageable(Box<ImageError>),
     /// The caller's function failed, which is no fault of the data.
     #[error(transparent)]
     Caller(crate::Error),
 }
 
-/// Interleaved 8-bit pixels, grey or RGB, that cover `rect` of an image.
-pub struct Pixels<'a> {
-    pub rect: Rect,
-    pub channels: usize,
-    pub data: &'a [u8],
-}
-
-/// The rows of a region of an image, from the top.
-pub trait Rows {
-    /// 1 for grey, 3 for RGB.
-    fn channels(&self) -> usize;
-
-    /// Writes the next row's planes `pitch` bytes apart, perhaps into their slack too.
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError>;
-}
-
-impl Pixels<'_> {
-    /// `region` must lie within `rect`.
-    fn rows(&self, region: Rect) -> PixelRows<'_> {
-        let first = (region.top - self.rect.top) * self.rect.width + region.left - self.rect.left;
-        PixelRows { pixels: self, at: first * self.channels, width: region.width }
-    }
-}
-
-struct PixelRows<'a> {
-    pixels: &'a Pixels<'a>,
-    at: usize,
-    width: usize,
-}
-
-impl Rows for PixelRows<'_> {
-    fn channels(&self) -> usize {
-        self.pixels.channels
-    }
-
-    #[inline(always)]
-    fn read_row(&mut self, planes: &mut [u8], pitch: usize) -> Result<(), ImageError> {
-        let Pixels { rect, channels, data } = self.pixels;
-        let row = &data[self.at..][..self.width * channels];
-        self.at += rect.width * channels;
-        if *channels == 1 {
-            planes[..self.width].copy_from_slice(row);
-            return Ok(());
-        }
-        let (red, rest) = planes.split_at_mut(pitch);
-        let (green, blue) = rest.split_at_mut(pitch);
-        for (((r, g), b), pixel) in red.iter_mut().zip(green).zip(blue).zip(row.as_chunks::<3>().0)
-        {
-            [*r, *g, *b] = *pixel;
-        }
-        Ok(())
+impl ImageError {
+    /// For a field that has no `lenient`.
+    fn without_advice(self) -> ImageError {
+        if let ImageError::Salvageable(error) = self { *error } else { self }
     }
 }
 
@@ -124,19 +85,6 @@ fn room(buffer: &mut Vec<u8>, length: usize) -> Result<&mut [u8], OutOfMemory> {
     Ok(&mut buffer[..length])
 }
 
-/// Turns each pixel of `FROM` bytes into one of `TO` bytes, in place.
-fn narrow<const FROM: usize, const TO: usize>(
-    data: &mut [u8],
-    convert: impl Fn([u8; FROM]) -> [u8; TO],
-) -> &mut [u8] {
-    let count = data.len() / FROM;
-    for n in 0..count {
-        let pixel = convert(data.as_chunks().0[n]);
-        data.as_chunks_mut().0[n] = pixel;
-    }
-    &mut data[..count * TO]
-}
-
 /// What was done since this was last taken.
 #[derive(Clone, Copy, Default)]
 pub struct Counters {
@@ -146,4 +94,7 @@ pub struct Counters {
     pub python: std::time::Duration,
     pub own_jpegs: u64,
     pub turbo_jpegs: u64,
+    /// Those of our own that `optimize_jpeg` would make faster to decode.
+    pub unoptimized_jpegs: u64,
+    pub lenient_images: u64,
 }

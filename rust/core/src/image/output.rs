@@ -24,7 +24,7 @@ pub struct Output {
     pub moments: Vec<(f32, f32)>,
 }
 
-/// Levels are converted this many at a time, on the stack. They make whole pixels.
+/// Levels are converted this many at a time, on the stack. They make whole pixels of 3 or 4.
 const RUN: usize = 3 * 128;
 
 /// A batch of slots this large outgrows the cache before anything reads it.
@@ -46,6 +46,7 @@ impl Output {
         // A cache line that is streamed in parts costs more than it saves.
         let streams = (self.dtype, target) == (DType::Float32, size.rect())
             && slot.len() >= MIN_STREAMED
+            && (is_planar || self.moments.len() == 3)
             && (slot.as_ptr().addr() | (4 * row_length)).is_multiple_of(CACHE_LINE);
         let streamed =
             if streams { cast_slice_mut(std::mem::take(&mut slot)) } else { &mut [][..] };
@@ -69,6 +70,43 @@ impl Output {
                     stream(&pixels, self.in_turn(), row);
                 }
             }
+        }
+    }
+
+    /// The same channels as uint8 planes, which is what a canvas holds.
+    pub fn as_planes(&self) -> Output {
+        Output { dtype: DType::Uint8, order: Order::Planar, moments: self.moments.clone() }
+    }
+
+    /// Writes row `y` of an image of `size` from samples of 16 bits.
+    pub fn write_deep(&self, row: &[[u16; 4]], y: usize, size: Size, slot: &mut [u8]) {
+        let ((channel_step, pixel_step), element) = (self.steps(size), self.dtype.size());
+        for (channel, &(mean, std)) in self.moments.iter().enumerate() {
+            let first = (channel * channel_step + y * size.width * pixel_step) * element;
+            for (out, pixel) in slot[first..].chunks_mut(pixel_step * element).zip(row) {
+                let sample = f32::from(pixel[channel]);
+                self.store(
+                    if self.dtype.is_float() { (sample / 65535.0 - mean) / std } else { sample },
+                    out,
+                );
+            }
+        }
+    }
+
+    /// The elements from one channel to the next, and from one pixel to the next.
+    pub fn steps(&self, size: Size) -> (usize, usize) {
+        if self.is_planar() { (size.area(), 1) } else { (1, self.moments.len()) }
+    }
+
+    /// Writes one element to the start of `out`.
+    #[inline]
+    pub fn store(&self, value: f32, out: &mut [u8]) {
+        match self.dtype {
+            DType::Uint8 => out[0] = value as u8,
+            DType::Uint16 => out[..2].copy_from_slice(&(value as u16).to_le_bytes()),
+            DType::Float16 => out[..2].copy_from_slice(&f16::from_f32(value).to_le_bytes()),
+            DType::Bfloat16 => out[..2].copy_from_slice(&bf16::from_f32(value).to_le_bytes()),
+            _ => out[..4].copy_from_slice(&value.to_le_bytes()),
         }
     }
 
@@ -110,6 +148,19 @@ impl Output {
             }
             return;
         }
+        if let (Ok(moments), [red, green, blue, alpha]) =
+            (<[_; 4]>::try_from(&self.moments[..]), planes)
+        {
+            let pixels = Vec::from_iter((0..width).map(|x| [red[x], green[x], blue[x], alpha[x]]));
+            let out = &mut slot[4 * at * element..][..4 * width * element];
+            return self.convert(pixels.as_flattened(), out, |levels, floats| {
+                for ((out, &level), (mean, std)) in
+                    floats.iter_mut().zip(levels).zip(moments.iter().cycle())
+                {
+                    *out = (f32::from(level) / 255.0 - mean) / std;
+                }
+            });
+        }
         let out = &mut slot[3 * at * element..][..3 * width * element];
         if self.dtype == DType::Uint8 {
             return interleave(planes, 0, out);
@@ -131,6 +182,12 @@ impl Output {
     fn convert(&self, levels: &[u8], out: &mut [u8], normalize: impl Fn(&[u8], &mut [f32])) {
         match self.dtype {
             DType::Uint8 => out.copy_from_slice(levels),
+            DType::Uint16 => out
+                .as_chunks_mut()
+                .0
+                .iter_mut()
+                .zip(levels)
+                .for_each(|(out, &level)| *out = [level; 2]),
             DType::Float32 => normalize(levels, cast_slice_mut(out)),
             dtype => {
                 let mut floats = [0.0; RUN];

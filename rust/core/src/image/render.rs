@@ -9,8 +9,10 @@ use super::canvas::Canvas;
 use super::codec::check_size;
 use super::geometry::{Placement, View};
 use super::kernels::{Best, Kernels, Plain};
-use super::resample::{Recipe, Resampler, Source};
-use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, Transform};
+use super::pixels::Depth;
+use super::resample::{Recipe, Resampler};
+use super::source::Source;
+use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, Transform, raw};
 use crate::array::{DType, Layout};
 use crate::runtime::memory::zeroed;
 use crate::sampler::Rng;
@@ -19,6 +21,7 @@ use crate::sampler::Rng;
 const AUGMENT: u64 = 1 << 32;
 const FUNCTION: u64 = 2 << 32;
 const ERASE: u64 = 3 << 32;
+const VFLIP: u64 = 4 << 32;
 
 /// A thread's working memory, kept from image to image.
 #[derive(Default)]
@@ -30,10 +33,10 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Must be called between samples.
+    /// Must be called after each sample, whether or not it failed.
     #[inline]
-    pub fn begin_sample(&mut self) {
-        self.resampler.shared.forget();
+    pub fn end_sample(&mut self) {
+        self.resampler.end_sample();
     }
 }
 
@@ -56,6 +59,8 @@ pub struct Request<'a> {
     pub data: &'a [u8],
     /// The layout of `data`, if that is pixels and not encoded.
     pub raw: Option<&'a Layout>,
+    /// The numbers that the names in the transform's `raw` stand for.
+    pub named_sides: &'a [usize],
     /// Whether other outputs of the sample may read `data` too.
     pub is_shared: bool,
     /// With this, `data` is not looked at.
@@ -84,14 +89,21 @@ impl Transform {
     ) -> Result<Rendered, ImageError> {
         let (views, is_fixed) = (self.views.unwrap_or(1), self.is_fixed());
         let is_shared = request.is_shared || views > 1 && !is_fixed;
-        let mut source = None;
-        let image = match (request.cached, request.raw) {
-            (Some(cached), _) => cached.image,
-            (None, Some(layout)) => source.insert(Source::raw(request.data, layout)?).size,
-            _ => source.insert(Source::open(request.data, self.exif_transpose, is_shared)?).size,
+        let raw = request.cached.is_none().then(|| {
+            raw::pixels_in(request.data, request.raw, self.raw.as_ref(), request.named_sides)
+        });
+        let raw = raw.transpose()?;
+        let mut source = match &raw {
+            None => None,
+            Some(Some((layout, pixels))) => Some(Source::raw(pixels, layout, self.reading)?),
+            Some(None) => Some(Source::open(request.data, self.reading)?),
         };
+        let upright = source.as_ref().map(|source| source.orientation.upright(source.size));
+        let image =
+            upright.or(request.cached.map(|cached| cached.image)).expect("it has one of them");
         let (mut rendered, view_bytes) = (Rendered::default(), slot.len() / views);
-        let is_cacheable = is_fixed && (request.wants_cached || views > 1);
+        let keeps_depth = self.keeps_depth(source.as_ref())?;
+        let is_cacheable = is_fixed && !keeps_depth && (request.wants_cached || views > 1);
         for view in 0..views {
             let rng = if self.views.is_some() { rng.with(view as u64) } else { rng.clone() };
             let (placement, interpolation) = self.draw(image, rng.clone())?;
@@ -106,8 +118,15 @@ impl Transform {
             };
             let Scratch { resampler, canvas, counters, .. } = scratch;
             let (may_shrink, fill) = (self.scaled_decode, self.crop.fill());
-            let recipe =
-                Recipe { placement, interpolation, may_shrink, fill, output: &self.output };
+            let recipe = Recipe {
+                placement,
+                interpolation,
+                may_shrink,
+                is_shared,
+                keeps_depth,
+                fill,
+                output: &self.output,
+            };
             let is_direct = !is_cacheable && self.augments.is_empty() && self.function.is_none();
             match (request.cached.or(rendered.cached.as_ref()), &mut source) {
                 (Some(cached), _) => canvas.copy_from(&cached.canvas)?,
@@ -118,7 +137,7 @@ impl Transform {
                     continue;
                 }
                 (None, Some(source)) => {
-                    let placement = Placement { flip: false, ..placement };
+                    let placement = Placement { flip: false, vflip: false, ..placement };
                     let recipe = Recipe { placement, output: &self.planes, ..recipe };
                     canvas.reshape(placement.size, self.output.moments.len())?;
                     resampler.run(source, &recipe, &mut canvas.levels, counters)?;
@@ -129,12 +148,28 @@ impl Transform {
                     }
                 }
             }
-            self.finish(request, placement.flip, &rng, scratch, slot)?;
+            self.finish(request, &placement, &rng, scratch, slot)?;
         }
         Ok(rendered)
     }
 
+    /// Whether the source has 16 bits, and they reach the output.
+    fn keeps_depth(&self, source: Option<&Source>) -> Result<bool, ImageError> {
+        let is_deep = source.is_some_and(|source| source.format.depth != Depth::Byte);
+        let (has_room, is_changed) = (
+            self.output.dtype != DType::Uint8,
+            !self.augments.is_empty() || self.function.is_some(),
+        );
+        // In colour it is a picture like any other, but one grey channel holds measurements.
+        if is_deep && has_room && is_changed && self.output.moments.len() == 1 {
+            let cause = "it has 16 bits, of which augment= and apply= would keep 8; use the loader's map=, or dtype=\"uint8\"";
+            return Err(ImageError::Corrupt("image", cause.into()));
+        }
+        Ok(is_deep && has_room && !is_changed)
+    }
+
     fn draw(&self, image: Size, mut rng: Rng) -> Result<(Placement, Interpolation), ImageError> {
+        let vflip = self.vflip > 0.0 && rng.with(VFLIP).unit() < self.vflip;
         let (size, view) = match self.size {
             Some(size) => (size, self.crop.view(image, size, &mut rng)),
             None => {
@@ -142,7 +177,8 @@ impl Transform {
                 (size, View::stretch(image.rect(), size))
             }
         };
-        let placement = Placement { image, view, size, flip: rng.unit() < self.hflip };
+        let (flip, padding_mode) = (rng.unit() < self.hflip, self.crop.padding_mode());
+        let placement = Placement { image, view, size, flip, vflip, padding_mode };
         Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))
     }
 
@@ -150,7 +186,7 @@ impl Transform {
     fn finish(
         &self,
         request: &Request,
-        flip: bool,
+        &Placement { flip, vflip, .. }: &Placement,
         rng: &Rng,
         Scratch { canvas, workspace, counters, .. }: &mut Scratch,
         slot: &mut [u8],
@@ -161,6 +197,9 @@ impl Transform {
                 #[inline(always)]
                 || canvas.mirror(),
             );
+        }
+        if vflip {
+            canvas.turn_over();
         }
         for (key, augment) in (AUGMENT..).zip(&self.augments) {
             augment.apply(canvas, workspace, rng.with(key))?;
@@ -191,13 +230,13 @@ impl Transform {
     fn write(&self, kernels: impl Kernels, canvas: &mut Canvas, slot: &mut [u8]) {
         let size = canvas.size;
         let mut write = self.output.writer(kernels, size.rect(), size, slot);
-        let mut planes: SmallVec<[_; 3]> =
+        let mut planes: SmallVec<[_; 4]> =
             canvas.planes_mut().map(|plane| plane.chunks_exact_mut(size.width)).collect();
         kernels.run(
             #[inline(always)]
             || {
                 for y in 0..size.height {
-                    let rows: SmallVec<[_; 3]> =
+                    let rows: SmallVec<[_; 4]> =
                         planes.iter_mut().flat_map(Iterator::next).collect();
                     write(y, &rows);
                 }

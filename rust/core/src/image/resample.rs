@@ -1,70 +1,33 @@
-//! One view of an encoded image, decoded and resized into an output.
+//! One view of an image, decoded and resized into an output.
 
 use std::time::Instant;
 
 use shardline_jpeg::Shrink;
+use smallvec::SmallVec;
 
-use super::baseline::{Baseline, max_shrink};
-use super::codec::{Encoded, check_size};
+use super::arrange::Arrangement;
+use super::canvas::Canvas;
 use super::exif::Orientation;
-use super::geometry::{Colour, Placement};
+use super::geometry::{Colour, PaddingMode, Placement};
 use super::kernels::{Best, Kernels, Plain};
 use super::output::Output;
+use super::own_jpeg::max_shrink;
+use super::pixels::{Depth, Rows};
 use super::resize::{Filters, Resizer};
 use super::sharing::{Decoders, Shared};
-use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Pixels, Rows, Size};
-use crate::array::{DType, Layout};
-use crate::runtime::memory::ensure_room;
-
-/// An image whose size is known.
-pub struct Source<'a> {
-    pub size: Size,
-    data: &'a [u8],
-    baseline: Option<Baseline<'a>>,
-    /// Where our decoder does not take it.
-    general: Option<Encoded<'a>>,
-    orientation: Orientation,
-    is_shared: bool,
-    /// The channels of `data`, if that is pixels.
-    raw_channels: Option<usize>,
-}
-
-impl<'a> Source<'a> {
-    /// `is_shared` says that more than one view will be taken of `data`.
-    pub fn open(data: &'a [u8], turns_upright: bool, is_shared: bool) -> Result<Self, ImageError> {
-        let baseline = Baseline::open(data);
-        let (Size { height, width }, general) = match baseline.as_ref().map(Baseline::size) {
-            Some(Ok(size)) => (size, None),
-            _ => Encoded::open(data).map(|encoded| (encoded.size(), Some(encoded)))?,
-        };
-        let orientation = if turns_upright { Orientation::of(data) } else { Default::default() };
-        let (height, width) =
-            if orientation.transposes { (width, height) } else { (height, width) };
-        let is_shared = is_shared || orientation != Orientation::default();
-        let size = Size { height, width };
-        Ok(Source { size, data, baseline, general, orientation, is_shared, raw_channels: None })
-    }
-
-    pub fn raw(data: &'a [u8], layout: &Layout) -> Result<Self, ImageError> {
-        let (height, width, channels) = match (layout.dtype, &layout.shape[..]) {
-            (DType::Uint8, &[height, width]) => (height, width, 1),
-            (DType::Uint8, &[height, width, channels @ (1 | 3)]) => (height, width, channels),
-            _ => {
-                let cause = format!("it is {layout}, not uint8 of (H, W), (H, W, 1) or (H, W, 3)");
-                return Err(ImageError::Corrupt("array", cause));
-            }
-        };
-        let (size, raw_channels) = (check_size(Size { height, width })?, Some(channels));
-        let (baseline, general, orientation, is_shared) = Default::default();
-        Ok(Source { size, data, baseline, general, orientation, is_shared, raw_channels })
-    }
-}
+use super::source::Source;
+use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, deep};
 
 /// What to make of a source.
+#[derive(Clone, Copy)]
 pub struct Recipe<'a> {
     pub placement: Placement,
     pub interpolation: Interpolation,
     pub may_shrink: bool,
+    /// Whether more than one view will be taken of the source.
+    pub is_shared: bool,
+    /// Whether a source of 16 bits keeps them.
+    pub keeps_depth: bool,
     pub fill: Colour,
     pub output: &'a Output,
 }
@@ -72,7 +35,7 @@ pub struct Recipe<'a> {
 #[derive(Default)]
 pub struct Resampler {
     decoders: Decoders,
-    pub shared: Shared,
+    shared: Shared,
     resizers: Resizers,
 }
 
@@ -81,9 +44,18 @@ struct Resizers {
     filters: Filters,
     best: Resizer<Best>,
     plain: Resizer<Plain>,
+    /// The resized crop, where it cannot go straight to the output.
+    crop: Canvas,
 }
 
 impl Resampler {
+    /// Must be called before the bytes that were decoded can be freed.
+    #[inline]
+    pub fn end_sample(&mut self) {
+        self.shared.forget();
+        self.decoders.lease.release();
+    }
+
     pub fn run(
         &mut self,
         source: &mut Source,
@@ -93,10 +65,12 @@ impl Resampler {
     ) -> Result<(), ImageError> {
         let outcome = self.try_each_way(source, recipe, slot, counters);
         // One giant image must not cost its memory for the rest of a run.
-        let (Decoders { jpeg, pixels }, Resizers { best, plain, .. }) =
-            (&self.decoders, &self.resizers);
-        if pixels.len() + jpeg.memory() + best.memory() + plain.memory() > MAX_KEPT_BYTES {
-            (self.decoders, self.resizers) = Default::default();
+        let (Decoders { jpeg, pixels, .. }, Resizers { best, plain, crop, .. }) =
+            (&mut self.decoders, &self.resizers);
+        if pixels.len() + jpeg.memory() + best.memory() + plain.memory() + crop.levels.len()
+            > MAX_KEPT_BYTES
+        {
+            (*jpeg, *pixels, self.resizers) = Default::default();
         }
         outcome
     }
@@ -109,62 +83,107 @@ impl Resampler {
         counters: &mut Counters,
     ) -> Result<(), ImageError> {
         let Resampler { decoders, shared, resizers } = self;
-        let (view, interpolation) = (&recipe.placement.view, recipe.interpolation);
-        let may_shrink = recipe.may_shrink && source.baseline.is_some();
-        let shrink = if may_shrink { max_shrink(view) } else { Shrink::None };
-        if let Some(channels) = source.raw_channels {
-            let (started, region) =
-                (Instant::now(), resizers.filters.prepare(view, interpolation, 1));
-            let pixels = Pixels { rect: source.size.rect(), channels, data: source.data };
-            resizers.run(recipe, &mut pixels.rows(region), slot)?;
-            counters.resize += started.elapsed();
-            return Ok(());
-        }
-        if source.is_shared {
-            let (whole, shrunk) =
-                shared.get(source.data, shrink, source.orientation, decoders, counters)?;
-            let started = Instant::now();
-            let region = resizers.filters.prepare(view, interpolation, shrunk);
-            resizers.run(recipe, &mut whole.rows(region), slot)?;
+        let Recipe { placement, interpolation, output, .. } = *recipe;
+        let (orientation, alpha) = (source.orientation, source.reading.alpha);
+        let is_deep = recipe.keeps_depth && source.format.depth != Depth::Byte;
+        let is_padded = placement.padding_mode != PaddingMode::Constant
+            && placement.target() != placement.size.rect();
+        let is_straight =
+            orientation == Orientation::default() && !placement.vflip && !is_padded && !is_deep;
+        let arrangement = (!is_straight).then(|| Arrangement::new(&placement, orientation));
+        let view = arrangement.as_ref().map_or(placement.view, |own| own.view);
+        let prepare = |filters: &mut Filters, shrink| {
+            filters.prepare(&view, interpolation, shrink, placement.image, orientation)
+        };
+        let shrink = if recipe.may_shrink && source.own.is_some() {
+            max_shrink(&view)
+        } else {
+            Shrink::None
+        };
+        if recipe.is_shared && !source.is_raw && !is_deep {
+            let (whole, shrunk) = shared.get(source, shrink, decoders, counters)?;
+            let (started, region) = (Instant::now(), prepare(&mut resizers.filters, shrunk));
+            resizers.run(recipe, arrangement.as_ref(), &mut whole.rows(region), slot)?;
             counters.resize += started.elapsed();
             return Ok(());
         }
         // Whatever our decoder gives up on starts over, so libjpeg-turbo decides what is an error.
-        if let Some(jpeg) = &source.baseline {
-            let started = Instant::now();
-            let region = resizers.filters.prepare(view, interpolation, shrink as usize);
+        if let Some(jpeg) = &source.own {
+            let (started, region) =
+                (Instant::now(), prepare(&mut resizers.filters, shrink as usize));
             if let Ok(mut rows) = jpeg.rows(&mut decoders.jpeg, shrink, region)
-                && resizers.run(recipe, &mut rows, slot).is_ok()
+                && resizers.run(recipe, arrangement.as_ref(), &mut rows, slot).is_ok()
             {
                 counters.resize += started.elapsed().saturating_sub(rows.decoding);
-                counters.own_jpegs += 1;
+                jpeg.count(counters);
                 return Ok(());
             }
         }
-        let encoded = source.general.take().map_or_else(|| Encoded::open(source.data), Ok)?;
-        let is_jpeg = matches!(encoded, Encoded::Jpeg(_));
-        ensure_room(source.size.filter_bytes())?;
-        let region = resizers.filters.prepare(view, interpolation, 1);
-        let pixels = encoded.decode(region, &mut decoders.pixels)?;
+        let region = prepare(&mut resizers.filters, 1);
+        let pixels = source.pixels(region, &mut decoders.pixels, &mut decoders.lease, counters)?;
         let decoded = Instant::now();
-        resizers.run(recipe, &mut pixels.rows(region), slot)?;
+        match &arrangement {
+            Some(arrangement) if is_deep => {
+                let crop = deep::resize(
+                    &pixels,
+                    region,
+                    &resizers.filters,
+                    alpha,
+                    output.moments.len() == 1,
+                )?;
+                let (fill, mut row) = (
+                    with_alpha(recipe.fill).map(|level| 257 * u16::from(level)),
+                    vec![[0; 4]; placement.size.width],
+                );
+                for y in 0..placement.size.height {
+                    arrangement.row(&crop, y, fill, &mut row);
+                    output.write_deep(&row, y, placement.size, slot);
+                }
+            }
+            _ => {
+                resizers.run(recipe, arrangement.as_ref(), &mut pixels.rows(region, alpha), slot)?
+            }
+        }
         counters.resize += decoded.elapsed();
-        counters.turbo_jpegs += u64::from(is_jpeg);
         Ok(())
     }
+}
+
+/// Padding is transparent.
+fn with_alpha([red, green, blue]: Colour) -> [u8; 4] {
+    [red, green, blue, 0]
 }
 
 impl Resizers {
     fn run(
         &mut self,
         recipe: &Recipe,
+        arrangement: Option<&Arrangement>,
         rows: &mut impl Rows,
         slot: &mut [u8],
     ) -> Result<(), ImageError> {
+        let Resizers { filters, best, plain, crop } = self;
+        let Some(arrangement) = arrangement else {
+            return match Best::detect() {
+                Some(kernels) => resize(kernels, recipe, filters, best, rows, slot),
+                None => resize(Plain, recipe, filters, plain, rows, slot),
+            };
+        };
+        let size = Size { height: filters.rows.spans.len(), width: filters.columns.spans.len() };
+        let (planes, placement) = (recipe.output.as_planes(), Placement::whole(size));
+        crop.reshape(size, planes.moments.len())?;
+        let to_crop = Recipe { placement, output: &planes, ..*recipe };
         match Best::detect() {
-            Some(kernels) => resize(kernels, recipe, &self.filters, &mut self.best, rows, slot),
-            None => resize(Plain, recipe, &self.filters, &mut self.plain, rows, slot),
+            Some(kernels) => {
+                resize(kernels, &to_crop, filters, best, rows, &mut crop.levels)?;
+                arrange(kernels, recipe, arrangement, crop, slot)
+            }
+            None => {
+                resize(Plain, &to_crop, filters, plain, rows, &mut crop.levels)?;
+                arrange(Plain, recipe, arrangement, crop, slot)
+            }
         }
+        Ok(())
     }
 }
 
@@ -178,7 +197,7 @@ fn resize<K: Kernels>(
 ) -> Result<(), ImageError> {
     let (Placement { size, flip, .. }, target) = (placement, placement.target());
     if target != size.rect() {
-        let mut border = fill.map(|level| vec![level; size.width]);
+        let mut border = with_alpha(fill).map(|level| vec![level; size.width]);
         let border = border.each_mut().map(|plane| &mut plane[..]);
         (0..size.height).for_each(|y| output.write(Plain, &border, (y, 0), size, slot));
     }
@@ -190,7 +209,7 @@ fn resize<K: Kernels>(
                 kernels,
                 filters,
                 rows,
-                output.moments.len() == 1,
+                output.moments.len(),
                 #[inline(always)]
                 |y, planes| {
                     for plane in planes.iter_mut().filter(|_| flip) {
@@ -201,4 +220,28 @@ fn resize<K: Kernels>(
             )
         },
     )
+}
+
+fn arrange(
+    kernels: impl Kernels,
+    recipe: &Recipe,
+    arrangement: &Arrangement,
+    crop: &Canvas,
+    slot: &mut [u8],
+) {
+    let (size, fill) = (recipe.placement.size, with_alpha(recipe.fill));
+    let mut write = recipe.output.writer(kernels, size.rect(), size, slot);
+    let mut levels = vec![0; crop.channels() * size.width];
+    let mut planes: SmallVec<[_; 4]> = levels.chunks_exact_mut(size.width).collect();
+    kernels.run(
+        #[inline(always)]
+        || {
+            for y in 0..size.height {
+                for ((plane, out), fill) in crop.planes().zip(&mut planes).zip(fill) {
+                    arrangement.row(plane, y, fill, out);
+                }
+                write(y, &planes);
+            }
+        },
+    );
 }

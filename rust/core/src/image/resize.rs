@@ -1,27 +1,59 @@
 //! Resizes planar rows as they are decoded, so that no stage leaves the cache.
 //!
 //! Rows are combined first, which vectorizes as it stands; the costlier pass across then runs only
-//! on the output's rows.
+//! on the output's rows. Filters that overshoot are clipped between the passes, so for them the order
+//! is Pillow's, which is the other.
 
+use super::exif::Orientation;
 use super::filter::Filter;
 use super::geometry::View;
 use super::kernels::{Kernels, SLACK};
-use super::{CACHE_LINE, ImageError, Interpolation, Rect, Rows, room};
+use super::pixels::{Rows, by_255};
+use super::{CACHE_LINE, ImageError, Interpolation, Rect, Size, room};
 
-/// The two filters of a view.
+/// Pillow's shares of red, green and blue in grey, of 65536.
+pub const GREY_WEIGHTS: [u32; 3] = [19595, 38470, 7471];
+
+/// The two filters of a view, for the image as it is stored.
 #[derive(Default)]
 pub struct Filters {
-    rows: Filter,
-    columns: Filter,
+    pub rows: Filter,
+    pub columns: Filter,
+    is_across_first: bool,
+    is_nearest: bool,
 }
 
 impl Filters {
-    /// Gives the part of the image that is needed, once that is `shrink` times smaller.
-    pub fn prepare(&mut self, view: &View, interpolation: Interpolation, shrink: usize) -> Rect {
-        self.rows.prepare(&view.rows, interpolation, shrink);
-        self.columns.prepare(&view.columns, interpolation, shrink);
+    /// For an upright `image`. Gives the part of the stored one that is needed, once that is `shrink`
+    /// times smaller.
+    pub fn prepare(
+        &mut self,
+        view: &View,
+        interpolation: Interpolation,
+        shrink: usize,
+        image: Size,
+        Orientation { transposes, mirrors_rows, mirrors_columns }: Orientation,
+    ) -> Rect {
+        self.rows.prepare(&view.rows, interpolation, shrink, mirrors_rows.then_some(image.height));
+        self.columns.prepare(
+            &view.columns,
+            interpolation,
+            shrink,
+            mirrors_columns.then_some(image.width),
+        );
+        if transposes {
+            std::mem::swap(&mut self.rows, &mut self.columns);
+        }
+        let overshoots = matches!(interpolation, Interpolation::Bicubic | Interpolation::Lanczos);
+        self.is_across_first = overshoots && !transposes && !self.columns.is_identity;
+        self.is_nearest = interpolation == Interpolation::Nearest;
         let (rows, columns) = (&self.rows.source, &self.columns.source);
         Rect { top: rows.start, left: columns.start, height: rows.len(), width: columns.len() }
+    }
+
+    /// Whether an output pixel is made from several, which then count by their alpha.
+    pub fn blends(&self) -> bool {
+        !(self.is_nearest || self.rows.is_identity && self.columns.is_identity)
     }
 }
 
@@ -47,23 +79,29 @@ impl<K: Kernels> Resizer<K> {
     }
 
     /// Reads the rows of the filters' source, and gives each output row's planes to `emit`.
-    /// With `grey`, colour becomes one plane.
+    /// For an output of 1 or 4 channels there are as many, and otherwise those of the source.
     #[inline(always)]
     pub fn run(
         &mut self,
         kernels: K,
-        Filters { rows, columns }: &Filters,
+        filters: &Filters,
         source: &mut impl Rows,
-        grey: bool,
+        wanted: usize,
         mut emit: impl FnMut(usize, &mut [&mut [u8]]),
     ) -> Result<(), ImageError> {
-        let (width, count, held) = (columns.source.len(), columns.spans.len(), source.channels());
-        let channels = if grey { 1 } else { held };
-        let [pitch, resized_pitch] = [width + columns.taps, count]
+        let &Filters { ref rows, ref columns, is_across_first, .. } = filters;
+        let (width, count, given) = (columns.source.len(), columns.spans.len(), source.channels());
+        let (channels, is_weighted) =
+            (if wanted == 3 { given } else { wanted }, given == 4 && filters.blends());
+        let [source_pitch, resized_pitch] = [width + columns.taps, count]
             .map(|length| (length + SLACK).next_multiple_of(CACHE_LINE));
+        // Those of the rows that are combined.
+        let (pitch, length) =
+            if is_across_first { (resized_pitch, count) } else { (source_pitch, width) };
+        let held = given.max(channels);
         let ring = aligned(&mut self.ring, rows.taps * held * pitch)?;
-        let lines = aligned(&mut self.lines, channels * pitch)?;
-        let resized = aligned(&mut self.resized, 3 * resized_pitch)?;
+        let lines = aligned(&mut self.lines, held * pitch.max(source_pitch))?;
+        let resized = aligned(&mut self.resized, 4 * resized_pitch)?;
         if !columns.is_identity {
             kernels.prepare(columns, &mut self.across);
         }
@@ -71,10 +109,21 @@ impl<K: Kernels> Resizer<K> {
         let mut read = 0;
         for (y, &(first, taps)) in rows.spans.iter().enumerate() {
             while read < first + taps {
-                let planes = &mut ring[place(read)..][..held * pitch];
-                source.read_row(planes, pitch)?;
-                if channels < held {
-                    to_grey(planes, pitch);
+                let own = &mut ring[place(read)..][..held * pitch];
+                let planes =
+                    if is_across_first { &mut lines[..held * source_pitch] } else { &mut *own };
+                source.read_row(planes, source_pitch)?;
+                match (given, channels) {
+                    (3, 1) => to_grey(planes, source_pitch),
+                    (1 | 3, 4) => to_opaque(planes, source_pitch, given),
+                    _ if is_weighted => premultiply(planes, source_pitch),
+                    _ => {}
+                }
+                if is_across_first {
+                    let outputs = own.chunks_exact_mut(pitch).take(channels);
+                    for (line, out) in lines.chunks_exact(source_pitch).zip(outputs) {
+                        kernels.across(columns, &self.across, line, out);
+                    }
                 }
                 read += 1;
             }
@@ -85,21 +134,24 @@ impl<K: Kernels> Resizer<K> {
             if taps > 1 {
                 for (channel, line) in lines.chunks_exact_mut(pitch).take(channels).enumerate() {
                     let plane = &ring[channel * pitch..];
-                    kernels.down(plane, &self.starts, rows.weights_of(y), width, line);
+                    kernels.down(plane, &self.starts, rows.weights_of(y), length, line);
                 }
                 combined = lines;
             }
             let outputs = resized.chunks_exact_mut(resized_pitch).take(channels);
             for (line, out) in combined.chunks_exact(pitch).zip(outputs) {
-                if columns.is_identity {
+                if columns.is_identity || is_across_first {
                     out[..count].copy_from_slice(&line[..count]);
                 } else {
                     kernels.across(columns, &self.across, line, out);
                 }
             }
+            if is_weighted {
+                unpremultiply(resized, resized_pitch);
+            }
             let mut outputs = resized.chunks_exact_mut(resized_pitch);
-            let mut planes: [_; 3] =
-                std::array::from_fn(|_| &mut outputs.next().expect("three")[..count]);
+            let mut planes: [_; 4] =
+                std::array::from_fn(|_| &mut outputs.next().expect("four")[..count]);
             emit(y, &mut planes[..channels]);
         }
         Ok(())
@@ -109,10 +161,38 @@ impl<K: Kernels> Resizer<K> {
 /// Pillow's RGB to L, into the first plane.
 #[inline(always)]
 fn to_grey(planes: &mut [u8], pitch: usize) {
-    let (red, rest) = planes.split_at_mut(pitch);
+    let ((red, rest), [of_red, of_green, of_blue]) = (planes.split_at_mut(pitch), GREY_WEIGHTS);
     for (r, (&g, &b)) in red.iter_mut().zip(rest.iter().zip(&rest[pitch..])) {
-        *r = ((u32::from(*r) * 19595 + u32::from(g) * 38470 + u32::from(b) * 7471 + 0x8000) >> 16)
-            as u8;
+        *r = ((u32::from(*r) * of_red + u32::from(g) * of_green + u32::from(b) * of_blue + 0x8000)
+            >> 16) as u8;
+    }
+}
+
+/// Makes RGBA of the `given` planes.
+#[inline(always)]
+fn to_opaque(planes: &mut [u8], pitch: usize, given: usize) {
+    (given..3).for_each(|channel| planes.copy_within(..pitch, channel * pitch));
+    planes[3 * pitch..].fill(255);
+}
+
+#[inline(always)]
+fn premultiply(planes: &mut [u8], pitch: usize) {
+    let (colours, alpha) = planes.split_at_mut(3 * pitch);
+    for plane in colours.chunks_exact_mut(pitch) {
+        for (level, &alpha) in plane.iter_mut().zip(&*alpha) {
+            *level = by_255(u16::from(*level) * u16::from(alpha));
+        }
+    }
+}
+
+/// Rounds down, as Pillow does.
+#[inline(always)]
+fn unpremultiply(planes: &mut [u8], pitch: usize) {
+    let (colours, alpha) = planes.split_at_mut(3 * pitch);
+    for plane in colours.chunks_exact_mut(pitch) {
+        for (level, &alpha) in plane.iter_mut().zip(&*alpha).filter(|(_, alpha)| **alpha > 0) {
+            *level = (255.0 * f32::from(*level) / f32::from(alpha)) as u8;
+        }
     }
 }
 

@@ -2,26 +2,28 @@
 
 use shardline_jpeg::{Decoder, Shrink};
 
-use super::baseline::Baseline;
-use super::codec::Encoded;
-use super::exif::Orientation;
+use super::pixels::Alpha;
+use super::source::Source;
 use super::whole::Whole;
 use super::{Counters, ImageError, MAX_KEPT_BYTES, Size};
-use crate::runtime::memory::ensure_room;
+use crate::runtime::memory::Lease;
 
 #[derive(Default)]
 pub struct Decoders {
     pub jpeg: Decoder,
     /// The output of any other codec.
     pub pixels: Vec<u8>,
+    /// For the whole images of one sample.
+    pub lease: Lease,
 }
 
 /// The encoded bytes are known by their address, which holds for one sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key {
     bytes: (usize, usize),
-    asked: u8,
-    orientation: Orientation,
+    asked: Shrink,
+    is_lenient: bool,
+    alpha: Alpha,
 }
 
 #[derive(Default)]
@@ -32,30 +34,23 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// The image in `data`, and how many times it was shrunk: by `shrink`, or not at all.
+    /// The image as it is stored, and how many times it was shrunk: by `shrink`, or not at all.
     pub fn get(
         &mut self,
-        data: &[u8],
+        source: &mut Source,
         shrink: Shrink,
-        orientation: Orientation,
         decoders: &mut Decoders,
         counters: &mut Counters,
     ) -> Result<(&Whole, usize), ImageError> {
-        let key =
-            Key { bytes: (data.as_ptr().addr(), data.len()), asked: shrink as u8, orientation };
+        let (bytes, is_lenient) =
+            ((source.data.as_ptr().addr(), source.data.len()), source.reading.is_lenient);
+        let alpha = if source.format.has_alpha() { source.reading.alpha } else { Alpha::Drop };
+        let key = Key { bytes, asked: shrink, is_lenient, alpha };
         let at = match self.decoded.iter().position(|(other, ..)| *other == key) {
             Some(at) => at,
             None => {
-                let (whole, factor) = if orientation == Orientation::default() {
-                    let mut whole = self.spare.pop().unwrap_or_default();
-                    decode(data, shrink, &mut whole, decoders, counters)
-                        .map(|factor| (whole, factor))?
-                } else {
-                    // A shrunk image ends in a part of a pixel, which mirroring would move.
-                    let upright = Orientation::default();
-                    let (stored, _) = self.get(data, Shrink::None, upright, decoders, counters)?;
-                    (stored.turned(orientation)?, 1)
-                };
+                let mut whole = self.spare.pop().unwrap_or_default();
+                let factor = decode(source, shrink, &mut whole, decoders, counters)?;
                 self.decoded.push((key, whole, factor));
                 self.decoded.len() - 1
             }
@@ -63,7 +58,6 @@ impl Shared {
         Ok((&self.decoded[at].1, self.decoded[at].2))
     }
 
-    /// Must be called before the bytes that were decoded can be freed.
     #[inline]
     pub fn forget(&mut self) {
         for (_, whole, _) in self.decoded.drain(..) {
@@ -75,26 +69,30 @@ impl Shared {
 }
 
 fn decode(
-    data: &[u8],
+    source: &mut Source,
     shrink: Shrink,
     whole: &mut Whole,
-    decoders: &mut Decoders,
+    Decoders { jpeg, pixels, lease }: &mut Decoders,
     counters: &mut Counters,
 ) -> Result<usize, ImageError> {
-    let own = |jpeg: Baseline| {
-        let Size { height, width } = jpeg.size()?;
-        let [height, width] = [height, width].map(|side| side.div_ceil(shrink as usize));
-        let size = Size { height, width };
-        whole.fill(size, &mut jpeg.rows(&mut decoders.jpeg, shrink, size.rect())?)
-    };
-    if let Some(Ok(())) = Baseline::open(data).map(own) {
-        counters.own_jpegs += 1;
+    let [height, width] =
+        [source.size.height, source.size.width].map(|side| side.div_ceil(shrink as usize));
+    let size = Size { height, width };
+    // With a codec's share, since a lease that holds anything waits no more.
+    lease.grow(size.area() * if source.own.is_some() { 3 } else { 12 });
+    if let Some(own) = &source.own
+        && own
+            .rows(jpeg, shrink, size.rect())
+            .and_then(|mut rows| whole.fill(size, &mut rows))
+            .is_ok()
+    {
+        own.count(counters);
         return Ok(shrink as usize);
     }
-    let encoded = Encoded::open(data)?;
-    let (size, is_jpeg) = (encoded.size(), matches!(encoded, Encoded::Jpeg(_)));
-    ensure_room(size.filter_bytes())?;
-    whole.fill(size, &mut encoded.decode(size.rect(), &mut decoders.pixels)?.rows(size.rect()))?;
-    counters.turbo_jpegs += u64::from(is_jpeg);
+    let (size, alpha) = (source.size, source.reading.alpha);
+    whole.fill(
+        size,
+        &mut source.pixels(size.rect(), pixels, lease, counters)?.rows(size.rect(), alpha),
+    )?;
     Ok(1)
 }

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::augment::{self, Augment, Erasing};
+use super::geometry::Colour;
 use super::output::{Order, Output};
+use super::pixels::Alpha;
+use super::raw::RawSide;
+use super::source::Reading;
 use super::{Crop, Interpolation, Size};
 use crate::array::{DType, Layout};
 use crate::error::require;
@@ -17,6 +21,8 @@ pub enum Mode {
     Rgb,
     #[serde(rename = "L")]
     Grey,
+    #[serde(rename = "RGBA")]
+    Rgba,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -25,9 +31,13 @@ pub struct ImageOptions {
     pub size: Option<Size>,
     pub crop: Option<Crop>,
     pub hflip: f64,
+    pub vflip: f64,
     pub interpolation: Vec<Interpolation>,
     pub scaled_decode: bool,
     pub mode: Mode,
+    pub background: Option<Colour>,
+    pub lenient: bool,
+    pub raw: Option<[RawSide; 3]>,
     pub dtype: DType,
     pub layout: Order,
     pub mean: Option<Vec<f32>>,
@@ -48,6 +58,7 @@ pub struct Frame {
     pub views: Option<usize>,
     /// Whether an augmentation moves pixels after the crop.
     pub is_warped: bool,
+    pub has_vflip: bool,
     pub exif_transpose: bool,
 }
 
@@ -62,10 +73,12 @@ pub struct Transform {
     pub(super) size: Option<Size>,
     pub(super) crop: Crop,
     pub(super) hflip: f64,
+    pub(super) vflip: f64,
     /// One of them is drawn.
     pub(super) interpolations: Vec<Interpolation>,
     pub(super) scaled_decode: bool,
-    pub(super) exif_transpose: bool,
+    pub(super) reading: Reading,
+    pub(crate) raw: Option<[RawSide; 3]>,
     pub(super) views: Option<usize>,
     pub(super) augments: Vec<Augment>,
     pub(super) function: Option<CropFunction>,
@@ -82,9 +95,13 @@ impl Transform {
             size,
             crop,
             hflip,
+            vflip,
             interpolation,
             scaled_decode,
             mode,
+            background,
+            lenient,
+            raw,
             dtype,
             layout,
             mean,
@@ -104,9 +121,11 @@ impl Transform {
             "Resize keeps each image's proportions, so it takes no size; for one, use CenterCrop(resize=)",
         )?;
         require((0.0..=1.0).contains(&hflip), "hflip is a probability, from 0 to 1")?;
+        require((0.0..=1.0).contains(&vflip), "vflip is a probability, from 0 to 1")?;
         require(
-            dtype == DType::Uint8 || dtype.is_float() && dtype != DType::Float64,
-            "dtype must be uint8, float16, bfloat16 or float32",
+            matches!(dtype, DType::Uint8 | DType::Uint16)
+                || dtype.is_float() && dtype != DType::Float64,
+            "dtype must be uint8, uint16, float16, bfloat16 or float32",
         )?;
         require(
             dtype.is_float() || mean.is_none() && std.is_none(),
@@ -118,7 +137,24 @@ impl Transform {
             "views must be from 1 to 1024",
         )?;
         require(views.is_none() || size.is_some(), "views needs a size")?;
-        let channels = if mode == Mode::Rgb { 3 } else { 1 };
+        require(
+            mode != Mode::Rgba || background.is_none(),
+            "background= removes the alpha that mode=\"RGBA\" keeps",
+        )?;
+        let (channels, alpha) = match mode {
+            Mode::Rgba => (4, Alpha::Keep),
+            _ => {
+                (if mode == Mode::Rgb { 3 } else { 1 }, background.map_or(Alpha::Drop, Alpha::Over))
+            }
+        };
+        if let Some([height, width, channels]) = &raw {
+            let is_empty = [height, width].iter().any(|side| matches!(side, RawSide::Given(0)));
+            let has_channels = matches!(channels, RawSide::Given(1 | 3 | 4) | RawSide::Named(_));
+            require(
+                has_channels && !is_empty,
+                "raw is (height, width, channels), with 1, 3 or 4 channels",
+            )?;
+        }
         let per_channel =
             |values: Option<Vec<f32>>, default, name| match values.unwrap_or(vec![default]) {
                 values if values.len() == channels => Ok(values),
@@ -139,17 +175,27 @@ impl Transform {
         crop.validate()?;
         let moments: Vec<_> = mean.into_iter().zip(std).collect();
         let [red, green, blue] = crop.fill();
-        require(channels == 3 || red == green && red == blue, "a grey image takes one fill level")?;
-        let planes = Output { dtype: DType::Uint8, order: Order::Planar, moments: moments.clone() };
+        require(channels > 1 || red == green && red == blue, "a grey image takes one fill level")?;
         let output = Output { dtype, order: layout, moments };
-        let (augments, erasings) = augment::build(augment, &output)?;
+        let (planes, (augments, erasings)) =
+            (output.as_planes(), augment::build(augment, &output)?);
+        require(
+            mode != Mode::Rgba || augments.is_empty(),
+            "augmentations other than RandomErasing take no alpha; use background= in place of mode=\"RGBA\", or apply=",
+        )?;
+        require(
+            dtype != DType::Uint16 || augments.is_empty() && function.is_none(),
+            "apply= and augmentations other than RandomErasing work on 8 bits, so they do not go with uint16; use the loader's map=",
+        )?;
         Ok(Transform {
             size,
             crop,
             hflip,
+            vflip,
             interpolations: interpolation,
             scaled_decode,
-            exif_transpose,
+            reading: Reading { exif_transpose, is_lenient: lenient, alpha },
+            raw,
             views,
             augments,
             function,
@@ -159,14 +205,15 @@ impl Transform {
         })
     }
 
-    /// Whether all up to the flip is the same for every draw.
+    /// Whether all up to the flips is the same for every draw.
     pub fn is_fixed(&self) -> bool {
         !self.crop.is_random() && self.interpolations.len() == 1
     }
 
     pub fn frame(&self) -> Frame {
         let is_warped = self.augments.iter().any(Augment::warps);
-        Frame { size: self.size, views: self.views, is_warped, exif_transpose: self.exif_transpose }
+        let (has_vflip, exif_transpose) = (self.vflip > 0.0, self.reading.exif_transpose);
+        Frame { size: self.size, views: self.views, is_warped, has_vflip, exif_transpose }
     }
 
     /// The layout of every output, if they have one size.

@@ -38,7 +38,7 @@ impl BoundField {
     /// Adds those of its names that are new to `names`.
     pub fn new(
         output: Output,
-        relations: Relations,
+        mut relations: Relations,
         names: &mut Vec<Vec<u8>>,
     ) -> Result<BoundField> {
         let fits = |bytes: usize| match output.field.shape() {
@@ -50,13 +50,14 @@ impl BoundField {
             let name = &output.name;
             return Err(Error::invalid(format!("the default of {name:?} does not fit its shape")));
         }
-        let index = |source: &Vec<u8>| {
+        let mut index = |source: &Vec<u8>| {
             names.iter().position(|name| name == source).unwrap_or_else(|| {
                 names.push(source.clone());
                 names.len() - 1
             })
         };
-        let sources: Vec<_> = output.sources.iter().map(index).collect();
+        let sources: Vec<_> = output.sources.iter().map(&mut index).collect();
+        relations.also_read = output.field.also_reads().iter().map(index).collect();
         let verbatim = match (output.field.shape(), output.field.verbatim(), sources.first()) {
             (Shape::Ragged(row), Some(kind), Some(&source)) => {
                 Some(Verbatim { source, kind, row_bytes: (row.count() > 1).then(|| row.bytes()) })

@@ -142,7 +142,7 @@ impl Test {
     ) -> Result<bool> {
         let (rng, relations) = (Rng::new(0, Purpose::Sample), &self.bound.relations);
         let mut context =
-            Context { sample, rng, scratch, relations, pictures: &mut Pictures::default() };
+            Context { sample, values, rng, scratch, relations, pictures: &mut Pictures::default() };
         let bytes = &mut [0; 8][..self.dtype.map_or(0, DType::size)];
         let item =
             self.bound.decode(values, &mut context, Slot { layout: None, bytes, rows: None })?;

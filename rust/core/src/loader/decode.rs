@@ -70,6 +70,8 @@ pub fn count_work(Config { work, .. }: &Config, scratch: &mut Scratch, elapsed: 
     let counters = std::mem::take(&mut scratch.counters);
     work.own_jpegs.fetch_add(counters.own_jpegs, Relaxed);
     work.turbo_jpegs.fetch_add(counters.turbo_jpegs, Relaxed);
+    work.unoptimized_jpegs.fetch_add(counters.unoptimized_jpegs, Relaxed);
+    work.lenient_images.fetch_add(counters.lenient_images, Relaxed);
     work.decode.add(elapsed.saturating_sub(counters.resize + counters.augment + counters.python));
     work.augment.add(counters.augment);
     work.python.add(counters.python);

@@ -41,14 +41,15 @@ pub fn decode_images(
         let request = Request {
             data: images[n],
             raw: None,
+            named_sides: &[],
             is_shared: false,
             cached: None,
             wants_cached: false,
             name,
         };
-        scratch.begin_sample();
         let array =
             transform.apply(&request, &image_rng(seed, n), &mut scratch, &mut lock(&slots[n]));
+        scratch.end_sample();
         lock(&idle).push(scratch);
         let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
         array.map(|rendered| rendered.own).map_err(|fault| match fault {

@@ -113,7 +113,8 @@ impl Outputs {
     /// Whether any output still reads the value of name `index`, given these `crops`.
     pub(super) fn needs(&self, index: usize, crops: &[Option<CachedCrop>]) -> bool {
         self.bound.iter().enumerate().any(|(number, bound)| {
-            bound.sources.contains(&index) && crops.get(number).is_none_or(Option::is_none)
+            (bound.sources.contains(&index) || bound.relations.also_read.contains(&index))
+                && crops.get(number).is_none_or(Option::is_none)
         })
     }
 
@@ -131,18 +132,19 @@ impl Outputs {
         let mut values = Values::new();
         values.resize(self.names.count(), None);
         sample.values(&self.names, &mut values)?;
-        scratch.begin_sample();
-        for &number in &self.order {
+        let decoded = self.order.iter().try_for_each(|&number| {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
             let (rng, relations) = (rng.with(bound.rng_key), &bound.relations);
-            let mut context = Context { sample, rng, scratch, relations, pictures };
+            let mut context =
+                Context { sample, values: &values, rng, scratch, relations, pictures };
             if bound.is_apart {
-                sink.items[at] = decode_apart(bound, &values, &mut context)?;
+                decode_apart(bound, &values, &mut context).map(|item| sink.items[at] = item)
             } else {
-                decode_output(bound, &values, &mut context, sink, at)?;
+                decode_output(bound, &values, &mut context, sink, at)
             }
-        }
-        Ok(())
+        });
+        scratch.end_sample();
+        decoded
     }
 
     #[inline]
@@ -199,6 +201,7 @@ fn relations(number: usize, outputs: &[Output]) -> Relations {
     let images = outputs.iter().filter(|other| other.field.frame().is_some());
     Relations {
         number,
+        also_read: Vec::new(),
         is_shared: images.filter(|image| reads_the_same(image)).count() > 1,
         is_followed: outputs.iter().any(|other| other.leader.as_ref() == Some(&own.name)),
         leader: outputs.iter().position(|other| own.leader.as_ref() == Some(&other.name)),

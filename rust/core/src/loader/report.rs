@@ -119,12 +119,16 @@ pub fn report(config: &Config, received: Received) -> String {
         Data::Streamed(data) if data.shards() > 0 => Some(data.shard_kind(0)),
         _ => None,
     }));
+    let is_worth_it =
+        stage == Stage::Decode && work.unoptimized_jpegs.load(Relaxed) > received.samples / 10;
+    let optimize = "\nMany JPEGs are progressive or lack restart markers: transform(optimize_jpeg=True) rewrites them without loss, so that crops of them decode faster.";
+    let optimize = if is_worth_it { optimize } else { "" };
     format!(
         "{rate:.0} samples/s with threads={}, and the loop waited for {waiting:.0}% of its time.\n\
          {description}\n\
          Time for each sample, over all threads: {}.\n\
          Memory: up to {}.\n\
-         Limited by {}: {advice}.",
+         Limited by {}: {advice}.{optimize}",
         config.threads,
         Vec::from_iter(times).join(", "),
         Vec::from_iter(memory).join(", "),
@@ -164,6 +168,7 @@ pub fn figures(
         ("buffers_allocated", Figure::Count(pools.iter().map(|pool| pool.allocations()).sum())),
         ("jpegs_native", Figure::Count(work.own_jpegs.load(Relaxed))),
         ("jpegs_libjpeg_turbo", Figure::Count(work.turbo_jpegs.load(Relaxed))),
+        ("lenient_images", Figure::Count(work.lenient_images.load(Relaxed))),
         ("read_seconds", Figure::Seconds(work.read.seconds())),
         ("decode_seconds", Figure::Seconds(work.decode.seconds())),
         ("resize_seconds", Figure::Seconds(work.resize.seconds())),

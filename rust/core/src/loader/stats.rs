@@ -56,6 +56,8 @@ pub struct Work {
     pub filtered: Arc<AtomicU64>,
     pub own_jpegs: AtomicU64,
     pub turbo_jpegs: AtomicU64,
+    pub unoptimized_jpegs: AtomicU64,
+    pub lenient_images: AtomicU64,
 }
 
 /// What the consumer received.

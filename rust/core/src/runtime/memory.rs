@@ -1,5 +1,10 @@
 //! Allocations whose size comes from data, and which must fail without ending the process.
 
+use std::cell::Cell;
+use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
+
+use super::process::{PerProcess, lock};
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("out of memory{}", .0.map_or(String::new(), |bytes| format!(": cannot allocate {bytes} bytes")))]
 pub struct OutOfMemory(pub Option<usize>);
@@ -39,4 +44,53 @@ pub fn huge(bytes: usize) -> Result<memmap2::MmapMut, OutOfMemory> {
     #[cfg(target_os = "linux")]
     let _ = memory.advise(memmap2::Advice::HugePage);
     Ok(memory)
+}
+
+/// What all threads together may hold in whole images.
+const WHOLE_IMAGE_BYTES: usize = 1 << 30;
+/// Less than this is not counted, so that usual images take no lock.
+const MIN_LEASE_BYTES: usize = 16 << 20;
+
+static LEASED: LazyLock<PerProcess<(Mutex<usize>, Condvar)>> = LazyLock::new(PerProcess::default);
+
+thread_local! {
+    static LEASED_HERE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A part of the budget for whole images. It must be released on the thread that took it.
+#[derive(Default)]
+pub struct Lease(usize);
+
+impl Lease {
+    /// Makes it at least `bytes`. That waits for room, unless nothing is leased, or this thread has
+    /// something, which others may be waiting for.
+    pub fn grow(&mut self, bytes: usize) {
+        if bytes < MIN_LEASE_BYTES || bytes <= self.0 {
+            return;
+        }
+        let ((leased, has_room), more) = (LEASED.get(), bytes - self.0);
+        let is_full =
+            |all: &mut usize| LEASED_HERE.get() == 0 && *all > 0 && *all + more > WHOLE_IMAGE_BYTES;
+        *has_room.wait_while(lock(leased), is_full).unwrap_or_else(PoisonError::into_inner) += more;
+        LEASED_HERE.set(LEASED_HERE.get() + more);
+        self.0 = bytes;
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        if self.0 > 0 {
+            let ((leased, has_room), bytes) = (LEASED.get(), std::mem::take(&mut self.0));
+            let mut all = lock(leased);
+            // A forked child counts from zero.
+            *all = all.saturating_sub(bytes);
+            LEASED_HERE.set(LEASED_HERE.get().saturating_sub(bytes));
+            has_room.notify_all();
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.release();
+    }
 }

@@ -35,6 +35,18 @@ impl Kernels for Avx2 {
         unsafe { with_features(work) }
     }
 
+    #[inline(always)]
+    fn find(self, bytes: &[u8; 64], byte: u8) -> u64 {
+        let [low, high]: [__m256i; 2] = cast(*bytes);
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let wanted = _mm256_set1_epi8(byte as i8);
+            let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted));
+            let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted));
+            u64::from(low as u32) | u64::from(high as u32) << 32
+        }
+    }
+
     fn idct(
         self,
         pairs: &mut [Pair],

@@ -43,6 +43,9 @@ pub trait Kernels: Copy {
     /// Runs `work` compiled for this CPU, along with what is inlined in it.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
 
+    /// Sets bit n if `bytes[n]` is `byte`.
+    fn find(self, bytes: &[u8; 64], byte: u8) -> u64;
+
     /// Writes 8 rows of 16 samples for each pair, side by side, and zeroes the pairs' rows.
     /// `false` if a coefficient is so large that libjpeg-turbo's own versions disagree.
     fn idct(

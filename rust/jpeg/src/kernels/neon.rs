@@ -27,6 +27,18 @@ impl Kernels for Neon {
         work()
     }
 
+    #[inline(always)]
+    fn find(self, bytes: &[u8; 64], byte: u8) -> u64 {
+        let quarters: [uint8x16_t; 4] = bytemuck::cast(*bytes);
+        let bits: uint8x16_t = bytemuck::cast([[1u8, 2, 4, 8, 16, 32, 64, 128]; 2]);
+        // SAFETY: `self` proves NEON.
+        unsafe {
+            let [a, b, c, d] = quarters.map(|own| vandq_u8(vceqq_u8(own, vdupq_n_u8(byte)), bits));
+            let fours = vpaddq_u8(vpaddq_u8(a, b), vpaddq_u8(c, d));
+            vgetq_lane_u64::<0>(vreinterpretq_u64_u8(vpaddq_u8(fours, fours)))
+        }
+    }
+
     fn idct(
         self,
         pairs: &mut [Pair],

@@ -14,6 +14,10 @@ impl Kernels for Plain {
         work()
     }
 
+    fn find(self, bytes: &[u8; 64], byte: u8) -> u64 {
+        bytes.iter().rfold(0, |found, &own| found << 1 | u64::from(own == byte))
+    }
+
     fn idct(
         self,
         pairs: &mut [Pair],

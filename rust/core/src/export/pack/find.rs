@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::names::{self, File, Group, IMAGES};
+use super::names::{self, File, Group};
 use crate::error::Printable;
+use crate::format::signature::IMAGE_SUFFIXES;
 use crate::progress_bar::ProgressBar;
 use crate::source::folder::classes;
 use crate::storage::tree::{self, Entry};
@@ -51,7 +52,9 @@ impl Found {
             )?;
         }
         let groups = match by {
-            By::Class => found.labelled(names::grouped(files, &IMAGES))?,
+            By::Class => {
+                found.labelled(names::grouped(files, &IMAGE_SUFFIXES.map(str::as_bytes)))?
+            }
             By::Stem => {
                 found.classes.clear();
                 names::shorten_stems(&mut files);
@@ -95,7 +98,8 @@ impl Found {
     }
 
     fn labelled(&mut self, groups: Vec<Group>) -> Result<Vec<Group>> {
-        let with_images = groups.iter().filter(|group| group.has_any(&IMAGES)).count();
+        let with_images =
+            groups.iter().filter(|group| group.has_any(&IMAGE_SUFFIXES.map(str::as_bytes))).count();
         let wants_images = 2 * with_images >= groups.len();
         let (mut labelled, mut is_used) = (Vec::new(), vec![false; self.classes.len()]);
         for mut group in groups {
@@ -106,7 +110,9 @@ impl Found {
             let top = group.files[0].1.iter().next().unwrap_or_default();
             group.label = self.classes.binary_search_by(|class| (**class).cmp(top)).ok();
             let why = match group.label {
-                Some(label) if !wants_images || group.has_any(&IMAGES) => {
+                Some(label)
+                    if !wants_images || group.has_any(&IMAGE_SUFFIXES.map(str::as_bytes)) =>
+                {
                     is_used[label] = true;
                     labelled.push(group);
                     continue;

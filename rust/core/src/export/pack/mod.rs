@@ -12,7 +12,9 @@ use crate::export::transform::from_tar;
 use crate::export::writer::{self, Finished, Writer};
 use crate::format::write::example::{self, List};
 use crate::format::write::tar;
+use crate::image::optimize_jpeg;
 use crate::progress_bar::ProgressBar;
+use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_order;
 use crate::sampler::{Permutation, Purpose, Rng};
 use crate::source::Format;
@@ -37,6 +39,7 @@ pub struct PackOptions {
     seed: Option<u64>,
     /// The number to store for each class.
     class_numbers: Vec<usize>,
+    optimize_jpeg: bool,
     writing: writer::WriterOptions,
 }
 
@@ -60,11 +63,12 @@ impl Found {
     pub fn pack(
         &self,
         destination: Destination,
-        PackOptions { format, seed, class_numbers, mut writing }: PackOptions,
+        options: PackOptions,
         on_open: impl FnOnce() -> Result<()>,
         bar: Option<&ProgressBar>,
         interrupt: &Interrupt,
     ) -> Result<Finished> {
+        let PackOptions { format, seed, mut writing, .. } = options;
         if matches!(destination, Destination::Numbered { .. }) && !writing.rolls() {
             (writing.max_samples, writing.max_bytes) = (Some(USUAL_SAMPLES), Some(USUAL_BYTES));
         }
@@ -73,14 +77,17 @@ impl Found {
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
         let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
-        let encode = |key: &[u8], group: &Group| self.encode(key, group, format, &class_numbers);
+        let encode = |key: &[u8], group: &Group| self.encode(key, group, &options);
+        // Rewriting a large photo takes too long for one thread to do them all.
+        let max_ahead = if options.optimize_jpeg { 4 * MAX_AHEAD_BYTES } else { MAX_AHEAD_BYTES };
         let read_ahead = |number: u64, (): &mut (), _: &Interrupt| {
             let (key, group) = &self.samples[number as usize];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
-            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= MAX_AHEAD_BYTES;
+            let is_small = sizes.map(|file| file.len()).sum::<u64>() <= max_ahead;
             Ok((key, group, is_small.then(|| encode(key, group)).transpose()?))
         };
-        in_order(numbers, READERS, interrupt, read_ahead, |(key, group, bytes)| {
+        let threads = if options.optimize_jpeg { READERS.max(cores()) } else { READERS };
+        in_order(numbers, threads, interrupt, read_ahead, |(key, group, bytes)| {
             let bytes = bytes.map_or_else(|| encode(key, group), Ok)?;
             bar.inspect(|bar| bar.advance(1));
             writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
@@ -89,23 +96,21 @@ impl Found {
         writer.finished.publish(interrupt).map(|()| writer.finished)
     }
 
-    fn encode(
-        &self,
-        key: &[u8],
-        group: &Group,
-        format: Format,
-        numbers: &[usize],
-    ) -> Result<Vec<u8>> {
+    fn encode(&self, key: &[u8], group: &Group, options: &PackOptions) -> Result<Vec<u8>> {
         let (mut members, mut out) = (Vec::<tar::Member>::new(), Vec::new());
         for (field, path) in &group.files {
             let path = self.root.join(path);
             let data = LocalFile::open(&path, &path.to_string_lossy().into())?.into_bytes()?;
             members.push((field.into(), data.into()));
         }
-        let label = group.label.map(|label| numbers[label].to_string().into_bytes());
+        members
+            .iter_mut()
+            .filter(|_| options.optimize_jpeg)
+            .for_each(|(_, data)| optimize_jpeg(data));
+        let label = group.label.map(|label| options.class_numbers[label].to_string().into_bytes());
         members.extend(label.map(|label| (b"cls".into(), label.into())));
         memory::reserve(&mut out, tar::room_for(&members))?;
-        let written = match format {
+        let written = match options.format {
             Format::Tar => tar::sample(&mut out, key, &mut members),
             Format::TfRecord => {
                 let features = members.into_iter().map(|(name, data)| (name, List::string(data)));

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
+use crate::format::signature::JPEG_SUFFIXES;
 use crate::format::tar::{base_of, is_meta, lower};
 use crate::storage::paths::portable;
 
-pub const IMAGES: [&[u8]; 9] =
-    [b"jpg", b"png", b"webp", b"ppm", b"pgm", b"bmp", b"tif", b"tiff", b"gif"];
 const COMPRESSIONS: [&[u8]; 4] = [b"gz", b"zst", b"bz2", b"xz"];
 
 pub struct File {
@@ -43,7 +42,7 @@ impl File {
 
     pub fn field(&self) -> Vec<u8> {
         match &*lower(&portable(&self.path)[self.dot + 1..]) {
-            b"jpeg" => b"jpg".to_vec(),
+            own if JPEG_SUFFIXES.iter().any(|suffix| suffix.as_bytes() == own) => b"jpg".to_vec(),
             field => field.to_vec(),
         }
     }

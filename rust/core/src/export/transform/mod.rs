@@ -37,6 +37,7 @@ pub struct TransformOptions {
     seed: u64,
     format: Option<Format>,
     quality: u32,
+    optimize_jpeg: bool,
     on_error: OnCorruption,
     regroup: bool,
     threads: Option<usize>,
@@ -57,7 +58,7 @@ impl TransformOptions {
     fn of_loader(&self, rewriter: &Rewriter, sources: usize) -> LoaderOptions {
         let raises = self.on_error == OnCorruption::Stop;
         LoaderOptions {
-            batch_size: if rewriter.may_expand() { 4 } else { 512 },
+            batch_size: if rewriter.may_expand() || self.optimize_jpeg { 4 } else { 512 },
             seed: self.seed,
             epochs: Some(sources as u64),
             last: Last::Uneven,
@@ -112,7 +113,11 @@ impl Job {
             None => options.writing.check(&destination)?,
         }
         routes::check_apart(&sources, &destination, targets.as_deref())?;
-        let rewriter = Rewriter { products, quality: options.quality as u8 };
+        let rewriter = Rewriter {
+            products,
+            quality: options.quality as u8,
+            optimizes_jpeg: options.optimize_jpeg,
+        };
         options.of_loader(&rewriter, 1).validate()?;
         rewriter.outputs()?;
         let likely =
@@ -120,7 +125,8 @@ impl Job {
         rewriter.check(options.format.or_else(likely))?;
         let TransformOptions { seed, format, quality, regroup, fields_hash, .. } = &options;
         let format = format.map_or("", |format| format.name());
-        let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}");
+        let optimized = if options.optimize_jpeg { " optimized" } else { "" };
+        let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}{optimized}");
         let recipe = xxhash_rust::xxh3::xxh3_64(recipe.as_bytes());
         Ok(Job { sources, destination, targets, rewriter, recipe, options })
     }

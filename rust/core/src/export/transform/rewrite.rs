@@ -10,7 +10,7 @@ use crate::field::{Item, Number, Shape};
 use crate::format::tar::lower;
 use crate::format::write::example::{self, List};
 use crate::format::write::{given, npy, suffix, tar};
-use crate::image::Encoder;
+use crate::image::{Encoder, optimize_jpeg};
 use crate::loader::{Batch, Column, Output, Outputs};
 use crate::source::{Format, Sample, Stored};
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ pub struct Product {
 pub struct Rewriter {
     pub products: Vec<Product>,
     pub quality: u8,
+    pub optimizes_jpeg: bool,
 }
 
 #[derive(Default)]
@@ -118,13 +119,15 @@ impl Rewriter {
         let (place, mut key, stored) = (sample.place(), sample.key(), sample.stored()?);
         let is_tar = matches!(stored, Stored::Members(_));
         let format = format.unwrap_or(if is_tar { Format::Tar } else { Format::TfRecord });
+        let values = || carry::values(&stored);
         if let (Stored::Record(record), Format::TfRecord, []) =
             (&stored, format, &self.products[..])
+            && (!self.optimizes_jpeg || values().is_err())
         {
             example::record(out, record);
             return Ok(key);
         }
-        let mut values = carry::values(&stored).map_err(|cause| place.clone().blame(cause))?;
+        let mut values = values().map_err(|cause| place.clone().blame(cause))?;
         if let Some(name) = self.remove_inputs(&mut values, is_tar, format) {
             let name = Quoted(name.as_bytes());
             // A mistake of the call and not of the data, so `on_error` does not skip it.
@@ -147,6 +150,10 @@ impl Rewriter {
                 let name = if format == Format::Tar { lower(name) } else { name.into() };
                 values.retain(|(other, _)| *other != name);
                 values.extend(self.encode(product, column, at, format)?.map(|list| (name, list)));
+            }
+            for (_, list) in values.iter_mut().filter(|_| self.optimizes_jpeg) {
+                let List::Strings(strings) = list else { continue };
+                strings.iter_mut().for_each(optimize_jpeg);
             }
             match format {
                 Format::Tar => tar::sample(out, &key, &mut carry::members(values)),

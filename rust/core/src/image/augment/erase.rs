@@ -2,9 +2,8 @@
 
 use super::{Size, require};
 use crate::Result;
-use crate::array::DType;
 use crate::image::Rect;
-use crate::image::output::{Order, Output};
+use crate::image::output::Output;
 use crate::sampler::Rng;
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -42,9 +41,14 @@ impl Erasing {
             value.is_none_or(|value| [1, output.moments.len()].contains(&value.len())),
             "RandomErasing's value must be one number, or one for each channel",
         )?;
+        let max = if output.dtype.size() == 1 { 255.0 } else { 65535.0 };
+        let is_level = |&x: &f32| x.fract() == 0.0 && (0.0..=max).contains(&x);
         require(
-            is_float || value.is_some_and(|value| value.iter().all(|&x| f32::from(x as u8) == x)),
-            "for a uint8 image, RandomErasing's value must be a level from 0 to 255",
+            is_float || value.is_some_and(|value| value.iter().all(is_level)),
+            &format!(
+                "for a {} image, RandomErasing's value must be a level from 0 to {max}",
+                output.dtype.name()
+            ),
         )?;
         Ok(Erasing { p, options })
     }
@@ -55,10 +59,7 @@ impl Erasing {
         // A box without columns may begin past the last one.
         let Some(rect) = drawn.filter(|rect| rect.width > 0) else { return };
         let (channels, element) = (output.moments.len(), output.dtype.size());
-        let (channel_step, pixel_step) = match output.order {
-            Order::Planar => (size.area(), 1),
-            Order::Interleaved => (1, channels),
-        };
+        let (channel_step, pixel_step) = output.steps(size);
         let mut normals = normals(rng);
         for channel in 0..channels {
             let value = self.options.value.as_ref().map(|value| value[channel % value.len()]);
@@ -66,7 +67,7 @@ impl Erasing {
                 let first = channel * channel_step + (y * size.width + rect.left) * pixel_step;
                 for out in slot[first * element..].chunks_mut(pixel_step * element).take(rect.width)
                 {
-                    store(value.unwrap_or_else(&mut normals), output.dtype, out);
+                    output.store(value.unwrap_or_else(&mut normals), out);
                 }
             }
         }
@@ -104,15 +105,5 @@ fn normals(mut rng: Rng) -> impl FnMut() -> f32 {
             }
         }
         second.take().expect("it was drawn")
-    }
-}
-
-#[inline]
-fn store(value: f32, dtype: DType, out: &mut [u8]) {
-    match dtype {
-        DType::Uint8 => out[0] = value as u8,
-        DType::Float16 => out[..2].copy_from_slice(&half::f16::from_f32(value).to_le_bytes()),
-        DType::Bfloat16 => out[..2].copy_from_slice(&half::bf16::from_f32(value).to_le_bytes()),
-        _ => out[..4].copy_from_slice(&value.to_le_bytes()),
     }
 }

@@ -111,7 +111,12 @@ mod tests {
             let (length, count) = (1 + rng.below(400) as usize, 1 + rng.below(90) as usize);
             let axis = Axis { start: 0, length, resized: count, first: 0, count, target: 0 };
             let (mut filter, mut across) = (Filter::default(), Default::default());
-            filter.prepare(&axis, [Bilinear, Bicubic, Lanczos, Nearest][seed as usize % 4], 1);
+            filter.prepare(
+                &axis,
+                [Bilinear, Bicubic, Lanczos, Nearest][seed as usize % 4],
+                1,
+                None,
+            );
             best.prepare(&filter, &mut across);
             // Extremes make the sharper filters overshoot.
             let level = |_| [0, 255, rng.bits() as u8][rng.below(3) as usize];

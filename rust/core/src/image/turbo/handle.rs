@@ -22,6 +22,8 @@ pub struct Header {
     pub channels: usize,
     /// The width of an MCU, if the image can be cropped.
     pub mcu_width: Option<usize>,
+    /// The pixels of an MCU, for the samplings that our own decoder takes.
+    pub mcu_area: Option<usize>,
 }
 
 /// The library's message, which may be a warning's.
@@ -69,8 +71,13 @@ impl<'a> Handle<'a> {
             tj::TJSAMP_TJSAMP_422 | tj::TJSAMP_TJSAMP_420 => Some(16),
             _ => None,
         };
+        let mcu_area = match self.get(tj::TJPARAM_TJPARAM_SUBSAMP) {
+            tj::TJSAMP_TJSAMP_440 => None,
+            tj::TJSAMP_TJSAMP_420 => Some(16 * 16),
+            _ => mcu_width.map(|width| 8 * width),
+        };
         self.output = Some(size);
-        Ok(Header { size, channels, mcu_width })
+        Ok(Header { size, channels, mcu_width, mcu_area })
     }
 
     /// `rect` must not be empty, and its left edge must lie on an MCU.

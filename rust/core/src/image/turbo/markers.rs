@@ -3,7 +3,8 @@
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
-    Whole,
+    /// With the length up to the end of its end marker.
+    Whole(usize),
     /// No end marker, but the one scan may be complete.
     Unmarked,
     Cut,
@@ -14,7 +15,7 @@ pub fn ending(data: &[u8]) -> Ending {
     while let Some(found) = data.get(at..).and_then(|rest| memchr::memchr(0xff, rest)) {
         at += found + 1;
         match data[at..] {
-            [0xd9, ..] => return Ending::Whole,
+            [0xd9, ..] => return Ending::Whole(at + 1),
             [] | [0 | 1 | 0xd0..=0xd8 | 0xff, ..] => {}
             [marker, high, low, ..] => {
                 scans += usize::from(marker == 0xda);

@@ -4,7 +4,7 @@
 
 use std::ffi::c_int;
 
-use turbojpeg_sys::tjhandle;
+use turbojpeg_sys::{tjhandle, tjtransform};
 
 // SAFETY: these are the signatures in turbojpeg.h of version 3.
 unsafe extern "C" {
@@ -17,6 +17,16 @@ unsafe extern "C" {
         out: *mut u8,
         pitch: c_int,
         format: c_int,
+    ) -> c_int;
+
+    pub fn tj3Transform(
+        handle: tjhandle,
+        jpeg: *const u8,
+        length: usize,
+        count: c_int,
+        outputs: *mut *mut u8,
+        lengths: *mut usize,
+        transforms: *const tjtransform,
     ) -> c_int;
 
     pub fn tj3Compress8(

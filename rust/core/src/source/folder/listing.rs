@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 
 use super::classes;
 use crate::error::require;
+use crate::format::signature::IMAGE_SUFFIXES;
 use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::paths::{portable, unreadable};
 use crate::storage::tree::{self, Entry, is_hidden};
 use crate::{Error, Interrupt, Result};
 
-const IMAGES: [&str; 9] = ["jpg", "jpeg", "png", "webp", "ppm", "pgm", "bmp", "tif", "tiff"];
+/// The only images that a folder had when states had version 1.
+const FIRST_IMAGES: [&str; 9] = ["jpg", "jpeg", "png", "webp", "ppm", "pgm", "bmp", "tif", "tiff"];
 
 #[derive(Default)]
 pub struct Listing {
@@ -25,6 +27,8 @@ pub struct Listing {
     /// The number that each label stands for, unless that is itself.
     pub numbers: Vec<i64>,
     pub classes: Vec<OsString>,
+    /// The files that were no samples when states had version 1.
+    pub restored: Vec<u64>,
     /// What was left out, or looks wrong.
     pub notices: Vec<String>,
 }
@@ -83,10 +87,11 @@ impl Listing {
             let all = nested.iter().flatten().chain(loose.iter().filter(|_| classes.is_empty()));
             all.filter(|path| among.contains(&&extension(path)[..])).count()
         };
+        let is_default = extensions.is_none();
         let extensions: Vec<&str> = match &extensions {
             Some(given) => given.iter().map(String::as_str).collect(),
-            None if count(&["txt"]) > 2 * count(&IMAGES) => vec!["txt"],
-            None => IMAGES.into(),
+            None if count(&["txt"]) > 2 * count(&IMAGE_SUFFIXES) => vec!["txt"],
+            None => IMAGE_SUFFIXES.into(),
         };
         let mut listing = Listing { root: root.into(), ..Listing::default() };
         let (groups, mut left_out) =
@@ -105,6 +110,13 @@ impl Listing {
             listing
                 .files
                 .extend(taken.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())));
+        }
+        if is_default && extensions != ["txt"] {
+            let files = (0..).zip(&listing.files);
+            listing.restored = files
+                .filter(|(_, path)| !FIRST_IMAGES.contains(&&extension(path)[..]))
+                .map(|(id, _)| id)
+                .collect();
         }
         let advice = format!(
             "a sample is a file in a class folder that ends in one of {extensions:?}, or in one of extensions="

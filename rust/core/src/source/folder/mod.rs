@@ -12,6 +12,7 @@ pub use listing::Listing;
 
 use super::{BlockLayout, Fetched, Indexed, Names, Storage};
 use crate::error::Place;
+use crate::format::signature::JPEG_SUFFIXES;
 use crate::source::tar::{Member, TarSample};
 use crate::storage::{LocalFile, paths};
 use crate::{Interrupt, Result, limits};
@@ -20,23 +21,32 @@ pub struct Folder {
     listing: Listing,
     sample_bytes: u64,
     fingerprint: u64,
+    content_hash: u64,
 }
 
 impl Folder {
     pub fn new(listing: Listing) -> Folder {
         const PROBED_FILES: usize = 64;
-        let Listing { root, files, labels, .. } = &listing;
+        let Listing { root, files, labels, restored, .. } = &listing;
         let probed = files.iter().step_by(files.len().div_ceil(PROBED_FILES).max(1));
         let sizes: Vec<_> =
             probed.filter_map(|path| Some(root.join(path).metadata().ok()?.len())).collect();
-        let mut hash = Xxh3::new();
-        hash.update(bytemuck::cast_slice(labels));
-        for name in files.iter().filter_map(|path| path.file_name()) {
-            hash.update(name.as_encoded_bytes());
-            hash.update(&[0]);
-        }
+        let hash_of = |is_counted: &dyn Fn(u64) -> bool| {
+            let (ids, mut hash) =
+                ((0..files.len()).filter(|&id| is_counted(id as u64)), Xxh3::new());
+            ids.clone()
+                .filter_map(|id| labels.get(id))
+                .for_each(|label| hash.update(&label.to_le_bytes()));
+            for name in ids.filter_map(|id| files[id].file_name()) {
+                hash.update(name.as_encoded_bytes());
+                hash.update(&[0]);
+            }
+            hash.digest()
+        };
+        let fingerprint = hash_of(&|id| restored.binary_search(&id).is_err());
+        let content_hash = if restored.is_empty() { 0 } else { hash_of(&|_| true) };
         let sample_bytes = sizes.iter().sum::<u64>() / sizes.len().max(1) as u64;
-        Folder { listing, sample_bytes, fingerprint: hash.digest() }
+        Folder { listing, sample_bytes, fingerprint, content_hash }
     }
 
     /// It has the form of a tar's sample, so that the fields of shards carry over.
@@ -45,7 +55,7 @@ impl Folder {
         let (path, key) = (root.join(&files[id]), &*paths::portable(&files[id]));
         let url: Arc<str> = path.to_string_lossy().into();
         let mut fields = vec!["data".to_owned(), listing::extension(&path)];
-        fields.extend((fields[1] == "jpeg").then(|| "jpg".into()));
+        fields.extend(JPEG_SUFFIXES.contains(&&fields[1][..]).then(|| "jpg".into()));
         fields.retain(|field| !matches!(&field[..], "" | "cls" | "class"));
         fields.dedup();
         let mut data = None;
@@ -87,6 +97,14 @@ impl Indexed for Folder {
 
     fn fingerprint(&self) -> u64 {
         self.fingerprint
+    }
+
+    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+        Ok(self.content_hash)
+    }
+
+    fn restored(&self) -> &[u64] {
+        &self.listing.restored
     }
 
     fn block_layout(&self) -> BlockLayout {

@@ -7,7 +7,9 @@ use shardline_jpeg::{Cpu, Decoder, Header, Region, Shrink, Unsupported};
 
 use super::codec::check_size;
 use super::geometry::View;
-use super::{ImageError, Rect, Rows, Size, turbo};
+use super::pixels::{Depth, PixelFormat, Rows};
+use super::{Counters, ImageError, Rect, Size, turbo};
+use crate::limits;
 
 /// `None` if every JPEG goes to libjpeg-turbo: on request, or because its SIMD beats our plain code.
 fn cpu() -> Option<Cpu> {
@@ -21,19 +23,31 @@ fn cpu() -> Option<Cpu> {
     *CPU
 }
 
-/// What decodes baseline JPEGs.
+/// What decodes the usual JPEGs.
 pub fn name() -> &'static str {
     cpu().map_or("libjpeg-turbo", Cpu::name)
 }
 
-pub struct Baseline<'a> {
+pub struct OwnJpeg<'a> {
     header: Header<'a>,
     cpu: Cpu,
 }
 
-impl<'a> Baseline<'a> {
+impl<'a> OwnJpeg<'a> {
     pub fn open(data: &'a [u8]) -> Option<Self> {
-        Some(Baseline { cpu: cpu()?, header: Header::parse(data).ok()? })
+        let (cpu, mut header) = (cpu()?, Header::parse(data).ok()?);
+        header.max_scans = limits::SCANS.get().try_into().unwrap_or(usize::MAX);
+        Some(OwnJpeg { cpu, header })
+    }
+
+    pub fn format(&self) -> PixelFormat {
+        PixelFormat { channels: self.header.channels, depth: Depth::Byte }
+    }
+
+    /// Once it has been decoded.
+    pub fn count(&self, counters: &mut Counters) {
+        counters.own_jpegs += 1;
+        counters.unoptimized_jpegs += u64::from(!self.header.can_jump());
     }
 
     pub fn size(&self) -> Result<Size, ImageError> {
@@ -87,6 +101,6 @@ impl Rows for TimedRows<'_> {
 
 impl From<Unsupported> for ImageError {
     fn from(_: Unsupported) -> ImageError {
-        ImageError::Corrupt("JPEG", "it is not plain baseline".into())
+        ImageError::Corrupt("JPEG", "our own decoder does not take it".into())
     }
 }

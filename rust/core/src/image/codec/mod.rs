@@ -1,0 +1,131 @@
+//! Chooses the codec by content, and what to try when that fails.
+
+pub mod fallback;
+mod gif;
+mod others;
+pub mod png;
+mod webp;
+
+use super::exif::Orientation;
+use super::pixels::{PixelFormat, Pixels};
+use super::{Counters, ImageError, Rect, Size, turbo};
+use crate::format::signature::Signature;
+use crate::limits;
+
+/// An image of one codec whose header has been read.
+pub trait Codec {
+    fn size(&self) -> Size;
+
+    fn format(&self) -> PixelFormat;
+
+    /// Its EXIF orientation, unless the bytes tell that.
+    fn orientation(&self) -> Option<Orientation> {
+        None
+    }
+
+    /// About how much memory decoding takes for each pixel, the output included.
+    fn bytes_per_pixel(&self) -> usize {
+        self.format().bytes()
+    }
+
+    /// Decodes `region` at least, into the start of `buffer`, and gives the part that is there.
+    fn decode(self: Box<Self>, region: Rect, buffer: &mut Vec<u8>) -> Result<Rect, ImageError>;
+}
+
+pub struct Encoded<'a> {
+    data: &'a [u8],
+    pub codec: Box<dyn Codec + 'a>,
+    is_lenient: bool,
+    /// Whether `codec` skips faults.
+    is_salvaged: bool,
+}
+
+impl<'a> Encoded<'a> {
+    /// With `is_lenient`, a corrupt image gives what can be had of it.
+    pub fn open(data: &'a [u8], is_lenient: bool) -> Result<Self, ImageError> {
+        match open(data, false) {
+            Ok(codec) => Ok(Encoded { data, codec, is_lenient, is_salvaged: false }),
+            Err(error) => Encoded::salvage(data, is_lenient, error),
+        }
+    }
+
+    fn salvage(data: &'a [u8], is_lenient: bool, error: ImageError) -> Result<Self, ImageError> {
+        let is_corrupt = matches!(error, ImageError::Cut(_) | ImageError::Corrupt(..));
+        match is_corrupt.then(|| open(data, true)) {
+            Some(Ok(codec)) if is_lenient => {
+                Ok(Encoded { data, codec, is_lenient, is_salvaged: true })
+            }
+            Some(Ok(_)) => Err(ImageError::Salvageable(Box::new(error))),
+            _ => Err(error),
+        }
+    }
+
+    /// Decodes `region` at least.
+    pub fn decode<'b>(
+        self,
+        region: Rect,
+        buffer: &'b mut Vec<u8>,
+        counters: &mut Counters,
+    ) -> Result<Pixels<'b>, ImageError> {
+        let Encoded { data, codec, is_lenient, is_salvaged } = self;
+        let (size, format) = (codec.size(), codec.format());
+        match codec.decode(region, buffer) {
+            Ok(rect) => {
+                counters.turbo_jpegs += u64::from(Signature::of(data) == Some(Signature::Jpeg));
+                counters.lenient_images += u64::from(is_salvaged);
+                Ok(Pixels { rect, format, data: buffer })
+            }
+            Err(error) if is_salvaged => Err(error),
+            Err(error) => {
+                let again = Encoded::salvage(data, is_lenient, error)?;
+                if again.codec.size() != size {
+                    return Err(ImageError::Corrupt("image", "its size is unclear".into()));
+                }
+                again.decode(region, buffer, counters)
+            }
+        }
+    }
+}
+
+fn open(data: &[u8], skips_faults: bool) -> Result<Box<dyn Codec + '_>, ImageError> {
+    let signature = Signature::of(data);
+    let native = match signature {
+        _ if data.is_empty() => return Err(ImageError::Empty),
+        Some(Signature::Jpeg) => Some(Box::new(turbo::Jpeg::open(data, skips_faults)?) as _),
+        Some(Signature::Png) => Some(Box::new(png::Png::open(data, skips_faults)?) as _),
+        Some(Signature::Webp) if !skips_faults => Some(Box::new(webp::WebP::open(data)?) as _),
+        Some(Signature::Gif) => Some(Box::new(gif::Gif::open(data, skips_faults)?) as _),
+        Some(Signature::Bmp) => others::bmp(data, skips_faults)?,
+        Some(Signature::Pnm) => others::pnm(data, skips_faults)?,
+        Some(Signature::Tiff) => others::tiff(data, skips_faults)?,
+        Some(own) if own.is_image() => None,
+        _ => return Err(ImageError::Unknown(other_format(data))),
+    };
+    let codec = match (native, signature) {
+        (Some(codec), _) => codec,
+        (None, Some(kind)) if !skips_faults => Box::new(fallback::Foreign::open(data, kind)?),
+        _ => return Err(ImageError::Unknown(None)),
+    };
+    check_size(codec.size()).map(|_| codec)
+}
+
+pub fn check_size(size: Size) -> Result<Size, ImageError> {
+    match size.height as u64 * size.width as u64 {
+        0 => Err(ImageError::Corrupt("image", "it has no pixels".into())),
+        pixels => limits::PIXELS
+            .check(pixels)
+            .map(|()| size)
+            .map_err(|exceeded| ImageError::TooLarge(size, exceeded)),
+    }
+}
+
+fn other_format(data: &[u8]) -> Option<&'static str> {
+    Some(match Signature::of(data) {
+        Some(Signature::Video) => "a video or sound",
+        Some(Signature::Json) => "JSON; use Json",
+        Some(Signature::Html | Signature::Xml) => "HTML or XML",
+        Some(Signature::Npy) => "a .npy array; use Array",
+        _ if data[0].is_ascii_digit() && data.len() < 24 => "a number; use Int or Float",
+        _ => return None,
+    })
+}

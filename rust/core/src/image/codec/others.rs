@@ -1,0 +1,157 @@
+//! BMP, PPM and TIFF, through the `image` crate, in the variants for which that has Pillow's pixels.
+
+use std::io::Cursor;
+
+use image::codecs::bmp::BmpDecoder;
+use image::codecs::pnm::PnmDecoder;
+use image::codecs::tiff::TiffDecoder;
+use image::{ColorType, ImageDecoder, ImageResult, Limits};
+
+use super::Codec;
+use crate::image::exif::tag_in;
+use crate::image::pixels::{Depth, PixelFormat};
+use crate::image::{ImageError, Rect, Size, room};
+use crate::runtime::memory::zeroed;
+
+/// `None` for a variant that is left to the fallback.
+type Opened<'a> = Result<Option<Box<dyn Codec + 'a>>, ImageError>;
+
+type Decoder<'a> = Box<dyn ImageDecoder + 'a>;
+
+struct Other<'a> {
+    name: &'static str,
+    data: &'a [u8],
+    open: fn(&[u8]) -> ImageResult<Decoder<'_>>,
+    size: Size,
+    format: PixelFormat,
+    skips_faults: bool,
+}
+
+pub fn bmp(data: &[u8], skips_faults: bool) -> Opened<'_> {
+    const PLAIN: u8 = 0;
+    // The bits of a pixel, and the compression. Pillow rounds 16 bits otherwise, and fills in what
+    // run lengths leave out.
+    let is_usual = matches!(data.get(28..31), None | Some([1 | 4 | 8 | 24, 0, PLAIN] | [32, 0, _]));
+    open(
+        "BMP",
+        data,
+        |data| Ok(Box::new(BmpDecoder::new(Cursor::new(data))?)),
+        is_usual,
+        skips_faults,
+    )
+}
+
+pub fn pnm(data: &[u8], skips_faults: bool) -> Opened<'_> {
+    let (is_bitmap, is_text) = (matches!(data[1], b'1' | b'4'), data[1] < b'4');
+    let max = PnmDecoder::new(data).map(|own| own.header().maximal_sample());
+    let is_usual = (is_bitmap || matches!(max, Ok(255 | 65535))) && !(skips_faults && is_text);
+    open("PPM", data, |data| Ok(Box::new(PnmDecoder::new(data)?)), is_usual, skips_faults)
+}
+
+pub fn tiff(data: &[u8], skips_faults: bool) -> Opened<'_> {
+    /// None, LZW, deflate in its two numbers, and PackBits.
+    const COMPRESSIONS: [usize; 5] = [1, 5, 8, 32946, 32773];
+    let is = |tag, usual: &[usize]| tag_in(data, tag).is_none_or(|value| usual.contains(&value));
+    let compressions = if skips_faults { &COMPRESSIONS[..1] } else { &COMPRESSIONS };
+    // The colours are grey or RGB, any alpha is not premultiplied, and bits are in their usual order.
+    let is_usual = data[2..4].contains(&42)
+        && is(259, compressions)
+        && is(262, &[1, 2])
+        && is(338, &[2])
+        && is(266, &[1]);
+    open(
+        "TIFF",
+        data,
+        |data| Ok(Box::new(TiffDecoder::new(Cursor::new(data))?)),
+        is_usual,
+        skips_faults,
+    )
+}
+
+fn open<'a>(
+    name: &'static str,
+    data: &'a [u8],
+    open: fn(&[u8]) -> ImageResult<Decoder<'_>>,
+    is_usual: bool,
+    skips_faults: bool,
+) -> Opened<'a> {
+    let decoder = match open(data).map_err(|error| fault(name, error)) {
+        Ok(decoder) if is_usual => decoder,
+        Err(error @ ImageError::Cut(_)) => return Err(error),
+        _ => return Ok(None),
+    };
+    let depth = match decoder.color_type() {
+        ColorType::L8 | ColorType::La8 | ColorType::Rgb8 | ColorType::Rgba8 => Depth::Byte,
+        ColorType::Rgb32F | ColorType::Rgba32F => return Ok(None),
+        _ if cfg!(target_endian = "big") => Depth::BigEndian,
+        _ => Depth::LittleEndian,
+    };
+    let format = PixelFormat { channels: decoder.color_type().channel_count().into(), depth };
+    let (width, height) = decoder.dimensions();
+    let size = Size { height: height as usize, width: width as usize };
+    Ok(Some(Box::new(Other { name, data, open, size, format, skips_faults })))
+}
+
+impl Other<'_> {
+    fn read(&self, data: &[u8], out: &mut [u8]) -> Result<(), ImageError> {
+        let read = (self.open)(data).and_then(|mut decoder| {
+            // The pixel limit has been checked.
+            decoder.set_limits(Limits::no_limits())?;
+            decoder.read_image_boxed(out)
+        });
+        read.map_err(|error| fault(self.name, error))
+    }
+
+    /// As in Pillow, a row that is not all there is zeros. Such a row is one that changes with the
+    /// bytes that the file is filled up with.
+    fn read_truncated(&self, out: &mut [u8]) -> Result<(), ImageError> {
+        let (mut padded, mut other) =
+            (zeroed(self.data.len() + 2 * out.len() + 4 * self.size.height)?, zeroed(out.len())?);
+        padded[..self.data.len()].copy_from_slice(self.data);
+        self.read(&padded, out)?;
+        padded[self.data.len()..].fill(255);
+        self.read(&padded, &mut other)?;
+        let pitch = self.size.width * self.format.bytes();
+        let rows = out.chunks_exact_mut(pitch).zip(other.chunks_exact(pitch));
+        let (partial, missing): (Vec<_>, Vec<_>) =
+            rows.filter(|(own, other)| own != other).partition(|(own, other)| own[0] == other[0]);
+        // With a palette, zeros stand for a colour.
+        for (row, _) in partial {
+            match missing.first() {
+                Some((blank, _)) => row.copy_from_slice(blank),
+                None => row.fill(0),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Codec for Other<'_> {
+    fn size(&self) -> Size {
+        self.size
+    }
+
+    fn format(&self) -> PixelFormat {
+        self.format
+    }
+
+    /// The TIFF decoder has a buffer of its own.
+    fn bytes_per_pixel(&self) -> usize {
+        2 * self.format.bytes()
+    }
+
+    fn decode(self: Box<Self>, _: Rect, buffer: &mut Vec<u8>) -> Result<Rect, ImageError> {
+        let out = room(buffer, self.size.area() * self.format.bytes())?;
+        if self.skips_faults { self.read_truncated(out) } else { self.read(self.data, out) }?;
+        Ok(self.size.rect())
+    }
+}
+
+fn fault(name: &'static str, error: image::ImageError) -> ImageError {
+    match error {
+        image::ImageError::IoError(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            ImageError::Cut(name)
+        }
+        error => ImageError::Corrupt(name, error.to_string()),
+    }
+}
