@@ -78,7 +78,7 @@ build: $(BIN)/uv claim-target-dir
 	rm -rf "$(VENV)/wheel"
 	$(call wheel,"$(VENV)/wheel")
 	$(call install) --reinstall-package shardline "$(VENV)"/wheel/*.whl
-	$(if $(SIMD),,@echo "Built without nasm, so progressive JPEGs decode slowly. $(GET_NASM) and run make again.")
+	$(if $(SIMD),,@echo "Built without nasm, so unusual JPEGs decode slowly. $(GET_NASM) and run make again.")
 
 develop: $(BIN)/uv claim-target-dir
 	$(call install,build)

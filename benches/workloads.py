@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket, sources
+from benches import bucket, encodings, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.hdf5 import LocalHdf5, RemoteHdf5
@@ -299,6 +299,7 @@ WORKLOADS: dict[str, Workload] = {
     "web-decode": full_decode_of("web images", web_images),
     "large-train": train_on("12-megapixel photos", batch_of_large_photos, scaled=True),
     "large-decode": full_decode_of("12-megapixel photos", large_photos),
+    **encodings.races(TRAIN, TURBO),
     "scaled-error": ScaledError(large_photos),
     "photo-tar": Race(
         "Read every byte of photo tars",

@@ -7,6 +7,7 @@ eval only the part that the centre crop keeps is resized.
 """
 
 import random
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,13 +17,19 @@ from benches.contenders import thread_pool
 from benches.contenders.common import decoding
 from benches.job import MEAN, SIZE, STD, Job, Reader
 
+FLAGS = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 
-def images(job: Job, *, train: bool) -> Reader:
+
+def images(job: Job, *, train: bool, jpeg: bool = True) -> Reader:
     cv2.setNumThreads(0)
     affine = [(1 / (255 * std), -mean / std) for mean, std in zip(MEAN, STD, strict=True)]
 
     def fill(data: memoryview, slot: thread_pool.Images) -> None:
-        photo = simplejpeg.decode_jpeg(data, fastdct=True, fastupsample=True, strict=False)
+        photo: Any = (
+            simplejpeg.decode_jpeg(data, fastdct=True, fastupsample=True, strict=False)
+            if jpeg
+            else cv2.imdecode(np.frombuffer(data, np.uint8), FLAGS)
+        )
         box = thread_pool.crop_box(photo.shape[0], photo.shape[1], train=train)
         crop = cv2.resize(photo[box], (SIZE, SIZE), interpolation=cv2.INTER_LINEAR)
         if train and random.random() < 0.5:
@@ -36,8 +43,7 @@ def images(job: Job, *, train: bool) -> Reader:
 
 def imdecode(job: Job) -> Reader:
     cv2.setNumThreads(0)
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    return decoding(job, lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), flags))
+    return decoding(job, lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), FLAGS))
 
 
 def accurate_simplejpeg(job: Job) -> Reader:

@@ -19,7 +19,7 @@ def build_info() -> dict[str, Any]:
 __version__: str = build_info()["version"]
 
 if not build_info()["libjpeg_turbo_simd"]:
-    _slow = "JPEGs" if build_info()["jpeg_kernels"] == "plain" else "progressive and unusual JPEGs"
+    _slow = "JPEGs" if build_info()["jpeg_kernels"] == "plain" else "unusual JPEGs"
     warnings.warn(
         f"shardline was built without nasm, so libjpeg-turbo has no SIMD and {_slow} decode more "
         "slowly; install nasm from your system's packages and build again",

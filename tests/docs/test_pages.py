@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, write
+from builders import jpeg, png, tar_shard, write
 
 from .pages import ROOT, documented
 
@@ -60,6 +60,21 @@ def test_guide(train, torch):
         assert (names["pixels"].shape, names["features"]["label"]) == ((30, 40, 3), [2])
         assert page.python(torch=torch)["images"].shape == (294 - 256, 224, 224, 3)
         assert count(page.python()["loader"]) == 294
+
+
+def test_images(train):
+    with documented("images.md") as page:
+        cut = tar_shard(Path("cut.tar"), [{"jpg": jpeg(300, 300)[:-500]}])
+        assert (
+            count(sl.Loader(cut, FIELDS | {"image": page.python()["image"], "label": sl.Key()}, 1))
+            == 1
+        )
+        assert sl.decode_images([png(300, 300)], page.python()["depth"]).dtype == "uint16"
+        raw = tar_shard(Path("raw.tar"), [{"image_raw": bytes(18), "height": b"2", "width": b"3"}])
+        [batch] = sl.Loader(raw, {"image": page.python()["image"]}, 1)
+        assert batch["image"].shape == (1, 224, 224, 3)
+        page.shell()
+        assert count(sl.Loader("optimized/*.tar", FIELDS, 64)) == 294
 
 
 def test_order(train):

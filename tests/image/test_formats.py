@@ -63,7 +63,9 @@ NATIVE = {
         for compression in ("raw", "tiff_lzw", "tiff_adobe_deflate", "packbits")
     },
     "tiff in tiles": tiff(RGB, tile=(16, 16), compression="zlib", predictor=True),
-    "tiff in planes": tiff(np.moveaxis(np.asarray(RGB), 2, 0), photometric="rgb", planarconfig="separate"),
+    "tiff in planes": tiff(
+        np.moveaxis(np.asarray(RGB), 2, 0), photometric="rgb", planarconfig="separate"
+    ),
     "tiff big-endian": tiff(RGB, byteorder=">"),
     "tiff of two pages": animation(RGB, "TIFF"),
     **{

@@ -41,6 +41,10 @@ fn with_restarts() -> File {
     encoded(Settings { restart_interval: 2, ..USUAL })
 }
 
+fn progressive() -> File {
+    encoded(Settings { coding: Coding::Progressive, ..USUAL })
+}
+
 fn segment(marker: u8, body: &[u8]) -> Vec<u8> {
     [&[0xff, marker], &(body.len() as u16 + 2).to_be_bytes(), body].concat()
 }
@@ -90,6 +94,21 @@ impl File {
     fn before_end(self, bytes: &[u8]) -> File {
         let at = self.0.len() - 2;
         self.splice(at..at, bytes)
+    }
+
+    /// With these of its scans, each after its own tables. They are: DC; luma 1 to 5; the chromas; luma
+    /// 6 to 63; and then the next bit of luma, of DC and of the chromas, and luma's last.
+    fn scans(self, numbers: &[usize]) -> File {
+        let (data, mut starts, mut is_in_scan) = (&self.0, vec![self.find(DHT).start], false);
+        for at in starts[0]..data.len() - 1 {
+            if let [0xff, marker @ (DHT | SOS | 0xd9)] = data[at..at + 2] {
+                starts.extend(is_in_scan.then_some(at));
+                is_in_scan = marker == SOS;
+            }
+        }
+        assert_eq!(starts.len(), 11);
+        let scans = numbers.iter().flat_map(|&n| &data[starts[n]..starts[n + 1]]);
+        File(data[..starts[0]].iter().chain(scans).chain(&END).copied().collect())
     }
 
     fn frame_marker(mut self, marker: u8) -> File {
@@ -175,6 +194,9 @@ mod takes {
     tests! { is_taken:
         the_usual_file => usual(),
         restart_markers => with_restarts(),
+        progressive_scans => progressive(),
+        progressive_scans_in_another_order => progressive().scans(&[0, 6, 3, 8, 4, 1, 5, 9, 2, 7]),
+        a_comment_after_the_last_scan => progressive().before_end(&segment(0xfe, b"late")),
         a_restart_interval_of_zero => usual().before(SOS, &segment(DRI, &[0, 0])),
         an_extended_sequential_frame => usual().frame_marker(0xc1),
         sixteen_bit_quantization => spelled(300, &RUNS, &["0001 1 00000010 1 00000000"]),
@@ -200,6 +222,12 @@ mod refuses {
     use super::*;
 
     tests! { is_refused:
+        coefficients_that_lack_their_last_bit => progressive().scans(&[0, 1, 2, 3, 4, 5, 6, 7, 8]),
+        a_scan_that_comes_twice => progressive().scans(&[0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9]),
+        a_refining_scan_before_the_first => progressive().scans(&[0, 1, 2, 3, 5, 4, 6, 7, 8, 9]),
+        an_ac_scan_before_the_dc_scan => progressive().scans(&[1, 0, 2, 3, 4, 5, 6, 7, 8, 9]),
+        a_progressive_scan_of_dc_and_ac => progressive().set(SOS, 8, &[5]),
+        quantization_after_a_scan => progressive().before_end(&segment(DQT, &[&[0][..], &[7; 64]].concat())),
         arithmetic => encoded(Settings { coding: Coding::Arithmetic, ..USUAL }),
         lossless => usual().frame_marker(0xc3),
         twelve_bits => usual().set(SOF0, 0, &[12]).frame_marker(0xc1),
@@ -268,6 +296,23 @@ mod refuses {
     }
 
     #[test]
+    fn more_scans_than_are_allowed() {
+        let file = progressive();
+        let with = |max_scans| {
+            let mut header = Header::parse(&file.0).unwrap();
+            header.max_scans = max_scans;
+            decode(
+                &mut Decoder::default(),
+                Cpu::Plain,
+                &header,
+                Shrink::None,
+                &whole(&header, Shrink::None),
+            )
+        };
+        assert!(with(10).is_ok() && with(9).is_err());
+    }
+
+    #[test]
     fn a_side_over_65500() {
         assert!(Header::parse(&usual().set(SOF0, 3, &65500u16.to_be_bytes()).0).is_ok());
         assert!(Header::parse(&usual().set(SOF0, 3, &65501u16.to_be_bytes()).0).is_err());
@@ -275,7 +320,7 @@ mod refuses {
 
     #[test]
     fn a_cut_at_any_byte_even_below_the_region() {
-        for File(data) in [usual(), with_restarts()] {
+        for File(data) in [usual(), with_restarts(), progressive()] {
             for length in 0..data.len() {
                 File(data[..length].to_vec()).is_refused_at(0..1, 0..1);
             }

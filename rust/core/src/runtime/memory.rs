@@ -94,3 +94,26 @@ impl Drop for Lease {
         self.release();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    #[test]
+    fn threads_hold_no_more_than_the_budget_and_all_get_their_turn() {
+        let (holders, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let hold = || {
+            let mut lease = Lease::default();
+            lease.grow(WHOLE_IMAGE_BYTES / 3);
+            most.fetch_max(holders.fetch_add(1, SeqCst) + 1, SeqCst);
+            // A thread that holds some never waits, however much more it asks for.
+            Lease::default().grow(2 * WHOLE_IMAGE_BYTES);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            holders.fetch_sub(1, SeqCst);
+        };
+        std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(hold))));
+        assert!((1..=3).contains(&most.into_inner()));
+    }
+}

@@ -8,10 +8,12 @@ use bytemuck::cast;
 
 use super::colour::{BLUE, GREEN, RED};
 use super::idct::{EVEN, INNER, LIMIT, OUTER, SHARED, SHIFTS};
-use super::{Kernels, Pair, Quantization};
+use super::{Kernels, Pair, Quantization, avx512};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Avx2(());
+pub struct Avx2 {
+    has_avx512: bool,
+}
 
 impl Avx2 {
     pub fn detect() -> Option<Avx2> {
@@ -20,7 +22,11 @@ impl Avx2 {
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("movbe")
             && is_x86_feature_detected!("popcnt");
-        has_all.then_some(Avx2(()))
+        has_all.then(|| Avx2 { has_avx512: avx512::is_detected() })
+    }
+
+    pub fn without_avx512(self) -> Avx2 {
+        Avx2 { has_avx512: false }
     }
 }
 
@@ -54,8 +60,14 @@ impl Kernels for Avx2 {
         out: &mut [u8],
         pitch: usize,
     ) -> bool {
-        // SAFETY: `self` proves AVX2.
-        unsafe { idct(pairs, quantization, out, pitch) }
+        let (quads, rest) =
+            if self.has_avx512 { pairs.as_chunks_mut() } else { (&mut [][..], pairs) };
+        let done = 32 * quads.len();
+        // SAFETY: `self` proves AVX2, and there are quads only if it proves AVX-512.
+        unsafe {
+            (quads.is_empty() || avx512::idct(quads, quantization, out, pitch))
+                & (rest.is_empty() || idct(rest, quantization, &mut out[done..], pitch))
+        }
     }
 
     fn upsample(self, near: &[u8], far: &[u8], rounding: [u8; 2], width: usize, out: &mut [u8]) {
@@ -64,6 +76,13 @@ impl Kernels for Avx2 {
     }
 
     fn colour(self, ycbcr: [&[u8]; 3], width: usize, rgb: [&mut [u8]; 3]) {
+        if self.has_avx512 {
+            let vectors = width.div_ceil(64);
+            let ycbcr = ycbcr.map(|row| &row.as_chunks().0[..vectors]);
+            let rgb = rgb.map(|row| &mut row.as_chunks_mut().0[..vectors]);
+            // SAFETY: `self` proves AVX-512.
+            return unsafe { avx512::colour(ycbcr, rgb) };
+        }
         // Cut here, since `map` would not be inlined with a closure that is compiled for AVX2.
         let vectors = width.div_ceil(32);
         let ycbcr = ycbcr.map(|row| &row.as_chunks().0[..vectors]);

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod plain;
@@ -85,6 +87,15 @@ impl Cpu {
             return Cpu::Neon(neon);
         }
         Cpu::Plain
+    }
+
+    /// The same without its widest vectors, if it has a choice.
+    pub fn narrowed(self) -> Cpu {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Cpu::Avx2(avx2) => Cpu::Avx2(avx2.without_avx512()),
+            other => other,
+        }
     }
 
     pub fn name(self) -> &'static str {

@@ -38,6 +38,7 @@ fn compare_idct(pairs: &[Pair], table: &[i16; 64]) -> bool {
         (is_sane, out)
     }
     let got = with_kernels!(Cpu::detect(), best => outcome(best, pairs, table));
+    assert_eq!(got, with_kernels!(Cpu::detect().narrowed(), own => outcome(own, pairs, table)));
     let rows: Vec<_> = pairs.iter().map(|pair| pair.rows).collect();
     assert_eq!(got, outcome(Plain, pairs, table), "{rows:?} times {table:?}");
     got.0
@@ -131,5 +132,17 @@ fn colour_agrees_on_every_pair_of_chroma() {
         for cb in 0..=255 {
             compare_colour([&[luma; 256 + SLACK], &[cb; 256 + SLACK], &cr], 256);
         }
+    }
+}
+
+#[test]
+fn find_agrees() {
+    let mut rng = Rng(9);
+    for byte in [0, 255].repeat(200) {
+        let bytes = rng.samples(64).try_into().unwrap();
+        assert_eq!(
+            with_kernels!(Cpu::detect(), best => best.find(&bytes, byte)),
+            Plain.find(&bytes, byte)
+        );
     }
 }

@@ -45,8 +45,8 @@ impl Image {
     }
 }
 
-pub fn cpus() -> [Cpu; 2] {
-    [Cpu::Plain, Cpu::detect()]
+pub fn cpus() -> [Cpu; 3] {
+    [Cpu::Plain, Cpu::detect().narrowed(), Cpu::detect()]
 }
 
 pub fn whole(header: &Header, shrink: Shrink) -> Region {

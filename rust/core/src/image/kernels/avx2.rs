@@ -6,17 +6,19 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Kernels, Moments, UNIT};
+use super::{Kernels, Moments, UNIT, avx512};
 use crate::image::filter::{Filter, PRECISION};
 
 #[derive(Clone, Copy)]
-pub struct Avx2(());
+pub struct Avx2 {
+    has_avx512: bool,
+}
 
 impl Avx2 {
     pub const NAME: &str = "avx2";
 
     pub fn detect() -> Option<Avx2> {
-        is_x86_feature_detected!("avx2").then_some(Avx2(()))
+        is_x86_feature_detected!("avx2").then(|| Avx2 { has_avx512: avx512::is_detected() })
     }
 }
 
@@ -31,12 +33,22 @@ pub struct Across {
     is_dense: bool,
     /// No load goes past this many bytes.
     reach: usize,
+    /// With `is_wide`, this takes the place of all the above.
+    wide: avx512::Across,
+    is_wide: bool,
 }
 
 struct Group {
     starts: [u32; 8],
     /// Spreads each half's 16 bytes into its lanes' pairs, as 16-bit numbers.
     shuffle: [[u8; 4]; 8],
+}
+
+#[cfg(test)]
+impl Avx2 {
+    pub fn without_avx512(self) -> Avx2 {
+        Avx2 { has_avx512: false }
+    }
 }
 
 impl Kernels for Avx2 {
@@ -54,10 +66,13 @@ impl Kernels for Avx2 {
 
     #[inline(always)]
     fn down(self, rows: &[u8], starts: &[usize], weights: &[i16], width: usize, out: &mut [u8]) {
-        // SAFETY: `self` proves AVX2.
+        // SAFETY: `self` proves AVX2, and says whether there is AVX-512.
         unsafe {
-            let out = &mut out[..width.next_multiple_of(32)];
+            let out = &mut out[..width.next_multiple_of(if self.has_avx512 { 64 } else { 32 })];
             match starts.len() {
+                2 if self.has_avx512 => avx512::down::<2>(rows, starts, weights, out),
+                4 if self.has_avx512 => avx512::down::<4>(rows, starts, weights, out),
+                6 if self.has_avx512 => avx512::down::<6>(rows, starts, weights, out),
                 2 => down::<2>(rows, starts, weights, out),
                 4 => down::<4>(rows, starts, weights, out),
                 6 => down::<6>(rows, starts, weights, out),
@@ -67,6 +82,10 @@ impl Kernels for Avx2 {
     }
 
     fn prepare(self, filter: &Filter, across: &mut Across) {
+        across.is_wide = self.has_avx512 && across.wide.prepare(filter);
+        if across.is_wide {
+            return;
+        }
         let Across { groups, weights, .. } = across;
         groups.clear();
         weights.clear();
@@ -90,9 +109,10 @@ impl Kernels for Avx2 {
     }
 
     fn across(self, _: &Filter, across: &Across, line: &[u8], out: &mut [u8]) {
-        // SAFETY: `self` proves AVX2.
+        // SAFETY: `self` proves AVX2, and `prepare` sets `is_wide` only where there is AVX-512.
         unsafe {
             match (across.is_dense, across.pairs) {
+                _ if across.is_wide => across.wide.apply(line, out),
                 (false, _) => across.apply::<false, ANY>(line, out),
                 (true, 1) => across.apply::<true, 1>(line, out),
                 (true, 2) => across.apply::<true, 2>(line, out),

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod plain;
@@ -106,6 +108,12 @@ mod tests {
     #[test]
     fn the_best_kernels_equal_the_plain_ones() {
         let Some(best) = Best::detect() else { return };
+        equal_the_plain_ones(best);
+        #[cfg(target_arch = "x86_64")]
+        equal_the_plain_ones(best.without_avx512());
+    }
+
+    fn equal_the_plain_ones(best: Best) {
         for seed in 0..3000 {
             let mut rng = Rng::new(seed, Purpose::Sample);
             let (length, count) = (1 + rng.below(400) as usize, 1 + rng.below(90) as usize);
