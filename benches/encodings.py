@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from benches.corpora import Corpus, Sample
-from benches.race import Race, Target
+from benches.job import BATCH
+from benches.photo_sizes import LargePhotos
+from benches.race import Contender, Race, Target
+
+NOTE = (
+    "The train workload. OpenCV and TurboLoader do less work: they resize without antialiasing. "
+    "TurboLoader reads only JPEG."
+)
 
 
 class Reencoded:
-    """The photos as Pillow saves them. They keep the name `jpg`, since all readers go by content."""
+    """The photos as Pillow saves them. They keep the name `jpg`: all readers go by content."""
 
     member = "jpg"
     feature = "image"
@@ -57,6 +64,23 @@ class Optimized:
                 yield sample._replace(data=bytes(optimized["jpg"]))
 
 
+class Portraits(LargePhotos):
+    description = f"{LargePhotos.description}, with EXIF orientation 6"
+
+    def __init__(self, photos: Corpus) -> None:
+        super().__init__(photos, per_shard=BATCH)
+        self.cache_key = f"portraits-{self.cache_key}"
+
+    def samples(self, shard: int) -> Iterator[Sample]:
+        from PIL import Image
+
+        exif = Image.Exif()
+        exif[0x112] = 6
+        segment = b"\xff\xe1" + (len(body := exif.tobytes()) + 2).to_bytes(2) + body
+        for sample in super().samples(shard):
+            yield sample._replace(data=sample.data[:2] + segment + sample.data[2:])
+
+
 def races(train: Race, turbo: str) -> dict[str, Race]:
     """`turbo` is the key for shardline with its own JPEG decoder turned off."""
     by_key = {one.key: replace(one, max_rounds=5) for one in train.contenders}
@@ -65,26 +89,55 @@ def races(train: Race, turbo: str) -> dict[str, Race]:
     by_key[turbo] = replace(ours, key=turbo, label=label, environment={"SHARDLINE_JPEG": turbo})
     any_format = replace(opencv, label="threads + OpenCV", options={"train": True, "jpeg": False})
 
+    crops = Contender(
+        "turboloader", "TurboLoader", "turbo_loader:images", ("turboloader",), max_rounds=5
+    )
+    peers = (by_key["dali"], by_key["webdataset"])
+
     def race(name: str, format: str, least: float, **options: Any) -> Race:
-        own = (ours, by_key[turbo], opencv) if format == "JPEG" else (ours, any_format)
+        own = (ours, by_key[turbo], crops, opencv) if format == "JPEG" else (ours, any_format)
         targets = [Target(least, against=("webdataset",))]
         return replace(
             train,
             title=f"Train on {name}",
-            note="The train workload. OpenCV does less work: it resizes without antialiasing.",
+            note=NOTE,
             corpus=lambda settings: Reencoded(settings.photos, name, format, options),
-            contenders=(*own, by_key["dali"], by_key["webdataset"]),
+            contenders=(*own, *peers),
             targets=(*targets, *[Target(2, against=(turbo,))] * (format == "JPEG")),
         )
 
     return {
+        "baseline-train": replace(
+            train,
+            title="Train on baseline JPEGs",
+            note=NOTE,
+            contenders=(ours, crops, opencv, *peers),
+            targets=(),
+        ),
         "optimized-train": replace(
             train,
             title="Train on optimized JPEGs",
-            note="The train workload. The other readers gain nothing from restart markers.",
+            note=NOTE,
             corpus=lambda settings: Optimized(settings.photos),
-            contenders=tuple(by_key[key] for key in ("shardline", "opencv", "dali", "webdataset")),
+            contenders=(ours, crops, opencv, *peers),
             targets=(),
+        ),
+        "portrait-train": replace(
+            train,
+            title="Train on photos that lie on their side",
+            note="The train workload.",
+            corpus=lambda settings: Portraits(settings.photos),
+            shard_count=lambda _: 1,
+            contenders=tuple(
+                replace(
+                    ours,
+                    label=f"`exif_transpose={turns}`",
+                    factory="ours:portraits",
+                    options={"turns": turns},
+                )
+                for turns in (True, False)
+            ),
+            targets=(Target(0.77),),
         ),
         "progressive-train": race(
             "progressive JPEGs of quality 90", "JPEG", 3.5, quality=90, progressive=True

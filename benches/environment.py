@@ -24,6 +24,7 @@ DISTRIBUTIONS = (
     "tfrecord",
     "torch",
     "torchvision",
+    "turboloader",
     "webdataset",
 )
 

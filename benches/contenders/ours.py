@@ -33,13 +33,14 @@ from benches.job import (
 )
 
 
-def image_field(*, train: bool, scaled: bool = False) -> sl.Image:
+def image_field(*, train: bool, scaled: bool = False, turns: bool = False) -> sl.Image:
     return sl.Image(
         "jpg",
         size=SIZE,
         crop=sl.RandomResizedCrop() if train else sl.CenterCrop(resize=RESIZE),
         hflip=0.5 if train else 0,
         scaled_decode=scaled,
+        exif_transpose=turns,
         mean=MEAN,
         std=STD,
         dtype="float32",
@@ -59,6 +60,11 @@ def image_loader(job: Job, *, train: bool, scaled: bool = False, **options: Any)
 
 def images(job: Job, *, train: bool, scaled: bool = False) -> Reader:
     return _batches(image_loader(job, train=train, scaled=scaled))
+
+
+def portraits(job: Job, *, turns: bool) -> Reader:
+    fields = {"image": image_field(train=True, turns=turns), "label": sl.Int("cls")}
+    return _batches(sl.Loader(job.paths, fields, BATCH, threads=job.threads, shuffle=True))
 
 
 def one_core(job: Job, *, decode_alone: bool = False) -> Reader:

@@ -127,7 +127,7 @@ def test_geometry_maps_a_box_to_where_its_pixels_went(tmp_path, crop):
         (png(36, 51, mode="L"), {}, "51 x 36 pixels, but its image has 51 x 37"),
         (MASKS["grey-16"][1], {"dtype": "uint8"}, "out of the range of uint8"),
         (MASKS["grey"][1][:500], {}, "truncated"),
-        (b"7", {}, "not a JPEG"),
+        (b"7", {}, "not an image"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -183,5 +183,5 @@ def test_transform_writes_a_mask_as_png_and_never_as_jpeg(tmp_path):
     sl.transform(shard, tmp_path / "b.tar", fields)
     [sample] = sl.read_tar(tmp_path / "b.tar")
     np.testing.assert_array_equal(PIL.Image.open(io.BytesIO(sample["png"])), batch["png"][0])
-    with pytest.raises(ValueError, match="masks as png"):
+    with pytest.raises(ValueError, match="png also uint16, alpha and masks"):
         sl.transform(shard, tmp_path / "c.tar", {"jpg": fields["jpg"], "m.jpg": fields["png"]})

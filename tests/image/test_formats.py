@@ -3,6 +3,7 @@
 import io
 import struct
 import sys
+import zlib
 
 import numpy as np
 import PIL.Image
@@ -196,3 +197,68 @@ def test_png_with_a_flipped_bit_below_the_crop_fails_its_crc():
     data[-30] ^= 1
     with pytest.raises(sl.DataError, match="IDAT chunk fails its CRC"):
         sl.decode_images([data], sl.Image(size=1, crop=sl.RandomCrop(resize=False)))
+
+
+def test_tiff_in_planes_and_tiles_has_its_pixels():
+    planes = np.moveaxis(np.asarray(RGB), 2, 0)
+    data = tiff(planes, photometric="rgb", planarconfig="separate", tile=(16, 16))
+    np.testing.assert_array_equal(sl.decode_image(data), RGB)
+
+
+def test_predictor_does_not_count_without_compression():
+    data = encode(RGB, "TIFF", tiffinfo={317: 2})
+    np.testing.assert_array_equal(sl.decode_image(data), RGB)
+
+
+def test_png_palette_that_ends_within_a_colour_is_a_data_error():
+    data = encode(PALETTE, "PNG")
+    at = data.index(b"PLTE")
+    length = int.from_bytes(data[at - 4 : at], "big")
+    chunk = data[at : at + 3 + length]
+    short = struct.pack(">I", length - 1) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    with pytest.raises(sl.DataError, match="palette"):
+        sl.decode_image(data[: at - 4] + short + data[at + 8 + length :])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [tiff(np.full((4, 4, 3), 999, "u2"), bigtiff=True), b"P6 1 1 1023\n" + b"\3\0" * 3],
+    ids=["tiff", "ppm"],
+)
+def test_depth_that_pillow_would_lose_is_an_error(data):
+    np.testing.assert_array_equal(sl.decode_image(data), pillow_decode(data))
+    with pytest.raises(sl.DataError, match="only 8 of its bits"):
+        sl.decode_images([data], sl.Image(dtype="float32"))
+
+
+def test_two_bytes_of_jpeg_xl_are_a_bad_sample_without_the_plugin():
+    with pytest.raises(sl.DataError, match="pillow-jxl-plugin"):
+        sl.decode_image(b"\xff\x0a" + bytes(40))
+
+
+def mask_of(tmp_path, data):
+    shard = tar_shard(tmp_path / "a.tar", [{"png": encode(RGB, "PNG"), "mask": data}])
+    [batch] = sl.Loader(shard, {"image": sl.Image("png"), "mask": sl.Mask("mask", like="image")}, 1)
+    return batch["mask"][0]
+
+
+def test_mask_keeps_the_ids_of_tiff_pgm_and_npy(tmp_path):
+    np.save(npy := io.BytesIO(), np.asarray(GREY))
+    for data in (tiff(GREY), encode(GREY, "PPM"), npy.getvalue()):
+        np.testing.assert_array_equal(mask_of(tmp_path, data), GREY)
+
+
+@pytest.mark.parametrize("format", ["GIF", "BMP", "TIFF"])
+def test_mask_is_never_a_palettes_greys(tmp_path, format):
+    with pytest.raises(sl.DataError, match="store it as PNG"):
+        mask_of(tmp_path, encode(GREY.quantize(5), format))
+
+
+@pytest.mark.parametrize("options", [{"mode": "RGBA"}, {"mode": "L", "dtype": "uint16"}])
+def test_transform_writes_alpha_and_16_bits_as_png(tmp_path, options):
+    deep = PIL.Image.fromarray(np.arange(1850, dtype="u2").reshape(37, 50) * 31)
+    image = deep if "dtype" in options else RGBA
+    shard = tar_shard(tmp_path / "a.tar", [{"png": encode(image, "PNG")}])
+    sl.transform(shard, tmp_path / "b.tar", {"png": sl.Image("png", **options)})
+    [batch] = sl.Loader(tmp_path / "b.tar", {"png": sl.Bytes("png")}, 1)
+    np.testing.assert_array_equal(PIL.Image.open(io.BytesIO(batch["png"][0])), image)

@@ -21,6 +21,7 @@ WHOLE = {
     "bmp": encode(IMAGE, "BMP"),
     "palette bmp": encode(IMAGE.quantize(100), "BMP"),
     "ppm": encode(IMAGE, "PPM"),
+    "pbm": encode(IMAGE.convert("1"), "PPM"),
     "tiff": encode(IMAGE, "TIFF"),
 }
 BROKEN = {

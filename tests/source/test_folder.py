@@ -1,7 +1,9 @@
 """Folder, against torchvision's ImageFolder, and Dataset.split."""
 
+import json
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -106,13 +108,13 @@ def test_a_fifo_in_a_flat_folder_is_no_sample(tmp_path):
 
 
 def test_what_is_left_out_is_told(root):
-    put(root, "dog/a.gif", b"")
+    put(root, "dog/a.svg", b"")
     (root / "empty").mkdir()
     with pytest.warns(UserWarning, match="left out|no samples") as caught:
         assert len(sl.Folder(root)) == len(NAMES)
-    assert ["empty" in str(caught[0].message), "a.gif" in str(caught[1].message)] == [True, True]
+    assert ["empty" in str(caught[0].message), "a.svg" in str(caught[1].message)] == [True, True]
     with pytest.warns(UserWarning, match="left out|no samples"):
-        assert keys(sl.Folder(root, extensions=".GIF")) == ["dog/a.gif"]
+        assert keys(sl.Folder(root, extensions=".GIF")) == ["dog/a.svg"]
 
 
 def test_text_files_are_samples_where_most_files_are_text(tmp_path):
@@ -196,3 +198,15 @@ def test_every_source_shuffles_splits_among_ranks_and_resumes(tmp_path, kind, sh
     assert sorted(seen) == list(range(96)) != seen
     loader = sl.Loader(data, NUMBER, 96, shuffle=shuffle)
     assert numbers(loader) != numbers(loader)
+
+
+def test_state_saved_with_fewer_suffixes_ends_its_epoch_and_then_has_all_images(tmp_path):
+    golden = json.loads(
+        (Path(__file__).parents[1] / "golden/folder-state-1/fewer-suffixes.json").read_text()
+    )
+    for n in range(30):
+        put(tmp_path, f"{n % 2}/{n}.{['jpg', 'gif', 'png', 'jfif', 'bmp'][n % 5]}", b"")
+    loader = sl.Loader(sl.Folder(tmp_path), {"key": sl.Key()}, 4, shuffle=True)
+    loader.load_state_dict(golden["state"])
+    assert [batch["key"] for batch in loader] == golden["keys"]
+    assert len({key for batch in loader for key in batch["key"]}) == 30

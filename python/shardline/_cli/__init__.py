@@ -90,7 +90,15 @@ def main(argv: Sequence[str]) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return Status.INTERRUPTED
-    except (sl.Error, OSError, MemoryError, ValueError, TypeError, OverflowError) as error:
+    except (
+        sl.Error,
+        OSError,
+        MemoryError,
+        ValueError,
+        TypeError,
+        OverflowError,
+        ImportError,
+    ) as error:
         # A `pipe:` command that stops reading has lost data; `head` has only seen enough.
         is_closed = isinstance(error, OSError) and error.errno == errno.EPIPE
         if is_closed and getattr(args, "destination", "-") in ("-", "/dev/stdout"):

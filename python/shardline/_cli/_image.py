@@ -17,7 +17,16 @@ _IMAGENET = {
 }
 _TRAIN = _IMAGENET | {"crop": "random", "hflip": 0.5}
 _EVAL = _IMAGENET | {"crop": "center", "resize": 256}
-_FLAGS = [*_IMAGENET, "crop", "resize", "hflip", "interpolation", "mode", "scaled_decode"]
+_FLAGS = [
+    *_IMAGENET,
+    "crop",
+    "resize",
+    "hflip",
+    "interpolation",
+    "mode",
+    "scaled_decode",
+    "lenient",
+]
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -77,6 +86,7 @@ def add_flags(parser: ArgumentParser) -> None:
         const=True,
         help="shrink large JPEGs while decoding: faster, and less exact",
     )
+    add("--lenient", action="store_const", const=True, help="load what there is of a broken image")
     add("--seed", type=int, default=0, metavar="N", help="of the random draws (default: 0)")
 
 

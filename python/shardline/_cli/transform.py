@@ -9,8 +9,9 @@ USAGE = convert.USAGE
 DESCRIPTION = """
 Replace each sample's image with a cropped, resized, normalized or re-encoded
 one, and keep its other fields. Random draws follow from the seed and the
-sample's key. The image is the first of jpg, jpeg, png, webp, image/encoded and
-image that a sample has, unless --image names it.
+sample's key. The image is the first of jpg, jpeg, png, webp, image/encoded,
+image, gif, bmp, tif, tiff, ppm, pgm and avif that a sample has, unless
+--image names it.
 
 A folder/ gets one shard for each source. Such a run can be stopped and run
 again: finished shards are kept if their source and the flags are the same.
@@ -21,7 +22,7 @@ shardline transform 'train-*.tar' small/ --resize 256 --quality 85
 shardline transform in.tar out.tar --size 64 --mean 0.5 --std 0.5 --layout CHW
 """
 
-_USUAL_NAMES = "jpg;jpeg;png;webp;image/encoded;image"
+_USUAL_NAMES = "jpg;jpeg;png;webp;image/encoded;image;gif;bmp;tif;tiff;ppm;pgm;avif"
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -26,8 +26,8 @@ Raw = tuple[int | str, int | str, int | str]
 class Image(Field):
     """Images, as one array, or as a list of arrays if `size` is None.
 
-    The content tells the format: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM or a `.npy` of pixels, and with
-    Pillow installed also AVIF, JPEG 2000, JPEG XL and HEIF.
+    The content tells the format: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM or a `.npy` of pixels, and
+    with Pillow installed also AVIF, JPEG 2000, JPEG XL and HEIF.
 
     Args:
         name: The tar field or Example feature; `;` separates alternatives.

@@ -15,29 +15,40 @@ _PLUGINS = {
     "HEIF": ("pillow_heif.HeifImagePlugin", "pillow-heif"),
     "JXL": ("pillow_jxl", "pillow-jxl-plugin"),
 }
-_ORIENTATION = 0x112
+_BITS_PER_SAMPLE, _ORIENTATION = 0x102, 0x112
 
 
-def describe(data: bytes, name: str, decodes: bool) -> tuple[int, int, int, bool, int, bytes]:
-    """Its height, width and channels, whether it has 16 bits, its orientation, and its pixels."""
-    pillow = _pillow(name)
+def describe(
+    data: bytes, name: str, decodes: bool
+) -> tuple[int, int, int, tuple[int, int], int, bytes]:
+    """Its height, width and channels, the bits given and stored, its orientation and its pixels."""
+    try:
+        pillow = _pillow(name)
+    except ImportError as error:
+        # Other bytes may begin with the two that mark a bare JPEG XL stream.
+        if data.startswith(b"\xff\x0a"):
+            raise DataError(f"it is corrupt, or {error}") from None
+        raise
     try:
         # Pillow reads some formats by running other programs, so it may try only this one.
         with pillow.open(io.BytesIO(data), formats=[name]) as image:
             is_deep = image.mode.startswith("I")
             mode = "RGBA" if image.has_transparency_data else "RGB"
             mode = "L" if image.mode in ("1", "L") or is_deep else mode
-            if image.mode == "F":
-                raise ValueError("its samples are floats; store it as .npy, and read it with Array")
+            bits = (16 if is_deep else 8, _stored_bits(image, data))
+            if image.mode == "F" or bits[1] > 16:
+                raise ValueError(
+                    "its samples are floats or have over 16 bits; store it as .npy, and use Array"
+                )
             # It turns a TIFF upright by itself.
             orientation = 1 if name == "TIFF" else image.getexif().get(_ORIENTATION)
             pixels = b"" if not decodes else _deep(image) if is_deep else _plain(image, mode)
             orientation = orientation if orientation in range(1, 9) else 1
-            return image.height, image.width, len(mode), is_deep, int(orientation), pixels
+            return image.height, image.width, len(mode), bits, int(orientation), pixels
     except MemoryError:
         raise
     except pillow.UnidentifiedImageError:
-        raise DataError("its header is corrupt, or of a kind that Pillow does not read") from None
+        raise DataError("it is truncated or corrupt, or Pillow does not read its kind") from None
     except Exception as error:  # Its plugins raise all kinds.
         raise DataError(str(error) or type(error).__name__) from None
 
@@ -57,6 +68,18 @@ def _pillow(name: str) -> Any:
     if name not in Image.OPEN:
         raise ImportError(f"this {name} image needs a plugin for Pillow: pip install {package}")
     return Image
+
+
+def _stored_bits(image: Any, data: bytes) -> int:
+    """Pillow narrows colours to 8 bits without a word."""
+    match image.format:
+        case "TIFF":
+            return int(max(image.tag_v2.get(_BITS_PER_SAMPLE, (1,))))
+        case "JPEG2000":
+            return (data[data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
+        case "PPM" if isinstance(maximum := image.tile[0][3][-1], int):
+            return maximum.bit_length()
+    return 8
 
 
 def _plain(image: Any, mode: str) -> bytes:

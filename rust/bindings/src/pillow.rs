@@ -20,21 +20,13 @@ pub fn decode(
                 Ok(described) => described,
                 Err(error) => return cause_of_bad_sample(py, error).map(Err),
             };
-        let (height, width, channels, is_deep, orientation, pixels): (
-            _,
-            _,
-            _,
-            bool,
-            _,
-            Bound<PyBytes>,
-        ) = described.extract()?;
-        let format = PixelFormat {
-            channels,
-            depth: if is_deep { Depth::LittleEndian } else { Depth::Byte },
-        };
+        let (height, width, channels, (bits, stored_bits), orientation, pixels) =
+            described.extract::<(_, _, _, (u32, u32), _, Bound<PyBytes>)>()?;
+        let depth = if bits > 8 { Depth::LittleEndian } else { Depth::Byte };
         Ok(Ok(Described {
             size: Size { height, width },
-            format,
+            format: PixelFormat { channels, depth },
+            loses_depth: stored_bits > bits,
             orientation,
             pixels: pixels.as_bytes().to_vec(),
         }))

@@ -3,7 +3,7 @@
 use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::error::require;
-use crate::image::{Frame, Labels, Placement, Size};
+use crate::image::{Frame, Labels, Placement, Size, pixels_in};
 use crate::runtime::memory::zeroed;
 use crate::source::Value;
 use crate::{Error, Result};
@@ -69,8 +69,12 @@ impl Mask {
 }
 
 fn labels(value: Value, turns_upright: bool) -> Result<Labels, FieldError> {
-    let Value::Array(layout, bytes) = value else {
-        return Ok(Labels::decode(one_string(value)?, turns_upright)?);
+    let (data, layout) = match value {
+        Value::Array(layout, bytes) => (bytes, Some(layout)),
+        _ => (one_string(value)?, None),
+    };
+    let Some((layout, bytes)) = pixels_in(data, layout, None, &[])? else {
+        return Ok(Labels::decode(data, turns_upright)?);
     };
     let numbers = bytes.chunks_exact(layout.dtype.size());
     let ids = numbers.map(|one| Number::load(layout.dtype, one).float());

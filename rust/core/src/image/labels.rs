@@ -26,6 +26,9 @@ impl Labels {
             (encoded.codec.size(), Orientation::to_apply(data, Some(&encoded), turns_upright));
         let (samples, depth, channels) = if Signature::of(data) == Some(Signature::Png) {
             Png::open_raw(data)?.labels()?
+        } else if !encoded.codec.has_stored_values() {
+            let cause = "its format does not give class ids as they are stored; store it as PNG";
+            return Err(ImageError::Corrupt("mask", cause.into()));
         } else {
             let mut samples = Vec::new();
             let decoded = encoded.decode(size.rect(), &mut samples, &mut Counters::default());

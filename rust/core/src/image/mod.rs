@@ -33,7 +33,7 @@ pub use kernels::name as resize_kernels;
 pub use labels::Labels;
 pub use own_jpeg::name as jpeg_kernels;
 pub use pixels::{Depth, PixelFormat};
-pub use raw::RawSide;
+pub use raw::{RawSide, pixels_in};
 pub use render::{CachedCrop, OwnArray, Rendered, Request, Scratch};
 pub use transform::{CropFunction, Frame, ImageOptions, Transform};
 pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg};

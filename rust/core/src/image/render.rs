@@ -160,6 +160,10 @@ impl Transform {
             self.output.dtype != DType::Uint8,
             !self.augments.is_empty() || self.function.is_some(),
         );
+        if has_room && !is_changed && source.is_some_and(Source::loses_depth) {
+            let cause = "Pillow gives only 8 of its bits; store it as PNG, or use dtype=\"uint8\"";
+            return Err(ImageError::Corrupt("image", cause.into()));
+        }
         // In colour it is a picture like any other, but one grey channel holds measurements.
         if is_deep && has_room && is_changed && self.output.moments.len() == 1 {
             let cause = "it has 16 bits, of which augment= and apply= would keep 8; use the loader's map=, or dtype=\"uint8\"";
@@ -188,7 +192,7 @@ impl Transform {
         request: &Request,
         &Placement { flip, vflip, .. }: &Placement,
         rng: &Rng,
-        Scratch { canvas, workspace, counters, .. }: &mut Scratch,
+        Scratch { resampler, canvas, workspace, counters }: &mut Scratch,
         slot: &mut [u8],
     ) -> Result<(), ImageError> {
         let (started, size) = (Instant::now(), canvas.size);
@@ -206,6 +210,7 @@ impl Transform {
         }
         let augmented = Instant::now();
         if let Some(function) = &self.function {
+            resampler.release_lease();
             let shape = vec![size.height, size.width, canvas.channels()];
             let (layout, seed) = (Layout { dtype: DType::Uint8, shape }, rng.with(FUNCTION).bits());
             canvas.interleaved(|pixels| {

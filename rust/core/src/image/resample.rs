@@ -53,6 +53,12 @@ impl Resampler {
     #[inline]
     pub fn end_sample(&mut self) {
         self.shared.forget();
+        self.release_lease();
+    }
+
+    /// Must come before the caller's code, which may wait for other threads that decode.
+    #[inline]
+    pub fn release_lease(&mut self) {
         self.decoders.lease.release();
     }
 

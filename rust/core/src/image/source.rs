@@ -63,6 +63,10 @@ impl<'a> Source<'a> {
         Ok(Source { size, orientation, data, reading, own, general, format, is_raw: true })
     }
 
+    pub fn loses_depth(&self) -> bool {
+        self.general.as_ref().is_some_and(|encoded| encoded.codec.loses_depth())
+    }
+
     /// Gives `region` at least, without our own JPEG decoder. That may wait for `lease` to grow.
     pub fn pixels<'b>(
         &mut self,

@@ -235,9 +235,9 @@ impl Rewriter {
         let storage = match (suffix(&name), Encoder::for_suffix(suffix(&name), self.quality)) {
             (b"npy", _) => npy(),
             (_, Some(encoder)) if fits(encoder) => Ok(Storage::Image(encoder)),
-            (_, Some(_)) => Err(
-                "only uint8 HWC pixels can be encoded as an image, and uint8 masks as png; name it npy",
-            ),
+            (_, Some(_)) => {
+                Err("jpg takes uint8 HWC pixels, and png also uint16, alpha and masks; name it npy")
+            }
             _ if !is_array => Ok(Storage::Numbers),
             (b"webp" | b"gif" | b"bmp" | b"tif" | b"tiff" | b"avif", _) => {
                 Err("images can be encoded as jpg and png only")

@@ -11,6 +11,8 @@ use crate::image::{ImageError, Rect, Size};
 pub struct Described {
     pub size: Size,
     pub format: PixelFormat,
+    /// Whether `format` has 8 bits and the file has more.
+    pub loses_depth: bool,
     /// As EXIF numbers it.
     pub orientation: usize,
     /// Empty unless they were asked for.
@@ -58,6 +60,14 @@ impl Codec for Foreign<'_> {
 
     fn format(&self) -> PixelFormat {
         self.header.format
+    }
+
+    fn has_stored_values(&self) -> bool {
+        false
+    }
+
+    fn loses_depth(&self) -> bool {
+        self.header.loses_depth
     }
 
     fn orientation(&self) -> Option<Orientation> {

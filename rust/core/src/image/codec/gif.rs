@@ -51,6 +51,10 @@ impl Codec for Gif<'_> {
         }
     }
 
+    fn has_stored_values(&self) -> bool {
+        false
+    }
+
     fn format(&self) -> PixelFormat {
         PixelFormat { channels: 4, depth: Depth::Byte }
     }

@@ -18,6 +18,16 @@ pub trait Codec {
 
     fn format(&self) -> PixelFormat;
 
+    /// Whether its pixels are the numbers in the file, as class ids must be.
+    fn has_stored_values(&self) -> bool {
+        true
+    }
+
+    /// Whether it gives 8 bits of an image that has more.
+    fn loses_depth(&self) -> bool {
+        false
+    }
+
     /// Its EXIF orientation, unless the bytes tell that.
     fn orientation(&self) -> Option<Orientation> {
         None
@@ -43,7 +53,7 @@ pub struct Encoded<'a> {
 impl<'a> Encoded<'a> {
     /// With `is_lenient`, a corrupt image gives what can be had of it.
     pub fn open(data: &'a [u8], is_lenient: bool) -> Result<Self, ImageError> {
-        match open(data, false) {
+        match guarded(|| open(data, false)) {
             Ok(codec) => Ok(Encoded { data, codec, is_lenient, is_salvaged: false }),
             Err(error) => Encoded::salvage(data, is_lenient, error),
         }
@@ -51,7 +61,7 @@ impl<'a> Encoded<'a> {
 
     fn salvage(data: &'a [u8], is_lenient: bool, error: ImageError) -> Result<Self, ImageError> {
         let is_corrupt = matches!(error, ImageError::Cut(_) | ImageError::Corrupt(..));
-        match is_corrupt.then(|| open(data, true)) {
+        match is_corrupt.then(|| guarded(|| open(data, true))) {
             Some(Ok(codec)) if is_lenient => {
                 Ok(Encoded { data, codec, is_lenient, is_salvaged: true })
             }
@@ -69,7 +79,7 @@ impl<'a> Encoded<'a> {
     ) -> Result<Pixels<'b>, ImageError> {
         let Encoded { data, codec, is_lenient, is_salvaged } = self;
         let (size, format) = (codec.size(), codec.format());
-        match codec.decode(region, buffer) {
+        match guarded(|| codec.decode(region, buffer)) {
             Ok(rect) => {
                 counters.turbo_jpegs += u64::from(Signature::of(data) == Some(Signature::Jpeg));
                 counters.lenient_images += u64::from(is_salvaged);
@@ -85,6 +95,12 @@ impl<'a> Encoded<'a> {
             }
         }
     }
+}
+
+/// A library's decoder that panics on a corrupt image must cost that sample only.
+fn guarded<T>(run: impl FnOnce() -> Result<T, ImageError>) -> Result<T, ImageError> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(run))
+        .unwrap_or_else(|_| Err(ImageError::Corrupt("image", "its decoder panicked".into())))
 }
 
 fn open(data: &[u8], skips_faults: bool) -> Result<Box<dyn Codec + '_>, ImageError> {
@@ -124,7 +140,6 @@ fn other_format(data: &[u8]) -> Option<&'static str> {
         Some(Signature::Video) => "a video or sound",
         Some(Signature::Json) => "JSON; use Json",
         Some(Signature::Html | Signature::Xml) => "HTML or XML",
-        Some(Signature::Npy) => "a .npy array; use Array",
         _ if data[0].is_ascii_digit() && data.len() < 24 => "a number; use Int or Float",
         _ => return None,
     })

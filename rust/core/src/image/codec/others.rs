@@ -49,16 +49,28 @@ pub fn pnm(data: &[u8], skips_faults: bool) -> Opened<'_> {
 }
 
 pub fn tiff(data: &[u8], skips_faults: bool) -> Opened<'_> {
-    /// None, LZW, deflate in its two numbers, and PackBits.
-    const COMPRESSIONS: [usize; 5] = [1, 5, 8, 32946, 32773];
+    const COMPRESSION: usize = 259;
+    const PHOTOMETRIC: usize = 262;
+    const FILL_ORDER: usize = 266;
+    const PLANAR: usize = 284;
+    const PREDICTOR: usize = 317;
+    const TILE_WIDTH: usize = 322;
+    const EXTRA_SAMPLES: usize = 338;
     let is = |tag, usual: &[usize]| tag_in(data, tag).is_none_or(|value| usual.contains(&value));
-    let compressions = if skips_faults { &COMPRESSIONS[..1] } else { &COMPRESSIONS };
+    let (is_chunky, has_strips) = (is(PLANAR, &[1]), is(TILE_WIDTH, &[]));
+    // A predictor counts with LZW and deflate, and not without compression or with PackBits.
+    let is_usually_stored = match skips_faults {
+        true => is(COMPRESSION, &[1]) && is(PREDICTOR, &[1]) && is_chunky && has_strips,
+        false if is(COMPRESSION, &[1, 32773]) => is(PREDICTOR, &[1]),
+        false => is(COMPRESSION, &[5, 8, 32946]),
+    };
     // The colours are grey or RGB, any alpha is not premultiplied, and bits are in their usual order.
     let is_usual = data[2..4].contains(&42)
-        && is(259, compressions)
-        && is(262, &[1, 2])
-        && is(338, &[2])
-        && is(266, &[1]);
+        && is_usually_stored
+        && (is_chunky || has_strips)
+        && is(PHOTOMETRIC, &[1, 2])
+        && is(EXTRA_SAMPLES, &[2])
+        && is(FILL_ORDER, &[1]);
     open(
         "TIFF",
         data,
@@ -112,16 +124,11 @@ impl Other<'_> {
         padded[self.data.len()..].fill(255);
         self.read(&padded, &mut other)?;
         let pitch = self.size.width * self.format.bytes();
+        // In a BMP, zeros may stand for a palette's colour. Its top row is usually the last one stored.
+        let is_top_missing = self.name == "BMP" && out[..3.min(pitch)] != other[..3.min(pitch)];
+        let blank = if is_top_missing { out[..pitch].to_vec() } else { vec![0; pitch] };
         let rows = out.chunks_exact_mut(pitch).zip(other.chunks_exact(pitch));
-        let (partial, missing): (Vec<_>, Vec<_>) =
-            rows.filter(|(own, other)| own != other).partition(|(own, other)| own[0] == other[0]);
-        // With a palette, zeros stand for a colour.
-        for (row, _) in partial {
-            match missing.first() {
-                Some((blank, _)) => row.copy_from_slice(blank),
-                None => row.fill(0),
-            }
-        }
+        rows.filter(|(own, other)| own != other).for_each(|(row, _)| row.copy_from_slice(&blank));
         Ok(())
     }
 }
@@ -133,6 +140,16 @@ impl Codec for Other<'_> {
 
     fn format(&self) -> PixelFormat {
         self.format
+    }
+
+    /// A palette has been looked up, and a single bit widened to 255.
+    fn has_stored_values(&self) -> bool {
+        const BITS_PER_SAMPLE: usize = 258;
+        match self.name {
+            "BMP" => self.data[28] > 8,
+            "PPM" => !matches!(self.data[1], b'1' | b'4'),
+            _ => self.format.channels > 1 || tag_in(self.data, BITS_PER_SAMPLE) >= Some(8),
+        }
     }
 
     /// The TIFF decoder has a buffer of its own.

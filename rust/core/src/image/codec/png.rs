@@ -34,6 +34,9 @@ impl<'a> Png<'a> {
         decoder.set_ignore_iccp_chunk(true);
         decoder.ignore_checksums(true);
         let reader = decoder.read_info().map_err(fault)?;
+        if reader.info().palette.as_ref().is_some_and(|palette| palette.len() % 3 != 0) {
+            return Err(ImageError::Corrupt("PNG", "its palette ends within a colour".into()));
+        }
         if !skips_faults {
             check_chunks(data)?;
         }

@@ -44,8 +44,9 @@ impl<'a> Jpeg<'a> {
             .and_then(|mut handle| handle.read_header(is_harmless));
         let mut header = header.map_err(fault)?;
         let is_unmarked = ending == Ending::Unmarked;
-        if is_unmarked || skips_faults {
-            // Only decoding all of it shows that nothing but the marker was missing.
+        // Only decoding all of it shows that nothing but the marker was missing. And the library
+        // goes by the ratios of the samplings, so it crops 2x1,2x1,2x1 at the wrong column.
+        if is_unmarked || skips_faults || header.mcu_width != markers::sequential_mcu_width(&data) {
             header.mcu_width = None;
         }
         Ok(Jpeg { data, header, is_unmarked, skips_faults })
