@@ -114,7 +114,7 @@ def test_what_is_left_out_is_told(root):
         assert len(sl.Folder(root)) == len(NAMES)
     assert ["empty" in str(caught[0].message), "a.svg" in str(caught[1].message)] == [True, True]
     with pytest.warns(UserWarning, match="left out|no samples"):
-        assert keys(sl.Folder(root, extensions=".GIF")) == ["dog/a.svg"]
+        assert keys(sl.Folder(root, extensions=".SVG")) == ["dog/a.svg"]
 
 
 def test_text_files_are_samples_where_most_files_are_text(tmp_path):
