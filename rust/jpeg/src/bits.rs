@@ -2,8 +2,10 @@
 
 use crate::huffman::{Canonical, Word};
 use crate::tables::{DC_BITS, DcTable};
-use crate::unstuff::PADDING;
 use crate::{Result, Unsupported};
+
+/// More than the longest block, so that one check of the bounds serves a whole block.
+pub const PADDING: usize = 264;
 
 /// A place in the unstuffed bytes.
 #[derive(Clone, Copy)]

@@ -1,11 +1,9 @@
 //! Strips scans of their stuffed zeros and restart markers, so that reading bits needs no checks.
 
-use crate::bits::Cursor;
+use crate::bits::{Cursor, PADDING};
 use crate::kernels::Kernels;
 use crate::{Result, Unsupported, require};
 
-/// More than the longest block, so that one check of the bounds serves a whole block.
-pub const PADDING: usize = 264;
 /// That check begins after the word that a cursor has loaded ahead.
 const ZEROS: usize = 8 + PADDING;
 /// The bytes that are searched at once.

@@ -37,7 +37,12 @@ impl Encoder {
         };
         let channels = layout.shape.get(2).copied().unwrap_or(1);
         if let Encoder::Jpeg { quality } = self {
-            return super::turbo::compress(pixels, Size { height, width }, channels, quality);
+            return super::codec::turbo::compress(
+                pixels,
+                Size { height, width },
+                channels,
+                quality,
+            );
         }
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);

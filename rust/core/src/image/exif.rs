@@ -4,7 +4,6 @@
 //! corrupt directory can make far larger than the file.
 
 use super::Size;
-use super::codec::Encoded;
 use crate::format::signature::Signature;
 
 /// How the stored pixels become the upright image: first transposed, then mirrored.
@@ -18,8 +17,8 @@ pub struct Orientation {
 impl Orientation {
     /// None unless it `is_wanted`, or the image is a TIFF, which Pillow always turns. EXIF data that
     /// is absent or corrupt means upright, as it does to image viewers.
-    pub fn to_apply(image: &[u8], encoded: Option<&Encoded>, is_wanted: bool) -> Orientation {
-        let is_tiff = encoded.is_some() && Signature::of(image) == Some(Signature::Tiff);
+    pub fn to_apply(image: &[u8], from_codec: Option<Orientation>, is_wanted: bool) -> Orientation {
+        let is_tiff = Signature::of(image) == Some(Signature::Tiff);
         if !is_wanted && !is_tiff {
             return Orientation::default();
         }
@@ -28,7 +27,7 @@ impl Orientation {
                 tiff_in(image).and_then(|tiff| tag_in(tiff, ORIENTATION)).unwrap_or(1),
             )
         };
-        encoded.and_then(|encoded| encoded.codec.orientation()).unwrap_or_else(stored)
+        from_codec.unwrap_or_else(stored)
     }
 
     /// What an image of the `stored` size becomes.

@@ -22,8 +22,10 @@ impl Labels {
     /// A PNG gives its palette indices or grey values as they are stored, at any depth.
     pub fn decode(data: &[u8], turns_upright: bool) -> Result<Labels, ImageError> {
         let encoded = Encoded::open(data, false).map_err(ImageError::without_advice)?;
-        let (size, orientation) =
-            (encoded.codec.size(), Orientation::to_apply(data, Some(&encoded), turns_upright));
+        let (size, orientation) = (
+            encoded.codec.size(),
+            Orientation::to_apply(data, encoded.codec.orientation(), turns_upright),
+        );
         let (samples, depth, channels) = if Signature::of(data) == Some(Signature::Png) {
             Png::open_raw(data)?.labels()?
         } else if !encoded.codec.has_stored_values() {

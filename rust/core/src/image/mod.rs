@@ -21,11 +21,13 @@ mod resize;
 mod sharing;
 mod source;
 mod transform;
-mod turbo;
 mod whole;
 
 pub use augment::AugmentOptions;
 pub use codec::fallback;
+pub use codec::turbo::{
+    HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg,
+};
 pub use encode::Encoder;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Placement, Rect, Size};
@@ -36,7 +38,6 @@ pub use pixels::{Depth, PixelFormat};
 pub use raw::{RawSide, pixels_in};
 pub use render::{CachedCrop, OwnArray, Rendered, Request, Scratch};
 pub use transform::{CropFunction, Frame, ImageOptions, Transform};
-pub use turbo::{HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg};
 
 use crate::limits::Exceeded;
 use crate::runtime::memory::{OutOfMemory, zeroed};

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use shardline_jpeg::{Cpu, Decoder, Header, Region, Shrink, Unsupported};
 
-use super::codec::check_size;
+use super::codec::{check_size, turbo};
 use super::geometry::View;
 use super::pixels::{Depth, PixelFormat, Rows};
-use super::{Counters, ImageError, Rect, Size, turbo};
+use super::{Counters, ImageError, Rect, Size};
 use crate::limits;
 
 /// `None` if every JPEG goes to libjpeg-turbo: on request, or because its SIMD beats our plain code.

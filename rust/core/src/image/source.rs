@@ -40,7 +40,8 @@ impl<'a> Source<'a> {
                 (encoded.codec.size(), encoded.codec.format(), Some(encoded))
             }
         };
-        let orientation = Orientation::to_apply(data, general.as_ref(), reading.exif_transpose);
+        let from_codec = general.as_ref().and_then(|encoded| encoded.codec.orientation());
+        let orientation = Orientation::to_apply(data, from_codec, reading.exif_transpose);
         Ok(Source { size, orientation, data, reading, own, general, format, is_raw: false })
     }
 
@@ -53,7 +54,7 @@ impl<'a> Source<'a> {
             }
             _ => {
                 let cause = format!(
-                    "it is {layout}, not uint8 or uint16 of (H, W), or of (H, W, C) with 1, 3 or 4 channels"
+                    "it is {layout}, not uint8 or uint16 of (H, W), or of (H, W, C) with 1, 3 or 4 channels; use Array"
                 );
                 return Err(ImageError::Corrupt("array", cause));
             }

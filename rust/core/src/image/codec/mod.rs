@@ -4,11 +4,12 @@ pub mod fallback;
 mod gif;
 mod others;
 pub mod png;
+pub mod turbo;
 mod webp;
 
 use super::exif::Orientation;
 use super::pixels::{PixelFormat, Pixels};
-use super::{Counters, ImageError, Rect, Size, turbo};
+use super::{Counters, ImageError, Rect, Size};
 use crate::format::signature::Signature;
 use crate::limits;
 

@@ -13,9 +13,9 @@ use handle::{Failure, Handle, Header};
 use markers::Ending;
 pub use optimize::optimize;
 
-use super::codec::Codec;
-use super::pixels::{Depth, PixelFormat, by_255};
-use super::{ImageError, Rect, Size, room};
+use super::Codec;
+use crate::image::pixels::{Depth, PixelFormat, by_255};
+use crate::image::{ImageError, Rect, Size, room};
 use crate::limits;
 
 pub const VERSION: &str = env!("TURBOJPEG_VERSION");
