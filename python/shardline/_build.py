@@ -9,9 +9,9 @@ from shardline import _native
 def build_info() -> dict[str, Any]:
     """The version, and which SIMD paths are in use on this CPU.
 
-    `jpeg_kernels` and `resize_kernels` are "avx2", "neon" or "plain", `crc_kernels` names the CRC
-    instructions, `libjpeg_turbo_simd` is False if it was built without nasm, and `debug` is True
-    for the slower build that is meant for development.
+    `jpeg_kernels` and `resize_kernels` are "avx2", "neon" or "plain". "avx2" uses AVX-512 too
+    where the CPU has that. `crc_kernels` names the CRC instructions, `libjpeg_turbo_simd` is False
+    if it was built without nasm, and `debug` is True for the slower build meant for development.
     """
     return _native.build_info()
 

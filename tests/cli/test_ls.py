@@ -6,7 +6,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from builders import npy, png, tar_shard, tfrecord_bytes, tfrecord_shard, write
+from builders import encode, npy, pattern, png, tar_shard, tfrecord_bytes, tfrecord_shard, write
 
 
 def test_counts_and_sizes(cli, tar, records, photos):
@@ -34,6 +34,8 @@ def test_table(cli, tar):
 
 TYPES = {
     "png": png(4, 4),
+    "bmp": encode(pattern(4, 4), "BMP"),
+    "pnm": encode(pattern(4, 4), "PPM"),
     "npy float16[3,2]": npy(np.zeros((3, 2), np.float16)),
     "npy": npy(np.zeros(9))[:-1],
     "json": b'{"a": 1}\n',

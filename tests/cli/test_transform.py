@@ -24,6 +24,8 @@ TRAIN = IMAGENET | {"crop": sl.RandomResizedCrop(), "hflip": 0.5}
         ("--size 32 --hflip 0 --imagenet-train", TRAIN | {"size": 32, "hflip": 0}),
         ("--size 8x9 --mean 0.5", {"size": (8, 9), "mean": 0.5, "dtype": "float32"}),
         ("--size 8 --mode l --layout chw", {"size": 8, "mode": "L", "layout": "CHW"}),
+        ("--size 8 --mode rgba --to npy", {"size": 8, "mode": "RGBA"}),
+        ("--size 8 --dtype uint16 --background 9", {"size": 8, "dtype": "uint16", "background": 9}),
     ],
 )
 def test_flags_mean_what_the_arguments_do(cli, tar, flags, options):

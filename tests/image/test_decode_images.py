@@ -291,3 +291,17 @@ def test_forked_child_can_decode_after_its_parent_has():
 
 def test_no_images_give_an_empty_array():
     assert sl.decode_images([], sl.Image(size=8, dtype="float32")).shape == (0, 8, 8, 3)
+
+
+@pytest.mark.slow
+def test_apply_may_wait_for_threads_that_decode_large_images():
+    # Each view's source is counted at over half of the budget for whole images.
+    code = """
+        import io, PIL.Image, shardline as sl
+        PIL.Image.new("1", (7000, 7000)).save(file := io.BytesIO(), "PNG")
+        large, views = file.getvalue(), {"size": 8, "crop": sl.RandomResizedCrop(), "views": 2}
+        def apply(pixels, rng):
+            return sl.decode_images([large] * 2, sl.Image(**views), threads=2)[0, 0]
+        print(sl.decode_images([large], sl.Image(**views, apply=apply)).shape)
+    """
+    assert run_code(code).strip() == "(1, 2, 8, 8, 3)"

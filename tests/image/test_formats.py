@@ -100,6 +100,12 @@ THROUGH_PILLOW = {
     "bigtiff": tiff(RGB, bigtiff=True),
 }
 ALL = NATIVE | THROUGH_PILLOW
+GIF = encode(GREY.quantize(256), "GIF", optimize=False)
+IRREGULAR = {
+    "gif without colours": GIF[:10] + b"\0" + GIF[11:13] + GIF[13 + (6 << (GIF[10] & 7)) :],
+    "pgm with comments among its samples": b"P2 2 2 255\n1 2 # a row\n3 4\n",
+    "bmp without its last padding": bmp_of(24, bytes(range(21)), width=3),
+}
 
 
 @pytest.fixture
@@ -121,6 +127,23 @@ def test_crops_are_parts_of_the_whole(name):
     image = sl.Image(size=size, crop=sl.RandomCrop(resize=False))
     expected = sl.decode_images([encode(PIL.Image.fromarray(whole), "BMP")] * 30, image)
     np.testing.assert_array_equal(sl.decode_images([ALL[name]] * 30, image), expected)
+
+
+@pytest.mark.parametrize("name", IRREGULAR)
+def test_whole_image_that_only_pillow_takes_loads(name):
+    np.testing.assert_array_equal(sl.decode_image(IRREGULAR[name]), pillow_decode(IRREGULAR[name]))
+
+
+@pytest.mark.parametrize("name", IRREGULAR)
+def test_without_pillow_it_is_a_bad_sample(name, no_pillow):
+    with pytest.raises(sl.DataError):
+        sl.decode_image(IRREGULAR[name])
+
+
+def test_tiff_in_which_zero_is_white_has_pillows_16_bits():
+    data = tiff(np.arange(12, dtype=np.uint16).reshape(3, 4) * 5000, photometric="miniswhite")
+    [image] = sl.decode_images([data], sl.Image(mode="L", dtype="uint16"))
+    np.testing.assert_array_equal(image[..., 0], PIL.Image.open(io.BytesIO(data)))
 
 
 def test_usual_variants_need_no_pillow(no_pillow):
@@ -153,7 +176,9 @@ def test_avif_is_turned_only_on_request():
 @pytest.mark.parametrize(
     "name", [name for name in ALL if "animated" not in name and "two" not in name]
 )
-def test_truncated_image_is_a_data_error_whatever_the_crop(name):
+@pytest.mark.parametrize("flag", [False, True])
+def test_truncated_image_is_a_data_error_whatever_the_crop(monkeypatch, name, flag):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", flag)
     top = sl.Image(size=1, crop=sl.RandomCrop(resize=False))
     for length in (len(ALL[name]) // 2, 9):
         with pytest.raises(sl.DataError):

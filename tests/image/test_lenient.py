@@ -23,6 +23,8 @@ WHOLE = {
     "ppm": encode(IMAGE, "PPM"),
     "pbm": encode(IMAGE.convert("1"), "PPM"),
     "tiff": encode(IMAGE, "TIFF"),
+    "tiff that goes to Pillow": encode(IMAGE.convert("CMYK"), "TIFF"),
+    "jpeg 2000": encode(IMAGE, "JPEG2000", tile_size=(32, 32)),
 }
 BROKEN = {
     **{
@@ -40,13 +42,15 @@ BROKEN = {
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_pixels_are_pillows(monkeypatch, name):
-    monkeypatch.setattr(PIL.ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     [image] = sl.decode_images([BROKEN[name]], sl.Image(lenient=True))
+    monkeypatch.setattr(PIL.ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     np.testing.assert_array_equal(image, pillow_decode(BROKEN[name]))
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_error_names_the_option(name):
+@pytest.mark.parametrize("flag", [False, True])
+def test_error_names_the_option_whatever_pillow_is_set_to(monkeypatch, name, flag):
+    monkeypatch.setattr(PIL.ImageFile, "LOAD_TRUNCATED_IMAGES", flag)
     with pytest.raises(sl.DataError, match="lenient=True"):
         sl.decode_image(BROKEN[name])
 

@@ -24,6 +24,7 @@ _FLAGS = [
     "hflip",
     "interpolation",
     "mode",
+    "background",
     "scaled_decode",
     "lenient",
 ]
@@ -40,6 +41,12 @@ def _numbers(text: str) -> tuple[float, ...]:
         return tuple(map(float, text.split(",")))
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not one number or a list like 0.5,0.4,0.3") from None
+
+
+def _levels(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d+(,\d+,\d+)?", text):
+        raise ArgumentTypeError(f"{text!r} is not one level or three, such as 255,255,255")
+    return tuple(map(int, text.split(",")))
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -74,11 +81,12 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--std", type=_numbers, metavar="R,G,B", help="like --mean, one number or one a channel")
     add(
         "--dtype",
-        choices=["uint8", "float16", "float32"],
+        choices=["uint8", "uint16", "float16", "float32"],
         help="default: uint8, or float32 with --mean or --std",
     )
     add("--layout", type=str.upper, choices=["HWC", "CHW"], help="default: HWC")
-    add("--mode", type=str.upper, choices=["RGB", "L"], help="L is grey (default: RGB)")
+    add("--mode", type=str.upper, choices=["RGB", "L", "RGBA"], help="L is grey (default: RGB)")
+    add("--background", type=_levels, metavar="R,G,B", help="the colour behind transparent pixels")
     add("--interpolation", choices=get_args(Interpolation), help="default: bilinear")
     add(
         "--scaled-decode",

@@ -12,8 +12,13 @@ import shardline as sl
 from shardline import _native
 from shardline._cli._console import Console
 
-# Other data can begin as BMP, PPM and JPEG XL do, so only its name makes one of those an image.
+# Other data can begin as JPEG XL does, so only its name makes that an image.
 CODECS = ("jpeg", "png", "webp", "gif", "tiff", "avif", "heif", "jpeg2000")
+# The same goes for these, unless a whole header follows.
+_HEADERS = {
+    "bmp": re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0", re.DOTALL),
+    "pnm": re.compile(rb"P[1-6](?:(?:\s|#.*\n)+\d+){2}\s"),
+}
 _IMAGE_NAME = re.compile(
     r"(.*\.)?(jpe?g|png|webp|gif|bmp|tiff?|p[bgpn]m|avif|jxl)|image[/_]encoded"
 )
@@ -103,6 +108,8 @@ def kind_of(data: bytes | memoryview) -> str:
     head = bytes(data[:_HEAD])
     if (kind := _native.signature(head)) in (*CODECS, "npy"):
         return kind
+    if kind in _HEADERS and _HEADERS[kind].match(head):
+        return kind
     if not head:
         return "empty"
     if _INTEGER.fullmatch(head):
@@ -119,7 +126,7 @@ def images_in(fields: dict[str, Value]) -> Iterator[tuple[str, Any]]:
     """Each encoded image with its field. A name counts too, since the content may be corrupt."""
     for name, value in fields.items():
         for data in strings_of(value):
-            if _IMAGE_NAME.fullmatch(name) or kind_of(data) in CODECS:
+            if _IMAGE_NAME.fullmatch(name) or kind_of(data) in (*CODECS, *_HEADERS):
                 yield name, data
 
 

@@ -31,8 +31,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--to",
         metavar="FIELD",
-        help="the output's name, which ends in npy, jpg or png (default: npy for floats or CHW, "
-        "else jpg)",
+        help="the output's name, which ends in npy, jpg or png (default: jpg, or png for RGBA, "
+        "and npy for CHW or any dtype but uint8)",
     )
     parser.add_argument("--quality", type=int, metavar="N", help="of JPEGs, to 100 (default: 90)")
 
@@ -45,7 +45,8 @@ def run(args: Namespace, console: Console) -> Status:
             "shardline convert copies samples as they are"
         )
     image = _image.field(args.image or _USUAL_NAMES, flags)
-    name = args.to or ("jpg" if (image.dtype, image.layout) == ("uint8", "HWC") else "npy")
+    encoded = "png" if image.mode == "RGBA" else "jpg"
+    name = args.to or (encoded if (image.dtype, image.layout) == ("uint8", "HWC") else "npy")
     if args.quality is None:
         return convert.rewrite(args, console, {name: image}, seed=args.seed)
     if name.endswith(("npy", "png")):

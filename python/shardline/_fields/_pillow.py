@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import types
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _BITS_PER_SAMPLE, _ORIENTATION = 0x102, 0x112
 
 
 def describe(
-    data: bytes, name: str, decodes: bool
+    data: bytes, name: str, decodes: bool, lenient: bool
 ) -> tuple[int, int, int, tuple[int, int], int, bytes]:
     """Its height, width and channels, the bits given and stored, its orientation and its pixels."""
     try:
@@ -42,6 +43,8 @@ def describe(
                 )
             # It turns a TIFF upright by itself.
             orientation = 1 if name == "TIFF" else image.getexif().get(_ORIENTATION)
+            if decodes:
+                _load(image, data, lenient)
             pixels = b"" if not decodes else _deep(image) if is_deep else _plain(image, mode)
             orientation = orientation if orientation in range(1, 9) else 1
             return image.height, image.width, len(mode), bits, int(orientation), pixels
@@ -68,6 +71,21 @@ def _pillow(name: str) -> Any:
     if name not in Image.OPEN:
         raise ImportError(f"this {name} image needs a plugin for Pillow: pip install {package}")
     return Image
+
+
+def _load(image: Any, data: bytes, lenient: bool) -> None:
+    """Decodes it as Pillow would if `LOAD_TRUNCATED_IMAGES` were `lenient`, whatever it is."""
+    from PIL import ImageFile
+
+    if lenient == bool(ImageFile.LOAD_TRUNCATED_IMAGES):
+        return
+    if image.format == "HEIF":
+        # Its plugin would give a black image, so the library under that has to judge.
+        len(importlib.import_module("pillow_heif").open_heif(io.BytesIO(data)).data)
+    elif image.format not in ("AVIF", "JXL") and not getattr(image, "use_load_libtiff", False):
+        # Other threads read the flag, so it is changed only in a copy of the function's globals.
+        scope = vars(ImageFile) | {"LOAD_TRUNCATED_IMAGES": lenient}
+        types.FunctionType(ImageFile.ImageFile.load.__code__, scope)(image)
 
 
 def _stored_bits(image: Any, data: bytes) -> int:

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use shardline_core::image::fallback::Described;
+use shardline_core::image::fallback::{Described, Wanted};
 use shardline_core::image::{Depth, PixelFormat, Size};
 
 use crate::error::cause_of_bad_sample;
@@ -11,10 +11,11 @@ use crate::interpreter::in_user_code;
 pub fn decode(
     data: &[u8],
     name: &str,
-    decodes: bool,
+    wanted: Wanted,
 ) -> shardline_core::Result<Result<Described, String>> {
     in_user_code(|py| {
-        let arguments = (PyBytes::new(py, data), name, decodes);
+        let arguments =
+            (PyBytes::new(py, data), name, wanted != Wanted::Header, wanted == Wanted::Remains);
         let described =
             match py.import("shardline._fields._pillow")?.call_method1("describe", arguments) {
                 Ok(described) => described,

@@ -8,10 +8,11 @@ pub mod turbo;
 mod webp;
 
 use super::exif::Orientation;
-use super::pixels::{PixelFormat, Pixels};
+use super::pixels::{Depth, PixelFormat, Pixels};
 use super::{Counters, ImageError, Rect, Size};
 use crate::format::signature::Signature;
 use crate::limits;
+use fallback::Foreign;
 
 /// An image of one codec whose header has been read.
 pub trait Codec {
@@ -60,15 +61,29 @@ impl<'a> Encoded<'a> {
         }
     }
 
+    /// What is left to try after `error`: the fallback, and then skipping faults.
     fn salvage(data: &'a [u8], is_lenient: bool, error: ImageError) -> Result<Self, ImageError> {
-        let is_corrupt = matches!(error, ImageError::Cut(_) | ImageError::Corrupt(..));
-        match is_corrupt.then(|| guarded(|| open(data, true))) {
-            Some(Ok(codec)) if is_lenient => {
-                Ok(Encoded { data, codec, is_lenient, is_salvaged: true })
-            }
-            Some(Ok(_)) => Err(ImageError::Salvageable(Box::new(error))),
-            _ => Err(error),
+        if !matches!(error, ImageError::Cut(_) | ImageError::Corrupt(..)) {
+            return Err(error);
         }
+        // The libraries for these refuse some files that lack no pixel.
+        if let Some(kind @ (Signature::Gif | Signature::Bmp | Signature::Pnm)) = Signature::of(data)
+            && let Ok(codec) = Foreign::decoded(data, kind, false)
+        {
+            return Ok(Encoded { data, codec: Box::new(codec), is_lenient, is_salvaged: false });
+        }
+        match guarded(|| open(data, true)) {
+            Ok(codec) if is_lenient => Ok(Encoded { data, codec, is_lenient, is_salvaged: true }),
+            Ok(_) => Err(ImageError::Salvageable(Box::new(error))),
+            Err(_) => Err(error),
+        }
+    }
+
+    /// What the caller plans by before decoding.
+    fn outline(&self) -> (Size, bool, Orientation) {
+        let Encoded { data, codec, .. } = self;
+        let orientation = Orientation::to_apply(data, codec.orientation(), true);
+        (codec.size(), codec.format().depth == Depth::Byte, orientation)
     }
 
     /// Decodes `region` at least.
@@ -78,8 +93,8 @@ impl<'a> Encoded<'a> {
         buffer: &'b mut Vec<u8>,
         counters: &mut Counters,
     ) -> Result<Pixels<'b>, ImageError> {
+        let (outline, format) = (self.outline(), self.codec.format());
         let Encoded { data, codec, is_lenient, is_salvaged } = self;
-        let (size, format) = (codec.size(), codec.format());
         match guarded(|| codec.decode(region, buffer)) {
             Ok(rect) => {
                 counters.turbo_jpegs += u64::from(Signature::of(data) == Some(Signature::Jpeg));
@@ -88,9 +103,10 @@ impl<'a> Encoded<'a> {
             }
             Err(error) if is_salvaged => Err(error),
             Err(error) => {
+                let cause = error.to_string();
                 let again = Encoded::salvage(data, is_lenient, error)?;
-                if again.codec.size() != size {
-                    return Err(ImageError::Corrupt("image", "its size is unclear".into()));
+                if again.outline() != outline {
+                    return Err(ImageError::Corrupt("image", cause));
                 }
                 again.decode(region, buffer, counters)
             }
@@ -118,9 +134,13 @@ fn open(data: &[u8], skips_faults: bool) -> Result<Box<dyn Codec + '_>, ImageErr
         Some(own) if own.is_image() => None,
         _ => return Err(ImageError::Unknown(other_format(data))),
     };
+    use Signature::{Bmp, Jpeg2000, Pnm, Tiff};
     let codec = match (native, signature) {
         (Some(codec), _) => codec,
-        (None, Some(kind)) if !skips_faults => Box::new(fallback::Foreign::open(data, kind)?),
+        (None, Some(kind)) if !skips_faults => Box::new(Foreign::open(data, kind)?),
+        (None, Some(kind @ (Bmp | Pnm | Tiff | Jpeg2000))) => {
+            Box::new(Foreign::decoded(data, kind, true)?)
+        }
         _ => return Err(ImageError::Unknown(None)),
     };
     check_size(codec.size()).map(|_| codec)

@@ -8,6 +8,8 @@ use image::codecs::tiff::TiffDecoder;
 use image::{ColorType, ImageDecoder, ImageResult, Limits};
 
 use super::Codec;
+use super::fallback::name_of;
+use crate::format::signature::Signature;
 use crate::image::exif::tag_in;
 use crate::image::pixels::{Depth, PixelFormat};
 use crate::image::{ImageError, Rect, Size, room};
@@ -19,7 +21,7 @@ type Opened<'a> = Result<Option<Box<dyn Codec + 'a>>, ImageError>;
 type Decoder<'a> = Box<dyn ImageDecoder + 'a>;
 
 struct Other<'a> {
-    name: &'static str,
+    kind: Signature,
     data: &'a [u8],
     open: fn(&[u8]) -> ImageResult<Decoder<'_>>,
     size: Size,
@@ -33,7 +35,7 @@ pub fn bmp(data: &[u8], skips_faults: bool) -> Opened<'_> {
     // run lengths leave out.
     let is_usual = matches!(data.get(28..31), None | Some([1 | 4 | 8 | 24, 0, PLAIN] | [32, 0, _]));
     open(
-        "BMP",
+        Signature::Bmp,
         data,
         |data| Ok(Box::new(BmpDecoder::new(Cursor::new(data))?)),
         is_usual,
@@ -45,7 +47,7 @@ pub fn pnm(data: &[u8], skips_faults: bool) -> Opened<'_> {
     let (is_bitmap, is_text) = (matches!(data[1], b'1' | b'4'), data[1] < b'4');
     let max = PnmDecoder::new(data).map(|own| own.header().maximal_sample());
     let is_usual = (is_bitmap || matches!(max, Ok(255 | 65535))) && !(skips_faults && is_text);
-    open("PPM", data, |data| Ok(Box::new(PnmDecoder::new(data)?)), is_usual, skips_faults)
+    open(Signature::Pnm, data, |data| Ok(Box::new(PnmDecoder::new(data)?)), is_usual, skips_faults)
 }
 
 pub fn tiff(data: &[u8], skips_faults: bool) -> Opened<'_> {
@@ -72,7 +74,7 @@ pub fn tiff(data: &[u8], skips_faults: bool) -> Opened<'_> {
         && is(EXTRA_SAMPLES, &[2])
         && is(FILL_ORDER, &[1]);
     open(
-        "TIFF",
+        Signature::Tiff,
         data,
         |data| Ok(Box::new(TiffDecoder::new(Cursor::new(data))?)),
         is_usual,
@@ -81,13 +83,13 @@ pub fn tiff(data: &[u8], skips_faults: bool) -> Opened<'_> {
 }
 
 fn open<'a>(
-    name: &'static str,
+    kind: Signature,
     data: &'a [u8],
     open: fn(&[u8]) -> ImageResult<Decoder<'_>>,
     is_usual: bool,
     skips_faults: bool,
 ) -> Opened<'a> {
-    let decoder = match open(data).map_err(|error| fault(name, error)) {
+    let decoder = match open(data).map_err(|error| fault(kind, error)) {
         Ok(decoder) if is_usual => decoder,
         Err(error @ ImageError::Cut(_)) => return Err(error),
         _ => return Ok(None),
@@ -101,7 +103,7 @@ fn open<'a>(
     let format = PixelFormat { channels: decoder.color_type().channel_count().into(), depth };
     let (width, height) = decoder.dimensions();
     let size = Size { height: height as usize, width: width as usize };
-    Ok(Some(Box::new(Other { name, data, open, size, format, skips_faults })))
+    Ok(Some(Box::new(Other { kind, data, open, size, format, skips_faults })))
 }
 
 impl Other<'_> {
@@ -111,7 +113,7 @@ impl Other<'_> {
             decoder.set_limits(Limits::no_limits())?;
             decoder.read_image_boxed(out)
         });
-        read.map_err(|error| fault(self.name, error))
+        read.map_err(|error| fault(self.kind, error))
     }
 
     /// As in Pillow, a row that is not all there is zeros. Such a row is one that changes with the
@@ -125,7 +127,8 @@ impl Other<'_> {
         self.read(&padded, &mut other)?;
         let pitch = self.size.width * self.format.bytes();
         // In a BMP, zeros may stand for a palette's colour. Its top row is usually the last one stored.
-        let is_top_missing = self.name == "BMP" && out[..3.min(pitch)] != other[..3.min(pitch)];
+        let is_top_missing =
+            self.kind == Signature::Bmp && out[..3.min(pitch)] != other[..3.min(pitch)];
         let blank = if is_top_missing { out[..pitch].to_vec() } else { vec![0; pitch] };
         let rows = out.chunks_exact_mut(pitch).zip(other.chunks_exact(pitch));
         rows.filter(|(own, other)| own != other).for_each(|(row, _)| row.copy_from_slice(&blank));
@@ -145,9 +148,9 @@ impl Codec for Other<'_> {
     /// A palette has been looked up, and a single bit widened to 255.
     fn has_stored_values(&self) -> bool {
         const BITS_PER_SAMPLE: usize = 258;
-        match self.name {
-            "BMP" => self.data[28] > 8,
-            "PPM" => !matches!(self.data[1], b'1' | b'4'),
+        match self.kind {
+            Signature::Bmp => self.data[28] > 8,
+            Signature::Pnm => !matches!(self.data[1], b'1' | b'4'),
             _ => self.format.channels > 1 || tag_in(self.data, BITS_PER_SAMPLE) >= Some(8),
         }
     }
@@ -164,7 +167,8 @@ impl Codec for Other<'_> {
     }
 }
 
-fn fault(name: &'static str, error: image::ImageError) -> ImageError {
+fn fault(kind: Signature, error: image::ImageError) -> ImageError {
+    let name = name_of(kind);
     match error {
         image::ImageError::IoError(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
             ImageError::Cut(name)

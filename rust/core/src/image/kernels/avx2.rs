@@ -128,6 +128,14 @@ impl Kernels for Avx2 {
         #[inline(always)]
         move |levels, moments, out| {
             let _owned = &fence;
+            if self.has_avx512
+                && let [a, b, c] = moments
+                && (a, b) == (b, c)
+                && let Ok(vectors) = bytemuck::try_cast_slice_mut(out)
+            {
+                // SAFETY: `self` proves AVX-512, and the fence is seen to as below.
+                return unsafe { stream_wide(levels, a, vectors) };
+            }
             let (head, vectors, tail) = bytemuck::pod_align_to_mut(out);
             let (before, rest) = levels.split_at(head.len());
             let (middle, after) = rest.split_at(8 * vectors.len());
@@ -183,6 +191,21 @@ unsafe fn stream<const N: usize>(levels: &[u8], moments: [(f32, f32); N], out: &
         let floats = _mm256_div_ps(centred, std);
         // SAFETY: the pointer is that of a whole, aligned vector, and the caller sees to the fence.
         unsafe { _mm256_stream_ps(std::ptr::from_mut(out).cast(), floats) }
+    }
+}
+
+/// # Safety
+///
+/// As for [`stream`].
+#[target_feature(enable = "avx512f")]
+unsafe fn stream_wide(levels: &[u8], (mean, std): (f32, f32), out: &mut [__m512]) {
+    for (out, &levels) in out.iter_mut().zip(levels.as_chunks::<16>().0) {
+        let levels = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(cast(levels)));
+        let part = |n: usize| _mm512_mul_ps(levels, _mm512_set1_ps(UNIT[n]));
+        let centred = _mm512_sub_ps(_mm512_add_ps(part(0), part(1)), _mm512_set1_ps(mean));
+        let floats = _mm512_div_ps(centred, _mm512_set1_ps(std));
+        // SAFETY: the pointer is that of a whole, aligned vector, and the caller sees to the fence.
+        unsafe { _mm512_stream_ps(std::ptr::from_mut(out).cast(), floats) }
     }
 }
 
