@@ -117,16 +117,18 @@ impl Filter {
     fn convolve(&mut self, axis: &Line, support: f64, kernel: impl Fn(f64) -> f64) {
         let scale = axis.scale;
         let (radius, narrowing) = (support * scale.max(1.0), 1.0 / scale.max(1.0));
-        let centre = |output: usize| axis.offset + ((axis.first + output) as f64 + 0.5) * scale;
+        // Signed numbers, since x86-64 has no single instruction between floats and unsigned ones.
+        let (float, whole) = (|n: usize| n as i64 as f64, |x: f64| (x as i64).max(0) as usize);
+        let centre = |output: usize| axis.offset + (float(axis.first + output) + 0.5) * scale;
         self.spans.extend((0..axis.count).map(|output| {
-            let low = (centre(output) - radius + 0.5) as usize;
-            (low, ((centre(output) + radius + 0.5) as usize).min(axis.length) - low)
+            let low = whole(centre(output) - radius + 0.5);
+            (low, whole(centre(output) + radius + 0.5).min(axis.length) - low)
         }));
         self.taps = self.spans.iter().map(|span| span.1).max().unwrap_or(1).next_multiple_of(2);
         self.weights.resize(axis.count * self.taps, 0);
         let outputs = self.spans.iter().zip(self.weights.chunks_exact_mut(self.taps));
         for (output, (&(start, count), weights)) in outputs.enumerate() {
-            let offset = start as f64 + 0.5 - centre(output);
+            let offset = float(start) + 0.5 - centre(output);
             let distances =
                 (0..count as i32).map(|tap| ((offset + f64::from(tap)) * narrowing).abs());
             self.exact.clear();

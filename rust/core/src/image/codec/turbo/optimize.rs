@@ -16,7 +16,7 @@ use crate::limits;
 use crate::runtime::memory::Lease;
 
 /// A marker costs about 4 bytes, and a crop's row begins half an interval too early on average.
-const INTERVAL_BYTES: usize = 200;
+const INTERVAL_BYTES: usize = 256;
 
 /// Gives `data` the same pixels and metadata as baseline, with optimal tables and restart markers. It
 /// stays as it is if it is no JPEG, would not decode to the same pixels, or would decode no faster.
