@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket, encodings, sources
+from benches import bucket, drop_in, encodings, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.hdf5 import LocalHdf5, RemoteHdf5
@@ -287,6 +287,8 @@ WORKLOADS: dict[str, Workload] = {
     "rand-augment": RAND_AUGMENT,
     "dino": DINO,
     "ragged": RAGGED,
+    "data-loader": drop_in.DATA_LOADER,
+    "compile-transform": drop_in.COMPILE_TRANSFORM,
     "wds-photos": sources.WDS_PHOTOS,
     "wds-small": sources.WDS_SMALL,
     "wds-pillow": sources.WDS_PILLOW,

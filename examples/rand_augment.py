@@ -1,4 +1,4 @@
-"""ImageNet training as in timm and torchvision's recipes: RandAugment, erasing and mixup.
+"""ImageNet training as in timm's recipes: RandAugment, erasing and mixup.
 
 python examples/rand_augment.py 'train-{000..146}.tar'
 """
@@ -15,7 +15,10 @@ image = sl.Image(
     crop=sl.RandomResizedCrop(),
     hflip=0.5,
     interpolation=("bilinear", "bicubic"),
-    augment=[sl.RandAugment(fill=(124, 116, 104)), sl.RandomErasing(value="random", p=0.25)],
+    augment=[
+        sl.RandAugment.from_timm("rand-m9-mstd0.5-inc1"),
+        sl.RandomErasing(value="random", p=0.25),
+    ],
     mean=(0.485, 0.456, 0.406),
     std=(0.229, 0.224, 0.225),
     dtype="float32",

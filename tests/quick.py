@@ -13,6 +13,7 @@ from hypothesis import settings
 FRAMEWORKS = {
     *("torch", "torchvision", "torchdata", "timm", "lightning", "accelerate", "transformers"),
     *("tensorflow", "keras", "jax", "ray", "aistore", "webdataset", "tfrecord", "nvidia"),
+    *("datasets", "open_clip"),
 }
 # Those that import a framework, and one that decodes every JPEG three ways.
 FIXTURES = {"torch", "transforms", "tf", "wds", "runs"}

@@ -34,7 +34,7 @@ def image_folder(job: Job, *, pillow: bool) -> Reader:
     steps = [v2.RandomResizedCrop(SIZE), v2.RandomHorizontalFlip(), v2.ToImage()]
     decoder = {} if pillow else {"loader": lambda path: decode_image(path, "RGB")}
     loader = torch.utils.data.DataLoader(
-        ImageFolder(_unpacked(job), v2.Compose(steps), **decoder),
+        ImageFolder(unpacked(job), v2.Compose(steps), **decoder),
         BATCH,
         shuffle=True,
         num_workers=job.threads,
@@ -54,7 +54,7 @@ def keras(job: Job) -> Reader:
     from keras.utils import image_dataset_from_directory
 
     dataset = image_dataset_from_directory(
-        _unpacked(job), batch_size=BATCH, image_size=(SIZE, SIZE), verbose=False
+        unpacked(job), batch_size=BATCH, image_size=(SIZE, SIZE), verbose=False
     )
     return Reader(
         deferred(dataset.as_numpy_iterator), lambda batch: (batch[0], batch[1].astype("int64"))
@@ -65,11 +65,11 @@ def _ours(job: Job, image: Any) -> Reader:
     import shardline as sl
 
     fields = {"image": image, "label": sl.Int("cls")}
-    loader = sl.Loader(sl.Folder(_unpacked(job)), fields, BATCH, shuffle=True, threads=job.threads)
+    loader = sl.Loader(sl.Folder(unpacked(job)), fields, BATCH, shuffle=True, threads=job.threads)
     return Reader(deferred(lambda: loader), itemgetter("image", "label"))
 
 
-def _unpacked(job: Job) -> str:
+def unpacked(job: Job) -> str:
     root = tempfile.TemporaryDirectory()
     atexit.register(root.cleanup)
     for number, (data, label) in enumerate(zip(jpegs(job.paths), job.labels, strict=True)):

@@ -54,4 +54,5 @@ def test_the_adapters_declare_the_keywords_that_they_hand_on(declared, function)
     hints = typing.get_type_hints(function)
     parameters = inspect.signature(function).parameters.values()
     keywords = {p.name: hints[p.name] for p in parameters if p.kind == p.KEYWORD_ONLY}
+    keywords.pop("batch_sampler", None)  # It stands for `batch_size`, which they declare apart.
     assert typing.get_type_hints(declared) == keywords

@@ -30,6 +30,7 @@ def lay_out_classes(folder):
 
 def test_readme(train):
     with documented("README.md") as page:
+        assert "import DataLoader" in page.take("python")  # The page that it links to runs it.
         assert re.search(r"demo\.py.*pytest", page.make(), re.DOTALL)
         assert page.python()["images"].shape == (294 - 256, 3, 224, 224)
         # `make check-commands` runs each of these ways, which take minutes and a package index.
@@ -62,6 +63,22 @@ def test_guide(train, torch):
         assert count(page.python()["loader"]) == 294
 
 
+def test_drop_in(train, torch):
+    import datasets
+
+    for n in range(3):
+        write(Path("train", "cat", f"{n}.jpg"), jpeg(30, 40, seed=n))
+    with documented("drop-in.md") as page:
+        names = page.python()
+        assert names["images"].shape == (3, 3, 224, 224)
+        assert "natively, on threads" in names["loader"].report()
+        assert repr(page.python()["fast"]) == "<compiled transform: 4 native steps>"
+        page.python(photos=datasets.Dataset.from_dict({"image": ["train/cat/0.jpg"]}))
+        assert next(iter(names["pipeline"]))[0].shape == names["photos"][0]["pixels"].shape
+        assert count(page.python()["loader"]) == 294
+        assert count(sl.Loader(train[0], FIELDS | {"image": page.python()["image"]}, 2)) == 2
+
+
 def test_images(train):
     with documented("images.md") as page:
         cut = tar_shard(Path("cut.tar"), [{"jpg": jpeg(300, 300)[:-500]}])
@@ -87,6 +104,7 @@ def test_order(train):
         assert len(list(Path().rglob("*.slidx"))) == 2 * 147
         [batch] = page.python(fields=FIELDS)["loader"]
         assert batch["label"].tolist() == [1] * 147
+        assert [batch["label"].tolist() for batch in page.python()["loader"]] == [[1, 1, 0], [1, 1]]
 
 
 def test_recipes(train):

@@ -271,7 +271,38 @@ def test_a_shard_cut_between_members_goes_to_the_handler(shards, style, through)
     assert "cls" not in list(style(theirs, urls))[2]
     found = list(style(ours, urls, handler=lambda error: errors.append(error) or True))
     assert [int(key) for key in keys(found)] == [0, 1, *range(7, 14)]
-    assert [(type(error), error.offset) for error in errors] == [(sl.DataError, cut)]
+    [error] = errors
+    assert isinstance(error, sl.DataError)
+    assert isinstance(error, tarfile.ReadError)
+    assert error.offset == pickle.loads(pickle.dumps(error)).offset == cut
+
+
+@styles
+@pytest.mark.parametrize("through", ["", "pipe:cat "])
+def test_half_samples_of_an_unsorted_tar_go_to_the_handler(tmp_path, style, through):
+    names = ["0.a", "1.a", "2.a", "2.b", "0.b", "1.b", "2.a", "2.b"]
+    shard, errors = write(tmp_path / "a.tar", tar_bytes([(name, b"x") for name in names])), []
+    found = keys(style(ours, [f"{through}{shard}"], handler=lambda e: errors.append(e) or True))
+    # A stream has given the first halves before it shows the second.
+    assert "".join(found) in (("0122", "012") if through else ("22", "2"))
+    assert "".join(error.key for error in errors) == ("01" if through else "0101")
+    assert all("--sort=name" in str(error) for error in errors)
+
+
+@pytest.mark.parametrize("query", ["", "?sig=secret"])
+def test_shards_of_one_name_are_cached_apart(tmp_path, monkeypatch, query):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (cache := tmp_path / "cache").mkdir()
+    with Server() as one, Server() as other:
+        places = {"a": (one, "train"), "b": (one, "val"), "c": (other, "val")}
+        urls = [
+            server.put(f"{folder}/0.tar", tar_bytes([(f"{key}.x", b"")])) + query
+            for key, (server, folder) in places.items()
+        ]
+        assert keys(chained(ours, urls, cache_dir=str(cache))) == [*places]
+    signed_anew = [url.replace("secret", "new") for url in urls]
+    assert keys(chained(ours, signed_anew, cache_dir=str(cache))) == [*places]
+    assert [path.name[32:] for path in cache.iterdir()] == ["-0.tar"] * 3
 
 
 @styles

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shardline import _native
+from shardline._fields import _timm
 from shardline._fields._crops import Fill
 from shardline._options import as_list, encode, repeated
 from shardline._settings import Settings
@@ -99,6 +100,13 @@ class _Policy(Augmentation):
         return given | {"fill": repeated("fill", given["fill"], 3)}
 
 
+class TimmRandAugment(_Policy):
+    """What `RandAugment.from_timm` gives."""
+
+    def __init__(self, *, p: float = 1, **policy: Any) -> None:
+        self._set(**policy, p=p)
+
+
 class RandAugment(_Policy):
     """Makes `num_ops` changes, each drawn from 14, with the strength of bin `magnitude`.
 
@@ -124,6 +132,21 @@ class RandAugment(_Policy):
             fill=fill,
             p=p,
         )
+
+    @staticmethod
+    def from_timm(
+        config: str,
+        *,
+        interpolation: Literal["random", "nearest", "bilinear", "bicubic"] = "random",
+        fill: Fill = (124, 116, 104),
+    ) -> Augmentation:
+        """timm's policy of this name, such as "rand-m9-mstd0.5-inc1". It needs no timm.
+
+        It has timm's operations and magnitudes, which are far stronger than torchvision's at the
+        same number. The default `fill` is ImageNet's mean, as in timm's training transform.
+        """
+        filters = ["bilinear", "bicubic"] if interpolation == "random" else [interpolation]
+        return TimmRandAugment(**_timm.parse(config), interpolation=filters, fill=fill)
 
 
 class TrivialAugmentWide(_Policy):

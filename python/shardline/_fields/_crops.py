@@ -9,6 +9,7 @@ from shardline._settings import Settings
 from shardline._suggest import suggests_keywords
 
 Fill = int | Sequence[int]
+CenterResize = int | tuple[int, int] | Literal[False] | None
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 
@@ -40,14 +41,21 @@ class CenterCrop(_Crop):
     """Resize the shorter side to `resize`, then keep the middle.
 
     By default the image is made just large enough to cover the output. One that is smaller than
-    the output gets a black border. `resize=(height, width)` stretches it to that size first.
+    the output gets a black border. `resize=(height, width)` stretches it to that size first, and
+    False keeps its size. An offset of half a pixel is rounded to even as in torchvision, or with
+    `floor` down, as in Hugging Face's image processors.
     """
 
-    resize: int | tuple[int, int] | None
+    resize: CenterResize
+    floor: bool
 
     @suggests_keywords
-    def __init__(self, *, resize: int | tuple[int, int] | None = None) -> None:
-        self._set(resize=resize)
+    def __init__(self, *, resize: CenterResize = None, floor: bool = False) -> None:
+        self._set(resize=resize, floor=floor)
+
+    def _options(self) -> dict[str, Any]:
+        resizes = self.resize is not False
+        return super()._options() | {"resize": self.resize if resizes else None, "resizes": resizes}
 
 
 class RandomCrop(_Crop):

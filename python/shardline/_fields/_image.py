@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from shardline._errors import DataError
 from shardline._fields._augment import Augmentation
 from shardline._fields._crops import Crop, Fill
 from shardline._fields._field import REQUIRED, Apply, Fallback, Field
+from shardline._fields._translation._translate import as_function, translate
 from shardline._loader._functions import change_crop
 from shardline._options import as_list, encode, repeated
 from shardline._suggest import suggests_keywords
@@ -56,7 +57,8 @@ class Image(Field):
         views: So many outputs with draws of their own from one decode, along a second axis.
         default: For samples that lack the field: an encoded image, or the output's values.
         apply: A function `(pixels, rng)` of the uint8 HWC crop, which returns a uint8 array of the
-            same shape. It runs after `augment`, and before normalizing and erasing.
+            same shape. It runs after `augment`, and before normalizing and erasing. It may
+            also be a torchvision transform, which gets a Pillow image and draws from the seed.
     """
 
     size: int | tuple[int, int] | None
@@ -130,6 +132,26 @@ class Image(Field):
             default=default,
             apply=apply,
         )
+
+    @classmethod
+    def from_transform(cls, name: str | None, transform: Any, **options: Any) -> Self:
+        """The field that does what another library's transform does to an RGB Pillow image.
+
+        Raises ValueError with the name of the first step that has no native form.
+
+        Args:
+            name: As for `Image`.
+            transform: Of torchvision (v1 or v2), timm or open_clip, or a Hugging Face image
+                processor.
+            options: Further arguments of `Image`, which override the transform's.
+        """
+        translation = translate(as_function(transform), cls)
+        if translation.rest:
+            raise ValueError(
+                f"{translation.reason}. Leave it out and pass it as apply=, or use "
+                "shardline.torch.compile_transform, which runs such steps unchanged"
+            )
+        return cls(name, **translation.draft.options | options)
 
     def _may_lack_name(self) -> bool:
         return self.name is None

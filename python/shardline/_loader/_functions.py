@@ -10,6 +10,7 @@ import numpy as np
 
 from shardline import _dtypes, _native
 from shardline._fields._field import Field, Output, outputs_of
+from shardline._loader import _torchvision
 from shardline._objects import as_array, is_numeric
 
 Batch = dict[str, Any]
@@ -77,7 +78,10 @@ class Functions:
 
 def change_crop(image: Any, pixels: Any, seed: int, key: str) -> Any:
     """Calls the `apply` of an `Image`."""
-    result = as_array(_call("apply= of an Image", key, image.apply, pixels, _rng(seed)))
+    function = image.apply
+    if _torchvision.is_transform(function):
+        function = partial(_torchvision.apply, function)
+    result = as_array(_call("apply= of an Image", key, function, pixels, _rng(seed)))
     shapes = (pixels.shape, pixels.shape[:2]) if pixels.shape[2] == 1 else (pixels.shape,)
     if result.dtype != np.uint8 or result.shape not in shapes:
         raise ValueError(

@@ -5,8 +5,8 @@ import contextlib
 import json
 import operator
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self, cast
 
 from shardline import _callers, _dtypes, _native
 from shardline._errors import Error, log, warn_of_usage
@@ -14,6 +14,7 @@ from shardline._fields import _where
 from shardline._fields._field import Field, outputs_of
 from shardline._fields._values import Array
 from shardline._loader import _accelerate, _ranks, _store, _tf_data
+from shardline._loader._batch_sampler import BatchSampler
 from shardline._loader._functions import Batch, Functions
 from shardline._loader._peers import CheckedLoop, Loop, Peers
 from shardline._options import encode, seed_of
@@ -76,6 +77,9 @@ class Loader:
             one for each pass, or a list of such functions, of which each is a shard.
         fields: For each key of a batch, what to put there.
         batch_size: Samples in a batch, on each rank.
+        batch_sampler: In place of `batch_size` and `shuffle`, an iterable of lists of indices,
+            which are this rank's batches. It is iterated once in each epoch, after its
+            `set_epoch` or that of its `sampler`.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
             "global" is a full permutation.
         seed: With the epoch, decides the order and every random draw.
@@ -110,6 +114,7 @@ class Loader:
     """
 
     _bfloat16_as_bits = False
+    _core_options: ClassVar[dict[str, Any]] = {}
     # The data-parallel peers, where they are not the whole job.
     _group: _ranks.Group | None = None
     _peers: Peers | None = None
@@ -123,8 +128,9 @@ class Loader:
         self,
         sources: LoaderSources,
         fields: Mapping[str, Field],
-        batch_size: int,
+        batch_size: int | None = None,
         *,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
         shuffle: bool | Literal["global"] = False,
         seed: int = 0,
         shuffle_window: int | None = None,
@@ -152,6 +158,11 @@ class Loader:
         if shuffle not in (False, True, "global"):
             advice = hint(str(shuffle), ["global"])
             raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}{advice}')
+        if (batch_size is None) == (batch_sampler is None):
+            raise TypeError("a Loader takes either batch_size or batch_sampler=")
+        self._lists = None if batch_sampler is None else BatchSampler(batch_sampler, epochs)
+        if isinstance(sources, Mix) and self._lists:
+            raise ValueError("batch_sampler= takes no Mix; join Datasets with a + b")
         if isinstance(sources, Mix) and steps_per_epoch is None:
             raise ValueError("a Mix has no end of its own; pass steps_per_epoch=")
         if cache not in (None, "memory"):
@@ -165,7 +176,8 @@ class Loader:
         if cache and memory_cache_size is None:
             raise TypeError("memory_cache_size must be a number of bytes, not None")
         self._options: dict[str, Any] = {
-            "batch_size": batch_size,
+            "batch_size": self._lists.batch_size if self._lists else batch_size,
+            "lists_ahead": self._lists.lists_ahead if self._lists else None,
             "shuffle": "global" if shuffle == "global" else "window" if shuffle else "none",
             "shuffle_window": shuffle_window,
             "seed": seed_of(seed),
@@ -244,7 +256,7 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps of one whole loop."""
-        return self._ready().steps()
+        return self._lists.steps() if self._lists else self._ready().steps()
 
     def __bool__(self) -> bool:
         return True
@@ -263,6 +275,9 @@ class Loader:
         """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
         saved = self._history.received_state() if self._history else None
         state: dict[str, Any] = json.loads(saved or self._ready().save_state(False))
+        if self._lists:
+            rank = self._placement().rank
+            state["batch_sampler"] = self._lists.saved(rank, state["epoch"], state["step"])
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -273,7 +288,11 @@ class Loader:
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")
+        if "version" in state_dict and ("batch_sampler" in state_dict) != bool(self._lists):
+            raise ValueError(f"the state was saved with{'out' * bool(self._lists)} batch_sampler=")
         self._ready().load_state(encode(state_dict))
+        if self._lists:
+            self._lists.load(state_dict["batch_sampler"])
         self._history = None
 
     def stats(self) -> dict[str, float]:
@@ -341,8 +360,9 @@ class Loader:
             loader._meet_peers()
         self._leave_tf_data()
         core, peers, fields = self._core, self._peers, sorted(self._fields)
-        _, epoch, step, _ = core.upcoming()
-        loop = core.begin(first, every, confirms)
+        first_epoch, epoch, step, _ = core.upcoming()
+        lists = self._lists and self._lists.loop(self._placement().rank, first_epoch, epoch, step)
+        loop = core.begin(first, every, confirms, lists)
         if peers is None or not compares:
             return loop
         varies = self._options["shuffle"] != "none" or self._options["steps_per_epoch"]
@@ -413,7 +433,7 @@ class Loader:
                 for shards, weight in zip(self._shards, self._weights, strict=True)
             ],
             self._functions.outputs(),
-            encode({**self._options, "threads": place.threads}),
+            encode({**self._options, **self._core_options, "threads": place.threads}),
             (place.rank, place.world_size),
             conditions=_where.for_core(self._where),
             finish=self._functions.for_core(),

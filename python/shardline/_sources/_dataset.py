@@ -1,5 +1,6 @@
 """Samples by number."""
 
+import bisect
 import copy
 import itertools
 import operator
@@ -16,7 +17,7 @@ from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._shards import Shards
-from shardline._sources._subsets import Opened
+from shardline._sources._subsets import Joined, Opened
 from shardline._suggest import hint, suggests_keywords
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ class Dataset:
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __add__(self, other: "Dataset") -> "Dataset":
+        """The samples of both, end to end. Nothing is read. Classes must be numbered alike."""
+        return _Concat([self, other]) if isinstance(other, Dataset) else NotImplemented
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self):,} samples>"
 
@@ -144,3 +149,39 @@ class Dataset:
         return (
             list(itertools.chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
         )
+
+
+class _Concat(Dataset):
+    def __init__(self, datasets: list[Dataset]) -> None:
+        self._parts = [part for one in datasets for part in _Concat._parts_of(one)]
+        self._starts = [0, *itertools.accumulate(map(len, self._parts))]
+        self._opened = Joined([part._opened for part in self._parts])
+        if known := [names for part in datasets if (names := getattr(part, "classes", None))]:
+            self.classes = max(known, key=len)
+        if any(names != self.classes[: len(names)] for names in known):
+            raise ValueError(
+                "the two number their classes differently; give both the same Folder(classes=)"
+            )
+
+    @staticmethod
+    def _parts_of(data: Dataset) -> list[Dataset]:
+        return data._parts if isinstance(data, _Concat) and data._opened._ids is None else [data]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        numbers, wanted = range(len(self)), dict[int, dict[int, int]]()
+        for place, index in enumerate(indices):
+            number = self._opened.in_whole(numbers[index])
+            part = bisect.bisect_right(self._starts, number) - 1
+            wanted.setdefault(part, {})[place] = number - self._starts[part]
+        samples: dict[int, Any] = {}
+        for part, own in wanted.items():
+            samples.update(zip(own, self._parts[part].__getitems__([*own.values()]), strict=True))
+        return [samples[place] for place in range(len(indices))]
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} samples, from {len(self._parts)} parts>"
+
+    def _check_fields(self, fields: Iterable[Field]) -> None:
+        listed = list(fields)
+        for part in self._parts:
+            part._check_fields(listed)

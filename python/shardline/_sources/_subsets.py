@@ -55,3 +55,14 @@ class Reopened(Opened):
         if whole.fingerprint() != fingerprint:
             raise DataError("the data has changed since this Dataset was pickled")
         self._adopt(whole)
+
+
+class Joined(Opened):
+    """Several, end to end."""
+
+    def __init__(self, parts: list[Opened], ids: "NDArray[Any] | None" = None) -> None:
+        self._parts, self._ids = parts, ids
+        self._adopt(_native.Data.concat([part.data for part in parts]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Joined, (self._parts, self._ids)

@@ -53,6 +53,8 @@ class IterableDataset(torch.utils.data.IterableDataset[Batch]):
                 "IterableDataset takes no device or pin_memory: pass pin_memory to the DataLoader,"
                 " or use shardline.torch.Loader in its place"
             )
+        if "batch_sampler" in options:
+            raise TypeError("IterableDataset takes no batch_sampler=; use shardline.torch.Loader")
         self._loader = Loader(sources, fields, batch_size, mesh=mesh, **options)
         self._epochs = Epochs()
         self._share: _Share | None = None

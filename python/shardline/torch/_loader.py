@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -49,8 +49,9 @@ class Loader(sl.Loader):
         self,
         sources: LoaderSources,
         fields: Mapping[str, sl.Field],
-        batch_size: int,
+        batch_size: int | None = None,
         *,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
         device: torch.device | str | int | None = None,
         pin_memory: bool | None = None,
         mesh: Mesh | None = None,
@@ -69,7 +70,7 @@ class Loader(sl.Loader):
             if options.get("rank") is not None or options.get("world_size") is not None:
                 raise ValueError("mesh= gives the rank and world size; pass it or them, not both")
             self._group = group_of(mesh)
-        super().__init__(sources, fields, batch_size, **options)
+        super().__init__(sources, fields, batch_size, batch_sampler=batch_sampler, **options)
         self._array_fields = _array_fields(fields)
 
     @property

@@ -1,22 +1,28 @@
 """The files of opened shards, one by one or as samples."""
 
+import contextlib
 import functools
 import io
 import os
 import pathlib
 import stat
+import tarfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from shardline import _native
-from shardline._errors import warn_of_corruption
+from shardline._errors import DataError, warn_of_corruption
 from shardline._sources._remote import RETRIES, TIMEOUT, Remote
 from shardline.webdataset._upstream import Handler
 from shardline.webdataset.gopen import _Download
 
 Dict = dict[str, Any]
 Run = list[tuple[str, bytes | None]]
+
+
+class TarError(DataError, tarfile.ReadError):
+    """A corrupt shard, as handlers that were written for webdataset expect it."""
 
 
 class Choice(NamedTuple):
@@ -28,8 +34,13 @@ class Choice(NamedTuple):
 
 
 def files_of(stream: Any, url: Any, choice: Choice) -> Iterator[Dict]:
-    with _native.RunReader(_sources(stream, url), True) as runs:
-        for _, run in runs:
+    with _runs(stream, url, by_name=True) as runs:
+        for _, run, half in runs:
+            # Other names, or fewer files, may make whole samples.
+            if half and not choice.rename and not choice.select:
+                if choice.handler(_for_handlers(half)):
+                    continue
+                return
             for name, data in run:
                 if data is None:
                     _warn_of_link(url, name)
@@ -111,14 +122,10 @@ class Files:
     def _each_run(self) -> Iterator[tuple[Dict, str | None, Run]]:
         """One without a key follows where no sample can go on."""
         for shard in self._shards:
-            try:
-                with _native.RunReader(_sources(shard["stream"], shard["url"]), False) as runs:
-                    for key, run in runs:
-                        if key is not None:
-                            yield shard, key, run
-            except Exception as error:
-                yield shard, None, []
-                if not self._choice.handler(error):
+            for key, run, error in _runs_or_errors(shard):
+                if key is not None or error:
+                    yield shard, None if error else key, run
+                if error and not self._choice.handler(_for_handlers(error)):
                     return
             if self._after_shard is not None:
                 yield shard, None, []
@@ -137,6 +144,29 @@ class Files:
             else:
                 if self._after_shard is not None:
                     yield self._after_shard
+
+
+@contextlib.contextmanager
+def _runs(stream: Any, url: Any, *, by_name: bool) -> Iterator[_native.RunReader]:
+    try:
+        with _native.RunReader(_sources(stream, url), by_name) as runs:
+            yield runs
+    except DataError as error:
+        raise _for_handlers(error) from None
+
+
+def _runs_or_errors(shard: Dict) -> Iterator[tuple[str | None, Run, Exception | None]]:
+    try:
+        with _runs(shard["stream"], shard["url"], by_name=False) as runs:
+            yield from runs
+    except Exception as error:
+        yield None, [], error
+
+
+def _for_handlers(error: Exception) -> Exception:
+    if type(error) is not DataError:
+        return error
+    return TarError(str(error), error.url, error.offset, error.key)
 
 
 def _sources(stream: Any, url: Any) -> _native.Sources:

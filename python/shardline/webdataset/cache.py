@@ -1,14 +1,37 @@
 """webdataset's openers, of which each release has other ones."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from shardline import _native
 from shardline.webdataset import _upstream, tariterators
 from shardline.webdataset._files import Dict
 from shardline.webdataset._upstream import Handler, reraise
 from shardline.webdataset.gopen import _open
 
 _theirs = _upstream.module("cache")
+
+# A signed URL's query changes while its shard does not.
+_SIGNED_QUERY = re.compile(r"""\?(?:[^\s'"]*&)?(?:[\w-]*signature|sig)=[^\s'"]*""", re.IGNORECASE)
+
+
+def _cache_name(url: str) -> str:
+    """webdataset's own names are alike for shards that differ only in their folder or host."""
+    digest = hashlib.sha256(_SIGNED_QUERY.sub("", url).encode(errors="surrogateescape")).hexdigest()
+    last = re.findall(r"\w[\w.-]*", _native.Sources.shown(url), re.ASCII)[-1:]
+    return "-".join([digest[:32], *last])[:200]
+
+
+if hasattr(_theirs, "FileCache"):
+
+    class FileCache(_theirs.FileCache):  # type: ignore[misc,name-defined]
+        """Keeps each shard under a name that follows from its whole URL."""
+
+        def __init__(self, *args: Any, url_to_name: Any = _cache_name, **kw: Any) -> None:
+            super().__init__(*args, url_to_name=url_to_name, **kw)
+
 
 if hasattr(_theirs, "StreamingOpen"):
 
@@ -46,6 +69,7 @@ if hasattr(_theirs, "cached_tarfile_samples"):
         rename_files: tariterators.Rename = None,
     ) -> Iterator[Dict]:
         """The samples of shards, which webdataset fetches into its cache."""
+        url_to_name = _cache_name if url_to_name is _theirs.pipe_cleaner else url_to_name
         options = {"cache_size": cache_size, "cache_dir": cache_dir, "url_to_name": url_to_name}
         shards = _theirs.cached_url_opener(src, handler, verbose=verbose, always=always, **options)
         files = tariterators.tar_file_expander(shards, handler, select_files, rename_files)

@@ -34,6 +34,8 @@ class FluidWrapper(_theirs.FluidWrapper, FluidInterface):  # type: ignore[misc,n
 def _ours(stage: Any) -> Any:
     if type(stage) is getattr(_upstream.module("cache"), "StreamingOpen", None):
         return cache.StreamingOpen(stage.verbose, stage.handler)
+    if type(stage) is getattr(_upstream.module("cache"), "FileCache", None):
+        stage.url_to_name = cache._cache_name
     function = getattr(stage, "f", None)
     if module := _REPLACED.get(getattr(function, "__module__", "")):
         stage = copy.copy(stage)

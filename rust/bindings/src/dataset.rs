@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
 use shardline_core::error::Notice;
-use shardline_core::source::{self, IndexMode, Indexed, Names, Opened, Subset, Value};
+use shardline_core::source::{self, Concat, IndexMode, Indexed, Names, Opened, Subset, Value};
 use shardline_core::storage::Location;
 
 use crate::buffers::copy_of;
@@ -69,6 +69,12 @@ impl Data {
         Ok(Data(source::Data::Indexed(Arc::new(subset))))
     }
 
+    #[staticmethod]
+    fn concat(parts: Vec<Py<Data>>) -> PyResult<Data> {
+        let parts = parts.iter().map(|part| part.get().indexed().cloned());
+        Ok(Data(source::Data::Indexed(Arc::new(Concat::new(parts.collect::<PyResult<_>>()?)))))
+    }
+
     /// Negative numbers count from the end.
     fn get<'py>(
         &self,
@@ -112,7 +118,7 @@ impl Data {
 }
 
 impl Data {
-    fn within(&self, ids: Vec<i128>) -> PyResult<Vec<u64>> {
+    pub fn within(&self, ids: Vec<i128>) -> PyResult<Vec<u64>> {
         let count = i128::from(self.indexed()?.count());
         let ids = ids.into_iter().map(|id| match (-count..count).contains(&id) {
             true => Ok(id.rem_euclid(count) as u64),

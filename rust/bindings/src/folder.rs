@@ -53,3 +53,10 @@ pub fn open_files(
     let files = sources.0.iter().map(path).collect::<PyResult<_>>()?;
     Ok(opened(py, Listing::of_files(files, labels, classes).or_raise(py)?))
 }
+
+/// Exactly these files, with no pattern expanded and none ignored.
+#[pyfunction]
+pub fn open_paths(py: Python, files: Vec<PathBuf>) -> PyResult<Opened> {
+    let labels = vec![0; files.len()];
+    Ok(opened(py, Listing::of_files(files, Some(labels), None).or_raise(py)?))
+}

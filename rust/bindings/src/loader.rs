@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyIterator};
 use shardline_core::array::DType;
 use shardline_core::loader::{
     self, Allocator, Batch, Condition, Config, Consumer, Figure, Finisher, Heads, LoaderOptions,
@@ -25,6 +25,8 @@ pub struct Loader {
     /// Locked only without the GIL, since the loader's threads may need that.
     core: ForkAwareMutex<loader::Loader>,
     presenter: Arc<Presenter>,
+    /// What lists of indices count in.
+    first_source: Py<Data>,
 }
 
 #[pymethods]
@@ -50,9 +52,10 @@ impl Loader {
         let options: LoaderOptions = options::parse(options).or_raise(py)?;
         let presenter = Arc::new(Presenter {
             outputs: outputs.iter().map(OutputSpec::new).collect::<PyResult<_>>()?,
-            has_mask: options.last == Last::Pad,
+            has_mask: options.last == Last::Pad || options.masks_failures,
             bfloat16: if bfloat16_as_bits { DType::Uint16 } else { DType::Bfloat16 },
         });
+        let first_source = sources[0].0.clone_ref(py);
         let sources =
             sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();
         let output = |(number, spec): (usize, &OutputSpec)| {
@@ -71,6 +74,7 @@ impl Loader {
         Ok(Loader {
             core: ForkAwareMutex::new(loader::Loader::new(config.or_raise(py)?)),
             presenter,
+            first_source,
         })
     }
 
@@ -79,12 +83,15 @@ impl Loader {
         options::parse::<LoaderOptions>(options).and_then(|options| options.validate()).or_raise(py)
     }
 
+    /// `lists` gives each step's indices, and whether it ends an epoch.
+    #[pyo3(signature = (worker, workers, confirms, lists = None))]
     fn begin(
         this: Py<Self>,
         py: Python,
         worker: u64,
         workers: u64,
         confirms: bool,
+        lists: Option<Py<PyIterator>>,
     ) -> PyResult<Loop> {
         let consumer = Consumer { worker, workers: workers.max(1), confirms };
         // The loop exists before any warning can be raised as an error, so that it is stopped then.
@@ -93,7 +100,7 @@ impl Loader {
                 this.get().core.lock().map(|mut core| (core.begin(consumer), core.take_notices()))
             })
             .or_raise(py)?;
-        let begun = Loop { id: id.or_raise(py)?, loader: this };
+        let begun = Loop { id: id.or_raise(py)?, loader: this, lists };
         notices.into_iter().try_for_each(|notice| warn(py, notice)).map(|()| begun)
     }
 
@@ -204,6 +211,7 @@ fn allocate_with(allocate: Py<PyAny>) -> Allocator {
 pub struct Loop {
     loader: Py<Loader>,
     id: LoopId,
+    lists: Option<Py<PyIterator>>,
 }
 
 #[pymethods]
@@ -223,6 +231,7 @@ impl Loop {
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let loader = self.loader.get();
         loop {
+            self.feed(py)?;
             match loader.with(py, |core| core.next(self.id))?.or_raise(py)? {
                 Next::Batch(Batch { finished: Some(finished), .. }) => {
                     let finished = finished.downcast::<Py<PyAny>>().expect("finish_with made it");
@@ -233,6 +242,20 @@ impl Loop {
                 Next::End => return Ok(None),
             }
         }
+    }
+}
+
+impl Loop {
+    /// Hands over as many lists of indices as are wanted. An error ends the loop.
+    fn feed(&self, py: Python) -> PyResult<()> {
+        let (Some(lists), loader) = (&self.lists, self.loader.get()) else { return Ok(()) };
+        let wanted = loader.with(py, |core| core.lists_wanted(self.id))?;
+        let fed = lists.bind(py).clone().take(wanted as usize).try_for_each(|list| {
+            let (ids, ends_epoch) = list?.extract()?;
+            let ids = loader.first_source.get().within(ids)?;
+            loader.with(py, |core| core.give(self.id, ids, ends_epoch))
+        });
+        fed.inspect_err(|_| _ = loader.with(py, |core| core.abandon(self.id)))
     }
 }
 

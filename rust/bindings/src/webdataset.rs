@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString};
 use shardline_core::format::tar::{Role, role};
-use shardline_core::source::tar::{Content, File, Runs};
+use shardline_core::source::tar::{self, Content, File, Runs};
 use shardline_core::source::{Format, Shard};
 use shardline_core::storage::{Input, IoMode};
 
@@ -20,10 +20,10 @@ use crate::strings::text;
 
 /// A file's field, or else its name, and its bytes, which a link lacks.
 type Named<'py> = (Bound<'py, PyString>, Option<Bound<'py, PyBytes>>);
-type Run<'py> = (Option<Bound<'py, PyString>>, Vec<Named<'py>>);
+type Run<'py> = (Option<Bound<'py, PyString>>, Vec<Named<'py>>, Option<PyErr>);
 
 /// An iterator over runs of a tar's files. Each is its key and its files by field, or with
-/// `by_name`, None and its files by name.
+/// `by_name`, None and its files by name. Last comes an error if it is half a sample.
 #[pyclass(frozen, module = "shardline._native")]
 pub struct RunReader {
     reader: Reader<Runs>,
@@ -41,7 +41,7 @@ reader_methods!(RunReader {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Run<'py>>> {
-        let Some(files) = self.reader.next(py)? else { return Ok(None) };
+        let Some(tar::Run { files, half }) = self.reader.next(py)? else { return Ok(None) };
         let (mut own_key, mut named) = (None, Vec::with_capacity(files.len()));
         let (mut kept, mut fresh) = (self.strings.try_lock(), Strings::default());
         let strings = kept.as_deref_mut().unwrap_or(&mut fresh);
@@ -56,7 +56,8 @@ reader_methods!(RunReader {
             };
             named.push((name, data.as_ref().map(|data| bytes_of(py, data)).transpose()?));
         }
-        Ok(Some((own_key, named)))
+        let half = half.and_then(|half| Err::<(), _>(half.into()).or_raise(py).err());
+        Ok(Some((own_key, named, half)))
     }
 });
 

@@ -49,6 +49,10 @@ pub enum Crop {
     },
     CenterCrop {
         resize: Option<Resizing>,
+        /// Whether the image is resized at all.
+        resizes: bool,
+        /// Whether half a pixel of offset is rounded down, and not to even.
+        floor: bool,
     },
     RandomCrop {
         /// The least and most of the shorter side. Without it, the image just covers the output.
@@ -109,8 +113,9 @@ impl Axis {
     }
 
     /// The middle `wanted` of `resized` pixels. If there are fewer, the output has a border.
-    fn middle(length: usize, resized: usize, wanted: usize) -> Axis {
-        let first = (resized.saturating_sub(wanted) as f64 / 2.0).round_ties_even() as usize;
+    fn middle(length: usize, resized: usize, wanted: usize, floor: bool) -> Axis {
+        let half = resized.saturating_sub(wanted) as f64 / 2.0;
+        let first = if floor { half } else { half.round_ties_even() } as usize;
         let target = wanted.saturating_sub(resized) / 2;
         Axis { start: 0, length, resized, first, count: wanted.min(resized), target }
     }
@@ -221,6 +226,7 @@ impl Crop {
             }
             Crop::CenterCrop {
                 resize: Some(Resizing::ShorterSide(0) | Resizing::Exactly([0, _] | [_, 0])),
+                ..
             }
             | Crop::RandomCrop { resize: Some([0, _]), .. } => {
                 Err(Error::invalid("resize must be at least 1"))
@@ -261,16 +267,18 @@ impl Crop {
     }
 
     pub fn view(&self, image: Size, output: Size, rng: &mut Rng) -> View {
+        let floor = matches!(self, Crop::CenterCrop { floor: true, .. });
         let centred = |resized: Size| View {
-            rows: Axis::middle(image.height, resized.height, output.height),
-            columns: Axis::middle(image.width, resized.width, output.width),
+            rows: Axis::middle(image.height, resized.height, output.height, floor),
+            columns: Axis::middle(image.width, resized.width, output.width, floor),
         };
         match *self {
             Crop::Stretch | Crop::Resize { .. } => View::stretch(image.rect(), output),
             Crop::RandomResizedCrop { scale, ratio } => {
                 View::stretch(random_box(image, scale, ratio, rng), output)
             }
-            Crop::CenterCrop { resize } => centred(match resize {
+            Crop::CenterCrop { resize, resizes, .. } => centred(match resize {
+                _ if !resizes => image,
                 None => with_shorter_side(image, covering_side(image, output)),
                 Some(Resizing::ShorterSide(side)) => with_shorter_side(image, side as usize),
                 Some(Resizing::Exactly([height, width])) => {

@@ -160,6 +160,9 @@ impl Transform {
             self.output.dtype != DType::Uint8,
             !self.augments.is_empty() || self.function.is_some(),
         );
+        if is_deep && self.refuses_deep_grey && source.is_some_and(|own| own.format.channels == 1) {
+            return Err(ImageError::Corrupt("image", "it is grey, with 16 bits".into()));
+        }
         if has_room && !is_changed && source.is_some_and(Source::loses_depth) {
             let cause = "Pillow gives only 8 of its bits; store it as PNG, or use dtype=\"uint8\"";
             return Err(ImageError::Corrupt("image", cause.into()));

@@ -45,6 +45,9 @@ pub struct ImageOptions {
     pub exif_transpose: bool,
     pub augment: Vec<augment::AugmentOptions>,
     pub views: Option<usize>,
+    /// Makes 16-bit grey an error, for a caller who leaves that to Pillow, which clips it to 8 bits.
+    #[serde(default)]
+    pub refuses_deep_grey: bool,
 }
 
 /// The caller's change to a crop. It takes uint8 HWC pixels with their layout, a seed and the
@@ -80,6 +83,7 @@ pub struct Transform {
     pub(super) reading: Reading,
     pub(crate) raw: Option<[RawSide; 3]>,
     pub(super) views: Option<usize>,
+    pub(super) refuses_deep_grey: bool,
     pub(super) augments: Vec<Augment>,
     pub(super) function: Option<CropFunction>,
     pub(super) erasings: Vec<Erasing>,
@@ -109,6 +113,7 @@ impl Transform {
             exif_transpose,
             augment,
             views,
+            refuses_deep_grey,
         } = options;
         let fits = |size: Size| {
             [size.height, size.width].iter().all(|side| (1..=LONGEST_SIDE).contains(side))
@@ -171,7 +176,7 @@ impl Transform {
             "mean and std are on the scale of 0 to 1, as in (pixel / 255 - mean) / std; divide \
              those that are on the scale of 0 to 255 by 255",
         )?;
-        let crop = crop.unwrap_or(Crop::CenterCrop { resize: None });
+        let crop = crop.unwrap_or(Crop::CenterCrop { resize: None, resizes: true, floor: false });
         crop.validate()?;
         let moments: Vec<_> = mean.into_iter().zip(std).collect();
         let [red, green, blue] = crop.fill();
@@ -197,6 +202,7 @@ impl Transform {
             reading: Reading { exif_transpose, is_lenient: lenient, alpha },
             raw,
             views,
+            refuses_deep_grey,
             augments,
             function,
             erasings,

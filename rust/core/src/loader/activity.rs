@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::index_lists::IndexLists;
 use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::{ShardKind, Streamed};
@@ -17,6 +18,7 @@ pub struct Activity {
     callers: Option<Interrupt>,
     /// `None` while a loop runs.
     opened: Mutex<Option<Vec<OpenedFile>>>,
+    pub lists: IndexLists,
 }
 
 struct OpenedFile {
@@ -33,6 +35,7 @@ impl Activity {
     /// It ends the sampler's waits, and makes the readers of its shards pause.
     pub fn set_stopped(&self, is_stopped: bool) {
         self.is_stopped.store(is_stopped, Relaxed);
+        self.lists.wake();
     }
 
     pub fn interrupt(&self) -> Interrupt {

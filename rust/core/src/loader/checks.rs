@@ -56,6 +56,10 @@ pub fn check_source(
 ) -> Result<()> {
     let cycles = options.steps_per_epoch.is_some();
     let problem = match data {
+        Data::Streamed(_) if options.is_listed() => {
+            "batch_sampler= needs indexed data: uncompressed files that can seek, URLs with index \
+             files, and no where="
+        }
         _ if sources > 1 && !cycles => "a Mix has no end of its own; pass steps_per_epoch=",
         Data::Streamed(_) if options.shuffle == Shuffling::Global => {
             "shuffle=\"global\" needs indexed data: uncompressed files that can seek, URLs with \

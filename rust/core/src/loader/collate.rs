@@ -74,7 +74,7 @@ pub struct Task {
 pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
     let count = step.refs.len();
     // A short last batch takes a whole buffer, so that the next epoch can use it.
-    let capacity = if at.step > 0 { config.options.batch_size } else { count };
+    let capacity = if at.step > 0 { config.options.batch_size.max(count) } else { count };
     let mut layouts = Vec::new();
     let mut buffers = Vec::new();
     for (number, (shape, pool)) in config.outputs.shapes().zip(&config.pools).enumerate() {
@@ -201,6 +201,9 @@ impl Job {
         batch.samples =
             parts.iter_mut().flat_map(|part| std::mem::take(&mut part.samples)).collect();
         let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
+        if config.options.masks_failures {
+            failures.drain(..).for_each(|(at, _)| batch.mask[at] = false);
+        }
         if let Some((_, error)) = failures.first() {
             if config.options.on_error == super::OnError::Raise {
                 return Err(error.clone().skippable());

@@ -252,6 +252,7 @@ impl Config {
         };
         // Large samples would be held as they are stored, since nothing is decoded between loops.
         (self.has_remote_source || self.gauge.is_slow() || !self.has_length())
+            && !self.options.is_listed()
             && !self.work.has_large_samples.load(Relaxed)
             && !self.sources.iter().any(has_side_effects)
     }
@@ -263,7 +264,7 @@ impl Config {
     /// The steps of a whole epoch, if they can be known.
     pub(super) fn epoch_steps(&self) -> Result<Option<u64>> {
         match (self.options.steps_per_epoch, self.sources[0].indexed()) {
-            (None, Some(data)) => {
+            (None, Some(data)) if !self.options.is_listed() => {
                 Ok(Some(self.division().steps(data.count())?.count_of(self.ranks.rank)))
             }
             (steps, _) => Ok(steps),

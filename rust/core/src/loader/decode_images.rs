@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use crate::array::Layout;
 use crate::error::Place;
-use crate::image::{ImageError, Request, Scratch, Transform};
+use crate::image::{ImageError, OwnArray, Request, Scratch, Transform};
 use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::sampler::{Purpose, Rng};
@@ -37,26 +37,49 @@ pub fn decode_images(
     let idle = Mutex::new(Vec::<Scratch>::new());
     let arrays = in_parallel(images.len(), threads, interrupt, |n, _| {
         let mut scratch = lock(&idle).pop().unwrap_or_default();
-        let name = &|| n.to_string().into_bytes();
-        let request = Request {
-            data: images[n],
-            raw: None,
-            named_sides: &[],
-            is_shared: false,
-            cached: None,
-            wants_cached: false,
-            name,
-        };
-        let array =
-            transform.apply(&request, &image_rng(seed, n), &mut scratch, &mut lock(&slots[n]));
-        scratch.end_sample();
+        let (image, name) = ((images[n], None), || n.to_string().into_bytes());
+        let array = decode_image(
+            image,
+            transform,
+            &name,
+            &image_rng(seed, n),
+            &mut scratch,
+            &mut lock(&slots[n]),
+        );
         lock(&idle).push(scratch);
-        let number = if images.len() > 1 { format!("image {n}: ") } else { String::new() };
-        array.map(|rendered| rendered.own).map_err(|fault| match fault {
-            ImageError::Caller(error) => error,
-            ImageError::OutOfMemory(error) => error.into(),
-            fault => Place::default().blame(format!("{number}{fault}")).into(),
+        array.map_err(|error| match error {
+            Error::Data(error) if images.len() > 1 => {
+                Place::default().blame(format!("image {n}: {}", error.cause)).into()
+            }
+            error => error,
         })
     })?;
     Ok(arrays.into_iter().flatten().collect())
+}
+
+/// `data` is encoded, or pixels of the layout `raw`. Fills `slot`, or else gives a new array.
+pub fn decode_image(
+    (data, raw): (&[u8], Option<&Layout>),
+    transform: &Transform,
+    name: &dyn Fn() -> Vec<u8>,
+    rng: &Rng,
+    scratch: &mut Scratch,
+    slot: &mut [u8],
+) -> Result<Option<OwnArray>> {
+    let request = Request {
+        data,
+        raw,
+        named_sides: &[],
+        is_shared: false,
+        cached: None,
+        wants_cached: false,
+        name,
+    };
+    let array = transform.apply(&request, rng, scratch, slot);
+    scratch.end_sample();
+    array.map(|rendered| rendered.own).map_err(|fault| match fault {
+        ImageError::Caller(error) => error,
+        ImageError::OutOfMemory(error) => error.into(),
+        fault => Place::default().blame(fault.to_string()).into(),
+    })
 }

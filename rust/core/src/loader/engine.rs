@@ -8,6 +8,7 @@ use super::Config;
 use super::activity::Activity;
 use super::collate::{self, StepResult, Task};
 use super::decode::count_work;
+use super::index_lists::IndexList;
 use super::progress::Position;
 use super::samplers::SampleRef;
 use super::standby::Standby;
@@ -73,6 +74,10 @@ impl Engine {
     /// Whether this is a forked child of the process that has the threads.
     pub fn is_orphaned(&self) -> bool {
         self.workers.is_orphaned()
+    }
+
+    pub fn give(&self, list: IndexList) {
+        self.shared.activity.lists.push(list);
     }
 
     /// The next step's outcome, if it comes within [`Interrupt::PERIOD`].

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::engine::Engine;
 use super::error_budget::ErrorBudget;
 use super::heads::Heads;
+use super::index_lists::IndexList;
 use super::name_search::search_other_shares;
 use super::progress::{Position, Progress, Reached};
 use super::report::{Figure, figures, read_counts};
@@ -17,7 +18,7 @@ use super::steps::{Consumer, StepRange, Steps};
 use super::tracker::{Tracker, Upcoming};
 use super::typos::{ENOUGH_MISSES, Typo};
 use super::{Batch, Config, Shuffling, report, state};
-use crate::error::Notice;
+use crate::error::{Notice, require};
 use crate::runtime::process::{PerProcess, lock};
 use crate::sampler::Last;
 use crate::{Error, Interrupt, Result};
@@ -64,6 +65,8 @@ struct Loop {
     is_outdated: bool,
     /// When it began, or last waited for a step.
     last_seen: Instant,
+    /// How many lists of indices it has been given.
+    lists_given: u64,
 }
 
 pub enum Next {
@@ -184,6 +187,7 @@ impl Loader {
                 ended_epoch: false,
                 is_outdated: false,
                 last_seen: Instant::now(),
+                lists_given: 0,
             },
         );
         Ok(id)
@@ -220,6 +224,27 @@ impl Loader {
         }
     }
 
+    /// How many more lists of indices a loop takes now. It needs them to go on.
+    pub fn lists_wanted(&self, id: LoopId) -> u64 {
+        let Config { options, depth, max_extra_depth, .. } = &*self.config;
+        let (Some(ahead), Some(running)) = (options.lists_ahead, self.loops.get(&id)) else {
+            return 0;
+        };
+        let ahead = ahead.max((depth + max_extra_depth + 1) as u64);
+        let due = running.range.steps_before + ahead * running.range.consumer.workers;
+        running.engine.as_ref().map_or(0, |_| due.saturating_sub(running.lists_given))
+    }
+
+    /// The ids of the loop's next step. They must lie within the data.
+    pub fn give(&mut self, id: LoopId, ids: Vec<u64>, ends_epoch: bool) {
+        if let Some(Loop { engine: Some(engine), lists_given, .. }) = self.loops.get_mut(&id)
+            && !engine.is_orphaned()
+        {
+            engine.give(IndexList { ids, ends_epoch });
+            *lists_given += 1;
+        }
+    }
+
     /// Waits for at most [`Interrupt::PERIOD`]. An error ends the loop.
     pub fn next(&mut self, id: LoopId) -> Result<Next> {
         self.check_open()?;
@@ -246,6 +271,10 @@ impl Loader {
             return Ok(Next::End);
         };
         if engine.is_orphaned() {
+            require(
+                !self.config.options.is_listed(),
+                "a loop over batch_sampler= cannot go on in a forked process; start a new loop",
+            )?;
             let standby = Standby::new(&self.config, &progress.origin, *range);
             *engine = Engine::start(&self.config, standby, *range)?;
         }

@@ -58,6 +58,11 @@ pub struct LoaderOptions {
     pub max_errors: Option<MaxErrors>,
     /// In bytes. Without it, nothing is kept.
     pub memory_cache_size: Option<u64>,
+    /// With this, the caller lists each step's samples, at least so many steps ahead. Then `batch_size`
+    /// is only a guess, and ranks do not divide the data.
+    pub lists_ahead: Option<u64>,
+    /// Whether a bad sample keeps its place, with undefined values, and is false in the batch's mask.
+    pub masks_failures: bool,
     /// Whether the batches go to a writer. Then they come with all their samples as stored, bad ones too,
     /// and end early if those are large. Samples may differ in shape, and their random numbers follow their keys.
     #[serde(skip)]
@@ -81,12 +86,18 @@ impl Default for LoaderOptions {
             on_error: OnError::Raise,
             max_errors: None,
             memory_cache_size: None,
+            lists_ahead: None,
+            masks_failures: false,
             exports: false,
         }
     }
 }
 
 impl LoaderOptions {
+    pub fn is_listed(&self) -> bool {
+        self.lists_ahead.is_some()
+    }
+
     pub fn validate(&self) -> Result<()> {
         let counts = [
             ("batch_size", Some(self.batch_size as u64), 1 << 31),
@@ -116,6 +127,16 @@ impl LoaderOptions {
             return Err(Error::invalid(
                 "last=\"uneven\" is for one pass over the data, which steps_per_epoch= rules out",
             ));
+        }
+        let own_order = [
+            ("shuffle", self.shuffle != Shuffling::None),
+            ("steps_per_epoch", self.steps_per_epoch.is_some()),
+            ("last", self.last != Last::Short),
+        ];
+        if let Some((name, _)) = own_order.iter().find(|(_, is_set)| *is_set && self.is_listed()) {
+            return Err(Error::invalid(format!(
+                "batch_sampler= decides the batches, so it does not go with {name}="
+            )));
         }
         self.max_errors.iter().try_for_each(MaxErrors::validate)
     }

@@ -103,6 +103,13 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
             "with another steps_per_epoch=".into(),
         ),
         (
+            config.options.is_listed() && saved.division.world_size != own.division.world_size,
+            format!(
+                "with world_size={}, which batch_sampler= must keep",
+                saved.division.world_size
+            ),
+        ),
+        (
             is_streamed && saved.division.world_size != own.division.world_size,
             format!("with world_size={}, which streamed data must keep", saved.division.world_size),
         ),
@@ -117,6 +124,10 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
     };
     let (mut at, mut origin) =
         (Position { epoch, step }, Origin { at: origin.at, cursors, order: order_version });
+    if config.options.is_listed() && epochs_done <= epoch && epoch.max(step) < 1 << 40 {
+        let origin = Origin { order: order_version, ..Origin::default() };
+        return Ok(Progress { at, origin, epochs_done, reached: Reached::Loaded });
+    }
     let unread = |source| if version == 1 { restored(config, source) } else { 0 };
     let counts = config
         .sources

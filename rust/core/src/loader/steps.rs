@@ -59,6 +59,10 @@ impl Steps {
         self.rest.consumer.workers
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.sampler.is_ready()
+    }
+
     /// Nothing follows an error.
     pub fn next(&mut self, on_sample: OnSample) -> Option<Result<(Position, Step)>> {
         let StepRange { start: at, steps_before, end, consumer } = self.rest;

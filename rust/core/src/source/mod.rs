@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod blocks;
+mod concat;
 pub mod content_hash;
 mod detect;
 pub mod folder;
@@ -21,6 +22,7 @@ mod walker;
 use std::sync::Arc;
 
 pub use blocks::{Blocks, not_skippable};
+pub use concat::Concat;
 pub use content_hash::hash_words;
 use indexed::IndexedShards;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};

@@ -33,7 +33,7 @@ impl Gaussian {
         let sigma = rng.between(self.sigma[0], self.sigma[1]);
         let [across, down] = self.kernel_size.unwrap_or([u32::MAX; 2]).map(|n| weights(sigma, n));
         if across.len() > 1 || down.len() > 1 {
-            let (Workspace { spare, floats }, size) = (workspace, canvas.size);
+            let (Workspace { spare, floats, .. }, size) = (workspace, canvas.size);
             floats.resize(2 * (size.width + across.len()), 0.0);
             for (plane, out) in canvas.planes().zip(spare.planes_mut()) {
                 vectorized(

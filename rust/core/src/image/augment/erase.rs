@@ -91,7 +91,7 @@ impl Erasing {
 }
 
 /// By Marsaglia's polar method, which gives two at a time.
-fn normals(mut rng: Rng) -> impl FnMut() -> f32 {
+pub fn normals(mut rng: Rng) -> impl FnMut() -> f32 {
     let mut second = None;
     move || {
         while second.is_none() {

@@ -3,7 +3,9 @@
 mod blur;
 mod colour;
 mod erase;
+mod pillow_warp;
 mod policy;
+mod timm;
 mod tone;
 mod warp;
 
@@ -35,6 +37,7 @@ enum Kind {
     Solarize { threshold: f32 },
     RandAugment(policy::RandAugment),
     TrivialAugmentWide(policy::TrivialAugment),
+    TimmRandAugment(timm::TimmRandAugment),
     RandomErasing(erase::EraseOptions),
 }
 
@@ -51,6 +54,7 @@ impl AugmentOptions {
             ),
             Kind::RandAugment(policy) => policy.validate(),
             Kind::TrivialAugmentWide(policy) => policy.validate(),
+            Kind::TimmRandAugment(policy) => policy.validate(),
             Kind::RandomErasing(erasing) => erasing.validate(),
         }
     }
@@ -65,6 +69,7 @@ pub struct Workspace {
     /// As large as the canvas.
     spare: Canvas,
     floats: Vec<f32>,
+    pixels: Vec<[u8; 4]>,
 }
 
 /// Those that change the crop, and those that change what is written to `output`.
@@ -84,7 +89,10 @@ pub fn build(all: Vec<AugmentOptions>, output: &Output) -> Result<(Vec<Augment>,
 
 impl Augment {
     pub fn warps(&self) -> bool {
-        matches!(self.0.change, Kind::RandAugment(_) | Kind::TrivialAugmentWide(_))
+        matches!(
+            self.0.change,
+            Kind::RandAugment(_) | Kind::TrivialAugmentWide(_) | Kind::TimmRandAugment(_)
+        )
     }
 
     pub fn apply(
@@ -104,6 +112,7 @@ impl Augment {
             Kind::Solarize { threshold } => tone::solarize(canvas, *threshold),
             Kind::RandAugment(policy) => policy.apply(canvas, workspace, &mut rng),
             Kind::TrivialAugmentWide(policy) => policy.apply(canvas, workspace, &mut rng),
+            Kind::TimmRandAugment(policy) => policy.apply(canvas, workspace, &mut rng),
             Kind::RandomErasing(_) => unreachable!("it is no Augment"),
         }
         Ok(())

@@ -4,8 +4,14 @@ use super::{Canvas, truncated};
 use crate::runtime::cpu::vectorized;
 
 pub fn solarize(canvas: &mut Canvas, threshold: f32) {
-    let least = threshold.ceil() as u8;
-    each_level(&mut canvas.levels, move |level| if level >= least { !level } else { level });
+    if let Ok(least) = u8::try_from(threshold.ceil() as u32) {
+        each_level(&mut canvas.levels, move |level| if level >= least { !level } else { level });
+    }
+}
+
+/// Adds at most 128 to the darker half of the levels.
+pub fn lift_shadows(canvas: &mut Canvas, by: u8) {
+    each_level(&mut canvas.levels, move |level| if level < 128 { level + by } else { level });
 }
 
 pub fn posterize(canvas: &mut Canvas, bits: u32) {

@@ -12,7 +12,7 @@ pub enum Sampling {
 
 /// For a point of the output, its x and its y in the source, each as weights of x, y and 1. A
 /// pixel's centre lies half a pixel from its corner.
-pub struct Affine([[f64; 3]; 2]);
+pub struct Affine(pub [[f64; 3]; 2]);
 
 impl Affine {
     pub fn shear(x: f64, y: f64) -> Affine {

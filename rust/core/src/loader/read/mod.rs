@@ -75,7 +75,7 @@ impl ReadStage {
         let known = loop {
             let is_ahead = self.config.has_remote_source() || self.config.gauge.is_slow();
             if !self.upcoming.is_empty() {
-                match is_ahead {
+                match is_ahead && self.steps.is_ready() {
                     false => break u64::MAX,
                     _ if self.end > here + 2 * self.plan.window + self.plan.lead => break self.end,
                     _ => {}

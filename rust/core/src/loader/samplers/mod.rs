@@ -3,6 +3,7 @@
 mod cycling;
 mod indexed;
 mod interleave;
+mod listed;
 mod shard_counts;
 mod shard_readers;
 mod stream;
@@ -102,11 +103,19 @@ pub type OnSample<'a> = &'a mut dyn FnMut(&SampleRef) -> Result<()>;
 pub trait Sampler: Send {
     /// Cheapest when `at` follows the position of the last call.
     fn step(&mut self, at: Position, on_sample: OnSample) -> Result<Step>;
+
+    /// Whether the next step can be had without waiting for the consumer.
+    fn is_ready(&self) -> bool {
+        true
+    }
 }
 
 pub fn new(config: &Arc<Config>, origin: &Origin, activity: &Arc<Activity>) -> Box<dyn Sampler> {
     let (config, origin) = (config.clone(), origin.clone());
     match config.sources[0].clone() {
+        _ if config.options.is_listed() => {
+            Box::new(listed::ListedSampler { config, activity: activity.clone() })
+        }
         _ if config.options.steps_per_epoch.is_some() => {
             Box::new(cycling::CyclingSampler::new(config, &origin, activity))
         }

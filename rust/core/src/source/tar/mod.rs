@@ -2,6 +2,7 @@
 
 mod entries;
 mod gap;
+mod halves;
 mod keys;
 mod links;
 mod listing;
@@ -12,7 +13,7 @@ mod samples;
 pub use keys::Keys;
 pub use links::Links;
 pub use listing::{members_by_key, regrouped};
-pub use runs::{Content, File, Runs};
+pub use runs::{Content, File, Run, Runs};
 pub use sample::{Keep, Member, TarSample};
 pub use samples::{TarSamples, read_one};
 

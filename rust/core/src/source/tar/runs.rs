@@ -6,9 +6,10 @@ use bytes::Bytes;
 
 use super::Name;
 use super::entries::{Entries, Entry, Step};
+use super::halves::Halves;
 use super::sample::with_key;
 use crate::Result;
-use crate::error::{Place, Quoted};
+use crate::error::{DataError, Place, Quoted};
 use crate::format::tar::{Kind, Role};
 use crate::source::Walker;
 use crate::storage::{Input, Seekable};
@@ -41,6 +42,12 @@ impl Extent {
     }
 }
 
+pub struct Run {
+    pub files: Vec<File>,
+    /// Set if the sample has other files elsewhere in the shard.
+    pub half: Option<DataError>,
+}
+
 /// Gives neighbouring files of one key together, so that corruption never lets out a part of them.
 pub struct Runs {
     entries: Entries,
@@ -49,12 +56,24 @@ pub struct Runs {
     /// The first entry of the next run.
     upcoming: Option<Entry>,
     has_ended: bool,
+    /// Where the run begins.
+    start: u64,
+    /// `None` before the first run.
+    halves: Option<Halves>,
 }
 
 impl Runs {
     pub fn new(input: Input) -> Runs {
         let entries = Entries::new(input);
-        Runs { entries, key: None, run: Vec::new(), upcoming: None, has_ended: false }
+        Runs {
+            entries,
+            key: None,
+            run: Vec::new(),
+            upcoming: None,
+            has_ended: false,
+            start: 0,
+            halves: None,
+        }
     }
 
     /// Whether the run is whole.
@@ -78,8 +97,10 @@ impl Runs {
                 self.upcoming = Some(entry);
                 return Ok(true);
             }
-            Role::Field { key, .. } => _ = self.key.get_or_insert_with(|| key.into()),
-            Role::NoDot => {}
+            Role::Field { key, .. } if self.key.is_none() => {
+                (self.key, self.start) = (Some(key.into()), entry.start)
+            }
+            _ => {}
         }
         let refusal = match (entry.kind, self.entries.input.may_take(entry.size)) {
             (Kind::File, Err(exceeded)) => format!("has {} bytes, which {exceeded}", entry.size),
@@ -97,6 +118,20 @@ impl Runs {
         Err(Place::at(self.entries.input.url(), entry.start).blame(cause).into())
     }
 
+    fn half(&mut self, key: &[u8]) -> Option<DataError> {
+        let halves = self.halves.get_or_insert_with(|| {
+            // An unsorted shard nearly always begins with a lone file, so others are spared the walk.
+            let mut halves = Halves::default();
+            let input = self.entries.input.reopen().filter(|_| self.run.len() == 1);
+            input.into_iter().for_each(|input| halves.scan(input));
+            halves
+        });
+        let cause = "this sample's members are not adjacent; pack the shard in sorted order \
+                     (tar --sort=name)";
+        let is_half = halves.note(key, self.run.iter().map(|file| &file.name[..]));
+        is_half.then(|| Place::at(self.entries.input.url(), self.start).with_key(key).blame(cause))
+    }
+
     fn content(&mut self, entry: &Entry) -> Result<Content> {
         let input = &self.entries.input;
         let can_wait = entry.size >= Extent::MIN_BYTES && input.remaining().is_some();
@@ -109,14 +144,14 @@ impl Runs {
 }
 
 impl Walker for Runs {
-    type Item = Vec<File>;
+    type Item = Run;
 
-    fn next(&mut self) -> Result<Option<Vec<File>>> {
+    fn next(&mut self) -> Result<Option<Run>> {
         while !self.has_ended {
             let step = self.step().inspect_err(|_| self.has_ended = true);
             if step.map_err(|error| with_key(error, self.key.as_ref()))? && !self.run.is_empty() {
-                self.key = None;
-                return Ok(Some(std::mem::take(&mut self.run)));
+                let half = self.key.take().and_then(|key| self.half(&key));
+                return Ok(Some(Run { files: std::mem::take(&mut self.run), half }));
             }
         }
         Ok(None)

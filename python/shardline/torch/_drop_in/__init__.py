@@ -1,0 +1,1 @@
+"""`DataLoader` and `compile_transform`, which speed up code that was written for torch."""

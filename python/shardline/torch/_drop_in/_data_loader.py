@@ -1,0 +1,120 @@
+"""torch's DataLoader, with the native loader behind it where the data set allows."""
+
+import copy
+import logging
+import sys
+import zlib
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.data import _utils, dataloader
+
+from shardline._loader import _ranks
+from shardline.torch._drop_in import _rebuilt
+from shardline.torch._drop_in._batches import NativeBatches, NativeLoader
+from shardline.torch._drop_in._folders import Folders, Way, plan
+
+T = TypeVar("T", covariant=True)
+
+_SAYS = {
+    "native": "reads, decodes and transforms natively, on threads",
+    "workers": "runs the first steps of the transform natively, and the rest in torch's workers",
+    "torch": "is torch's own DataLoader here",
+}
+
+
+class DataLoader(torch.utils.data.DataLoader[T]):
+    """`torch.utils.data.DataLoader`, with the same arguments, order and batches, but faster.
+
+    Over `ImageFolder`, `DatasetFolder`, timm's `ImageDataset`, and `Subset` and `ConcatDataset` of
+    those, it runs on native threads if `Image.from_transform` knows the whole transform. If that
+    knows only the first steps, they run natively in torch's workers. Otherwise it is torch's
+    DataLoader. The logger `shardline` says which, and so does `report()`.
+    """
+
+    # It has no `__init__`, since Lightning builds it anew from its signature and attributes.
+
+    def report(self) -> str:
+        """Which of the three ways it takes and why, and for the native one what sets the pace."""
+        _, way, sentence = self._plan()
+        loader = self._native().loader if way == "native" else None
+        return sentence if loader is None else f"{sentence}\n{loader.report()}"
+
+    def _plan(self) -> tuple[Folders | None, Way, str]:
+        """Made for each epoch, since scripts change a data set's transform and files."""
+        folders, way, reason = plan(self.dataset)
+        if way != "torch" and self.batch_sampler is None:
+            way, reason = "torch", "batch_size is None"
+        elif way == "native" and torch.utils.data.get_worker_info():
+            way, reason = "workers", "it is itself in a worker"
+        because = f", because {reason}" if reason else ""
+        return folders, way, f"shardline's DataLoader {_SAYS[way]}{because}."
+
+    def _announced_plan(self) -> tuple[Any, Way]:
+        folders, way, sentence = self._plan()
+        if vars(self).get("_said") != sentence:
+            vars(self)["_said"] = sentence
+            level = logging.INFO if way == "native" else logging.WARNING
+            logging.getLogger("shardline").log(level, sentence)
+        return folders, way
+
+    def _native(self) -> NativeLoader:
+        native: NativeLoader = vars(self).setdefault("_native_loader", NativeLoader())
+        return native
+
+    def _get_iterator(self) -> Any:
+        folders, way = self._announced_plan()
+        if way == "native":
+            return _NativeIterator(self, folders)
+        twin = self
+        if way == "workers":
+            twin = copy.copy(self)
+            vars(twin)["dataset"] = folders
+        return super(DataLoader, twin)._get_iterator()
+
+    def __getattribute__(self, name: str) -> Any:
+        # Accelerate makes a plain DataLoader of the attributes, so it is shown ones that stay fast.
+        if name in _rebuilt.NAMES and sys._getframe(1).f_globals.get("__name__") == _rebuilt.BY:
+            if "_shown" not in vars(self):
+                vars(self)["_shown"] = _rebuilt.attributes(self)
+            if name in self._shown:
+                return self._shown[name]
+        return super().__getattribute__(name)
+
+
+class _NativeIterator(dataloader._BaseDataLoaderIter):
+    """It draws from torch's generator when the iterator that it replaces would, and as often."""
+
+    def __init__(self, loader: DataLoader[Any], folders: Folders) -> None:
+        super().__init__(loader)
+        self._folders, self._native, self._resets = folders, loader._native(), 0
+        # Ranks often share a seed. Peers that are to get the same batches share a sampler's rank.
+        sampler = getattr(loader.batch_sampler, "sampler", loader.batch_sampler)
+        self._crop_rank = getattr(sampler, "rank", (_ranks.announced() or (0, 1))[0])
+        if self._num_workers:
+            self._reset(loader, first_iter=True)
+        else:
+            self._begin()
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        super()._reset(loader, first_iter)
+        self._resets += not first_iter
+        self._begin()
+        self._batches.upcoming()
+
+    def _begin(self) -> None:
+        self._batches = NativeBatches(
+            self._native,
+            self._folders,
+            self._sampler_iter,
+            self._collate_fn,
+            seed=zlib.crc32(f"{self._base_seed} {self._resets} {self._crop_rank}".encode()),
+            pins=self._pin_memory,
+            has_workers=self._num_workers > 0,
+        )
+
+    def _next_data(self) -> Any:
+        batch = next(self._batches)
+        if not self._pin_memory:
+            return batch
+        return _utils.pin_memory.pin_memory(batch, self._pin_memory_device)
