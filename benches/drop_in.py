@@ -93,12 +93,13 @@ DATA_LOADER = DropIn(
 COMPILE_TRANSFORM = DropIn(
     "A compiled transform",
     "`compile_transform` is given encoded images in place of decoded ones, under torch's own "
-    "DataLoader, in one process or with one persistent worker for each core. open_clip's pipeline "
+    "DataLoader. Samples alone are made in one process, and not stacked into a batch. Otherwise "
+    "there is one persistent worker for each core. open_clip's pipeline "
     "has its training transform, and the others have torchvision's.",
     "drop_in:compiled",
     tuple(
         Case(
-            f"{label}, {'in workers' if has_workers else 'one process'}",
+            f"{label}, {'in workers' if has_workers else 'samples alone'}",
             1.9 if has_workers else 3.5,
             {"dataset": dataset, "recipe": recipe, "has_workers": has_workers},
         )

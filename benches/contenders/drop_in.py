@@ -111,9 +111,11 @@ def _reader(kind: Any, dataset: Any, workers: int, **options: Any) -> Reader:
         options |= {"persistent_workers": True, "multiprocessing_context": "fork"}
     else:
         torch.set_num_threads(1)
+        options |= {"collate_fn": list}
     loader = kind(dataset, BATCH, num_workers=workers, **options)
 
     def unpack(batch: Any) -> list[Any]:
+        batch = batch if workers else torch.utils.data.default_collate(batch)
         return [one.numpy() for one in (batch.values() if isinstance(batch, dict) else batch)]
 
     return Reader(deferred(lambda: loader), unpack)

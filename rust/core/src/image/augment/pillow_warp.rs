@@ -1,6 +1,8 @@
 //! Shears, shifts and rotations with the filters and edges of Pillow's `Image.transform`.
 
-use super::warp::{Affine, Sampling};
+use std::sync::LazyLock;
+
+use super::warp::{Affine, BITS, Sampling};
 use super::{Canvas, Size, Workspace, truncated};
 use crate::image::geometry::Colour;
 use crate::runtime::cpu::vectorized;
@@ -15,51 +17,57 @@ pub enum Resample {
 
 /// The edge is repeated so many times, which lets every point have 4 x 4 neighbours.
 const MARGIN: usize = 2;
+/// A point's place between two pixels is rounded to so many bits, which costs under a fifth of a level.
+const PHASE_BITS: u32 = 10;
+
+/// For each such place, the weights of four pixels, between the middle two of which it lies.
+type Weights = [[f32; 4]; 1 << PHASE_BITS];
+
+static LINEAR: LazyLock<Weights> = LazyLock::new(|| weights(|t| [0.0, 1.0 - t, t, 0.0]));
+static CUBIC: LazyLock<Weights> = LazyLock::new(|| {
+    weights(|t| {
+        let u = 1.0 - t;
+        [-t * u * u, u * (1.0 + t * u), t * (1.0 + t * u), -t * t * u]
+    })
+});
+
+fn weights(at: fn(f32) -> [f32; 4]) -> Weights {
+    std::array::from_fn(|phase| at(phase as f32 / (1 << PHASE_BITS) as f32))
+}
 
 pub fn warp(
     affine: &Affine,
     canvas: &mut Canvas,
-    Workspace { spare, pixels, .. }: &mut Workspace,
+    Workspace { spare, pixels, floats }: &mut Workspace,
     resample: Resample,
     fill: Colour,
 ) {
-    let is_cubic = match resample {
+    let weights: &Weights = match resample {
         Resample::Nearest => return affine.apply(canvas, spare, Sampling::Nearest, fill),
-        Resample::Bilinear => false,
-        Resample::Bicubic => true,
+        Resample::Bilinear => &LINEAR,
+        Resample::Bicubic => &CUBIC,
     };
     let Size { height, width } = canvas.size;
-    let (pitch, area) = (width + 2 * MARGIN, canvas.size.area());
-    let planes = [0, 1, 2].map(|channel| channel % canvas.channels() * area);
+    let (pitch, fill) = (width + 2 * MARGIN, [fill[0], fill[1], fill[2], 0].map(f32::from));
     pixels.resize((height + 2 * MARGIN) * pitch, [0; 4]);
-    let (levels, [[a, b, c], [d, e, f]]) = (&mut canvas.levels[..], affine.0);
+    floats.resize(4 * width, 0.0);
+    let row = floats.as_chunks_mut::<4>().0;
     vectorized(
         #[inline(always)]
         || {
-            for (y, row) in pixels.chunks_exact_mut(pitch).enumerate() {
-                let start = y.saturating_sub(MARGIN).min(height - 1) * width;
-                let [red, green, blue] = planes.map(|plane| &levels[plane + start..][..width]);
-                for (x, out) in row[MARGIN..][..width].iter_mut().enumerate() {
-                    *out = [red[x], green[x], blue[x], 0];
-                }
-                let (first, last) = (row[MARGIN], row[MARGIN + width - 1]);
-                row[..MARGIN].fill(first);
-                row[MARGIN + width..].fill(last);
-            }
+            pad(canvas, pixels);
             for y in 0..height {
-                let centre = y as f64 + 0.5;
-                let (row_x, row_y) = (b * centre + c, e * centre + f);
-                for x in 0..width {
-                    let centre = f64::from(x as i32) + 0.5;
-                    let (from_x, from_y) = (a * centre + row_x, d * centre + row_y);
-                    let is_inside = (0.0..width as f64).contains(&from_x)
-                        && (0.0..height as f64).contains(&from_y);
-                    let pixel = match is_inside {
-                        true => sample(pixels, pitch, from_x + 0.5, from_y + 0.5, is_cubic),
-                        false => [fill[0], fill[1], fill[2], 0],
-                    };
-                    for channel in 0..3 {
-                        levels[planes[channel] + y * width + x] = pixel[channel];
+                let ([mut from_x, mut from_y], step) = affine.row(y);
+                for out in row.iter_mut() {
+                    // Negative ones become too large.
+                    let is_inside =
+                        ((from_x >> BITS) as usize) < width && ((from_y >> BITS) as usize) < height;
+                    *out = if is_inside { sample(pixels, pitch, from_x, from_y, weights) } else { fill };
+                    (from_x, from_y) = (from_x + step[0], from_y + step[1]);
+                }
+                for (channel, plane) in canvas.planes_mut().enumerate() {
+                    for (level, pixel) in plane[y * width..][..width].iter_mut().zip(&*row) {
+                        *level = truncated(pixel[channel % 4]);
                     }
                 }
             }
@@ -67,38 +75,43 @@ pub fn warp(
     );
 }
 
-/// The whole parts of `x` and `y` are the first of the neighbours in the padded `pixels`.
+/// Interleaves the planes, so that one load has a row of a point's neighbours in all channels.
 #[inline(always)]
-fn sample(pixels: &[[u8; 4]], pitch: usize, x: f64, y: f64, is_cubic: bool) -> [u8; 4] {
+fn pad(canvas: &Canvas, pixels: &mut [[u8; 4]]) {
+    let Size { height, width } = canvas.size;
+    let planes = [0, 1, 2].map(|channel| channel % canvas.channels() * canvas.size.area());
+    for (y, row) in pixels.chunks_exact_mut(width + 2 * MARGIN).enumerate() {
+        let start = y.saturating_sub(MARGIN).min(height - 1) * width;
+        let [red, green, blue] = planes.map(|plane| &canvas.levels[plane + start..][..width]);
+        for (x, out) in row[MARGIN..][..width].iter_mut().enumerate() {
+            *out = [red[x], green[x], blue[x], 0];
+        }
+        let (first, last) = (row[MARGIN], row[MARGIN + width - 1]);
+        row[..MARGIN].fill(first);
+        row[MARGIN + width..].fill(last);
+    }
+}
+
+#[inline(always)]
+fn sample(pixels: &[[u8; 4]], pitch: usize, x: i64, y: i64, weights: &Weights) -> [f32; 4] {
     // Pillow rounds down, and weights in floats may sum to just under one.
     const SLACK: f32 = 1e-3;
-    let (left, top) = (x as i32, y as i32);
-    let [across, down] =
-        [x - f64::from(left), y - f64::from(top)].map(|part| weights(part as f32, is_cubic));
-    let (start, mut columns) = (top as usize * pitch + left as usize, [0.0f32; 16]);
-    for (row, weight) in down.into_iter().enumerate() {
-        let levels = pixels[start + row * pitch..][..4].as_flattened();
-        for (sum, &level) in columns.iter_mut().zip(levels) {
-            *sum += weight * f32::from(level);
+    // From a pixel's centre to the first of the padded neighbours, with the rounding of the phase.
+    const OFFSET: i64 = (1 << (BITS - 1)) + (1 << (BITS - PHASE_BITS - 1));
+    let (x, y) = (x + OFFSET, y + OFFSET);
+    let across = &weights[(x as u32 >> (BITS - PHASE_BITS)) as usize];
+    let down = &weights[(y as u32 >> (BITS - PHASE_BITS)) as usize];
+    let (start, mut columns) = ((y >> BITS) as usize * pitch + (x >> BITS) as usize, [0.0f32; 16]);
+    let neighbours = &pixels[start..][..3 * pitch + 4];
+    for (row, &weight) in down.iter().enumerate() {
+        let levels = neighbours[row * pitch..][..4].as_flattened();
+        for n in 0..16 {
+            columns[n] += weight * f32::from(levels[n]);
         }
     }
     let mut sums = [SLACK; 4];
-    for (pixel, weight) in columns.as_chunks::<4>().0.iter().zip(across) {
-        (0..4).for_each(|channel| sums[channel] += weight * pixel[channel]);
+    for n in 0..16 {
+        sums[n % 4] += across[n / 4] * columns[n];
     }
-    sums.map(truncated)
-}
-
-/// For a point that lies `t` past the second of four pixels.
-#[inline(always)]
-fn weights(t: f32, is_cubic: bool) -> [f32; 4] {
-    const CUBIC: [[f32; 4]; 4] = [
-        [0.0, 1.0, 0.0, 0.0],
-        [-1.0, 0.0, 1.0, 0.0],
-        [2.0, -2.0, 1.0, -1.0],
-        [-1.0, 1.0, -1.0, 1.0],
-    ];
-    const LINEAR: [[f32; 4]; 4] = [[0.0, 1.0, 0.0, 0.0], [0.0, -1.0, 1.0, 0.0], [0.0; 4], [0.0; 4]];
-    let [p0, p1, p2, p3] = if is_cubic { CUBIC } else { LINEAR };
-    std::array::from_fn(|n| p0[n] + t * (p1[n] + t * (p2[n] + t * p3[n])))
+    sums
 }

@@ -12,7 +12,7 @@ pub enum Sampling {
 
 /// For a point of the output, its x and its y in the source, each as weights of x, y and 1. A
 /// pixel's centre lies half a pixel from its corner.
-pub struct Affine(pub [[f64; 3]; 2]);
+pub struct Affine([[f64; 3]; 2]);
 
 impl Affine {
     pub fn shear(x: f64, y: f64) -> Affine {
@@ -30,13 +30,19 @@ impl Affine {
         Affine([[cos, -sin, x - cos * x + sin * y], [sin, cos, y - sin * x - cos * y]])
     }
 
+    /// Where row `y` of the output begins in the source, and the step from pixel to pixel.
+    #[inline]
+    pub fn row(&self, y: usize) -> ([i64; 2], [i64; 2]) {
+        let start = self.0.map(|[a, b, c]| fixed(a * 0.5 + b * (y as f64 + 0.5) + c));
+        (start, self.0.map(|[a, ..]| fixed(a)))
+    }
+
     pub fn apply(&self, canvas: &mut Canvas, spare: &mut Canvas, sampling: Sampling, fill: Colour) {
         let size = canvas.size;
         for ((plane, out), fill) in canvas.planes().zip(spare.planes_mut()).zip(fill) {
             let source = Plane { levels: plane, size, fill };
             for (y, out) in out.chunks_exact_mut(size.width).enumerate() {
-                let start = self.0.map(|[a, b, c]| fixed(a * 0.5 + b * (y as f64 + 0.5) + c));
-                let step = self.0.map(|[a, ..]| fixed(a));
+                let (start, step) = self.row(y);
                 match sampling {
                     Sampling::Nearest if step == [ONE, 0] => source.copy_row(start, out),
                     Sampling::Nearest => walk(start, step, out, |x, y| source.nearest(x, y)),
@@ -49,7 +55,7 @@ impl Affine {
 }
 
 /// Coordinates are fixed-point numbers with this many fraction bits.
-const BITS: u32 = 32;
+pub const BITS: u32 = 32;
 const ONE: i64 = 1 << BITS;
 
 fn fixed(x: f64) -> i64 {
