@@ -28,8 +28,8 @@ class Crops:
             if (images.shape, images.dtype) != ((BATCH, 3, SIZE, SIZE), "f4") or images.std() < 0.3:
                 raise WrongOutput("a batch is not of normalized crops")
             seen += labels.tolist()
-        counts = (np.unique(one, return_counts=True)[1] for one in (seen, job.labels))
-        if not np.array_equal(*counts):
+        found, written = (np.unique(one, return_counts=True)[1] for one in (seen, job.labels))
+        if not np.array_equal(found, written):
             raise WrongOutput("the samples are not those that were written")
         return len(seen)
 
@@ -69,7 +69,7 @@ class DropIn:
             lambda settings: settings.cores * (2 if case.options.get("has_workers", True) else 1),
             Crops(),
             contenders,
-            (Target(case.target),) if case.target else (),
+            (Target(case.target),),
         )
 
 
@@ -77,7 +77,7 @@ DATA_LOADER = DropIn(
     "One changed import",
     "`from shardline.torch import DataLoader` against torch's, shuffled, with one persistent "
     "worker for each core. timm's recipe has `rand-m9-mstd0.5-inc1`, random interpolation and "
-    "erasing. Over the unknown data set both run the same code.",
+    "erasing. Over the unknown data set both run the same code, and 5% is allowed for noise.",
     "drop_in:data_loader",
     (
         *(
@@ -86,7 +86,7 @@ DATA_LOADER = DropIn(
         ),
         Case("`ImageFolder`, timm's recipe", 5, {"dataset": "torchvision", "recipe": "timm"}),
         Case("timm's `ImageDataset` and recipe", 5, {"dataset": "timm", "recipe": "timm"}),
-        Case("An unknown data set", 0, {"dataset": "unknown", "recipe": "v1 train"}),
+        Case("An unknown data set", 0.95, {"dataset": "unknown", "recipe": "v1 train"}),
     ),
 )
 

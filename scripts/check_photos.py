@@ -20,11 +20,15 @@ from unittest import mock
 import numpy as np
 import numpy.typing as npt
 import shardline as sl
+import shardline.torch
 import timm
 import torch
 from PIL import Image
 from shardline._native import crop_boxes
+from timm.data.config import resolve_model_data_config
+from timm.data.transforms_factory import create_transform
 from torchvision import transforms
+from torchvision.datasets import ImageFolder
 from torchvision.transforms.functional import resized_crop
 
 MEAN = (0.485, 0.456, 0.406)
@@ -36,6 +40,7 @@ RATIO = (3 / 4, 4 / 3)
 BATCH_SIZE = 25
 MAX_LEVELS = 2
 MAX_POINTS = 0.6
+MIN_AGREEMENT = 498 / 500
 REGIONS = 40
 
 
@@ -221,6 +226,27 @@ def check_accuracy(paths: list[Path], model_name: str, class_step: int) -> bool:
     )
 
 
+def check_drop_in(paths: list[Path], model_name: str) -> bool:
+    """The model's own transform, under torch's DataLoader and under shardline's."""
+    model = timm.create_model(model_name, pretrained=True).eval()
+    config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
+    with tempfile.TemporaryDirectory() as root, torch.inference_mode():
+        Path(root, "photos").mkdir()
+        for path in paths:
+            Path(root, "photos", path.name).symlink_to(path.resolve())
+        folder = ImageFolder(root, create_transform(**config))
+        drop_in = shardline.torch.DataLoader(folder, BATCH_SIZE)
+        ours, theirs = (
+            torch.cat([model(images).argmax(dim=1) for images, _ in loader])
+            for loader in (drop_in, torch.utils.data.DataLoader(folder, BATCH_SIZE))
+        )
+    same = int((ours == theirs).sum())
+    return report(
+        same >= MIN_AGREEMENT * len(paths) and "on threads" in drop_in.report(),
+        f"{model_name} predicts the same through both DataLoaders for {same} of {len(paths)}",
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -243,6 +269,7 @@ def main() -> int:
     print_scaled_decode_errors(paths)
     if not args.no_model:
         results.append(check_accuracy(paths, args.model, args.class_step))
+        results.append(check_drop_in(paths, args.model))
     return 0 if all(results) else 1
 
 

@@ -13,9 +13,9 @@ from benches.job import BATCH, MEAN, RESIZE, SIZE, STD, Job, Reader
 
 def _transform(recipe: str) -> Any:
     if recipe == "timm":
-        import timm.data
+        from timm.data.transforms_factory import create_transform
 
-        return timm.data.create_transform(
+        return create_transform(
             SIZE,
             is_training=True,
             interpolation="random",
@@ -57,14 +57,15 @@ class _Photos(torch.utils.data.Dataset[Any]):
 
 def data_loader(job: Job, *, ours: bool, dataset: str, recipe: str) -> Reader:
     import shardline.torch
-    import timm.data
+    from timm.data.dataset import ImageDataset
     from torchvision.datasets import ImageFolder
 
     transform = _transform(recipe)
+    data: Any
     if dataset == "unknown":
         data = _Photos(job, lambda path: transform(PIL.Image.open(path).convert("RGB")))
     elif dataset == "timm":
-        data = timm.data.ImageDataset(unpacked(job), transform=transform)
+        data = ImageDataset(unpacked(job), transform=transform)  # type: ignore[no-untyped-call]
     else:
         data = ImageFolder(unpacked(job), transform)
     kind = shardline.torch.DataLoader if ours else torch.utils.data.DataLoader

@@ -18,6 +18,8 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 IMAGES = [photo("rocket.jpg"), photo("chelsea.png"), jpeg(131, 97), jpeg(50, 77, mode="L")]
+# Sharp edges, in a shape for which Pillow 13 resizes vertically first.
+IMAGES.insert(0, encode(pattern(420, 70).convert("1"), "PNG"))
 BICUBIC = v1.InterpolationMode.BICUBIC
 FLOATS = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
 
@@ -35,6 +37,8 @@ FIXED = {
     "v1 eval": [v1.Resize(64), v1.CenterCrop(57), v1.ToTensor(), v1.Normalize(MEAN, STD)],
     "v2 eval": [v2.Resize(64, BICUBIC), v2.CenterCrop((57, 40)), *FLOATS, v2.Normalize(MEAN, STD)],
     "v2 on tensors": [v2.ToImage(), v2.Resize(40, "bicubic"), FLOATS[1], v2.ToPureTensor()],
+    "bicubic stretch": [v1.Resize((48, 60), BICUBIC)],
+    "bicubic stretch of a tensor": [v2.PILToTensor(), v2.Resize((48, 60), BICUBIC)],
     "v1 on floats": [v1.ToTensor(), v1.Resize((30, 40)), v1.RandomVerticalFlip(1)],
     "stretch and crop": [v1.Resize((64, 50)), v1.CenterCrop(45), v1.PILToTensor()],
     "crop alone": [v2.CenterCrop(91), v2.RandomHorizontalFlip(1)],
@@ -68,7 +72,11 @@ def test_image_processors_are_within_2_levels(model, backend):
     field = sl.Image.from_transform(None, processor)
     clear = pattern(60, 80)
     clear.putalpha(pattern(60, 80, mode="L", seed=1))
-    for data in [*IMAGES[:3], *[encode(clear, "PNG")] * bool(processor.do_convert_rgb)]:
+    for data in [
+        *IMAGES[1:4],
+        encode(pillow_decode(IMAGES[0]), "PNG"),
+        *[encode(clear, "PNG")] * bool(processor.do_convert_rgb),
+    ]:
         [theirs] = processor(PIL.Image.open(io.BytesIO(data)), return_tensors="pt")["pixel_values"]
         [ours] = sl.decode_images([data], field)
         assert np.abs(levels(ours, field) - levels(theirs, field)).max() <= 2.1
@@ -105,7 +113,7 @@ RANDOM = {
 
 @pytest.mark.parametrize("name", RANDOM)
 def test_random_transforms_have_the_same_distribution(name):
-    count, data = 1200, encode(pillow_decode(IMAGES[1]).resize((48, 40)), "PNG")
+    count, data = 1200, encode(pillow_decode(IMAGES[2]).resize((48, 40)), "PNG")
     for seed in (torch.manual_seed, random.seed, np.random.seed):
         seed(0)
     field, image = sl.Image.from_transform(None, RANDOM[name]), pillow_decode(data)
@@ -120,13 +128,35 @@ def test_random_transforms_have_the_same_distribution(name):
         assert 0.85 < a.std(0).mean() / b.std(0).mean() < 1.15
 
 
+def test_a_default_dtype_of_float64_is_refused(monkeypatch):
+    monkeypatch.setattr(torch, "get_default_dtype", lambda: torch.float64)
+    with pytest.raises(ValueError, match="makes float64"):
+        sl.Image.from_transform(None, v1.ToTensor())
+
+
+def test_random_steps_keep_their_parameters():
+    jitter, grey = sl.Image.from_transform(None, RANDOM["colours"]).augment
+    expected = sl.ColorJitter(brightness=0.5, contrast=0.4, saturation=0.3, hue=0.1, p=0.8)
+    assert (jitter._options(), grey.p) == (expected._options(), 0.1)
+
+
+@pytest.mark.parametrize(("noise", "deviation"), [("0", 0), ("1", 11), ("101", 55 / 12**0.5)])
+def test_timms_noise_on_the_magnitude(noise, deviation):
+    settings = {"magnitude_std": float("inf" if noise == "101" else noise)}
+    policy = auto_augment.RandAugment([auto_augment.AugmentOp("SolarizeAdd", 0.7, 5, settings)], 1)
+    black = encode(PIL.Image.new("RGB", (1, 1)), "PNG")
+    added = np.array(sl.decode_images([black] * 4000, sl.Image.from_transform(None, policy)))
+    assert (added > 0).mean() == pytest.approx(0.7, abs=0.04)
+    assert added[added > 0].std() == pytest.approx(deviation, abs=1)
+
+
 OPS = {*auto_augment._RAND_TRANSFORMS, *auto_augment._RAND_INCREASING_TRANSFORMS}
 
 
 @pytest.mark.parametrize("magnitude", [0, 3, 9, 10])
 @pytest.mark.parametrize("name", sorted({*OPS, "PosterizeOriginal"}))
 def test_each_of_timms_operations_has_its_pixels(name, magnitude):
-    image = pillow_decode(IMAGES[1]).resize((61, 47))
+    image = pillow_decode(IMAGES[2]).resize((61, 47))
     for resample in (PIL.Image.Resampling.BILINEAR, PIL.Image.Resampling.BICUBIC):
         settings = {"interpolation": resample, "img_mean": (9, 99, 199)}
         policy = auto_augment.RandAugment([auto_augment.AugmentOp(name, 1, magnitude, settings)], 1)
@@ -170,6 +200,7 @@ def hooked():
         ([Resize(8)], "test_from_transform.Resize"),
         ([hooked()], "Resize"),
         ([v1.Resize(8), lambda image: image], "<lambda>"),
+        ([v1.ColorJitter(hue=(0.1, 0.1))], "ColorJitter"),
         ([v1.Lambda(abs)], "Lambda"),
         ([v2.RandomRotation(5)], "RandomRotation"),
         ([v1.Resize(8, v1.InterpolationMode.BOX)], "Resize"),
@@ -200,12 +231,17 @@ def test_apply_takes_a_torchvision_transform(step):
 
 @pytest.mark.parametrize("library", [v1, v2])
 def test_apply_draws_from_the_loaders_seed_alone(library):
-    steps = [library.RandomAffine(30), library.ColorJitter(0.5), library.AutoAugment()]
+    steps = [library.RandomAffine(30), library.ColorJitter(0.5), library.AugMix()]
     field, state = sl.Image(size=16, apply=library.Compose(steps)), torch.get_rng_state()
     one, same, other = (
-        sl.decode_images(IMAGES[2:3] * 20, field, seed=seed, threads=threads)
+        sl.decode_images(IMAGES[3:4] * 20, field, seed=seed, threads=threads)
         for seed, threads in [(1, 1), (1, 4), (2, 1)]
     )
     assert np.array_equal(one, same)
     assert len(np.unique([*one, *other], axis=0)) == 40
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_apply_refuses_steps_that_draw_from_pythons_random():
+    with pytest.raises(ValueError, match=r"v2\.RandomChoice"):
+        sl.Image(size=8, apply=v1.Compose([v1.RandomChoice([v1.RandomInvert()])]))

@@ -257,7 +257,8 @@ def test_a_cache_folder_is_used(shards, tmp_path, monkeypatch):
     (cache := tmp_path / "cache").mkdir()
     with Server() as server:
         url = server.put("a.tar", Path(shards[0]).read_bytes())
-        assert len(alike(lambda wds: chained(wds, url, cache_dir=str(cache)))) == 7
+        cached = {"cache_dir": str(cache)}
+        assert len(alike(lambda wds: chained(wds, url, **cached).to_tuple("__url__", "jpg"))) == 7
     assert len(list(chained(ours, url, cache_dir=str(cache)))) == 7
 
 
@@ -287,6 +288,19 @@ def test_half_samples_of_an_unsorted_tar_go_to_the_handler(tmp_path, style, thro
     assert "".join(found) in (("0122", "012") if through else ("22", "2"))
     assert "".join(error.key for error in errors) == ("01" if through else "0101")
     assert all("--sort=name" in str(error) for error in errors)
+
+
+def test_halves_count_only_among_the_files_that_are_selected(tmp_path):
+    names = ["0.a", "1.a", "0.b", "1.b", "0.c"]
+    shard = str(write(tmp_path / "a.tar", tar_bytes([(name, b"x") for name in names])))
+    assert len(alike(lambda wds: chained(wds, shard, select_files=lambda n: "a" in n))) == 2
+    with pytest.raises(sl.DataError, match="adjacent"):
+        list(chained(ours, shard, select_files=lambda name: "c" not in name))
+
+
+def test_a_signed_query_that_names_the_shard_counts():
+    names = {ours.cache._cache_name(f"http://h/get?file={n}.tar&sig=x") for n in range(2)}
+    assert len(names) == 2
 
 
 @pytest.mark.parametrize("query", ["", "?sig=secret"])

@@ -273,6 +273,10 @@ def test_mask_keeps_the_ids_of_tiff_pgm_and_npy(tmp_path):
         np.testing.assert_array_equal(mask_of(tmp_path, data), GREY)
 
 
+def test_mask_keeps_the_ids_of_a_grey_bmp(tmp_path):
+    np.testing.assert_array_equal(*(mask_of(tmp_path, encode(GREY, to)) for to in ("BMP", "PNG")))
+
+
 @pytest.mark.parametrize("format", ["GIF", "BMP", "TIFF"])
 def test_mask_is_never_a_palettes_greys(tmp_path, format):
     with pytest.raises(sl.DataError, match="store it as PNG"):

@@ -43,7 +43,7 @@ def compared(run):
         ):
             found = run(shardline.torch.DataLoader)
         counts = {"pillow_decodes": loads.call_count, "loops": loops.call_count}
-        assert loops.call_count >= 2
+        assert loops.call_count >= 2 or "partly" in run.__name__
         return {"torch": expected, "ours": found, **counts}
 
     return cases.case(case)
@@ -92,6 +92,43 @@ def accelerate_with_split_batches(kind):
 @compared
 def accelerate_resumed(kind):
     return accelerated(kind, skipped=2)
+
+
+def prepared(loader):
+    return accelerate.Accelerator(cpu=True).prepare(loader)
+
+
+@compared
+def accelerate_with_persistent_workers(kind):
+    loader = prepared(kind(FOLDER, 4, shuffle=True, num_workers=1, persistent_workers=True))
+    return [summary(batch) for _ in range(2) for batch in loader], torch.rand(1).item()
+
+
+@compared
+def accelerate_data_set_used_again(kind):
+    loader = prepared(kind(FOLDER, 4))
+    again = kind(data.Subset(loader.dataset, [1, 2, 3]), 2)
+    return [summary(batch) for one in (loader, again, loader) for batch in one]
+
+
+@compared
+def accelerate_with_a_partly_native_transform_that_changes(kind):
+    seen = []
+    for workers in (0, 1):
+        steps = [T.CenterCrop(8), T.RandomInvert(1), T.PILToTensor()]
+        loader = prepared(kind(ImageFolder(FOLDER.root, T.Compose(steps)), 4, num_workers=workers))
+        seen += map(summary, loader)
+        loader.dataset.transform = T.Compose([T.CenterCrop(4), *steps[1:]])
+        seen += map(summary, loader)
+    return seen
+
+
+@compared
+def accelerate_ranks_have_their_own_crops(kind):
+    folder = ImageFolder(FOLDER.root, T.Compose([T.RandomCrop(8), T.PILToTensor()]))
+    loader = prepared(kind(folder, 4, sampler=[0] * 8))
+    crops = accelerate.utils.gather(torch.cat([images for _ in range(2) for images, _ in loader]))
+    return cases.RANK, kind is data.DataLoader or len(crops.unique(dim=0)) > 12
 
 
 class Model(lightning.LightningModule):

@@ -56,6 +56,14 @@ def test_sampler_gets_each_epoch_and_runs_on_the_consumers_thread():
     assert (sampler.epoch, sampler.threads) == (1, {threading.get_ident()})
 
 
+def test_an_epoch_that_is_set_on_the_sampler_holds():
+    loader = sl.Loader(DATA, FIELDS, batch_sampler=(sampler := Shuffled()))
+    sampler.set_epoch(7)
+    expected = list(sampler)
+    assert lists_of(loader) == expected != lists_of(loader)
+    assert sampler.epoch == 8
+
+
 def test_endless_sampler_is_taken_as_it_is_needed():
     loader = sl.Loader(DATA, FIELDS, batch_sampler=([n % 50] for n in itertools.count()))
     assert lists_of(itertools.islice(loader, 120))[-1] == [19]

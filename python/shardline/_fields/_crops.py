@@ -65,7 +65,9 @@ class RandomCrop(_Crop):
         resize: The shorter side, or its (least, most) to draw from, or False to keep the image's
             size. By default the image is made just large enough to cover the output.
         padding: Pixels on all sides, or (left and right, top and bottom), or (left, top, right,
-            bottom). An image that is still smaller than the output gets more.
+            bottom).
+        pad_if_needed: An image that is still smaller than the output gets more padding, or with
+            False is a bad sample.
         fill: The padding's level, or its (red, green, blue).
         padding_mode: What the padding shows: `fill`, the last pixel, or the image mirrored without
             or with that pixel, as in torchvision.
@@ -75,6 +77,7 @@ class RandomCrop(_Crop):
     padding: int | Sequence[int]
     fill: Fill
     padding_mode: PaddingMode
+    pad_if_needed: bool
 
     @suggests_keywords
     def __init__(
@@ -84,8 +87,15 @@ class RandomCrop(_Crop):
         padding: int | Sequence[int] = 0,
         fill: Fill = 0,
         padding_mode: PaddingMode = "constant",
+        pad_if_needed: bool = True,
     ) -> None:
-        self._set(resize=resize, padding=padding, fill=fill, padding_mode=padding_mode)
+        self._set(
+            resize=resize,
+            padding=padding,
+            fill=fill,
+            padding_mode=padding_mode,
+            pad_if_needed=pad_if_needed,
+        )
 
     def _options(self) -> dict[str, Any]:
         resizes = self.resize is not False

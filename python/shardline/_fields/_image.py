@@ -13,6 +13,7 @@ from shardline._fields._augment import Augmentation
 from shardline._fields._crops import Crop, Fill
 from shardline._fields._field import REQUIRED, Apply, Fallback, Field
 from shardline._fields._translation._translate import as_function, translate
+from shardline._loader import _torchvision
 from shardline._loader._functions import change_crop
 from shardline._options import as_list, encode, repeated
 from shardline._suggest import suggests_keywords
@@ -38,6 +39,8 @@ class Image(Field):
         vflip: That of a top-bottom flip.
         interpolation: The resize filter. All but "nearest" antialias. From a tuple, one is drawn
             for each image.
+        first_pass: The direction that is resized first, which moves bicubic and Lanczos pixels at
+            sharp edges. "auto" is as in Pillow 13; "horizontal" is as before it, and as on tensors.
         scaled_decode: Shrink a large JPEG by 2, 4 or 8 while decoding it, where the
             output is that much smaller. It is faster, and changes pixels by about 2 levels on
             average, and by 20 or more at sharp edges.
@@ -66,6 +69,7 @@ class Image(Field):
     hflip: float
     vflip: float
     interpolation: Interpolation | Sequence[Interpolation]
+    first_pass: Literal["auto", "horizontal"]
     scaled_decode: bool
     mode: Literal["RGB", "L", "RGBA"]
     background: Fill | None
@@ -89,6 +93,7 @@ class Image(Field):
         hflip: float = 0,
         vflip: float = 0,
         interpolation: Interpolation | Sequence[Interpolation] = "bilinear",
+        first_pass: Literal["auto", "horizontal"] = "auto",
         scaled_decode: bool = False,
         mode: Literal["RGB", "L", "RGBA"] = "RGB",
         background: Fill | None = None,
@@ -110,6 +115,7 @@ class Image(Field):
                 f"augment must be a list such as [sl.RandAugment()], not {augment!r}; for a "
                 "function of your own, use apply="
             )
+        _torchvision.check(apply)
         self._set(
             name=name,
             size=size,
@@ -117,6 +123,7 @@ class Image(Field):
             hflip=hflip,
             vflip=vflip,
             interpolation=interpolation,
+            first_pass=first_pass,
             scaled_decode=scaled_decode,
             mode=mode,
             background=background,
@@ -148,8 +155,8 @@ class Image(Field):
         translation = translate(as_function(transform), cls)
         if translation.rest:
             raise ValueError(
-                f"{translation.reason}. Leave it out and pass it as apply=, or use "
-                "shardline.torch.compile_transform, which runs such steps unchanged"
+                f"{translation.reason}. shardline.torch.compile_transform runs such steps "
+                "unchanged. One that keeps the crop's size and takes a Pillow image can be apply="
             )
         return cls(name, **translation.draft.options | options)
 
@@ -172,6 +179,7 @@ class Image(Field):
             "hflip": self.hflip,
             "vflip": self.vflip,
             "interpolation": self.interpolation if is_several else [self.interpolation],
+            "first_pass": self.first_pass,
             "scaled_decode": self.scaled_decode,
             "mode": self.mode,
             "background": repeated("background", self.background, 3),

@@ -256,7 +256,7 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps of one whole loop."""
-        return self._lists.steps() if self._lists else self._ready().steps()
+        return self._steps()
 
     def __bool__(self) -> bool:
         return True
@@ -272,7 +272,7 @@ class Loader:
             iter(fetcher)  # Lightning sets the epoch after it has fetched the first batch.
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch received: small, JSON-safe, and alike on all ranks."""
+        """The position after the last batch received: small, JSON-safe, and good for every rank."""
         saved = self._history.received_state() if self._history else None
         state: dict[str, Any] = json.loads(saved or self._ready().save_state(False))
         if self._lists:
@@ -292,7 +292,7 @@ class Loader:
             raise ValueError(f"the state was saved with{'out' * bool(self._lists)} batch_sampler=")
         self._ready().load_state(encode(state_dict))
         if self._lists:
-            self._lists.load(state_dict["batch_sampler"])
+            self._lists.load(state_dict["epoch"], state_dict["step"], state_dict["batch_sampler"])
         self._history = None
 
     def stats(self) -> dict[str, float]:
@@ -330,6 +330,9 @@ class Loader:
 
     # For the framework adapters.
 
+    def _steps(self) -> int:
+        return self._lists.steps() if self._lists else self._ready().steps()
+
     def _allocator(self) -> Callable[[int], Any] | None:
         """A function that gives so many writable bytes, aligned to 64, for the pools."""
         return None
@@ -360,8 +363,11 @@ class Loader:
             loader._meet_peers()
         self._leave_tf_data()
         core, peers, fields = self._core, self._peers, sorted(self._fields)
+        if self._lists and (chosen := self._lists.chosen_epoch()) is not None:
+            core.set_epoch(chosen)
         first_epoch, epoch, step, _ = core.upcoming()
-        lists = self._lists and self._lists.loop(self._placement().rank, first_epoch, epoch, step)
+        rank = self._placement().rank
+        lists = self._lists.loop(rank, first_epoch, epoch, step) if self._lists else None
         loop = core.begin(first, every, confirms, lists)
         if peers is None or not compares:
             return loop

@@ -6,13 +6,25 @@ from typing import Any
 import numpy as np
 
 _RANDOM = {"rand", "randn", "randint", "randperm", "bernoulli", "multinomial", "normal"}
-_RANDOM |= {"uniform_", "normal_", "random_", "bernoulli_", "exponential_"}
+_RANDOM |= {"uniform_", "normal_", "random_", "bernoulli_", "exponential_", "_sample_dirichlet"}
 
 
 def is_transform(function: Any) -> bool:
     return any(
         base.__module__.startswith("torchvision.transforms.") for base in type(function).__mro__
     )
+
+
+def check(transform: Any) -> None:
+    kind = type(transform)
+    is_v1 = kind.__module__ == "torchvision.transforms.transforms"
+    if is_v1 and kind.__name__ in ("RandomChoice", "RandomOrder"):
+        raise ValueError(
+            f"this {kind.__name__} draws from Python's random, which the loader's seed cannot "
+            f"decide; use torchvision.transforms.v2.{kind.__name__}"
+        )
+    for step in getattr(transform, "transforms", ()) if is_transform(transform) else ():
+        check(step)
 
 
 def apply(transform: Any, pixels: Any, rng: "np.random.Generator") -> Any:

@@ -16,7 +16,7 @@ class Batches:
         self._epoch_offset = 0
 
     def __len__(self) -> int:
-        return self.loader._ready().steps()
+        return self.loader._steps()
 
     def __iter__(self) -> Iterator[Any]:
         skipped, self.batches_to_skip = self.batches_to_skip, 0

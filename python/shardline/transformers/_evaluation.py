@@ -30,7 +30,7 @@ class Evaluation:
         self._owners: list[int] = []
 
     def __len__(self) -> int:
-        return self.loader._ready().steps()
+        return self.loader._steps()
 
     def __iter__(self) -> Iterator[Any]:
         # Model-parallel peers, and ranks that each read everything, have the same samples.

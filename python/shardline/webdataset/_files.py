@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 from shardline import _native
 from shardline._errors import DataError, warn_of_corruption
 from shardline._sources._remote import RETRIES, TIMEOUT, Remote
-from shardline.webdataset._upstream import Handler
+from shardline.webdataset._upstream import Handler, module
 from shardline.webdataset.gopen import _Download
+
+_key_and_field = module("tariterators").base_plus_ext
 
 Dict = dict[str, Any]
 Run = list[tuple[str, bytes | None]]
@@ -34,26 +36,32 @@ class Choice(NamedTuple):
 
 
 def files_of(stream: Any, url: Any, choice: Choice) -> Iterator[Dict]:
+    # The keys of half samples, after renaming, of which some file was wanted.
+    halves: set[str | None] = set()
     with _runs(stream, url, by_name=True) as runs:
         for _, run, half in runs:
-            # Other names, or fewer files, may make whole samples.
-            if half and not choice.rename and not choice.select:
-                if choice.handler(_for_handlers(half)):
-                    continue
-                return
+            files = []
             for name, data in run:
                 if data is None:
                     _warn_of_link(url, name)
                     continue
                 try:
                     fname = choice.rename(name) if choice.rename else name
-                    is_wanted = choice.select is None or choice.select(fname)
+                    if choice.select is None or choice.select(fname):
+                        files.append({"fname": fname, "data": data})
                 except Exception as error:
-                    if choice.handler(error):
-                        continue
+                    if not choice.handler(error):
+                        yield from files
+                        return
+            if half and files:
+                # Other names, or fewer files, may make whole samples.
+                keys = {_key_and_field(file["fname"])[0] for file in files}
+                is_half = keys & halves or not (choice.rename or choice.select)
+                halves |= keys
+                if is_half and not choice.handler(_for_handlers(half)):
                     return
-                if is_wanted:
-                    yield {"fname": fname, "data": data}
+                files = [] if is_half else files
+            yield from files
 
 
 class Files:

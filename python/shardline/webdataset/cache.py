@@ -13,13 +13,19 @@ from shardline.webdataset.gopen import _open
 
 _theirs = _upstream.module("cache")
 
-# A signed URL's query changes while its shard does not.
-_SIGNED_QUERY = re.compile(r"""\?(?:[^\s'"]*&)?(?:[\w-]*signature|sig)=[^\s'"]*""", re.IGNORECASE)
+# The parameters that sign a URL on S3, Google Cloud, CloudFront and Azure. Its shard outlasts them.
+_SIGNING = (
+    r"x-amz-[\w-]+|x-goog-[\w-]+|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid|"
+    r"sig|s[etpvr]|spr|sip|sk(?:oid|tid|[tesv])"
+)
+_SIGNING_PARAMETER = re.compile(rf"""(?<=[?&])(?:{_SIGNING})=[^&\s'"]*""", re.IGNORECASE)
+_SIGNATURE = re.compile(r"[?&](?:[\w-]*signature|sig)=", re.IGNORECASE)
 
 
 def _cache_name(url: str) -> str:
     """webdataset's own names are alike for shards that differ only in their folder or host."""
-    digest = hashlib.sha256(_SIGNED_QUERY.sub("", url).encode(errors="surrogateescape")).hexdigest()
+    unsigned = _SIGNING_PARAMETER.sub("", url) if _SIGNATURE.search(url) else url
+    digest = hashlib.sha256(unsigned.encode(errors="surrogateescape")).hexdigest()
     last = re.findall(r"\w[\w.-]*", _native.Sources.shown(url), re.ASCII)[-1:]
     return "-".join([digest[:32], *last])[:200]
 

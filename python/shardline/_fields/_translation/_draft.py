@@ -1,6 +1,7 @@
 """The arguments of an `Image` that does the steps so far, and which steps can follow them."""
 
 import dataclasses
+import sys
 import types
 from typing import Any, Literal
 
@@ -49,6 +50,9 @@ class Draft:
         require(is_exact or "nearest" not in filters, "nearest would take other pixels")
         self._place(size, crop)
         self.options["interpolation"] = filters[0] if len(filters) == 1 else tuple(filters)
+        is_recent = int(getattr(sys.modules.get("PIL"), "__version__", "0").split(".")[0]) >= 13
+        if {"bicubic", "lanczos"} & set(filters) and not (self.form == "pillow" and is_recent):
+            self.options["first_pass"] = "horizontal"
 
     def resized_to(self) -> Any:
         """The `resize=` for a crop that comes next."""

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from shardline._fields._crops import CenterCrop, Resize, Stretch
-from shardline._fields._translation._draft import Draft, Refused, name_of, require
+from shardline._fields._translation._draft import Draft, Refused, filter_name, name_of, require
 
 _MODELS = "Bit|Blip|CLIP|ConvNext|DeiT|Siglip|ViT"
 _KNOWN = re.compile(rf"transformers\.models\.[\w.]+\.({_MODELS})ImageProcessor(Fast|Pil)?")
@@ -33,12 +33,18 @@ def add(draft: Draft, call: Call) -> None:
     require(processor.do_resize, "it does not resize")
     require(not getattr(processor, "do_pad", False), "it pads")
     require(processor.do_rescale and processor.rescale_factor == 1 / 255, "it rescales otherwise")
+    require(filter_name(processor.resample) != "nearest", "nearest would take other pixels")
     size = _sides(processor.size)
     crop = _sides(processor.crop_size) if getattr(processor, "do_center_crop", False) else None
     if known[1] == "ConvNext":
         require(isinstance(size, int) and not crop, "it needs a shortest_edge and no crop_size")
         is_cropped = size < _CONVNEXT_STRETCH
         size, crop = (int(size / processor.crop_pct), size) if is_cropped else ((size, size), None)
+    if (
+        any(base.__name__ == "TorchvisionBackend" for base in type(processor).__mro__)
+        or known[2] == "Fast"
+    ):
+        draft.to_tensor()
     if isinstance(size, int):
         draft.resize(None, Resize(size), [processor.resample], has_uint8=True)
     else:
@@ -47,7 +53,8 @@ def add(draft: Draft, call: Call) -> None:
         pairs = zip(_pair(crop), _pair(size), strict=True)
         require(all(own <= most for own, most in pairs), "its crop is larger than its size")
         draft.crop(crop, CenterCrop(resize=draft.resized_to(), floor=True))
-    draft.to_tensor()
+    if draft.form == "pillow":
+        draft.to_tensor()
     draft.to_float("float32")
     if processor.do_normalize:
         draft.normalize(processor.image_mean, processor.image_std)

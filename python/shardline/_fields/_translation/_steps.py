@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -65,7 +66,7 @@ def add(draft: Draft, step: Any) -> None:
             raise Refused("the image has one channel")
         case "ToTensor" | "timm.MaybeToTensor" | "open_clip.MaybeToTensor":
             draft.to_tensor()
-            draft.to_float("float32")
+            draft.to_float(str(sys.modules["torch"].get_default_dtype()).removeprefix("torch."))
         case "PILToTensor" | "timm.MaybePILToTensor":
             draft.to_tensor()
         case "ToImage":
@@ -114,11 +115,17 @@ def _random_crop(draft: Draft, step: Any) -> None:
     resize, padding = draft.resized_to(), step.padding or 0
     require(not isinstance(resize, tuple), "it follows a resize to (height, width)")
     require(draft.form != "float" or not step.fill, "it fills floats")
-    if _is_v2(step) and padding:
-        left, right, top, bottom = padding
+    if _is_v2(step) and step.padding:
+        left, right, top, bottom = step.padding
         padding = (left, top, right, bottom)
     fill, mode = step.fill or 0, step.padding_mode
-    crop = crops.RandomCrop(resize=resize, padding=padding, fill=fill, padding_mode=mode)
+    crop = crops.RandomCrop(
+        resize=resize,
+        padding=padding,
+        fill=fill,
+        padding_mode=mode,
+        pad_if_needed=bool(step.pad_if_needed),
+    )
     draft.crop(step.size, crop)
 
 
@@ -142,6 +149,9 @@ def _augmentation(step: Any, p: float) -> augment.Augmentation:
         case "open_clip.color_jitter" | "open_clip.gray_scale":
             return _augmentation(step.transf, p * step.p)
         case "ColorJitter":
+            require(
+                not step.hue or step.hue[0] < step.hue[1], "Pillow rounds a fixed hue otherwise"
+            )
             return same(augment.ColorJitter, "brightness", "contrast", "saturation", "hue")
         case "RandomGrayscale" | "Grayscale" if getattr(step, "num_output_channels", 3) == 3:
             return same(augment.Grayscale)

@@ -4,11 +4,14 @@ import contextlib
 import functools
 import itertools
 import operator
+import random
 import sys
-from collections import deque
+import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch.utils.data import default_collate
 
@@ -17,16 +20,17 @@ from shardline import _native
 from shardline._loader._peers import Loop
 from shardline._sources._subsets import Reopened
 from shardline.torch._drop_in._compile import PillowImage
-from shardline.torch._drop_in._folders import Folders
+from shardline.torch._drop_in._folders import Folders, Part
+from shardline.torch._drop_in._lists import Lists
 from shardline.torch._loader import Loader
 
 
 class _Files(sl.Dataset):
-    def __init__(self, samples: list[tuple[Any, Any]]) -> None:
-        self._opened = Reopened(lambda _: _native.open_paths([path for path, _ in samples]))
+    def __init__(self, paths: list[Any]) -> None:
+        self._opened = Reopened(lambda _: _native.open_paths(paths))
 
 
-class _Lists:
+class _Sampler:
     """A batch sampler that gives the next loop whatever was put here."""
 
     def __init__(self, batch_size: int) -> None:
@@ -51,29 +55,35 @@ class NativeLoader:
     """Lasts from epoch to epoch with its buffers, for as long as files and transform stay."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._made_for: Any = None
         self.loader: _Images | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NativeLoader, ()
 
-    def loop(
-        self, folders: Folders, pins: bool, seed: int, first: list[int], rest: Iterator[list[int]]
-    ) -> Iterator[Any]:
-        """Batches of these ids. Its first must be taken before another loop is made."""
-        transform, parts = folders.native_parts()
+    def prepare(self, folders: Folders, pins: bool, batch_size: int) -> tuple[_Images, _Sampler]:
+        parts = [[sample[0] for sample in part.samples] for part in folders.parts]
         lenient = bool(getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False))
-        field = PillowImage("data", **transform.draft.options, lenient=lenient)
-        if self.loader is None or self._made_for != (repr(field), pins, parts):
-            self._lists = _Lists(len(first))
-            data = functools.reduce(operator.add, map(_Files, parts))
-            self.loader = _Images(
-                data, {"image": field}, batch_sampler=self._lists, pin_memory=pins, world_size=1
-            )
-            self._made_for = (repr(field), pins, parts)
-        self._lists.upcoming = [itertools.chain([first], rest)]
-        self.loader.set_epoch(seed % 2**31)  # Nothing but the crops follows from it.
-        return iter(self.loader)
+        field = PillowImage("data", **folders.transform.draft.options, lenient=lenient)
+        with self._lock:
+            if self.loader is None or self._made_for != (repr(field), pins, parts):
+                data = functools.reduce(operator.add, map(_Files, parts))
+                self._sampler = sampler = _Sampler(batch_size)
+                self.loader = _Images(
+                    data, {"image": field}, batch_sampler=sampler, pin_memory=pins, world_size=1
+                )
+                self._made_for = (repr(field), pins, parts)
+            return self.loader, self._sampler
+
+    def loop(
+        self, loader: _Images, sampler: _Sampler, seed: int, lists: Iterator[list[int]]
+    ) -> Iterator[Any]:
+        with self._lock:
+            sampler.upcoming = [lists]
+            loader.set_epoch(seed % 2**31)  # Nothing but the crops follows from it.
+            batches = iter(loader)
+            return itertools.chain(iter([next(batches)]), batches)
 
 
 class NativeBatches:
@@ -81,44 +91,52 @@ class NativeBatches:
 
     def __init__(
         self,
-        native: NativeLoader,
+        loader: Any,
         folders: Folders,
         lists: Iterator[Iterable[int]],
-        collate: Callable[[list[Any]], Any],
         *,
-        seed: int,
-        pins: bool,
-        has_workers: bool,
+        count: int | None,
+        seed: tuple[int, ...],
     ) -> None:
-        self._start = functools.partial(native.loop, folders, pins and torch.cuda.is_available())
-        self._folders, self._collate = folders, collate
-        self._seed, self._has_workers = seed, has_workers
-        # The ids of the batches that have been taken from `lists`, and not given yet.
-        self._pending: deque[list[int]] = deque()
-        # It must not refer to `self`, or an abandoned loop would run until it is collected.
-        self._lists = map(functools.partial(_take, folders, self._pending), lists)
-        self._loop: Iterator[Any] | None = None
-
-    def upcoming(self) -> list[int] | None:
-        """The ids of the next batch."""
-        return self._pending[0] if self._pending else next(self._lists, None)
+        """`loader` is the DataLoader, and `count` the number of lists, where that matters."""
+        self._native: NativeLoader = loader._native()
+        self._pins = bool(loader.pin_memory and torch.cuda.is_available())
+        self._collate: Callable[[list[Any]], Any] = loader.collate_fn
+        self._has_workers = loader.num_workers > 0
+        self._folders, self._seed = folders, zlib.crc32(repr(seed).encode())
+        self.lists = Lists(folders, lists, count)
+        self._prepared: tuple[_Images, _Sampler] | None = None
+        self._loop: Iterator[Any] = iter(())
 
     def __next__(self) -> Any:
-        if self._loop is None:
-            if (first := self.upcoming()) is None:
-                raise StopIteration
-            rest = itertools.chain(list(self._pending)[1:], self._lists)
-            self._loop = self._start(self._seed, first, rest)
-        loop, self._loop, batch = self._loop, None, None
-        # The data set decides what a file that cannot be read means.
-        with contextlib.suppress(sl.ReadError, FileNotFoundError):
-            batch, self._loop = next(loop), loop
         self._seed += 1
-        with _own_random_numbers(self._seed) if self._has_workers else contextlib.nullcontext():
-            return self._collated(self._pending.popleft(), batch)
+        try:
+            batch = self._decoded()
+        except (sl.ReadError, FileNotFoundError):
+            batch = None  # The data set decides what a file that cannot be read means.
+        places = [self._folders.locate(id) for id in self.lists.pop()]
+        runs_users_code = (
+            batch is None
+            or not batch["__mask__"].all()
+            or self._collate is not default_collate
+            or any(part.dataset.target_transform for part in self._folders.parts)
+        )
+        if not (self._has_workers and runs_users_code):
+            return self._collated(places, batch)
+        with _own_random_numbers(self._seed):
+            return self._collated(places, batch)
 
-    def _collated(self, ids: list[int], batch: Any) -> Any:
-        places = [self._folders.locate(id) for id in ids]
+    def _decoded(self) -> Any:
+        """The next list's images, from the loop that is running or else a new one."""
+        if not (ids := self.lists.peek()):
+            return None
+        if (batch := next(self._loop, None)) is not None:
+            return batch
+        self._prepared = self._prepared or self._native.prepare(self._folders, self._pins, len(ids))
+        self._loop = self._native.loop(*self._prepared, self._seed, self.lists.ahead())
+        return next(self._loop)
+
+    def _collated(self, places: list[tuple[Part, int]], batch: Any) -> Any:
         if batch is None:
             return self._collate([part.get(index) for part, index in places])
         images, targets = batch["image"], []
@@ -131,25 +149,20 @@ class NativeBatches:
                 targets.append(target)
         if self._collate is default_collate and isinstance(images, torch.Tensor):
             return [images, default_collate(targets)]
-        transform = places[0][0].transform
-        assert transform
-        return self._collate(list(zip(map(transform.wrapped, images), targets, strict=True)))
-
-
-def _take(folders: Folders, pending: deque[list[int]], indices: Iterable[int]) -> list[int]:
-    if not (ids := folders.ids_of(indices)):
-        raise ValueError("batch_sampler gave an empty list")
-    pending.append(ids)
-    return ids
+        wrapped = self._folders.transform.wrapped
+        return self._collate(list(zip(map(wrapped, images), targets, strict=True)))
 
 
 @contextlib.contextmanager
 def _own_random_numbers(seed: int) -> Iterator[None]:
-    """What would run in a worker must not move the main process's generator, which shuffles."""
-    generator = torch.default_generator
-    state = generator.get_state()
-    generator.manual_seed(seed)
+    """What would run in a worker must not move the main process's generators, which shuffle."""
+    states = torch.default_generator.get_state(), np.random.get_state(), random.getstate()
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
     try:
         yield
     finally:
-        generator.set_state(state)
+        torch.default_generator.set_state(states[0])
+        np.random.set_state(states[1])
+        random.setstate(states[2])

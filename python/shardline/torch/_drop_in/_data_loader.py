@@ -1,9 +1,9 @@
 """torch's DataLoader, with the native loader behind it where the data set allows."""
 
+import contextlib
 import copy
 import logging
 import sys
-import zlib
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +13,7 @@ from shardline._loader import _ranks
 from shardline.torch._drop_in import _rebuilt
 from shardline.torch._drop_in._batches import NativeBatches, NativeLoader
 from shardline.torch._drop_in._folders import Folders, Way, plan
+from shardline.torch._drop_in._proxies import CompiledDataset
 
 T = TypeVar("T", covariant=True)
 
@@ -69,7 +70,7 @@ class DataLoader(torch.utils.data.DataLoader[T]):
         twin = self
         if way == "workers":
             twin = copy.copy(self)
-            vars(twin)["dataset"] = folders
+            vars(twin)["dataset"] = CompiledDataset(self.dataset)
         return super(DataLoader, twin)._get_iterator()
 
     def __getattribute__(self, name: str) -> Any:
@@ -87,10 +88,11 @@ class _NativeIterator(dataloader._BaseDataLoaderIter):
 
     def __init__(self, loader: DataLoader[Any], folders: Folders) -> None:
         super().__init__(loader)
-        self._folders, self._native, self._resets = folders, loader._native(), 0
-        # Ranks often share a seed. Peers that are to get the same batches share a sampler's rank.
-        sampler = getattr(loader.batch_sampler, "sampler", loader.batch_sampler)
-        self._crop_rank = getattr(sampler, "rank", (_ranks.announced() or (0, 1))[0])
+        # With persistent workers the loader holds on to this, so this holds a copy of the loader.
+        self._loader, self._folders, self._resets = copy.copy(loader), folders, 0
+        vars(self._loader)["_native_loader"] = loader._native()
+        # How many lists torch's workers would be ahead.
+        self._ahead = loader.num_workers * (loader.prefetch_factor or 0)
         if self._num_workers:
             self._reset(loader, first_iter=True)
         else:
@@ -100,21 +102,23 @@ class _NativeIterator(dataloader._BaseDataLoaderIter):
         super()._reset(loader, first_iter)
         self._resets += not first_iter
         self._begin()
-        self._batches.upcoming()
 
     def _begin(self) -> None:
+        # Ranks often share a seed. Peers that are to get the same batches share a sampler's rank.
+        sampler = getattr(self._index_sampler, "sampler", self._index_sampler)
+        rank, count = getattr(sampler, "rank", (_ranks.announced() or (0, 1))[0]), None
+        with contextlib.suppress(TypeError, NotImplementedError):
+            count = len(self)
+        seed = (int(self._base_seed), self._resets, rank)
         self._batches = NativeBatches(
-            self._native,
-            self._folders,
-            self._sampler_iter,
-            self._collate_fn,
-            seed=zlib.crc32(f"{self._base_seed} {self._resets} {self._crop_rank}".encode()),
-            pins=self._pin_memory,
-            has_workers=self._num_workers > 0,
+            self._loader, self._folders, self._sampler_iter, count=count, seed=seed
         )
+        self._batches.lists.take(self._ahead)
 
     def _next_data(self) -> Any:
+        self._batches.lists.take(1 + self._ahead)
         batch = next(self._batches)
         if not self._pin_memory:
             return batch
-        return _utils.pin_memory.pin_memory(batch, self._pin_memory_device)
+        pin: Any = _utils.pin_memory.pin_memory
+        return pin(batch, self._pin_memory_device)

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 import shardline as sl
@@ -57,27 +56,18 @@ class Part:
         return self.transform.finish(pixels), self.target(index)
 
 
-class Folders(torch.utils.data.Dataset[Any]):
+class Folders:
     """A data set as it is now, with its transforms compiled. An id counts in all its parts."""
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-        datasets, self._ids = _flattened(dataset)
-        self._parts = [Part(one) for one in datasets]
+        datasets: list[Any] = []
+        self._ids = _ids_in(dataset, datasets)
+        self.parts = [Part(one) for one in datasets]
         self._starts = [0, *itertools.accumulate(map(len, datasets))]
 
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def __getitem__(self, index: int) -> Any:
+    def get(self, index: int) -> Any:
         part, own = self.locate(int(self._ids[operator.index(index)]))
         return part.get(own)
-
-    def __getattr__(self, name: str) -> Any:
-        """For a `worker_init_fn`, which finds this in place of its data set."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._dataset, name)
 
     def ids_of(self, indices: Iterable[int]) -> list[int]:
         ids: list[int] = self._ids[[operator.index(index) for index in indices]].tolist()
@@ -85,12 +75,13 @@ class Folders(torch.utils.data.Dataset[Any]):
 
     def locate(self, id: int) -> tuple[Part, int]:
         part = bisect.bisect_right(self._starts, id) - 1
-        return self._parts[part], id - self._starts[part]
+        return self.parts[part], id - self._starts[part]
 
-    def native_parts(self) -> tuple[Compiled, list[list[tuple[Any, Any]]]]:
-        """Their one transform, and a copy of each one's paths and targets."""
-        assert self._parts[0].transform
-        return self._parts[0].transform, [list(part.samples) for part in self._parts]
+    @property
+    def transform(self) -> Compiled:
+        """That of all parts, where the way is native."""
+        assert self.parts[0].transform
+        return self.parts[0].transform
 
 
 def plan(dataset: Any) -> tuple[Folders | None, Way, str]:
@@ -98,8 +89,8 @@ def plan(dataset: Any) -> tuple[Folders | None, Way, str]:
     if not _holds_folder(dataset):
         return None, "torch", _why_unknown(dataset)
     folders = Folders(dataset)
-    transforms = [part.transform for part in folders._parts]
-    reason = next((part.reason for part in folders._parts if part.reason), "")
+    transforms = [part.transform for part in folders.parts]
+    reason = next((part.reason for part in folders.parts if part.reason), "")
     if not reason and len({repr(one and one.draft) for one in transforms}) > 1:
         reason = "the parts of the data set have different transforms"
     return folders, "torch" if not any(transforms) else "workers" if reason else "native", reason
@@ -122,17 +113,16 @@ def _holds_folder(dataset: Any) -> bool:
     return _works_as(dataset, _TORCHVISION) or _works_as(dataset, _TIMM)
 
 
-def _flattened(dataset: Any) -> tuple[list[Any], NDArray[np.int64]]:
+def _ids_in(dataset: Any, parts: list[Any]) -> NDArray[np.int64]:
+    """The id of each of its samples. Data sets that `parts` lacks are added to it."""
     if _works_as(dataset, _SUBSET) and _holds_folder(dataset):
-        parts, ids = _flattened(dataset.dataset)
-        return parts, ids[np.asarray(dataset.indices, np.int64)]
+        return _ids_in(dataset.dataset, parts)[np.asarray(dataset.indices, np.int64)]
     if _works_as(dataset, _CONCAT) and _holds_folder(dataset):
-        parts, joined = [], []
-        for own, ids in map(_flattened, dataset.datasets):
-            joined.append(ids + sum(map(len, parts)))
-            parts += own
-        return parts, np.concatenate(joined)
-    return [dataset], np.arange(len(dataset))
+        return np.concatenate([_ids_in(one, parts) for one in dataset.datasets])
+    before = list(itertools.takewhile(lambda part: part is not dataset, parts))
+    if len(before) == len(parts):
+        parts.append(dataset)
+    return sum(map(len, before)) + np.arange(len(dataset))
 
 
 def _why_unknown(dataset: Any) -> str:
@@ -144,6 +134,8 @@ def _why_unknown(dataset: Any) -> str:
         has_pillow = sys.modules["torchvision"].get_image_backend() == "PIL"
         if dataset.loader not in (module.pil_loader, *[module.default_loader] * has_pillow):
             return f"the data set reads its files with {name_of(dataset.loader)}"
+        if name_of(module.pil_loader) != f"{module.__name__}.pil_loader":
+            return f"the data set reads its files with {name_of(module.pil_loader)}"
     elif _works_as(dataset, _TIMM):
         if name_of(dataset.reader) != "timm.data.readers.reader_image_folder.ReaderImageFolder":
             return f"the data set reads with {name_of(dataset.reader)}"

@@ -62,6 +62,7 @@ pub enum Crop {
         /// Left, top, right and bottom.
         padding: [u32; 4],
         padding_mode: PaddingMode,
+        pad_if_needed: bool,
         fill: Colour,
     },
     Letterbox {
@@ -205,6 +206,14 @@ impl Crop {
             Crop::RandomCrop { fill, .. } | Crop::Letterbox { fill } => fill,
             _ => [0; 3],
         }
+    }
+
+    /// Whether `view` has more padding than was allowed.
+    pub fn is_too_small(&self, view: &View, output: Size) -> bool {
+        let Crop::RandomCrop { pad_if_needed: false, padding, .. } = *self else { return false };
+        let [left, top, right, bottom] = padding.map(|pad| pad as usize);
+        top + view.rows.resized + bottom < output.height
+            || left + view.columns.resized + right < output.width
     }
 
     pub fn padding_mode(&self) -> PaddingMode {

@@ -121,6 +121,7 @@ impl Transform {
             let recipe = Recipe {
                 placement,
                 interpolation,
+                first_pass: self.first_pass,
                 may_shrink,
                 is_shared,
                 keeps_depth,
@@ -184,6 +185,10 @@ impl Transform {
                 (size, View::stretch(image.rect(), size))
             }
         };
+        if self.crop.is_too_small(&view, size) {
+            let cause = "it is smaller than the crop; pass pad_if_needed=True";
+            return Err(ImageError::Corrupt("image", cause.into()));
+        }
         let (flip, padding_mode) = (rng.unit() < self.hflip, self.crop.padding_mode());
         let placement = Placement { image, view, size, flip, vflip, padding_mode };
         Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))

@@ -13,7 +13,7 @@ use super::kernels::{Best, Kernels, Plain};
 use super::output::Output;
 use super::own_jpeg::max_shrink;
 use super::pixels::{Depth, Rows};
-use super::resize::{Filters, Resizer};
+use super::resize::{Filters, FirstPass, Resizer};
 use super::sharing::{Decoders, Shared};
 use super::source::Source;
 use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, deep};
@@ -23,6 +23,7 @@ use super::{Counters, ImageError, Interpolation, MAX_KEPT_BYTES, Size, deep};
 pub struct Recipe<'a> {
     pub placement: Placement,
     pub interpolation: Interpolation,
+    pub first_pass: FirstPass,
     pub may_shrink: bool,
     /// Whether more than one view will be taken of the source.
     pub is_shared: bool,
@@ -99,7 +100,13 @@ impl Resampler {
         let arrangement = (!is_straight).then(|| Arrangement::new(&placement, orientation));
         let view = arrangement.as_ref().map_or(placement.view, |own| own.view);
         let prepare = |filters: &mut Filters, shrink| {
-            filters.prepare(&view, interpolation, shrink, placement.image, orientation)
+            filters.prepare(
+                &view,
+                (interpolation, recipe.first_pass),
+                shrink,
+                placement.image,
+                orientation,
+            )
         };
         let shrink = if recipe.may_shrink && source.own.is_some() {
             max_shrink(&view)

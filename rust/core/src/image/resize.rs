@@ -2,7 +2,7 @@
 //!
 //! Rows are combined first, which vectorizes as it stands; the costlier pass across then runs only
 //! on the output's rows. Filters that overshoot are clipped between the passes, so for them the order
-//! is Pillow's, which is the other.
+//! matters, and is a [`FirstPass`].
 
 use super::exif::Orientation;
 use super::filter::Filter;
@@ -13,6 +13,23 @@ use super::{CACHE_LINE, ImageError, Interpolation, Rect, Size, room};
 
 /// Pillow's shares of red, green and blue in grey, of 65536.
 pub const GREY_WEIGHTS: [u32; 3] = [19595, 38470, 7471];
+
+/// The direction in which an upright image is resized first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FirstPass {
+    /// As in Pillow from version 13: down if the height loses over twice as many pixels as the width.
+    Auto,
+    Horizontal,
+}
+
+impl FirstPass {
+    fn is_across(self, view: &View) -> bool {
+        let [down, across] =
+            [view.rows, view.columns].map(|own| own.length as i64 - own.resized as i64);
+        self == FirstPass::Horizontal || down <= 0 || down <= 2 * across
+    }
+}
 
 /// The two filters of a view, for the image as it is stored.
 #[derive(Default)]
@@ -29,7 +46,7 @@ impl Filters {
     pub fn prepare(
         &mut self,
         view: &View,
-        interpolation: Interpolation,
+        (interpolation, first_pass): (Interpolation, FirstPass),
         shrink: usize,
         image: Size,
         Orientation { transposes, mirrors_rows, mirrors_columns }: Orientation,
@@ -45,7 +62,8 @@ impl Filters {
             std::mem::swap(&mut self.rows, &mut self.columns);
         }
         let overshoots = matches!(interpolation, Interpolation::Bicubic | Interpolation::Lanczos);
-        self.is_across_first = overshoots && !transposes && !self.columns.is_identity;
+        self.is_across_first =
+            overshoots && first_pass.is_across(view) != transposes && !self.columns.is_identity;
         self.is_nearest = interpolation == Interpolation::Nearest;
         let (rows, columns) = (&self.rows.source, &self.columns.source);
         Rect { top: rows.start, left: columns.start, height: rows.len(), width: columns.len() }

@@ -9,6 +9,7 @@ use super::geometry::Colour;
 use super::output::{Order, Output};
 use super::pixels::Alpha;
 use super::raw::RawSide;
+use super::resize::FirstPass;
 use super::source::Reading;
 use super::{Crop, Interpolation, Size};
 use crate::array::{DType, Layout};
@@ -33,6 +34,7 @@ pub struct ImageOptions {
     pub hflip: f64,
     pub vflip: f64,
     pub interpolation: Vec<Interpolation>,
+    pub first_pass: FirstPass,
     pub scaled_decode: bool,
     pub mode: Mode,
     pub background: Option<Colour>,
@@ -79,6 +81,7 @@ pub struct Transform {
     pub(super) vflip: f64,
     /// One of them is drawn.
     pub(super) interpolations: Vec<Interpolation>,
+    pub(super) first_pass: FirstPass,
     pub(super) scaled_decode: bool,
     pub(super) reading: Reading,
     pub(crate) raw: Option<[RawSide; 3]>,
@@ -101,6 +104,7 @@ impl Transform {
             hflip,
             vflip,
             interpolation,
+            first_pass,
             scaled_decode,
             mode,
             background,
@@ -198,6 +202,7 @@ impl Transform {
             hflip,
             vflip,
             interpolations: interpolation,
+            first_pass,
             scaled_decode,
             reading: Reading { exif_transpose, is_lenient: lenient, alpha },
             raw,

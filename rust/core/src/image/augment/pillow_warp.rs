@@ -62,7 +62,11 @@ pub fn warp(
                     // Negative ones become too large.
                     let is_inside =
                         ((from_x >> BITS) as usize) < width && ((from_y >> BITS) as usize) < height;
-                    *out = if is_inside { sample(pixels, pitch, from_x, from_y, weights) } else { fill };
+                    *out = if is_inside {
+                        sample(pixels, pitch, from_x, from_y, weights)
+                    } else {
+                        fill
+                    };
                     (from_x, from_y) = (from_x + step[0], from_y + step[1]);
                 }
                 for (channel, plane) in canvas.planes_mut().enumerate() {

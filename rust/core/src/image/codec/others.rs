@@ -149,7 +149,7 @@ impl Codec for Other<'_> {
     fn has_stored_values(&self) -> bool {
         const BITS_PER_SAMPLE: usize = 258;
         match self.kind {
-            Signature::Bmp => self.data[28] > 8,
+            Signature::Bmp => self.data[28] > 8 || has_plain_greys(self.data),
             Signature::Pnm => !matches!(self.data[1], b'1' | b'4'),
             _ => self.format.channels > 1 || tag_in(self.data, BITS_PER_SAMPLE) >= Some(8),
         }
@@ -165,6 +165,15 @@ impl Codec for Other<'_> {
         if self.skips_faults { self.read_truncated(out) } else { self.read(self.data, out) }?;
         Ok(self.size.rect())
     }
+}
+
+/// Whether it is a BMP of 8 bits whose palette makes each index that level of grey.
+fn has_plain_greys(bmp: &[u8]) -> bool {
+    let number_at =
+        |at: usize| u32::from_le_bytes([bmp[at], bmp[at + 1], bmp[at + 2], bmp[at + 3]]);
+    let palette = bmp.get(14 + number_at(14) as usize..number_at(10) as usize).unwrap_or_default();
+    let mut colours = palette.as_chunks::<4>().0.iter().zip(0..=255u8);
+    bmp[28] == 8 && !palette.is_empty() && colours.all(|(colour, level)| colour[..3] == [level; 3])
 }
 
 fn fault(kind: Signature, error: image::ImageError) -> ImageError {

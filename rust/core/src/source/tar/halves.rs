@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::entries::{Entries, Step};
-use crate::format::tar::{Role, role};
+use crate::format::tar::{Kind, Role, role};
 use crate::storage::Input;
 
 #[derive(Default)]
@@ -16,14 +16,17 @@ pub struct Halves {
     fields: Vec<Vec<u8>>,
     /// By the hash of a key: the bits of its fields so far, and whether they came apart.
     keys: HashMap<u128, (u64, bool)>,
+    /// The latest key. Only links of other keys lie between two runs of it, and they do not count.
+    last: Option<u128>,
 }
 
 impl Halves {
     /// Notes a run of neighbouring files of `key`, and says whether it is known to be a part of a sample.
     pub fn note<'a>(&mut self, key: &[u8], names: impl Iterator<Item = &'a [u8]>) -> bool {
         let bits = names.fold(0, |bits, name| bits | self.bit_of(name));
-        let (known, is_split) = self.keys.entry(xxh3_128(key)).or_default();
-        *is_split |= *known != 0 && *known & bits == 0;
+        let hash = xxh3_128(key);
+        let (known, is_split) = self.keys.entry(hash).or_default();
+        *is_split |= self.last.replace(hash) != Some(hash) && *known != 0 && *known & bits == 0;
         *known |= bits;
         *is_split
     }
@@ -37,7 +40,9 @@ impl Halves {
                 Ok(Step::Marker { .. }) => continue,
                 _ => break,
             };
-            let Role::Field { key: own, .. } = entry.role() else { continue };
+            let (Role::Field { key: own, .. }, Kind::File) = (entry.role(), entry.kind) else {
+                continue;
+            };
             if own != key {
                 self.note(&key, names.iter().map(super::Name::as_slice));
                 (key, names) = (own.to_vec(), Vec::new());

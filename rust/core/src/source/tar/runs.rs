@@ -119,6 +119,7 @@ impl Runs {
     }
 
     fn half(&mut self, key: &[u8]) -> Option<DataError> {
+        self.run.iter().find(|file| file.data.is_some())?;
         let halves = self.halves.get_or_insert_with(|| {
             // An unsorted shard nearly always begins with a lone file, so others are spared the walk.
             let mut halves = Halves::default();
