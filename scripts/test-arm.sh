@@ -23,7 +23,7 @@ done
     missing "The rustc on PATH has no standard library for $target. Either run" \
         "  rustup target add $target" \
         "or install a toolchain from conda-forge, and put DIR/bin first on PATH:" \
-        "  micromamba create -p DIR -c conda-forge rust rust-std-$target"
+        "  micromamba create -p DIR -c conda-forge rust 'rust-std-$target>=1.89'"
 cargo clippy --version >/dev/null 2>&1 || missing "Clippy is missing: rustup component add clippy"
 
 # qemu finds the dynamic loader and libc under the folder that the cross compiler links from.
