@@ -119,6 +119,8 @@ def _random_crop(draft: Draft, step: Any) -> None:
         left, right, top, bottom = step.padding
         padding = (left, top, right, bottom)
     fill, mode = step.fill or 0, step.padding_mode
+    pads_twice = not _is_v2(step) and padding and step.pad_if_needed
+    require(not pads_twice or mode in ("constant", "edge"), "it mirrors its own padding")
     crop = crops.RandomCrop(
         resize=resize,
         padding=padding,

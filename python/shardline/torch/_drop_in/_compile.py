@@ -117,7 +117,11 @@ class Compiled:
                 return self.finish(pixels)
         image = image if image.mode in ("RGB", "L") else image.convert("RGB")
         shape = (image.height, image.width, len(image.mode))
-        return self.finish(self.decode(image.tobytes(), shape))
+        try:
+            pixels = self.decode(image.tobytes(), shape)
+        except sl.DataError:
+            return self.original(image)
+        return self.finish(pixels)
 
     def _opened(self, data: Any, *, turns: bool) -> Any:
         import PIL.Image

@@ -73,6 +73,10 @@ class DataLoader(torch.utils.data.DataLoader[T]):
             vars(twin)["dataset"] = CompiledDataset(self.dataset)
         return super(DataLoader, twin)._get_iterator()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # What Accelerate was shown is built from the loader, so it cannot be restored before it.
+        return {name: value for name, value in vars(self).items() if name != "_shown"}
+
     def __getattribute__(self, name: str) -> Any:
         # Accelerate makes a plain DataLoader of the attributes, so it is shown ones that stay fast.
         if name in _rebuilt.NAMES and sys._getframe(1).f_globals.get("__name__") == _rebuilt.BY:

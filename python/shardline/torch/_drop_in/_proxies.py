@@ -1,5 +1,6 @@
 """Objects that torch's own DataLoader is given in place of the user's."""
 
+import copy
 import os
 from typing import Any
 
@@ -26,7 +27,16 @@ class Proxy:
             setattr(self._own, name, value)
 
 
-class CompiledDataset(Proxy):
+class DatasetProxy(Proxy):
+    def __copy__(self) -> Any:
+        """A second proxy would write to the same data set."""
+        return copy.copy(self._own)
+
+    def __add__(self, other: Any) -> Any:
+        return self._own + other
+
+
+class CompiledDataset(DatasetProxy):
     """Each worker looks into the data set at its first sample, and so after `worker_init_fn`."""
 
     _pid: int | None

@@ -14,7 +14,7 @@ import torch
 
 from shardline import _callers
 from shardline.torch._drop_in._batches import NativeBatches
-from shardline.torch._drop_in._proxies import CompiledDataset, Proxy
+from shardline.torch._drop_in._proxies import CompiledDataset, DatasetProxy, Proxy
 
 BY = "accelerate.data_loader"
 _NO_WORKERS = {
@@ -76,7 +76,7 @@ class _Sampler(Proxy):
         return iter(())
 
 
-class _Batches(Proxy):
+class _Batches(DatasetProxy):
     def __init__(self, loader: Any) -> None:
         self._own, self._loader = loader.dataset, loader
         self._sampler = _Sampler(loader.batch_sampler, self._begin_pass)
