@@ -286,6 +286,20 @@ def test_transform_writes_and_reports_what_one_machine_does(cluster, tmp_path, n
     assert written(tmp_path / "out") == written(tmp_path / "expected")
 
 
+def test_transform_optimizes_jpegs_as_one_machine_does(cluster, tmp_path):
+    shards = photo_shards(tmp_path / "in", [3, 2])
+    sl.transform(shards, f"{tmp_path}/plain/")
+    sl.transform(shards, f"{tmp_path}/expected/", optimize_jpeg=True)
+    cluster("transform", shards, f"{tmp_path}/out/", optimize_jpeg=True)
+    assert written(tmp_path / "out") == written(tmp_path / "expected")
+    plain, out = (
+        [sample["jpg"] for sample in sl.read_tar(f"{tmp_path}/{name}/*.tar")]
+        for name in ("plain", "out")
+    )
+    assert len(out) == 5
+    assert out != plain
+
+
 def test_transform_begins_a_killed_workers_shard_again(cluster, tmp_path):
     shards = photo_shards(tmp_path / "in", [32] * 3, ballast=1 << 19)
     arguments = "transform", shards, f"{tmp_path}/out/", {"npy": CROP}
