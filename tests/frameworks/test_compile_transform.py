@@ -158,3 +158,9 @@ def test_in_hugging_faces_datasets_with_a_turned_photo():
     for source in (data, data.cast_column("image", datasets.Image(decode=False))):
         changed = source.with_transform(lambda rows: {"x": [fast(one) for one in rows["image"]]})
         assert_close(torch.stack(changed[:]["x"]), expected)
+
+
+def test_too_small_an_image_gets_torchvisions_error():
+    transform = compile_transform(v1.Compose([v1.RandomCrop(9), v1.ToTensor()]))
+    with pytest.raises(ValueError, match="Required crop size"):
+        transform(PIL.Image.new("RGB", (4, 4)))

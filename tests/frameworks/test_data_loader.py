@@ -46,14 +46,14 @@ def assert_close(ours, theirs):
         assert ours == theirs
 
 
-def alike(dataset, way, options=dict, use=lambda loader: [list(loader), list(loader)]):
+def alike(dataset, mode, options=dict, use=lambda loader: [list(loader), list(loader)]):
     """Both loaders give the same, and leave torch's generator the same."""
     results = []
     for kind in (D.DataLoader, shardline.torch.DataLoader):
         torch.manual_seed(0)
         loader = kind(dataset, **{"batch_size": 5} | options())
         results.append([use(loader), len(loader), torch.rand(1).item()])
-    assert way in loader.report()
+    assert mode in loader.report()
     assert_close(*reversed(results))
 
 
@@ -190,12 +190,12 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_kinds_of_data_set(root, kind, caplog):
-    way, make = KINDS[kind]
+    mode, make = KINDS[kind]
     with caplog.at_level(logging.INFO, "shardline"):
-        alike(make(root), way, lambda: {"shuffle": True, "num_workers": 1})
+        alike(make(root), mode, lambda: {"shuffle": True, "num_workers": 1})
     [said] = [one for one in caplog.records if "DataLoader" in one.message]
-    assert way in said.message
-    assert (said.levelno == logging.WARNING) == ("because" in said.message) == (way != NATIVE)
+    assert mode in said.message
+    assert (said.levelno == logging.WARNING) == ("because" in said.message) == (mode != NATIVE)
 
 
 def test_images_of_their_own_sizes_reach_collate_fn(root):
@@ -245,7 +245,7 @@ def outcomes(loader):
 @pytest.mark.parametrize("kind", ["DatasetFolder", "timm", "unknown step"])
 def test_irregular_files_fare_as_with_torch(root, monkeypatch, kind, loads_truncated):
     monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", loads_truncated)
-    way, make = KINDS[kind]
+    mode, make = KINDS[kind]
     dataset, paths = make(root), sorted(root.glob("*/*"))
     deep = PIL.Image.fromarray(np.arange(2000, dtype=np.uint16).reshape(40, 50))
     write(paths[0], encode(deep, "PNG"))
@@ -254,7 +254,7 @@ def test_irregular_files_fare_as_with_torch(root, monkeypatch, kind, loads_trunc
     write(paths[6], jpeg(60, 60)[:-200])
     write(paths[11], b"<html>")
     os.remove(paths[16])
-    alike(dataset, way, use=outcomes)
+    alike(dataset, mode, use=outcomes)
 
 
 def test_pin_memory_is_as_torchs(root, recwarn):
@@ -287,3 +287,19 @@ def test_two_ranks_under_lightning_accelerate_and_a_plain_loop(root):
             # Each wrong guess of Accelerate's next batch starts another.
             assert outcome["loops"] <= 2 * 4, name
         assert ranks[0]["ours"] != ranks[1]["ours"], name
+
+
+if torch.cuda.is_available():
+
+    @pytest.mark.parametrize("collate_fn", [None, mixing])
+    @pytest.mark.parametrize("transform", [EVAL, PARTLY], ids=["native", "workers"])
+    def test_pinned_batches_are_intact_while_the_gpu_lags(root, transform, collate_fn):
+        data, copies = datasets.ImageFolder(root, transform), []
+        options = {"pin_memory": True, "num_workers": 1, "collate_fn": collate_fn}
+        loader = shardline.torch.DataLoader(data, **options)
+        for _ in range(3):
+            for images, *_ in loader:
+                assert images.is_pinned()
+                torch.cuda._sleep(10_000_000)
+                copies.append(images.to("cuda", non_blocking=True))
+        assert_close(torch.cat(copies).cpu(), torch.stack([image for image, _ in data] * 3))

@@ -245,3 +245,10 @@ def test_apply_draws_from_the_loaders_seed_alone(library):
 def test_apply_refuses_steps_that_draw_from_pythons_random():
     with pytest.raises(ValueError, match=r"v2\.RandomChoice"):
         sl.Image(size=8, apply=v1.Compose([v1.RandomChoice([v1.RandomInvert()])]))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric"])
+def test_a_crop_that_mirrors_its_own_padding_is_refused(mode):
+    crop = v1.RandomCrop(9, padding=1, pad_if_needed=True, padding_mode=mode)
+    with pytest.raises(ValueError, match="mirrors its own padding"):
+        sl.Image.from_transform("jpg", v1.Compose([crop, v1.ToTensor()]))

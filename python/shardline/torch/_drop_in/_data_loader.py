@@ -12,7 +12,7 @@ from torch.utils.data import _utils, dataloader
 from shardline._loader import _ranks
 from shardline.torch._drop_in import _rebuilt
 from shardline.torch._drop_in._batches import NativeBatches, NativeLoader
-from shardline.torch._drop_in._folders import Folders, Way, plan
+from shardline.torch._drop_in._folders import Folders, Mode, plan
 from shardline.torch._drop_in._proxies import CompiledDataset
 
 T = TypeVar("T", covariant=True)
@@ -36,41 +36,44 @@ class DataLoader(torch.utils.data.DataLoader[T]):
     # It has no `__init__`, since Lightning builds it anew from its signature and attributes.
 
     def report(self) -> str:
-        """Which of the three ways it takes and why, and for the native one what sets the pace."""
-        _, way, sentence = self._plan()
-        loader = self._native().loader if way == "native" else None
+        """Which mode it runs in and why, and in native mode what sets the pace."""
+        _, mode, sentence = self._plan()
+        loader = self._native().loader if mode == "native" else None
         return sentence if loader is None else f"{sentence}\n{loader.report()}"
 
-    def _plan(self) -> tuple[Folders | None, Way, str]:
+    def _plan(self) -> tuple[Folders | None, Mode, str]:
         """Made for each epoch, since scripts change a data set's transform and files."""
-        folders, way, reason = plan(self.dataset)
-        if way != "torch" and self.batch_sampler is None:
-            way, reason = "torch", "batch_size is None"
-        elif way == "native" and torch.utils.data.get_worker_info():
-            way, reason = "workers", "it is itself in a worker"
+        folders, mode, reason = plan(self.dataset)
+        if mode != "torch" and self.batch_sampler is None:
+            mode, reason = "torch", "batch_size is None"
+        elif mode == "native" and torch.utils.data.get_worker_info():
+            mode, reason = "workers", "it is itself in a worker"
         because = f", because {reason}" if reason else ""
-        return folders, way, f"shardline's DataLoader {_SAYS[way]}{because}."
+        return folders, mode, f"shardline's DataLoader {_SAYS[mode]}{because}."
 
-    def _announced_plan(self) -> tuple[Any, Way]:
-        folders, way, sentence = self._plan()
+    def _announced_plan(self) -> tuple[Any, Mode]:
+        folders, mode, sentence = self._plan()
         if vars(self).get("_said") != sentence:
             vars(self)["_said"] = sentence
-            level = logging.INFO if way == "native" else logging.WARNING
+            level = logging.INFO if mode == "native" else logging.WARNING
             logging.getLogger("shardline").log(level, sentence)
-        return folders, way
+        return folders, mode
 
     def _native(self) -> NativeLoader:
         native: NativeLoader = vars(self).setdefault("_native_loader", NativeLoader())
         return native
 
+    def _twin(self, **attributes: Any) -> "DataLoader[T]":
+        """A copy that shares the native loader. torch lets nobody set these attributes."""
+        twin = copy.copy(self)
+        vars(twin).update(attributes, _native_loader=self._native())
+        return twin
+
     def _get_iterator(self) -> Any:
-        folders, way = self._announced_plan()
-        if way == "native":
+        folders, mode = self._announced_plan()
+        if mode == "native":
             return _NativeIterator(self, folders)
-        twin = self
-        if way == "workers":
-            twin = copy.copy(self)
-            vars(twin)["dataset"] = CompiledDataset(self.dataset)
+        twin = self._twin(dataset=CompiledDataset(self.dataset)) if mode == "workers" else self
         return super(DataLoader, twin)._get_iterator()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,8 +96,7 @@ class _NativeIterator(dataloader._BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any], folders: Folders) -> None:
         super().__init__(loader)
         # With persistent workers the loader holds on to this, so this holds a copy of the loader.
-        self._loader, self._folders, self._resets = copy.copy(loader), folders, 0
-        vars(self._loader)["_native_loader"] = loader._native()
+        self._loader, self._folders, self._resets = loader._twin(), folders, 0
         # How many lists torch's workers would be ahead.
         self._ahead = loader.num_workers * (loader.prefetch_factor or 0)
         if self._num_workers:

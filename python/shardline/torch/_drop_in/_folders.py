@@ -14,7 +14,7 @@ import shardline as sl
 from shardline._fields._translation._draft import name_of
 from shardline.torch._drop_in._compile import Compiled
 
-Way = Literal["native", "workers", "torch"]
+Mode = Literal["native", "workers", "torch"]
 
 _TORCHVISION = "torchvision.datasets.folder.DatasetFolder"
 _TIMM = "timm.data.dataset.ImageDataset"
@@ -79,12 +79,12 @@ class Folders:
 
     @property
     def transform(self) -> Compiled:
-        """That of all parts, where the way is native."""
+        """That of all parts, where the mode is native."""
         assert self.parts[0].transform
         return self.parts[0].transform
 
 
-def plan(dataset: Any) -> tuple[Folders | None, Way, str]:
+def plan(dataset: Any) -> tuple[Folders | None, Mode, str]:
     """Where a data set's samples can be made, and why not natively."""
     if not _holds_folder(dataset):
         return None, "torch", _why_unknown(dataset)
