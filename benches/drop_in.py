@@ -57,7 +57,8 @@ class DropIn:
         return Section(self.title, [*header, "Ratio", "Target"], rows, [self.note, note], failed)
 
     def _race(self, case: Case) -> Race:
-        needs = ("shardline", "torchvision", "timm", "open_clip", "datasets", "webdataset")
+        named = {"open_clip", "datasets"}.intersection(case.options.values())
+        needs = ("shardline", "torchvision", "timm", *sorted(named))
         contenders = tuple(
             Contender(key, key, self.factory, needs, options={**case.options, "ours": ours})
             for key, ours in [("shardline", True), ("torchvision", False)]

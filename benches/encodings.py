@@ -16,6 +16,9 @@ NOTE = (
     "The train workload. OpenCV and TurboLoader do less work: they resize without antialiasing. "
     "TurboLoader reads only JPEG."
 )
+TURBO_LOADER = Contender(
+    "turboloader", "TurboLoader", "turbo_loader:images", ("turboloader",), max_rounds=5
+)
 
 
 class Reencoded:
@@ -89,13 +92,12 @@ def races(train: Race, turbo: str) -> dict[str, Race]:
     by_key[turbo] = replace(ours, key=turbo, label=label, environment={"SHARDLINE_JPEG": turbo})
     any_format = replace(opencv, label="threads + OpenCV", options={"train": True, "jpeg": False})
 
-    crops = Contender(
-        "turboloader", "TurboLoader", "turbo_loader:images", ("turboloader",), max_rounds=5
-    )
     peers = (by_key["dali"], by_key["webdataset"])
 
     def race(name: str, format: str, least: float, **options: Any) -> Race:
-        own = (ours, by_key[turbo], crops, opencv) if format == "JPEG" else (ours, any_format)
+        own = (
+            (ours, by_key[turbo], TURBO_LOADER, opencv) if format == "JPEG" else (ours, any_format)
+        )
         targets = [Target(least, against=("webdataset",))]
         return replace(
             train,
@@ -111,7 +113,7 @@ def races(train: Race, turbo: str) -> dict[str, Race]:
             train,
             title="Train on baseline JPEGs",
             note=NOTE,
-            contenders=(ours, crops, opencv, *peers),
+            contenders=(ours, TURBO_LOADER, opencv, *peers),
             targets=(),
         ),
         "optimized-train": replace(
@@ -119,7 +121,7 @@ def races(train: Race, turbo: str) -> dict[str, Race]:
             title="Train on optimized JPEGs",
             note=NOTE,
             corpus=lambda settings: Optimized(settings.photos),
-            contenders=(ours, crops, opencv, *peers),
+            contenders=(ours, TURBO_LOADER, opencv, *peers),
             targets=(),
         ),
         "portrait-train": replace(

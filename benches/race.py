@@ -71,7 +71,8 @@ class Race:
     """The first is the one whose ratio to each of the others is reported."""
     targets: tuple[Target, ...]
 
-    def run(self, settings: Settings) -> Section:
+    def play(self, settings: Settings) -> tuple[list[Entry], int]:
+        """How each contender fared, and the number of samples in a pass."""
         corpus = self.corpus(settings)
         entries = [Entry(c, absence=_absence(c, settings)) for c in self.contenders]
         present = [entry for entry in entries if entry.absence is None]
@@ -86,6 +87,10 @@ class Race:
             for number in range(settings.rounds):
                 progress(f"  round {number + 1} of {settings.rounds}")
                 _play_round(running, number)
+        return entries, samples
+
+    def run(self, settings: Settings) -> Section:
+        corpus, (entries, samples) = self.corpus(settings), self.play(settings)
         return Section(
             self.title,
             ["Reader", "Samples/s", "Range", "CPU µs/sample", "Rounds", "Ratio", "Target"],

@@ -21,6 +21,7 @@ from benches.remote import RemoteBytes, RemoteFaults, RemoteMemory, RemoteStart
 from benches.remote_race import RemoteRace
 from benches.resume import Resume
 from benches.scaled_error import ScaledError
+from benches.scaling import Scaling
 from benches.shuffle_quality import ShuffleQuality
 from benches.streams import Streams
 from benches.transform_command import TransformCommand
@@ -374,17 +375,7 @@ WORKLOADS: dict[str, Workload] = {
         ),
         (Target(8),),
     ),
-    "scaling": replace(
-        TRAIN,
-        title="Thread scaling",
-        note="The train workload, with all cores open to both.",
-        contenders=tuple(
-            replace(TRAIN.contenders[0], label=label, threads=threads)
-            for label, threads in [("shardline, 2 threads", 2), ("shardline, 1 thread", 1)]
-        ),
-        shard_count=lambda _: 4,
-        targets=(Target(1.85),),
-    ),
+    "scaling": Scaling(replace(TRAIN, contenders=(*TRAIN.contenders, encodings.TURBO_LOADER))),
     "shuffle-quality": ShuffleQuality(),
     "shuffle-warm": shuffle_race(cold=False),
     "shuffle-cold": shuffle_race(cold=True),
