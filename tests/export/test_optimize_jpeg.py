@@ -116,7 +116,9 @@ def test_report_suggests_it_only_for_jpegs_that_lack_it(tmp_path):
             64,
             threads=1,
         )
-        list(loader)
+        # A busy machine may hold up one read for longer than all decoding takes.
+        while list(loader) and "Limited by read" in loader.report():
+            pass
         return loader.report()
 
     large = jpeg(600, 800, progressive=True)
