@@ -65,25 +65,23 @@ def test_holding_every_batch_allocates_and_they_outlive_the_loader(shard):
 
 
 @pytest.mark.parametrize("prefetch", [1, 2, 5])
-@pytest.mark.parametrize("threads", [1, 7])
+@pytest.mark.parametrize("threads", [1, 2, 8])
 def test_steady_state_allocates_nothing(shard, prefetch, threads):
     # Seven does not divide the count, so short batches go through the pool too.
     loader = sl.Loader(shard, IMAGE, batch_size=7, epochs=10, prefetch=prefetch, threads=threads)
     addresses = {batch["image"].ctypes.data for batch in loader}
-    assert len(addresses) <= loader.stats()["buffers_allocated"] <= prefetch + 2
+    assert len(addresses) <= loader.stats()["buffers_allocated"] <= max(prefetch, threads - 2) + 2
 
 
 def test_pool_carries_over_to_the_next_loop(shard):
-    loader = sl.Loader(shard, IMAGE, batch_size=BATCH_SIZE, prefetch=2, threads=2)
+    loader = sl.Loader(shard, IMAGE, batch_size=4, prefetch=2, threads=2)
     for _ in range(8):
         exhaust(loader)
     assert loader.stats()["buffers_allocated"] <= 4
 
 
 def test_holding_one_field_does_not_hold_the_others(shard):
-    loader = sl.Loader(
-        shard, IMAGE | {"label": sl.Int("cls")}, batch_size=BATCH_SIZE, prefetch=2, threads=2
-    )
+    loader = sl.Loader(shard, IMAGE | {"label": sl.Int("cls")}, batch_size=4, prefetch=2, threads=2)
     labels = [batch["label"] for batch in loader]
     assert np.concatenate(labels).tolist() == list(range(COUNT))
     assert loader.stats()["buffers_allocated"] <= len(labels) + 4

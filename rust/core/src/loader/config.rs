@@ -27,7 +27,8 @@ use crate::source::{Sample, ShardStreams, Streamed};
 use crate::{Error, Interrupt, Result};
 
 const WINDOW_BYTES: u64 = 1 << 30;
-/// What batches may hold beyond `prefetch`, so that the user's function runs on more threads.
+const SAMPLES_FOR_EACH_THREAD: usize = 6;
+/// What batches may hold beyond `prefetch`, so that more threads have work.
 const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
 
 /// About what remote streams hold with their whole share.
@@ -118,11 +119,13 @@ impl Config {
         })?;
         let (sources, weights): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
         let threads = options.threads.unwrap_or_else(cores);
-        // Batches smaller than the thread count would leave threads idle.
-        let depth = options.prefetch.max(threads.div_ceil(options.batch_size));
         let sample_bytes = sources.iter().filter_map(Data::indexed).map(|data| data.sample_bytes());
         let batch_bytes =
             output_bytes(&outputs, sample_bytes.max()).saturating_mul(options.batch_size as u64);
+        // With few samples for each thread, the others would wait for a batch's slowest one.
+        let spare = ((SAMPLES_FOR_EACH_THREAD * (threads - 1)).div_ceil(options.batch_size))
+            .min((EXTRA_DEPTH_BYTES / batch_bytes.max(1)) as usize);
+        let depth = options.prefetch.max(threads.div_ceil(options.batch_size)).max(spare);
         let fitting = finisher.as_ref().map_or(0, |_| EXTRA_DEPTH_BYTES / batch_bytes.max(1));
         let max_extra_depth = threads.saturating_sub(depth).min(fitting as usize);
         let (mixer, indexed) = (Mixer::new(&weights)?, sources.iter().filter_map(Data::indexed));
