@@ -138,7 +138,12 @@ class View: ...
 
 @final
 class Remote:
-    def __new__(cls, options: str, callbacks: dict[str, Callable[[], str]]) -> Self: ...
+    def __new__(
+        cls,
+        options: str,
+        callbacks: dict[str, Callable[[], str]],
+        find: Callable[[str, str], tuple[str, Callable[[], str]] | None],
+    ) -> Self: ...
     def admit(self, sources: Sequence[str]) -> None: ...
 
 @final

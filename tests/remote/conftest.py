@@ -23,6 +23,7 @@ def dead_end(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         patch.setenv("HTTP_PROXY", proxy.url)
         patch.setenv("HTTPS_PROXY", proxy.url)
         patch.setenv("NO_PROXY", "127.0.0.1,localhost")

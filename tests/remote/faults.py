@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 from .server import Reply
+from .stand_ins import error
 
 
 def status(code, headers=None):
@@ -11,7 +12,7 @@ def status(code, headers=None):
 
 
 def s3_error(status, code):
-    return lambda request, reply: Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
+    return lambda request, reply: error(status, code)
 
 
 def before_headers(then):

@@ -1,6 +1,7 @@
 """Made-up credentials, and checks of where they went. Every secret holds "hunter2"."""
 
 import base64
+import re
 
 from .programs import Seaweed
 
@@ -16,6 +17,11 @@ def authorizations(server):
 
 def require(server, authorization):
     server.admits = lambda request: request.headers["Authorization"] == authorization
+
+
+def access_keys(server):
+    """Those that have signed its requests since the last call."""
+    return {re.search("Credential=(.*?)/", one)[1] for one in authorizations(server)}
 
 
 def set_variables(monkeypatch, **variables):

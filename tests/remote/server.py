@@ -91,6 +91,8 @@ class Server:
         self.honours_ranges = self.honours_preconditions = True
         self.validators = ["ETag", "Last-Modified"]
         self.framing = "length"
+        self.read_pause = 0
+        """Seconds before each MiB of a request's body."""
         self.admits = lambda request: True
         self.refusal = 403
         self.stalled = threading.Event()
@@ -147,9 +149,14 @@ class Server:
     def headers_of(self, blob):
         return {name: blob.validators[name] for name in self.validators}
 
+    def may_write(self, request, old):
+        if expected := request.headers["If-Match"]:
+            return old is not None and expected == old.validators["ETag"]
+        return old is None or request.headers["If-None-Match"] != "*"
+
     def serve(self, request, path):
         if request.method == "PUT":
-            if request.headers["If-None-Match"] == "*" and path in self.objects:
+            if self.honours_preconditions and not self.may_write(request, self.objects.get(path)):
                 return Reply(412)
             blob = self.objects[path] = Blob(request.body)
             return Reply(200, headers=self.headers_of(blob))
@@ -261,7 +268,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length, body = int(self.headers.get("Content-Length", 0)), bytearray()
+        for start in range(0, length, MIB):
+            time.sleep(self.server.owner.read_pause)
+            body += self.rfile.read(min(MIB, length - start))
+        if len(body := bytes(body)) < length:
+            return
         request = Request(self.command, self.path, self.headers, body, self.client_address[1])
         reply = self.server.owner.reply_to(request)
         if reply.stop_at != -1:

@@ -1,14 +1,15 @@
-"""As much of each store's protocol as the tests need. Listings come in short pages."""
+"""As much of each store's protocol as the tests need. Listings come in short pages at first."""
 
 import base64
+import gzip
 import hmac
-import json
+import itertools
 import re
-from datetime import UTC, datetime, timedelta
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from datetime import UTC, datetime
+from urllib.parse import unquote, urlsplit
 from xml.sax.saxutils import escape
 
-from .server import Reply, Server
+from .server import MIB, Blob, Reply, Server
 
 PAGE = 3
 
@@ -22,7 +23,11 @@ def _xml(text):
     return Reply(200, body, {"Content-Type": "application/xml"})
 
 
-def _page(objects, root, prefix, delimiter, marker):
+def error(status, code):
+    return Reply(status, _tag("Error", _tag("Code", code)).encode())
+
+
+def _page(objects, root, prefix, delimiter, marker, size):
     """Names under `root` with their blobs, or with None for folders, and the next marker."""
     entries = {}
     for path, blob in objects.items():
@@ -32,20 +37,67 @@ def _page(objects, root, prefix, delimiter, marker):
             entries[prefix + head + found] = None if found else blob
     first = int(marker or 0)
     names = sorted(entries, key=str.encode)
-    page = {name: entries[name] for name in names[first : first + PAGE]}
-    return page, first + PAGE if first + PAGE < len(names) else None
+    page = {name: entries[name] for name in names[first : first + size]}
+    return page, first + size if first + size < len(names) else None
 
 
 class Buckets(Server):
     """S3's REST interface, which is also GCS's XML API. It checks no signature."""
 
+    MAX_PAGE, MIN_PART = 1000, 5 * MIB
+    DOMAIN = "store.invalid"
+    """Under this name, through a proxy, it refuses path-style requests."""
+
+    def __init__(self):
+        super().__init__()
+        self.page, self.uploads, self._ids = PAGE, {}, itertools.count(1)
+
     def answer(self, request):
-        return self.answer_for(request, request.path)
+        bucket, found, _ = request.headers["Host"].partition(f".{self.DOMAIN}")
+        if request.headers["Host"] == self.DOMAIN:
+            return error(400, "PathStyleRequestNotAllowed")
+        return self.answer_for(request, f"/{bucket}" * bool(found) + request.path)
 
     def answer_for(self, request, path):
+        if {"uploads", "uploadId"} & set(request.query):
+            return self._multipart(request, path)
         if "/" in path.strip("/"):
             return self.serve(request, path)
         return self.listing(request.query, path.rstrip("/") + "/")
+
+    def _multipart(self, request, path):
+        if "uploads" in request.query and request.method == "GET":
+            return self._open_uploads(path.rstrip("/") + "/", request.query.get("prefix", ""))
+        if "uploads" in request.query:
+            self.uploads[upload := f"{next(self._ids):02}"] = path, {}
+            return _xml(_tag("InitiateMultipartUploadResult", _tag("UploadId", upload)))
+        if (upload := request.query["uploadId"]) not in self.uploads:
+            return error(404, "NoSuchUpload")
+        if request.method == "PUT":
+            part = self.uploads[upload][1][request.query["partNumber"]] = Blob(request.body)
+            return Reply(200, headers=self.headers_of(part))
+        if request.method == "DELETE":
+            del self.uploads[upload]
+            return Reply(204)
+        numbers = re.findall(r"<PartNumber>(\d+)", request.body.decode())
+        parts = [self.uploads[upload][1][number].data for number in numbers]
+        if any(len(part) < self.MIN_PART for part in parts[:-1]):
+            return error(400, "EntityTooSmall")
+        if not self.may_write(request, self.objects.get(path)):
+            return error(412, "PreconditionFailed")
+        blob = self.objects[path] = Blob(b"".join(parts))
+        del self.uploads[upload]
+        return _xml(_tag("CompleteMultipartUploadResult", _tag("ETag", blob.validators["ETag"])))
+
+    def _open_uploads(self, root, prefix):
+        found = [
+            _tag("Key", escape(path.removeprefix(root)))
+            + _tag("UploadId", upload)
+            + _tag("Initiated", f"2020-01-01T00:00:{upload}.000Z")
+            for upload, (path, _) in self.uploads.items()
+            if path.startswith(root + prefix)
+        ]
+        return _xml(_tag("ListMultipartUploadsResult", *(_tag("Upload", one) for one in found)))
 
     def listing(self, query, root):
         page, marker = _page(
@@ -54,6 +106,7 @@ class Buckets(Server):
             query.get("prefix", ""),
             query.get("delimiter"),
             query.get("continuation-token"),
+            self.page,
         )
         parts = [_tag("IsTruncated", "true" if marker else "false")]
         for name, blob in page.items():
@@ -73,10 +126,19 @@ class Buckets(Server):
 
 
 class Gcs(Buckets):
-    def answer(self, request):
-        if request.headers["x-goog-if-generation-match"] == "0" and request.path in self.objects:
-            return Reply(412)
-        return super().answer(request)
+    def __init__(self):
+        super().__init__()
+        self.is_transcoding = False
+        """Whether objects have Content-Encoding: gzip, and so come inflated, whole and unsized."""
+
+    def serve(self, request, path):
+        if self.is_transcoding and path in self.objects:
+            return Reply(200, gzip.decompress(self.objects[path].data), framing="chunked")
+        return super().serve(request, path)
+
+    def may_write(self, request, old):
+        generation = str(old.modified if old else 0)
+        return request.headers["x-goog-if-generation-match"] in (None, generation)
 
     def headers_of(self, blob):
         return super().headers_of(blob) | {"x-goog-generation": blob.modified}
@@ -85,9 +147,11 @@ class Gcs(Buckets):
 class Azure(Buckets):
     """Blob storage with the account in the path, as the Azurite emulator has it."""
 
-    ACCOUNT = "account"
+    ACCOUNT, MAX_PAGE = "account", 5000
 
     def answer(self, request):
+        if request.query.get("comp") in ("block", "blocklist"):
+            return self._blocks(request, request.path.removeprefix(f"/{self.ACCOUNT}"))
         if request.method == "PUT" and request.headers["x-ms-blob-type"] != "BlockBlob":
             return Reply(400)
         if request.headers.get("Range", "").startswith("bytes=-"):
@@ -95,6 +159,18 @@ class Azure(Buckets):
         if request.query.get("comp") == "batch":
             return self._delete(re.findall(rf"DELETE /{self.ACCOUNT}(\S+)", request.body.decode()))
         return self.answer_for(request, request.path.removeprefix(f"/{self.ACCOUNT}"))
+
+    def _blocks(self, request, path):
+        blocks = self.uploads.setdefault(path, {})
+        if request.query["comp"] == "block":
+            blocks[request.query["blockid"]] = request.body
+            return Reply(201)
+        names = re.findall("<Uncommitted>(.*?)<", request.body.decode())
+        del self.uploads[path]
+        if not set(names) <= set(blocks):
+            return error(400, "InvalidBlockList")
+        blob = self.objects[path] = Blob(b"".join(map(blocks.get, names)))
+        return Reply(201, headers=self.headers_of(blob))
 
     def _delete(self, paths):
         """The answer to a Blob Batch request."""
@@ -114,7 +190,7 @@ class Azure(Buckets):
             return Reply(400)
         prefix = query.get("prefix", "")
         page, marker = _page(
-            self.objects, root, prefix, query.get("delimiter"), query.get("marker")
+            self.objects, root, prefix, query.get("delimiter"), query.get("marker"), self.page
         )
         parts = []
         for name, blob in page.items():
@@ -155,51 +231,6 @@ class Azure(Buckets):
         return headers.get("authorization") == f"SharedKey {cls.ACCOUNT}:{signature}"
 
 
-class Hub(Server):
-    """The Hugging Face Hub. Objects are named /REPOSITORY/REVISION/PATH, and `files` sends them."""
-
-    SIGNATURE = "hunter2-of-the-cdn"
-
-    def __init__(self, files):
-        super().__init__()
-        self.files, self.objects = files, files.objects
-        self.refusal = 401
-        files.admits = lambda request: request.query.get("Signature") == self.SIGNATURE
-
-    def answer(self, request):
-        # A revision may hold slashes, so the path is split before it is unquoted.
-        path = urlsplit(request.target).path
-        if tree := re.fullmatch(r"/api/(datasets|models)(/[^/]+/[^/]+)/tree/([^/]+)/?(.*)", path):
-            kind, repository, revision, folder = map(unquote, tree.groups())
-            root = f"{'/datasets' * (kind == 'datasets')}{repository}/{revision}/"
-            return self._tree(request, root, folder.rstrip("/") + "/" if folder else "")
-        file = re.fullmatch(r"((?:/datasets)?/[^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
-        if not file or (name := "/".join(map(unquote, file.groups()))) not in self.objects:
-            return Reply(404, b"Entry not found", {"X-Error-Code": "EntryNotFound"})
-        location = f"{self.files.url}{quote(name)}?Signature={self.SIGNATURE}"
-        return Reply(302, b"Found. Redirecting", {"Location": location})
-
-    def _tree(self, request, root, folder):
-        entries = {}
-        for path, blob in self.objects.items():
-            if path.startswith(root + folder):
-                parts = path.removeprefix(root + folder).split("/")
-                depth = len(parts) if request.query.get("recursive", "").lower() == "true" else 1
-                for end in range(1, depth + 1):
-                    name = folder + "/".join(parts[:end])
-                    file = {"type": "file", "size": len(blob.data), "oid": blob.digest}
-                    entries[name] = file if end == len(parts) else {"type": "directory", "size": 0}
-        if not entries:
-            return Reply(404, b"Entry not found", {"X-Error-Code": "EntryNotFound"})
-        first = int(request.query.get("cursor", 0))
-        page = [entries[name] | {"path": name} for name in sorted(entries)[first : first + PAGE]]
-        headers = {"Content-Type": "application/json"}
-        if first + PAGE < len(entries):
-            query = urlencode(request.query | {"cursor": first + PAGE})
-            headers["Link"] = f'<{self.url}{urlsplit(request.target).path}?{query}>; rel="next"'
-        return Reply(200, json.dumps(page).encode(), headers)
-
-
 class AisTarget(Server):
     """The AIStore node that holds an object. It names versions by checksum alone."""
 
@@ -222,27 +253,3 @@ class AisGateway(Buckets):
         if request.path.startswith("/v1/objects/") and request.query.get("provider") == "ais":
             return Reply(307, headers={"Location": f"{self.target.url}{request.target}&pid=gate"})
         return Reply(400)
-
-
-class Metadata(Server):
-    """EC2's instance metadata service, version 2."""
-
-    def __init__(self, key, secret):
-        super().__init__()
-        expiry = datetime.now(UTC) + timedelta(hours=6)
-        self.role = {
-            "Code": "Success",
-            "AccessKeyId": key,
-            "SecretAccessKey": secret,
-            "Token": "token-of-the-role",
-            "Expiration": f"{expiry:%Y-%m-%dT%H:%M:%SZ}",
-        }
-
-    def answer(self, request):
-        if (request.method, request.path) == ("PUT", "/latest/api/token"):
-            return Reply(200, b"session")
-        if request.headers["X-aws-ec2-metadata-token"] != "session":
-            return Reply(401)
-        roles = "/latest/meta-data/iam/security-credentials/"
-        bodies = {roles: "trainer", f"{roles}trainer": json.dumps(self.role)}
-        return Reply(200, bodies[request.path].encode()) if request.path in bodies else Reply(404)

@@ -8,11 +8,12 @@ from urllib.parse import quote
 
 from builders import write
 
+from .hub import Hub
 from .server import Server
-from .stand_ins import AisGateway, AisTarget, Azure, Buckets, Gcs, Hub
+from .stand_ins import AisGateway, AisTarget, Azure, Buckets, Gcs
 
 STORES = ["http", "nginx", "s3", "gs", "az", "hf", "ais"]
-LISTING = ["s3", "gs", "az", "hf", "ais"]
+LISTING = ["s3", "gs", "az", "hf", "hf-bucket", "ais"]
 LOGGING = ["http", "s3-stand-in", "gs", "az", "hf", "ais"]
 
 _serial = itertools.count()
@@ -31,6 +32,10 @@ class Store:
     @property
     def options(self):
         return {"storage_options": self.storage_options}
+
+    def take_log(self):
+        """The requests to both stand-ins since the last call."""
+        return self.front.take_log() + self.back.take_log()
 
     def url(self, name):
         return f"{self.base}/{quote(name) if self.base.startswith('http') else name}"
@@ -81,6 +86,14 @@ def open_store(kind, fixture):
             case "hf":
                 hub = start(Hub(start(Server())))
                 base, root = "hf://datasets/owner/name/data", "datasets/owner/name/main/data/"
+                yield stand_in(base, root, hub, hub.files, endpoint=hub.url)
+            case "hf-url":
+                hub = start(Hub(start(Server())))
+                base = f"{hub.url}/datasets/owner/name/resolve/main/data"
+                yield stand_in(base, "datasets/owner/name/main/data/", hub, hub.files)
+            case "hf-bucket":
+                hub = start(Hub(start(Server())))
+                base, root = "hf://buckets/owner/name/data", "buckets/owner/name/data/"
                 yield stand_in(base, root, hub, hub.files, endpoint=hub.url)
             case "ais":
                 gate = start(AisGateway(start(AisTarget())))

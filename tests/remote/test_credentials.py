@@ -66,17 +66,6 @@ def test_token_from_the_environment(store, server, home, monkeypatch, variable):
     assert authorizations(server) == {None}
 
 
-@pytest.mark.parametrize("moved", [False, True])
-def test_token_that_the_hubs_login_saved(store_of, home, monkeypatch, moved):
-    hub = store_of("hf")
-    require(hub.front, f"Bearer {TOKEN}")
-    folder = home / ("elsewhere" if moved else ".cache/huggingface")
-    write(folder / "token", f"{TOKEN}\n".encode())
-    if moved:
-        set_variables(monkeypatch, HF_HOME=folder)
-    assert read(hub.put("a.tar", SMALL), **hub.options) == SMALL_SAMPLES
-
-
 @pytest.fixture(scope="module")
 def rsa_key():
     return rsa.generate_private_key(65537, 2048)

@@ -23,11 +23,9 @@ from .data import (
     noisy_shards,
     noisy_tar,
     of_batches,
-    of_samples,
     read,
     upload,
 )
-from .keys import TOKEN, authorizations, require
 from .server import KIB, MIB, Reply, Server, is_large, shard_bytes, shard_requests
 from .stores import LOGGING
 
@@ -401,38 +399,6 @@ def test_redirect_that_leads_nowhere_is_an_error(server, tmp_path, monkeypatch, 
     with pytest.raises(sl.ReadError):
         read(f"{server.url}/a.tar", retries=0)
     assert list(tmp_path.iterdir()) == []
-
-
-def test_redirect_whose_signature_has_expired_is_asked_for_again(store_of):
-    hub = store_of("hf")
-    data = sl.Dataset(hub.put("a.tar", MEDIUM), **hub.options)
-    data[0]
-    hub.front.SIGNATURE = "renewed"
-    hub.front.take_log(), hub.back.take_log()
-    assert [data[n]["cls"] for n in (5, 7)] == [b"5", b"7"]
-    assert len(hub.front.log) == 1
-    assert [request.status for request in hub.back.log] == [403, 206, 206]
-
-
-def test_hubs_redirect_is_remembered_and_gets_no_token(store_of):
-    hub = store_of("hf")
-    require(hub.front, f"Bearer {TOKEN}")
-    options = hub.storage_options | {"token": TOKEN}
-    data = sl.Dataset(hub.put("a.tar", MEDIUM), storage_options=options)
-    data[0]
-    hub.front.take_log()
-    assert list(of_samples(data)) == MEDIUM_SAMPLES
-    assert hub.front.log == []
-    assert authorizations(hub.back) == {None}
-
-
-def test_redirect_that_is_good_for_one_request_is_soon_no_longer_remembered(store_of):
-    hub = store_of("hf")
-    data = sl.Dataset(hub.put("a.tar", MEDIUM), retries=0, **hub.options)
-    for number in range(12):
-        hub.front.SIGNATURE = f"for-{number}"
-        assert data[number]["cls"] == b"%d" % number
-    assert 0 < [request.status for request in hub.back.log].count(403) <= 3
 
 
 def test_retries_are_logged_without_secrets(server, caplog):

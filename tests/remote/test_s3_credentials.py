@@ -9,7 +9,7 @@ from . import faults
 from .data import SMALL, SMALL_SAMPLES, WAYS, loader, of_batches, read
 from .keys import KEY, KEYS, SECRET, TOKEN, assert_shows_no_secret, set_variables
 from .programs import Seaweed
-from .stand_ins import Metadata
+from .token_services import Metadata
 
 
 def profile(header, key=KEY, secret=SECRET):
@@ -149,8 +149,8 @@ def test_region_of_a_bucket_is_found(store_of, code, name):
 
 
 def test_instance_role_is_used_only_when_asked_for(store_of, start):
-    store, metadata = store_of("s3-stand-in"), start(Metadata("AKIDROLE", "hunter2-role"))
-    store.front.admits = lambda request: "=AKIDROLE/" in request.headers.get("Authorization", "")
+    store, metadata = store_of("s3-stand-in"), start(Metadata())
+    store.front.admits = lambda request: "=AKID1/" in request.headers.get("Authorization", "")
     url = store.put("a.tar", SMALL)
     options = store.storage_options | {"metadata_endpoint": metadata.url}
     with pytest.raises(PermissionError, match="instance_role"):

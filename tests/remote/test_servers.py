@@ -90,3 +90,38 @@ def test_hub_and_aistore_redirect_to_another_port(store_of):
         assert [request.size for request in store.back.log] == [2]
     _, tree = get(f"{hub.front.url}/api/datasets/owner/name/tree/main?recursive=true")
     assert [entry["path"] for entry in json.loads(tree)] == ["data", "data/a"]
+
+
+def test_hubs_cdn_sends_only_the_range_that_was_resolved(store_of):
+    hub = store_of("hf-url")
+    url = hub.put("a", DATA)
+    ranged = urllib.request.Request(url, headers={"Range": "bytes=1-2"})
+    with urllib.request.urlopen(ranged) as one, pytest.raises(urllib.error.HTTPError, match="403"):
+        get(one.url, Range="bytes=3-4")
+    with urllib.request.urlopen(url) as whole:
+        assert get(whole.url, Range="bytes=3-4") == (206, DATA[3:5])
+    assert len(hub.front.resolves) == 2
+
+
+def test_bucket_stand_in_takes_parts_and_conditions_as_s3_does(start, seaweed):
+    def outcome(call, **arguments):
+        try:
+            return call(**arguments)["ResponseMetadata"]["HTTPStatusCode"]
+        except botocore.exceptions.ClientError as error:
+            return error.response["ResponseMetadata"]["HTTPStatusCode"]
+
+    def outcomes(client):
+        place = {"Bucket": "bucket", "Key": "multipart/a"}
+        upload = place | {"UploadId": client.create_multipart_upload(**place)["UploadId"]}
+        tag = client.upload_part(**upload, PartNumber=1, Body=DATA)["ETag"]
+        listed = client.list_multipart_uploads(Bucket="bucket", Prefix="multipart/")["Uploads"]
+        yield [(one["Key"], one["UploadId"] == upload["UploadId"]) for one in listed]
+        parts = {"Parts": [{"PartNumber": 1, "ETag": tag}]}
+        yield outcome(client.complete_multipart_upload, **upload, MultipartUpload=parts)
+        yield outcome(client.upload_part, **upload, PartNumber=2, Body=DATA)
+        tag = client.get_object(**place)["ETag"]
+        for condition in ({"IfNoneMatch": "*"}, {"IfMatch": tag}, {"IfMatch": tag}):
+            yield outcome(client.put_object, **place, **condition, Body=b"new")
+
+    stand_in = s3_client(start(Buckets()).url, "dummy", "dummy")
+    assert list(outcomes(stand_in)) == list(outcomes(seaweed.client))

@@ -272,21 +272,6 @@ def test_index_files_of_remote_shards_may_be_local(store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("url", "path"),
-    [
-        ("hf://datasets/owner/name@v1.0/a.tar", "datasets/owner/name/v1.0/a.tar"),
-        ("hf://datasets/owner/name@refs%2Fpr%2F1/a.tar", "datasets/owner/name/refs/pr/1/a.tar"),
-        ("hf://owner/name/a.tar", "owner/name/main/a.tar"),
-        ("hf://owner/name@abc123/a.tar", "owner/name/abc123/a.tar"),
-    ],
-)
-def test_hub_revisions_and_models(store_of, url, path):
-    hub = store_of("hf")
-    put_named(hub.front, "datasets/owner/name/main/a.tar", path)
-    assert names_read([url, url.replace("a.tar", "*.tar")], **hub.options) == [path, path]
-
-
-@pytest.mark.parametrize(
     ("store", "variable"),
     [
         ("s3-stand-in", "AWS_ENDPOINT_URL"),

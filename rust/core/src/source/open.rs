@@ -99,9 +99,19 @@ fn find_all(
         Ok(locations) => locations,
         Err(shard) => return Ok(Err((shard, Obstacle::Stream))),
     };
+    if locations.iter().filter(|shard| shard.is_remote()).count() <= manifest::FEW_REMOTE {
+        look_up(sources.iter(), interrupt)?;
+    }
     let mut found = manifest::listed(store, &locations, interrupt)?;
     let mut unlisted: Vec<_> = (0..found.len()).filter(|&shard| found[shard].is_none()).collect();
     look_up(unlisted.iter().map(|&shard| &sources[shard]), interrupt)?;
+    if let Some(&shard) = unlisted.iter().find(|&&n| store.is_listed_without_index(&locations[n]))
+        && !scans_remote
+        && let Err(obstacle) =
+            store.find(&locations[shard], &sources[shard].url, false, interrupt)?
+    {
+        return Ok(Err((shard, obstacle)));
+    }
     // Ranks that start together begin at different shards, and then find each other's work.
     let turn = xxhash_rust::xxh3::xxh3_64(&std::process::id().to_le_bytes()) as usize
         % unlisted.len().max(1);
@@ -111,8 +121,11 @@ fn find_all(
         if hopeless.load(Relaxed) {
             return Ok(None);
         }
-        let shard = unlisted[n];
-        let found = store.find(&locations[shard], &sources[shard].url, scans_remote, interrupt)?;
+        let (location, url) = (&locations[unlisted[n]], &sources[unlisted[n]].url);
+        let found = match store.find_unchecked(location, url, interrupt)? {
+            Some(found) => Ok(found),
+            None => store.find(location, url, scans_remote, interrupt)?,
+        };
         hopeless.fetch_or(found.is_err(), Relaxed);
         Ok(Some(found))
     })?;

@@ -18,8 +18,8 @@ use crate::{Interrupt, Result};
 
 pub struct StreamedShards {
     sources: Vec<Source>,
-    /// Whether the remote ones have been looked up.
-    knows_sizes: bool,
+    /// Those of the remote ones at the start, unless there were too many to look up.
+    remote_sizes: Vec<Option<u64>>,
     reason: String,
     /// Once one shard has had none, looking for the others' would only cost requests.
     lacks_indexes: AtomicBool,
@@ -27,8 +27,15 @@ pub struct StreamedShards {
 
 impl StreamedShards {
     pub fn new(sources: Vec<Source>, reason: String, interrupt: &Interrupt) -> Result<Self> {
+        let knows_sizes = look_up(sources.iter(), interrupt)?;
+        let remote_size = |source: &Source| match &source.kind {
+            SourceKind::Remote(object) => {
+                Some(object.known_size().filter(|_| knows_sizes).unwrap_or(0))
+            }
+            _ => None,
+        };
         Ok(StreamedShards {
-            knows_sizes: look_up(sources.iter(), interrupt)?,
+            remote_sizes: sources.iter().map(remote_size).collect(),
             sources,
             reason,
             lacks_indexes: false.into(),
@@ -37,12 +44,8 @@ impl StreamedShards {
 
     /// Zero where it is not known.
     fn sizes(&self) -> Vec<u64> {
-        let counts =
-            |source: &Source| self.knows_sizes || !matches!(source.kind, SourceKind::Remote(_));
-        self.sources
-            .iter()
-            .map(|source| source.size().filter(|_| counts(source)).unwrap_or(0))
-            .collect()
+        let size = |(source, remote): (&Source, &Option<u64>)| remote.or_else(|| source.size());
+        self.sources.iter().zip(&self.remote_sizes).map(|one| size(one).unwrap_or(0)).collect()
     }
 }
 

@@ -5,14 +5,11 @@ use std::io::{Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::own_files::{open_regular, write_atomically};
-use super::remote::{Client, Download, Object, RemoteFile, is_url};
-use super::{Input, LocalFile, Seekable};
-use crate::error::{ENOENT, REFUSALS};
+use super::own_files::{Change, open_regular, write_atomically};
+use super::remote::{Client, Object, RemoteFile, is_url};
+use super::{LocalFile, Seekable, locked_update};
+use crate::error::ENOENT;
 use crate::{Error, Interrupt, Result};
-
-/// A server may answer any name with a shard or a page, so a side file is not read beyond this.
-const MAX_SIDE_BYTES: usize = 2 << 30;
 
 #[derive(Clone)]
 pub enum Location {
@@ -114,20 +111,20 @@ impl Location {
         starts: &[&[u8]],
         interrupt: &Interrupt,
     ) -> Result<Option<Box<dyn SideFile>>> {
-        let object = match self {
-            Location::Local(path) => return Ok(open_regular(path).map(|file| Box::new(file) as _)),
-            Location::Remote(object) => object,
-        };
-        let mut input = match Download::begin(object, interrupt, 1)?.at_most(2).into_input() {
-            Err(error) if means_absence(&error) => return Ok(None),
-            input => input?,
-        };
-        let head = input.peek(8)?;
-        if !starts.iter().any(|start| head.starts_with(start)) {
-            return Ok(None);
+        Ok(match self {
+            Location::Local(path) => open_regular(path).map(|file| Box::new(file) as _),
+            Location::Remote(object) => {
+                object.side_file(starts, interrupt)?.map(|bytes| Box::new(Cursor::new(bytes)) as _)
+            }
+        })
+    }
+
+    /// A remote shard's size, if a listing has given it.
+    pub fn listed_size(&self) -> Option<u64> {
+        match self {
+            Location::Local(_) => None,
+            Location::Remote(object) => object.listed_size(),
         }
-        let length = input.peek(MAX_SIDE_BYTES)?.len();
-        Ok(Input::take(&mut input, length as u64)?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
     }
 
     pub fn exists(&self, interrupt: &Interrupt) -> Result<bool> {
@@ -194,9 +191,12 @@ impl Location {
             Location::Remote(object) => object.write(bytes.to_vec().into(), true, interrupt),
         }
     }
-}
 
-/// Stores refuse a missing key in several ways, as they do another key's signature.
-fn means_absence(error: &Error) -> bool {
-    matches!(error, Error::Read { errno: Some(errno), .. } if *errno == ENOENT || REFUSALS.contains(errno))
+    /// Changes a file that other writers may be changing too.
+    pub fn update(&self, change: Change, interrupt: &Interrupt) -> Result<()> {
+        match self {
+            Location::Local(path) => locked_update::update(path, change, interrupt),
+            Location::Remote(object) => object.update(change, interrupt).map_err(Error::in_writing),
+        }
+    }
 }

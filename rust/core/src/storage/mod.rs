@@ -8,6 +8,7 @@ pub mod compression;
 mod file;
 mod input;
 mod location;
+mod locked_update;
 pub mod lost;
 mod mapped;
 mod mapping;

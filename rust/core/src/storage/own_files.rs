@@ -8,6 +8,16 @@ pub const MANIFEST_NAME: &str = "shardline-manifest.json";
 /// Those that the users of DALI and the `tfrecord` package give their indexes.
 pub const FOREIGN_INDEX_SUFFIXES: [&str; 3] = ["idx", "index", "tfindex"];
 
+/// From a file's bytes, which are none if there is no such file, to the new ones if any must change.
+pub type Change<'a> = &'a dyn Fn(&[u8]) -> crate::Result<Option<Vec<u8>>>;
+
+/// Whether it is named like an index file or a manifest.
+pub fn is_side_file(path: &Path) -> bool {
+    let mut suffixes = FOREIGN_INDEX_SUFFIXES.into_iter().chain([INDEX_SUFFIX]);
+    path.ends_with(MANIFEST_NAME)
+        || suffixes.any(|suffix| path.extension() == Some(suffix.as_ref()))
+}
+
 /// `None` for anything but a regular file, since opening a FIFO would wait for a writer.
 pub fn open_regular(path: &Path) -> Option<std::fs::File> {
     path.is_file().then(|| std::fs::File::open(path).ok()).flatten()

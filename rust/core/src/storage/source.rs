@@ -98,7 +98,7 @@ impl Source {
         }
     }
 
-    /// Its stored size, for a file, or an object that has been looked up.
+    /// Its stored size, for a file, or an object that has been listed or looked up.
     pub fn size(&self) -> Option<u64> {
         match &self.kind {
             SourceKind::File(path) => path.metadata().ok().map(|file| file.len()),
@@ -146,7 +146,7 @@ impl Source {
     }
 }
 
-/// Pins the remote ones among `sources`, and names all that are missing. With too many to wait
+/// Finds the sizes of the remote ones among `sources`, and names all that are missing. With too many to wait
 /// for, it does nothing and gives `false`.
 pub fn look_up<'a>(
     sources: impl Iterator<Item = &'a Source>,

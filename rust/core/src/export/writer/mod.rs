@@ -265,13 +265,11 @@ impl Writer {
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
         // What described the name's former shard would take a shorter one for truncated.
-        let may_replace = self.options.overwrite || !location.is_remote();
-        store.forget_cached(&location);
+        store.forget(&location, self.options.overwrite, &self.interrupt)?;
         if self.options.index {
             let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
             self.finished.indexed.extend(summary.map(|summary| (location, summary)));
-        } else if may_replace {
-            store.forget(&location, &self.interrupt)?;
+        } else {
             self.finished.replaced.push(location);
         }
         Ok(())

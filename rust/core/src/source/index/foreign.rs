@@ -28,6 +28,15 @@ pub fn names(name: &OsStr) -> Vec<OsString> {
         .collect()
 }
 
+/// Whether an index of `format` under one of these names can be of no other shard. `a.idx` may
+/// be that of `a.tar`, of `a.tfrecord`, or of one of `a.00000` and `a.00001`.
+pub fn is_of(index: &OsStr, format: Format, shard: &OsStr) -> bool {
+    let suffixes: &[_] =
+        if format == Format::Tar { &["tar"] } else { &["tfrecord", "tfrecords", "tfrec"] };
+    Path::new(index).file_stem() == Some(shard)
+        || suffixes.iter().any(|suffix| Path::new(shard).extension() == Some(suffix.as_ref()))
+}
+
 pub fn read(location: &Location, interrupt: &Interrupt) -> Result<Option<(Format, Spans)>> {
     let file = location.side_file(&[b"v1.2 ", b"0 "], interrupt)?;
     Ok(file.and_then(|file| parse(&std::io::read_to_string(file).ok()?)))

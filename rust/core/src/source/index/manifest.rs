@@ -10,20 +10,20 @@ use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::storage::own_files::MANIFEST_NAME;
 use crate::storage::{Location, Stamp};
-use crate::{Interrupt, Result};
+use crate::{Error, Interrupt, Result};
 
 const VERSION: u32 = 1;
-/// So many remote shards can all be looked at in the time of one.
-const FEW_REMOTE: usize = 32;
+/// So many remote shards can all be looked up in the time of one.
+pub const FEW_REMOTE: usize = 32;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Manifest {
     version: u32,
     /// Names are only ever looked up: nothing here says which files are opened.
     shards: BTreeMap<String, Entry>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
     format: Format,
     size: u64,
@@ -43,7 +43,9 @@ pub fn listed(
 ) -> Result<Vec<Option<Found>>> {
     let has_many = shards.iter().filter(|shard| shard.is_remote()).count() > FEW_REMOTE;
     let mut found: Vec<_> = shards.iter().map(|_| None).collect();
-    let wanted = shards.iter().enumerate().filter(|(_, shard)| has_many || !shard.is_remote());
+    let is_wanted =
+        |shard: &Location| has_many || !shard.is_remote() || shard.listed_size().is_some();
+    let wanted = shards.iter().enumerate().filter(|(_, shard)| is_wanted(shard));
     let folders = by_folder(store, wanted);
     let manifests = in_parallel(folders.len(), FEW_REMOTE, interrupt, |n, interrupt| {
         Manifest::read(&folders[n].0, interrupt)
@@ -63,11 +65,11 @@ pub fn publish(
     interrupt: &Interrupt,
 ) -> Result<()> {
     for (folder, numbers) in by_folder(store, shards.iter().enumerate()) {
-        let mut manifest = Manifest::read(&folder, interrupt)?;
         let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
-        manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
-        numbers.into_iter().for_each(|number| manifest.insert(&shards[number], &summaries[number]));
-        manifest.write(&folder, interrupt)?;
+        Manifest::update(&folder, interrupt, |manifest| {
+            manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
+            numbers.iter().for_each(|&number| manifest.insert(&shards[number], &summaries[number]));
+        })?;
     }
     Ok(())
 }
@@ -78,10 +80,10 @@ pub fn remove(
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let mut manifest = Manifest::read(folder, interrupt)?;
-    let count = manifest.shards.len();
-    manifest.shards.retain(|name, _| !is_gone(name));
-    if manifest.shards.len() < count { manifest.write(folder, interrupt) } else { Ok(()) }
+    if !Manifest::read(folder, interrupt)?.shards.keys().any(|name| is_gone(name)) {
+        return Ok(());
+    }
+    Manifest::update(folder, interrupt, |manifest| manifest.shards.retain(|name, _| !is_gone(name)))
 }
 
 fn by_folder<'a>(
@@ -96,34 +98,80 @@ fn by_folder<'a>(
     folders.into_values().collect()
 }
 
+impl Default for Manifest {
+    fn default() -> Manifest {
+        Manifest { version: VERSION, shards: BTreeMap::new() }
+    }
+}
+
 impl Manifest {
     /// An empty one if `folder` has none that can be read.
     fn read(folder: &Location, interrupt: &Interrupt) -> Result<Manifest> {
         let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
-        let manifest =
-            file.and_then(|file| serde_json::from_str(&std::io::read_to_string(file).ok()?).ok());
-        Ok(manifest
-            .filter(|manifest: &Manifest| manifest.version == VERSION)
-            .unwrap_or(Manifest { version: VERSION, shards: BTreeMap::new() }))
+        let text = file.and_then(|file| std::io::read_to_string(file).ok());
+        Ok(text.and_then(|text| Manifest::parse(text.as_bytes()).ok()).unwrap_or_default())
     }
 
-    fn write(&self, folder: &Location, interrupt: &Interrupt) -> Result<()> {
-        let encoded = serde_json::to_vec_pretty(self).expect("it is plain data");
-        folder.join(MANIFEST_NAME).write(&encoded, interrupt)
+    /// The error says what is wrong, and what to do.
+    fn parse(bytes: &[u8]) -> Result<Manifest, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let corrupt = |error: serde_json::Error| {
+            format!(
+                "it is corrupt at line {}, column {}; delete it, and call sl.write_index() for \
+                 all shards of the folder",
+                error.line(),
+                error.column()
+            )
+        };
+        match serde_json::from_slice::<Manifest>(bytes) {
+            Ok(manifest) if manifest.version == VERSION => Ok(manifest),
+            parsed => match serde_json::from_slice(bytes).map_err(corrupt)? {
+                Versioned { version: VERSION } => parsed.map_err(corrupt),
+                Versioned { version } => {
+                    Err(format!("it has version {version}; use the shardline that wrote it"))
+                }
+            },
+        }
     }
 
-    /// A local shard must still have its stamp. Any shard's content is checked when it is first read.
+    /// `change` is run anew on what other writers have made of it meanwhile.
+    fn update(
+        folder: &Location,
+        interrupt: &Interrupt,
+        change: impl Fn(&mut Manifest),
+    ) -> Result<()> {
+        let location = folder.join(MANIFEST_NAME);
+        let unreadable = |cause| Error::Write {
+            url: location.shown(),
+            cause: format!("the manifest there cannot be read, so it is not replaced: {cause}"),
+            errno: None,
+        };
+        let change = |old: &[u8]| {
+            let old = if old.is_empty() { Ok(Manifest::default()) } else { Manifest::parse(old) };
+            let old = old.map_err(unreadable)?;
+            let mut new = old.clone();
+            change(&mut new);
+            Ok((new != old).then(|| serde_json::to_vec_pretty(&new).expect("it is plain data")))
+        };
+        location.update(&change, interrupt)
+    }
+
+    /// A local shard must still have its stamp, and a listed one its size. Any shard's content is
+    /// checked when it is first read.
     fn get(&self, shard: &Location) -> Option<Found> {
         let &Entry { format, size, modified, count, ref probe, corrupt } =
             self.shards.get(shard.name().to_str()?)?;
         let (probe, stamp) = (u64::from_str_radix(probe, 16).ok()?, Stamp { size, modified });
         let is_current = match shard {
             Location::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
-            Location::Remote(_) => true,
+            Location::Remote(object) => object.listed_size().is_none_or(|listed| listed == size),
         };
         let mut found =
             Found::from(Summary { format, stamp, count, probe, corruption: Vec::new() });
-        found.is_from_manifest = true;
+        found.is_unchecked = true;
         // A count of zero would never be checked against the shard.
         (is_current && !corrupt && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
     }

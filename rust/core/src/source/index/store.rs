@@ -25,8 +25,8 @@ pub struct Found {
     pub summary: Summary,
     /// The encoded index, where no file of it could be kept.
     table: OnceLock<Vec<u8>>,
-    /// Whether a manifest's word was taken for it, and the shard has not been looked at.
-    pub is_from_manifest: bool,
+    /// Whether the word of a manifest or index file was taken, and the shard has not been looked at.
+    pub is_unchecked: bool,
 }
 
 impl Found {
@@ -38,7 +38,7 @@ impl Found {
 
 impl From<Summary> for Found {
     fn from(summary: Summary) -> Found {
-        Found { summary, table: OnceLock::new(), is_from_manifest: false }
+        Found { summary, table: OnceLock::new(), is_unchecked: false }
     }
 }
 
@@ -168,6 +168,36 @@ impl Store {
         Ok(Ok(self.keep(shard, index)))
     }
 
+    /// Our index of a remote shard, if it has the size that a listing gave. It asks nothing of the shard.
+    pub fn find_unchecked(
+        &self,
+        shard: &Location,
+        url: &Arc<str>,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Found>> {
+        let Some(size) = shard.listed_size() else { return Ok(None) };
+        let own_location = self.own(shard);
+        let Some(mut own) = read(&own_location, interrupt)? else { return Ok(None) };
+        // A shard without samples would never be checked.
+        let fits = |(summary, _): &(Summary, u64)| {
+            summary.stamp.size == size && summary.count > 0 && summary.corruption.is_empty()
+        };
+        let found = own.summary(url).filter(fits).and_then(|(summary, _)| match own_location {
+            Location::Local(_) => Some(summary.into()),
+            Location::Remote(_) => Some(self.keep(shard, own.whole(url)?)),
+        });
+        Ok(found.map(|found| Found { is_unchecked: true, ..found }))
+    }
+
+    /// Whether a listing has shown that there is no index file of `shard`.
+    pub fn is_listed_without_index(&self, shard: &Location) -> bool {
+        let is_absent =
+            |location| matches!(location, Location::Remote(one) if one.is_listed_as_absent());
+        let folder = self.folder_of(shard);
+        is_absent(self.own(shard))
+            && foreign::names(&shard.name()).iter().all(|name| is_absent(folder.join(name)))
+    }
+
     /// The spans of one page. A lost or corrupt index is made again.
     pub fn page(
         &self,
@@ -269,14 +299,33 @@ impl Store {
             })
     }
 
-    /// Deletes the indexes of a shard that has been replaced or deleted.
-    pub fn forget(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
+    /// Deletes the indexes of a shard that has been replaced or deleted, and with `foreign_too`
+    /// those of other tools.
+    pub fn forget(&self, shard: &Location, foreign_too: bool, interrupt: &Interrupt) -> Result<()> {
         self.forget_cached(shard);
+        let shard = &match shard {
+            Location::Remote(object) if foreign_too => {
+                let name = object.name();
+                let stem = name.rsplit_once('.').map_or(&name[..], |(stem, _)| stem);
+                Location::Remote(object.with_side_files(stem, interrupt)?)
+            }
+            shard => shard.clone(),
+        };
         let own = self.own(shard);
-        if read(&own, interrupt)?.is_some() { own.delete(interrupt) } else { Ok(()) }
+        if read(&own, interrupt)?.is_some() {
+            own.delete(interrupt)?;
+        }
+        for name in foreign::names(&shard.name()).into_iter().filter(|_| foreign_too) {
+            let location = self.folder_of(shard).join(&name);
+            let format = foreign::read(&location, interrupt)?.map(|(format, _)| format);
+            if format.is_some_and(|format| foreign::is_of(&name, format, &shard.name())) {
+                location.delete(interrupt)?;
+            }
+        }
+        Ok(())
     }
 
-    pub fn forget_cached(&self, shard: &Location) {
+    fn forget_cached(&self, shard: &Location) {
         // A stamp counts only for a URL with a query, whose new version has another entry anyway.
         if let Some(path) = self.cached_path(shard, Stamp { size: 0, modified: 0 }) {
             _ = std::fs::remove_file(path);

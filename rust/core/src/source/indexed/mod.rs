@@ -49,20 +49,19 @@ struct Shard {
     url: Arc<str>,
     location: Location,
     index: Found,
-    /// Whether it has been found to match its manifest. The lock keeps threads from fetching a
+    /// Whether it has been found to match its index. The lock keeps threads from fetching a
     /// remote index twice.
     is_checked: PerProcess<Mutex<bool>>,
 }
 
 impl Shard {
-    /// Fails if the shard is not the one of which the manifest gave the count.
+    /// Fails if the shard is not the one whose count was taken on trust.
     fn check(&self, file: &dyn Seekable, is_checked: &mut bool) -> Result<()> {
-        let Found { summary, is_from_manifest, .. } = &self.index;
+        let Found { summary, is_unchecked, .. } = &self.index;
         *is_checked = *is_checked
-            || !is_from_manifest
+            || !is_unchecked
             || file.stamp().size == summary.stamp.size && probe(file)? == summary.probe;
-        let cause =
-            "the shard has changed, and does not match its manifest; call write_index() again";
+        let cause = "the shard has changed, and does not match its index or manifest; call write_index() again";
         if *is_checked { Ok(()) } else { Err(Place::at(&self.url, 0).blame(cause).into()) }
     }
 }

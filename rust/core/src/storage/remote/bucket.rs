@@ -1,24 +1,20 @@
 //! Access to one bucket or host, which follows renewed credentials and a corrected region.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::address::Address;
 use super::cache::DiskCache;
 use super::failure::Failure;
-use super::runtime::Task;
+use super::session::Sessions;
 use super::settings::Settings;
 use super::stores::{Scheme, Store};
 use super::transport::Transport;
 use crate::runtime::process::{PerProcess, max_reads};
 use crate::{Error, Result};
-
-/// How long credentials are used that do not say when they expire.
-const LIFETIME: Duration = Duration::from_secs(300);
 
 pub struct Bucket {
     pub scheme: &'static Scheme,
@@ -27,7 +23,7 @@ pub struct Bucket {
     /// Tells apart buckets of one name on several servers.
     pub endpoint: String,
     name: String,
-    settings: Settings,
+    sessions: Sessions,
     timeout: Duration,
     live: PerProcess<OnceLock<Live>>,
 }
@@ -36,14 +32,6 @@ pub struct Bucket {
 pub struct Live {
     pub transport: Transport,
     pub turns: Semaphore,
-    session: Mutex<Option<Arc<Session>>>,
-}
-
-struct Session {
-    store: Arc<dyn Store>,
-    region: Option<String>,
-    renew_at: Option<SystemTime>,
-    has_worked: AtomicBool,
 }
 
 impl Bucket {
@@ -57,13 +45,22 @@ impl Bucket {
     ) -> Result<Bucket> {
         let (scheme, name, live) = (address.scheme, address.bucket().into(), PerProcess::default());
         (scheme.complete)(&mut settings)?;
+        if settings.needs_credentials && settings.lacks_credentials(scheme.credentials) {
+            let cause = format!("token is True, but no credentials were found; {}", scheme.access);
+            return Err(Error::invalid(format!("storage_options: {cause}")));
+        }
         let places = settings.values.iter().filter(|(name, _)| {
             ["endpoint", "base_url", "account_name"].iter().any(|place| name.contains(place))
         });
         let endpoint = places.map(|(_, value)| &value[..]).collect::<Vec<_>>().join(" ");
-        let bucket = Bucket { scheme, retries, cache, endpoint, name, settings, timeout, live };
-        bucket.connect(&bucket.settings)?;
+        let sessions = Sessions::new(settings, retries);
+        let bucket = Bucket { scheme, retries, cache, endpoint, name, sessions, timeout, live };
+        bucket.connect(bucket.settings())?;
         Ok(bucket)
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.sessions.settings
     }
 
     pub fn live(&self) -> Result<&Live> {
@@ -71,15 +68,18 @@ impl Bucket {
         if let Some(live) = cell.get() {
             return Ok(live);
         }
-        let transport = Transport::new(self.timeout, self.settings.ca_bundle.as_deref())?;
+        let transport = Transport::new(self.timeout, self.settings().ca_bundle.as_deref())?;
         let turns = Semaphore::new(max_reads().max(64));
-        Ok(cell.get_or_init(|| Live { transport, turns, session: Mutex::default() }))
+        Ok(cell.get_or_init(|| Live { transport, turns }))
     }
 
     pub fn access_advice(&self) -> String {
         let Scheme { credentials, access, .. } = self.scheme;
-        let has_some = self.settings.callback.is_some() || self.settings.has_any(credentials);
-        let state = match has_some && !self.settings.anonymous || self.settings.instance_role {
+        if let Some(advice) = &self.settings().advice {
+            return advice.clone();
+        }
+        let has_some = self.settings().callback.is_some() || self.settings().has_any(credentials);
+        let state = match has_some && !self.settings().anonymous || self.settings().instance_role {
             true => "check that the credentials are current and allow this",
             false => "no credentials were found or sent",
         };
@@ -91,7 +91,8 @@ impl Bucket {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut session = self.session(None).await?;
+        let connect = |settings: &Settings| self.connect(settings);
+        let mut session = self.sessions.get(None, &connect).await?;
         for is_last in [false, false, true] {
             let failure = match call(session.store.clone()).await {
                 Ok(done) => {
@@ -108,41 +109,16 @@ impl Bucket {
                     region.clone()
                 }
                 _ if failure.is_denial()
-                    && self.settings.callback.is_some()
+                    && self.settings().callback.is_some()
                     && session.has_worked.load(Relaxed) =>
                 {
                     session.region.clone()
                 }
-                _ => return Err(failure),
+                _ => return Err(session.store.explain(failure)),
             };
-            session = self.session(Some((&session, region))).await?;
+            session = self.sessions.get(Some((&session, region)), &connect).await?;
         }
         unreachable!("the last try returns")
-    }
-
-    /// The present session. If that is `stale`, a new one with the region given.
-    async fn session(
-        &self,
-        stale: Option<(&Arc<Session>, Option<String>)>,
-    ) -> Result<Arc<Session>> {
-        let mut slot = self.live()?.session.lock().await;
-        let region = match (&*slot, stale) {
-            (Some(present), Some((old, region))) if Arc::ptr_eq(present, old) => region,
-            (Some(present), _) if present.renew_at.is_none_or(|at| SystemTime::now() < at) => {
-                return Ok(present.clone());
-            }
-            (present, _) => present.as_ref().and_then(|present| present.region.clone()),
-        };
-        let (mut settings, mut renew_at) = (self.settings.clone(), None);
-        if let Some(callback) = self.settings.callback.clone() {
-            let mut given = Task::blocking(move || callback())?.await?;
-            renew_at = Some(renewal(given.remove("expires_at")));
-            settings.add(&given)?;
-        }
-        settings.values.extend(region.clone().map(|region| ("region".into(), region)));
-        let store = self.connect(&settings)?;
-        let session = Arc::new(Session { store, region, renew_at, has_worked: false.into() });
-        Ok(slot.insert(session).clone())
     }
 
     fn connect(&self, settings: &Settings) -> Result<Arc<dyn Store>> {
@@ -152,15 +128,4 @@ impl Bucket {
             Error::invalid(format!("storage_options for {}://: {cause}", self.scheme.names[0]))
         })
     }
-}
-
-/// A minute before they expire, or for short-lived ones halfway there.
-fn renewal(expires_at: Option<Value>) -> SystemTime {
-    let now = SystemTime::now();
-    let expiry = expires_at
-        .and_then(|at| UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(at.as_f64()?).ok()?));
-    expiry.map_or(now + LIFETIME, |expiry| {
-        let left = expiry.duration_since(now).unwrap_or_default();
-        now + left.saturating_sub(Duration::from_secs(60)).max(left / 2)
-    })
 }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::address::Address;
 use super::bucket::Bucket;
 use super::cache::DiskCache;
 use super::settings::Settings;
 use super::stores::{SCHEMES, Scheme};
-use super::{Credentials, Object};
+use super::{Credentials, Object, Options, Sdk};
 use crate::error::require;
 use crate::runtime::process::lock;
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClientOptions {
-    pub storage_options: Map<String, Value>,
+    pub storage_options: Options,
     /// In seconds.
     pub timeout: f64,
     pub retries: u32,
@@ -32,18 +32,29 @@ pub struct Client {
     options: ClientOptions,
     /// By the scheme that they were given for, or under "".
     callbacks: HashMap<String, Credentials>,
+    sdk: Sdk,
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
     first_scheme: OnceLock<&'static Scheme>,
 }
 
 impl Client {
     /// Touches neither the network nor the disk.
-    pub fn new(options: ClientOptions, callbacks: HashMap<String, Credentials>) -> Result<Client> {
+    pub fn new(
+        options: ClientOptions,
+        callbacks: HashMap<String, Credentials>,
+        sdk: Sdk,
+    ) -> Result<Client> {
         let ClientOptions { timeout, cache_size, ref cache_dir, .. } = options;
         require(timeout > 0.0 && timeout < 1e9, "timeout must be a positive number of seconds")?;
         require(cache_size != Some(0), "cache_size must be at least 1")?;
         require(cache_size.is_none() || cache_dir.is_some(), "cache_size needs cache_dir=")?;
-        Ok(Client { options, callbacks, buckets: Mutex::default(), first_scheme: OnceLock::new() })
+        Ok(Client {
+            options,
+            callbacks,
+            sdk,
+            buckets: Mutex::default(),
+            first_scheme: OnceLock::new(),
+        })
     }
 
     /// Checks that the options suit the scheme of `url` as well as those seen before. Done for all
@@ -58,13 +69,14 @@ impl Client {
     }
 
     pub(super) fn object(&self, address: Address) -> Result<Arc<Object>> {
-        let mut buckets = lock(&self.buckets);
-        if let Some(bucket) = buckets.get(&address.root) {
+        if let Some(bucket) = lock(&self.buckets).get(&address.root) {
             return Ok(Object::new(bucket.clone(), address));
         }
+        // No lock is held meanwhile, since a store's own library may be asked.
         let settings = self.settings(address.scheme)?;
         let ClientOptions { timeout, retries, ref cache_dir, cache_size, .. } = self.options;
-        let cache = match (buckets.values().next(), cache_dir) {
+        let other = lock(&self.buckets).values().next().cloned();
+        let cache = match (other, cache_dir) {
             (Some(other), _) => other.cache.clone(),
             (None, Some(folder)) => {
                 let failed =
@@ -75,7 +87,7 @@ impl Client {
         };
         let timeout = Duration::from_secs_f64(timeout);
         let bucket = Arc::new(Bucket::new(&address, settings, timeout, retries, cache)?);
-        buckets.insert(address.root.clone(), bucket.clone());
+        let bucket = lock(&self.buckets).entry(address.root.clone()).or_insert(bucket).clone();
         Ok(Object::new(bucket, address))
     }
 
@@ -83,7 +95,7 @@ impl Client {
         let is_scheme = |name: &str| SCHEMES.iter().any(|scheme| scheme.names.contains(&name));
         let mut common = self.options.storage_options.clone();
         common.retain(|name, _| !is_scheme(name));
-        let mut settings = Settings::default();
+        let mut settings = Settings { sdk: Some(self.sdk.clone()), ..Settings::default() };
         settings.add(&common)?;
         let has_secrets = !settings.values.is_empty()
             || !settings.headers.is_empty()

@@ -12,13 +12,14 @@ use super::address::Address;
 use super::bucket::Bucket;
 use super::cache::{Entry, PAGE};
 use super::failure::Failure;
+use super::headers::text;
+use super::listed_side_files::SideFiles;
+use super::resolve::Resolver;
 use super::retry::Retry;
 use super::runtime::{Task, wait};
-use super::shortcut::Shortcut;
-use super::transport::text;
-use crate::error::{ENOENT, missing_list};
+use super::stores::Store;
 use crate::runtime::memory::{self, ensure_room};
-use crate::{Error, Interrupt, Result};
+use crate::{Interrupt, Result};
 
 pub struct Object {
     /// The name to show, free of credentials.
@@ -26,7 +27,11 @@ pub struct Object {
     pub(super) address: Address,
     pub(super) bucket: Arc<Bucket>,
     pinned: OnceLock<Version>,
-    shortcut: Shortcut,
+    /// Its size in a listing.
+    pub(super) listed: OnceLock<u64>,
+    /// What that listing showed of its neighbours.
+    pub(super) side_files: OnceLock<Arc<SideFiles>>,
+    resolver: Resolver,
     retries: u32,
 }
 
@@ -61,7 +66,9 @@ impl Object {
             address,
             bucket,
             pinned: OnceLock::new(),
-            shortcut: Shortcut::default(),
+            listed: OnceLock::new(),
+            side_files: OnceLock::new(),
+            resolver: Resolver::default(),
         })
     }
 
@@ -85,11 +92,16 @@ impl Object {
     }
 
     pub fn parent(&self) -> Arc<Object> {
-        self.at(self.address.parent())
+        self.neighbour(self.address.parent())
     }
 
     pub fn join(&self, name: &str) -> Arc<Object> {
-        self.at(self.address.join(name))
+        self.neighbour(self.address.join(name))
+    }
+
+    fn neighbour(&self, address: Address) -> Arc<Object> {
+        let object = Arc::into_inner(self.at(address)).expect("it is new");
+        Arc::new(Object { side_files: self.side_files.clone(), ..object })
     }
 
     pub fn name(&self) -> String {
@@ -106,9 +118,19 @@ impl Object {
         format!("{} {}", self.bucket.endpoint, self.url)
     }
 
-    /// If it has been looked up, and the server tells.
+    /// If it has been listed, or it has been looked up and the server tells.
     pub fn known_size(&self) -> Option<u64> {
-        self.pinned.get()?.size
+        self.pinned.get().map_or(self.listed.get().copied(), |version| version.size)
+    }
+
+    /// Its size in a listing, unless a look-up has shown that ranges of that many bytes cannot be had.
+    pub fn listed_size(&self) -> Option<u64> {
+        let agrees = |size, version: &Version| version.has_ranges && version.size == Some(size);
+        self.listed.get().copied().filter(|&size| self.pinned.get().is_none_or(|v| agrees(size, v)))
+    }
+
+    pub(super) fn is_pinned(&self) -> bool {
+        self.pinned.get().is_some()
     }
 
     pub fn is_writable(&self) -> bool {
@@ -122,7 +144,7 @@ impl Object {
         Ok(self.pinned.get().expect("it was looked up"))
     }
 
-    fn begin_look_up(self: &Arc<Self>) -> Result<Task<()>> {
+    pub(super) fn begin_look_up(self: &Arc<Self>) -> Result<Task<()>> {
         let object = self.clone();
         Task::spawn(async move { object.version().await.map(drop) })
     }
@@ -146,10 +168,24 @@ impl Object {
         Ok(self.pinned.get_or_init(|| version))
     }
 
+    /// One try, for whatever version is there.
+    pub(super) async fn request(&self, range: Option<Range<u64>>) -> Result<Response, Failure> {
+        let (transport, at, range) = (&self.bucket.live()?.transport, &self.address, &range);
+        let ask = |store: Arc<dyn Store>| async move {
+            match range.clone() {
+                Some(range) if at.is_on_hub() => {
+                    self.resolver.get(transport, &*store, at, range).await
+                }
+                range => transport.send(store.request(at, range).await?).await,
+            }
+        };
+        self.bucket.with(ask).await
+    }
+
     /// The reply to a request for its first `length` bytes, or `None` if it is empty.
     async fn ask_for_start(&self, length: u64) -> Result<Option<Response>> {
         let ask = || async {
-            match self.shortcut.get(&self.bucket, &self.address, Some(0..length)).await {
+            match self.request(Some(0..length)).await {
                 Err(failure) if failure.status() == Some(416) => Ok(None),
                 outcome => outcome.map(Some),
             }
@@ -184,14 +220,14 @@ impl Object {
     pub(super) async fn get(&self, range: Option<Range<u64>>) -> Result<(Response, u64), Failure> {
         let (pinned, wanted) =
             (self.version().await?, range.as_ref().map_or(0, |range| range.start));
-        let reply = match self.shortcut.get(&self.bucket, &self.address, range).await {
+        let reply = match self.request(range).await {
             Err(failure) if failure.status() == Some(416) => return Err(Failure::changed()),
             reply => reply?,
         };
         let (version, start) = Version::of(&reply);
         let differs_in_size = version.size.zip(pinned.size).is_some_and(|(now, then)| now != then);
         if version.tag != pinned.tag || differs_in_size {
-            return Err(Failure::changed());
+            return Err(Failure::other_version(reply.headers()));
         }
         if start > wanted {
             return Err(Failure::Lasting(
@@ -304,22 +340,4 @@ impl Object {
         }
         Ok(())
     }
-}
-
-/// Pins all `objects` at once, and names every one that is missing.
-pub fn look_up(objects: &[&Arc<Object>], interrupt: &Interrupt) -> Result<()> {
-    let tasks = objects.iter().map(|object| object.begin_look_up()).collect::<Result<Vec<_>>>()?;
-    let mut missing = Vec::new();
-    for task in tasks {
-        match wait(task, interrupt) {
-            Err(Error::Read { url, cause, errno: Some(ENOENT) }) => missing.push((url, cause)),
-            done => done?,
-        }
-    }
-    let Some((url, mut cause)) = missing.first().cloned() else { return Ok(()) };
-    if missing.len() > 1 {
-        let urls: Vec<_> = missing.iter().map(|(url, _)| url.to_string()).collect();
-        cause = format!("{cause}; {}", missing_list(&urls));
-    }
-    Err(Error::Read { url, cause, errno: Some(ENOENT) })
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::address::Address;
+use super::listing::Listing;
+use super::look_up::FEW;
 use super::runtime::run;
-use super::stores::{Scheme, Store};
+use super::stores::Scheme;
 use super::{Client, Object};
 use crate::storage::own_files::drop_indexes;
 use crate::storage::{braces, paths};
@@ -50,8 +52,9 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     let address = pattern.address.clone();
     let (prefix, rest) = address.key.split_at(address.key.find(WILD).unwrap_or(0));
     let is_deep = rest.contains('/') || rest.contains("**");
-    let mut keys = run(list(pattern.at(address.with_key(prefix.into())), is_deep), interrupt)?;
-    if keys.contains(&address.key) {
+    let prefix = pattern.at(address.with_key(prefix.into()));
+    let listing = run(Listing::read(prefix, is_deep, usize::MAX), interrupt)?;
+    if listing.sizes.contains_key(&address.key) {
         return Ok(vec![pattern.at(address)]);
     }
     let options = glob::MatchOptions {
@@ -60,48 +63,16 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
         ..glob::MatchOptions::new()
     };
     let matcher = glob::Pattern::new(&address.key).ok();
+    let mut keys: Vec<_> = listing.sizes.keys().collect();
     keys.retain(|key| matcher.as_ref().is_some_and(|matcher| matcher.matches_with(key, options)));
     drop_indexes(&mut keys);
     if keys.is_empty() {
         return Err(Error::NotFound(format!("{}: no object matches", pattern.url)));
     }
-    keys.sort_unstable();
-    keys.dedup();
-    Ok(keys.into_iter().map(|key| pattern.at(address.with_key(key))).collect())
-}
-
-/// The keys that begin with `prefix`'s, and unless `is_deep` have no further slash.
-async fn list(prefix: Arc<Object>, is_deep: bool) -> Result<Vec<String>> {
-    let (mut keys, mut next) = (Vec::new(), None);
-    loop {
-        let (key, from) = (&prefix.address.key, &next);
-        let ask =
-            |store: Arc<dyn Store>| async move { store.list(key, is_deep, from.clone()).await };
-        let page = prefix.retry().until_done(|| prefix.bucket.with(ask)).await?;
-        keys.extend(page.keys);
-        if page.next.is_none() {
-            return Ok(keys);
-        }
-        if page.next == next {
-            let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces";
-            return Err(Error::cannot_read(&prefix.url, cause));
-        }
-        next = page.next;
+    let objects =
+        Vec::from_iter(keys.into_iter().map(|key| pattern.at(address.with_key(key.into()))));
+    if objects.len() > FEW {
+        objects.iter().for_each(|object| _ = listing.inform(object));
     }
-}
-
-impl Object {
-    /// The names in this one's folder that begin with `start`, if the store can and may list them.
-    pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
-        if self.bucket.scheme.is_web() {
-            return Ok(None);
-        }
-        let prefix = self.parent().join(start);
-        let folder = prefix.address.key.strip_suffix(start).unwrap_or_default();
-        let keys = match run(list(prefix.clone(), false), interrupt) {
-            Err(Error::Read { errno: Some(_), .. }) => return Ok(None),
-            keys => keys?,
-        };
-        Ok(Some(keys.iter().filter_map(|key| key.strip_prefix(folder)).map(Into::into).collect()))
-    }
+    Ok(objects)
 }

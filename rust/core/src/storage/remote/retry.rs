@@ -33,7 +33,7 @@ impl<'a> Retry<'a> {
     /// Pauses before the next try, or gives up.
     pub async fn after(&mut self, failure: Failure) -> Result<()> {
         self.failures += 1;
-        if !failure.is_passing() || self.failures > self.retries {
+        if !failure.is_transient() || self.failures > self.retries {
             return Err(failure.into_error(self.url, self.failures, &self.bucket.access_advice()));
         }
         let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(10)));

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::other_options;
 use crate::suggest::hint;
 use crate::{Error, Result};
 
@@ -17,8 +19,17 @@ const SYNONYMS: [(&str, &str); 5] = [
     ("secret", "secret_access_key"),
 ];
 
+/// Between the tries to renew credentials that are still valid.
+pub const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+pub type Options = Map<String, Value>;
+
 /// Gives settings such as `token`, and perhaps `expires_at` in seconds since 1970.
-pub type Credentials = Arc<dyn Fn() -> Result<Map<String, Value>> + Send + Sync>;
+pub type Credentials = Arc<dyn Fn() -> Result<Options> + Send + Sync>;
+
+/// Asks a store's own library, by the store's scheme, about a profile or a file of credentials.
+/// Gives `None` if it is not installed.
+pub type Sdk = Arc<dyn Fn(&str, &str) -> Result<Option<(Options, Credentials)>> + Send + Sync>;
 
 /// It has no `Debug`, so that no secret is printed by accident.
 #[derive(Clone, Default)]
@@ -28,7 +39,12 @@ pub struct Settings {
     pub ca_bundle: Option<String>,
     pub anonymous: bool,
     pub instance_role: bool,
+    /// Whether finding no credentials is an error.
+    pub needs_credentials: bool,
     pub callback: Option<Credentials>,
+    pub sdk: Option<Sdk>,
+    /// What to do after a denial, where the scheme's usual advice would not help.
+    pub advice: Option<String>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -38,15 +54,24 @@ pub fn variable(name: &str) -> Option<String> {
         .filter(|value: &String| !value.is_empty())
 }
 
+pub fn is_off(flag: &str) -> bool {
+    ["0", "false", "off", "no", "n"].contains(&&flag.to_lowercase()[..])
+}
+
 impl Settings {
-    pub fn add(&mut self, options: &Map<String, Value>) -> Result<()> {
+    pub fn add(&mut self, options: &Options) -> Result<()> {
         for (name, value) in options {
             let name =
                 SYNONYMS.iter().find(|(other, _)| other == name).map_or(&name[..], |pair| pair.1);
             let mistyped =
                 |kind| Error::Mistyped(format!("storage_options: {name} must be {kind}"));
+            other_options::refuse(name, value)?;
             match (name, value) {
                 (_, Value::Null) => {}
+                // As huggingface_hub and gcsfs take them.
+                ("token", Value::Bool(true)) => self.needs_credentials = true,
+                ("token", _) if *value == false || value == "anon" => self.anonymous = true,
+                ("token", _) if value == "google_default" => {}
                 ("client_kwargs", Value::Object(inner)) => self.add(inner)?,
                 ("headers", Value::Object(headers)) => {
                     for (header, value) in headers {
@@ -65,6 +90,10 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    pub fn ask_sdk(&self, scheme: &str, about: &str) -> Result<Option<(Options, Credentials)>> {
+        self.sdk.as_ref().map_or(Ok(None), |sdk| sdk(scheme, about))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

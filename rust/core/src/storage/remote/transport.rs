@@ -3,26 +3,28 @@
 use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderValue};
 use reqwest::{Method, Request, RequestBuilder, Response, Url};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::failure::Failure;
+use super::headers::text;
+use super::request_body;
 use crate::runtime::process::PerProcess;
 use crate::{Error, Result};
 
 const MAX_REDIRECTS: usize = 10;
-/// In bytes a second.
-const SLOWEST_UPLOAD: u64 = 64 << 10;
 
-/// Marks a reply that came from another origin than was asked.
-#[derive(Clone)]
-pub struct Moved;
+/// Where following redirects has ended.
+enum Outcome {
+    Reply(Response),
+    Unfollowed(Url),
+}
 
 #[derive(Clone, Debug)]
 pub struct Transport {
@@ -36,23 +38,47 @@ impl Transport {
             .tls_backend_preconfigured(tls(ca_bundle)?)
             .user_agent(concat!("shardline/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            .pool_idle_timeout(Duration::from_secs(15))
-            .build();
+            .pool_idle_timeout(Duration::from_secs(15));
+        // By default the kernel would end a stalled upload after 30 s, whatever `timeout` is.
+        #[cfg(target_os = "linux")]
+        let client = client.tcp_user_timeout(None);
         let failed = |error| Error::invalid(format!("cannot use HTTP: {}", Failure::from(error)));
-        Ok(Transport { client: client.map_err(failed)?, timeout })
+        Ok(Transport { client: client.build().map_err(failed)?, timeout })
     }
 
     /// A reply that is a success.
-    pub async fn send(&self, mut request: Request) -> Result<Response, Failure> {
+    pub async fn send(&self, request: Request) -> Result<Response, Failure> {
+        match self.follow(request, |_| true).await? {
+            Outcome::Reply(reply) => Ok(reply),
+            Outcome::Unfollowed(_) => unreachable!("all are followed"),
+        }
+    }
+
+    /// The first URL that `request` is redirected to and `follows` refuses, or else the last.
+    pub async fn locate(
+        &self,
+        request: Request,
+        follows: fn(&Url) -> bool,
+    ) -> Result<Url, Failure> {
+        Ok(match self.follow(request, follows).await? {
+            Outcome::Reply(reply) => reply.url().clone(),
+            Outcome::Unfollowed(target) => target,
+        })
+    }
+
+    async fn follow(
+        &self,
+        mut request: Request,
+        follows: fn(&Url) -> bool,
+    ) -> Result<Outcome, Failure> {
         let identity = HeaderValue::from_static("identity");
         request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(identity);
-        let (mut has_moved, writes) = (false, !request.method().is_safe());
+        let writes = !request.method().is_safe();
         for redirects in 0..=MAX_REDIRECTS {
-            let copy = request.try_clone().expect("its body is no stream");
-            // Nothing tells how far a body has come, so it gets time by its size.
-            let body = copy.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
-            let sending = Duration::from_secs(body as u64 / SLOWEST_UPLOAD);
-            let mut reply = self.with_timeout(sending, self.client.execute(copy)).await?;
+            let mut copy = request.try_clone().expect("its body is no stream");
+            let progress = request_body::watch(&mut copy).await?;
+            let reply = progress.unless_stalled(self.timeout, self.client.execute(copy)).await;
+            let mut reply = reply.ok_or_else(|| self.timed_out())??;
             // Only 307 and 308 ask for the same request elsewhere. The others lead to a page.
             let is_followed = match reply.status().as_u16() {
                 307 | 308 => true,
@@ -60,9 +86,6 @@ impl Transport {
             };
             let target = text(reply.headers(), "location").filter(|_| is_followed);
             let Some(target) = target.and_then(|target| request.url().join(target).ok()) else {
-                if has_moved {
-                    reply.extensions_mut().insert(Moved);
-                }
                 let is_page = text(reply.headers(), "content-type")
                     .is_some_and(|kind| kind.starts_with("text/html"));
                 return match reply.status().is_success() {
@@ -73,37 +96,31 @@ impl Transport {
                                 .into(),
                         ))
                     }
-                    true => Ok(reply),
+                    true => Ok(Outcome::Reply(reply)),
+                    // AIStore answers so while it fetches the object for another reader.
+                    false
+                        if reply.status() == 409 && reply.url().path().contains("/v1/objects/") =>
+                    {
+                        Err(Failure::Outage(self.refusal(reply).await.to_string()))
+                    }
                     false => Err(self.refusal(reply).await),
                 };
             };
             // Reading a short body to its end keeps the connection.
             _ = self.start_of(&mut reply).await;
-            if target.origin() != request.url().origin() {
-                // A POST may hold a secret, and no data lies at a metadata address.
-                if request.method() == Method::POST || is_metadata_address(&target) {
-                    let host = target.host_str().unwrap_or_default();
-                    return Err(Failure::Lasting(format!("a redirect to {host} is not followed")));
-                }
-                has_moved = true;
-                let harmless = [
-                    header::RANGE,
-                    header::ACCEPT_ENCODING,
-                    header::CONTENT_LENGTH,
-                    header::IF_NONE_MATCH,
-                ];
-                let kept =
-                    harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
-                *request.headers_mut() = kept.into_iter().flatten().collect();
+            if !follows(&target) {
+                return Ok(Outcome::Unfollowed(target));
             }
-            *request.url_mut() = target;
+            redirect(&mut request, target)?;
         }
         Err(Failure::Lasting(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
 
     /// The body's next bytes, or `None` at its end.
     pub async fn receive(&self, reply: &mut Response) -> Result<Option<Bytes>, Failure> {
-        self.with_timeout(Duration::ZERO, reply.chunk()).await
+        Ok(tokio::time::timeout(self.timeout, reply.chunk())
+            .await
+            .map_err(|_| self.timed_out())??)
     }
 
     pub async fn body(&self, mut reply: Response) -> Result<Vec<u8>, Failure> {
@@ -134,34 +151,34 @@ impl Transport {
 
     async fn refusal(&self, mut reply: Response) -> Failure {
         let body = self.start_of(&mut reply).await;
-        let (body, headers) = (String::from_utf8_lossy(&body), reply.headers());
-        let in_body = |tag| Some(body.split_once(tag)?.1.split_once('<')?.0);
-        let word = |text: &str| {
-            let is_plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-            (is_plain && text.len() < 64).then(|| text.to_owned())
-        };
-        let retry_after = text(headers, "retry-after").and_then(|after| {
-            let date =
-                || httpdate::parse_http_date(after).ok()?.duration_since(SystemTime::now()).ok();
-            after.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok()).or_else(date)
-        });
-        // The Hugging Face Hub gives the seconds until its window ends.
-        let window = text(headers, "ratelimit").filter(|_| reply.status() == 429);
-        let window = window.and_then(|limit| limit.rsplit_once(";t=")?.1.parse().ok());
-        let retry_after = retry_after.or(window.map(Duration::from_secs));
-        let code = in_body("<Code>").or(text(headers, "x-error-code")).and_then(word);
-        let region = text(headers, "x-amz-bucket-region").or(in_body("<Region>")).and_then(word);
-        Failure::Status { status: reply.status(), code, retry_after, region }
+        Failure::of_reply(reply.status(), reply.headers(), &body)
     }
 
-    async fn with_timeout<T>(
-        &self,
-        extra: Duration,
-        step: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, Failure> {
-        let late = |_| Failure::Outage(format!("timed out: nothing came for {:?}", self.timeout));
-        Ok(tokio::time::timeout(self.timeout + extra, step).await.map_err(late)??)
+    fn timed_out(&self) -> Failure {
+        Failure::Outage(format!("timed out: nothing was sent or received for {:?}", self.timeout))
     }
+}
+
+/// Aims `request` at `target`. Another origin gets no credentials.
+pub fn redirect(request: &mut Request, target: Url) -> Result<(), Failure> {
+    if target.origin() != request.url().origin() {
+        // A POST may hold a secret, and no data lies at a metadata address.
+        if request.method() == Method::POST || is_metadata_address(&target) {
+            let host = target.host_str().unwrap_or_default();
+            return Err(Failure::Lasting(format!("a redirect to {host} is not followed")));
+        }
+        let harmless = [
+            header::RANGE,
+            header::ACCEPT_ENCODING,
+            header::CONTENT_LENGTH,
+            header::IF_MATCH,
+            header::IF_NONE_MATCH,
+        ];
+        let kept = harmless.map(|name| Some((name.clone(), request.headers().get(name)?.clone())));
+        *request.headers_mut() = kept.into_iter().flatten().collect();
+    }
+    *request.url_mut() = target;
+    Ok(())
 }
 
 pub fn with_range(request: RequestBuilder, range: Option<Range<u64>>) -> Result<Request, Failure> {
@@ -183,10 +200,6 @@ fn is_metadata_address(url: &Url) -> bool {
         }
         Err(_) => matches!(host, "metadata" | "metadata.google.internal"),
     }
-}
-
-pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }
 
 /// Trusts the system's authorities, or Mozilla's where it has none, as in slim containers.

@@ -1,14 +1,15 @@
 //! Writes an object, in parts where the store takes them. It appears only once all are there.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::failure::Failure;
 use super::runtime::{Task, run, wait};
-use super::stores::{Store, Upload, Writing};
+use super::stores::{Condition, Store, Upload, Writing};
 use super::{Object, RemoteFile};
 use crate::error::ENOENT;
 use crate::storage::Seekable;
@@ -18,6 +19,8 @@ const PART_BYTES: usize = 16 << 20;
 /// S3 takes no more.
 const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 8;
+/// How long an upload that was interrupted may take to be aborted.
+const SHORT_ABORT: Duration = Duration::from_secs(2);
 
 impl Object {
     /// Unless `overwrite`, the store itself refuses the write if the object exists.
@@ -35,8 +38,11 @@ impl Object {
                 self.write_parts(&bytes, overwrite, interrupt)
             }
             _ => {
-                let whole = |if_new| Upload::Whole { bytes: bytes.clone(), if_new };
-                self.finish(whole, &bytes, overwrite, interrupt)
+                let whole = |if_new| Upload::Whole {
+                    bytes: bytes.clone(),
+                    condition: if if_new { Condition::New } else { Condition::None },
+                };
+                self.finish(whole, &bytes, overwrite, interrupt).map(drop)
             }
         };
         outcome.map_err(Error::in_writing)
@@ -58,20 +64,22 @@ impl Object {
     }
 
     /// Sends the request that makes the object appear. `step` is told whether it is conditional.
+    /// Gives `false` if the store has not confirmed it, but has the object.
     fn finish(
         self: &Arc<Self>,
         step: impl Fn(bool) -> Upload,
         bytes: &[u8],
         overwrite: bool,
         interrupt: &Interrupt,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         // Plain HTTP servers may ignore the condition.
         if !overwrite && self.is_taken(interrupt)? {
             return Err(Error::exists(self.url.clone()));
         }
         let (object, conditional, plain) = (self.clone(), step(!overwrite), step(false));
+        let may_have_arrived = Arc::new(AtomicBool::new(false));
+        let noted = may_have_arrived.clone();
         let send = async move {
-            let may_have_arrived = AtomicBool::new(false);
             let attempt = || async {
                 let outcome = match object.attempt(&conditional).await {
                     Err(failure) if !overwrite && failure.status() == Some(501) => {
@@ -79,27 +87,34 @@ impl Object {
                     }
                     outcome => outcome,
                 };
+                noted.fetch_or(outcome.as_ref().is_err_and(Failure::is_transient), Relaxed);
                 match outcome {
-                    Err(failure) if !overwrite && failure.is_conflict() => Ok(false),
-                    outcome => {
-                        may_have_arrived.store(true, Relaxed);
-                        outcome.map(|_| true)
+                    Err(failure) if !overwrite && failure.is_conflict() => {
+                        Err(Error::exists(object.url.clone()).into())
                     }
+                    outcome => outcome,
                 }
             };
-            let is_stored = object.retry().until_done(attempt).await?;
-            Ok((is_stored, may_have_arrived.into_inner()))
+            object.retry().until_done(attempt).await
         };
-        match run(send, interrupt)? {
-            (true, _) => Ok(()),
-            // The obstacle may be our own earlier try, whose reply was lost.
-            (false, true) if self.holds(bytes, interrupt).unwrap_or(false) => Ok(()),
-            _ => Err(Error::exists(self.url.clone())),
+        match run(send, interrupt) {
+            // A try whose reply was lost may have worked. The next then meets the object, or finds
+            // that the upload is gone.
+            Err(error @ (Error::Read { .. } | Error::Write { .. }))
+                if may_have_arrived.load(Relaxed) =>
+            {
+                match self.holds(bytes, interrupt) {
+                    Ok(true) => Ok(false),
+                    Ok(false) | Err(Error::Read { .. }) => Err(error),
+                    Err(interruption) => Err(interruption),
+                }
+            }
+            outcome => outcome.map(|_| true),
         }
     }
 
     fn holds(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<bool> {
-        let file = RemoteFile::open(&self.unpinned(), interrupt)?;
+        let file = RemoteFile::open(&self.with_one_retry(), interrupt)?;
         let Some(file) = file.filter(|file| file.stamp().size == bytes.len() as u64) else {
             return Ok(false);
         };
@@ -119,7 +134,7 @@ impl Object {
         overwrite: bool,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        let id = run(self.clone().send(Upload::Begin), interrupt)?;
+        let id = run(self.clone().begin(), interrupt)?;
         let part_bytes = PART_BYTES.max(bytes.len().div_ceil(MAX_PARTS));
         let sends = bytes.chunks(part_bytes).enumerate().map(|(number, part)| {
             let part = Upload::Part { id: id.clone(), number, bytes: bytes.slice_ref(part) };
@@ -131,22 +146,59 @@ impl Object {
             self.finish(complete, bytes, overwrite, interrupt)
         };
         let parts = wait(stream::iter(sends).buffered(PARTS_AT_ONCE).try_collect(), interrupt);
-        parts.and_then(finish).inspect_err(|_| {
-            // One short try, since parts that are left behind are paid for.
-            let (object, abort) = (self.clone(), Upload::Abort { id: id.clone() });
-            let attempt = async move {
-                _ = tokio::time::timeout(Interrupt::PERIOD * 25, object.attempt(&abort)).await;
-                Ok(())
-            };
-            _ = run(attempt, interrupt);
-        })
+        match parts.and_then(finish) {
+            Ok(true) => Ok(()),
+            // The object may have had these bytes before.
+            Ok(false) => self.abort(&id, interrupt).map(drop),
+            Err(Error::Read { url, mut cause, errno } | Error::Write { url, mut cause, errno }) => {
+                if !self.abort(&id, interrupt)? {
+                    cause += &format!("; its multipart upload {id} could not be aborted");
+                }
+                Err(Error::Write { url, cause, errno })
+            }
+            Err(interruption) => {
+                let abort = self.clone().send(Upload::Abort { id });
+                let hurried = async { Ok(tokio::time::timeout(SHORT_ABORT, abort).await) };
+                _ = run(hurried, &Interrupt::never());
+                Err(interruption)
+            }
+        }
+    }
+
+    /// Whether the upload is gone. Parts that are left behind are paid for.
+    fn abort(self: &Arc<Self>, id: &str, interrupt: &Interrupt) -> Result<bool> {
+        match run(self.clone().send(Upload::Abort { id: id.into() }), interrupt) {
+            Err(Error::Read { errno, .. }) => Ok(errno == Some(ENOENT)),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// Gives the upload's id. A try whose reply was lost may have begun one too, which is aborted.
+    async fn begin(self: Arc<Self>) -> Result<String> {
+        let tries = AtomicUsize::new(0);
+        let attempt = || {
+            tries.fetch_add(1, Relaxed);
+            self.attempt(&Upload::Begin)
+        };
+        let id = self.retry().until_done(attempt).await?;
+        let failures = tries.into_inner() - 1;
+        if failures > 0 {
+            let (at, own) = (&self.address, &id);
+            let ask = |store: Arc<dyn Store>| async move { store.earlier_uploads(at, own).await };
+            let earlier = self.retry().until_done(|| self.bucket.with(ask)).await;
+            // Any more are another writer's.
+            for id in earlier.into_iter().flatten().take(failures) {
+                _ = self.clone().send(Upload::Abort { id }).await;
+            }
+        }
+        Ok(id)
     }
 
     async fn send(self: Arc<Self>, step: Upload) -> Result<String> {
         self.retry().until_done(|| self.attempt(&step)).await
     }
 
-    async fn attempt(&self, step: &Upload) -> Result<String, Failure> {
+    pub(super) async fn attempt(&self, step: &Upload) -> Result<String, Failure> {
         let send =
             |store: Arc<dyn Store>| async move { store.upload(&self.address, step.clone()).await };
         self.bucket.with(send).await

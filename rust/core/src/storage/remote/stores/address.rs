@@ -1,5 +1,7 @@
 //! The parts of a URL.
 
+use std::borrow::Cow;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::{SCHEMES, Scheme};
@@ -87,11 +89,29 @@ impl Address {
     }
 
     pub fn name(&self) -> String {
-        let name = self.key.rsplit('/').next().unwrap_or_default();
-        match self.scheme.is_web() {
-            true => percent_decode_str(name).decode_utf8_lossy().into(),
-            false => name.into(),
+        self.decoded(self.key.rsplit('/').next().unwrap_or_default()).into()
+    }
+
+    /// Without percent-encoding.
+    pub fn literal_key(&self) -> Cow<'_, str> {
+        self.decoded(&self.key)
+    }
+
+    fn decoded<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.scheme.is_web() {
+            percent_decode_str(text).decode_utf8_lossy()
+        } else {
+            text.into()
         }
+    }
+
+    /// Whether it is a file of the Hugging Face Hub or a mirror, by either kind of URL.
+    pub fn is_on_hub(&self) -> bool {
+        self.scheme.names == ["hf"] || self.scheme.is_web() && self.key.contains("/resolve/")
+    }
+
+    pub fn can_be_listed(&self) -> bool {
+        !self.scheme.is_web() || self.is_on_hub()
     }
 
     pub fn parent(&self) -> Address {

@@ -12,7 +12,7 @@ pub static SCHEME: Scheme = Scheme {
     names: &["ais"],
     example: "ais://bucket/key",
     writing: super::Writing::Whole,
-    remembers_redirects: false,
+    version_header: "etag",
     root_depth: |_| 1,
     credentials: &["token"],
     access: "set AIS_AUTHN_TOKEN or storage_options={\"token\": ...}",

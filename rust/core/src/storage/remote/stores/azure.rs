@@ -1,12 +1,9 @@
 //! Azure Blob Storage.
 
-use std::sync::Arc;
-
 use object_store::azure::{AzureConfigKey as Key, MicrosoftAzureBuilder};
 
-use super::cloud::{self, Cloud, Connector};
-use super::{Connected, Failure, Scheme, Settings, Transport};
-use crate::storage::remote::settings::variable;
+use super::{Connected, Failure, Scheme, Settings, Transport, cloud, cloud_options};
+use crate::storage::remote::settings::{is_off, variable};
 use crate::{Error, Result};
 
 pub static SCHEME: Scheme = Scheme {
@@ -14,7 +11,7 @@ pub static SCHEME: Scheme = Scheme {
     example: "az://container/key",
     // A Shared Key signs the condition, and `object_store` sets one only on a single request.
     writing: super::Writing::InParts { max_whole_if_new: 5000 << 20 },
-    remembers_redirects: false,
+    version_header: "etag",
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
     access: "give them through AZURE_STORAGE_ACCOUNT_KEY, AZURE_STORAGE_SAS_TOKEN or \
@@ -39,12 +36,13 @@ fn complete(settings: &mut Settings) -> Result<()> {
     let given = settings.values.remove("connection_string");
     let usual =
         ["account_name", "account_key", "sas_token", "token", "connection_string", "endpoint"];
-    cloud::canonicalize::<Key>(settings, "az", &usual)?;
+    cloud_options::canonicalize::<Key>(settings, "az", &usual)?;
     settings.fall_back_on(parse_connection(given), &[]);
     let short = [(ACCOUNT, "AZURE_STORAGE_ACCOUNT"), (CREDENTIALS[1], "AZURE_STORAGE_KEY")];
     let short = short.into_iter().filter_map(|(name, own)| Some((name.into(), variable(own)?)));
     let connection = parse_connection(variable("AZURE_STORAGE_CONNECTION_STRING"));
-    let found = cloud::environment::<Key>("AZURE_").into_iter().chain(short).chain(connection);
+    let found =
+        cloud_options::environment::<Key>("AZURE_").into_iter().chain(short).chain(connection);
     settings.fall_back_on(found, &CREDENTIALS);
     let is_asked_for = settings.instance_role;
     settings.values.retain(|_, value| is_asked_for || value != "managed_identity");
@@ -55,10 +53,6 @@ fn complete(settings: &mut Settings) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-fn is_off(flag: &str) -> bool {
-    ["0", "false", "off", "no", "n"].contains(&&flag.to_lowercase()[..])
 }
 
 fn parse_connection(text: Option<String>) -> Vec<(String, String)> {
@@ -87,9 +81,10 @@ fn connect(container: &str, settings: &Settings, transport: &Transport) -> Conne
             "an application's identity needs client_id and tenant_id".into(),
         ));
     }
-    let pairs = cloud::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..1])?.into_iter();
+    let pairs =
+        cloud_options::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..1])?.into_iter();
     let builder =
         pairs.fold(MicrosoftAzureBuilder::new(), |b, (key, value)| b.with_config(key, value));
-    let builder = builder.with_container_name(container).with_retry(cloud::no_retries());
-    Ok(Arc::new(Cloud(builder.with_http_connector(Connector::new(settings, transport)?).build()?)))
+    let builder = builder.with_container_name(container);
+    cloud::connect!(builder, settings, transport, signs_queries: false)
 }

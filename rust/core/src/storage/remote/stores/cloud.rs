@@ -3,12 +3,11 @@
 //! Its requests go through our transport, and it never retries. A signed GET is handed back unsent,
 //! so that every scheme's replies meet the same handling of ranges, versions and failures.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use http_body_util::BodyExt;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -16,93 +15,54 @@ use object_store::client::{
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
+use object_store::signer::{SignedUrlOptions, Signer};
 use object_store::{
-    ClientConfigKey, ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
-    RetryConfig,
+    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
 };
 use reqwest::Request;
 
-use super::{Address, Failure, Listing, Settings, Store, Transport, Upload, web};
+use super::last_keys::Renewal;
+use super::{Address, Condition, Failure, Page, Settings, Store, Transport, Upload, web, xml};
 use crate::Result;
 use crate::runtime::process::lock;
-use crate::storage::remote::settings::{unknown, variable};
 
-pub struct Cloud<S>(pub S);
-
-pub fn no_retries() -> RetryConfig {
-    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+pub struct Cloud<S> {
+    pub store: S,
+    pub connector: Connector,
+    pub renewal: Renewal,
+    /// Whether a request's signature covers its query, as that of S3 does.
+    pub signs_queries: bool,
 }
 
-/// `object_store`'s own name for an option, unless that is one of the HTTP client that we replace.
-fn canonical<K: FromStr + AsRef<str>>(name: &str) -> Option<String> {
-    let name = name.parse::<K>().ok()?.as_ref().to_owned();
-    name.parse::<ClientConfigKey>().is_err().then_some(name)
+/// A [`Cloud`] from a builder that has its options. The three builders share no trait.
+macro_rules! connect {
+    ($builder:expr, $settings:expr, $transport:expr, signs_queries: $signs:expr) => {{
+        use super::{cloud::*, cloud_options::no_retries, last_keys::Renewal};
+        let (connector, renewal) = (Connector::new($settings, $transport)?, Renewal::default());
+        let builder = $builder.with_retry(no_retries());
+        let for_tokens = builder.clone().with_http_connector(connector.for_tokens()).build()?;
+        let builder = builder.with_credentials(renewal.keep_last(for_tokens.credentials()));
+        let store = builder.with_http_connector(connector.clone()).build()?;
+        Ok(std::sync::Arc::new(Cloud { store, connector, renewal, signs_queries: $signs }))
+    }};
 }
-
-/// Gives every value its canonical name. `usual` are the names to suggest.
-pub fn canonicalize<K: FromStr + AsRef<str>>(
-    settings: &mut Settings,
-    scheme: &str,
-    usual: &[&str],
-) -> Result<()> {
-    // An http:// endpoint is permission enough.
-    settings.values.retain(|name, _| !name.ends_with("allow_http"));
-    let renamed = std::mem::take(&mut settings.values).into_iter().map(|(name, value)| {
-        Ok((canonical::<K>(&name).ok_or_else(|| unknown(scheme, &name, usual))?, value))
-    });
-    settings.values = renamed.collect::<Result<_>>()?;
-    Ok(())
-}
-
-/// The options among the variables that begin with `prefix`.
-pub fn environment<K: FromStr + AsRef<str>>(prefix: &str) -> BTreeMap<String, String> {
-    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let own = names.filter(|name| name.starts_with(prefix));
-    own.filter_map(|name| Some((canonical::<K>(&name.to_lowercase())?, variable(&name)?))).collect()
-}
-
-/// The settings as a builder takes them. Without credentials they turn signing off, and give
-/// `placeholders`, since a builder that has none would ask the instance's metadata address.
-pub fn configuration<K: FromStr + AsRef<str>>(
-    settings: &Settings,
-    credentials: &[&str],
-    placeholders: &[&str],
-) -> Result<Vec<(K, String)>, Failure> {
-    let parse = |(name, value): (&str, &str)| Some((name.parse::<K>().ok()?, value.to_owned()));
-    let (own, fresh): (Vec<_>, Vec<_>) = (settings.values.iter())
-        .map(|(name, value)| (&name[..], &value[..]))
-        .partition(|(name, _)| canonical::<K>(name).as_deref() == Some(name));
-    // What came after `canonicalize`, such as a callback's keys, has the last word.
-    let mut pairs: Vec<_> = own.into_iter().chain(fresh).filter_map(parse).collect();
-    for (key, value) in &pairs {
-        let name = key.as_ref();
-        if name.ends_with("_endpoint") && !name.contains("use_") || name.ends_with("_url") {
-            web::endpoint(value)?;
-        } else if !name.contains("account") && http::HeaderValue::try_from(value).is_err() {
-            return Err(Failure::Lasting(format!("{name} has characters that HTTP forbids")));
-        }
-    }
-    let has_some = pairs.iter().any(|(key, _)| credentials.contains(&key.as_ref()));
-    if settings.anonymous || !(has_some || settings.instance_role) {
-        pairs.retain(|(key, _)| !credentials.contains(&key.as_ref()));
-        let unsigned = placeholders.iter().map(|&name| (name, "none"));
-        pairs.extend(unsigned.chain([("skip_signature", "true")]).filter_map(parse));
-    }
-    Ok(pairs)
-}
+pub(super) use connect;
 
 /// Marks a request that is to be handed back, and receives it.
 #[derive(Clone, Default)]
 struct Unsent(Arc<Mutex<Option<Request>>>);
 
-/// Marks a request to the store itself. The caller's headers are not for a token service.
-#[derive(Clone)]
-struct ToStore;
-
-fn to_store() -> http::Extensions {
-    let mut extensions = http::Extensions::new();
-    extensions.insert(ToStore);
-    extensions
+impl Unsent {
+    /// The request that `call` makes with the extensions that it is given.
+    async fn of<T, F>(call: impl FnOnce(http::Extensions) -> F) -> Result<Request, Failure>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let (unsent, mut extensions) = (Unsent::default(), http::Extensions::new());
+        extensions.insert(unsent.clone());
+        let failure = call(extensions).await.err();
+        lock(&unsent.0).take().ok_or_else(|| failure.expect("nothing was sent").into())
+    }
 }
 
 tokio::task_local! {
@@ -121,16 +81,23 @@ impl Connector {
         Ok(Connector { transport: transport.clone(), headers: web::headers(settings, None)? })
     }
 
+    /// The caller's headers are not for a token service.
+    pub fn for_tokens(&self) -> Connector {
+        Connector { transport: self.transport.clone(), headers: HeaderMap::new() }
+    }
+
+    async fn body_of(&self, request: Request) -> Result<Vec<u8>, Failure> {
+        self.transport.body(self.transport.send(request).await?).await
+    }
+
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
         let (parts, body) = request.into_parts();
         let body = body.collect().await.map_err(|error| Failure::Lasting(error.to_string()))?;
-        let mut request = self.transport.client.request(parts.method, parts.uri.to_string());
-        if parts.extensions.get::<ToStore>().is_some() {
-            request = request.headers(self.headers.clone());
-        }
-        if IF_NEW.try_with(|&if_new| if_new) == Ok(true)
-            && parts.uri.query().is_some_and(|query| query.contains("uploadId="))
-        {
+        let request = self.transport.client.request(parts.method, parts.uri.to_string());
+        let mut request = request.headers(self.headers.clone());
+        let joins_parts = parts.uri.query().is_some_and(|query| query.contains("uploadId="));
+        let if_new = IF_NEW.try_with(|&if_new| if_new).ok().filter(|_| joins_parts);
+        if if_new == Some(true) {
             request = request.header(http::header::IF_NONE_MATCH, "*");
         }
         let body = body.to_bytes();
@@ -142,7 +109,14 @@ impl Connector {
         }
         let reply = self.transport.send(request).await?;
         let (status, headers) = (reply.status(), reply.headers().clone());
-        let mut response = HttpResponse::new(self.transport.body(reply).await?.into());
+        let body = self.transport.body(reply).await?;
+        // Joining takes long, so S3 sends its status before it knows the outcome.
+        if if_new.is_some()
+            && memchr::memmem::find(&body, b"</CompleteMultipartUploadResult>").is_none()
+        {
+            return Err(Failure::of_reply(status, &headers, &body));
+        }
+        let mut response = HttpResponse::new(body.into());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
@@ -167,50 +141,79 @@ fn path(at: &Address) -> Result<Path, Failure> {
     })
 }
 
-#[async_trait::async_trait]
-impl<S: ObjectStore + PaginatedListStore + MultipartStore> Store for Cloud<S> {
-    async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        let (unsent, mut options) =
-            (Unsent::default(), GetOptions::new().with_range(range).with_extensions(to_store()));
-        options.extensions.insert(unsent.clone());
-        let outcome = self.0.get_opts(&path(at)?, options).await;
-        let request = lock(&unsent.0).take();
-        request.ok_or_else(|| {
-            let failure = outcome.map_or_else(Failure::from, |_| Failure::changed());
-            let cause = format!("cannot get credentials: {failure}");
-            if failure.is_passing() { Failure::Outage(cause) } else { Failure::Lasting(cause) }
+impl<S: PaginatedListStore> Cloud<S> {
+    async fn list_request(
+        &self,
+        prefix: &str,
+        options: PaginatedListOptions,
+    ) -> Result<Request, Failure> {
+        let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
+        Unsent::of(|extensions| {
+            self.store.list_paginated(prefix, PaginatedListOptions { extensions, ..options })
         })
+        .await
+    }
+}
+
+#[async_trait::async_trait]
+impl<S: ObjectStore + PaginatedListStore + MultipartStore + Signer> Store for Cloud<S> {
+    async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
+        let (path, options) = (path(at)?, GetOptions::new().with_range(range));
+        Unsent::of(|marked| self.store.get_opts(&path, options.with_extensions(marked))).await
     }
 
     async fn list(
         &self,
-        prefix: &str,
+        prefix: &Address,
         is_deep: bool,
-        from: Option<String>,
-    ) -> Result<Listing, Failure> {
+        page_token: Option<String>,
+    ) -> Result<Page, Failure> {
         let delimiter = (!is_deep).then_some("/".into());
-        let options = PaginatedListOptions {
-            delimiter,
-            page_token: from,
-            extensions: to_store(),
-            ..Default::default()
+        let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
+        xml::page(&self.connector.body_of(self.list_request(&prefix.key, options).await?).await?)
+    }
+
+    async fn earlier_uploads(&self, at: &Address, own: &str) -> Result<Vec<String>, Failure> {
+        let query = [("uploads", ""), ("prefix", &at.key[..])];
+        let request = if self.signs_queries {
+            let (root, options) = (Path::default(), SignedUrlOptions::new().with_query(query));
+            let lifetime = Duration::from_secs(900);
+            let url = self.store.signed_url_opts(Method::GET, &root, lifetime, &options).await?;
+            self.connector
+                .transport
+                .client
+                .get(url)
+                .headers(self.connector.headers.clone())
+                .build()?
+        } else {
+            let mut request = self.list_request("", Default::default()).await?;
+            request.url_mut().query_pairs_mut().clear().extend_pairs(query);
+            request
         };
-        let page = self.0.list_paginated(Some(prefix).filter(|p| !p.is_empty()), options).await?;
-        let keys = page.result.objects.into_iter().map(|object| object.location.into());
-        Ok(Listing { keys: keys.collect(), next: page.page_token.filter(|next| !next.is_empty()) })
+        xml::earlier_uploads(&self.connector.body_of(request).await?, &at.key, own)
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        failure.is_denial().then(|| self.renewal.failure()).flatten().unwrap_or(failure)
     }
 
     async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
-        let (store, path) = (&self.0, &path(at)?);
+        let (store, path) = (&self.store, &path(at)?);
         match step {
             Upload::Begin => return Ok(store.create_multipart(path).await?),
             Upload::Part { id, number, bytes } => {
                 return Ok(store.put_part(path, &id, number, bytes.into()).await?.content_id);
             }
-            Upload::Whole { bytes, if_new } => {
-                let mode = if if_new { PutMode::Create } else { PutMode::Overwrite };
-                let options = PutOptions { mode, extensions: to_store(), ..Default::default() };
-                store.put_opts(path, bytes.into(), options).await?;
+            Upload::Whole { bytes, condition } => {
+                let mode = match condition {
+                    Condition::None => PutMode::Overwrite,
+                    Condition::New => PutMode::Create,
+                    Condition::Unchanged(version) => PutMode::Update(UpdateVersion {
+                        e_tag: Some(version.clone()),
+                        version: Some(version),
+                    }),
+                };
+                store.put_opts(path, bytes.into(), mode.into()).await?;
             }
             Upload::Complete { id, parts, if_new } => {
                 let parts = parts.into_iter().map(|content_id| PartId { content_id });

@@ -5,10 +5,15 @@ mod ais;
 mod aws_profile;
 mod azure;
 mod cloud;
+mod cloud_options;
 mod gcs;
 mod hub;
+mod hub_api;
+mod hub_token;
+mod last_keys;
 mod s3;
 mod web;
+mod xml;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,8 +35,8 @@ pub struct Scheme {
     pub names: &'static [&'static str],
     pub example: &'static str,
     pub writing: Writing,
-    /// Whether to go straight to where an object was last redirected, to stay within a rate limit.
-    pub remembers_redirects: bool,
+    /// The header of a reply that has what [`Condition::Unchanged`] takes.
+    pub version_header: &'static str,
     /// How many parts at the start of a path name its bucket.
     pub root_depth: fn(&str) -> usize,
     /// The settings of which any one means that there are credentials.
@@ -66,9 +71,17 @@ pub enum Writing {
     },
 }
 
+/// What must hold of an object for a write to take place.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Condition {
+    None,
+    New,
+    Unchanged(String),
+}
+
 #[derive(Clone)]
 pub enum Upload {
-    Whole { bytes: Bytes, if_new: bool },
+    Whole { bytes: Bytes, condition: Condition },
     Begin,
     Part { id: String, number: usize, bytes: Bytes },
     Complete { id: String, parts: Vec<String>, if_new: bool },
@@ -76,8 +89,10 @@ pub enum Upload {
     Delete,
 }
 
-pub struct Listing {
-    pub keys: Vec<String>,
+/// One page of a listing.
+pub struct Page {
+    /// Keys without percent-encoding, and sizes.
+    pub objects: Vec<(String, u64)>,
     /// Where the next page begins.
     pub next: Option<String>,
 }
@@ -95,13 +110,23 @@ pub trait Store: Send + Sync {
     /// At least the keys that begin with `prefix`, and unless `is_deep` have no further slash.
     async fn list(
         &self,
-        prefix: &str,
+        prefix: &Address,
         is_deep: bool,
         from: Option<String>,
-    ) -> Result<Listing, Failure>;
+    ) -> Result<Page, Failure>;
 
     /// Gives the id of an upload that was begun, or of a part.
     async fn upload(&self, _at: &Address, _step: Upload) -> Result<String, Failure> {
         Err(Error::invalid("this kind of URL cannot be written").into())
+    }
+
+    /// The other open multipart uploads to `at` that did not begin after `own`, latest first.
+    async fn earlier_uploads(&self, _at: &Address, _own: &str) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// `failure`, or if it comes of credentials that could not be renewed, the cause of that.
+    fn explain(&self, failure: Failure) -> Failure {
+        failure
     }
 }

@@ -1,19 +1,17 @@
 //! Amazon S3, and servers that speak its protocol.
 
-use std::sync::Arc;
-
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use reqwest::Url;
 
-use super::cloud::{self, Cloud, Connector};
-use super::{Connected, Scheme, Settings, Transport, aws_profile};
+use super::{Connected, Scheme, Settings, Transport, aws_profile, cloud, cloud_options};
 use crate::Result;
-use crate::storage::remote::settings::variable;
+use crate::storage::remote::settings::{is_off, variable};
 
 pub static SCHEME: Scheme = Scheme {
     names: &["s3"],
     example: "s3://bucket/key",
     writing: super::Writing::InParts { max_whole_if_new: 0 },
-    remembers_redirects: false,
+    version_header: "etag",
     root_depth: |_| 1,
     credentials: &CREDENTIALS,
     access: "give them through AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or \
@@ -29,8 +27,8 @@ const CREDENTIALS: [&str; 3] =
 fn complete(settings: &mut Settings) -> Result<()> {
     let usual = ["access_key_id", "secret_access_key", "token", "region", "profile", "endpoint"];
     let profile = settings.values.remove("profile");
-    cloud::canonicalize::<Key>(settings, "s3", &usual)?;
-    let mut found = cloud::environment::<Key>("AWS_");
+    cloud_options::canonicalize::<Key>(settings, "s3", &usual)?;
+    let mut found = cloud_options::environment::<Key>("AWS_");
     // Keys from one place must not meet a token from another.
     if profile.is_some() || !settings.lacks_credentials(&CREDENTIALS) {
         found.retain(|name, _| !CREDENTIALS.contains(&&name[..]) && name != "aws_session_token");
@@ -56,10 +54,31 @@ fn complete(settings: &mut Settings) -> Result<()> {
 }
 
 fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connected {
-    let pairs = cloud::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..2])?.into_iter();
+    let pairs =
+        cloud_options::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..2])?.into_iter();
     let builder = pairs.fold(AmazonS3Builder::new(), |b, (key, value)| b.with_config(key, value));
-    let builder = builder.with_bucket_name(bucket).with_retry(cloud::no_retries());
+    let builder = addressed(builder.with_bucket_name(bucket), bucket);
     // Not every store that speaks S3 has the bulk request.
     let builder = builder.with_disable_bulk_delete(true);
-    Ok(Arc::new(Cloud(builder.with_http_connector(Connector::new(settings, transport)?).build()?)))
+    cloud::connect!(builder, settings, transport, signs_queries: true)
+}
+
+/// For virtual-hosted requests, `object_store` wants an endpoint that has the bucket in it.
+fn addressed(builder: AmazonS3Builder, bucket: &str) -> AmazonS3Builder {
+    let is_virtual = builder.get_config_value(&Key::VirtualHostedStyleRequest);
+    let endpoint = [Key::S3Endpoint, Key::Endpoint]
+        .iter()
+        .find_map(|key| builder.get_config_value(key)?.parse::<Url>().ok());
+    let Some(mut url) = endpoint.filter(|_| is_virtual.is_some_and(|flag| !is_off(&flag))) else {
+        return builder;
+    };
+    let host = url.domain().map(|host| match host.strip_prefix(bucket) {
+        Some(rest) if rest.starts_with('.') => host.to_owned(),
+        _ => format!("{bucket}.{host}"),
+    });
+    match host.filter(|host| url.set_host(Some(host)).is_ok()) {
+        Some(_) => builder.with_config(Key::S3Endpoint, url.as_str().trim_end_matches('/')),
+        // An IP address has no subdomains.
+        None => builder.with_virtual_hosted_style_request(false),
+    }
 }

@@ -4,19 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use http::header::{
-    AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, IF_NONE_MATCH,
+    AUTHORIZATION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, IF_MATCH, IF_NONE_MATCH,
 };
 use reqwest::{Request, Url};
 
-use super::{Address, Failure, Listing, Scheme, Settings, Store, Transport, Upload};
-use crate::Error;
+use super::{
+    Address, Condition, Failure, Page, Scheme, Settings, Store, Transport, Upload, hub_api,
+};
 use crate::storage::remote::transport::with_range;
 
 pub static SCHEME: Scheme = Scheme {
     names: &["http", "https"],
     example: "https://host/path",
     writing: super::Writing::Whole,
-    remembers_redirects: false,
+    version_header: "etag",
     root_depth: |_| 1,
     credentials: &["token"],
     access: "check that a signed URL is whole and has not expired, or pass credentials in \
@@ -29,7 +30,7 @@ pub struct Web {
     pub transport: Transport,
     /// Another store that lists the same objects.
     pub listings: Option<Arc<dyn Store>>,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     url_of: Box<dyn Fn(&Address) -> String + Send + Sync>,
 }
 
@@ -41,10 +42,6 @@ impl Web {
     ) -> Result<Web, Failure> {
         let headers = headers(settings, settings.get("token"))?;
         Ok(Web { transport: transport.clone(), listings: None, headers, url_of: Box::new(url_of) })
-    }
-
-    pub fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        with_range(self.transport.client.get(url).headers(self.headers.clone()), range)
     }
 }
 
@@ -72,20 +69,36 @@ pub fn endpoint(text: &str) -> Result<&str, Failure> {
 #[async_trait::async_trait]
 impl Store for Web {
     async fn request(&self, at: &Address, range: Option<Range<u64>>) -> Result<Request, Failure> {
-        self.get(&(self.url_of)(at), range)
+        with_range(
+            self.transport.client.get((self.url_of)(at)).headers(self.headers.clone()),
+            range,
+        )
     }
 
-    async fn list(&self, prefix: &str, _: bool, from: Option<String>) -> Result<Listing, Failure> {
-        let refusal = || Error::invalid("this kind of URL cannot be listed; use braces");
-        self.listings.as_ref().ok_or_else(refusal)?.list(prefix, true, from).await
+    async fn list(
+        &self,
+        prefix: &Address,
+        is_deep: bool,
+        from: Option<String>,
+    ) -> Result<Page, Failure> {
+        match &self.listings {
+            Some(other) => other.list(prefix, true, from).await,
+            None => {
+                hub_api::list_by_url(&self.transport, &self.headers, prefix, is_deep, from).await
+            }
+        }
     }
 
     async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {
         let (client, url) = (&self.transport.client, (self.url_of)(at));
         let request = match step {
-            Upload::Whole { bytes, if_new } => {
+            Upload::Whole { bytes, condition } => {
                 let request = client.put(url).header(CONTENT_LENGTH, bytes.len()).body(bytes);
-                if if_new { request.header(IF_NONE_MATCH, "*") } else { request }
+                match condition {
+                    Condition::None => request,
+                    Condition::New => request.header(IF_NONE_MATCH, "*"),
+                    Condition::Unchanged(tag) => request.header(IF_MATCH, tag),
+                }
             }
             Upload::Delete => client.delete(url),
             _ => unreachable!("it is written whole"),

@@ -1,0 +1,96 @@
+//! The XML replies of S3, GCS and Azure that we read ourselves.
+//!
+//! `object_store` fails a whole listing for one key with an empty part, takes a folder's marker for
+//! a file, and takes a truncated listing without a token for whole.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Failure, Page};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct Objects {
+    contents: Vec<Entry>,
+    is_truncated: Option<bool>,
+    next_continuation_token: String,
+    /// Azure has these two.
+    blobs: Option<Blobs>,
+    next_marker: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entry {
+    key: String,
+    size: u64,
+}
+
+#[derive(Deserialize)]
+struct Blobs {
+    #[serde(rename = "Blob", default)]
+    blobs: Vec<Blob>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Blob {
+    name: String,
+    properties: Properties,
+}
+
+#[derive(Deserialize)]
+struct Properties {
+    #[serde(rename = "Content-Length")]
+    size: u64,
+    #[serde(rename = "ResourceType", default)]
+    kind: String,
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    quick_xml::de::from_reader(body)
+        .map_err(|_| Failure::Lasting("the server's listing cannot be read".into()))
+}
+
+pub fn page(body: &[u8]) -> Result<Page, Failure> {
+    let Objects { contents, is_truncated, next_continuation_token, blobs, next_marker } =
+        parse(body)?;
+    let next = if blobs.is_some() { next_marker } else { next_continuation_token };
+    if is_truncated == Some(true) && next.is_empty() {
+        return Err(Failure::Lasting(
+            "the server's listing is truncated and names no next page, so shards would be missed; \
+             name them with braces"
+                .into(),
+        ));
+    }
+    let blobs = blobs.into_iter().flat_map(|all| all.blobs);
+    let objects = (blobs.filter(|blob| blob.properties.kind != "directory"))
+        .map(|blob| (blob.name, blob.properties.size))
+        .chain(contents.into_iter().map(|entry| (entry.key, entry.size)))
+        .filter(|(key, _)| !key.ends_with('/'));
+    let has_more = is_truncated != Some(false) && !next.is_empty();
+    Ok(Page { objects: objects.collect(), next: has_more.then_some(next) })
+}
+
+/// The ids of the other uploads to `key` that did not begin after `own`, latest first.
+pub fn earlier_uploads(body: &[u8], key: &str, own: &str) -> Result<Vec<String>, Failure> {
+    #[derive(Deserialize)]
+    struct Uploads {
+        #[serde(rename = "Upload", default)]
+        open: Vec<Open>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Open {
+        key: String,
+        upload_id: String,
+        #[serde(default)]
+        initiated: String,
+    }
+    let mut open = parse::<Uploads>(body)?.open;
+    let Some(own) = open.iter().position(|one| one.upload_id == own) else { return Ok(Vec::new()) };
+    let own = open.remove(own);
+    open.retain(|one| one.key == key && one.initiated <= own.initiated);
+    open.sort_by(|a, b| b.initiated.cmp(&a.initiated));
+    Ok(open.into_iter().map(|one| one.upload_id).collect())
+}
