@@ -16,7 +16,8 @@ use super::steps::{StepRange, Steps};
 use crate::error::guard;
 use crate::image::Scratch;
 use crate::runtime::pool::{Pool, Queue};
-use crate::runtime::process::{lock, thread_cpu_time};
+use crate::runtime::process::lock;
+use crate::runtime::waits::thread_cpu_time;
 use crate::sampler::{Purpose, Rng};
 use crate::{Error, Interrupt, Result};
 

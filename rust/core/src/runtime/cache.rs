@@ -10,6 +10,7 @@ use lru::LruCache;
 use crate::Result;
 use crate::error::guard;
 use crate::runtime::process::{PerProcess, lock};
+use crate::runtime::waits;
 
 pub struct Cache<T> {
     budget: AtomicU64,
@@ -44,8 +45,11 @@ impl<T> Cache<T> {
     /// it meanwhile wait, and try for themselves if it fails.
     pub fn get(&self, key: u64, load: impl FnOnce() -> Result<(T, u64)>) -> Result<Arc<T>> {
         let (mutex, has_loaded) = self.shared.get();
-        let waited = has_loaded.wait_while(lock(mutex), |state| state.loading.contains(&key));
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(mutex);
+        while state.loading.contains(&key) {
+            state =
+                waits::for_lock(|| has_loaded.wait(state)).unwrap_or_else(PoisonError::into_inner);
+        }
         if let Some((value, _)) = state.entries.get(&key) {
             return Ok(value.clone());
         }

@@ -11,16 +11,6 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The CPU time that this thread has used. On Windows it is not measured.
-pub fn thread_cpu_time() -> Duration {
-    #[cfg(unix)]
-    return rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)
-        .try_into()
-        .unwrap_or_default();
-    #[cfg(not(unix))]
-    Duration::ZERO
-}
-
 /// How many files this process may have open.
 pub fn descriptor_limit() -> u64 {
     #[cfg(unix)]
@@ -41,7 +31,10 @@ pub fn cannot_spawn(error: &std::io::Error) -> Error {
 
 /// Locks `mutex`. A panic is reported where it happens, so poison carries no news.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(_) => super::waits::for_lock(|| mutex.lock().unwrap_or_else(PoisonError::into_inner)),
+    }
 }
 
 /// A mutex that a forked child does not wait for if it was locked at the fork, since no thread

@@ -1,9 +1,9 @@
 //! Tells whether reads of local files have to wait, as on a network mount or a cold disk.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::runtime::process::thread_cpu_time;
+use crate::runtime::waits::has_waited;
 
 /// The page cache never waits this long, and a fast disk does.
 const MIN_WAIT: Duration = Duration::from_micros(100);
@@ -31,10 +31,8 @@ impl WaitGauge {
     }
 
     pub fn time<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (cpu_time, started) = (thread_cpu_time(), Instant::now());
-        let result = read();
-        let elapsed = started.elapsed();
-        self.record(elapsed > MIN_WAIT && elapsed + cpu_time > MIN_WAIT + thread_cpu_time());
+        let (result, has_waited) = has_waited(MIN_WAIT, read);
+        self.record(has_waited);
         result
     }
 
