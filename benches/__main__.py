@@ -32,7 +32,7 @@ def main() -> int:
     settings = Settings(photos, cores, arguments.rounds, contenders)
 
     failed = []
-    for name in dict.fromkeys(arguments.only or WORKLOADS):
+    for name in dict.fromkeys(arguments.only or (name for name in WORKLOADS if name != "gpu")):
         progress(name)
         start = time.monotonic()
         try:

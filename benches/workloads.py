@@ -6,6 +6,7 @@ from dataclasses import replace
 from benches import bucket, drop_in, encodings, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
+from benches.gpu import GpuTraining
 from benches.hdf5 import LocalHdf5, RemoteHdf5
 from benches.import_time import ImportTime
 from benches.job import BATCH, MEAN, MNIST_BATCH, MNIST_EPOCHS, MNIST_PIXELS, SIZE, STD
@@ -376,6 +377,7 @@ WORKLOADS: dict[str, Workload] = {
         (Target(8),),
     ),
     "scaling": Scaling(replace(TRAIN, contenders=(*TRAIN.contenders, encodings.TURBO_LOADER))),
+    "gpu": GpuTraining(),
     "shuffle-quality": ShuffleQuality(),
     "shuffle-warm": shuffle_race(cold=False),
     "shuffle-cold": shuffle_race(cold=True),

@@ -11,7 +11,7 @@ from benches.contenders.folders import unpacked
 from benches.job import BATCH, MEAN, RESIZE, SIZE, STD, Job, Reader
 
 
-def _transform(recipe: str) -> Any:
+def transform_of(recipe: str) -> Any:
     if recipe == "timm":
         from timm.data.transforms_factory import create_transform
 
@@ -60,7 +60,7 @@ def data_loader(job: Job, *, ours: bool, dataset: str, recipe: str) -> Reader:
     from timm.data.dataset import ImageDataset
     from torchvision.datasets import ImageFolder
 
-    transform = _transform(recipe)
+    transform = transform_of(recipe)
     data: Any
     if dataset == "unknown":
         data = _Photos(job, lambda path: transform(PIL.Image.open(path).convert("RGB")))
@@ -75,7 +75,7 @@ def data_loader(job: Job, *, ours: bool, dataset: str, recipe: str) -> Reader:
 def compiled(job: Job, *, ours: bool, dataset: str, recipe: str, has_workers: bool) -> Reader:
     import shardline.torch
 
-    transform = _transform(recipe)
+    transform = transform_of(recipe)
     fast = shardline.torch.compile_transform(transform)
     data: Any
     if dataset == "custom":
