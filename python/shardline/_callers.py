@@ -31,7 +31,9 @@ def _nearest(frame: FrameType | None, module: str, functions: tuple[str, ...]) -
     while frame:
         is_in_module = str(frame.f_globals.get("__name__")).endswith(module)
         code = frame.f_code
-        if is_in_module and (code.co_name in functions or code.co_qualname.startswith(functions)):
+        is_named = code.co_name in functions or code.co_qualname.startswith(functions)
+        # Before Python 3.12 a comprehension has a frame, which lacks its function's variables.
+        if is_in_module and is_named and not code.co_name.endswith("comp>"):
             return frame
         frame = frame.f_back
     return None

@@ -3,6 +3,8 @@
 import copy
 import itertools
 import logging
+import multiprocessing
+import os
 import pickle
 import random
 
@@ -107,3 +109,105 @@ def test_a_samplers_error_is_not_lost_to_reading_ahead(tmp_path):
     loader = DataLoader(folder(tmp_path, 4, NATIVE), batch_sampler=lists, num_workers=2)
     with pytest.raises(LookupError, match="no more"):
         list(prepare_data_loader(loader))
+
+
+def labels_of(batches, count=None):
+    return [labels.tolist() for _, labels in itertools.islice(batches, count)]
+
+
+def assert_as_with_torch(run):
+    outcomes = []
+    for kind in (torch.utils.data.DataLoader, DataLoader):
+        Accelerator(cpu=True)
+        torch.manual_seed(0)
+        outcomes.append((run(kind), torch.rand(1).item()))
+    assert outcomes[0] == outcomes[1]
+
+
+class Counting:
+    """It has a state, and uses one list for all batches."""
+
+    def __init__(self):
+        self.next = 0
+
+    def __len__(self):
+        return 20
+
+    def __iter__(self):
+        batch = [0]
+        while self.next < 20:
+            batch[0], self.next = self.next, self.next + 1
+            yield batch
+        self.next = 0
+
+    def state_dict(self):
+        return {"next": self.next}
+
+    def load_state_dict(self, state):
+        self.next = state["next"]
+
+
+class Eager(list):
+    def __iter__(self):
+        return iter(torch.randperm(8).view(4, 2).tolist())
+
+
+def test_a_stateful_loader_resumes_as_torchs_does(tmp_path):
+    data = folder(tmp_path, 20, [T.CenterCrop(8), T.ToTensor()])
+
+    def run(kind):
+        first, second = (
+            prepare_data_loader(kind(data, batch_sampler=Counting()), use_stateful_dataloader=True)
+            for _ in range(2)
+        )
+        head = labels_of(first, 3)
+        second.load_state_dict(first.state_dict())
+        return head, labels_of(second)
+
+    assert_as_with_torch(run)
+
+
+def test_a_sampler_may_use_its_list_again(tmp_path):
+    loader = prepare_data_loader(DataLoader(folder(tmp_path, 20, NATIVE), batch_sampler=Counting()))
+    assert labels_of(loader) == [[number] for number in range(20)]
+
+
+@pytest.mark.parametrize("more", [[], [torch.neg]], ids=["native", "workers"])
+@pytest.mark.parametrize(("workers", "ranks"), [(0, 1), (1, 1), (1, 2)])
+def test_a_sampler_may_draw_when_it_is_iterated(tmp_path, more, workers, ranks):
+    data = folder(tmp_path, 8, [T.CenterCrop(8), T.ToTensor(), *more])
+
+    def run(kind):
+        options = {"num_workers": workers, "persistent_workers": workers > 0}
+        loader = kind(data, batch_sampler=Eager(range(4)), **options)
+        loader = prepare_data_loader(loader, num_processes=ranks, even_batches=False)
+        return [labels_of(one) for one in (loader, loader, skip_first_batches(loader, 1))]
+
+    assert_as_with_torch(run)
+
+
+def test_crops_follow_torchs_seed(tmp_path):
+    data = folder(tmp_path, 4, NATIVE)
+    for path, _ in data.samples:
+        PIL.Image.effect_noise((40, 40), 60).save(path)
+    loader, epochs = prepare_data_loader(DataLoader(data, 4, num_workers=1)), []
+    for seed in (5, 5, 6):
+        torch.manual_seed(seed)
+        epochs += [images for images, _ in loader]
+    assert [torch.equal(epochs[0], other) for other in epochs[1:]] == [True, False]
+
+
+def pid(_):
+    return os.getpid()
+
+
+def test_workers_last_for_one_pass_whatever_else_is_iterated(tmp_path):
+    before = set(multiprocessing.active_children())
+    loader = prepare_data_loader(DataLoader(folder(tmp_path, 8, NATIVE), num_workers=1))
+    loader.dataset.transform, pids = T.Compose([*NATIVE, pid]), set()
+    for step, (found, _) in enumerate(loader):
+        pids.add(found.item())
+        if step == 1:
+            next(iter(loader))
+    assert len(pids) == 1
+    assert set(multiprocessing.active_children()) <= before

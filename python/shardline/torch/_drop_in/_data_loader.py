@@ -41,18 +41,20 @@ class DataLoader(torch.utils.data.DataLoader[T]):
         loader = self._native().loader if mode == "native" else None
         return sentence if loader is None else f"{sentence}\n{loader.report()}"
 
-    def _plan(self) -> tuple[Folders | None, Mode, str]:
+    def _plan(self, obstacle: str = "") -> tuple[Folders | None, Mode, str]:
         """Made for each epoch, since scripts change a data set's transform and files."""
         folders, mode, reason = plan(self.dataset)
         if mode != "torch" and self.batch_sampler is None:
             mode, reason = "torch", "batch_size is None"
         elif mode == "native" and torch.utils.data.get_worker_info():
             mode, reason = "workers", "it is itself in a worker"
+        elif mode == "native" and obstacle:
+            mode, reason = "workers", obstacle
         because = f", because {reason}" if reason else ""
         return folders, mode, f"shardline's DataLoader {_SAYS[mode]}{because}."
 
-    def _announced_plan(self) -> tuple[Any, Mode]:
-        folders, mode, sentence = self._plan()
+    def _announced_plan(self, obstacle: str = "") -> tuple[Any, Mode]:
+        folders, mode, sentence = self._plan(obstacle)
         if vars(self).get("_said") != sentence:
             vars(self)["_said"] = sentence
             level = logging.INFO if mode == "native" else logging.WARNING
@@ -83,10 +85,11 @@ class DataLoader(torch.utils.data.DataLoader[T]):
     def __getattribute__(self, name: str) -> Any:
         # Accelerate makes a plain DataLoader of the attributes, so it is shown ones that stay fast.
         if name in _rebuilt.NAMES and sys._getframe(1).f_globals.get("__name__") == _rebuilt.BY:
-            if "_shown" not in vars(self):
-                vars(self)["_shown"] = _rebuilt.attributes(self)
-            if name in self._shown:
-                return self._shown[name]
+            shown, option = vars(self).setdefault("_shown", {}), _rebuilt.obstacle()
+            if option not in shown:
+                shown[option] = _rebuilt.attributes(self, option)
+            if name in shown[option]:
+                return shown[option][name]
         return super().__getattribute__(name)
 
 
