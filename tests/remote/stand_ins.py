@@ -93,7 +93,7 @@ class Buckets(Server):
         found = [
             _tag("Key", escape(path.removeprefix(root)))
             + _tag("UploadId", upload)
-            + _tag("Initiated", f"2020-01-01T00:00:{upload}.000Z")
+            + _tag("Initiated", f"{2000 if upload == 'old' else 2020}-01-01T00:00:00Z")
             for upload, (path, _) in self.uploads.items()
             if path.startswith(root + prefix)
         ]

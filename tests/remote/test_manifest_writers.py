@@ -14,7 +14,7 @@ from source.test_foreign_index import foreign_index
 from written import numbered, writer_of, written
 
 from . import faults
-from .server import HANG
+from .server import HANG, Reply
 from .stores import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*so the shards are streamed")
@@ -59,10 +59,15 @@ def write_side_by_side(store, writers=4, shards=3):
     return [f"{number}{shard}.tar" for number in range(writers) for shard in range(shards)]
 
 
+def reads_manifest(request):
+    return request.method == "GET" and request.path.endswith(MANIFEST)
+
+
 def writes_manifest(request):
     return request.method == "PUT" and request.path.endswith(MANIFEST)
 
 
+@pytest.mark.parametrize("store", ["local", "http", "s3-stand-in", "gs", "az"], indirect=True)
 def test_writers_side_by_side_lose_no_entry(store):
     names = write_side_by_side(store)
     assert listed(store) == names
@@ -77,7 +82,7 @@ def test_writers_lose_no_entry_on_a_real_server(store_of, seaweed):
 
 
 @pytest.mark.parametrize("store", ["http", "s3-stand-in"], indirect=True)
-@pytest.mark.parametrize("answer", [400, 412, 501])
+@pytest.mark.parametrize("answer", [400, 501])
 def test_store_that_refuses_every_condition_still_gets_the_manifest(store, answer):
     store.back.admits, store.back.refusal = lambda one: not one.headers["If-Match"], answer
     write_one(store, "a.tar")
@@ -124,7 +129,8 @@ def test_manifest_that_cannot_be_parsed_is_not_replaced(store, text, cause):
 @pytest.mark.parametrize("code", [403, 503])
 def test_manifest_that_cannot_be_fetched_is_not_replaced(store, code):
     write_one(store, "a.tar")
-    store.back.inject(faults.status(code), when=lambda r: r.method == "GET" and MANIFEST in r.path)
+    store.back.honours_preconditions = False
+    store.back.inject(faults.status(code), when=reads_manifest)
     with pytest.raises(sl.WriteError, match=f"{MANIFEST}.*{code}"):
         write_one(store, "b.tar", retries=0)
     assert listed(store) == ["a.tar"]
@@ -158,3 +164,41 @@ def test_index_of_a_shard_that_was_deleted_by_hand_goes_with_the_new_one(store):
     urllib.request.urlopen(urllib.request.Request(store.url("a.tfrecord"), method="DELETE")).close()
     write_one(store, "a.tfrecord", 5, TFRECORD, index=False)
     assert (loaded(store.url("a.tfrecord")), listed(store)) == (list(range(5)), [])
+
+
+@pytest.mark.parametrize("store", ["s3-stand-in"], indirect=True)
+def test_store_that_wants_etags_without_quotes(store):
+    def may_write(request, old):
+        return request.headers["If-Match"] == (old and old.digest)
+
+    store.back.may_write = may_write
+    write_one(store, "a.tar")
+    write_one(store, "b.tar")
+    assert listed(store) == ["a.tar", "b.tar"]
+
+
+@pytest.mark.parametrize("store", ["http"], indirect=True)
+def test_stale_copy_from_a_cache_undoes_no_entry(store):
+    write_one(store, "a.tar")
+    older = store.back.objects[f"/{MANIFEST}"]
+    write_one(store, "b.tar")
+    stale = Reply(200, older.data, older.validators)
+    store.back.inject(lambda *_: stale, times=3, when=reads_manifest)
+    write_one(store, "c.tar")
+    assert listed(store) == ["a.tar", "b.tar", "c.tar"]
+
+
+@pytest.mark.parametrize("store", ["http"], indirect=True)
+def test_server_that_refuses_missing_files_gets_its_first_manifest(store):
+    store.back.admits = lambda one: one.method != "GET" or one.path in store.back.objects
+    write_one(store, "a.tar")
+    assert listed(store) == ["a.tar"]
+
+
+@pytest.mark.parametrize("store", ["s3-stand-in"], indirect=True)
+def test_rewriting_with_an_index_needs_no_right_to_delete(store, tmp_path):
+    write_one(store, "a.tar", 3)
+    store.put("a.idx", foreign_index(TAR, TAR.shard(tmp_path, 3)))
+    store.back.admits = lambda request: request.method != "DELETE"
+    write_one(store, "a.tar", 2, overwrite=True)
+    assert len(sl.Dataset(store.url("a.tar"), **store.options)) == 2

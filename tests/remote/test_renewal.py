@@ -149,3 +149,14 @@ def test_headers_go_to_the_store_and_not_to_its_token_service(renewing):
     assert read(store.put("a.tar", SMALL), storage_options=options) == SMALL_SAMPLES
     assert {request.headers["X-Mine"] for request in service.log} == {None}
     assert {request.headers["X-Mine"] for request in store.front.log} == {"1"}
+
+
+def test_denial_of_a_missing_key_does_not_wait_for_a_renewal(server):
+    tokens = Flaky(3600)
+    options = {"storage_options": {"credentials": tokens}, "max_samples": 1, "retries": 0}
+    server.inject(faults.s3_error(403, "AccessDenied"), when=lambda one: one.method == "GET")
+    with sl.TarWriter(f"{server.url}/%d.tar", **options) as writer:
+        tokens.failures = 100
+        for key in "abc":
+            writer.write({"__key__": key, "cls": 0})
+    assert len(server.objects) == 3

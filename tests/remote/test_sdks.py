@@ -7,6 +7,7 @@ import sys
 from urllib.parse import urlsplit
 
 import boto3
+import botocore.session
 import google.auth.transport.requests
 import google.oauth2.credentials
 import pytest
@@ -118,6 +119,21 @@ def test_profile_that_does_not_parse_is_an_error(s3, home, text):
     assert read(s3.url("a.tar"), storage_options=s3.storage_options | KEYS) == SMALL_SAMPLES
 
 
+def test_comments_and_continued_lines_are_read_as_botocore_does(s3, home):
+    other = "[profile other]\ncredential_process = tool\n   --flag\n"
+    nested = (
+        "s3 =\n  # tuned\n  addressing_style = virtual\nsqs =\n  endpoint_url = http://a.invalid"
+    )
+    configure(
+        home,
+        f"{other}[default] # mine\nendpoint_url = http://bucket.{Buckets.DOMAIN}\n{OWN_KEYS}{nested}",
+    )
+    s3.front.objects["/bucket.bucket/data/a.tar"] = s3.front.objects["/bucket/data/a.tar"]
+    boto3.Session().client("s3").get_object(Bucket="bucket", Key="data/a.tar")["Body"].read()
+    assert read(s3.url("a.tar")) == SMALL_SAMPLES
+    assert hosts(s3) == {f"bucket.bucket.{Buckets.DOMAIN}"}
+
+
 @pytest.fixture
 def role(s3, home, start, monkeypatch):
     """The profile "role" assumes a role through this token service."""
@@ -170,6 +186,24 @@ def test_session_goes_to_a_spawned_process(s3, role, tmp_path, session, key):
         print(len(list(data)))
     """
     assert run_code(code, saved).split() == ["12"]
+    assert access_keys(s3.front) == {key}
+
+
+@pytest.mark.parametrize(
+    ("session", "usual", "key"),
+    [
+        (lambda: boto3.Session(profile_name="default"), "role", KEY),
+        (lambda: botocore.session.Session(profile="role"), "default", "AKID2"),
+    ],
+    ids=["boto3", "botocore"],
+)
+def test_session_keeps_its_profile_whatever_the_environment_names(
+    s3, role, monkeypatch, session, usual, key
+):
+    monkeypatch.setenv("AWS_PROFILE", usual)
+    saved = pickle.dumps(sl.Dataset(s3.url("a.tar"), storage_options={"credentials": session()}))
+    s3.take_log()
+    assert len(pickle.loads(saved)) == 12
     assert access_keys(s3.front) == {key}
 
 
@@ -232,12 +266,15 @@ def test_public_bucket_needs_no_google_auth(store_of, google_file, monkeypatch):
         read(url, **store.options)
 
 
-def test_credentials_of_google_auth(store_of, start):
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_credentials_of_google_auth(store_of, start, is_plain):
     store, oauth = store_of("gs"), start(OAuth())
     require(store.front, "Bearer hunter2-1")
     credentials = google.oauth2.credentials.Credentials(
         None, refresh_token="a", token_uri=oauth.url, client_id="b", client_secret="c"
     )
+    if is_plain:
+        credentials = google.oauth2.credentials.Credentials("hunter2-1")
     options = store.storage_options | {"credentials": credentials}
     assert read(store.put("a.tar", SMALL), storage_options=options) == SMALL_SAMPLES
 
@@ -260,7 +297,7 @@ def test_credentials_of_google_auth(store_of, start):
         ("gs", {"project": "a"}, "leave it out"),
         ("gs", {"requests_timeout": 3}, "timeout="),
         ("gs", {"token": "cloud"}, "instance_role"),
-        ("gs", {"token": {"private_key": "hunter2"}}, "service_account_key"),
+        ("gs", {"token": {"private_key": "hunter2"}}, "pass its path"),
         ("gs", {"token": object()}, '"credentials"'),
     ],
     ids=lambda value: "".join(value),
@@ -280,7 +317,7 @@ def test_options_that_are_advised_work(s3):
     assert put.headers["x-amz-server-side-encryption-aws-kms-key-id"] == "mine"
 
 
-@pytest.mark.parametrize("token", ["anon", "google_default"])
+@pytest.mark.parametrize("token", ["anon", "google_default", ""])
 def test_gcsfs_words_are_not_sent_as_tokens(store_of, token):
     store = store_of("gs")
     read(store.put("a.tar", SMALL), storage_options=store.storage_options | {"token": token})

@@ -58,6 +58,15 @@ def test_stream_of_1024_shards_starts_with_under_10_requests(store):
             assert len(store.take_log()) < 10
 
 
+@pytest.mark.parametrize("store", ["hf"], indirect=True)
+@pytest.mark.parametrize("pattern", ["a.tfrecord-*", "a.tfrecord-{0000..4999}"])
+def test_so_do_names_without_a_suffix_and_thousands_of_names(store, pattern):
+    for number in range(1024):
+        store.put(f"a.tfrecord-{number:04}", SMALL[:1024] + bytes(1024))
+    loader(f"{store.base}/{pattern}", **store.options)
+    assert len(store.front.log) < 10
+
+
 @pytest.mark.parametrize("count", [5, 32, 100])
 def test_manifest_starts_with_under_10_requests(store, many, tmp_path, count):
     sl.write_index(many[:count], folder=tmp_path)

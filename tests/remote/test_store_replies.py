@@ -115,3 +115,16 @@ def test_aistore_bucket_with_checksums_of_ranges_is_named(store_of):
     store.back.inject(of_range)
     with pytest.raises(sl.ReadError, match="enable_read_range"):
         read(store.put("a.tar", SMALL), **store.options)
+
+
+@pytest.mark.parametrize("store", ["s3-stand-in", "az"], indirect=True)
+def test_error_or_web_page_is_not_taken_for_the_last_page(store):
+    def is_later_page(request):
+        return bool({"continuation-token", "marker"} & set(request.query))
+
+    put_named(store, *"abcde")
+    store.front.inject(faults.s3_error(200, "InternalError"), times=1, when=is_later_page)
+    assert names_read(f"{store.base}/*", **store.options) == list("abcde")
+    store.front.inject(lambda *_: Reply(200, b"<html>Sign in</html>"), when=is_later_page)
+    with pytest.raises(sl.ReadError, match="listing cannot be read"):
+        names_read(f"{store.base}/*", **store.options)

@@ -133,10 +133,38 @@ def test_abort_is_retried_and_its_failure_is_told(store):
 
 
 def test_upload_whose_id_was_lost_is_aborted_and_no_other(store):
-    store.back.uploads = {"00": ("/bucket/data/a.tar", {}), "0": ("/bucket/data/a.tar2", {})}
-    store.back.inject(faults.before_headers("reset"), times=2, when=begins)
+    others = {"old": ("/bucket/data/a.tar", {}), "00": ("/bucket/data/a.tar2", {})}
+    store.back.uploads = dict(others)
+    refuse(store.back, begins, error(500, "InternalError"))
+    store.back.inject(faults.before_headers("reset"), times=3, when=begins)
     write_large(store)
-    assert list(store.back.uploads) == ["00", "0"]
+    assert store.back.uploads == others
+
+
+def test_throttling_aborts_no_upload_of_another_writer(store):
+    store.back.uploads = {"00": ("/bucket/data/a.tar", {})}
+    refuse(store.back, begins, error(503, "SlowDown"))
+    write_large(store)
+    assert list(store.back.uploads) == ["00"]
+
+
+def test_lost_reply_is_checked_with_retries_or_else_told(store):
+    store.back.inject(faults.before_headers("reset"), times=1, when=completes)
+    store.back.inject(faults.status(503), times=3, when=lambda one: one.headers["Range"])
+    write_large(store)
+    store.back.inject(faults.before_headers("reset"), times=1, when=completes)
+    store.back.admits = lambda request: request.method != "GET"
+    with pytest.raises(sl.WriteError, match="may have stored it"):
+        write_large(store)
+
+
+def test_object_that_cannot_be_seen_or_protected_is_not_replaced(server):
+    url = server.put("a.tar", b"old")
+    server.admits = lambda request: is_put(request) and not request.headers["If-None-Match"]
+    server.inject(faults.status(501), when=lambda request: request.headers["If-None-Match"])
+    with pytest.raises(sl.WriteError, match="overwrite=True"):
+        sl.TarWriter(url).close()
+    assert server.objects["/a.tar"].data == b"old"
 
 
 def test_interrupted_upload_is_aborted(store):

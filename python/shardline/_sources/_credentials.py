@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -42,8 +43,8 @@ def callback_for(source: Any) -> Callback:
 
 def options_of(source: Any) -> dict[str, str]:
     """A boto3 session's profile also says where its keys are to go."""
-    profile = getattr(source, "profile_name", None)
-    return {"profile": profile} if isinstance(profile, str) and profile != "default" else {}
+    profile = getattr(source, "profile_name", None) or getattr(source, "profile", None)
+    return {"profile": profile} if profile in getattr(source, "available_profiles", ()) else {}
 
 
 def from_sdk(scheme: str, about: str) -> tuple[str, Callback] | None:
@@ -115,7 +116,9 @@ class _AwsCopy:
 def _botocore_session(profile: str | None, method: str | None = None) -> Any:
     import botocore.session
 
-    session = botocore.session.Session(profile=profile)
+    # Naming a profile would shut out the environment's web identity, which the session may use.
+    is_usual = method is not None and profile == os.environ.get("AWS_PROFILE", "default")
+    session = botocore.session.Session(profile=None if is_usual else profile)
     for name in _ASK_THE_MACHINE:
         if name != method:
             session.get_component("credential_provider").remove(name)
@@ -154,7 +157,11 @@ def _google_token(credentials: Any) -> dict[str, Any]:
 
     if getattr(credentials, "requires_scopes", False):
         credentials = credentials.with_scopes(["https://www.googleapis.com/auth/cloud-platform"])
-    credentials.refresh(google.auth.transport.requests.Request())
+    try:
+        credentials.refresh(google.auth.transport.requests.Request())
+    except google.auth.exceptions.RefreshError:
+        if not credentials.valid:  # They may be a plain token.
+            raise
     expiry = credentials.expiry and credentials.expiry.replace(tzinfo=datetime.UTC)
     return {"token": credentials.token, "expires_at": expiry}
 

@@ -105,12 +105,23 @@ fn find_all(
     let mut found = manifest::listed(store, &locations, interrupt)?;
     let mut unlisted: Vec<_> = (0..found.len()).filter(|&shard| found[shard].is_none()).collect();
     look_up(unlisted.iter().map(|&shard| &sources[shard]), interrupt)?;
-    if let Some(&shard) = unlisted.iter().find(|&&n| store.is_listed_without_index(&locations[n]))
-        && !scans_remote
-        && let Err(obstacle) =
-            store.find(&locations[shard], &sources[shard].url, false, interrupt)?
-    {
-        return Ok(Err((shard, obstacle)));
+    let find = |shard: usize, interrupt: &Interrupt| {
+        let (location, url) = (&locations[shard], &sources[shard].url);
+        match store.find_unchecked(location, url, interrupt)? {
+            Some(found) => Ok(Ok(found)),
+            None => store.find(location, url, scans_remote, interrupt),
+        }
+    };
+    // One remote shard without an index settles it, and spares the requests for all others.
+    let place =
+        |is_it: &dyn Fn(&Location) -> bool| unlisted.iter().position(|&n| is_it(&locations[n]));
+    let first =
+        place(&|shard| store.is_listed_without_index(shard)).or(place(&Location::is_remote));
+    if let Some(shard) = first.filter(|_| !scans_remote).map(|place| unlisted.remove(place)) {
+        match find(shard, interrupt)? {
+            Ok(one) => found[shard] = Some(one),
+            Err(obstacle) => return Ok(Err((shard, obstacle))),
+        }
     }
     // Ranks that start together begin at different shards, and then find each other's work.
     let turn = xxhash_rust::xxh3::xxh3_64(&std::process::id().to_le_bytes()) as usize
@@ -121,11 +132,7 @@ fn find_all(
         if hopeless.load(Relaxed) {
             return Ok(None);
         }
-        let (location, url) = (&locations[unlisted[n]], &sources[unlisted[n]].url);
-        let found = match store.find_unchecked(location, url, interrupt)? {
-            Some(found) => Ok(found),
-            None => store.find(location, url, scans_remote, interrupt)?,
-        };
+        let found = find(unlisted[n], interrupt)?;
         hopeless.fetch_or(found.is_err(), Relaxed);
         Ok(Some(found))
     })?;

@@ -72,7 +72,8 @@ pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let store = Store::new(None);
     let delete = |n: usize, interrupt: &Interrupt| {
         shards[n].delete(interrupt).map_err(explain)?;
-        store.forget(&shards[n], true, interrupt)
+        store.forget(&shards[n], interrupt)?;
+        store.forget_foreign(&shards[n], interrupt)
     };
     in_parallel(shards.len(), DELETES_AT_ONCE, interrupt, delete).map(drop)
 }

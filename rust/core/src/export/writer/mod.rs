@@ -265,12 +265,20 @@ impl Writer {
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
         // What described the name's former shard would take a shorter one for truncated.
-        store.forget(&location, self.options.overwrite, &self.interrupt)?;
+        store.forget_cached(&location);
         if self.options.index {
             let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
-            self.finished.indexed.extend(summary.map(|summary| (location, summary)));
+            self.finished.indexed.extend(summary.map(|summary| (location.clone(), summary)));
         } else {
-            self.finished.replaced.push(location);
+            store.forget(&location, &self.interrupt)?;
+            self.finished.replaced.push(location.clone());
+        }
+        if self.options.overwrite {
+            match store.forget_foreign(&location, &self.interrupt) {
+                // Credentials may not allow deleting, and our own index outranks the others.
+                Err(Error::Write { errno: Some(_), .. }) if self.options.index => {}
+                outcome => outcome?,
+            }
         }
         Ok(())
     }

@@ -189,13 +189,9 @@ impl Store {
         Ok(found.map(|found| Found { is_unchecked: true, ..found }))
     }
 
-    /// Whether a listing has shown that there is no index file of `shard`.
+    /// Whether a listing has shown that we have no index file of `shard`.
     pub fn is_listed_without_index(&self, shard: &Location) -> bool {
-        let is_absent =
-            |location| matches!(location, Location::Remote(one) if one.is_listed_as_absent());
-        let folder = self.folder_of(shard);
-        is_absent(self.own(shard))
-            && foreign::names(&shard.name()).iter().all(|name| is_absent(folder.join(name)))
+        matches!(self.own(shard), Location::Remote(own) if own.is_listed_as_absent())
     }
 
     /// The spans of one page. A lost or corrupt index is made again.
@@ -299,23 +295,24 @@ impl Store {
             })
     }
 
-    /// Deletes the indexes of a shard that has been replaced or deleted, and with `foreign_too`
-    /// those of other tools.
-    pub fn forget(&self, shard: &Location, foreign_too: bool, interrupt: &Interrupt) -> Result<()> {
+    /// Deletes our indexes of a shard that has been replaced or deleted.
+    pub fn forget(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
         self.forget_cached(shard);
+        let own = self.own(shard);
+        if read(&own, interrupt)?.is_some() { own.delete(interrupt) } else { Ok(()) }
+    }
+
+    /// Likewise those of other tools.
+    pub fn forget_foreign(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
         let shard = &match shard {
-            Location::Remote(object) if foreign_too => {
+            Location::Remote(object) => {
                 let name = object.name();
                 let stem = name.rsplit_once('.').map_or(&name[..], |(stem, _)| stem);
                 Location::Remote(object.with_side_files(stem, interrupt)?)
             }
             shard => shard.clone(),
         };
-        let own = self.own(shard);
-        if read(&own, interrupt)?.is_some() {
-            own.delete(interrupt)?;
-        }
-        for name in foreign::names(&shard.name()).into_iter().filter(|_| foreign_too) {
+        for name in foreign::names(&shard.name()) {
             let location = self.folder_of(shard).join(&name);
             let format = foreign::read(&location, interrupt)?.map(|(format, _)| format);
             if format.is_some_and(|format| foreign::is_of(&name, format, &shard.name())) {
@@ -325,7 +322,7 @@ impl Store {
         Ok(())
     }
 
-    fn forget_cached(&self, shard: &Location) {
+    pub fn forget_cached(&self, shard: &Location) {
         // A stamp counts only for a URL with a query, whose new version has another entry anyway.
         if let Some(path) = self.cached_path(shard, Stamp { size: 0, modified: 0 }) {
             _ = std::fs::remove_file(path);

@@ -116,7 +116,10 @@ impl Bucket {
                 }
                 _ => return Err(session.store.explain(failure)),
             };
-            session = self.sessions.get(Some((&session, region)), &connect).await?;
+            session = match self.sessions.get(Some((&session, region)), &connect).await {
+                Err(Failure::Outage(_)) if failure.accepts_credentials() => return Err(failure),
+                renewed => renewed?,
+            };
         }
         unreachable!("the last try returns")
     }
@@ -125,7 +128,10 @@ impl Bucket {
         let store = (self.scheme.connect)(&self.name, settings, &self.live()?.transport);
         store.map_err(|failure| {
             let cause = settings.scrub(failure.to_string());
-            Error::invalid(format!("storage_options for {}://: {cause}", self.scheme.names[0]))
+            Error::invalid(format!(
+                "storage_options for {}://, or the credentials that were found: {cause}",
+                self.scheme.names[0]
+            ))
         })
     }
 }

@@ -164,6 +164,11 @@ impl Failure {
         matches!(self.status(), Some(401 | 403)) || self.code().contains("Token")
     }
 
+    /// Whether it is a denial of valid credentials, as for a missing key that may not be listed.
+    pub fn accepts_credentials(&self) -> bool {
+        matches!(self.code(), "AccessDenied" | "AuthorizationPermissionMismatch")
+    }
+
     /// For the errors whose status would point to the wrong cause.
     fn own_advice(&self) -> Option<&'static str> {
         Some(match self.code() {

@@ -31,6 +31,8 @@ pub struct Object {
     pub(super) listed: OnceLock<u64>,
     /// What that listing showed of its neighbours.
     pub(super) side_files: OnceLock<Arc<SideFiles>>,
+    /// Set once it was not found as a side file.
+    pub(super) is_missing: OnceLock<()>,
     resolver: Resolver,
     retries: u32,
 }
@@ -68,6 +70,7 @@ impl Object {
             pinned: OnceLock::new(),
             listed: OnceLock::new(),
             side_files: OnceLock::new(),
+            is_missing: OnceLock::new(),
             resolver: Resolver::default(),
         })
     }

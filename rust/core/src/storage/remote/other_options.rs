@@ -62,7 +62,7 @@ pub fn refuse(name: &str, value: &Value) -> Result<()> {
     let refusal = |cause: String| Err(Error::invalid(format!("storage_options: {cause}")));
     let for_token = match value {
         Value::Null => return Ok(()),
-        Value::Object(_) => Some(r#"pass "service_account_key", with the JSON text"#),
+        Value::Object(_) => Some(r#"save it as a JSON file, and pass its path"#),
         Value::Array(_) => Some(r#"pass an object of google-auth as "credentials""#),
         _ if value == "cloud" => Some(r#"pass "instance_role": True"#),
         _ if value == "cache" || value == "browser" => {

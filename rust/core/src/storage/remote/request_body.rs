@@ -19,6 +19,10 @@ const PIECE_BYTES: usize = 16 << 10;
 /// What the buffers of the two sockets may hold of a body that has been handed over.
 const BUFFERED_BYTES: f64 = (8 << 20) as f64;
 
+/// The kernel takes more of a body only in large steps. Where it ends a stalled connection by
+/// itself, our own limit can allow for those.
+const GRACE: Duration = Duration::from_secs(if cfg!(target_os = "linux") { 10 } else { 0 });
+
 pub struct Progress {
     started: Instant,
     length: usize,
@@ -66,8 +70,8 @@ impl Progress {
     /// rate of the rest.
     fn last_movement(&self) -> Instant {
         match self.taken.as_ref().map(|taken| *lock(taken)) {
-            None => self.started,
-            Some((at, taken)) if taken < self.length => at,
+            None | Some((_, 0)) => self.started,
+            Some((at, taken)) if taken < self.length => at + GRACE,
             Some((at, _)) => {
                 at + (at - self.started).mul_f64((BUFFERED_BYTES / self.length as f64).min(2.0))
             }

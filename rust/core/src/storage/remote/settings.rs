@@ -39,6 +39,8 @@ pub struct Settings {
     pub ca_bundle: Option<String>,
     pub anonymous: bool,
     pub instance_role: bool,
+    /// Whether the endpoint is known to be that of a whole store, whatever its name begins with.
+    pub endpoint_lacks_bucket: bool,
     /// Whether finding no credentials is an error.
     pub needs_credentials: bool,
     pub callback: Option<Credentials>,
@@ -71,7 +73,7 @@ impl Settings {
                 // As huggingface_hub and gcsfs take them.
                 ("token", Value::Bool(true)) => self.needs_credentials = true,
                 ("token", _) if *value == false || value == "anon" => self.anonymous = true,
-                ("token", _) if value == "google_default" => {}
+                ("token", _) if value == "google_default" || value == "" => {}
                 ("client_kwargs", Value::Object(inner)) => self.add(inner)?,
                 ("headers", Value::Object(headers)) => {
                     for (header, value) in headers {

@@ -9,13 +9,14 @@ use super::Object;
 use super::failure::{Failure, may_mean_absence};
 use super::headers::text;
 use super::runtime::run;
-use super::stores::{Condition, Upload, Writing};
+use super::stores::{Condition, Upload};
 use crate::error::ENOENT;
 use crate::storage::own_files::Change;
 use crate::{Error, Interrupt, Result};
 
 const MAX_BYTES: usize = 2 << 30;
 const MAX_ROUNDS: u32 = 200;
+const MAX_STALE_READS: usize = 6;
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 
@@ -27,12 +28,13 @@ impl Object {
         starts: &[&[u8]],
         interrupt: &Interrupt,
     ) -> Result<Option<Vec<u8>>> {
-        if self.is_listed_as_absent() {
+        if self.is_listed_as_absent() || self.is_missing.get().is_some() {
             return Ok(None);
         }
         match run(self.clone().fetch(starts.iter().map(|&start| start.into()).collect()), interrupt)
         {
             Err(Error::Read { errno: Some(ENOENT), .. }) => {
+                _ = self.is_missing.set(());
                 self.side_files
                     .get()
                     .inspect(|files| files.note_absent(&self.address.literal_key()));
@@ -70,34 +72,54 @@ impl Object {
     /// Writes on the condition that nobody else has, until a read shows that nothing is left to
     /// change. That read also catches most overlaps on a server that ignores conditions.
     pub fn update(self: &Arc<Self>, change: Change, interrupt: &Interrupt) -> Result<()> {
-        let (mut is_written, mut unmet) = (false, None);
+        let (mut is_written, mut unmet) = (false, Vec::new());
         for round in 0..MAX_ROUNDS {
             let started = Instant::now();
-            let (old, condition, absence) = match run(self.clone().fetch(vec![vec![]]), interrupt) {
+            let (old, condition, refusal) = match run(self.clone().fetch(vec![vec![]]), interrupt) {
                 // Credentials may allow only writing.
                 Err(error) if may_mean_absence(&error) && is_written => return Ok(()),
+                Err(Error::Read { errno: Some(ENOENT), .. }) => (Vec::new(), Condition::New, None),
                 Err(error) if may_mean_absence(&error) => (Vec::new(), Condition::New, Some(error)),
                 fetched => {
                     let (old, condition) = fetched?.expect("every start fits");
                     (old, condition, None)
                 }
             };
-            let Some(new) = change(&old)? else { return Ok(()) };
-            // Some stores refuse every condition of a kind.
-            let is_futile = unmet.take().is_some_and(|unmet| unmet == condition);
-            // A refusal may hide a file, which only a cloud is sure to keep from being replaced.
-            if let Some(Error::Read { url, cause, errno }) = absence
-                && errno != Some(ENOENT)
-                && (is_futile || self.bucket.scheme.writing == Writing::Whole)
-            {
-                let cause = format!("it cannot be read, so it is not replaced: {cause}");
-                return Err(Error::Write { url, cause, errno });
+            let Some(new) = change(&old)?.map(Bytes::from) else { return Ok(()) };
+            unmet.retain(|earlier| *earlier == condition);
+            let unreadable = |refusal| match refusal {
+                Error::Read { url, cause, errno } => {
+                    let cause = format!("it cannot be read, so it is not replaced: {cause}");
+                    Err(Error::Write { url, cause, errno })
+                }
+                other => Err(other),
+            };
+            let refusal = match refusal {
+                Some(refusal) if !unmet.is_empty() || self.tells_absence(interrupt)? => {
+                    return unreadable(refusal);
+                }
+                refusal => refusal,
+            };
+            if unmet.len() == MAX_STALE_READS {
+                let cause = "the server keeps sending a version of it that is not the present one";
+                return Err(Error::cannot_read(&self.url, cause));
             }
-            let condition = if is_futile { Condition::None } else { condition };
-            is_written = run(self.clone().put_if(new.into(), condition.clone()), interrupt)?;
-            unmet = (!is_written).then_some(condition);
+            // Some versions of Ceph take an ETag only without its quotes.
+            let sent = match &condition {
+                Condition::Unchanged(tag) if unmet.len() % 2 == 1 => {
+                    Condition::Unchanged(tag.trim_matches('"').into())
+                }
+                condition => condition.clone(),
+            };
+            let put = |condition| run(self.clone().put_if(new.clone(), condition), interrupt);
+            is_written = match (put(sent)?, refusal) {
+                (Some(is_met), _) => is_met,
+                (None, Some(refusal)) => return unreadable(refusal),
+                (None, None) => put(Condition::None)?.is_some(),
+            };
+            unmet.extend((!is_written).then_some(condition));
             let spread = f64::from(1 << round.min(6)) * fastrand::f64();
-            let pause = started.elapsed().max(MIN_PAUSE).mul_f64(2.0 + spread).min(MAX_PAUSE);
+            let pause = started.elapsed().max(MIN_PAUSE).mul_f64(3.0 + spread).min(MAX_PAUSE);
             let sleep = async move {
                 tokio::time::sleep(pause).await;
                 Ok(())
@@ -107,18 +129,28 @@ impl Object {
         Err(Error::cannot_read(&self.url, "other writers keep changing it; try again later"))
     }
 
-    /// Whether the condition was understood, and held.
-    async fn put_if(self: Arc<Self>, bytes: Bytes, condition: Condition) -> Result<bool> {
-        let is_conditional = condition != Condition::None;
+    /// Whether the server answers 404 for a missing file, so that its refusal hides one.
+    fn tells_absence(&self, interrupt: &Interrupt) -> Result<bool> {
+        let absent = self.parent().join(&format!("shardline-{:016x}", fastrand::u64(..)));
+        Ok(absent.exists(interrupt)? == Some(false))
+    }
+
+    /// Whether the condition held. `None` if the store takes no such condition.
+    async fn put_if(self: Arc<Self>, bytes: Bytes, condition: Condition) -> Result<Option<bool>> {
+        let (is_conditional, expects_one) =
+            (condition != Condition::None, matches!(condition, Condition::Unchanged(_)));
         let step = Upload::Whole { bytes, condition };
-        let is_unmet = |failure: &Failure| {
-            let is_lasting = !failure.is_transient() && !failure.is_denial();
-            failure.is_conflict() || is_lasting && matches!(failure.status(), Some(400 | 404 | 501))
-        };
         let attempt = || async {
-            match self.attempt(&step).await {
-                Err(failure) if is_conditional && is_unmet(&failure) => Ok(false),
-                outcome => outcome.map(|_| true),
+            let Err(failure) = self.attempt(&step).await else { return Ok(Some(true)) };
+            match failure.status() {
+                _ if !is_conditional || failure.is_transient() || failure.is_denial() => {
+                    Err(failure)
+                }
+                Some(400 | 501) => Ok(None),
+                status if failure.is_conflict() || expects_one && status == Some(404) => {
+                    Ok(Some(false))
+                }
+                _ => Err(failure),
             }
         };
         self.retry().until_done(attempt).await

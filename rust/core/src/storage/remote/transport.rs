@@ -39,9 +39,9 @@ impl Transport {
             .user_agent(concat!("shardline/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .pool_idle_timeout(Duration::from_secs(15));
-        // By default the kernel would end a stalled upload after 30 s, whatever `timeout` is.
+        // Only the kernel knows whether bytes that it has taken are getting through.
         #[cfg(target_os = "linux")]
-        let client = client.tcp_user_timeout(None);
+        let client = client.tcp_user_timeout(timeout.min(Duration::from_secs(86_400)));
         let failed = |error| Error::invalid(format!("cannot use HTTP: {}", Failure::from(error)));
         Ok(Transport { client: client.build().map_err(failed)?, timeout })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -57,9 +57,14 @@ impl Object {
 
     /// Whether it is known to exist. Credentials and presigned URLs may allow only writing.
     pub fn is_taken(&self, interrupt: &Interrupt) -> Result<bool> {
+        Ok(self.exists(interrupt)? == Some(true))
+    }
+
+    /// `None` if the store refuses to tell.
+    pub(super) fn exists(&self, interrupt: &Interrupt) -> Result<Option<bool>> {
         match RemoteFile::open(&self.unpinned(), interrupt) {
-            Err(Error::Read { errno: Some(_), .. }) => Ok(false),
-            found => found.map(|_| true).map_err(Error::in_writing),
+            Err(Error::Read { errno: Some(errno), .. }) => Ok((errno == ENOENT).then_some(false)),
+            found => found.map(|_| Some(true)).map_err(Error::in_writing),
         }
     }
 
@@ -73,7 +78,8 @@ impl Object {
         interrupt: &Interrupt,
     ) -> Result<bool> {
         // Plain HTTP servers may ignore the condition.
-        if !overwrite && self.is_taken(interrupt)? {
+        let exists = if overwrite { None } else { self.exists(interrupt)? };
+        if exists == Some(true) {
             return Err(Error::exists(self.url.clone()));
         }
         let (object, conditional, plain) = (self.clone(), step(!overwrite), step(false));
@@ -83,6 +89,9 @@ impl Object {
             let attempt = || async {
                 let outcome = match object.attempt(&conditional).await {
                     Err(failure) if !overwrite && failure.status() == Some(501) => {
+                        let cause = "the store cannot refuse to replace an object, and does not tell \
+                                     whether this one exists; pass overwrite=True";
+                        exists.ok_or(Failure::Lasting(cause.into()))?;
                         object.attempt(&plain).await
                     }
                     outcome => outcome,
@@ -100,12 +109,25 @@ impl Object {
         match run(send, interrupt) {
             // A try whose reply was lost may have worked. The next then meets the object, or finds
             // that the upload is gone.
-            Err(error @ (Error::Read { .. } | Error::Write { .. }))
+            Err(Error::Read { url, cause, errno } | Error::Write { url, cause, errno })
                 if may_have_arrived.load(Relaxed) =>
             {
-                match self.holds(bytes, interrupt) {
+                // An outage has been waited for long enough.
+                let object = if errno.is_some() { self.unpinned() } else { self.with_one_retry() };
+                match object.holds(bytes, interrupt) {
                     Ok(true) => Ok(false),
-                    Ok(false) | Err(Error::Read { .. }) => Err(error),
+                    Ok(false) | Err(Error::Read { errno: Some(ENOENT), .. }) => {
+                        Err(Error::Write { url, cause, errno })
+                    }
+                    Err(Error::Read { .. }) => {
+                        let doubt =
+                            "a try that failed may have stored it, and it cannot be read to check";
+                        Err(Error::Write {
+                            url,
+                            cause: format!("{doubt}. The last try: {cause}"),
+                            errno,
+                        })
+                    }
                     Err(interruption) => Err(interruption),
                 }
             }
@@ -113,8 +135,8 @@ impl Object {
         }
     }
 
-    fn holds(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<bool> {
-        let file = RemoteFile::open(&self.with_one_retry(), interrupt)?;
+    fn holds(self: &Arc<Self>, bytes: &[u8], interrupt: &Interrupt) -> Result<bool> {
+        let file = RemoteFile::open(self, interrupt)?;
         let Some(file) = file.filter(|file| file.stamp().size == bytes.len() as u64) else {
             return Ok(false);
         };
@@ -175,16 +197,21 @@ impl Object {
 
     /// Gives the upload's id. A try whose reply was lost may have begun one too, which is aborted.
     async fn begin(self: Arc<Self>) -> Result<String> {
-        let tries = AtomicUsize::new(0);
-        let attempt = || {
-            tries.fetch_add(1, Relaxed);
-            self.attempt(&Upload::Begin)
+        let (lost, started) = (AtomicUsize::new(0), Instant::now());
+        let attempt = || async {
+            self.attempt(&Upload::Begin).await.inspect_err(|failure| {
+                lost.fetch_add(
+                    matches!(failure.status(), None | Some(500 | 502 | 504)).into(),
+                    Relaxed,
+                );
+            })
         };
         let id = self.retry().until_done(attempt).await?;
-        let failures = tries.into_inner() - 1;
+        let (failures, within) = (lost.into_inner(), started.elapsed());
         if failures > 0 {
             let (at, own) = (&self.address, &id);
-            let ask = |store: Arc<dyn Store>| async move { store.earlier_uploads(at, own).await };
+            let ask =
+                |store: Arc<dyn Store>| async move { store.earlier_uploads(at, own, within).await };
             let earlier = self.retry().until_done(|| self.bucket.with(ask)).await;
             // Any more are another writer's.
             for id in earlier.into_iter().flatten().take(failures) {

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use ini::{Ini, ParseOption};
-
 use super::Settings;
 use crate::storage::paths;
 use crate::storage::remote::settings::variable;
@@ -12,6 +10,8 @@ use crate::{Error, Result};
 /// Ways to credentials that need AWS's own tools.
 const INDIRECT: [&str; 5] =
     ["role_arn", "sso_session", "sso_start_url", "login_session", "credential_process"];
+
+const VIRTUAL: &str = "aws_virtual_hosted_style_request";
 
 /// Adds the profile's region, endpoint and addressing, and its keys if they are needed.
 pub fn add(settings: &mut Settings, given: Option<String>, needs_keys: bool) -> Result<()> {
@@ -35,8 +35,17 @@ pub fn add(settings: &mut Settings, given: Option<String>, needs_keys: bool) -> 
     }
     let mut profile: HashMap<_, _> = sections.into_iter().flatten().flatten().collect();
     settings.fall_back("aws_default_region", profile.remove("region"));
-    let is_virtual = profile.remove("addressing_style").map(|style| style == "virtual");
-    settings.fall_back("aws_virtual_hosted_style_request", is_virtual.map(|flag| flag.to_string()));
+    match profile.get("addressing_style").map(String::as_str) {
+        Some("virtual") if !settings.has_any(&[VIRTUAL]) => {
+            settings.fall_back(VIRTUAL, Some("true".into()));
+            settings.endpoint_lacks_bucket = !has_endpoint;
+        }
+        Some("virtual" | "path" | "auto") | None => {}
+        Some(_) => {
+            let cause = "has an addressing_style other than virtual, path or auto";
+            return Err(Error::invalid(format!("the AWS profile {name:?} {cause}")));
+        }
+    }
     let way = INDIRECT.into_iter().find(|&way| needs_keys && profile.contains_key(way));
     let needs_sdk = way.filter(|_| !settings.instance_role);
     let services = Some("services").filter(|&key| profile.contains_key(key) && !has_endpoint);
@@ -66,20 +75,37 @@ fn section(path_variable: &str, file: &str, names: &[String]) -> Result<Option<S
     let usual = || Some(std::env::home_dir()?.join(".aws").join(file));
     let path = variable(path_variable).map(|text| paths::local(&text)).or_else(usual);
     let Some(path) = path.filter(|path| path.is_file()) else { return Ok(None) };
-    let wrong =
-        |cause: String| Error::invalid(format!("the AWS file {path:?} cannot be read: {cause}"));
-    let plain = ParseOption { enabled_quote: false, enabled_escape: false, ..Default::default() };
-    let file = Ini::load_from_file_opt(&path, plain).map_err(|error| wrong(error.to_string()))?;
-    // The parser reads on into the next line for a missing `=` or `]`. Either line may be a secret.
-    for (name, section) in &file {
-        let mut words = name.into_iter().chain(section.iter().map(|(key, _)| key));
-        if words.any(|word| word.contains('\n')) || name.is_none() && !section.is_empty() {
-            return Err(wrong("a line is neither a [section] nor a `name = value` in one".into()));
+    let wrong = |cause| Error::invalid(format!("the AWS file {path:?} cannot be read: {cause}"));
+    let text = std::fs::read_to_string(&path).map_err(|error| wrong(error.to_string()))?;
+    // The line itself may be a secret.
+    let mut sections = parse(text.trim_start_matches('\u{feff}')).map_err(|line| {
+        wrong(format!("line {line} is neither a [section] nor a `name = value` in one"))
+    })?;
+    Ok(names.iter().find_map(|name| sections.remove(&name[..])))
+}
+
+/// By the rules of Python's configparser, which the INI crates do not follow. What is nested under
+/// `s3` counts as the section's own. The error is a line's number.
+fn parse(text: &str) -> Result<HashMap<&str, Section>, usize> {
+    let (mut sections, mut section, mut parent) = (HashMap::<_, Section>::new(), None, None);
+    for (number, whole) in (1usize..).zip(text.lines()) {
+        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
+        let pair = line.split_once(['=', ':']).map(|(key, value)| (key.trim(), value.trim()));
+        match parent.filter(|&(_, outer)| indent > outer) {
+            _ if line.is_empty() || line.starts_with(['#', ';']) => continue,
+            Some(("s3", _)) if pair.is_some() => {}
+            Some(_) => continue,
+            None if line.starts_with('[') => {
+                let (name, _) = line[1..].rsplit_once(']').ok_or(number)?;
+                (section, parent) = (Some(name), None);
+                sections.entry(name).or_default();
+                continue;
+            }
+            None => parent = pair.map(|(key, _)| (key, indent)),
         }
+        let ((key, value), name) = pair.zip(section).ok_or(number)?;
+        let set = (!value.is_empty()).then(|| (key.to_lowercase(), value.into()));
+        sections.entry(name).or_default().extend(set);
     }
-    let section = names.iter().find_map(|name| file.section(Some(name)));
-    Ok(section.map(|section| {
-        let set = section.iter().filter(|(_, value)| !value.is_empty());
-        set.map(|(key, value)| (key.to_lowercase(), value.into())).collect()
-    }))
+    Ok(sections)
 }

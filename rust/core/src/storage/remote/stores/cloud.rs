@@ -173,7 +173,12 @@ impl<S: ObjectStore + PaginatedListStore + MultipartStore + Signer> Store for Cl
         xml::page(&self.connector.body_of(self.list_request(&prefix.key, options).await?).await?)
     }
 
-    async fn earlier_uploads(&self, at: &Address, own: &str) -> Result<Vec<String>, Failure> {
+    async fn earlier_uploads(
+        &self,
+        at: &Address,
+        own: &str,
+        within: Duration,
+    ) -> Result<Vec<String>, Failure> {
         let query = [("uploads", ""), ("prefix", &at.key[..])];
         let request = if self.signs_queries {
             let (root, options) = (Path::default(), SignedUrlOptions::new().with_query(query));
@@ -190,11 +195,14 @@ impl<S: ObjectStore + PaginatedListStore + MultipartStore + Signer> Store for Cl
             request.url_mut().query_pairs_mut().clear().extend_pairs(query);
             request
         };
-        xml::earlier_uploads(&self.connector.body_of(request).await?, &at.key, own)
+        xml::earlier_uploads(&self.connector.body_of(request).await?, &at.key, own, within)
     }
 
     fn explain(&self, failure: Failure) -> Failure {
-        failure.is_denial().then(|| self.renewal.failure()).flatten().unwrap_or(failure)
+        (failure.is_denial() && !failure.accepts_credentials())
+            .then(|| self.renewal.failure())
+            .flatten()
+            .unwrap_or(failure)
     }
 
     async fn upload(&self, at: &Address, step: Upload) -> Result<String, Failure> {

@@ -32,7 +32,9 @@ const CREDENTIALS: [&str; 4] = [
 
 fn complete(settings: &mut Settings) -> Result<()> {
     // As gcsfs takes it.
-    let is_file = settings.get("token").is_some_and(|token| Path::new(token).is_file());
+    let is_file = settings
+        .get("token")
+        .is_some_and(|token| token.ends_with(".json") || Path::new(token).is_file());
     settings.rename("token", if is_file { "application_credentials" } else { "bearer_token" });
     settings.rename("endpoint", "base_url");
     let usual = ["service_account", "service_account_key", "token", "endpoint"];

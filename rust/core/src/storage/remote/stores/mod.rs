@@ -17,6 +17,7 @@ mod xml;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -120,8 +121,13 @@ pub trait Store: Send + Sync {
         Err(Error::invalid("this kind of URL cannot be written").into())
     }
 
-    /// The other open multipart uploads to `at` that did not begin after `own`, latest first.
-    async fn earlier_uploads(&self, _at: &Address, _own: &str) -> Result<Vec<String>, Failure> {
+    /// The other open multipart uploads to `at` that began `within` that time before `own`, latest first.
+    async fn earlier_uploads(
+        &self,
+        _at: &Address,
+        _own: &str,
+        _within: Duration,
+    ) -> Result<Vec<String>, Failure> {
         Ok(Vec::new())
     }
 

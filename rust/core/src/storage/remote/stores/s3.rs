@@ -57,14 +57,14 @@ fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connecte
     let pairs =
         cloud_options::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..2])?.into_iter();
     let builder = pairs.fold(AmazonS3Builder::new(), |b, (key, value)| b.with_config(key, value));
-    let builder = addressed(builder.with_bucket_name(bucket), bucket);
+    let builder = addressed(builder.with_bucket_name(bucket), bucket, settings);
     // Not every store that speaks S3 has the bulk request.
     let builder = builder.with_disable_bulk_delete(true);
     cloud::connect!(builder, settings, transport, signs_queries: true)
 }
 
 /// For virtual-hosted requests, `object_store` wants an endpoint that has the bucket in it.
-fn addressed(builder: AmazonS3Builder, bucket: &str) -> AmazonS3Builder {
+fn addressed(builder: AmazonS3Builder, bucket: &str, settings: &Settings) -> AmazonS3Builder {
     let is_virtual = builder.get_config_value(&Key::VirtualHostedStyleRequest);
     let endpoint = [Key::S3Endpoint, Key::Endpoint]
         .iter()
@@ -73,7 +73,7 @@ fn addressed(builder: AmazonS3Builder, bucket: &str) -> AmazonS3Builder {
         return builder;
     };
     let host = url.domain().map(|host| match host.strip_prefix(bucket) {
-        Some(rest) if rest.starts_with('.') => host.to_owned(),
+        Some(rest) if rest.starts_with('.') && !settings.endpoint_lacks_bucket => host.to_owned(),
         _ => format!("{bucket}.{host}"),
     });
     match host.filter(|host| url.set_host(Some(host)).is_ok()) {

@@ -3,6 +3,10 @@
 //! `object_store` fails a whole listing for one key with an empty part, takes a folder's marker for
 //! a file, and takes a truncated listing without a token for whole.
 
+use std::time::Duration;
+
+use chrono::DateTime;
+use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -48,8 +52,14 @@ struct Properties {
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    quick_xml::de::from_reader(body)
-        .map_err(|_| Failure::Lasting("the server's listing cannot be read".into()))
+    // All of a listing's parts are optional, so an error or a web page would pass for an empty one.
+    let has = |text: &str| memchr::memmem::find(body, text.as_bytes()).is_some();
+    let roots = ["<ListBucket", "<EnumerationResults", "<ListMultipartUploadsResult"];
+    if !roots.into_iter().any(has) && has("<Error>") {
+        return Err(Failure::of_reply(StatusCode::OK, &HeaderMap::new(), body));
+    }
+    let parsed = quick_xml::de::from_reader(body).ok().filter(|_| roots.into_iter().any(has));
+    parsed.ok_or_else(|| Failure::Lasting("the server's listing cannot be read".into()))
 }
 
 pub fn page(body: &[u8]) -> Result<Page, Failure> {
@@ -72,8 +82,13 @@ pub fn page(body: &[u8]) -> Result<Page, Failure> {
     Ok(Page { objects: objects.collect(), next: has_more.then_some(next) })
 }
 
-/// The ids of the other uploads to `key` that did not begin after `own`, latest first.
-pub fn earlier_uploads(body: &[u8], key: &str, own: &str) -> Result<Vec<String>, Failure> {
+/// The ids of the other uploads to `key` that began `within` that time before `own`, latest first.
+pub fn earlier_uploads(
+    body: &[u8],
+    key: &str,
+    own: &str,
+    within: Duration,
+) -> Result<Vec<String>, Failure> {
     #[derive(Deserialize)]
     struct Uploads {
         #[serde(rename = "Upload", default)]
@@ -90,7 +105,10 @@ pub fn earlier_uploads(body: &[u8], key: &str, own: &str) -> Result<Vec<String>,
     let mut open = parse::<Uploads>(body)?.open;
     let Some(own) = open.iter().position(|one| one.upload_id == own) else { return Ok(Vec::new()) };
     let own = open.remove(own);
-    open.retain(|one| one.key == key && one.initiated <= own.initiated);
+    // Some stores give no times, and some only seconds.
+    let time = |one: &Open| DateTime::parse_from_rfc3339(&one.initiated).unwrap_or_default();
+    let is_recent = |gap: Duration| gap <= within + Duration::from_secs(1);
+    open.retain(|one| one.key == key && (time(&own) - time(one)).to_std().is_ok_and(is_recent));
     open.sort_by(|a, b| b.initiated.cmp(&a.initiated));
     Ok(open.into_iter().map(|one| one.upload_id).collect())
 }
