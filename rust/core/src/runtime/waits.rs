@@ -36,14 +36,15 @@ pub(super) fn for_lock<T>(take: impl FnOnce() -> T) -> T {
 }
 
 /// Whether `work` has waited for something outside this process, for longer than `least` and than
-/// it has run. A thread that mostly sleeps seldom loses its core, so one that did has not.
-pub fn has_waited<T>(least: Duration, work: impl FnOnce() -> T) -> (T, bool) {
+/// it has run. `None` if it took long, but the thread lost its core meanwhile.
+pub fn has_waited<T>(least: Duration, work: impl FnOnce() -> T) -> (T, Option<bool>) {
     let (for_locks, preempted) = (FOR_LOCKS.get(), preemptions());
     let (cpu_time, started) = (thread_cpu_time(), Instant::now());
     let result = work();
     let elapsed = started.elapsed().saturating_sub(FOR_LOCKS.get() - for_locks);
     let is_long = |running: Duration| elapsed > running + running.max(least);
-    (result, elapsed > least && is_long(thread_cpu_time() - cpu_time) && preemptions() == preempted)
+    let took_long = elapsed > least && is_long(thread_cpu_time() - cpu_time);
+    (result, (!took_long || preemptions() == preempted).then_some(took_long))
 }
 
 #[cfg(test)]
@@ -54,7 +55,7 @@ mod tests {
     fn a_sleep_is_a_wait_unless_it_is_for_a_lock() {
         let pause = Duration::from_millis(50);
         let sleep = || std::thread::sleep(pause);
-        assert!((0..20).any(|_| has_waited(pause / 2, sleep).1));
-        assert!(!has_waited(pause / 2, || for_lock(sleep)).1);
+        assert!((0..20).any(|_| has_waited(pause / 2, sleep).1 == Some(true)));
+        assert_ne!(has_waited(pause / 2, || for_lock(sleep)).1, Some(true));
     }
 }

@@ -22,8 +22,10 @@ const USUAL_BYTES: usize = MAX_AHEAD + MIN_AHEAD;
 /// A thread takes over after this many bytes with no jump. Until then the caller may want only a few.
 const STRAIGHT_BYTES: u64 = 256 << 10;
 
-/// After reads that take this long, as on a network mount, whole blocks are read.
+/// After reads that take this long, or half of it for each block, as on a network mount, several
+/// blocks are read at once.
 const SLOW_READ: Duration = Duration::from_millis(1);
+const SLOW_BYTES: usize = 4 * BLOCK_BYTES;
 
 pub struct BufferedFile {
     pub file: Arc<dyn Seekable>,
@@ -122,7 +124,7 @@ impl BufferedFile {
             return Ok(());
         }
         let ahead = match count {
-            _ if self.slow_reads >= 2 && self.bytes_since_jump >= STRAIGHT_BYTES => BLOCK_BYTES,
+            _ if self.slow_reads >= 2 && self.bytes_since_jump >= STRAIGHT_BYTES => SLOW_BYTES,
             LARGE_VALUE.. => MIN_AHEAD,
             _ => self.ahead,
         };
@@ -137,8 +139,9 @@ impl BufferedFile {
             true => self.file.read_at(rest, start)?,
             false => self.file.read_verified(rest, start)?,
         }
+        let slow = SLOW_READ * (length / (2 * BLOCK_BYTES)).max(1) as u32;
         self.slow_reads =
-            if started.elapsed() > SLOW_READ { self.slow_reads.saturating_add(1) } else { 0 };
+            if started.elapsed() > slow { self.slow_reads.saturating_add(1) } else { 0 };
         self.buffer = buffer.into_view(length);
         // One large value says nothing of whether the next is wanted.
         let is_straight = self.bytes_since_jump - (length - held) as u64 >= STRAIGHT_BYTES;

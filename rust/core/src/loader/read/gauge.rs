@@ -32,7 +32,10 @@ impl WaitGauge {
 
     pub fn time<T>(&self, read: impl FnOnce() -> T) -> T {
         let (result, has_waited) = has_waited(MIN_WAIT, read);
-        self.record(has_waited);
+        // A thread that mostly sleeps seldom loses its core. But one such read must not settle it.
+        if has_waited.is_some() || self.has_answer() {
+            self.record(has_waited == Some(true));
+        }
         result
     }
 
