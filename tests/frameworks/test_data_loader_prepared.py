@@ -22,6 +22,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*", "ignore:This DataLoad
 NATIVE = [T.RandomCrop(8), T.ToTensor()]
 
 
+@pytest.fixture(autouse=True)
+def _on_the_cpu():
+    Accelerator(cpu=True)
+
+
 def folder(root, count, steps):
     for label in range(count):
         (root / f"{label:02}").mkdir()
@@ -49,7 +54,6 @@ def test_a_prepared_loader_can_be_cloned(prepared):
 
 def history(kind, data, rng):
     """The labels of some loops that are skipped into and left early, and the next random number."""
-    Accelerator(cpu=True)
     torch.manual_seed(0)
     data.transform = T.Compose(NATIVE)
     ranks = rng.choice([1, 2, 4])
@@ -118,7 +122,6 @@ def labels_of(batches, count=None):
 def assert_as_with_torch(run):
     outcomes = []
     for kind in (torch.utils.data.DataLoader, DataLoader):
-        Accelerator(cpu=True)
         torch.manual_seed(0)
         outcomes.append((run(kind), torch.rand(1).item()))
     assert outcomes[0] == outcomes[1]

@@ -242,7 +242,9 @@ def test_simulated_batches_are_decoded_into_pinned_memory(shards, gpu):
 
 
 def test_simulated_copies_run_one_batch_ahead_on_a_side_stream(shards, gpu):
-    for step, batch in enumerate(shardline.torch.Loader(shards, NUMBER, 1, device="cuda")):
+    for step, batch in enumerate(
+        shardline.torch.Loader(shards, NUMBER, 1, device="cuda", threads=1)
+    ):
         assert batch["n"].tolist() == [step]
         assert (gpu.side.done, len(gpu.side.copies)) == (step + 1, min(step + 2, 94))
         assert gpu.recorded[step:] == [(batch["n"].data_ptr(), gpu.main)]
@@ -253,7 +255,7 @@ def test_simulated_copies_run_one_batch_ahead_on_a_side_stream(shards, gpu):
 
 
 def test_simulated_copy_in_flight_is_waited_for_at_a_break(shards, gpu):
-    for _ in shardline.torch.Loader(shards, NUMBER, 1, device="cuda"):
+    for _ in shardline.torch.Loader(shards, NUMBER, 1, device="cuda", threads=1):
         break
     assert (gpu.side.done, gpu.side.sources_dropped_early) == (2, 0)
 

@@ -155,7 +155,7 @@ impl Filtered {
         let Filter { uses_index, gauge, .. } = &*self.filter;
         // On a slow mount, many small reads take longer than reading everything.
         while self.data.shard_kind(shard) == ShardKind::File && !gauge.has_answer() {
-            gauge.time(|| self.data.shard_version(shard, &options.interrupt));
+            gauge.time(1, || self.data.shard_version(shard, &options.interrupt));
         }
         let found = (!gauge.is_slow()).then(|| self.data.by_position(shard, &options.interrupt));
         let gains = |(data, _): &IndexedRange| {

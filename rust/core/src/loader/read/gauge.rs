@@ -7,6 +7,8 @@ use crate::runtime::waits::has_waited;
 
 /// The page cache never waits this long, and a fast disk does.
 const MIN_WAIT: Duration = Duration::from_micros(100);
+/// What reading ahead takes of one thread for each sample. Shorter waits are better spread over all.
+const READ_AHEAD_COST: Duration = Duration::from_micros(3);
 /// A read that waits outweighs so many that do not. Few reads are held up by other threads.
 const WAIT_WEIGHT: u32 = 4;
 const SLOW_SCORE: u32 = 4 * WAIT_WEIGHT;
@@ -30,8 +32,11 @@ impl WaitGauge {
         self.has_answer.load(Relaxed)
     }
 
-    pub fn time<T>(&self, read: impl FnOnce() -> T) -> T {
-        let (result, has_waited) = has_waited(MIN_WAIT, read);
+    /// `samples` are those that all threads get in the time of such a read.
+    pub fn time<T>(&self, samples: usize, read: impl FnOnce() -> T) -> T {
+        // Reads that are made ahead are merged, so their waits say nothing of what each sample gains.
+        let cost = if self.is_slow() { Duration::ZERO } else { READ_AHEAD_COST * samples as u32 };
+        let (result, has_waited) = has_waited(MIN_WAIT.max(cost), read);
         // A thread that mostly sleeps seldom loses its core. But one such read must not settle it.
         if has_waited.is_some() || self.has_answer() {
             self.record(has_waited == Some(true));
@@ -62,6 +67,16 @@ mod tests {
     fn after(gauge: &WaitGauge, reads: u32, one_slow_in: u32) -> bool {
         (1..=reads).for_each(|n| gauge.record(n % one_slow_in == 0));
         gauge.is_slow()
+    }
+
+    #[test]
+    fn a_wait_that_many_samples_share_is_not_worth_reading_ahead() {
+        let is_slow = |samples| {
+            let gauge = WaitGauge::default();
+            (0..12).for_each(|_| gauge.time(samples, || std::thread::sleep(MIN_WAIT * 10)));
+            gauge.is_slow()
+        };
+        assert!((0..10).any(|_| is_slow(1)) && !is_slow(1_000_000));
     }
 
     #[test]

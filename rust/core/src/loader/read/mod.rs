@@ -40,7 +40,7 @@ pub fn fetch(
         None => data.fetch(ids, &config.outputs.names, interrupt),
     };
     match config.storage[source] {
-        Storage::Local { .. } => config.gauge.time(fetch),
+        Storage::Local { .. } => config.gauge.time(ids.len() * config.threads, fetch),
         _ => fetch(),
     }
 }
