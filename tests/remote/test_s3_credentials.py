@@ -126,6 +126,13 @@ def test_presigned_url_is_good_for_get_alone(seaweed, private):
     assert next(sl.read_tar(url))["__url__"] == url.partition("?")[0]
 
 
+def test_function_that_gives_only_a_token_is_an_error(store_of):
+    store = store_of("s3-stand-in")
+    options = store.storage_options | {"credentials": lambda: TOKEN}
+    with pytest.raises(ValueError, match="access_key_id"):
+        read(store.put("a.tar", SMALL), storage_options=options)
+
+
 def test_session_token_is_sent(store_of, monkeypatch):
     store = store_of("s3-stand-in")
     store.front.admits = lambda request: request.headers["x-amz-security-token"] == TOKEN

@@ -58,6 +58,17 @@ def test_stream_of_1024_shards_starts_with_under_10_requests(store):
             assert len(store.take_log()) < 10
 
 
+@pytest.mark.parametrize("store", ["hf", "s3-stand-in"], indirect=True)
+def test_so_does_one_whose_state_is_taken_as_ranks_do(store):
+    for number in range(1024):
+        store.put(f"{number:04}.tar", SMALL[:1024] + bytes(1024))
+    state = loader(f"{store.base}/*.tar", **store.options).state_dict()
+    assert len(store.take_log()) < 10
+    swapped = [store.url(f"{number:04}.tar") for number in (0, 2, 1, *range(3, 1024))]
+    with pytest.raises(ValueError, match="another order"):
+        loader(swapped, **store.options).load_state_dict(state)
+
+
 @pytest.mark.parametrize("store", ["hf"], indirect=True)
 @pytest.mark.parametrize("pattern", ["a.tfrecord-*", "a.tfrecord-{0000..4999}"])
 def test_so_do_names_without_a_suffix_and_thousands_of_names(store, pattern):

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use crate::runtime::scheduler::in_parallel;
 use crate::{Interrupt, Result};
 
-const MAX_PROBES: usize = 64;
+pub const MAX_PROBES: usize = 64;
 const PROBES_AT_ONCE: usize = 16;
 
 pub fn hash_words(words: &[u64]) -> u64 {
@@ -14,16 +14,21 @@ pub fn hash_words(words: &[u64]) -> u64 {
 }
 
 /// `layouts` has what is known of each file without reading it, such as its size. The first file is
-/// probed, and those that share a layout. If that leaves two alike, the order of their names counts,
+/// probed, and up to `max_probes` that share a layout. If that leaves two alike, the order of their names counts,
 /// which a move of their folder does not change.
 pub fn of_files<Name: Ord>(
     layouts: &[u64],
+    max_probes: usize,
     name: impl Fn(usize) -> Name,
     probe: impl Fn(usize, &Interrupt) -> Result<u64> + Sync,
     interrupt: &Interrupt,
 ) -> Result<u64> {
     let alike = repeated(layouts);
-    let spread = alike.iter().copied().step_by(alike.len().div_ceil(MAX_PROBES).max(1));
+    let spread = alike
+        .iter()
+        .copied()
+        .step_by(alike.len().div_ceil(max_probes.max(1)).max(1))
+        .take(max_probes);
     let mut probed: Vec<_> = (0..layouts.len().min(1)).chain(spread).collect();
     probed.dedup();
     let mut words = in_parallel(probed.len(), PROBES_AT_ONCE, interrupt, |n, interrupt| {
@@ -33,7 +38,7 @@ pub fn of_files<Name: Ord>(
     for (&file, &hash) in probed.iter().zip(&words) {
         known[file] = hash_words(&[layouts[file], hash]);
     }
-    let mut still_alike = if alike.len() > MAX_PROBES { alike } else { repeated(&known) };
+    let mut still_alike = if alike.len() > max_probes { alike } else { repeated(&known) };
     still_alike.sort_by_cached_key(|&file| name(file));
     words.extend(still_alike.into_iter().map(|file| file as u64));
     Ok(hash_words(&words))

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::content_hash::MAX_PROBES;
 use super::index::Store;
 use super::{
     Indexed, IndexedRange, IndexedShards, Sample, SampleStream, ShardKind, ShardStreams,
@@ -76,7 +77,9 @@ impl Streamed for StreamedShards {
             SourceKind::Command(command) => (name(shard), &command[..]),
             _ => (name(shard), ""),
         };
-        content_hash::of_files(&self.sizes(), order, probe, interrupt)
+        // Every rank does this at its start, and of many remote shards it will read only a few.
+        let max_probes = if self.shards() > MAX_PROBES { 0 } else { MAX_PROBES };
+        content_hash::of_files(&self.sizes(), max_probes, order, probe, interrupt)
     }
 
     fn reason(&self) -> &str {

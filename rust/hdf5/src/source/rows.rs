@@ -246,7 +246,7 @@ impl Indexed for Rows {
             let hashes = columns.map(|column| column.array.probe(interrupt));
             Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))
         };
-        content_hash::of_files(&layouts, name, probe, interrupt)
+        content_hash::of_files(&layouts, content_hash::MAX_PROBES, name, probe, interrupt)
     }
 
     fn block_layout(&self) -> BlockLayout {

@@ -3,7 +3,7 @@
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use reqwest::Url;
 
-use super::{Connected, Scheme, Settings, Transport, aws_profile, cloud, cloud_options};
+use super::{Connected, Failure, Scheme, Settings, Transport, aws_profile, cloud, cloud_options};
 use crate::Result;
 use crate::storage::remote::settings::{is_off, variable};
 
@@ -54,6 +54,15 @@ fn complete(settings: &mut Settings) -> Result<()> {
 }
 
 fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connected {
+    // Only a function's settings have this name still.
+    if settings.has_any(&["token"])
+        && !settings.has_any(&["access_key_id"])
+        && !settings.has_any(&CREDENTIALS)
+    {
+        return Err(Failure::Lasting(
+            "S3 needs access_key_id and secret_access_key, not a token alone".into(),
+        ));
+    }
     let pairs =
         cloud_options::configuration::<Key>(settings, &CREDENTIALS, &CREDENTIALS[..2])?.into_iter();
     let builder = pairs.fold(AmazonS3Builder::new(), |b, (key, value)| b.with_config(key, value));
