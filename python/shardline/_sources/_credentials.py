@@ -43,8 +43,8 @@ def callback_for(source: Any) -> Callback:
 
 def options_of(source: Any) -> dict[str, str]:
     """A boto3 session's profile also says where its keys are to go."""
-    profile = getattr(source, "profile_name", None) or getattr(source, "profile", None)
-    return {"profile": profile} if profile in getattr(source, "available_profiles", ()) else {}
+    profile = getattr(source, "profile_name", None) or getattr(source, "profile", "")
+    return {"profile": str(profile)} if profile in getattr(source, "available_profiles", ()) else {}
 
 
 def from_sdk(scheme: str, about: str) -> tuple[str, Callback] | None:

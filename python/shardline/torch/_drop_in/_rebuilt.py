@@ -65,7 +65,8 @@ class _Sampler(Proxy):
         if isinstance(self._dataset, _Batches):
             return self._dataset._begin_pass(self._own)
         self._dataset._forget()
-        return iter(self._own)
+        lists: Iterator[Any] = iter(self._own)
+        return lists
 
 
 def _with_error(lists: Iterator[Any]) -> Iterator[Any]:
