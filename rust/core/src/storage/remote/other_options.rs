@@ -71,7 +71,9 @@ pub fn refuse(name: &str, value: &Value) -> Result<()> {
         _ => None,
     };
     match (for_token, ADVICE.iter().find(|(names, _)| names.contains(&name))) {
-        (Some(advice), _) if name == "token" => refusal(format!("this is no token; {advice}")),
+        (Some(advice), _) if name == "token" => {
+            refusal(format!("this value of \"token\" is not supported; {advice}"))
+        }
         (_, Some((_, advice))) => refusal(format!("there is no option {name:?}; {advice}")),
         _ => Ok(()),
     }

@@ -39,7 +39,7 @@ pub async fn list_by_url(
     is_deep: bool,
     from: Option<String>,
 ) -> Result<Page, Failure> {
-    let no_folder = || Failure::Lasting("this is no folder of a repository".into());
+    let no_folder = || Failure::Lasting("the URL does not name a folder in a repository".into());
     let (name, rest) = folder.key.split_once("/resolve/").ok_or_else(no_folder)?;
     let depth = if split_kind(name).0 == Some("buckets") { 0 } else { revision_depth(rest) };
     let path = rest.splitn(depth + 1, '/').nth(depth).ok_or_else(no_folder)?;
