@@ -122,12 +122,13 @@ impl Config {
         let sample_bytes = sources.iter().filter_map(Data::indexed).map(|data| data.sample_bytes());
         let batch_bytes =
             output_bytes(&outputs, sample_bytes.max()).saturating_mul(options.batch_size as u64);
+        let fitting = (EXTRA_DEPTH_BYTES / batch_bytes.max(1)) as usize;
         // With few samples for each thread, the others would wait for a batch's slowest one.
-        let spare = ((SAMPLES_FOR_EACH_THREAD * (threads - 1)).div_ceil(options.batch_size))
-            .min((EXTRA_DEPTH_BYTES / batch_bytes.max(1)) as usize);
+        let spare =
+            (SAMPLES_FOR_EACH_THREAD * (threads - 1)).div_ceil(options.batch_size).min(fitting);
         let depth = options.prefetch.max(threads.div_ceil(options.batch_size)).max(spare);
-        let fitting = finisher.as_ref().map_or(0, |_| EXTRA_DEPTH_BYTES / batch_bytes.max(1));
-        let max_extra_depth = threads.saturating_sub(depth).min(fitting as usize);
+        let max_extra_depth =
+            finisher.as_ref().map_or(0, |_| threads.saturating_sub(depth).min(fitting));
         let (mixer, indexed) = (Mixer::new(&weights)?, sources.iter().filter_map(Data::indexed));
         let storage = sources
             .iter()

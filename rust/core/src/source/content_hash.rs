@@ -14,8 +14,8 @@ pub fn hash_words(words: &[u64]) -> u64 {
 }
 
 /// `layouts` has what is known of each file without reading it, such as its size. The first file is
-/// probed, and up to `max_probes` that share a layout. If that leaves two alike, the order of their names counts,
-/// which a move of their folder does not change.
+/// probed, and up to `max_probes` that share a layout. If that leaves two alike, the order of their
+/// names counts, which a move of their folder does not change.
 pub fn of_files<Name: Ord>(
     layouts: &[u64],
     max_probes: usize,

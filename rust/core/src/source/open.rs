@@ -113,10 +113,10 @@ fn find_all(
         }
     };
     // One remote shard without an index settles it, and spares the requests for all others.
-    let place =
-        |is_it: &dyn Fn(&Location) -> bool| unlisted.iter().position(|&n| is_it(&locations[n]));
-    let first =
-        place(&|shard| store.is_listed_without_index(shard)).or(place(&Location::is_remote));
+    let shards = || unlisted.iter().map(|&shard| &locations[shard]);
+    let first = shards()
+        .position(|shard| store.is_listed_without_index(shard))
+        .or_else(|| shards().position(Location::is_remote));
     if let Some(shard) = first.filter(|_| !scans_remote).map(|place| unlisted.remove(place)) {
         match find(shard, interrupt)? {
             Ok(one) => found[shard] = Some(one),

@@ -78,6 +78,7 @@ impl Streamed for StreamedShards {
             _ => (name(shard), ""),
         };
         // Every rank does this at its start, and of many remote shards it will read only a few.
+        // Local shards follow the same rule, so that a state loads on a copy in either place.
         let max_probes = if self.shards() > MAX_PROBES { 0 } else { MAX_PROBES };
         content_hash::of_files(&self.sizes(), max_probes, order, probe, interrupt)
     }

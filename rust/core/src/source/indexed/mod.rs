@@ -55,7 +55,7 @@ struct Shard {
 }
 
 impl Shard {
-    /// Fails if the shard is not the one whose count was taken on trust.
+    /// Fails if the shard is not the one that its index or manifest describes.
     fn check(&self, file: &dyn Seekable, is_checked: &mut bool) -> Result<()> {
         let Found { summary, is_unchecked, .. } = &self.index;
         *is_checked = *is_checked

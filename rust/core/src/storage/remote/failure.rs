@@ -101,8 +101,8 @@ impl Failure {
         let window = text(headers, "ratelimit").filter(|_| status == 429);
         let window = window.and_then(|limit| limit.rsplit_once("t=")?.1.trim().parse().ok());
         let retry_after = retry_after.or(window.map(Duration::from_secs));
-        let in_header = ["x-error-code", "x-ms-error-code"].into_iter();
-        let code = in_body("<Code>").or(in_header.filter_map(|name| text(headers, name)).next());
+        let in_header = text(headers, "x-error-code").or(text(headers, "x-ms-error-code"));
+        let code = in_body("<Code>").or(in_header);
         let region = text(headers, "x-amz-bucket-region").or(in_body("<Region>")).and_then(word);
         Failure::Status { status, code: code.and_then(word), retry_after, region }
     }

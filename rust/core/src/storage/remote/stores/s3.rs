@@ -54,7 +54,7 @@ fn complete(settings: &mut Settings) -> Result<()> {
 }
 
 fn connect(bucket: &str, settings: &Settings, transport: &Transport) -> Connected {
-    // Only a function's settings have this name still.
+    // What a credentials function returns has the user's names, not `object_store`'s.
     if settings.has_any(&["token"])
         && !settings.has_any(&["access_key_id"])
         && !settings.has_any(&CREDENTIALS)
