@@ -67,11 +67,37 @@ def writes_manifest(request):
     return request.method == "PUT" and request.path.endswith(MANIFEST)
 
 
-@pytest.mark.parametrize("store", ["local", "http", "s3-stand-in", "gs", "az"], indirect=True)
 def test_writers_side_by_side_lose_no_entry(store):
     names = write_side_by_side(store)
     assert listed(store) == names
     assert len(files_of(store)) == 2 * len(names) + 1
+
+
+@pytest.mark.parametrize("store", ["ais", "s3-stand-in"], indirect=True)
+@pytest.mark.parametrize("is_first", [True, False])
+def test_slow_writer_restores_what_it_undid_where_conditions_are_ignored(store, is_first):
+    store.back.honours_preconditions, earlier = False, [] if is_first else ["0.tar"]
+    for name in earlier:
+        write_one(store, name)
+    before = Reply(404)
+    if older := next((v for k, v in store.back.objects.items() if k.endswith(MANIFEST)), None):
+        before = Reply(200, older.data, store.back.headers_of(older))
+    write_one(store, "b.tar", 2)
+    # Neither an index without its shard nor a file without an index makes an entry.
+    store.put("notes.tar", b"notes")
+    store.put("gone.tar.slidx", b"SLINDEX")
+    store.back.inject(lambda *_: before, times=1, when=reads_manifest)
+    write_one(store, "a.tar")
+    assert listed(store) == [*earlier, "a.tar", "b.tar"]
+    assert json.loads(files_of(store)[MANIFEST])["shards"]["b.tar"]["count"] == 2
+
+
+@pytest.mark.parametrize("store", ["s3-stand-in", "gs", "az"], indirect=True)
+def test_store_that_enforces_conditions_is_not_searched_for_index_files(store):
+    write_one(store, "a.tar")
+    store.put(MANIFEST, b'{"version": 1, "shards": {}}')
+    write_one(store, "b.tar")
+    assert listed(store) == ["b.tar"]
 
 
 def test_writers_lose_no_entry_on_a_real_server(store_of, seaweed):

@@ -43,6 +43,19 @@ def dataset(server, function, **options):
     return sl.Dataset(url, storage_options={"credentials": function}, **options)
 
 
+def test_renewal_that_hangs_is_bounded_by_the_timeout(server):
+    tokens, released = Flaky(0.5), threading.Event()
+
+    def hanging():
+        return released.wait(HANG) if tokens.calls else tokens()
+
+    data = dataset(server, hanging, retries=0, timeout=0.2)
+    tokens.wait_until(1.01)
+    with pytest.raises(sl.ReadError, match="cannot renew the credentials: no answer"):
+        list(of_samples(data))
+    released.set()
+
+
 def test_old_token_is_kept_while_it_is_valid(server):
     data = dataset(server, tokens := Flaky(4), retries=0)
     tokens.failures = 100

@@ -7,6 +7,7 @@ import pytest
 import shardline as sl
 from builders import MANIFEST
 from loops import take
+from shardline._loader._peers import identity
 
 from . import faults
 from .data import SMALL, by_tarfile, loader, noisy_shards, noisy_tar, of_batches, read, upload
@@ -59,7 +60,17 @@ def test_stream_of_1024_shards_starts_with_under_10_requests(store):
 
 
 @pytest.mark.parametrize("store", ["hf", "s3-stand-in"], indirect=True)
-def test_so_does_one_whose_state_is_taken_as_ranks_do(store):
+@pytest.mark.parametrize("count", [8, 64, 1024])
+def test_so_does_one_that_is_compared_with_other_ranks(store, count):
+    urls = [store.put(f"{number:04}.tar", SMALL[:1024] + bytes(1024)) for number in range(count)]
+    own = identity(loader(f"{store.base}/*.tar", **store.options)._core)
+    assert len(store.take_log()) < 10
+    urls[1], urls[2] = urls[2], urls[1]
+    assert identity(loader(urls, **store.options)._core) != own
+
+
+@pytest.mark.parametrize("store", ["hf", "s3-stand-in"], indirect=True)
+def test_so_does_a_large_one_whose_state_is_taken(store):
     for number in range(1024):
         store.put(f"{number:04}.tar", SMALL[:1024] + bytes(1024))
     state = loader(f"{store.base}/*.tar", **store.options).state_dict()

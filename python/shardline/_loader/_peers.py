@@ -32,7 +32,7 @@ _ran: collections.Counter[tuple[Any, ...]] = collections.Counter()
 
 def identity(core: _native.Loader) -> dict[str, Any]:
     """What must be alike on all ranks. No path or time is part of it."""
-    state = json.loads(core.save_state(True))
+    state = json.loads(core.identity())
     return {
         "data": state["fingerprint"],
         "shuffle=": state["shuffle"],

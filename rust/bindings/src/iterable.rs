@@ -47,7 +47,7 @@ impl Streamed for Iterables {
         self.shards() as u64 - 1
     }
 
-    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+    fn content_hash(&self, _: usize, _: &Interrupt) -> Result<u64> {
         Ok(source::hash_words(&self.0.order))
     }
 

@@ -108,6 +108,10 @@ impl Loader {
         self.with(py, |core| core.save_state(upcoming, &signals()))?.or_raise(py)
     }
 
+    fn identity(&self, py: Python) -> PyResult<String> {
+        self.with(py, |core| core.identity(&signals()))?.or_raise(py)
+    }
+
     fn load_state(&self, py: Python, state: &str) -> PyResult<()> {
         self.with(py, |core| core.load_state(state, &signals()))?.or_raise(py)
     }

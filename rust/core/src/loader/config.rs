@@ -20,6 +20,7 @@ use crate::field::Pictures;
 use crate::image::Scratch;
 use crate::runtime::process::{PerProcess, cores, lock};
 use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Purpose, Rng, Rounds, Shuffle};
+use crate::source::content_hash::MAX_PROBES;
 use crate::source::{
     BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, hash_words,
 };
@@ -350,11 +351,16 @@ impl Config {
         if let Some(&known) = self.fingerprint.get() {
             return Ok(known);
         }
+        let fingerprint = self.fingerprint_with(MAX_PROBES, interrupt)?;
+        Ok(*self.fingerprint.get_or_init(|| fingerprint))
+    }
+
+    pub(super) fn fingerprint_with(&self, max_probes: usize, interrupt: &Interrupt) -> Result<u64> {
         let contents = self.sources.iter().map(|data| match data {
             Data::Indexed(data) => data.content_hash(interrupt),
-            Data::Streamed(data) => data.content_hash(interrupt),
+            Data::Streamed(data) => data.content_hash(max_probes, interrupt),
         });
         let words = contents.chain([Ok(self.layout_fingerprint())]).collect::<Result<Vec<_>>>()?;
-        Ok(*self.fingerprint.get_or_init(|| hash_words(&words)))
+        Ok(hash_words(&words))
     }
 }

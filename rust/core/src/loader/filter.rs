@@ -185,8 +185,8 @@ impl Streamed for Filtered {
         true
     }
 
-    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
-        self.data.content_hash(interrupt)
+    fn content_hash(&self, max_probes: usize, interrupt: &Interrupt) -> Result<u64> {
+        self.data.content_hash(max_probes, interrupt)
     }
 
     fn fingerprint(&self) -> u64 {

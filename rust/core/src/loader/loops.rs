@@ -121,6 +121,10 @@ impl Loader {
         state::save(&self.config, start.as_ref().unwrap_or(&self.tracker.progress), interrupt)
     }
 
+    pub fn identity(&self, interrupt: &Interrupt) -> Result<String> {
+        state::identity(&self.config, interrupt)
+    }
+
     pub fn load_state(&mut self, json: &str, interrupt: &Interrupt) -> Result<()> {
         (self.tracker, self.mover) = (state::load(&self.config, json, interrupt)?.into(), None);
         self.loops.values_mut().for_each(|running| running.is_outdated = true);

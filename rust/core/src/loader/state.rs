@@ -48,6 +48,13 @@ pub fn save(config: &Config, progress: &Progress, interrupt: &Interrupt) -> Resu
     Ok(serde_json::to_string(&state).expect("it is plain data"))
 }
 
+/// A new loader's state, for ranks to compare. Each of them takes it at its start, so it covers no
+/// more of a stream's content than the first shard.
+pub fn identity(config: &Config, interrupt: &Interrupt) -> Result<String> {
+    let state = describe(config, &Progress::default(), config.fingerprint_with(0, interrupt)?);
+    Ok(serde_json::to_string(&state).expect("it is plain data"))
+}
+
 fn describe(config: &Config, progress: &Progress, fingerprint: u64) -> State {
     let cursors = serde_json::to_string(&progress.origin.cursors).expect("it is plain data");
     State {

@@ -67,7 +67,7 @@ impl Streamed for Blocks {
         self.data.fingerprint()
     }
 
-    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+    fn content_hash(&self, _: usize, interrupt: &Interrupt) -> Result<u64> {
         self.data.content_hash(interrupt)
     }
 

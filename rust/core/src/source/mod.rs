@@ -192,8 +192,8 @@ pub trait Streamed: Send + Sync {
     /// Tells this data from other data.
     fn fingerprint(&self) -> u64;
 
-    /// As for [`Indexed::content_hash`].
-    fn content_hash(&self, _: &Interrupt) -> Result<u64> {
+    /// As for [`Indexed::content_hash`], with a look at the first shard or at up to `max_probes`.
+    fn content_hash(&self, _max_probes: usize, _: &Interrupt) -> Result<u64> {
         Ok(0)
     }
 

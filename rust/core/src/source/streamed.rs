@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::content_hash::MAX_PROBES;
 use super::index::Store;
 use super::{
     Indexed, IndexedRange, IndexedShards, Sample, SampleStream, ShardKind, ShardStreams,
@@ -59,7 +58,7 @@ impl Streamed for StreamedShards {
         hash_words(&self.sizes())
     }
 
-    fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
+    fn content_hash(&self, max_probes: usize, interrupt: &Interrupt) -> Result<u64> {
         let name = |shard: usize| self.sources[shard].lasting_name();
         let probe = |shard: usize, interrupt: &Interrupt| {
             let source = &self.sources[shard];
@@ -77,9 +76,9 @@ impl Streamed for StreamedShards {
             SourceKind::Command(command) => (name(shard), &command[..]),
             _ => (name(shard), ""),
         };
-        // Every rank does this at its start, and of many remote shards it will read only a few.
-        // Local shards follow the same rule, so that a state loads on a copy in either place.
-        let max_probes = if self.shards() > MAX_PROBES { 0 } else { MAX_PROBES };
+        // Probes of some shards would prove little. Local shards follow the same rule, so that a
+        // state loads on a copy in either place.
+        let max_probes = if self.shards() > max_probes { 0 } else { max_probes };
         content_hash::of_files(&self.sizes(), max_probes, order, probe, interrupt)
     }
 

@@ -148,7 +148,9 @@ impl Location {
     /// The names in its folder that begin with `start`, if they can be listed.
     pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
         match self {
-            Location::Remote(object) => object.names_beside(start, interrupt),
+            Location::Remote(object) => Ok(object
+                .beside(start, interrupt)?
+                .map(|objects| objects.iter().map(|object| object.name()).collect())),
             Location::Local(path) => {
                 Ok(path.parent().and_then(|folder| folder.read_dir().ok()).map(|entries| {
                     let names =
@@ -192,10 +194,11 @@ impl Location {
         }
     }
 
-    /// Changes a file that other writers may be changing too.
-    pub fn update(&self, change: Change, interrupt: &Interrupt) -> Result<()> {
+    /// Changes a file that other writers may be changing too. Returns whether it may have undone
+    /// the change of one of them.
+    pub fn update(&self, change: Change, interrupt: &Interrupt) -> Result<bool> {
         match self {
-            Location::Local(path) => locked_update::update(path, change, interrupt),
+            Location::Local(path) => locked_update::update(path, change, interrupt).map(|()| false),
             Location::Remote(object) => object.update(change, interrupt).map_err(Error::in_writing),
         }
     }

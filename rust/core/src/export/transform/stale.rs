@@ -111,5 +111,5 @@ pub fn delete(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
         origin::beside(&shards[n]).delete(interrupt)
     })?;
     let names: HashSet<_> = shards.iter().map(Location::name).collect();
-    manifest::remove(&first.parent(), |name| names.contains(&OsString::from(name)), interrupt)
+    manifest::remove(first, |name| names.contains(&OsString::from(name)), interrupt)
 }

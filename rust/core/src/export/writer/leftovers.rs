@@ -56,7 +56,7 @@ impl Leftovers {
             return Ok(());
         }
         let is_gone = |name: &str| series.number_of(name).is_some_and(|number| number >= count);
-        manifest::remove(&series.first.parent(), is_gone, interrupt)
+        manifest::remove(&series.first, is_gone, interrupt)
     }
 }
 

@@ -81,7 +81,7 @@ impl Finished {
         if let Some(location) = self.replaced.first() {
             let names: HashSet<_> = self.replaced.iter().map(Location::name).collect();
             let is_replaced = |name: &str| names.contains(OsStr::new(name));
-            manifest::remove(&location.parent(), is_replaced, interrupt)?;
+            manifest::remove(location, is_replaced, interrupt)?;
         }
         manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
     }

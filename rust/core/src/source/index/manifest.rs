@@ -1,5 +1,6 @@
 //! One file with the counts of all shards in a folder, so that start-up need not open them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Found, Store, Summary};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
-use crate::storage::own_files::MANIFEST_NAME;
+use crate::storage::own_files::{MANIFEST_NAME, is_side_file};
 use crate::storage::{Location, Stamp};
 use crate::{Error, Interrupt, Result};
 
@@ -64,9 +65,9 @@ pub fn publish(
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    for (folder, numbers) in by_folder(store, shards.iter().enumerate()) {
+    for (_, numbers) in by_folder(store, shards.iter().enumerate()) {
         let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
-        Manifest::update(&folder, interrupt, |manifest| {
+        Manifest::update(store, &shards[numbers[0]], interrupt, |manifest| {
             manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
             numbers.iter().for_each(|&number| manifest.insert(&shards[number], &summaries[number]));
         })?;
@@ -74,16 +75,17 @@ pub fn publish(
     Ok(())
 }
 
-/// Takes the names of which `is_gone` holds out of the manifest in `folder`, if it has any.
+/// Takes the names of which `is_gone` holds out of the manifest beside `shard`, if it has any.
 pub fn remove(
-    folder: &Location,
+    shard: &Location,
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    if !Manifest::read(folder, interrupt)?.shards.keys().any(|name| is_gone(name)) {
+    if !Manifest::read(&shard.parent(), interrupt)?.shards.keys().any(|name| is_gone(name)) {
         return Ok(());
     }
-    Manifest::update(folder, interrupt, |manifest| manifest.shards.retain(|name, _| !is_gone(name)))
+    let change = |manifest: &mut Manifest| manifest.shards.retain(|name, _| !is_gone(name));
+    Manifest::update(&Store::new(None), shard, interrupt, change)
 }
 
 fn by_folder<'a>(
@@ -137,26 +139,65 @@ impl Manifest {
         }
     }
 
-    /// `change` is run anew on what other writers have made of it meanwhile.
+    /// Changes the manifest of `shard`. `change` is run anew on what other writers have made of it.
+    ///
+    /// Without conditional writes, one writer can undo another's entries. But each writes its index
+    /// files first, so whoever writes last finds them all in a listing, and adds what is missing.
     fn update(
-        folder: &Location,
+        store: &Store,
+        shard: &Location,
         interrupt: &Interrupt,
         change: impl Fn(&mut Manifest),
     ) -> Result<()> {
-        let location = folder.join(MANIFEST_NAME);
+        let location = store.folder_of(shard).join(MANIFEST_NAME);
         let unreadable = |cause| Error::Write {
             url: location.shown(),
             cause: format!("the manifest there cannot be read, so it is not replaced: {cause}"),
             errno: None,
         };
-        let change = |old: &[u8]| {
-            let old = if old.is_empty() { Ok(Manifest::default()) } else { Manifest::parse(old) };
-            let old = old.map_err(unreadable)?;
-            let mut new = old.clone();
-            change(&mut new);
-            Ok((new != old).then(|| serde_json::to_vec_pretty(&new).expect("it is plain data")))
-        };
-        location.update(&change, interrupt)
+        let (mut missing, latest) = (Manifest::default(), RefCell::default());
+        loop {
+            let change = |old: &[u8]| {
+                let old =
+                    if old.is_empty() { Ok(Manifest::default()) } else { Manifest::parse(old) };
+                let (old, mut new) = (old.map_err(unreadable)?, missing.clone());
+                new.shards.extend(old.shards.clone());
+                change(&mut new);
+                let bytes = (new != old).then(|| serde_json::to_vec_pretty(&new));
+                latest.replace(new);
+                Ok(bytes.transpose().expect("it is plain data"))
+            };
+            if !location.update(&change, interrupt)? {
+                return Ok(());
+            }
+            missing = latest.take().missing_beside(store, shard, interrupt)?;
+            if missing.shards.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The entries that it lacks for the shards beside `shard` that have an index file.
+    fn missing_beside(
+        &self,
+        store: &Store,
+        shard: &Location,
+        interrupt: &Interrupt,
+    ) -> Result<Manifest> {
+        let mut missing = Manifest::default();
+        let Location::Remote(object) = shard else { return Ok(missing) };
+        let mut others = object.beside("", interrupt)?.unwrap_or_default();
+        others.retain(|other| {
+            !self.shards.contains_key(&other.name()) && !is_side_file(other.name().as_ref())
+        });
+        let others: Vec<_> = others.into_iter().map(Location::Remote).collect();
+        let found = in_parallel(others.len(), FEW_REMOTE, interrupt, |n, interrupt| {
+            store.find_unchecked(&others[n], &others[n].shown(), interrupt)
+        })?;
+        for (other, found) in others.iter().zip(found) {
+            found.inspect(|found| missing.insert(other, &found.summary));
+        }
+        Ok(missing)
     }
 
     /// A local shard must still have its stamp, and a listed one its size. Any shard's content is

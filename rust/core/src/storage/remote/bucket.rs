@@ -53,7 +53,7 @@ impl Bucket {
             ["endpoint", "base_url", "account_name"].iter().any(|place| name.contains(place))
         });
         let endpoint = places.map(|(_, value)| &value[..]).collect::<Vec<_>>().join(" ");
-        let sessions = Sessions::new(settings, retries);
+        let sessions = Sessions::new(settings, retries, timeout);
         let bucket = Bucket { scheme, retries, cache, endpoint, name, sessions, timeout, live };
         bucket.connect(bucket.settings())?;
         Ok(bucket)

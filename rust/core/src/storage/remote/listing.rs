@@ -77,17 +77,21 @@ impl Object {
         Ok(object)
     }
 
-    /// The names in this one's folder that begin with `start`, if the store can and may list them.
-    pub fn names_beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<String>>> {
+    /// The objects in this one's folder whose names begin with `start`, if they can be listed.
+    pub fn beside(&self, start: &str, interrupt: &Interrupt) -> Result<Option<Vec<Arc<Object>>>> {
         if self.bucket.scheme.is_web() {
             return Ok(None);
         }
         let prefix = self.parent().join(start);
         let folder = prefix.address.key.strip_suffix(start).unwrap_or_default();
-        let keys = match run(Listing::read(prefix.clone(), false, usize::MAX), interrupt) {
+        let listing = match run(Listing::read(prefix.clone(), false, usize::MAX), interrupt) {
             Err(Error::Read { errno: Some(_), .. }) => return Ok(None),
-            listing => listing?.sizes.into_keys(),
+            listing => listing?,
         };
-        Ok(Some(keys.filter_map(|key| key.strip_prefix(folder).map(Into::into)).collect()))
+        let is_beside =
+            |key: &&String| key.strip_prefix(folder).is_some_and(|name| !name.contains('/'));
+        let keys = listing.sizes.keys().filter(is_beside);
+        let objects = keys.map(|key| self.at(self.address.with_key(key.into())));
+        Ok(Some(objects.inspect(|object| _ = listing.inform(object)).collect()))
     }
 }

@@ -24,6 +24,7 @@ pub type Connect<'a> = &'a (dyn Fn(&Settings) -> Result<Arc<dyn Store>> + Sync);
 pub struct Sessions {
     pub settings: Settings,
     retries: u32,
+    timeout: Duration,
     /// Whether this process, or one that it was forked from, has been given credentials.
     has_had_credentials: AtomicBool,
     state: PerProcess<State>,
@@ -49,10 +50,11 @@ fn is_past(time: Option<SystemTime>) -> bool {
 }
 
 impl Sessions {
-    pub fn new(settings: Settings, retries: u32) -> Sessions {
+    pub fn new(settings: Settings, retries: u32, timeout: Duration) -> Sessions {
         Sessions {
             settings,
             retries,
+            timeout,
             has_had_credentials: false.into(),
             state: PerProcess::default(),
         }
@@ -121,7 +123,8 @@ impl Sessions {
         Ok(Session { store, region, has_worked: false.into(), renew_at, expires_at })
     }
 
-    /// Once the function has worked, its failure is an outage. Before, it is the caller's own error.
+    /// Once the function has worked, its failure is an outage, and so is a call that hangs. Before,
+    /// a failure is the caller's own error, and a call may be waiting for the user to sign in.
     async fn ask(&self, callback: &Credentials) -> Result<Options, Failure> {
         let has_worked = self.has_had_credentials.load(Relaxed);
         let mut retries = 0..if has_worked { 0 } else { self.retries.min(FIRST_RETRIES) };
@@ -134,7 +137,14 @@ impl Sessions {
                 }
                 given => given.map(Ok),
             };
-            match (Task::blocking(call)?.await, retries.next()) {
+            let timeout = if has_worked { self.timeout } else { Duration::MAX };
+            let given =
+                tokio::time::timeout(timeout, Task::blocking(call)?).await.map_err(|_| {
+                    Failure::Outage(format!(
+                        "cannot renew the credentials: no answer in {timeout:?}"
+                    ))
+                })?;
+            match (given, retries.next()) {
                 (Err(Error::Caller(_)), Some(retry)) => {
                     tokio::time::sleep(FIRST_PAUSE * (1 << retry)).await;
                 }

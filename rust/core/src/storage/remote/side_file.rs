@@ -70,14 +70,15 @@ impl Object {
     }
 
     /// Writes on the condition that nobody else has, until a read shows that nothing is left to
-    /// change. That read also catches most overlaps on a server that ignores conditions.
-    pub fn update(self: &Arc<Self>, change: Change, interrupt: &Interrupt) -> Result<()> {
-        let (mut is_written, mut unmet) = (false, Vec::new());
+    /// change. Returns whether it may have undone another writer's change, as it can on a server
+    /// that does not enforce conditions.
+    pub fn update(self: &Arc<Self>, change: Change, interrupt: &Interrupt) -> Result<bool> {
+        let (mut is_written, mut may_have_undone, mut unmet) = (false, false, Vec::new());
         for round in 0..MAX_ROUNDS {
             let started = Instant::now();
             let (old, condition, refusal) = match run(self.clone().fetch(vec![vec![]]), interrupt) {
                 // Credentials may allow only writing.
-                Err(error) if may_mean_absence(&error) && is_written => return Ok(()),
+                Err(error) if may_mean_absence(&error) && is_written => return Ok(false),
                 Err(Error::Read { errno: Some(ENOENT), .. }) => (Vec::new(), Condition::New, None),
                 Err(error) if may_mean_absence(&error) => (Vec::new(), Condition::New, Some(error)),
                 fetched => {
@@ -85,7 +86,7 @@ impl Object {
                     (old, condition, None)
                 }
             };
-            let Some(new) = change(&old)?.map(Bytes::from) else { return Ok(()) };
+            let Some(new) = change(&old)?.map(Bytes::from) else { return Ok(may_have_undone) };
             unmet.retain(|earlier| *earlier == condition);
             let unreadable = |refusal| match refusal {
                 Error::Read { url, cause, errno } => {
@@ -112,11 +113,18 @@ impl Object {
                 condition => condition.clone(),
             };
             let put = |condition| run(self.clone().put_if(new.clone(), condition), interrupt);
-            is_written = match (put(sent)?, refusal) {
+            is_written = match (put(sent.clone())?, refusal) {
                 (Some(is_met), _) => is_met,
                 (None, Some(refusal)) => return unreadable(refusal),
-                (None, None) => put(Condition::None)?.is_some(),
+                (None, None) => {
+                    may_have_undone = true;
+                    put(Condition::None)?.is_some()
+                }
             };
+            // The condition is false by now, so only a server that ignores it writes again.
+            if is_written && !may_have_undone && !self.bucket.scheme.is_web() {
+                may_have_undone = sent == Condition::None || put(sent)? != Some(false);
+            }
             unmet.extend((!is_written).then_some(condition));
             let spread = f64::from(1 << round.min(6)) * fastrand::f64();
             let pause = started.elapsed().max(MIN_PAUSE).mul_f64(3.0 + spread).min(MAX_PAUSE);
