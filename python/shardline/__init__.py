@@ -33,6 +33,7 @@ from shardline._limits import limits, set_limits
 from shardline._loader._loader import Loader
 from shardline._native import parse_example, parse_sequence_example
 from shardline._sources._arrays import Arrays
+from shardline._sources._arrow import Arrow
 from shardline._sources._dataset import Dataset
 from shardline._sources._folder import Folder
 from shardline._sources._index import write_index
@@ -44,6 +45,7 @@ from shardline._suggest import hint as _hint
 __all__ = [
     "Array",
     "Arrays",
+    "Arrow",
     "Augmentation",
     "Bytes",
     "CenterCrop",

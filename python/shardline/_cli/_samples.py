@@ -1,9 +1,9 @@
-"""Samples of either format in one shape, and what their values seem to be."""
+"""Samples of any format in one shape, and what their values seem to be."""
 
 import contextlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 import shardline as sl
 from shardline import _native
 from shardline._cli._console import Console
+from shardline._cli._rows import flattened
 
 # Other data can begin as JPEG XL does, so only its name makes that an image.
 CODECS = ("jpeg", "png", "webp", "gif", "tiff", "avif", "heif", "jpeg2000")
@@ -23,6 +24,7 @@ _IMAGE_NAME = re.compile(
     r"(.*\.)?(jpe?g|png|webp|gif|bmp|tiff?|p[bgpn]m|avif|jxl)|image[/_]encoded"
 )
 _COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zlib")
+_ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _INTEGER = re.compile(rb"\s*-?\d{1,20}\s*")
 _HEAD = 256
@@ -33,12 +35,14 @@ Value = Any
 
 class Sample(NamedTuple):
     url: str
-    offset: int
+    offset: int | None
     size: int
     stored: dict[str, Any] | memoryview
 
     @property
     def format(self) -> str:
+        if self.offset is None:
+            return "arrow" if self.url.endswith(_ARROW) else "parquet"
         return "tar" if isinstance(self.stored, dict) else "tfrecord"
 
     def contents(self, *, strict: bool = False) -> tuple[str | None, dict[str, Value]]:
@@ -46,21 +50,23 @@ class Sample(NamedTuple):
         if isinstance(self.stored, dict):
             fields = dict(self.stored)
             del fields["__url__"]
-            return fields.pop("__key__"), fields
+            key = str(fields.pop("__key__"))
+            return key, fields if self.offset is not None else dict(flattened(fields))
         try:
             fields = sl.parse_example(self.stored)
         except sl.DataError:
             if strict and kind_of(self.stored) not in CODECS:
                 raise
             return None, {"(record)": self.stored}
-        if len(key := strings_of(fields.get("__key__"))) != 1:
+        if len(keys := strings_of(fields.get("__key__"))) != 1:
             return None, fields
         del fields["__key__"]
-        return bytes(key[0]).decode(errors="surrogateescape"), fields
+        return bytes(keys[0]).decode(errors="surrogateescape"), fields
 
     def place(self, key: str | None) -> str:
         """As the library's messages begin."""
-        return f"{self.url}, offset {self.offset}" + (f", sample '{key}'" if key else "")
+        offset = "" if self.offset is None else f", offset {self.offset}"
+        return self.url + offset + (f", sample '{key}'" if key else "")
 
 
 @contextlib.contextmanager
@@ -72,10 +78,15 @@ def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[I
             console.advance(sample.size)
             yield sample
 
-    reader = _native.AnyReader(sources, "skip")
+    def rows() -> Generator[tuple[str, None, int, dict[str, Any]], None, None]:
+        for file in sources.each():
+            yield from ((row["__url__"], None, size, row) for size, row in _native.RowReader(file))
+
+    is_table = _native.is_table(sources)
+    reader = rows() if is_table else _native.AnyReader(sources, "skip")
     # Samples are measured after decompression, so a compressed file's size is no goal.
     sizes = [None if name.endswith(_COMPRESSED) else size for name, size in sources.describe()]
-    total = None if None in sizes else sum(filter(None, sizes))
+    total = None if is_table or None in sizes else sum(filter(None, sizes))
     with contextlib.closing(reader), console.progress(what, total, in_bytes=True):
         yield samples()
 

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ USAGE = "SOURCE..."
 DESCRIPTION = f"""
 Draw the first samples on one sheet, each with its label and key. Images in .npy
 arrays are shown too, with floats stretched from black to white. Classes are
-named if {CLASSES} lies beside the shard. It needs Pillow.
+named if {CLASSES} lies beside the shard, or a Parquet file has their names.
+It needs Pillow.
 """
 EXAMPLES = """
 shardline peek train-000.tar
@@ -74,7 +76,10 @@ def run(args: Namespace, console: Console) -> Status:
         raise ValueError("the sheet would be too large; lower --count or --size")
 
     tiles, seen = [], set[str]()
-    with reading(_arguments.open_sources(args), console, "reading") as samples:
+    sources = _arguments.open_sources(args)
+    is_table = _native.is_table(sources)
+    classes = dict(_native.Data(sources.each()[0], None).classes()) if is_table else {}
+    with reading(sources, console, "reading") as samples:
         for sample in itertools.islice(samples, args.skip, args.skip + args.count):
             key, fields = sample.contents()
             seen.update(fields)
@@ -84,7 +89,7 @@ def run(args: Namespace, console: Console) -> Status:
             except sl.DataError as error:
                 console.fault(f"{sample.place(key)}: {error}")
                 picture = "corrupt"
-            label = _label(sample, fields, args.label or _LABEL_FIELDS)
+            label = _label(sample, fields, args.label or _LABEL_FIELDS, classes)
             tiles.append(_sheet.Tile(picture, label, key or f"offset {sample.offset}"))
 
     if not tiles:
@@ -132,7 +137,9 @@ def _as_picture(array: "np.ndarray[Any, Any]") -> "np.ndarray[Any, Any] | None":
     return np.broadcast_to(array, (*array.shape[:2], 3))
 
 
-def _label(sample: Sample, fields: dict[str, Value], names: list[str] | tuple[str, ...]) -> str:
+def _label(
+    sample: Sample, fields: dict[str, Value], names: Iterable[str], classes: dict[str, list[str]]
+) -> str:
     parts = []
     for name in filter(fields.__contains__, names):
         if isinstance(value := fields[name], np.ndarray):
@@ -140,6 +147,8 @@ def _label(sample: Sample, fields: dict[str, Value], names: list[str] | tuple[st
         else:
             heads = (bytes(data[:_LONGEST_LABEL]) for data in strings_of(value))
             text = " ".join(b" ".join(heads).decode(errors="replace").split())
+        if text.isdecimal() and int(text) < len(classes.get(name, ())):
+            text += f" {classes[name][int(text)]}"
         parts.append(_with_class_name(text, sample.url) if name in _CLASS_FIELDS else text)
     return _native.printable(" ".join(parts))
 

@@ -13,8 +13,8 @@ from shardline._cli._samples import Sample, images_in, reading
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
-Check tar headers and end markers, both CRCs of each TFRecord, and the checksums
-of compression. Each fault is a line on standard output. Tar has no checksum of
+Check tar headers and end markers, both CRCs of each TFRecord, every page of
+Parquet and Arrow files, and the checksums of compression. Each fault is a line on standard output. Tar has no checksum of
 its members' data, so only --decode can find corruption there. A TFRecord file cut
 between records is found only if it is local and has its .slidx beside it.
 

@@ -51,7 +51,8 @@ class Image(Field):
         layout: "HWC" or "CHW".
         mean: One number, or one for each channel.
         std: Likewise.
-        exif_transpose: Turn the image upright first, by its EXIF orientation.
+        exif_transpose: Turn the image upright first, by its EXIF orientation. By default only
+            Hugging Face's image columns are, as `datasets` does it.
         lenient: Load what there is of a truncated or corrupt image, as Pillow does with
             `LOAD_TRUNCATED_IMAGES`. `stats()` counts them as `lenient_images`.
         raw: For a value that is uint8 pixels with no header: their (height, width, channels). Each
@@ -77,7 +78,7 @@ class Image(Field):
     layout: Literal["HWC", "CHW"]
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
-    exif_transpose: bool
+    exif_transpose: bool | None
     lenient: bool
     raw: Raw | None
     augment: Sequence[Augmentation]
@@ -101,7 +102,7 @@ class Image(Field):
         layout: Literal["HWC", "CHW"] = "HWC",
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
-        exif_transpose: bool = False,
+        exif_transpose: bool | None = None,
         lenient: bool = False,
         raw: Raw | None = None,
         augment: Sequence[Augmentation] = (),

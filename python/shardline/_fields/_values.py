@@ -2,7 +2,8 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,16 @@ def _padded(values: Any, shape: list[int], pad: float) -> Any:
     """Filled up or cut, as a stored list is."""
     flat = np.ravel(values).tolist()[: (count := math.prod(shape))]
     return np.reshape(flat + [pad] * (count - len(flat)), shape)
+
+
+def _labels(classes: Sequence[str | int] | None) -> list[str | int] | None:
+    if classes is None:
+        return None
+    is_ordered = not isinstance(classes, str | AbstractSet | Mapping)
+    labels = [one.item() if isinstance(one, np.generic) else one for one in classes]
+    if not (is_ordered and labels and all(isinstance(one, str | int) for one in labels)):
+        raise TypeError("classes must be a list of labels, in the order of their numbers")
+    return labels
 
 
 class _Numbers(Field):
@@ -68,7 +79,7 @@ class _Numbers(Field):
 
 
 class Int(_Numbers):
-    """Integers from decimal text, an Example, a SequenceExample's steps, or JSON, as one array.
+    """Integers from decimal text, an Example, a SequenceExample's steps, JSON or a column, as one array.
 
     Args:
         shape: That of one sample's values, or with `ragged` that of one row.
@@ -77,7 +88,11 @@ class Int(_Numbers):
         pad: Fill up to `shape` with this number, and cut what lies beyond it.
         one_hot: The number of classes. Each value becomes a row with a single one, and `dtype`
             may be a float.
+        classes: The labels that the values are, such as `["cat", "dog"]`. Each becomes its place
+            in this list.
     """
+
+    classes: Sequence[str | int] | None
 
     @suggests_keywords
     def __init__(
@@ -90,6 +105,7 @@ class Int(_Numbers):
         ragged: bool = False,
         pad: int | None = None,
         one_hot: int | None = None,
+        classes: Sequence[str | int] | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -101,9 +117,13 @@ class Int(_Numbers):
             ragged=ragged,
             pad=pad,
             one_hot=one_hot,
+            classes=_labels(classes),
             default=default,
             apply=apply,
         )
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"classes": self.classes and [*map(str, self.classes)]}
 
 
 class Float(_Numbers):

@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 
 
 class Dataset:
-    """Uncompressed shards as a sequence: a torch map-style dataset, and a source for `Loader`.
+    """Shards as a sequence: a torch map-style dataset, and a source for `Loader`.
 
-    `data[i]` is a dict of `__key__`, `__url__` and each field's bytes, or a TFRecord's bytes.
+    They are uncompressed tar or TFRecord files, or Parquet or Arrow files. `data[i]` is a dict of
+    `__key__`, `__url__` and each field's bytes or each column's value, or a TFRecord's bytes. Where
+    Hugging Face's metadata names the classes of a column, `classes` has them.
 
     Args:
         sources: Files or URLs, as for `read_tar`.
-        fields: The tar fields that `data[i]` gives; by default all.
+        fields: The tar fields or columns that `data[i]` gives; by default all.
         index: A folder of index files. By default they are looked for beside the shards, and made
             in the user's cache.
         on_error: With "skip", corruption that indexing finds gives warnings, and the lost samples
@@ -66,6 +68,15 @@ class Dataset:
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         expanded = Expanded(sources, remote)
         self._opened = Shards(expanded, mode or True, accepts_corruption=on_error == "skip")
+        self._take_classes()
+
+    def _take_classes(self) -> None:
+        """Those of the only column that has any among the chosen ones, or else of `label`."""
+        named = dict(self._opened.data.classes())
+        chosen = [name for name in named if self._fields and name.encode() in self._fields]
+        columns = chosen or list(named)
+        if len(columns) == 1 or "label" in columns:
+            vars(self)["classes"] = named["label" if "label" in columns else columns[0]]
 
     def __len__(self) -> int:
         return self._opened.data.count()

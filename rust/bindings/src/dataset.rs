@@ -52,6 +52,11 @@ impl Data {
         Ok(self.indexed()?.fingerprint())
     }
 
+    /// For each column of class numbers, its name and those of the classes.
+    fn classes(&self) -> PyResult<Vec<(String, Vec<String>)>> {
+        Ok(self.indexed()?.classes().clone())
+    }
+
     /// Raises the first corruption that indexing found, or warns of all and gives the data without it.
     fn settled(&self, py: Python, skip: bool, quiet: bool) -> PyResult<Data> {
         for corruption in self.indexed()?.corruption().iter().filter(|_| !quiet).cloned() {
@@ -82,7 +87,7 @@ impl Data {
         ids: Vec<i128>,
         fields: Option<Vec<Vec<u8>>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (data, names) = (self.indexed()?, fields.map_or_else(Names::all, Names::new));
+        let (data, names) = (self.indexed()?, Names::stored(fields));
         let ids = self.within(ids)?;
         let stored = py.detach(|| {
             let samples = data.fetch(&ids, &names, &signals())?.into_iter();

@@ -31,6 +31,7 @@ mod scheduler;
 mod sources;
 mod storable;
 mod strings;
+mod table;
 mod terminal;
 mod text;
 mod transform;
@@ -72,6 +73,7 @@ mod _native {
         remote::Remote,
         scheduler::in_order,
         sources::Sources,
+        table::{RowReader, is_table, open_arrow},
         terminal::{ProgressBar, printable},
         text::open_text,
         transform::{Transform, format_in},

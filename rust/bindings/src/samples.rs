@@ -10,6 +10,7 @@ use shardline_core::source::tar::TarSample;
 
 use crate::buffers::share;
 use crate::strings::text;
+use crate::values::element;
 
 /// The strings that repeat from sample to sample, made and hashed once.
 #[derive(Default)]
@@ -19,7 +20,7 @@ pub struct Strings {
 }
 
 impl Strings {
-    /// A tar sample as a dict, or a record's bytes.
+    /// A tar sample or a table's row as a dict, or a record's bytes.
     pub fn object<'py>(
         &mut self,
         py: Python<'py>,
@@ -29,6 +30,15 @@ impl Strings {
         match sample {
             Stored::Members(mut sample) => self.dict(py, &mut sample, copy).map(Bound::into_any),
             Stored::Record(record) => share(py, record, copy),
+            Stored::Row(row) => {
+                let (dict, [key_name, url_name]) = (PyDict::new(py), reserved_keys(py));
+                dict.set_item(key_name, text(py, &row.key)?)?;
+                row.url.iter().try_for_each(|url| dict.set_item(url_name, &**url))?;
+                for (name, column) in &row.columns {
+                    dict.set_item(self.field(py, name.as_bytes())?, element(py, column.get(0))?)?;
+                }
+                Ok(dict.into_any())
+            }
         }
     }
 

@@ -5,9 +5,11 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
-use shardline_core::array::{DType, Layout};
+use shardline_core::array::{DType, Layout, Number};
+use shardline_core::format::column::Element;
 
-use crate::buffers::Memory;
+use crate::buffers::{Memory, copy_of};
+use crate::strings::text;
 
 /// An array over `memory`, with `count` as a first axis if there is one.
 pub fn array<'py>(
@@ -41,6 +43,31 @@ pub fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAn
         JsonValue::Object(entries) => {
             let dict = PyDict::new(py);
             entries.iter().try_for_each(|(key, value)| dict.set_item(key, json(py, value)?))?;
+            Ok(dict.into_any())
+        }
+    }
+}
+
+/// As pyarrow's `to_pylist` gives it.
+pub fn element<'py>(py: Python<'py>, value: Option<Element>) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        None => Ok(py.None().into_bound(py)),
+        Some(Element::Number(DType::Bool, bytes)) => (bytes != [0]).into_bound_py_any(py),
+        Some(Element::Number(dtype, bytes)) => match Number::load(dtype, bytes) {
+            Number::Int(int) => int.into_bound_py_any(py),
+            Number::Float(float) => float.into_bound_py_any(py),
+        },
+        Some(Element::Bytes(bytes)) => copy_of(py, bytes).map(Bound::into_any),
+        Some(Element::Text(bytes)) => text(py, bytes).map(Bound::into_any),
+        Some(Element::Nested(nested)) => {
+            if let Some((items, rows)) = nested.items() {
+                let items = rows.map(|row| element(py, items.get(row)));
+                return items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py);
+            }
+            let dict = PyDict::new(py);
+            nested
+                .fields()
+                .try_for_each(|(name, field)| dict.set_item(name, element(py, field)?))?;
             Ok(dict.into_any())
         }
     }

@@ -1,5 +1,6 @@
 //! Element types and array layouts, named as NumPy names them.
 
+use half::{bf16, f16};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -36,6 +37,19 @@ impl DType {
             Int64 | Uint64 | Float64 | Complex64 => 8,
             Complex128 => 16,
         }
+    }
+
+    /// That of one number of this type.
+    #[inline]
+    pub fn scalar(self) -> &'static Layout {
+        macro_rules! layouts {
+            ($($dtype:ident)*) => { [$(Layout { dtype: DType::$dtype, shape: Vec::new() }),*] };
+        }
+        static ALL: [Layout; 15] = layouts!(
+            Bool Int8 Int16 Int32 Int64 Uint8 Uint16 Uint32 Uint64 Float16 Bfloat16 Float32 Float64
+            Complex64 Complex128
+        );
+        &ALL[self as usize]
     }
 
     pub fn is_float(self) -> bool {
@@ -87,6 +101,43 @@ impl Layout {
 impl std::fmt::Display for Layout {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {:?}", self.dtype.name(), self.shape)
+    }
+}
+
+/// One element of any real type.
+#[derive(Clone, Copy, Debug)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn parse(text: &str) -> Option<Number> {
+        text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok()
+    }
+
+    /// From little-endian `bytes` of a real type.
+    pub fn load(dtype: DType, bytes: &[u8]) -> Number {
+        let mut wide = [0; 8];
+        wide[..bytes.len()].copy_from_slice(bytes);
+        let (bits, spare) = (u64::from_le_bytes(wide), 64 - 8 * bytes.len());
+        match dtype {
+            DType::Float16 => Number::Float(f16::from_bits(bits as u16).into()),
+            DType::Bfloat16 => Number::Float(bf16::from_bits(bits as u16).into()),
+            DType::Float32 => Number::Float(f32::from_bits(bits as u32).into()),
+            DType::Float64 => Number::Float(f64::from_bits(bits)),
+            DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => {
+                Number::Int(((bits << spare) as i64 >> spare).into())
+            }
+            _ => Number::Int(bits.into()),
+        }
+    }
+
+    pub fn float(self) -> f64 {
+        match self {
+            Number::Int(int) => int as f64,
+            Number::Float(float) => float,
+        }
     }
 }
 

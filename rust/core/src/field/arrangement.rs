@@ -100,6 +100,59 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// `bytes` are numbers of the real type `dtype`.
+    #[inline]
+    pub fn put_array(&mut self, dtype: DType, bytes: &[u8]) {
+        let own = self.arrangement.dtype;
+        match (dtype, own) {
+            _ if self.arrangement.classes.is_some() => self.put_each(dtype, bytes),
+            _ if dtype == own => self.put_whole(bytes.len() / own.size(), |out| {
+                out.copy_from_slice(&bytes[..out.len()])
+            }),
+            (DType::Int32, DType::Int64) => {
+                self.widen(bytes, |x| i64::from(i32::from_le_bytes(x)).to_le_bytes())
+            }
+            (DType::Uint16, DType::Int64) => {
+                self.widen(bytes, |x| i64::from(u16::from_le_bytes(x)).to_le_bytes())
+            }
+            (DType::Int8, DType::Int64) => {
+                self.widen(bytes, |[x]| i64::from(x as i8).to_le_bytes())
+            }
+            _ => self.put_each(dtype, bytes),
+        }
+    }
+
+    fn put_each(&mut self, dtype: DType, bytes: &[u8]) {
+        bytes.chunks_exact(dtype.size()).for_each(|one| self.put(Number::load(dtype, one)));
+    }
+
+    fn widen<const N: usize>(&mut self, bytes: &[u8], convert: impl Fn([u8; N]) -> [u8; 8]) {
+        self.put_whole(bytes.len() / N, |out| {
+            let pairs = out.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0);
+            pairs.for_each(|(out, &number)| *out = convert(number))
+        })
+    }
+
+    /// `fill` is given the places of the first of `count` numbers, as far as they have any.
+    #[inline]
+    fn put_whole(&mut self, count: usize, fill: impl FnOnce(&mut [u8])) {
+        let (size, start) = (self.arrangement.dtype.size(), self.count);
+        let count = count.min(self.row_end.saturating_sub(start));
+        self.count += count;
+        let Some(rows) = &mut self.slot.rows else {
+            let place = |number: usize| (number * size).min(self.slot.bytes.len());
+            let places = place(start)..place(start + count);
+            return fill(&mut self.slot.bytes[places]);
+        };
+        let end = rows.len();
+        if rows.try_reserve(count * size).is_err() {
+            self.fault = Some(OutOfMemory(Some(end + count * size)).into());
+            return;
+        }
+        rows.resize(end + count * size, 0);
+        fill(&mut rows[end..])
+    }
+
     /// What `put_all` puts is row `number`.
     pub fn row(
         &mut self,

@@ -1,5 +1,6 @@
 //! `Array`: .npy values, or rows of an array, stacked.
 
+use super::stored::as_array;
 use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::Layout;
 use crate::format::npy::{self, Npy};
@@ -13,9 +14,9 @@ impl Field for Array {
     }
 
     fn layout_of(&self, value: Value) -> Option<Layout> {
-        match value {
-            Value::Array(layout, _) => Some(layout.clone()),
-            _ => Some(Npy::parse(one_string(value).ok()?).ok()?.layout),
+        match as_array(value) {
+            Some((layout, _)) => Some(layout.into_owned()),
+            None => Some(Npy::parse(one_string(value).ok()?).ok()?.layout),
         }
     }
 
@@ -31,12 +32,17 @@ impl Field for Array {
             }
             _ => Ok(()),
         };
-        if let Value::Array(layout, bytes) = value {
-            check(layout)?;
+        if let Some((layout, bytes)) = as_array(value) {
+            check(&layout)?;
             slot.bytes.copy_from_slice(bytes);
             return Ok(None);
         }
-        let data = one_string(value)?;
+        let data = one_string(value).map_err(|fault| match value {
+            Value::Nested(nested) if nested.items().is_some() => bad(
+                "its lists differ in length, or hold more than numbers; Int and Float take pad=",
+            ),
+            _ => fault,
+        })?;
         let npy = Npy::parse(data).map_err(|fault| match fault {
             npy::NpyError::Magic => bad(format!("{fault}{}", advice(data))),
             fault => bad(fault),

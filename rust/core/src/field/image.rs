@@ -1,7 +1,8 @@
 //! `Image`: encoded or raw pixels, decoded and transformed.
 
 use super::numbers::Numbers;
-use super::{Context, Field, FieldError, Item, Shape, Slot, bad, one_string};
+use super::stored::{as_image, is_upright};
+use super::{Context, Field, FieldError, Item, Shape, Slot, bad};
 use crate::array::Layout;
 use crate::error::Quoted;
 use crate::image::{Frame, RawSide, Request, Size, Transform};
@@ -34,17 +35,15 @@ impl Field for Transform {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let (data, raw) = match value {
-            Value::Array(layout, bytes) => (bytes, Some(layout)),
-            _ => (one_string(value)?, None),
-        };
+        let (raw, data) = as_image(value)?;
         let has_crop =
             context.pictures.crops.get(context.relations.number).is_some_and(Option::is_some);
         let named_sides = if has_crop { Vec::new() } else { named_sides(self, context)? };
         let Context { sample, rng, scratch, relations, pictures, .. } = context;
         let request = Request {
             data,
-            raw,
+            raw: raw.as_deref(),
+            is_upright: is_upright(value),
             named_sides: &named_sides,
             is_shared: relations.is_shared,
             cached: pictures.crops.get(relations.number).and_then(Option::as_ref),

@@ -1,6 +1,7 @@
 //! `Json`: a parsed document.
 
 use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
+use crate::format::column::{Element, Nested};
 use crate::format::json::{self, JsonValue};
 use crate::source::Value;
 
@@ -28,9 +29,27 @@ pub fn at_path<'a>(value: Value<'a>, path: &[String]) -> Result<JsonValue<'a>, F
 }
 
 fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, FieldError> {
+    if let Value::Nested(nested) = value {
+        return within(nested, path);
+    }
     let data = one_string(value)?;
     let is_meant_as_json = matches!(data.trim_ascii_start(), [] | [b'{' | b'[', ..]);
     json::find(data, path).map_err(|fault| {
         bad(format!("invalid JSON: {fault}{}", if is_meant_as_json { "" } else { advice(data) }))
     })
+}
+
+/// A table's lists and structs are their own document.
+fn within<'a>(nested: Nested<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, FieldError> {
+    let mut inner = Some(Element::Nested(nested));
+    for step in path {
+        let Some(Element::Nested(nested)) = inner else { return Ok(None) };
+        inner = match nested.items() {
+            Some((items, mut rows)) => step.parse().ok().and_then(|n| items.get(rows.nth(n)?)),
+            None => nested.fields().find(|(name, _)| name == step).and_then(|(_, field)| field),
+        };
+    }
+    let cannot =
+        |what| bad(format!("it holds {what}, which JSON cannot; name the parts that you need"));
+    Element::to_json(inner).map(Some).map_err(cannot)
 }

@@ -1,6 +1,7 @@
 //! `Mask`: class ids under an image output's crop and flip.
 
-use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad, one_string};
+use super::stored::{as_image, is_upright};
+use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad};
 use crate::array::{DType, Layout};
 use crate::error::require;
 use crate::image::{Frame, Labels, Placement, Size, pixels_in};
@@ -69,11 +70,8 @@ impl Mask {
 }
 
 fn labels(value: Value, turns_upright: bool) -> Result<Labels, FieldError> {
-    let (data, layout) = match value {
-        Value::Array(layout, bytes) => (bytes, Some(layout)),
-        _ => (one_string(value)?, None),
-    };
-    let Some((layout, bytes)) = pixels_in(data, layout, None, &[])? else {
+    let (layout, data) = as_image(value)?;
+    let Some((layout, bytes)) = pixels_in(data, layout.as_deref(), None, &[])? else {
         return Ok(Labels::decode(data, turns_upright)?);
     };
     let numbers = bytes.chunks_exact(layout.dtype.size());
@@ -110,8 +108,10 @@ impl Field for Mask {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let (placements, labels) =
-            (context.placements()?, labels(value, self.frame.exif_transpose)?);
+        let (placements, labels) = (
+            context.placements()?,
+            labels(value, self.frame.exif_transpose.unwrap_or(is_upright(value)))?,
+        );
         if self.frame.size.is_none() {
             let layout = self.layout_at(placements[0].size);
             let mut own = zeroed(layout.bytes())?;

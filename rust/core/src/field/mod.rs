@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod array;
+mod classes;
 mod geometry;
 mod image;
 mod json;
@@ -17,11 +18,11 @@ mod strings;
 use std::fmt::Display;
 use std::sync::Arc;
 
-pub(crate) use number::Number;
 pub use stored::one_string;
 use stored::{advice, each_string};
 
 use crate::array::Layout;
+pub(crate) use crate::array::Number;
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
 use crate::image::{CachedCrop, CropFunction, Frame, Placement, Rendered, Scratch, Transform};

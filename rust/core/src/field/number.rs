@@ -1,45 +1,11 @@
-//! One number, read from and stored as any element type without silent loss.
+//! Stores a number as any element type without silent loss.
 
 use half::{bf16, f16};
 
 use super::{FieldError, bad};
-use crate::array::DType;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Number {
-    Int(i128),
-    Float(f64),
-}
+use crate::array::{DType, Number};
 
 impl Number {
-    pub fn parse(text: &str) -> Option<Number> {
-        text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok()
-    }
-
-    /// From little-endian `bytes` of a real type.
-    pub fn load(dtype: DType, bytes: &[u8]) -> Number {
-        let mut wide = [0; 8];
-        wide[..bytes.len()].copy_from_slice(bytes);
-        let (bits, spare) = (u64::from_le_bytes(wide), 64 - 8 * bytes.len());
-        match dtype {
-            DType::Float16 => Number::Float(f16::from_bits(bits as u16).into()),
-            DType::Bfloat16 => Number::Float(bf16::from_bits(bits as u16).into()),
-            DType::Float32 => Number::Float(f32::from_bits(bits as u32).into()),
-            DType::Float64 => Number::Float(f64::from_bits(bits)),
-            DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64 => {
-                Number::Int(((bits << spare) as i64 >> spare).into())
-            }
-            _ => Number::Int(bits.into()),
-        }
-    }
-
-    pub fn float(self) -> f64 {
-        match self {
-            Number::Int(int) => int as f64,
-            Number::Float(float) => float,
-        }
-    }
-
     /// `out` is one element of the real type `dtype`.
     #[inline]
     pub fn store(self, dtype: DType, out: &mut [u8]) -> Result<(), FieldError> {

@@ -1,11 +1,14 @@
-//! `Int` and `Float`: numbers from decimal text, an Example list or JSON.
+//! `Int` and `Float`: numbers from decimal text, an Example list, JSON or a table.
 
+use super::Number;
 use super::arrangement::{Arrangement, Writer};
+use super::classes::Classes;
 use super::json::at_path;
-use super::number::Number;
+use super::stored::{holds_null, is_a_struct};
 use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::error::{Quoted, require};
+use crate::format::column::{self, Element, Nested};
 use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
 use crate::format::numerals::Numerals;
@@ -23,11 +26,14 @@ pub struct NumberOptions {
     /// As text, which can also be a NaN.
     pad: Option<String>,
     one_hot: Option<usize>,
+    #[serde(default)]
+    classes: Option<Vec<String>>,
 }
 
 pub struct Numbers {
     arrangement: Arrangement,
     path: Option<Vec<String>>,
+    classes: Option<Classes>,
 }
 
 impl Numbers {
@@ -44,12 +50,12 @@ impl Numbers {
     }
 
     fn new(
-        NumberOptions { shape, dtype, path, ragged, pad, one_hot }: NumberOptions,
+        NumberOptions { shape, dtype, path, ragged, pad, one_hot, classes }: NumberOptions,
     ) -> Result<Self> {
         let not_a_number = || Error::Mistyped("pad must be a number".into());
         let pad = pad.map(|pad| Number::parse(&pad).ok_or_else(not_a_number)).transpose()?;
         let arrangement = Arrangement::new(Layout { dtype, shape }, ragged, one_hot, pad)?;
-        Ok(Numbers { arrangement, path })
+        Ok(Numbers { arrangement, path, classes: classes.map(Classes::new).transpose()? })
     }
 
     /// The one whole number that `value` holds.
@@ -58,7 +64,9 @@ impl Numbers {
         let arrangement = Arrangement::new(layout, false, None, None).expect("it has no options");
         let mut count = 0u32;
         let slot = Slot { layout: None, bytes: bytemuck::bytes_of_mut(&mut count), rows: None };
-        Numbers { arrangement, path: None }.decode(value, context, slot).map(|_| count as usize)
+        Numbers { arrangement, path: None, classes: None }
+            .decode(value, context, slot)
+            .map(|_| count as usize)
     }
 
     fn write_array(
@@ -80,8 +88,26 @@ impl Numbers {
                 "it is an array of {layout}, whose rows do not have shape {row_shape:?}"
             )));
         }
-        bytes.chunks_exact(dtype.size()).for_each(|one| writer.put(Number::load(*dtype, one)));
+        writer.put_array(*dtype, bytes);
         Ok(())
+    }
+
+    /// Lists within the list are rows, as in JSON.
+    fn write_nested(&self, nested: Nested, writer: &mut Writer) -> Result<(), FieldError> {
+        let (items, rows) = nested.items().ok_or_else(|| is_a_struct(nested))?;
+        let row_shape = self.arrangement.row_shape();
+        if row_shape.is_empty() || !matches!(items.kind, column::Kind::List(..)) {
+            return write_element(Element::Nested(nested), writer);
+        }
+        rows.enumerate().try_for_each(|(number, row)| {
+            let Some(Element::Nested(own)) = items.get(row) else { return Err(holds_null()) };
+            let is_deep =
+                own.items().is_some_and(|(items, _)| matches!(items.kind, column::Kind::List(..)));
+            if is_deep && own.as_array().is_none_or(|(layout, _)| layout.shape != row_shape) {
+                return Err(bad(format!("its row {number} does not have shape {row_shape:?}")));
+            }
+            writer.row(number, |writer| write_element(Element::Nested(own), writer))
+        })
     }
 
     fn write_cell(
@@ -137,6 +163,7 @@ impl Field for Numbers {
 
     fn verbatim(&self) -> Option<Kind> {
         match (&self.arrangement, &self.path) {
+            _ if self.classes.is_some() => None,
             (Arrangement { dtype: DType::Int64, classes: None, .. }, None) => Some(Kind::Int),
             (Arrangement { dtype: DType::Float32, classes: None, .. }, None) => Some(Kind::Float),
             _ => None,
@@ -150,12 +177,17 @@ impl Field for Numbers {
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
         let mut writer = Writer::new(&self.arrangement, slot);
+        if let Some(classes) = &self.classes {
+            classes.write(value, self.path.as_deref(), &mut writer)?;
+            return writer.finish().map(|()| None);
+        }
         match (value, &self.path) {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
             (Value::Bytes(text), _) => write_text(text, &mut writer).map_err(bad)?,
             (Value::List(list), _) => write_list(list, &mut writer)?,
             (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, &mut writer)?,
             (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, &mut writer)?,
+            (Value::Nested(nested), _) => self.write_nested(nested, &mut writer)?,
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
                     writer.row(number, |writer| write_list(step, writer))?;
@@ -174,6 +206,23 @@ fn write_list(list: Feature, writer: &mut Writer) -> Result<(), FieldError> {
         Kind::Unset => Ok(()),
         Kind::Bytes => write_text(one_string(Value::List(list))?, writer).map_err(bad),
     }
+}
+
+fn write_element(element: Element, writer: &mut Writer) -> Result<(), FieldError> {
+    match element {
+        Element::Number(dtype, bytes) => writer.put_array(dtype, bytes),
+        Element::Bytes(text) | Element::Text(text) => write_text(text, writer).map_err(bad)?,
+        Element::Nested(nested) => {
+            let (items, mut rows) = nested.items().ok_or_else(|| is_a_struct(nested))?;
+            match items.numbers(rows.clone()) {
+                Some((dtype, bytes)) => writer.put_array(dtype, bytes),
+                None => rows.try_for_each(|row| {
+                    write_element(items.get(row).ok_or_else(holds_null)?, writer)
+                })?,
+            }
+        }
+    }
+    Ok(())
 }
 
 fn write_text(text: &[u8], writer: &mut Writer) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! `Packed`: raw numbers of one type, as x * scale + bias.
 
-use super::number::Number;
+use super::Number;
+use super::stored::as_array;
 use super::{Context, Field, FieldError, Item, Shape, Slot, bad, one_string};
 use crate::array::{DType, Layout};
 use crate::error::require;
@@ -93,8 +94,8 @@ impl Field for Packed {
         _: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let data = match value {
-            Value::Array(layout, bytes) if layout.dtype == self.stored && !self.big_endian => bytes,
+        let data = match as_array(value) {
+            Some((layout, bytes)) if layout.dtype == self.stored && !self.big_endian => bytes,
             _ => one_string(value)?,
         };
         let out = slot.bytes;

@@ -1,9 +1,15 @@
 //! The strings of a stored value, whatever its format.
 
+use std::borrow::Cow;
+
 use super::{FieldError, bad};
+use crate::array::Layout;
+use crate::error::Quoted;
+use crate::format::column::{Element, Nested};
 use crate::format::example::{self, Kind};
 use crate::format::signature::Signature;
 use crate::source::Value;
+use crate::source::samples::list;
 
 /// The bytes of a tar member, or of a feature that holds one string.
 #[inline]
@@ -44,7 +50,74 @@ pub fn each_string<'a>(
             Err(bad(format!("it is an array of {layout}, not a string; use Array, Int or Float")))
         }
         Value::Steps(steps) => each_step_string(steps, visit),
+        Value::Nested(nested) => each_nested_string(nested, visit),
     }
+}
+
+fn each_nested_string<'a>(
+    nested: Nested<'a>,
+    visit: &mut dyn FnMut(&'a [u8]),
+) -> Result<(), FieldError> {
+    match (nested.as_file(), nested.items()) {
+        (Some([Some(bytes), _]), _) => visit(bytes),
+        (Some([None, Some(path)]), _) => {
+            return Err(bad(format!(
+                "it has no bytes, only the path {}; read such files with data.with_files(name, root=)",
+                Quoted(path)
+            )));
+        }
+        (Some([None, None]), _) => {}
+        (None, Some((items, rows))) => {
+            for row in rows {
+                let item = items.get(row).ok_or_else(holds_null)?;
+                match item {
+                    Element::Bytes(bytes) | Element::Text(bytes) => visit(bytes),
+                    Element::Nested(inner) => each_nested_string(inner, visit)?,
+                    Element::Number(dtype, _) => {
+                        return Err(bad(format!(
+                            "it is a list of {}, not a string; use Array, Int or Float",
+                            dtype.name()
+                        )));
+                    }
+                }
+            }
+        }
+        (None, None) => return Err(is_a_struct(nested)),
+    }
+    Ok(())
+}
+
+pub fn holds_null() -> FieldError {
+    bad("its list holds a null; Json gives such a list as it is")
+}
+
+pub fn is_a_struct(nested: Nested) -> FieldError {
+    let names: Vec<_> = nested.fields().map(|(name, _)| name).collect();
+    bad(format!("it is a struct of {}; name one of those after a dot, or use Json", list(&names)))
+}
+
+/// Whether it is an image as Hugging Face stores one, which `datasets` turns upright.
+pub fn is_upright(value: Value) -> bool {
+    matches!(value, Value::Nested(nested) if nested.as_file().is_some())
+}
+
+/// Its layout and elements, if it is an array, or even lists of numbers.
+pub fn as_array(value: Value<'_>) -> Option<(Cow<'_, Layout>, &[u8])> {
+    match value {
+        Value::Array(layout, bytes) => Some((Cow::Borrowed(layout), bytes)),
+        Value::Nested(nested) => {
+            nested.as_array().map(|(layout, bytes)| (Cow::Owned(layout), bytes))
+        }
+        _ => None,
+    }
+}
+
+/// Pixels with their layout, or else an encoded image.
+pub fn as_image(value: Value<'_>) -> Result<(Option<Cow<'_, Layout>>, &[u8]), FieldError> {
+    Ok(match as_array(value) {
+        Some((layout, bytes)) => (Some(layout), bytes),
+        None => (None, one_string(value)?),
+    })
 }
 
 #[cold]

@@ -1,10 +1,14 @@
 //! Parsers over bytes. None of them does I/O.
 
+pub mod column;
 pub(crate) mod csv;
 pub mod example;
+mod guarded;
+pub(crate) mod ipc;
 pub(crate) mod json;
 pub mod npy;
 pub mod numerals;
+pub(crate) mod parquet;
 pub mod signature;
 pub mod tar;
 pub mod tfrecord;

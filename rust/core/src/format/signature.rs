@@ -20,6 +20,8 @@ pub enum Signature {
     Hdf5,
     Dmrpp,
     Parquet,
+    /// Arrow's IPC format.
+    Arrow,
     Zip,
     Gzip,
     Zlib,
@@ -49,6 +51,8 @@ impl Signature {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Signature::Npy,
             [0x89, b'H', b'D', b'F', b'\r', b'\n', ..] => Signature::Hdf5,
             [b'P', b'A', b'R', b'1', 0x15, ..] => Signature::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', ..]
+            | [0xff, 0xff, 0xff, 0xff, _, _, _, 0, 4..=32, 0, 0, 0, ..] => Signature::Arrow,
             [b'P', b'K', 3, 4, ..] => Signature::Zip,
             [0x1f, 0x8b, 8, ..] => Signature::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Signature::Zstd,
@@ -109,6 +113,10 @@ pub const IMAGE_SUFFIXES: [&str; 20] = [
     "pnm", "avif", "heic", "heif", "jxl", "jp2", "j2k",
 ];
 
+/// Those of Parquet and Arrow files.
+pub const TABLE_SUFFIXES: [&str; 7] =
+    ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
+
 /// What has ended up where a shard should be, and what to do.
 pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
     Some(match Signature::of(head)? {
@@ -118,7 +126,12 @@ pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
         }
         Signature::Png => "a PNG image",
         Signature::Hdf5 | Signature::Dmrpp => "an HDF5 file; read it with shardline.hdf5",
-        Signature::Parquet => "a Parquet file",
+        Signature::Parquet => {
+            "a Parquet file, which a Loader or Dataset reads from a path or URL that ends in .parquet, among others of its kind"
+        }
+        Signature::Arrow => {
+            "an Arrow file, which a Loader or Dataset reads from a path or URL that ends in .arrow, among others of its kind"
+        }
         Signature::Zip => "a zip archive; repack it as tar",
         Signature::Json => "JSON; narrow the pattern, as in *.tar",
         Signature::Html => "an HTML page; the download may need a login",

@@ -59,6 +59,8 @@ pub struct Request<'a> {
     pub data: &'a [u8],
     /// The layout of `data`, if that is pixels and not encoded.
     pub raw: Option<&'a Layout>,
+    /// Whether the format that holds `data` means it to be turned upright.
+    pub is_upright: bool,
     /// The numbers that the names in the transform's `raw` stand for.
     pub named_sides: &'a [usize],
     /// Whether other outputs of the sample may read `data` too.
@@ -96,7 +98,13 @@ impl Transform {
         let mut source = match &raw {
             None => None,
             Some(Some((layout, pixels))) => Some(Source::raw(pixels, layout, self.reading)?),
-            Some(None) => Some(Source::open(request.data, self.reading)?),
+            Some(None) => {
+                let exif_transpose = self.exif_transpose.unwrap_or(request.is_upright);
+                Some(Source::open(
+                    request.data,
+                    super::source::Reading { exif_transpose, ..self.reading },
+                )?)
+            }
         };
         let upright = source.as_ref().map(|source| source.orientation.upright(source.size));
         let image =

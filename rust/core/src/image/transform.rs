@@ -44,7 +44,8 @@ pub struct ImageOptions {
     pub layout: Order,
     pub mean: Option<Vec<f32>>,
     pub std: Option<Vec<f32>>,
-    pub exif_transpose: bool,
+    /// By default, only where the data's own format does so.
+    pub exif_transpose: Option<bool>,
     pub augment: Vec<augment::AugmentOptions>,
     pub views: Option<usize>,
     /// Makes 16-bit grey an error, for a caller who leaves that to Pillow, which clips it to 8 bits.
@@ -64,7 +65,7 @@ pub struct Frame {
     /// Whether an augmentation moves pixels after the crop.
     pub is_warped: bool,
     pub has_vflip: bool,
-    pub exif_transpose: bool,
+    pub exif_transpose: Option<bool>,
 }
 
 impl Frame {
@@ -75,6 +76,7 @@ impl Frame {
 }
 
 pub struct Transform {
+    pub(super) exif_transpose: Option<bool>,
     pub(super) size: Option<Size>,
     pub(super) crop: Crop,
     pub(super) hflip: f64,
@@ -204,7 +206,12 @@ impl Transform {
             interpolations: interpolation,
             first_pass,
             scaled_decode,
-            reading: Reading { exif_transpose, is_lenient: lenient, alpha },
+            exif_transpose,
+            reading: Reading {
+                exif_transpose: exif_transpose == Some(true),
+                is_lenient: lenient,
+                alpha,
+            },
             raw,
             views,
             refuses_deep_grey,
@@ -223,7 +230,7 @@ impl Transform {
 
     pub fn frame(&self) -> Frame {
         let is_warped = self.augments.iter().any(Augment::warps);
-        let (has_vflip, exif_transpose) = (self.vflip > 0.0, self.reading.exif_transpose);
+        let (has_vflip, exif_transpose) = (self.vflip > 0.0, self.exif_transpose);
         Frame { size: self.size, views: self.views, is_warped, has_vflip, exif_transpose }
     }
 

@@ -22,12 +22,12 @@ use crate::runtime::process::{PerProcess, cores, lock};
 use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Purpose, Rng, Rounds, Shuffle};
 use crate::source::content_hash::MAX_PROBES;
 use crate::source::{
-    BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, hash_words,
+    BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, WINDOW_BYTES,
+    hash_words,
 };
 use crate::source::{Sample, ShardStreams, Streamed};
 use crate::{Error, Interrupt, Result};
 
-const WINDOW_BYTES: u64 = 1 << 30;
 const SAMPLES_FOR_EACH_THREAD: usize = 6;
 /// What batches may hold beyond `prefetch`, so that more threads have work.
 const EXTRA_DEPTH_BYTES: u64 = 1 << 30;
@@ -77,6 +77,10 @@ pub struct Config {
     fingerprint: std::sync::OnceLock<u64>,
 }
 
+fn part_of(bytes: u64, share: f64) -> u64 {
+    (bytes as f64 * share) as u64
+}
+
 impl Config {
     /// `sources` has each one's weight. Several need `steps_per_epoch`.
     pub fn new(
@@ -107,8 +111,15 @@ impl Config {
         let window = is_shuffled.then(|| options.shuffle_window.unwrap_or(WINDOW_BYTES));
         let description = describe_data(&sources, !outputs.tests.is_empty());
         let mut block_caches = Vec::new();
-        let sources = sources.into_iter().map(|(data, weight)| {
-            let own = data.indexed().and_then(|data| data.with_block_cache(window));
+        let mixer = Mixer::new(&Vec::from_iter(sources.iter().map(|&(_, weight)| weight)))?;
+        let sources = sources.into_iter().zip(mixer.fractions()).map(|((data, weight), share)| {
+            let own = data.indexed().and_then(|data| match data.block_layout() {
+                // These hold their window in memory, so a mix divides one among them.
+                BlockLayout::Stored(StoredBlocks { chains: Some(_), .. }) => {
+                    data.with_block_cache(window.map(|bytes| part_of(bytes, share)))
+                }
+                _ => data.with_block_cache(window),
+            });
             let (own, block_cache) = own.unzip();
             block_caches.extend(block_cache);
             let data = own.map_or(data, Data::Indexed);
@@ -130,7 +141,7 @@ impl Config {
         let depth = options.prefetch.max(threads.div_ceil(options.batch_size)).max(spare);
         let max_extra_depth =
             finisher.as_ref().map_or(0, |_| threads.saturating_sub(depth).min(fitting));
-        let (mixer, indexed) = (Mixer::new(&weights)?, sources.iter().filter_map(Data::indexed));
+        let indexed = sources.iter().filter_map(Data::indexed);
         let storage = sources
             .iter()
             .map(|data| data.indexed().map_or(Storage::Cached, |data| data.storage()));
@@ -243,6 +254,14 @@ impl Config {
         }
     }
 
+    /// The bounds of a source's blocks, if a sample can only be read with the rest of its block.
+    pub(super) fn stored_blocks(&self, source: usize) -> Option<&Arc<[u64]>> {
+        match &self.block_layouts[source] {
+            BlockLayout::Stored(blocks) => Some(&blocks.bounds),
+            _ => None,
+        }
+    }
+
     pub(super) fn has_remote_source(&self) -> bool {
         self.has_remote_source
     }
@@ -326,10 +345,17 @@ impl Config {
                 seed,
                 key,
             ),
-            (_, BlockLayout::Stored(StoredBlocks { bounds, mean_bytes })) => {
+            (_, BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains })) => {
                 let mut orders = lock(self.orders.get());
                 if orders.get(&source).is_none_or(|(known, _)| *known != number) {
-                    let order = Order::of_blocks(bounds, window / mean_bytes.max(&1), seed, key);
+                    let in_window = |window: u64| window / mean_bytes.max(&1);
+                    let order = match chains {
+                        Some(chains) => {
+                            let own = in_window(part_of(window, self.shares[source]));
+                            Order::of_chains(bounds, chains, own, seed, key)
+                        }
+                        None => Order::of_blocks(bounds, in_window(window), seed, key),
+                    };
                     orders.insert(source, (number, order));
                 }
                 orders[&source].1.clone()

@@ -69,6 +69,7 @@ pub fn decode_image(
     let request = Request {
         data,
         raw,
+        is_upright: false,
         named_sides: &[],
         is_shared: false,
         cached: None,

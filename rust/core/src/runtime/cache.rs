@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::ops::RangeBounds;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 
 use crate::Result;
 use crate::error::guard;
@@ -20,14 +21,18 @@ pub struct Cache<T> {
 
 struct State<T> {
     /// Each value with its cost.
-    entries: LruCache<u64, (Arc<T>, u64)>,
+    entries: LruCache<u64, (Arc<T>, u64), FxBuildHasher>,
     loading: HashSet<u64>,
     cost: u64,
 }
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        State { entries: LruCache::unbounded(), loading: HashSet::new(), cost: 0 }
+        State {
+            entries: LruCache::unbounded_with_hasher(FxBuildHasher),
+            loading: HashSet::new(),
+            cost: 0,
+        }
     }
 }
 
@@ -50,6 +55,31 @@ impl<T> Cache<T> {
             state =
                 waits::for_lock(|| has_loaded.wait(state)).unwrap_or_else(PoisonError::into_inner);
         }
+        self.load(state, key, load)
+    }
+
+    /// Like `get`, but `None` where that would wait.
+    pub fn try_get(
+        &self,
+        key: u64,
+        load: impl FnOnce() -> Result<(T, u64)>,
+    ) -> Option<Result<Arc<T>>> {
+        let state = lock(&self.shared.get().0);
+        (!state.loading.contains(&key)).then(|| self.load(state, key, load))
+    }
+
+    pub fn is_loading(&self, key: u64) -> bool {
+        lock(&self.shared.get().0).loading.contains(&key)
+    }
+
+    /// Nobody else is loading `key`.
+    fn load(
+        &self,
+        mut state: MutexGuard<State<T>>,
+        key: u64,
+        load: impl FnOnce() -> Result<(T, u64)>,
+    ) -> Result<Arc<T>> {
+        let (mutex, has_loaded) = self.shared.get();
         if let Some((value, _)) = state.entries.get(&key) {
             return Ok(value.clone());
         }
@@ -73,6 +103,12 @@ impl<T> Cache<T> {
 
     pub fn peek(&self, key: u64) -> Option<Arc<T>> {
         lock(&self.shared.get().0).entries.get(&key).map(|(value, _)| value.clone())
+    }
+
+    /// Under one lock.
+    pub fn peek_all(&self, keys: impl Iterator<Item = u64>) -> Vec<Option<Arc<T>>> {
+        let entries = &mut lock(&self.shared.get().0).entries;
+        keys.map(|key| entries.get(&key).map(|(value, _)| value.clone())).collect()
     }
 
     pub fn clear(&self) {

@@ -1,5 +1,7 @@
 //! The order of one pass over indexed data: blocks, lanes and windows.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Permutation, Purpose, Rng, length, share};
@@ -7,6 +9,9 @@ use super::{Permutation, Purpose, Rng, length, share};
 const BLOCK_BYTES: u64 = 1 << 20;
 /// Blocks shrink rather than let a small window hold fewer than this.
 const MIN_BLOCKS_IN_WINDOW: u64 = 256;
+/// With fewer blocks, a rank would get nearly the same samples in every pass.
+const MIN_BLOCKS_FOR_LANES: usize = 4;
+const MIN_CHAINS_IN_TURN: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shuffle {
@@ -81,6 +86,50 @@ impl Order {
         Order { count, line: Some(line.collect()), ..order }
     }
 
+    /// Like `of_blocks`, where `chains` has the first id of each run of blocks that is cheapest to
+    /// read in order. A window's worth of chains are open at once, and give their blocks in turn.
+    pub fn of_chains(
+        bounds: &[u64],
+        chains: &[u64],
+        in_window: u64,
+        seed: u64,
+        key: [u64; 2],
+    ) -> Order {
+        let (blocks, count, in_window) =
+            (bounds.len() - 1, bounds[bounds.len() - 1], in_window.max(1));
+        if blocks < MIN_BLOCKS_FOR_LANES && blocks as u64 <= in_window {
+            return Order::new(count, Shuffle::Global, seed, key);
+        }
+        // Few long chains would put the same blocks together in every pass.
+        let longest = (blocks as u64 / in_window / MIN_CHAINS_IN_TURN).max(1) as usize;
+        let (mut runs, mut starts) = (Vec::<Range<usize>>::new(), chains.iter().peekable());
+        for (block, first) in bounds[..blocks].iter().enumerate() {
+            match (starts.next_if_eq(&first), runs.last_mut()) {
+                (None, Some(run)) if run.len() < longest => run.end += 1,
+                _ => runs.push(block..block + 1),
+            }
+        }
+        let window = (u128::from(count) * u128::from(in_window) / blocks as u128).min(count.into());
+        let order = Order::new(
+            runs.len() as u64,
+            Shuffle::Windows { block: 1, window: window as u64 },
+            seed,
+            key,
+        );
+        let mut waiting =
+            (0..runs.len() as u64).map(|n| runs[order.blocks.get(n) as usize].clone());
+        let mut open: VecDeque<_> = waiting.by_ref().take(in_window as usize).collect();
+        let (mut line, mut end) = (Vec::with_capacity(blocks), 0);
+        while let Some(Range { start: block, end: last }) = open.pop_front() {
+            line.push((end, bounds[block]));
+            end += bounds[block + 1] - bounds[block];
+            open.extend(
+                Some(block + 1..last).filter(|rest| !rest.is_empty()).or_else(|| waiting.next()),
+            );
+        }
+        Order { count, line: Some(line.into()), ..order }
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -110,6 +159,34 @@ impl Order {
                     position += missing;
                 }
                 self.blocks.get(position / block) * block + position % block
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chains_give_every_sample_once_and_their_blocks_in_order() {
+        for seed in 0..200 {
+            let mut rng = Rng::new(seed, Purpose::Sample);
+            let mut bounds = vec![0];
+            (0..rng.below(90)).for_each(|n| bounds.push(bounds[n as usize] + 1 + rng.below(9)));
+            let chains: Vec<_> = bounds[..bounds.len() - 1].iter().copied().step_by(3).collect();
+            let (in_window, lanes) = (rng.below(7), 1 + rng.below(4));
+            let order = Order::of_chains(&bounds, &chains, in_window, seed, [0, 0]);
+            let lane = |lane| (0..length(&share(order.count, lanes, lane))).map(move |n| (lane, n));
+            let mut ids: Vec<_> =
+                (0..lanes).flat_map(lane).map(|(lane, n)| order.id(lanes, lane, n)).collect();
+            ids.sort_unstable();
+            assert!(ids.into_iter().eq(0..bounds[bounds.len() - 1]), "seed {seed}");
+            if bounds.len() as u64 > 12 * in_window.max(1) {
+                let place =
+                    |first| order.line.as_ref().unwrap().iter().position(|own| own.1 == first);
+                let mut runs = bounds[..bounds.len() - 1].chunks(3);
+                assert!(runs.all(|run| run.iter().map(|&first| place(first)).is_sorted()));
             }
         }
     }

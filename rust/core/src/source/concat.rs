@@ -36,18 +36,27 @@ impl Concat {
 
     /// If any part is stored in blocks, the others are cut into blocks of that size.
     fn stored_blocks(&self, layouts: Vec<BlockLayout>, mean_bytes: u64) -> StoredBlocks {
-        let mut bounds = vec![0];
+        let is_chained = |layout: &BlockLayout| matches!(layout, BlockLayout::Stored(own) if own.chains.is_some());
+        let (mut bounds, mut chains, has_chains) =
+            (vec![0], Vec::new(), layouts.iter().any(is_chained));
         for ((part, layout), &first) in self.parts.iter().zip(layouts).zip(&self.bounds) {
             let BlockLayout::Stored(own) = layout else {
                 let length = (mean_bytes / part.sample_bytes().max(1)).max(1);
                 let ends =
                     (1..=part.count().div_ceil(length)).map(|n| part.count().min(n * length));
+                chains.extend((first..first + part.count()).step_by(length as usize));
                 bounds.extend(ends.map(|end| first + end));
                 continue;
             };
+            let starts = own.chains.as_deref().unwrap_or(&own.bounds[..own.bounds.len() - 1]);
+            chains.extend(starts.iter().map(|start| first + start));
             bounds.extend(own.bounds[1..].iter().map(|end| first + end));
         }
-        StoredBlocks { bounds: bounds.into(), mean_bytes }
+        StoredBlocks {
+            bounds: bounds.into(),
+            mean_bytes,
+            chains: has_chains.then(|| chains.into()),
+        }
     }
 }
 

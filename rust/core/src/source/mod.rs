@@ -1,6 +1,7 @@
 //! The two kinds of data set, and the samples that they give. The loader knows nothing else.
 
 pub mod arrays;
+pub mod arrow;
 mod blocks;
 mod concat;
 pub mod content_hash;
@@ -8,12 +9,15 @@ mod detect;
 pub mod folder;
 pub mod index;
 mod indexed;
+mod names;
 mod open;
 mod owned;
+mod parquet;
 pub mod samples;
 mod sequence;
 mod streamed;
 mod subset;
+pub mod table;
 pub mod tar;
 pub mod text;
 pub mod tfrecord;
@@ -25,6 +29,7 @@ pub use blocks::{Blocks, not_skippable};
 pub use concat::Concat;
 pub use content_hash::hash_words;
 use indexed::IndexedShards;
+pub use names::Names;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use owned::{Loose, Lost, OwnedValue};
 pub use streamed::AnyWalker;
@@ -33,16 +38,19 @@ pub use subset::Subset;
 
 use crate::array::Layout;
 use crate::error::{DataError, Place};
+use crate::format::column::{Classes, Column, Element, Nested};
 use crate::format::example::Feature;
 pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
-use crate::format::tar::lower;
 use crate::{Interrupt, Result};
 pub use detect::{Format, Shard, has_shard_header, open_shard};
 pub use sequence::{Next, Sequence, Walker};
-use tar::{Keep, TarSample};
+use tar::TarSample;
 pub use walker::OnCorruption;
 use walker::{corrupt_at, scan_for};
+
+/// The shuffle window of indexed data, by default.
+pub const WINDOW_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub enum Data {
@@ -78,6 +86,9 @@ pub struct StoredBlocks {
     pub bounds: Arc<[u64]>,
     /// What one takes once it is decoded.
     pub mean_bytes: u64,
+    /// The first id of each chain: neighbouring blocks that are cheapest to read in their order. With
+    /// chains, ranks are also given whole blocks of data that fits in one window.
+    pub chains: Option<Arc<[u64]>>,
 }
 
 /// Blocks that were decompressed for some of their samples, and are kept for the others.
@@ -154,6 +165,11 @@ pub trait Indexed: Send + Sync {
     /// A guess at how many samples that corruption has cost.
     fn likely_losses(&self) -> u64 {
         self.corruption().len() as u64
+    }
+
+    /// The class names that the data itself gives for its columns.
+    fn classes(&self) -> &Classes {
+        const { &Classes::new() }
     }
 
     /// Fails if no sample can have a field, given as its alternative names. A default would hide that.
@@ -295,6 +311,14 @@ pub trait Sample: std::any::Any + Send + Sync {
 pub enum Stored {
     Members(Box<TarSample>),
     Record(bytes::Bytes),
+    Row(Box<StoredRow>),
+}
+
+pub struct StoredRow {
+    pub url: Option<Arc<str>>,
+    pub key: Vec<u8>,
+    /// Each has just this row.
+    pub columns: Vec<(Arc<str>, Column)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -307,53 +331,17 @@ pub enum Value<'a> {
     Cell(&'a [u8], Numerals),
     /// In C order and little-endian.
     Array(&'a Layout, &'a [u8]),
+    /// A list or struct in a table.
+    Nested(Nested<'a>),
 }
 
-/// The names of the values that a consumer wants from each sample.
-#[derive(Clone)]
-pub struct Names {
-    /// Each with its number.
-    exact: rustc_hash::FxHashMap<Vec<u8>, usize>,
-    /// Tar fields are in lower case.
-    lower: Vec<Vec<u8>>,
-    keep: Keep,
-    /// Whether their values are expected to be a small part of a sample.
-    is_sparse: bool,
-}
-
-impl Names {
-    pub fn new(exact: Vec<Vec<u8>>) -> Names {
-        let lower = exact.iter().map(|name| lower(name).into_owned()).collect();
-        let keep = Keep::only(exact.iter().map(Vec::as_slice));
-        Names { keep, exact: exact.into_iter().zip(0..).collect(), lower, is_sparse: false }
-    }
-
-    /// Those of these numbers, which they keep.
-    pub fn only(&self, numbers: &[usize]) -> Names {
-        let mut exact = self.exact.clone();
-        exact.retain(|_, number| numbers.contains(number));
-        let keep = Keep::only(exact.keys().map(Vec::as_slice));
-        Names { exact, keep, lower: self.lower.clone(), is_sparse: true }
-    }
-
-    /// Whether some format takes the two for one name.
-    pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
-        lower(a) == lower(b)
-    }
-
-    /// For [`Sample::stored`], with every field.
-    pub fn all() -> Names {
-        Names { keep: Keep::All, ..Names::new(Vec::new()) }
-    }
-
-    /// As they were given, in order.
-    pub fn exact(&self) -> Vec<&[u8]> {
-        let mut names = vec![&[][..]; self.count()];
-        self.exact.iter().for_each(|(name, &at)| names[at] = name);
-        names
-    }
-
-    pub fn count(&self) -> usize {
-        self.lower.len()
+impl<'a> From<Element<'a>> for Value<'a> {
+    #[inline]
+    fn from(element: Element<'a>) -> Value<'a> {
+        match element {
+            Element::Number(dtype, bytes) => Value::Array(dtype.scalar(), bytes),
+            Element::Bytes(bytes) | Element::Text(bytes) => Value::Bytes(bytes),
+            Element::Nested(nested) => Value::Nested(nested),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::index::{Found, Obstacle, Store, foreign, manifest};
-use super::{Data, IndexedShards, StreamedShards};
+use super::{Data, IndexedShards, StreamedShards, table};
 use crate::error::{DataError, Printable};
 use crate::progress_bar::ProgressBar;
 use crate::runtime::process::cores;
@@ -35,15 +35,19 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
         Ok(Opened { data, notice })
     };
     let store = match mode {
-        IndexMode::Never => {
-            return streamed(sources, "index=False was given".into(), None);
-        }
         IndexMode::Folder(folder) => {
             lost::check_globs(&sources, Some(folder), interrupt)?;
             Store::new(Some(folder.clone()))
         }
         _ => Store::new(None),
     };
+    if sources.first().is_some_and(table::is_table) {
+        let data = Data::Indexed(Arc::new(table::open(&sources, &store, interrupt)?));
+        return Ok(Opened { data, notice: None });
+    }
+    if matches!(mode, IndexMode::Never) {
+        return streamed(sources, "index=False was given".into(), None);
+    }
     let is_auto = matches!(mode, IndexMode::Auto);
     match find_all(&sources, &store, !is_auto, interrupt)? {
         Ok(found) => {
@@ -99,10 +103,8 @@ fn find_all(
         Ok(locations) => locations,
         Err(shard) => return Ok(Err((shard, Obstacle::Stream))),
     };
-    if locations.iter().filter(|shard| shard.is_remote()).count() <= manifest::FEW_REMOTE {
-        look_up(sources.iter(), interrupt)?;
-    }
-    let mut found = manifest::listed(store, &locations, interrupt)?;
+    let mut found =
+        manifest::listed(store, sources, &locations, manifest::Entry::found, interrupt)?;
     let mut unlisted: Vec<_> = (0..found.len()).filter(|&shard| found[shard].is_none()).collect();
     look_up(unlisted.iter().map(|&shard| &sources[shard]), interrupt)?;
     let find = |shard: usize, interrupt: &Interrupt| {
@@ -155,24 +157,29 @@ pub fn write_index(
     interrupt: &Interrupt,
 ) -> Result<Vec<DataError>> {
     let store = Store::new(folder);
+    // What a glob no longer finds has been removed on purpose.
+    let mut globs: Vec<_> = sources.iter().filter_map(|source| source.glob.as_deref()).collect();
+    globs.dedup();
+    let is_gone = |name: &str| {
+        let is_ours = || {
+            sources
+                .iter()
+                .filter_map(Source::location)
+                .any(|location| lost::is_same_series(name, &location.name().to_string_lossy()))
+        };
+        globs.iter().any(|glob| glob.matches(name)) && (!store.has_folder() || is_ours())
+    };
+    if sources.first().is_some_and(table::is_table) {
+        return table::write_manifest(sources, &store, is_gone, interrupt);
+    }
     let (locations, summaries) = each_file(
         sources,
         |location| store.own(location),
         interrupt,
         |location, file, interrupt| store.renew(location, file, interrupt),
     )?;
-    // What a glob no longer finds has been removed on purpose.
-    let mut globs: Vec<_> = sources.iter().filter_map(|source| source.glob.as_deref()).collect();
-    globs.dedup();
-    let is_gone = |name: &str| {
-        let is_ours = || {
-            locations
-                .iter()
-                .any(|location| lost::is_same_series(name, &location.name().to_string_lossy()))
-        };
-        globs.iter().any(|glob| glob.matches(name)) && (!store.has_folder() || is_ours())
-    };
-    manifest::publish(&store, &locations, &summaries, is_gone, interrupt)?;
+    let entries = locations.into_iter().zip(summaries.iter().map(Into::into));
+    manifest::publish(&store, entries.collect(), is_gone, interrupt)?;
     Ok(summaries.into_iter().flat_map(|summary| summary.corruption).collect())
 }
 

@@ -6,6 +6,7 @@ use super::samples::list;
 use super::{Names, Sample, Value};
 use crate::array::Layout;
 use crate::error::{DataError, Place};
+use crate::format::column::Column;
 use crate::format::example::Feature;
 use crate::format::numerals::Numerals;
 use crate::format::write::example::List;
@@ -23,14 +24,18 @@ enum Kind {
     Steps,
     Cell(Numerals),
     Array(Box<Layout>),
+    /// The only row of this column.
+    Nested(Box<Column>),
 }
 
 impl<'a> Value<'a> {
+    /// A list or struct of a table has none.
     pub fn bytes(self) -> &'a [u8] {
         match self {
             Value::List(list) => list.message(),
             Value::Bytes(bytes) | Value::Steps(bytes) => bytes,
             Value::Cell(bytes, _) | Value::Array(_, bytes) => bytes,
+            Value::Nested(_) => &[],
         }
     }
 }
@@ -43,6 +48,7 @@ impl From<Value<'_>> for OwnedValue {
             Value::Steps(_) => Kind::Steps,
             Value::Cell(_, numerals) => Kind::Cell(numerals),
             Value::Array(layout, _) => Kind::Array(Box::new(layout.clone())),
+            Value::Nested(nested) => Kind::Nested(Box::new(nested.copy())),
         };
         OwnedValue { kind, bytes: value.bytes().into() }
     }
@@ -63,6 +69,7 @@ impl OwnedValue {
             Kind::Steps => Value::Steps(&self.bytes),
             Kind::Cell(numerals) => Value::Cell(&self.bytes, *numerals),
             Kind::Array(layout) => Value::Array(layout, &self.bytes),
+            Kind::Nested(column) => column.get(0).expect("it was not null").into(),
         }
     }
 
@@ -74,7 +81,10 @@ impl OwnedValue {
     }
 
     pub fn memory(&self) -> usize {
-        self.bytes.len()
+        match &self.kind {
+            Kind::Nested(column) => column.bytes_in(0..1),
+            _ => self.bytes.len(),
+        }
     }
 }
 

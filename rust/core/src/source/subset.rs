@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache};
+use super::{
+    BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WINDOW_BYTES, WithBlockCache,
+};
 use crate::Interrupt;
+use crate::format::column::Classes;
 use crate::{Error, Result};
 
 /// It has no corruption: what that cost the whole was never on offer.
@@ -56,27 +59,35 @@ impl Indexed for Subset {
         if self.ids.is_none() { self.whole.restored() } else { &[] }
     }
 
+    fn classes(&self) -> &Classes {
+        self.whole.classes()
+    }
+
     fn check_fields(&self, fields: &[&[Vec<u8>]]) -> Result<()> {
         self.whole.check_fields(fields)
     }
 
     fn block_layout(&self) -> BlockLayout {
         match (self.whole.block_layout(), &self.ids) {
-            (BlockLayout::Stored(StoredBlocks { bounds, mean_bytes }), Some(ids)) => {
-                let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
-                let runs = ids.chunk_by(|a, b| block(a) == block(b));
-                let ends = runs.scan(0, |end, run| {
-                    *end += run.len() as u64;
-                    Some(*end)
-                });
-                let bounds = [0].into_iter().chain(ends).collect();
-                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes })
+            (BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains }), Some(ids)) => {
+                let starts = |bounds: &[u64]| {
+                    let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
+                    let runs = ids.chunk_by(|a, b| block(a) == block(b));
+                    runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len() as u64)))
+                        .collect::<Vec<_>>()
+                };
+                let bounds = [starts(&bounds), vec![ids.len() as u64]].concat().into();
+                let chains = chains.map(|chains| starts(&chains).into());
+                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains })
             }
             (whole, _) => whole,
         }
     }
 
     fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
+        // Reading it in order is a shuffle to the whole.
+        let is_sorted = self.ids.as_ref().is_none_or(|ids| ids.is_sorted());
+        let window = window.or((!is_sorted).then_some(WINDOW_BYTES));
         let (whole, cache) = self.whole.with_block_cache(window)?;
         Some((Arc::new(Subset { whole, ids: self.ids.clone() }), cache))
     }

@@ -23,6 +23,7 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
                 .collect());
         }
         Stored::Record(record) => record,
+        Stored::Row(_) => unreachable!("its values depend on the format that it goes to"),
     };
     let (mut values, mut has_lists) = (Values::new(), false);
     let parsed = example::features(record, |name, message| {

@@ -54,7 +54,7 @@ impl Job {
             return Ok(true);
         }
         let inputs = Inputs::new(std::slice::from_ref(source), self.options.regroup, interrupt);
-        let (names, on_corruption) = (Names::all().into(), OnCorruption::Resynchronize);
+        let (names, on_corruption) = (Names::stored(None).into(), OnCorruption::Resynchronize);
         let options = StreamOptions {
             names,
             on_corruption,

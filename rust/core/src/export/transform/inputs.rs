@@ -1,18 +1,23 @@
 //! A transform's sources as a loader's data, of which each epoch reads the next source whole.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use crate::runtime::process::lock;
 use crate::source::tar::{Keep, regrouped};
 use crate::source::{
     self, AnyWalker, Format, Lost, SampleStream, ShardStreams, StreamOptions, Streamed, or_error,
+    table,
 };
 use crate::storage::{Input, IoMode, ShardQueue, Source};
 use crate::{Error, Interrupt, Result};
 
 pub struct Inputs {
     /// One queue serves all epochs, so that the next sources are downloaded ahead.
-    queue: Mutex<std::iter::Enumerate<ShardQueue>>,
+    queue: Mutex<ShardQueue>,
+    /// For each source, itself if it is a table, which is read by position and not through the queue.
+    tables: Vec<Option<Source>>,
+    next: AtomicUsize,
     regroup: bool,
     /// For each source, once it has been opened.
     pub formats: Vec<OnceLock<Format>>,
@@ -20,9 +25,26 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn new(sources: &[Source], regroup: bool, interrupt: &Interrupt) -> Inputs {
-        let queue = ShardQueue::new(sources.to_vec(), IoMode::Read, interrupt.clone());
+        let tables: Vec<_> =
+            sources.iter().map(|one| table::is_table(one).then(|| one.clone())).collect();
+        let shards = sources.iter().zip(&tables).filter(|(_, table)| table.is_none());
+        let shards = shards.map(|(source, _)| source.clone()).collect();
+        let queue = Mutex::new(ShardQueue::new(shards, IoMode::Read, interrupt.clone()));
         let formats = vec![OnceLock::new(); sources.len()];
-        Inputs { queue: Mutex::new(queue.enumerate()), regroup, formats }
+        Inputs { queue, tables, next: 0.into(), regroup, formats }
+    }
+
+    /// Rows become a tar's samples, unless the destination says otherwise.
+    fn rows(
+        &self,
+        number: usize,
+        source: &Source,
+        options: &StreamOptions,
+    ) -> Result<SampleStream> {
+        let rows =
+            table::stream(source, options.names.as_ref().clone().and_stored(), &options.interrupt)?;
+        _ = self.formats[number].set(Format::Tar);
+        Ok(rows)
     }
 
     fn samples(
@@ -60,10 +82,15 @@ impl Streamed for Inputs {
 
     /// Corruption keeps its place among the samples, so that the writer stops exactly there.
     fn open(&self, _: &[usize], options: &StreamOptions) -> ShardStreams {
-        let Some((source, input)) = lock(&self.queue).next() else {
-            return Box::new(None.into_iter());
-        };
-        let samples = or_error(input.and_then(|input| self.samples(source, input, options)));
+        let number = self.next.fetch_add(1, Relaxed);
+        let samples = or_error(match self.tables.get(number) {
+            None => return Box::new(None.into_iter()),
+            Some(Some(source)) => self.rows(number, source, options),
+            Some(None) => {
+                let input = lock(&self.queue).next().expect("it has every shard");
+                input.and_then(|input| self.samples(number, input, options))
+            }
+        });
         let samples = samples.map(|sample| match sample {
             Err(Error::Data(loss)) => Ok(Box::new(Lost(*loss)) as _),
             sample => sample,

@@ -7,6 +7,7 @@ mod origin;
 mod output;
 mod rewrite;
 mod routes;
+mod rows;
 mod stale;
 
 use std::sync::{Arc, Mutex};

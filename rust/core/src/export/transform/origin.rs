@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::source::index::probe;
 use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
-use crate::source::{Lost, Sample, hash_words};
+use crate::source::{Lost, Sample, Stored, hash_words};
 use crate::storage::sink::Pending;
 use crate::storage::{Location, Seekable, Source};
 use crate::{Interrupt, Result};
@@ -108,6 +108,16 @@ pub fn sample_hash(sample: &dyn Sample) -> u64 {
     for member in any.downcast_ref::<TarSample>().iter().flat_map(|sample| &sample.members) {
         add(&member.field);
         add(member.data.as_deref().unwrap_or_default());
+    }
+    if !any.is::<Record>()
+        && !any.is::<TarSample>()
+        && let Ok(Stored::Row(row)) = sample.stored()
+    {
+        for (name, column) in &row.columns {
+            add(name.as_bytes());
+            add(&[column.get(0).is_some().into()]);
+            column.each_part(0..1, &mut add);
+        }
     }
     hash
 }

@@ -118,8 +118,12 @@ impl Rewriter {
     ) -> Result<Vec<u8>> {
         let (place, mut key, stored) = (sample.place(), sample.key(), sample.stored()?);
         let is_tar = matches!(stored, Stored::Members(_));
-        let format = format.unwrap_or(if is_tar { Format::Tar } else { Format::TfRecord });
-        let values = || carry::values(&stored);
+        let is_record = matches!(stored, Stored::Record(_));
+        let format = format.unwrap_or(if is_record { Format::TfRecord } else { Format::Tar });
+        let values = || match &stored {
+            Stored::Row(row) => super::rows::values(row, format),
+            _ => carry::values(&stored),
+        };
         if let (Stored::Record(record), Format::TfRecord, []) =
             (&stored, format, &self.products[..])
             && (!self.optimizes_jpeg || values().is_err())

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use super::TransformOptions;
+use crate::format::signature::TABLE_SUFFIXES;
 use crate::source::Format;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
@@ -81,6 +82,11 @@ fn plain_name(source: &Source) -> Result<OsString> {
 /// What a source of this name is called in a folder of outputs.
 pub fn name_for(name: OsString, format: Option<Format>) -> OsString {
     let text = name.to_string_lossy().into_owned();
+    if let Some((stem, suffix)) = text.rsplit_once('.')
+        && TABLE_SUFFIXES.contains(&&suffix.to_lowercase()[..])
+    {
+        return format!("{stem}.{}", format.unwrap_or(Format::Tar).name().to_lowercase()).into();
+    }
     match (format, format_in(&text)) {
         (Some(wanted), Some((_, own))) if wanted == own => name,
         (Some(wanted), own) => {

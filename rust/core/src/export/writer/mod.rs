@@ -83,7 +83,8 @@ impl Finished {
             let is_replaced = |name: &str| names.contains(OsStr::new(name));
             manifest::remove(location, is_replaced, interrupt)?;
         }
-        manifest::publish(&Store::new(None), &self.indexed.0, &self.indexed.1, |_| false, interrupt)
+        let entries = self.indexed.0.iter().cloned().zip(self.indexed.1.iter().map(Into::into));
+        manifest::publish(&Store::new(None), entries.collect(), |_| false, interrupt)
     }
 }
 

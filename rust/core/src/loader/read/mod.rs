@@ -128,7 +128,8 @@ impl ReadStage {
                     Item::Id { source, id } => {
                         let is_remote =
                             matches!(self.config.storage[source], Storage::Remote { .. });
-                        let merging = self.plan.merging[source].filter(|_| is_slow || is_remote);
+                        let merging =
+                            self.plan.merging[source].as_ref().filter(|_| is_slow || is_remote);
                         self.end += merging.map_or(OVERHEAD_BYTES / 8, |merging| merging.cost);
                         merging.map(|_| (number, place, source, id))
                     }

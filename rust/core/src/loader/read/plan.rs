@@ -44,7 +44,9 @@ impl ReadPlan {
             let cost = bytes + OVERHEAD_BYTES;
             all_bytes = all_bytes.saturating_add(cost.saturating_mul(count));
             max_cost = max_cost.max(cost);
-            merging.push(Some(Merging { cost, reach, most: run_bytes / bytes.max(1) }));
+            let is_remote = matches!(config.storage[source], Storage::Remote { .. });
+            let blocks = config.stored_blocks(source).filter(|_| is_remote).cloned();
+            merging.push(Some(Merging { cost, reach, most: run_bytes / bytes.max(1), blocks }));
         }
         let window = match options.shuffle {
             Shuffling::Window => config.window_bytes(),
@@ -55,10 +57,13 @@ impl ReadPlan {
             true => LEAD_BYTES + window,
             false => LEAD_BYTES.min(LOCAL_BYTES_FOR_EACH_THREAD * config.threads as u64),
         };
-        let budget = options.read_ahead.unwrap_or(default).min(1 << 60);
-        let is_default = options.read_ahead.is_none() && config.has_remote_source();
+        // With less than the window, blocks would be fetched again and again.
+        let needs_window = merging.iter().flatten().any(|own| own.blocks.is_some());
+        let beside = if needs_window && is_shuffled { window } else { 0 };
+        let budget = options.read_ahead.map_or(default, |bytes| bytes.min(1 << 60) + beside);
+        let has_window = beside > 0 || options.read_ahead.is_none() && config.has_remote_source();
         let window =
-            if is_default { window } else { window.min(budget - LEAD_BYTES.min(budget / 2)) };
+            if has_window { window } else { window.min(budget - LEAD_BYTES.min(budget / 2)) };
         // Small data that is cycled through would otherwise be queued thousands of times over.
         let few_batches = max_cost.saturating_mul(8 * options.batch_size as u64);
         let lead = ((budget - window) / workers).min((all_bytes / workers).max(few_batches));

@@ -6,9 +6,10 @@
 //! all that is held lies within a window of what is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// How one source's samples may be put together.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Merging {
     /// What a sample is expected to take in memory.
     pub cost: u64,
@@ -16,6 +17,8 @@ pub struct Merging {
     pub reach: u64,
     /// The greatest difference between ids in a run.
     pub most: u64,
+    /// The bounds of blocks that are fetched whole anyway, so that neither limit holds within one.
+    pub blocks: Option<Arc<[u64]>>,
 }
 
 pub struct Run {
@@ -49,12 +52,15 @@ impl ReadQueue {
 
     pub fn take_run(&mut self, window: u64, merging: impl Fn(usize) -> Merging) -> Option<Run> {
         let (&place, &(source, id)) = self.by_place.first_key_value()?;
-        let Merging { reach, most, .. } = merging(source);
+        let Merging { reach, most, blocks, .. } = merging(source);
+        let block =
+            |id| blocks.as_ref().map_or(id, |all| all.partition_point(|&at| at <= id) as u64);
         let (mut samples, mut ends) = (Vec::new(), (id, id));
         let mut extend = |candidates: &mut dyn Iterator<Item = &(usize, u64, u64)>| {
             for &(_, id, other) in candidates {
                 let (low, high) = (ends.0.min(id), ends.1.max(id));
-                if high - low > most || (ends.0 - low).max(high - ends.1) > reach {
+                let is_far = high - low > most || (ends.0 - low).max(high - ends.1) > reach;
+                if is_far && block(id) != block(id.clamp(ends.0, ends.1)) {
                     break;
                 }
                 if other - place <= window {
@@ -81,8 +87,9 @@ mod tests {
     fn runs(order: &[u64], window: u64, reach: u64, most: u64) -> Vec<Vec<u64>> {
         let mut queue = ReadQueue::default();
         order.iter().zip(0..).for_each(|(&id, place)| queue.add(place, 0, id));
-        let runs =
-            std::iter::from_fn(|| queue.take_run(window, |_| Merging { cost: 1, reach, most }));
+        let runs = std::iter::from_fn(|| {
+            queue.take_run(window, |_| Merging { cost: 1, reach, most, blocks: None })
+        });
         runs.map(|run| run.samples.iter().map(|&(id, _)| id).collect()).collect()
     }
 

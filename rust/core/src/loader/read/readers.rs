@@ -9,7 +9,7 @@ use super::concurrency::Concurrency;
 use super::plan::{OVERHEAD_BYTES, ReadPlan};
 use super::queue::{ReadQueue, Run};
 use crate::error::guard;
-use crate::loader::Config;
+use crate::loader::{Config, Shuffling};
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
 use crate::source::Sample;
@@ -168,7 +168,7 @@ impl Shared {
 
     /// Fetches runs for as long as any is due.
     fn work(self: &Arc<Self>, interrupt: &Interrupt) {
-        let merging = |source: usize| self.plan.merging[source].expect("it was queued");
+        let merging = |source: usize| self.plan.merging[source].clone().expect("it was queued");
         let mut state = lock(&self.state);
         state.is_starting = false;
         while interrupt.check().is_ok()
@@ -240,7 +240,11 @@ impl Shared {
         }
         let fetched = super::fetch(&self.config, run.source, &run.ids(), interrupt)?;
         let repeats = run.samples.chunk_by(|a, b| a.0 == b.0);
-        let placed = repeats.zip(fetched).flat_map(|(same, sample)| {
+        // A sample that waits must not keep its whole block alive.
+        let compacts = self.config.options.shuffle != Shuffling::None
+            && self.config.stored_blocks(run.source).is_some();
+        let placed = repeats.zip(fetched).flat_map(|(same, mut sample)| {
+            sample.iter_mut().filter(|_| compacts).for_each(|sample| sample.compact());
             let sample: Arrival = sample.ok().map(Arc::from);
             same.iter().map(move |&(_, place)| (place, sample.clone()))
         });

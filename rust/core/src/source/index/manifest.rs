@@ -3,19 +3,23 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Found, Store, Summary};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
-use crate::storage::own_files::{MANIFEST_NAME, is_side_file};
-use crate::storage::{Location, Stamp};
+use crate::storage::own_files::{
+    MANIFEST_NAME, cache_folder, create_private_folder, is_side_file, write_atomically,
+};
+use crate::storage::{Location, Source, Stamp, look_up};
 use crate::{Error, Interrupt, Result};
 
 const VERSION: u32 = 1;
 /// So many remote shards can all be looked up in the time of one.
-pub const FEW_REMOTE: usize = 32;
+const FEW_REMOTE: usize = 32;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Manifest {
@@ -25,24 +29,81 @@ struct Manifest {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Entry {
-    format: Format,
-    size: u64,
-    modified: u64,
-    count: u64,
+pub struct Entry {
+    pub format: ListedFormat,
+    pub size: u64,
+    pub modified: u64,
+    pub count: u64,
     /// In hexadecimal.
-    probe: String,
+    pub probe: String,
     #[serde(rename = "damaged")]
-    corrupt: bool,
+    pub corrupt: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableEntry>,
 }
 
-/// What manifests say of `shards`.
-pub fn listed(
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ListedFormat {
+    Shard(Format),
+    Table(String),
+}
+
+/// What a file of rows and columns adds to its entry.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TableEntry {
+    pub spans: String,
+    pub decoded_bytes: u64,
+    /// A hash of its class names, in hexadecimal.
+    pub classes: String,
+}
+
+impl From<&Summary> for Entry {
+    fn from(summary: &Summary) -> Entry {
+        let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref corruption } =
+            summary;
+        let (probe, corrupt) = (format!("{probe:016x}"), !corruption.is_empty());
+        Entry {
+            format: ListedFormat::Shard(format),
+            size,
+            modified,
+            count,
+            probe,
+            corrupt,
+            table: None,
+        }
+    }
+}
+
+impl Entry {
+    /// For a tar or TFRecord shard, whose content is checked when it is first read.
+    pub fn found(&self) -> Option<Found> {
+        let &Entry { format: ListedFormat::Shard(format), size, modified, count, corrupt, .. } =
+            self
+        else {
+            return None;
+        };
+        let (probe, stamp) = (u64::from_str_radix(&self.probe, 16).ok()?, Stamp { size, modified });
+        let mut found =
+            Found::from(Summary { format, stamp, count, probe, corruption: Vec::new() });
+        found.is_unchecked = true;
+        // A count of zero would never be checked against the shard.
+        (!corrupt && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
+    }
+}
+
+/// What `read` makes of each shard's entry in a manifest. `shards` are the locations of `sources`.
+pub fn listed<T>(
     store: &Store,
+    sources: &[Source],
     shards: &[Location],
+    read: impl Fn(&Entry) -> Option<T>,
     interrupt: &Interrupt,
-) -> Result<Vec<Option<Found>>> {
+) -> Result<Vec<Option<T>>> {
     let has_many = shards.iter().filter(|shard| shard.is_remote()).count() > FEW_REMOTE;
+    if !has_many {
+        look_up(sources.iter(), interrupt)?;
+    }
     let mut found: Vec<_> = shards.iter().map(|_| None).collect();
     let is_wanted =
         |shard: &Location| has_many || !shard.is_remote() || shard.listed_size().is_some();
@@ -52,27 +113,60 @@ pub fn listed(
         Manifest::read(&folders[n].0, interrupt)
     })?;
     for ((_, numbers), manifest) in folders.into_iter().zip(manifests) {
-        numbers.into_iter().for_each(|number| found[number] = manifest.get(&shards[number]));
+        numbers.into_iter().for_each(|n| found[n] = manifest.get(&shards[n]).and_then(&read));
     }
     Ok(found)
 }
 
-/// Adds `shards` to their folders' manifests, and takes out the other names of which `is_gone` holds.
+/// Adds shards to their folders' manifests, and takes out the other names of which `is_gone` holds.
 pub fn publish(
     store: &Store,
-    shards: &[Location],
-    summaries: &[Summary],
+    entries: Vec<(Location, Entry)>,
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    for (_, numbers) in by_folder(store, shards.iter().enumerate()) {
-        let names: HashSet<_> = numbers.iter().map(|&number| shards[number].name()).collect();
-        Manifest::update(store, &shards[numbers[0]], interrupt, |manifest| {
+    for (_, numbers) in by_folder(store, entries.iter().map(|(shard, _)| shard).enumerate()) {
+        let own = || numbers.iter().map(|&number| &entries[number]);
+        let names: HashSet<_> = own().map(|(shard, _)| shard.name()).collect();
+        Manifest::update(store, &entries[numbers[0]].0, interrupt, |manifest| {
             manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
-            numbers.iter().for_each(|&number| manifest.insert(&shards[number], &summaries[number]));
+            own().for_each(|(shard, entry)| manifest.insert(shard, entry.clone()));
         })?;
     }
     Ok(())
+}
+
+/// The user's cache has a manifest of its own for each file that needs no index beside that.
+fn cached_path(file: &Location) -> Option<PathBuf> {
+    let hash = xxhash_rust::xxh3::xxh3_128(file.identity().as_encoded_bytes());
+    Some(cache_folder()?.join("index").join(format!("{hash:032x}.json")))
+}
+
+/// A remote file's version is compared too, unless only a listing has shown it so far.
+pub fn cached(file: &Location, url: &Arc<str>, interrupt: &Interrupt) -> Result<Option<Entry>> {
+    let bytes = cached_path(file).and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
+    let Some(entry) = Manifest::parse(&bytes).ok().and_then(|own| own.get(file).cloned()) else {
+        return Ok(None);
+    };
+    let stamp = Stamp { size: entry.size, modified: entry.modified };
+    let is_current = !file.is_remote()
+        || file.listed_size().is_some()
+        || file.open(url, interrupt)?.is_some_and(|file| file.stamp() == stamp);
+    Ok(is_current.then_some(entry))
+}
+
+/// A failure only costs time at the next start.
+pub fn cache(file: &Location, entry: Entry) {
+    let Some(path) = cached_path(file) else { return };
+    let mut manifest = Manifest::default();
+    manifest.insert(file, entry);
+    let bytes = serde_json::to_vec(&manifest).expect("it is plain data");
+    _ = cache_folder().map(|folder| create_private_folder(&folder));
+    _ = write_atomically(&path, &bytes);
+}
+
+pub fn forget_cached(file: &Location) {
+    _ = cached_path(file).map(std::fs::remove_file);
 }
 
 /// Takes the names of which `is_gone` holds out of the manifest beside `shard`, if it has any.
@@ -195,34 +289,24 @@ impl Manifest {
             store.find_unchecked(&others[n], &others[n].shown(), interrupt)
         })?;
         for (other, found) in others.iter().zip(found) {
-            found.inspect(|found| missing.insert(other, &found.summary));
+            found.inspect(|found| missing.insert(other, (&found.summary).into()));
         }
         Ok(missing)
     }
 
-    /// A local shard must still have its stamp, and a listed one its size. Any shard's content is
-    /// checked when it is first read.
-    fn get(&self, shard: &Location) -> Option<Found> {
-        let &Entry { format, size, modified, count, ref probe, corrupt } =
-            self.shards.get(shard.name().to_str()?)?;
-        let (probe, stamp) = (u64::from_str_radix(probe, 16).ok()?, Stamp { size, modified });
+    /// A local shard must still have its stamp, and a listed one its size.
+    fn get(&self, shard: &Location) -> Option<&Entry> {
+        let entry @ &Entry { size, modified, .. } = self.shards.get(shard.name().to_str()?)?;
         let is_current = match shard {
-            Location::Local(path) => Stamp::of(&path.metadata().ok()?) == stamp,
+            Location::Local(path) => Stamp::of(&path.metadata().ok()?) == Stamp { size, modified },
             Location::Remote(object) => object.listed_size().is_none_or(|listed| listed == size),
         };
-        let mut found =
-            Found::from(Summary { format, stamp, count, probe, corruption: Vec::new() });
-        found.is_unchecked = true;
-        // A count of zero would never be checked against the shard.
-        (is_current && !corrupt && (1..=size.min(1 << 44) / 16).contains(&count)).then_some(found)
+        is_current.then_some(entry)
     }
 
-    fn insert(&mut self, shard: &Location, summary: &Summary) {
-        let &Summary { format, stamp: Stamp { size, modified }, count, probe, ref corruption } =
-            summary;
-        let (probe, corrupt) = (format!("{probe:016x}"), !corruption.is_empty());
+    fn insert(&mut self, shard: &Location, entry: Entry) {
         if let Ok(name) = shard.name().into_string() {
-            self.shards.insert(name, Entry { format, size, modified, count, probe, corrupt });
+            self.shards.insert(name, entry);
         }
     }
 }

@@ -1,0 +1,84 @@
+//! The names of the values that a consumer wants from each sample.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::tar::Keep;
+use crate::format::tar::lower;
+
+#[derive(Clone)]
+pub struct Names {
+    /// Each with its number.
+    pub(super) exact: rustc_hash::FxHashMap<Vec<u8>, usize>,
+    /// Tar fields are in lower case.
+    pub(super) lower: Vec<Vec<u8>>,
+    pub(super) keep: Keep,
+    /// Whether their values are expected to be a small part of a sample.
+    pub(super) is_sparse: bool,
+    wants_stored: bool,
+    hash: u64,
+}
+
+impl Names {
+    pub fn new(exact: Vec<Vec<u8>>) -> Names {
+        let lower = exact.iter().map(|name| lower(name).into_owned()).collect();
+        let keep = Keep::only(exact.iter().map(Vec::as_slice));
+        let exact = exact.into_iter().zip(0..).collect();
+        Names { keep, exact, lower, is_sparse: false, wants_stored: false, hash: 0 }.hashed()
+    }
+
+    fn hashed(self) -> Names {
+        let seed = u64::from(self.wants_stored) + u64::from(self.wants_all());
+        let hash = self.exact().iter().fold(seed, |hash, name| xxh3_64_with_seed(name, hash));
+        Names { hash: xxh3_64_with_seed(b"", hash), ..self }
+    }
+
+    /// Those of these numbers, which they keep.
+    pub fn only(&self, numbers: &[usize]) -> Names {
+        let mut exact = self.exact.clone();
+        exact.retain(|_, number| numbers.contains(number));
+        let keep = Keep::only(exact.keys().map(Vec::as_slice));
+        Names { exact, keep, is_sparse: true, ..self.clone() }.hashed()
+    }
+
+    /// Whether some format takes the two for one name.
+    pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
+        lower(a) == lower(b)
+    }
+
+    /// For [`super::Sample::stored`], with these fields or else every one.
+    pub fn stored(fields: Option<Vec<Vec<u8>>>) -> Names {
+        match fields {
+            Some(fields) => Names { wants_stored: true, ..Names::new(fields) }.hashed(),
+            None => Names::new(Vec::new()).and_stored(),
+        }
+    }
+
+    /// The same, for samples whose stored form is wanted too, with every field.
+    pub fn and_stored(self) -> Names {
+        Names { keep: Keep::All, wants_stored: true, ..self }.hashed()
+    }
+
+    pub fn wants_stored(&self) -> bool {
+        self.wants_stored
+    }
+
+    pub fn wants_all(&self) -> bool {
+        matches!(self.keep, Keep::All)
+    }
+
+    /// Tells them from other names.
+    pub fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    /// As they were given, in order.
+    pub fn exact(&self) -> Vec<&[u8]> {
+        let mut names = vec![&[][..]; self.count()];
+        self.exact.iter().for_each(|(name, &at)| names[at] = name);
+        names
+    }
+
+    pub fn count(&self) -> usize {
+        self.lower.len()
+    }
+}
