@@ -224,3 +224,11 @@ impl Failure {
 pub fn may_mean_absence(error: &Error) -> bool {
     matches!(error, Error::Read { errno: Some(errno), .. } if *errno == ENOENT || REFUSALS.contains(errno))
 }
+
+/// Whether one object is missing, and not the whole bucket or repository that should hold it.
+pub fn is_missing_object(error: &Error) -> bool {
+    const OF_BUCKETS: [&str; 4] =
+        ["(NoSuchBucket)", "(ContainerNotFound)", "(RepoNotFound)", "(RevisionNotFound)"];
+    matches!(error, Error::Read { errno: Some(ENOENT), cause, .. }
+        if !OF_BUCKETS.iter().any(|code| cause.contains(code)))
+}

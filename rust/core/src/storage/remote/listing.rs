@@ -1,6 +1,6 @@
 //! Lists a store page by page, and keeps what that shows, so that it need not be asked for.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::Object;
@@ -9,9 +9,12 @@ use super::runtime::run;
 use super::stores::Store;
 use crate::{Error, Interrupt, Result};
 
+#[derive(Default)]
 pub struct Listing {
     /// By key, without percent-encoding.
     pub sizes: BTreeMap<String, u64>,
+    /// As [`super::stores::Page`] has them.
+    pub folders: BTreeSet<String>,
     /// `None` if it was not read to its end.
     pub side_files: Option<Arc<SideFiles>>,
 }
@@ -20,15 +23,17 @@ impl Listing {
     /// At least the keys that begin with `prefix`'s, and unless `is_deep` have no further slash.
     pub async fn read(prefix: Arc<Object>, is_deep: bool, max_pages: usize) -> Result<Listing> {
         let (mut sizes, mut next, mut seen) = (BTreeMap::new(), None, HashSet::new());
+        let mut folders = BTreeSet::new();
         for _ in 0..max_pages {
             let (at, from) = (&prefix.address, &next);
             let ask =
                 |store: Arc<dyn Store>| async move { store.list(at, is_deep, from.clone()).await };
             let page = prefix.retry().until_done(|| prefix.bucket.with(ask)).await?;
             sizes.extend(page.objects);
+            folders.extend(page.folders);
             if page.next.is_none() {
                 let side_files = SideFiles::new(&at.literal_key(), is_deep, sizes.keys());
-                return Ok(Listing { sizes, side_files: Some(Arc::new(side_files)) });
+                return Ok(Listing { sizes, folders, side_files: Some(Arc::new(side_files)) });
             }
             if !seen.insert(page.next.clone()) {
                 let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces";
@@ -36,7 +41,7 @@ impl Listing {
             }
             next = page.next;
         }
-        Ok(Listing { sizes, side_files: None })
+        Ok(Listing { sizes, folders, side_files: None })
     }
 
     /// For a listing that only spares other requests. Not all who may read may list.
@@ -46,7 +51,7 @@ impl Listing {
         max_pages: usize,
     ) -> Result<Listing> {
         match Listing::read(prefix.with_one_retry(), is_deep, max_pages).await {
-            Err(Error::Read { .. }) => Ok(Listing { sizes: BTreeMap::new(), side_files: None }),
+            Err(Error::Read { .. }) => Ok(Listing::default()),
             listing => listing,
         }
     }

@@ -48,7 +48,8 @@ pub async fn list_by_url(
     let [root, path] = [root, path].map(|key| folder.with_key(key.into()));
     let repository = Repository::new(&folder.root, name, revision);
     let mut page = repository.list(transport, headers, &path.literal_key(), is_deep, from).await?;
-    page.objects.iter_mut().for_each(|(key, _)| key.insert_str(0, &root.literal_key()));
+    let keys = page.objects.iter_mut().map(|(key, _)| key).chain(&mut page.folders);
+    keys.for_each(|key| key.insert_str(0, &root.literal_key()));
     Ok(page)
 }
 
@@ -105,7 +106,9 @@ impl Repository {
             next.and_then(|link| Some(link.split_once('>')?.0.split_once('?')?.1.to_owned()));
         let entries: Vec<Entry> = serde_json::from_slice(&transport.body(reply).await?)
             .map_err(|_| Failure::Lasting("the server's listing cannot be read".into()))?;
+        let folders = entries.iter().filter(|entry| entry.r#type == "directory");
+        let folders = folders.map(|entry| format!("{}/", entry.path)).collect();
         let files = entries.into_iter().filter(|entry| entry.r#type == "file");
-        Ok(Page { objects: files.map(|entry| (entry.path, entry.size)).collect(), next })
+        Ok(Page { objects: files.map(|entry| (entry.path, entry.size)).collect(), folders, next })
     }
 }

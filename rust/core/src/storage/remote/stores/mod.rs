@@ -94,6 +94,8 @@ pub enum Upload {
 pub struct Page {
     /// Keys without percent-encoding, and sizes.
     pub objects: Vec<(String, u64)>,
+    /// The folders that the store names as such, each with a last slash. Keys imply others.
+    pub folders: Vec<String>,
     /// Where the next page begins.
     pub next: Option<String>,
 }

@@ -16,6 +16,7 @@ use super::{Failure, Page};
 #[serde(rename_all = "PascalCase", default)]
 struct Objects {
     contents: Vec<Entry>,
+    common_prefixes: Vec<Prefix>,
     is_truncated: Option<bool>,
     next_continuation_token: String,
     /// Azure has these two.
@@ -31,9 +32,17 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
+struct Prefix {
+    #[serde(rename = "Prefix", alias = "Name", default)]
+    key: String,
+}
+
+#[derive(Default, Deserialize)]
 struct Blobs {
     #[serde(rename = "Blob", default)]
     blobs: Vec<Blob>,
+    #[serde(rename = "BlobPrefix", default)]
+    prefixes: Vec<Prefix>,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +72,14 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
 }
 
 pub fn page(body: &[u8]) -> Result<Page, Failure> {
-    let Objects { contents, is_truncated, next_continuation_token, blobs, next_marker } =
-        parse(body)?;
+    let Objects {
+        contents,
+        common_prefixes,
+        is_truncated,
+        next_continuation_token,
+        blobs,
+        next_marker,
+    } = parse(body)?;
     let next = if blobs.is_some() { next_marker } else { next_continuation_token };
     if is_truncated == Some(true) && next.is_empty() {
         return Err(Failure::Lasting(
@@ -73,13 +88,18 @@ pub fn page(body: &[u8]) -> Result<Page, Failure> {
                 .into(),
         ));
     }
-    let blobs = blobs.into_iter().flat_map(|all| all.blobs);
-    let objects = (blobs.filter(|blob| blob.properties.kind != "directory"))
-        .map(|blob| (blob.name, blob.properties.size))
+    let Blobs { blobs, prefixes } = blobs.unwrap_or_default();
+    let blobs = blobs.into_iter().map(|Blob { name, properties }| match &properties.kind[..] {
+        "directory" => (format!("{}/", name.trim_end_matches('/')), 0),
+        _ => (name, properties.size),
+    });
+    let (markers, objects): (Vec<_>, Vec<_>) = blobs
         .chain(contents.into_iter().map(|entry| (entry.key, entry.size)))
-        .filter(|(key, _)| !key.ends_with('/'));
+        .partition(|(key, _)| key.ends_with('/'));
+    let prefixes = common_prefixes.into_iter().chain(prefixes).map(|prefix| prefix.key);
+    let folders = prefixes.chain(markers.into_iter().map(|(key, _)| key)).collect();
     let has_more = is_truncated != Some(false) && !next.is_empty();
-    Ok(Page { objects: objects.collect(), next: has_more.then_some(next) })
+    Ok(Page { objects, folders, next: has_more.then_some(next) })
 }
 
 /// The ids of the other uploads to `key` that began `within` that time before `own`, latest first.
