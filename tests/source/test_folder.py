@@ -137,6 +137,24 @@ def test_a_glob_or_a_list_of_files(root):
         sl.Folder([root / NAMES[1], root / NAMES[0]], labels=[1])
 
 
+def test_labels_may_be_the_names_of_classes(root):
+    files, labels = [root / name for name in NAMES[:4]], ["rose", "Tulip", "rose", "daisy"]
+    data = pickle.loads(pickle.dumps(sl.Folder(files, labels=np.array(labels))))
+    classes, numbers = np.unique(labels, return_inverse=True)
+    assert data.classes == classes.tolist()
+    assert data.column(sl.Int("cls")).tolist() == numbers.tolist()
+    given = sl.Folder(files, labels=labels, classes=["rose", "lily", "daisy", "Tulip"])
+    assert given.column(sl.Int("cls")).tolist() == [0, 3, 0, 2]
+    assert given.column(sl.Text("class")) == data.column(sl.Text("class")) == labels
+    with pytest.raises(ValueError, match='"daisy", which classes= lacks'):
+        sl.Folder(files, labels=labels, classes=["rose", "Tulip"])
+    with pytest.raises(ValueError, match="3 labels for 4 files"):
+        sl.Folder(files, labels=labels[:3])
+    for mistake in "rose", ["rose", 1, 2, 3]:
+        with pytest.raises(TypeError, match="a number for each file, or a name for each"):
+            sl.Folder(files, labels=mistake)
+
+
 def test_a_folder_without_samples_or_a_missing_one_is_an_error(tmp_path):
     with pytest.raises(FileNotFoundError, match="has no samples"):
         sl.Folder(tmp_path)

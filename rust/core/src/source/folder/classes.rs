@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::storage::tree::is_hidden;
+use super::tree::Tree;
 use crate::{Error, Result};
 
 const TRAINING: [&str; 2] = ["train", "training"];
@@ -34,100 +34,124 @@ fn is_pair(training: &OsStr, held_out: &OsStr) -> bool {
     around(&TRAINING, training).is_some_and(|rest| Some(rest) == around(&HELD_OUT, held_out))
 }
 
-/// The names of its visible subfolders.
-fn subfolders(folder: &Path) -> BTreeSet<OsString> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let is_folder = |entry: &std::fs::DirEntry| {
-        entry
-            .file_type()
-            .is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir())
-    };
-    entries
-        .filter(is_folder)
-        .map(|entry| entry.file_name())
-        .filter(|name| !is_hidden(name))
-        .collect()
-}
-
-/// The folder of one split, and the classes of all splits.
-pub fn of_split(root: &Path, split: &OsStr) -> Result<(PathBuf, Vec<OsString>)> {
-    let folders = subfolders(root);
-    if !folders.contains(split) {
-        return Err(Error::NotFound(format!(
-            "{root:?} has no split {split:?}; its folders are {folders:?}"
-        )));
-    }
-    let is_training = |name: &&OsString| around(&TRAINING, name).is_some();
-    let first = (folders.iter().find(|name| is_pair(name, split)))
-        .or_else(|| folders.get(split).filter(is_training))
-        .or_else(|| folders.iter().find(|name| is_among(&TRAINING, name)));
-    let own = subfolders(&root.join(split));
-    let classes = match first {
-        Some(first) => after_training(root, &folders, first, own, subfolders),
-        None => {
-            let others = folders.iter().filter(|name| is_split(name));
-            let others = others.flat_map(|name| subfolders(&root.join(name)));
-            others.chain(own).collect::<BTreeSet<_>>().into_iter().collect()
-        }
-    };
-    Ok((root.join(split), classes))
-}
-
-/// The classes of the split `training`, and then those that only other splits have, or `own`.
-fn after_training(
-    root: &Path,
-    folders: &BTreeSet<OsString>,
-    training: &OsStr,
-    own: BTreeSet<OsString>,
-    classes_in: fn(&Path) -> BTreeSet<OsString>,
-) -> Vec<OsString> {
-    let trained = classes_in(&root.join(training));
-    let held_out = folders.iter().filter(|name| is_pair(training, name));
-    let others = held_out.map(|name| classes_in(&root.join(name)));
-    // A test split may have one folder, for all its files without labels.
-    let others = others.filter(|classes| !classes.is_disjoint(&trained)).flatten();
-    let others: BTreeSet<_> = others.chain(own).collect();
-    trained.iter().chain(others.difference(&trained)).cloned().collect()
-}
-
-/// If `folder` is a held-out split: the classes of the training split beside it, and then any
-/// others. A glob does not see empty folders, so `by_glob` they are no classes.
+/// For a local folder; see [`Splits::of_sibling`].
 pub fn of_sibling(folder: &Path, own: &[OsString], by_glob: bool) -> Option<Vec<OsString>> {
-    let folder = std::path::absolute(folder).ok()?;
-    let (root, name) = (folder.parent()?, folder.file_name()?);
-    around(&HELD_OUT, name)?;
-    let folders = subfolders(root);
-    let training = folders.iter().find(|training| is_pair(training, name))?;
-    let classes_in = if by_glob { filled_subfolders } else { subfolders };
-    let trained = classes_in(&root.join(training));
-    own.iter().find(|class| trained.contains(*class))?;
-    Some(after_training(root, &folders, training, own.iter().cloned().collect(), classes_in))
+    Splits(Tree::Local).of_sibling(folder, own, by_glob).ok()?
 }
 
-fn filled_subfolders(folder: &Path) -> BTreeSet<OsString> {
-    let is_filled = |name: &OsString| {
-        let mut entries = folder.join(name).read_dir().into_iter().flatten().flatten();
-        entries.any(|entry| !is_hidden(&entry.file_name()))
-    };
-    subfolders(folder).into_iter().filter(is_filled).collect()
-}
-
-/// Fails if the folders that would be classes are splits, which have the classes within them.
+/// For a local folder; see [`Splits::check_not_splits`].
 pub fn check_not_splits(root: &Path, way_out: &str) -> Result<()> {
-    let folders = subfolders(root);
-    let is_paired = |name| folders.iter().any(|other| is_pair(name, other) || is_pair(other, name));
-    let may_be_split = |name| around(&TRAINING, name).or(around(&HELD_OUT, name)).is_some();
-    let splits: Vec<_> = folders
-        .iter()
-        .filter(|name| is_split(name) || may_be_split(name) && is_paired(name))
-        .collect();
-    // One class among many may be trains.
-    if (splits.len() > 1 || splits.len() == folders.len())
-        && splits.iter().any(|name| !subfolders(&root.join(name)).is_empty())
-    {
-        return Err(Error::invalid(format!(
-            "the folders {splits:?} in {root:?} are splits, not classes; {way_out}"
-        )));
+    Splits(Tree::Local).check_not_splits(root, way_out)
+}
+
+type Names = BTreeSet<OsString>;
+
+pub(super) struct Splits<'a>(pub Tree<'a>);
+
+impl Splits<'_> {
+    /// The folder of one split, and the classes of all splits.
+    pub fn of_split(&self, root: &Path, split: &OsStr) -> Result<(PathBuf, Vec<OsString>)> {
+        let mut folders = self.0.subfolders(root)?;
+        let mut own = self.0.subfolders(&root.join(split))?;
+        // A bucket may let one split be listed, and not the folder that holds it.
+        if folders.is_empty() && !own.is_empty() && matches!(self.0, Tree::Remote(..)) {
+            folders.insert(split.into());
+        }
+        if !folders.contains(split) {
+            return Err(Error::NotFound(format!(
+                "{root:?} has no split {split:?}; its folders are {folders:?}"
+            )));
+        }
+        let is_training = |name: &&OsString| around(&TRAINING, name).is_some();
+        let first = (folders.iter().find(|name| is_pair(name, split)))
+            .or_else(|| folders.get(split).filter(is_training))
+            .or_else(|| folders.iter().find(|name| is_among(&TRAINING, name)));
+        let classes = match first {
+            Some(first) => self.after_training(root, &folders, first, own, false)?,
+            None => {
+                for other in folders.iter().filter(|name| is_split(name)) {
+                    own.extend(self.0.subfolders(&root.join(other))?);
+                }
+                own.into_iter().collect()
+            }
+        };
+        Ok((root.join(split), classes))
     }
-    Ok(())
+
+    /// A glob does not see empty folders, so `by_glob` they are no classes.
+    fn classes_in(&self, split: &Path, by_glob: bool) -> Result<Names> {
+        if by_glob { self.0.filled_subfolders(split) } else { self.0.subfolders(split) }
+    }
+
+    /// The classes of the split `training`, and then those that only other splits have, or `own`.
+    fn after_training(
+        &self,
+        root: &Path,
+        folders: &Names,
+        training: &OsStr,
+        mut own: Names,
+        by_glob: bool,
+    ) -> Result<Vec<OsString>> {
+        let trained = self.classes_in(&root.join(training), by_glob)?;
+        for held_out in folders.iter().filter(|name| is_pair(training, name)) {
+            let classes = self.classes_in(&root.join(held_out), by_glob)?;
+            // A test split may have one folder, for all its files without labels.
+            if !classes.is_disjoint(&trained) {
+                own.extend(classes);
+            }
+        }
+        Ok(trained.iter().chain(own.difference(&trained)).cloned().collect())
+    }
+
+    /// If `folder` is a held-out split: the classes of the training split beside it, and then any
+    /// others.
+    pub fn of_sibling(
+        &self,
+        folder: &Path,
+        own: &[OsString],
+        by_glob: bool,
+    ) -> Result<Option<Vec<OsString>>> {
+        let folder = match self.0 {
+            Tree::Local => std::path::absolute(folder).unwrap_or_default(),
+            Tree::Remote(..) => folder.into(),
+        };
+        let name = folder.file_name().filter(|name| around(&HELD_OUT, name).is_some());
+        let (Some(root), Some(name), [_, ..]) = (folder.parent(), name, own) else {
+            return Ok(None);
+        };
+        let folders = self.0.subfolders(root)?;
+        let Some(training) = folders.iter().find(|training| is_pair(training, name)) else {
+            return Ok(None);
+        };
+        let trained = self.classes_in(&root.join(training), by_glob)?;
+        if !own.iter().any(|class| trained.contains(class)) {
+            return Ok(None);
+        }
+        self.after_training(root, &folders, training, own.iter().cloned().collect(), by_glob)
+            .map(Some)
+    }
+
+    /// Fails if the folders that would be classes are splits, which have the classes within them.
+    pub fn check_not_splits(&self, root: &Path, way_out: &str) -> Result<()> {
+        let folders = self.0.subfolders(root)?;
+        let is_paired =
+            |name| folders.iter().any(|other| is_pair(name, other) || is_pair(other, name));
+        let may_be_split = |name| around(&TRAINING, name).or(around(&HELD_OUT, name)).is_some();
+        let splits: Vec<_> = folders
+            .iter()
+            .filter(|name| is_split(name) || may_be_split(name) && is_paired(name))
+            .collect();
+        // One class among many may be trains.
+        if splits.len() <= 1 && splits.len() < folders.len() {
+            return Ok(());
+        }
+        for split in &splits {
+            if !self.0.subfolders(&root.join(split))?.is_empty() {
+                return Err(Error::invalid(format!(
+                    "the folders {splits:?} in {root:?} are splits, not classes; {way_out}"
+                )));
+            }
+        }
+        Ok(())
+    }
 }

@@ -2,27 +2,55 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::classes;
+use super::classes::Splits;
+use super::stems;
+use super::tree::Tree;
 use crate::error::require;
 use crate::format::signature::IMAGE_SUFFIXES;
 use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
-use crate::storage::paths::{portable, unreadable};
-use crate::storage::tree::{self, Entry, is_hidden};
+use crate::storage::Location;
+use crate::storage::remote::{self, Object, RemoteTree};
+use crate::storage::tree::is_hidden;
 use crate::{Error, Interrupt, Result};
 
 /// The only images that a folder had when states had version 1.
 const FIRST_IMAGES: [&str; 9] = ["jpg", "jpeg", "png", "webp", "ppm", "pgm", "bmp", "tif", "tiff"];
 
+/// What one sample is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum By {
+    File,
+    Stem,
+}
+
+/// One for each file.
+pub enum Labels {
+    Numbers(Vec<i64>),
+    Names(Vec<OsString>),
+}
+
+#[derive(Clone)]
+pub struct File {
+    /// Relative to the root.
+    pub path: PathBuf,
+    /// For a URL that was given as such, since it may have a signature of its own.
+    pub object: Option<Arc<Object>>,
+}
+
 #[derive(Default)]
 pub struct Listing {
     /// What the files' paths are relative to.
     pub root: PathBuf,
-    pub files: Vec<PathBuf>,
-    /// One for each file, or none. They count the classes that were found.
+    /// The bucket, if the root is a folder in one.
+    pub bucket: Option<RemoteTree>,
+    pub files: Vec<File>,
+    /// If samples go by stem: the first file of each, and then the count of all.
+    pub bounds: Option<Vec<usize>>,
+    /// One for each sample that has a class; those come first. They count the classes that were found.
     pub labels: Vec<i64>,
     /// The number that each label stands for, unless that is itself.
     pub numbers: Vec<i64>,
@@ -33,10 +61,16 @@ pub struct Listing {
     pub notices: Vec<String>,
 }
 
+/// Whether the text of a URL names a folder, and not files.
+pub fn is_remote_folder(url: &str) -> bool {
+    remote::names_folder(url, |path| {
+        IMAGE_SUFFIXES.iter().chain(&["txt"]).any(|suffix| extension(path) == *suffix)
+    })
+}
+
 impl Listing {
-    /// Numbers each class by its place in `given`, or else as the training split beside it does.
-    fn numbered(mut self, given: Option<Vec<OsString>>, by_glob: bool) -> Result<Listing> {
-        let classes = given.or_else(|| classes::of_sibling(&self.root, &self.classes, by_glob));
+    /// Numbers each class by its place in `classes`.
+    fn numbered(mut self, classes: Option<Vec<OsString>>) -> Result<Listing> {
         let Some(classes) = classes else { return Ok(self) };
         let places: HashMap<_, _> = classes.iter().zip(0..).collect();
         require(places.len() == classes.len(), "classes= has a name twice")?;
@@ -53,35 +87,78 @@ impl Listing {
         Ok(Listing { classes, ..self })
     }
 
+    /// Numbers the classes as `given`, or else as the training split beside them does.
+    fn numbered_like_siblings(
+        mut self,
+        given: Option<Vec<OsString>>,
+        tree: Tree,
+        by_glob: bool,
+    ) -> Result<Listing> {
+        let classes = match given {
+            None => Splits(tree).of_sibling(&self.root, &self.classes, by_glob)?,
+            given => given,
+        };
+        if let Tree::Remote(bucket, _) = tree {
+            self.notices.extend(bucket.refused().map(|folder| {
+                format!(
+                    "{folder:?} may not be listed, so other splits may number their classes \
+                     differently; pass classes="
+                )
+            }));
+        }
+        self.numbered(classes)
+    }
+
     /// `extensions` are in lower case. By default they are those of images, or of text if most
-    /// files are that.
+    /// files are that, or by stem any.
     pub fn of_folder(
-        root: &Path,
+        root: &Location,
         split: Option<&OsStr>,
         given: Option<Vec<OsString>>,
         extensions: Option<Vec<String>>,
+        by: By,
         interrupt: &Interrupt,
     ) -> Result<Listing> {
+        let (root, bucket) = match root {
+            Location::Local(path) => (path.clone(), None),
+            Location::Remote(folder) => {
+                let cause =
+                    "an HTTP server cannot list its files; pass a list of URLs, or use braces";
+                let unlisted = || Error::invalid(format!("{}: {cause}", folder.url));
+                (folder.path(), Some(RemoteTree::around(folder).ok_or_else(unlisted)?))
+            }
+        };
+        let tree = bucket.as_ref().map_or(Tree::Local, |bucket| Tree::Remote(bucket, interrupt));
+        tree.prefetch(&split.map_or_else(|| root.clone(), |split| root.join(split)))?;
         let (root, of_splits) = match split {
-            Some(split) => classes::of_split(root, split).map(|(root, all)| (root, Some(all)))?,
+            Some(split) => {
+                Splits(tree).of_split(&root, split).map(|(own, all)| (own, Some(all)))?
+            }
             None if given.is_none() => {
                 let way_out =
                     "choose one with split=, or if they are classes, list them all in classes=";
-                classes::check_not_splits(root, way_out).map(|()| (root.into(), None))?
+                Splits(tree).check_not_splits(&root, way_out).map(|()| (root, None))?
             }
-            None => (root.into(), None),
+            None => (root, None),
         };
-        Listing::find(&root, extensions, interrupt)?.numbered(given.or(of_splits), false)
+        let mut listing = Listing::find(tree, &root, extensions, by, interrupt)?;
+        if listing.has_own_labels(by) {
+            listing = Listing { labels: vec![], classes: given.unwrap_or_default(), ..listing };
+        } else {
+            listing = listing.numbered_like_siblings(given.or(of_splits), tree, false)?;
+        }
+        Listing { bucket, ..listing }.grouped(by)
     }
 
     fn find(
+        tree: Tree,
         root: &Path,
         extensions: Option<Vec<String>>,
+        by: By,
         interrupt: &Interrupt,
     ) -> Result<Listing> {
-        let (classes, loose): (Vec<_>, Vec<_>) =
-            walk(root, 1, interrupt)?.into_iter().partition(|path| path.is_dir());
-        let files_of = |n: usize, interrupt: &Interrupt| walk(&classes[n], usize::MAX, interrupt);
+        let (classes, loose) = tree.children(root, interrupt)?;
+        let files_of = |n: usize, interrupt: &Interrupt| tree.files(&classes[n], interrupt);
         let nested = in_parallel(classes.len(), 4 * cores(), interrupt, files_of)?;
         let count = |among: &[&str]| {
             let all = nested.iter().flatten().chain(loose.iter().filter(|_| classes.is_empty()));
@@ -93,12 +170,24 @@ impl Listing {
             None if count(&["txt"]) > 2 * count(&IMAGE_SUFFIXES) => vec!["txt"],
             None => IMAGE_SUFFIXES.into(),
         };
+        let is_taken = |path: &PathBuf| {
+            let has_extension = extensions.contains(&&extension(path)[..]);
+            let is_member = |(_, field): (_, Vec<u8>)| {
+                is_default || has_extension || extensions.iter().any(|own| own.as_bytes() == field)
+            };
+            if by == By::File {
+                has_extension
+            } else {
+                stems::key_and_field(path).is_some_and(is_member)
+            }
+        };
         let mut listing = Listing { root: root.into(), ..Listing::default() };
-        let (groups, mut left_out) =
-            if classes.is_empty() { (vec![loose], vec![]) } else { (nested, loose) };
+        let (groups, mut left_out) = match classes.is_empty() || by == By::Stem {
+            true => (nested.into_iter().chain([loose]).collect(), vec![]),
+            false => (nested, loose),
+        };
         for (label, paths) in groups.into_iter().enumerate() {
-            let (taken, others): (Vec<_>, Vec<_>) =
-                paths.into_iter().partition(|path| extensions.contains(&&extension(path)[..]));
+            let (taken, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_taken);
             left_out.extend(others);
             if let Some(class) = classes.get(label) {
                 listing.classes.push(class.file_name().unwrap_or_default().into());
@@ -107,25 +196,29 @@ impl Listing {
                     taken.is_empty().then(|| format!("class {label}, {class:?}, has no samples")),
                 );
             }
-            listing
-                .files
-                .extend(taken.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())));
+            let below = taken.iter().filter_map(|path| path.strip_prefix(root).ok());
+            listing.files.extend(below.map(|path| File { path: path.into(), object: None }));
         }
-        if is_default && extensions != ["txt"] {
+        if is_default && by == By::File && extensions != ["txt"] {
             let files = (0..).zip(&listing.files);
             listing.restored = files
-                .filter(|(_, path)| !FIRST_IMAGES.contains(&&extension(path)[..]))
+                .filter(|(_, file)| !FIRST_IMAGES.contains(&&extension(&file.path)[..]))
                 .map(|(id, _)| id)
                 .collect();
         }
-        let advice = format!(
-            "a sample is a file in a class folder that ends in one of {extensions:?}, or in one of extensions="
-        );
+        let advice = match by {
+            By::File => format!(
+                "a sample is a file in a class folder that ends in one of {extensions:?}, or in one of extensions="
+            ),
+            By::Stem if is_default => "a file needs a suffix, which names its field".into(),
+            By::Stem => format!("a file must end in one of extensions={extensions:?}"),
+        };
         if listing.files.is_empty() {
             return Err(Error::NotFound(format!("{root:?} has no samples: {advice}")));
         }
-        let count = left_out.len();
-        listing.notices.extend(left_out.first().map(|first| {
+        // By stem, to name the extensions is to ask for the other files to be left out.
+        let (count, is_asked) = (left_out.len(), by == By::Stem && !is_default);
+        listing.notices.extend(left_out.first().filter(|_| !is_asked).map(|first| {
             format!("{count} of the files are left out, such as {first:?}: {advice}")
         }));
         Ok(listing)
@@ -134,73 +227,119 @@ impl Listing {
     /// Without `labels`, hidden files are left out, and the folders that hold the others are their
     /// classes, if there are several.
     pub fn of_files(
-        mut files: Vec<PathBuf>,
-        labels: Option<Vec<i64>>,
+        files: Vec<Location>,
+        labels: Option<Labels>,
         given: Option<Vec<OsString>>,
+        by: By,
+        interrupt: &Interrupt,
     ) -> Result<Listing> {
-        fn class(path: &Path) -> &OsStr {
-            path.parent().and_then(Path::file_name).unwrap_or_default()
+        fn class(file: &File) -> &OsStr {
+            file.path.parent().and_then(Path::file_name).unwrap_or_default()
         }
+        let mut files = Vec::from_iter(files.into_iter().map(|file| match file {
+            Location::Local(path) => File { path, object: None },
+            Location::Remote(object) => File { path: object.path(), object: Some(object) },
+        }));
         let mut root =
-            files.first().and_then(|path| path.parent()).unwrap_or(Path::new("")).to_owned();
-        while !files.iter().all(|path| path.starts_with(&root)) && root.pop() {}
-        let below = |path: &PathBuf| path.strip_prefix(&root).unwrap_or(path).to_owned();
+            files.first().and_then(|file| file.path.parent()).unwrap_or(Path::new("")).to_owned();
+        while !files.iter().all(|file| file.path.starts_with(&root)) && root.pop() {}
+        let below = |file: &File| File {
+            path: file.path.strip_prefix(&root).unwrap_or(&file.path).to_owned(),
+            object: file.object.clone(),
+        };
         if let Some(labels) = labels {
-            if labels.len() != files.len() {
-                let (labels, files) = (labels.len(), files.len());
-                return Err(Error::invalid(format!("there are {labels} labels for {files} files")));
-            }
-            let (files, classes) = (files.iter().map(below).collect(), given.unwrap_or_default());
-            return Ok(Listing { root, files, labels, classes, ..Listing::default() });
+            let files = files.iter().map(below).collect();
+            return Listing { root, files, ..Listing::default() }
+                .labelled(labels, given)?
+                .grouped(by);
         }
         // A folder further up, such as `.cache`, says nothing of the files that were named in it.
-        files.retain(|path| {
+        files.retain(|file| {
             let hides = |(height, name)| {
                 name == "__MACOSX" || height < 2 && name != ".." && is_hidden(name)
             };
-            !below(path).iter().rev().enumerate().any(hides)
+            !below(file).path.iter().rev().enumerate().any(hides)
         });
-        let mut classes: Vec<OsString> = files.iter().map(|path| class(path).into()).collect();
-        classes.sort_unstable();
-        classes.dedup();
+        let (mut classes, mut labels) = number_names(files.iter().map(class));
         if classes.len() < 2 && given.is_none() {
-            classes.clear();
+            (classes, labels) = Default::default();
         }
-        let number =
-            |path: &PathBuf| classes.binary_search_by(|own| own.as_os_str().cmp(class(path))).ok();
-        let labels = files.iter().filter_map(number).map(|n| n as i64).collect();
         let files = files.iter().map(below).collect();
-        Listing { root, files, labels, classes, ..Listing::default() }.numbered(given, true)
+        let listing = Listing { root, files, labels, classes, ..Listing::default() };
+        if listing.has_own_labels(by) {
+            return Listing { labels: vec![], classes: given.unwrap_or_default(), ..listing }
+                .grouped(by);
+        }
+        match listing.files.first().and_then(|file| file.object.as_deref()).map(RemoteTree::around)
+        {
+            None => listing.numbered_like_siblings(given, Tree::Local, true),
+            Some(None) => listing.numbered(given),
+            Some(Some(bucket)) => {
+                listing.numbered_like_siblings(given, Tree::Remote(&bucket, interrupt), true)
+            }
+        }?
+        .grouped(by)
     }
+
+    fn labelled(self, labels: Labels, given: Option<Vec<OsString>>) -> Result<Listing> {
+        let listing = match labels {
+            Labels::Numbers(labels) => {
+                Listing { labels, classes: given.unwrap_or_default(), ..self }
+            }
+            Labels::Names(names) => {
+                let (classes, labels) = number_names(names.iter().map(OsString::as_os_str));
+                Listing { labels, classes, ..self }.numbered(given)?
+            }
+        };
+        match (listing.labels.len(), listing.files.len()) {
+            (labels, files) if labels == files => Ok(listing),
+            (labels, files) => {
+                Err(Error::invalid(format!("there are {labels} labels for {files} files")))
+            }
+        }
+    }
+
+    /// Whether samples have `.cls` files, so that their folders are no classes.
+    fn has_own_labels(&self, by: By) -> bool {
+        let is_label =
+            |file: &File| stems::key_and_field(&file.path).is_some_and(|own| own.1 == b"cls");
+        by == By::Stem && self.files.iter().any(is_label)
+    }
+
+    /// Puts the files of each sample together, and keeps one label for them.
+    fn grouped(self, by: By) -> Result<Listing> {
+        if by == By::File {
+            return Ok(self);
+        }
+        let shown = |path: &Path| self.root.join(path);
+        let groups = stems::grouped(self.files.iter().map(|file| &*file.path)).map_err(|path| {
+            Error::invalid(format!("{:?} needs a stem and a suffix for by=\"stem\"", shown(path)))
+        })?;
+        let (mut files, mut bounds, mut labels) = (Vec::new(), vec![0], Vec::new());
+        for group in groups {
+            let label = self.labels.get(group[0]);
+            if let Some(&other) = group.iter().find(|&&file| self.labels.get(file) != label) {
+                let [first, other] = [group[0], other].map(|file| shown(&self.files[file].path));
+                return Err(Error::invalid(format!(
+                    "{first:?} and {other:?} are one sample, but have different labels"
+                )));
+            }
+            labels.extend(label);
+            files.extend(group.into_iter().map(|file| self.files[file].clone()));
+            bounds.push(files.len());
+        }
+        Ok(Listing { files, bounds: Some(bounds), labels, ..self })
+    }
+}
+
+/// The different names in sorted order, and the place of each of `names` among them.
+fn number_names<'a>(names: impl Iterator<Item = &'a OsStr> + Clone) -> (Vec<OsString>, Vec<i64>) {
+    let sorted = Vec::from_iter(names.clone().collect::<BTreeSet<_>>());
+    let places = names.map(|name| sorted.partition_point(|own| *own < name) as i64).collect();
+    (sorted.into_iter().map(Into::into).collect(), places)
 }
 
 /// In lower case.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-/// What is not hidden under `folder`, by folder and then by name. Beyond depth 1, only files.
-fn walk(folder: &Path, depth: usize, interrupt: &Interrupt) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    tree::walk(folder, depth, interrupt, |path, entry| {
-        match entry {
-            Entry::File => paths.push(path),
-            Entry::Folder if depth == 1 => paths.push(path),
-            Entry::Folder | Entry::Special => {}
-            Entry::LinkToNothing => return Err(unreadable(&path, &NotFound.into())),
-            Entry::Loop => {
-                let cause = "it links to a folder that holds it".into();
-                return Err(Error::Read { url: path.to_string_lossy().into(), cause, errno: None });
-            }
-        }
-        Ok(())
-    })?;
-    let place = |path: &PathBuf| {
-        (
-            path.parent().map(|folder| portable(folder).into_owned()),
-            path.file_name().map(OsStr::to_owned),
-        )
-    };
-    paths.sort_by_cached_key(place);
-    Ok(paths)
 }

@@ -1,94 +1,173 @@
-//! Local files, of which each is a sample.
+//! Files, here or remote, of which each one is a sample, or all with one stem.
 
 pub mod classes;
 mod listing;
+mod stems;
+mod tree;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::Xxh3;
 
-pub use listing::Listing;
+pub use listing::{By, Labels, Listing, is_remote_folder};
 
 use super::{BlockLayout, Fetched, Indexed, Names, Storage};
-use crate::error::Place;
+use crate::error::{Place, Quoted};
 use crate::format::signature::JPEG_SUFFIXES;
 use crate::source::tar::{Member, TarSample};
-use crate::storage::{LocalFile, paths};
-use crate::{Interrupt, Result, limits};
+use crate::storage::remote::{Contents, Object, Unreadable};
+use crate::storage::{Location, paths, whole_files};
+use crate::{Interrupt, Result};
+use listing::File;
 
 pub struct Folder {
     listing: Listing,
+    /// The root, if that is a folder in a bucket.
+    prefix: Option<Arc<Object>>,
+    is_remote: bool,
     sample_bytes: u64,
     fingerprint: u64,
     content_hash: u64,
 }
 
+/// One file of a sample that is being fetched.
+struct Part {
+    location: Location,
+    /// The names that its bytes have.
+    fields: SmallVec<[Vec<u8>; 3]>,
+    is_wanted: bool,
+}
+
 impl Folder {
-    pub fn new(listing: Listing) -> Folder {
-        const PROBED_FILES: usize = 64;
-        let Listing { root, files, labels, restored, .. } = &listing;
-        let probed = files.iter().step_by(files.len().div_ceil(PROBED_FILES).max(1));
-        let sizes: Vec<_> =
-            probed.filter_map(|path| Some(root.join(path).metadata().ok()?.len())).collect();
+    pub fn new(mut listing: Listing, interrupt: &Interrupt) -> Result<Folder> {
+        const PROBED_SAMPLES: usize = 64;
+        // What it has listed would take as much memory again as the files' names.
+        let bucket = listing.bucket.take();
+        let Listing { root, files, bounds, labels, restored, .. } = &listing;
         let hash_of = |is_counted: &dyn Fn(u64) -> bool| {
             let (ids, mut hash) =
                 ((0..files.len()).filter(|&id| is_counted(id as u64)), Xxh3::new());
             ids.clone()
                 .filter_map(|id| labels.get(id))
                 .for_each(|label| hash.update(&label.to_le_bytes()));
-            for name in ids.filter_map(|id| files[id].file_name()) {
+            for name in ids.filter_map(|id| files[id].path.file_name()) {
                 hash.update(name.as_encoded_bytes());
                 hash.update(&[0]);
             }
+            bounds.iter().flatten().for_each(|&bound| hash.update(&(bound as u64).to_le_bytes()));
             hash.digest()
         };
         let fingerprint = hash_of(&|id| restored.binary_search(&id).is_err());
         let content_hash = if restored.is_empty() { 0 } else { hash_of(&|_| true) };
-        let sample_bytes = sizes.iter().sum::<u64>() / sizes.len().max(1) as u64;
-        Folder { listing, sample_bytes, fingerprint, content_hash }
+        let prefix = bucket.as_ref().and_then(|bucket| bucket.object(root));
+        let is_remote = prefix.is_some() || files.iter().any(|file| file.object.is_some());
+        let folder =
+            Folder { listing, prefix, is_remote, sample_bytes: 0, fingerprint, content_hash };
+
+        let count = folder.count() as usize;
+        let probed = (0..count).step_by(count.div_ceil(PROBED_SAMPLES).max(1));
+        let files = Vec::from_iter(probed.clone().flat_map(|id| folder.files_of(id)));
+        let sizes = match &bucket {
+            Some(bucket) => {
+                let size = |file: &&File| bucket.size(&folder.listing.root.join(&file.path));
+                files.iter().filter_map(size).collect()
+            }
+            None => {
+                let locations = Vec::from_iter(files.iter().map(|file| folder.location(file)));
+                whole_files::sizes(locations.iter(), interrupt)?
+            }
+        };
+        let samples = if folder.listing.bounds.is_some() { probed.len() } else { sizes.len() };
+        Ok(Folder { sample_bytes: sizes.iter().sum::<u64>() / samples.max(1) as u64, ..folder })
     }
 
-    /// It has the form of a tar's sample, so that the fields of shards carry over.
-    fn sample(&self, id: usize, names: &Names) -> Result<Fetched> {
-        let Listing { root, files, labels, numbers, classes, .. } = &self.listing;
-        let (path, key) = (root.join(&files[id]), &*paths::portable(&files[id]));
-        let url: Arc<str> = path.to_string_lossy().into();
-        let mut fields = vec!["data".to_owned(), listing::extension(&path)];
-        fields.extend(JPEG_SUFFIXES.contains(&&fields[1][..]).then(|| "jpg".into()));
-        fields.retain(|field| !matches!(&field[..], "" | "cls" | "class"));
-        fields.dedup();
-        let mut data = None;
-        if fields.iter().any(|field| names.keep.wants(field.as_bytes())) {
-            let file = LocalFile::open(&path, &url)?;
-            if let Err(exceeded) = limits::RECORD_BYTES.check(file.stamp.size) {
-                let cause = format!("a file of {} bytes {exceeded}", file.stamp.size);
-                return Ok(Err(Box::new(Place::at(&url, 0).with_key(key).blame(cause))));
-            }
-            data = Some(Bytes::from(file.into_bytes()?));
+    fn files_of(&self, id: usize) -> &[File] {
+        match &self.listing.bounds {
+            Some(bounds) => &self.listing.files[bounds[id]..bounds[id + 1]],
+            None => &self.listing.files[id..=id],
         }
-        let end = data.as_ref().map_or(0, |data| data.len() as u64);
-        let member = |field: &str, data| Member { field: field.as_bytes().into(), data, end };
+    }
+
+    fn location(&self, file: &File) -> Location {
+        match (&file.object, &self.prefix) {
+            (Some(object), _) => Location::Remote(object.clone()),
+            (_, Some(prefix)) => Location::Remote(
+                prefix.join(&String::from_utf8_lossy(&paths::portable(&file.path))),
+            ),
+            _ => Location::Local(self.listing.root.join(&file.path)),
+        }
+    }
+
+    fn part(&self, file: &File, names: &Names) -> Part {
+        let mut fields = SmallVec::<[Vec<u8>; 3]>::new();
+        if self.listing.bounds.is_some() {
+            fields.extend(stems::key_and_field(&file.path).map(|(_, field)| field));
+        } else {
+            let suffix = listing::extension(&file.path);
+            let alias = JPEG_SUFFIXES.contains(&&suffix[..]).then_some("jpg");
+            let all = ["data", &suffix].into_iter().chain(alias);
+            fields
+                .extend(all.filter(|name| !matches!(*name, "" | "cls" | "class")).map(Into::into));
+            fields.dedup();
+        }
+        let is_wanted = fields.iter().any(|field| names.keep.wants(field));
+        Part { location: self.location(file), fields, is_wanted }
+    }
+
+    /// It has the form of a tar's sample, so that the fields of shards carry over. `contents` has
+    /// those of the wanted parts.
+    fn sample(&self, id: usize, parts: &[Part], contents: Vec<Contents>) -> Result<Fetched> {
+        let Listing { bounds, labels, numbers, classes, .. } = &self.listing;
+        let path = &self.files_of(id)[0].path;
+        let (mut url, mut key) = (parts[0].location.shown(), paths::portable(path));
+        if bounds.is_some() {
+            key = stems::key_and_field(path).expect("it was grouped").0.into();
+            let name = url.rfind(std::path::is_separator).unwrap_or(0);
+            url = url[..url[name..].find('.').map_or(url.len(), |dot| name + dot)].into();
+        }
+        let (mut members, mut end) = (SmallVec::<[Member; 3]>::new(), 0);
+        let (mut contents, mut flaw) = (contents.into_iter(), None);
+        for Part { location, fields, is_wanted } in parts {
+            let mut blame = |cause: String| {
+                flaw.get_or_insert(Place::at(&location.shown(), 0).with_key(&key).blame(cause));
+            };
+            let data = match is_wanted.then(|| contents.next()).flatten().transpose() {
+                Ok(data) => data,
+                Err(Unreadable::Missing(error)) => return Err(error),
+                Err(Unreadable::TooLarge(size)) => {
+                    blame(whole_files::too_large(size));
+                    None
+                }
+            };
+            end += data.as_ref().map_or(0, |data| data.len() as u64);
+            for field in fields {
+                if bounds.is_some() && members.iter().any(|other| other.field[..] == field[..]) {
+                    blame(format!("field {} occurs twice in one sample", Quoted(field)));
+                }
+                members.push(Member { field: field[..].into(), data: data.clone(), end });
+            }
+        }
+        if let Some(flaw) = flaw {
+            return Ok(Err(Box::new(flaw)));
+        }
         let label = labels.get(id).map(|label| numbers.get(*label as usize).unwrap_or(label));
         let class = label.and_then(|&label| classes.get(label as usize));
-        let members = (fields.iter().map(|field| member(field, data.clone())))
-            .chain(label.map(|label| member("cls", Some(label.to_string().into()))))
-            .chain(
-                class.map(|name| member("class", Some(name.as_encoded_bytes().to_vec().into()))),
-            );
-        Ok(Ok(Box::new(TarSample {
-            url,
-            key: key.into(),
-            start: 0,
-            end,
-            members: members.collect(),
-        })))
+        let label = label.map(|label| ("cls", Bytes::from(label.to_string())));
+        let class = class.map(|name| ("class", name.as_encoded_bytes().to_vec().into()));
+        for (field, data) in label.into_iter().chain(class) {
+            members.retain(|member| member.field[..] != *field.as_bytes());
+            members.push(Member { field: field.as_bytes().into(), data: Some(data), end });
+        }
+        Ok(Ok(Box::new(TarSample { url, key: key[..].into(), start: 0, end, members })))
     }
 }
 
 impl Indexed for Folder {
     fn count(&self) -> u64 {
-        self.listing.files.len() as u64
+        let Listing { files, bounds, .. } = &self.listing;
+        bounds.as_ref().map_or(files.len(), |bounds| bounds.len() - 1) as u64
     }
 
     fn sample_bytes(&self) -> u64 {
@@ -112,12 +191,22 @@ impl Indexed for Folder {
     }
 
     fn storage(&self) -> Storage {
-        Storage::Local { reach: 0 }
+        // The remote files of one fetch come concurrently, so neighbours share a thread at no cost.
+        if self.is_remote { Storage::Remote { reach: 1 } } else { Storage::Local { reach: 0 } }
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
-        ids.iter()
-            .map(|&id| interrupt.check().and_then(|()| self.sample(id as usize, names)))
-            .collect()
+        let parts_of = |&id: &u64| -> Vec<Part> {
+            self.files_of(id as usize).iter().map(|file| self.part(file, names)).collect()
+        };
+        let samples = Vec::from_iter(ids.iter().map(parts_of));
+        let wanted = samples.iter().flatten().filter(|part| part.is_wanted);
+        let mut contents =
+            whole_files::read(wanted.map(|part| &part.location), interrupt)?.into_iter();
+        let sample = |(&id, parts): (&u64, &Vec<Part>)| {
+            let count = parts.iter().filter(|part| part.is_wanted).count();
+            self.sample(id as usize, parts, contents.by_ref().take(count).collect())
+        };
+        ids.iter().zip(&samples).map(sample).collect()
     }
 }
