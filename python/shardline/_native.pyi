@@ -38,6 +38,7 @@ __all__ = [
     "held_out",
     "in_order",
     "is_hdf5",
+    "is_remote_folder",
     "is_table",
     "merged_reads",
     "metadata_ranges",
@@ -58,6 +59,7 @@ __all__ = [
     "signature",
     "swap_limits",
     "upload_file",
+    "with_files",
     "write_dali_index",
     "write_dmrpp",
     "write_file",
@@ -86,17 +88,33 @@ def signature(head: bytes) -> str: ...
 def open_iterables(
     begins: Sequence[Callable[[], Any]], order: list[int], simplify: Callable[[Any], Any]
 ) -> Data: ...
+def is_remote_folder(url: str) -> bool: ...
 def open_folder(
     root: str,
+    remote: Remote,
     split: str | None,
     classes: Sequence[str] | None,
     extensions: Sequence[str] | None,
+    by_stem: bool,
     quiet: bool,
 ) -> tuple[Data, list[str]]: ...
 def open_files(
-    sources: Sources, labels: Sequence[int] | None, classes: Sequence[str] | None
+    sources: Sources,
+    labels: Sequence[int] | Sequence[str] | None,
+    classes: Sequence[str] | None,
+    by_stem: bool,
+    quiet: bool,
 ) -> tuple[Data, list[str]]: ...
 def open_paths(files: Sequence[str | PathLike[str]]) -> tuple[Data, list[str]]: ...
+def with_files(
+    rows: Data,
+    name: bytes,
+    has_lines: bool,
+    root: str,
+    follow_links: bool,
+    remote: Remote,
+    file_bytes: int | None,
+) -> tuple[Data, int]: ...
 def open_text(sources: Sources, options: str) -> tuple[Data, list[str]]: ...
 def held_out(count: int, held: int, seed: int) -> NDArray[Any]: ...
 def read_file(name: str | PathLike[str], remote: Remote) -> bytes | None: ...

@@ -135,13 +135,21 @@ def test_sources():
     write(Path("reviews-0.txt"), b"title\ngood\nbad\n")
     write(Path("sales.csv"), b"price,city\n2.5,Oslo\n,Bergen\n")
     np.save("x.npy", np.eye(3))
+    write(Path("captioned/0.jpg"), jpeg(8, 8))
+    write(Path("captioned/0.txt"), b"a rose")
+    write(Path("labels.csv"), b"path,label\nclass-0/0.jpg,0\nclass-1/1.jpg,1\n")
+    write(Path("metadata.jsonl"), b'{"file_name": "class-0/0.jpg", "caption": "a rose"}')
     with documented("sources.md") as page:
         assert count(page.python()["loader"]) == 6
+        assert [batch["caption"] for batch in page.python()["loader"]] == [["a rose"]]
         names = page.python()
         [batch] = sl.Loader(names["table"], names["fields"], 2)
         assert (len(names["lines"]), batch["price"].tolist()) == (2, [2.5, 0])
         [batch] = page.python(np=np, labels=[0, 1, 2])["loader"]
         assert batch["x"].argmax(1).tolist() == batch["y"].tolist()
+        names = page.python()
+        [batch] = sl.Loader(names["lines"], names["fields"], 2)
+        assert (count(names["loader"]), batch["caption"]) == (2, ["a rose"])
         paths = list(Path("flowers").rglob("*.jpg"))
         assert count(page.python(paths=paths, label_of=lambda path: int(path.stem))["loader"]) == 6
 

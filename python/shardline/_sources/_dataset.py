@@ -13,6 +13,7 @@ from shardline import _native
 from shardline._fields._field import Field, outputs_of
 from shardline._loader._functions import Functions, join, join_ragged, split
 from shardline._options import encode, field_names, seed_of
+from shardline._sources._files import Files, Root
 from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -44,6 +45,7 @@ class Dataset:
 
     _opened: Opened
     _fields: list[bytes] | None = None
+    _has_lines = False
 
     @suggests_keywords
     def __init__(
@@ -136,6 +138,36 @@ class Dataset:
         return self.select(~held), self.select(held)
 
     @suggests_keywords
+    def with_files(
+        self,
+        name: str,
+        *,
+        root: Root,
+        follow_links: bool = False,
+        storage_options: StorageOptions = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        cache_dir: CacheDir = None,
+        cache_size: int | None = None,
+    ) -> "Dataset":
+        """The same samples, in which a column of paths stands for the bytes of those files.
+
+        A file is read only if a field names the column. A missing file, or a path that leads
+        outside `root`, makes a bad sample. An empty cell counts as missing, so `default=` applies.
+
+        Args:
+            name: The column, or for `Lines` of JSON the key. Lines that are paths are `"text"`.
+            root: The folder or URL that the paths are relative to.
+            follow_links: Whether symbolic links may lead outside `root`. Those of a Hugging Face
+                cache always may, to its blobs.
+            storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for a URL, as
+                for `read_tar`.
+        """
+        remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
+        files = Files(self._opened, name, self._has_lines, root, follow_links, remote)
+        return _WithFiles(self, files)
+
+    @suggests_keywords
     def column(self, field: Field, *, threads: int | None = None) -> Any:
         """One field of every sample, in order, as a `Loader` would give it in a single batch."""
         native = outputs_of(fields := {"column": field})[0].field
@@ -162,11 +194,29 @@ class Dataset:
         )
 
 
+class _WithFiles(Dataset):
+    _opened: Files
+
+    def __init__(self, rows: Dataset, files: Files) -> None:
+        self._rows, self._opened, self._has_lines = rows, files, rows._has_lines
+        vars(self).update({n: getattr(rows, n) for n in ("classes", "names") if hasattr(rows, n)})
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        return self._opened.samples(indices, self._rows.__getitems__)
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} samples, with the files of {self._opened.name!r}>"
+
+    def _check_fields(self, fields: Iterable[Field]) -> None:
+        self._rows._check_fields(one for one in fields if not self._opened.is_read_by(one))
+
+
 class _Concat(Dataset):
     def __init__(self, datasets: list[Dataset]) -> None:
         self._parts = [part for one in datasets for part in _Concat._parts_of(one)]
         self._starts = [0, *itertools.accumulate(map(len, self._parts))]
         self._opened = Joined([part._opened for part in self._parts])
+        self._has_lines = any(part._has_lines for part in self._parts)
         if known := [names for part in datasets if (names := getattr(part, "classes", None))]:
             self.classes = max(known, key=len)
         if any(names != self.classes[: len(names)] for names in known):

@@ -32,6 +32,8 @@ class Lines(Dataset):
             `read_tar`.
     """
 
+    _has_lines = True
+
     @suggests_keywords
     def __init__(
         self,

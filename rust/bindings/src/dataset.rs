@@ -134,7 +134,7 @@ impl Data {
         ids.collect()
     }
 
-    fn indexed(&self) -> PyResult<&Arc<dyn Indexed>> {
+    pub fn indexed(&self) -> PyResult<&Arc<dyn Indexed>> {
         self.0.indexed().ok_or_else(|| PyTypeError::new_err("the data is not indexed"))
     }
 }

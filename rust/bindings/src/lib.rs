@@ -10,6 +10,7 @@ mod error;
 mod exclusive;
 mod field;
 mod file_object;
+mod files;
 mod folder;
 mod hdf5;
 mod hdf5_optimize;
@@ -58,7 +59,8 @@ mod _native {
         decode_images::{ImageDecoder, crop_boxes, decode_images},
         destination::{read_file, upload_file, write_file},
         field::{Field, check_augmentation, check_crop},
-        folder::{open_files, open_folder, open_paths},
+        files::with_files,
+        folder::{is_remote_folder, open_files, open_folder, open_paths},
         hdf5::{Hdf5Array, Hdf5File, is_hdf5, open_hdf5_rows},
         hdf5_optimize::{Hdf5Plan, merged_reads, metadata_ranges, write_dmrpp},
         interpreter::prepare_exit,

@@ -187,7 +187,9 @@ impl BoundField {
 fn blame(context: &Context, name: &[u8], what: &str, fault: FieldError) -> Error {
     match fault {
         FieldError::Bad(cause) | FieldError::Missing(cause) => {
-            context.sample.place().blame(format!("field {}: {what}{cause}", Quoted(name))).into()
+            let file = context.sample.file_of(name).map_or(String::new(), |url| format!("{url}: "));
+            let cause = format!("field {}: {file}{what}{cause}", Quoted(name));
+            context.sample.place().blame(cause).into()
         }
         FieldError::Other(error) => match *error {
             // The caller's function has found the sample bad.

@@ -6,6 +6,7 @@ mod blocks;
 mod concat;
 pub mod content_hash;
 mod detect;
+pub mod files;
 pub mod folder;
 pub mod index;
 mod indexed;
@@ -288,6 +289,11 @@ pub trait Sample: std::any::Any + Send + Sync {
         names: &Names,
         values: &mut [Option<Value<'a>>],
     ) -> Result<(), DataError>;
+
+    /// The file that the value `name` was read from, if that is not the sample's own.
+    fn file_of(&self, _name: &[u8]) -> Option<&str> {
+        None
+    }
 
     /// The names of its values. None are needed where opening the data has checked them.
     fn names(&self) -> Vec<Vec<u8>> {
