@@ -40,6 +40,7 @@ from shardline._sources._index import write_index
 from shardline._sources._mix import Mix
 from shardline._sources._readers import read_tar, read_tfrecord
 from shardline._sources._text import Csv, Lines
+from shardline._sources._tfds import Tfds
 from shardline._suggest import hint as _hint
 
 __all__ = [
@@ -82,6 +83,7 @@ __all__ = [
     "TFRecordWriter",
     "TarWriter",
     "Text",
+    "Tfds",
     "TrivialAugmentWide",
     "WriteError",
     "__version__",

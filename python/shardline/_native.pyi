@@ -34,6 +34,7 @@ __all__ = [
     "cores",
     "crop_boxes",
     "decode_images",
+    "find_tfds",
     "format_in",
     "held_out",
     "in_order",
@@ -51,6 +52,7 @@ __all__ = [
     "open_iterables",
     "open_paths",
     "open_text",
+    "open_tfds",
     "parse_example",
     "parse_sequence_example",
     "prepare_exit",
@@ -89,6 +91,10 @@ def open_iterables(
     begins: Sequence[Callable[[], Any]], order: list[int], simplify: Callable[[Any], Any]
 ) -> Data: ...
 def is_remote_folder(url: str) -> bool: ...
+def find_tfds(folder: str, remote: Remote) -> str: ...
+def open_tfds(
+    folder: str, split: str | None, index: str | None, remote: Remote, quiet: bool
+) -> tuple[Data, list[str]]: ...
 def open_folder(
     root: str,
     remote: Remote,

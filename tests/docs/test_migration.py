@@ -60,6 +60,7 @@ def test_from_webdataset():
 @pytest.mark.slow
 def test_from_tf_data():
     with documented("from-tf-data.md") as page:
+        assert "sl.Tfds" in page.left.pop()[1]  # source/test_tfds.py runs it.
         examples, lists, folders, tables = pairs(page)
     assert labels(examples[0], "label") == labels(examples[1], "label") == sorted([*range(16)] * 2)
     theirs, ours = (np.mean([batch["image"] for batch in side], (0, 1)) for side in examples)

@@ -35,6 +35,7 @@ mod strings;
 mod table;
 mod terminal;
 mod text;
+mod tfds;
 mod transform;
 mod values;
 mod warm_up;
@@ -78,6 +79,7 @@ mod _native {
         table::{RowReader, is_table, open_arrow},
         terminal::{ProgressBar, printable},
         text::open_text,
+        tfds::{find_tfds, open_tfds},
         transform::{Transform, format_in},
         webdataset::{ByteStream, RunReader},
         writer::Writer,

@@ -22,6 +22,8 @@ pub enum Signature {
     Parquet,
     /// Arrow's IPC format.
     Arrow,
+    /// Or any other Riegeli file.
+    ArrayRecord,
     Zip,
     Gzip,
     Zlib,
@@ -53,6 +55,7 @@ impl Signature {
             [b'P', b'A', b'R', b'1', 0x15, ..] => Signature::Parquet,
             [b'A', b'R', b'R', b'O', b'W', b'1', ..]
             | [0xff, 0xff, 0xff, 0xff, _, _, _, 0, 4..=32, 0, 0, 0, ..] => Signature::Arrow,
+            [0x83, 0xaf, 0x70, 0xd1, 0x0d, 0x88, 0x4a, 0x3f, ..] => Signature::ArrayRecord,
             [b'P', b'K', 3, 4, ..] => Signature::Zip,
             [0x1f, 0x8b, 8, ..] => Signature::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Signature::Zstd,
@@ -131,6 +134,9 @@ pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
         }
         Signature::Arrow => {
             "an Arrow file, which a Loader or Dataset reads from a path or URL that ends in .arrow, among others of its kind"
+        }
+        Signature::ArrayRecord => {
+            "an ArrayRecord file; in TFDS, prepare the data with file_format=\"tfrecord\""
         }
         Signature::Zip => "a zip archive; repack it as tar",
         Signature::Json => "JSON; narrow the pattern, as in *.tar",

@@ -257,7 +257,7 @@ impl Config {
     /// The bounds of a source's blocks, if a sample can only be read with the rest of its block.
     pub(super) fn stored_blocks(&self, source: usize) -> Option<&Arc<[u64]>> {
         match &self.block_layouts[source] {
-            BlockLayout::Stored(blocks) => Some(&blocks.bounds),
+            BlockLayout::Stored(blocks) if blocks.is_whole => Some(&blocks.bounds),
             _ => None,
         }
     }
@@ -345,7 +345,7 @@ impl Config {
                 seed,
                 key,
             ),
-            (_, BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains })) => {
+            (_, BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, .. })) => {
                 let mut orders = lock(self.orders.get());
                 if orders.get(&source).is_none_or(|(known, _)| *known != number) {
                     let in_window = |window: u64| window / mean_bytes.max(&1);

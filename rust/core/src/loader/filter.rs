@@ -77,7 +77,9 @@ impl Filter {
         scratch: &mut Scratch,
     ) -> Option<Result<Box<dyn Sample>>> {
         let mut passes = |sample: &dyn Sample| -> Result<bool> {
-            let values = self.outputs.values(sample)?;
+            let mut values: smallvec::SmallVec<[_; 8]> =
+                smallvec::smallvec![None; self.test_names.count()];
+            sample.values(&self.test_names, &mut values)?;
             for test in &self.outputs.tests {
                 if !test.passes(sample, &values, scratch)? {
                     self.all_rejected.fetch_add(1, Relaxed);

@@ -36,6 +36,8 @@ impl Concat {
 
     /// If any part is stored in blocks, the others are cut into blocks of that size.
     fn stored_blocks(&self, layouts: Vec<BlockLayout>, mean_bytes: u64) -> StoredBlocks {
+        let is_whole =
+            !layouts.iter().any(|own| matches!(own, BlockLayout::Stored(own) if !own.is_whole));
         let is_chained = |layout: &BlockLayout| matches!(layout, BlockLayout::Stored(own) if own.chains.is_some());
         let (mut bounds, mut chains, has_chains) =
             (vec![0], Vec::new(), layouts.iter().any(is_chained));
@@ -56,6 +58,7 @@ impl Concat {
             bounds: bounds.into(),
             mean_bytes,
             chains: has_chains.then(|| chains.into()),
+            is_whole,
         }
     }
 }

@@ -21,6 +21,7 @@ mod subset;
 pub mod table;
 pub mod tar;
 pub mod text;
+pub mod tfds;
 pub mod tfrecord;
 mod walker;
 
@@ -90,6 +91,8 @@ pub struct StoredBlocks {
     /// The first id of each chain: neighbouring blocks that are cheapest to read in their order. With
     /// chains, ranks are also given whole blocks of data that fits in one window.
     pub chains: Option<Arc<[u64]>>,
+    /// Whether a block has all of its samples' bytes, so that one costs as much to fetch as all.
+    pub is_whole: bool,
 }
 
 /// Blocks that were decompressed for some of their samples, and are kept for the others.
@@ -155,6 +158,11 @@ pub trait Indexed: Send + Sync {
 
     /// The sorted ids of the samples that were not read when states had version 1.
     fn restored(&self) -> &[u64] {
+        &[]
+    }
+
+    /// The first id of each shard and then the count, for data that [`open`] gave.
+    fn shard_bounds(&self) -> &[u64] {
         &[]
     }
 

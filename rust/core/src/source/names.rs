@@ -40,6 +40,20 @@ impl Names {
         Names { exact, keep, is_sparse: true, ..self.clone() }.hashed()
     }
 
+    /// The number of `name`, which gets the next one if it is new.
+    pub fn add(&mut self, name: &[u8]) -> usize {
+        if let Some(&number) = self.exact.get(name) {
+            return number;
+        }
+        self.exact.insert(name.into(), self.count());
+        self.lower.push(lower(name).into());
+        if !self.wants_all() {
+            self.keep = Keep::only(self.exact.keys().map(Vec::as_slice));
+        }
+        *self = self.clone().hashed();
+        self.count() - 1
+    }
+
     /// Whether some format takes the two for one name.
     pub fn may_be_same(a: &[u8], b: &[u8]) -> bool {
         lower(a) == lower(b)

@@ -69,7 +69,10 @@ impl Indexed for Subset {
 
     fn block_layout(&self) -> BlockLayout {
         match (self.whole.block_layout(), &self.ids) {
-            (BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains }), Some(ids)) => {
+            (
+                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, is_whole }),
+                Some(ids),
+            ) => {
                 let starts = |bounds: &[u64]| {
                     let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
                     let runs = ids.chunk_by(|a, b| block(a) == block(b));
@@ -78,7 +81,7 @@ impl Indexed for Subset {
                 };
                 let bounds = [starts(&bounds), vec![ids.len() as u64]].concat().into();
                 let chains = chains.map(|chains| starts(&chains).into());
-                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains })
+                BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, is_whole })
             }
             (whole, _) => whole,
         }

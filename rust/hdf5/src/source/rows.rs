@@ -179,7 +179,12 @@ impl Rows {
         let mean_bytes = bytes / (bounds.len() as u64 - 1).max(1);
         Ok(Rows {
             files: all,
-            blocks: StoredBlocks { bounds: bounds.into(), mean_bytes, chains: None },
+            blocks: StoredBlocks {
+                bounds: bounds.into(),
+                mean_bytes,
+                chains: None,
+                is_whole: true,
+            },
             fingerprint: hash.digest(),
             cache: ChunkCache::new(cache_bytes),
             is_in_order: false,

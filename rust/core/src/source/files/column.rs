@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use crate::error::{DataError, Quoted};
 use crate::format::json::{self, JsonValue};
-use crate::source::tar::Keep;
 use crate::source::{ListKind, Names, Sample, Value};
 
 /// The one field of a line of text.
@@ -55,12 +54,12 @@ impl PathColumn {
     pub fn request(&self, names: &Names) -> Option<Request> {
         let alike = names.exact.iter().filter(|(name, _)| Names::may_be_same(name, &self.name));
         let alike: Vec<_> = alike.map(|(_, &number)| number).collect();
-        if alike.is_empty() && !matches!(names.keep, Keep::All) {
+        if alike.is_empty() && !names.wants_all() {
             return None;
         }
         let (count, mut names) = (names.count(), names.clone());
-        let column = add(&mut names, &self.name);
-        let line = self.json_path.as_ref().map(|_| add(&mut names, LINE));
+        let column = names.add(&self.name);
+        let line = self.json_path.as_ref().map(|_| names.add(LINE));
         let own = names.only(&Vec::from_iter(alike.iter().copied().chain([column]).chain(line)));
         Some(Request { names, count, alike, own, column, line })
     }
@@ -70,10 +69,22 @@ impl PathColumn {
         let mut values = vec![None; request.names.count()];
         sample.values(&request.own, &mut values)?;
         let own = values[request.column];
+        // Hugging Face's struct for a file has either its bytes or only its path.
+        let own = match own {
+            Some(Value::Nested(nested)) => match nested.as_file() {
+                Some([None, path]) => Some(Value::Bytes(path.unwrap_or_default())),
+                Some(_) => {
+                    return Ok(Cell { numbers: Vec::new(), is_present: true, path: Ok(None) });
+                }
+                None => own,
+            },
+            _ => own,
+        };
         // Only the data knows whether a name in another case is this column or another one.
         let is_same = |&number: &usize| match (values[number], own) {
+            _ if number == request.column => true,
             (Some(value), Some(own)) => std::ptr::eq(value.bytes(), own.bytes()),
-            _ => number == request.column,
+            _ => false,
         };
         let numbers = request.alike.iter().copied().filter(is_same).collect();
         let line = request.line.and_then(|line| values[line]);
@@ -119,18 +130,4 @@ fn path_in(value: Value<'_>) -> Result<&[u8], String> {
         Value::Array(layout, _) if layout.shape == [0] => Ok(&[]),
         _ => Err(NO_STRING.into()),
     }
-}
-
-/// The number of `name`, which gets the next one if it is new.
-fn add(names: &mut Names, name: &[u8]) -> usize {
-    if let Some(&number) = names.exact.get(name) {
-        return number;
-    }
-    let number = names.count();
-    names.exact.insert(name.into(), number);
-    names.lower.push(crate::format::tar::lower(name).into());
-    if let Keep::Only(_) = names.keep {
-        names.keep = Keep::only(names.exact.keys().map(Vec::as_slice));
-    }
-    number
 }

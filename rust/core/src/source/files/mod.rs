@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub use column::PathColumn;
 
 use super::{
-    BlockLayout, Fetched, Indexed, Names, Storage, WithBlockCache, hash_words, not_skippable,
+    BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache, hash_words,
+    not_skippable,
 };
 use crate::error::{DataError, Quoted};
 use crate::storage::remote::Unreadable;
@@ -130,6 +131,9 @@ impl Indexed for WithFiles {
     fn block_layout(&self) -> BlockLayout {
         match (self.rows.block_layout(), self.rows.storage()) {
             (BlockLayout::Even, Storage::Cached | Storage::Local { .. }) => BlockLayout::None,
+            (BlockLayout::Stored(blocks), _) => {
+                BlockLayout::Stored(StoredBlocks { is_whole: false, ..blocks })
+            }
             (layout, _) => layout,
         }
     }

@@ -250,6 +250,10 @@ impl Indexed for IndexedShards {
         self.fingerprint
     }
 
+    fn shard_bounds(&self) -> &[u64] {
+        &self.firsts
+    }
+
     fn corruption(&self) -> &[DataError] {
         &self.corruption
     }

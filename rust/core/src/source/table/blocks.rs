@@ -37,7 +37,7 @@ pub fn blocks<'a>(
         }
     }
     let mean_bytes = count.saturating_mul(row_bytes) / (bounds.len() as u64 - 1).max(1);
-    StoredBlocks { bounds: bounds.into(), mean_bytes, chains: Some(chains.into()) }
+    StoredBlocks { bounds: bounds.into(), mean_bytes, chains: Some(chains.into()), is_whole: true }
 }
 
 /// As a manifest has them: `ROWS` or `ROWS/STEP`, with `xN` for N equal ones, between spaces.

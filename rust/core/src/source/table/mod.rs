@@ -31,6 +31,8 @@ use crate::{Interrupt, Result};
 
 /// What is kept for whoever asks for samples one by one, outside a loader.
 const IDLE_BYTES: u64 = 256 << 20;
+/// Smaller rows are often asked for one by one, such as those that name files.
+const SMALL_ROW_BYTES: u64 = 1 << 10;
 
 pub struct Table {
     files: Arc<Files>,
@@ -152,7 +154,9 @@ impl Indexed for Table {
         // The read stage takes remote blocks whole, and holds their samples itself.
         table.decoded.set_budget(match window {
             None => (2 * cores() as u64 + 2) * block,
-            Some(_) if self.files.is_remote => rows / 16 + block,
+            Some(_) if self.files.is_remote && self.files.row_bytes >= SMALL_ROW_BYTES => {
+                rows / 16 + block
+            }
             Some(_) => (rows + rows / 32).max(block) + 2 * block,
         });
         let table = Arc::new(table);

@@ -183,6 +183,10 @@ impl Sample for Row {
         Ok(())
     }
 
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.rows.projection.origin.schema.names().into_iter().map(Into::into).collect()
+    }
+
     fn describe_names(&self) -> String {
         let Projection { origin, stored, .. } = &*self.rows.projection;
         let Content { columns, .. } = self.content();

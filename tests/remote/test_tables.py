@@ -1,0 +1,86 @@
+"""Parquet and Arrow files in stores: their batches, requests and bytes."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import shardline as sl
+from builders import MANIFEST, noise
+from loops import NUMBER, flat, loaded, numbers
+from source.test_arrow import ipc
+from source.test_parquet_order import COUNT, LAYOUTS, SIZE
+from tables import numbered, numbered_files, parquet
+
+from . import faults
+
+BOTH = NUMBER | {"data": sl.Bytes("data")}
+SMALL_WINDOW = {"shuffle": True, "shuffle_window": 9 << 20}
+
+
+def fetched(server):
+    return sum(request.size for request in server.take_log())
+
+
+@pytest.mark.parametrize("kind", ["http", "s3-stand-in", "gs", "az", "hf", "ais"])
+def test_stores_give_the_batches_of_a_local_copy(store_of, tmp_path, kind):
+    store, paths = store_of(kind), numbered_files(tmp_path, [30] * 6, 500, row_group_size=7)
+    paths.append(ipc(tmp_path / "part-006.arrow", numbered(30, 500, 180)))
+    urls = [store.put(path.name, path.read_bytes()) for path in paths]
+    options = {"shuffle": True, "shuffle_window": 20_000}
+    assert loaded(urls, **options, **store.options) == loaded(paths, **options)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_little_more_than_the_wanted_columns_is_fetched(server, tmp_path, layout):
+    path = parquet(tmp_path / "a.parquet", numbered(COUNT, SIZE), **LAYOUTS[layout])
+    url, size = server.put(path.name, path.read_bytes()), path.stat().st_size
+    for options in ({}, {"shuffle": True}, SMALL_WINDOW | {"read_ahead": 1 << 20}):
+        batches = list(sl.Loader(url, BOTH, 50, steps_per_epoch=COUNT // 50, epochs=1, **options))
+        assert flat(numbers(batches)) == loaded(path, **options)
+        assert all(batch["data"][0] == noise(SIZE, int(batch["n"][0])) for batch in batches)
+        server.take_log()
+    with sl.Loader(url, BOTH, COUNT, shuffle=True) as loader:
+        next(iter(loader))
+    assert size * 0.99 < fetched(server)
+    loaded(url, shuffle=True)
+    assert fetched(server) < size / 100
+
+
+def test_lists_without_a_page_index(server, tmp_path):
+    tokens = np.random.default_rng(0).integers(0, 5000, (2000, 2048), np.int32)
+    lists = pa.ListArray.from_arrays(np.arange(2001) * 2048, tokens.ravel())
+    path = parquet(tmp_path / "a.parquet", {"cls": range(2000), "x": lists})
+    url, fields = server.put(path.name, path.read_bytes()), NUMBER | {"x": sl.Array("x")}
+    for options in ({}, SMALL_WINDOW):
+        batches = list(sl.Loader(url, fields, 100, **options))
+        assert sorted(flat(numbers(batches))) == list(range(2000))
+        assert all(np.array_equal(batch["x"], tokens[batch["n"]]) for batch in batches)
+
+
+@pytest.mark.parametrize("index", ["manifest", "cache"])
+def test_many_files_start_without_a_request_for_each(store_of, tmp_path, index):
+    store, paths = store_of("s3-stand-in"), numbered_files(tmp_path, [2] * 100)
+    store.front.page, pattern = store.front.MAX_PAGE, store.url("*.parquet")
+    for path in paths:
+        store.put(path.name, path.read_bytes())
+    (sl.write_index if index == "manifest" else sl.Dataset)(pattern, **store.options)
+    assert any(name.endswith(MANIFEST) for name in store.back.objects) == (index == "manifest")
+    store.take_log()
+    loader = sl.Loader(pattern, NUMBER, 50, **store.options)
+    assert len(store.take_log()) < 10
+    assert flat(numbers(loader)) == list(range(200))
+    other = parquet(tmp_path / "other", numbered(2, first=20)).read_bytes()
+    assert len(other) == paths[9].stat().st_size
+    store.put(paths[9].name, other)
+    with pytest.raises(sl.DataError, match=r"part-009\.parquet.*has changed"):
+        loaded(pattern, **store.options)
+    if index == "manifest":
+        sl.write_index(pattern, **store.options)
+    assert loaded(pattern, **store.options)[18:20] == [20, 21]
+
+
+def test_outage_is_never_skipped(server, tmp_path):
+    url = server.put("a.parquet", parquet(tmp_path / "a", numbered(50, 1000)).read_bytes())
+    loader = sl.Loader(url, BOTH, 10, on_error="skip", retries=0)
+    server.inject(faults.status(503), when=lambda request: True)
+    with pytest.raises(sl.ReadError, match="503"):
+        list(loader)
