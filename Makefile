@@ -132,7 +132,7 @@ api: build
 # The corpus grows from run to run, and an input that fails is saved beside it.
 fuzz: FUZZ := $(CACHE)/fuzz
 fuzz: $(BIN)/uv
-	$(call install,build demo)
+	$(call install,build quick-test)
 	cargo fuzz --version || cargo install --locked --root "$(VENV)" cargo-fuzz
 	"$(BIN)/python" rust/fuzz/seeds/$(TARGET).py "$(FUZZ)/corpus/$(TARGET)"
 	RUSTC_BOOTSTRAP=1 CARGO_TARGET_DIR="$(FUZZ)/target" cargo fuzz run --fuzz-dir rust/fuzz \

@@ -21,6 +21,7 @@ SERVER_NOTE = (
     f"The server, on loopback and on the same cores, adds {LATENCY_SECONDS * 1000:.0f} ms to each "
     f"request and sends at most {BYTES_PER_SECOND / 1e6:.0f} MB/s on a connection, without TLS."
 )
+APART_NOTE = "The server is the same, but has one core to itself, and the loader has the others."
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ CSV_COLUMNS: Final = {
     **{f"word_{n}": str for n in range(2)},
 }
 
+TOKENS: Final = 2048
+TOKEN_BATCH: Final = 64
+NUMERIC_COLUMNS: Final = 39
+NUMERIC_BATCH: Final = 1024
+
 MNIST_BATCH: Final = 1000
 MNIST_EPOCHS: Final = 2
 MNIST_PIXELS: Final = 28 * 28

@@ -4,13 +4,12 @@ import contextlib
 import os
 from dataclasses import dataclass, replace
 
-from benches.bucket import SERVER_NOTE, bucket
+from benches.bucket import APART_NOTE, SERVER_NOTE, bucket
 from benches.race import Contender, Race
 from benches.slow_server import Server, serving
 from benches.workload import LinuxWorkload, Section, Settings
 
 CPU_NOTE = "Its CPU time is given for each sample's worth of bytes that it sent."
-APART_NOTE = "The server is the same, but has one core to itself, and the loader has the others."
 
 
 @dataclass

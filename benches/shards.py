@@ -1,5 +1,6 @@
 """Writes a corpus with the peers' own writers, and keeps the shards in a cache."""
 
+import functools
 import json
 import multiprocessing
 import os
@@ -7,14 +8,27 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from benches.corpora import Corpus, Sample
 from benches.job import CSV_COLUMNS, Shard
 
-Format = Literal["tar", "tfrecord", "csv"]
+Layout = Literal["dictionary.parquet", "snappy.parquet", "plain.parquet"]
+Format = Literal["tar", "tfrecord", "csv", "table.parquet", Layout]
 
-WRITER_MODULES: dict[Format, str] = {"tar": "webdataset", "tfrecord": "tensorflow", "csv": "csv"}
+WRITER_MODULES: dict[Format, str] = {
+    "tar": "webdataset",
+    "tfrecord": "tensorflow",
+    "csv": "csv",
+    **dict.fromkeys([*get_args(Layout), "table.parquet"], "pyarrow"),
+}
+_PAGES = {"write_page_index": True, "use_content_defined_chunking": True}
+# What three generations of `datasets` ask of pyarrow for a column of images.
+_LAYOUTS: dict[Layout, dict[str, Any]] = {
+    "dictionary.parquet": {"row_group_size": 100},
+    "snappy.parquet": _PAGES,
+    "plain.parquet": _PAGES | {"compression": "none", "use_dictionary": False},
+}
 
 
 def cache_dir() -> Path:
@@ -96,8 +110,39 @@ def _write_csv(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequenc
     return rows
 
 
+def _write_images(
+    corpus: Corpus, samples: Iterable[Sample], path: Path, options: dict[str, Any]
+) -> Sequence[bytes]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rows = [{"image": {"bytes": one.data, "path": one.key}, "label": one.label} for one in samples]
+    features = {"image": {"_type": "Image"}, "label": {"dtype": "int64", "_type": "Value"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.Table.from_pylist(rows, metadata=metadata), path, **options)
+    return [one.data for one in samples]
+
+
+def _write_table(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequence[bytes]:
+    """With pyarrow's defaults. A sample's data is a list of tokens, or a number for each column."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    labels, rows = [one.label for one in samples], [one.data for one in samples]
+    values = np.frombuffer(b"".join(rows), corpus.member).reshape(len(rows), -1)
+    columns = {f"x{number}": column for number, column in enumerate(values.T)}
+    if corpus.feature:
+        offsets = np.arange(len(rows) + 1) * values.shape[1]
+        columns = {corpus.feature: pa.ListArray.from_arrays(offsets, values.ravel())}
+    pq.write_table(pa.table({"label": labels, **columns}), path)
+    return rows
+
+
 _WRITERS: dict[Format, Callable[[Corpus, Iterable[Sample], Path], Sequence[bytes]]] = {
     "tar": _write_tar,
     "tfrecord": _write_tfrecord,
     "csv": _write_csv,
+    "table.parquet": _write_table,
+    **{name: functools.partial(_write_images, options=own) for name, own in _LAYOUTS.items()},
 }

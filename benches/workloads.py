@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket, drop_in, encodings, sources
+from benches import bucket, drop_in, encodings, parquet, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.gpu import GpuTraining
@@ -297,6 +297,11 @@ WORKLOADS: dict[str, Workload] = {
     "folder": sources.FOLDER,
     "folder-keras": sources.FOLDER_KERAS,
     "csv": sources.CSV,
+    **parquet.IMAGES,
+    "parquet-tokens": parquet.TOKEN_LISTS,
+    "parquet-columns": parquet.COLUMNS,
+    "parquet-remote": parquet.Remote(),
+    "parquet-memory": parquet.Memory(),
     "crop-decode": CROP_DECODE,
     "full-decode": FULL_DECODE,
     "web-train": train_on("web images", web_images),

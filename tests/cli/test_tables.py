@@ -27,7 +27,13 @@ def table(tmp_path, photos):
         "meta": [{"name": f"n{n}"} for n in range(6)],
         "box": np.arange(24).reshape(6, 2, 2).tolist(),
     }
-    return parquet(tmp_path / "a.parquet", columns, row_group_size=2, write_page_checksum=True)
+    return parquet(
+        tmp_path / "a.parquet",
+        columns,
+        row_group_size=2,
+        write_page_checksum=True,
+        write_statistics=False,
+    )
 
 
 def test_ls(cli, table, photos):

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import shardline as sl
 from builders import jpeg, png, tar_shard, write
+from remote.hub import Hub
+from remote.server import Server
 
 from .pages import ROOT, documented
 
@@ -288,3 +290,26 @@ def test_frameworks(train, torch, tf):
 
 def gzipped_idx(data, *shape):
     return gzip.compress(struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape) + data)
+
+
+@pytest.mark.slow
+def test_parquet(monkeypatch):
+    import datasets
+
+    row = {"image": {"bytes": jpeg(30, 40)}, "label": 1, "meta": {"width": 40}, "tokens": [7]}
+    row |= {"objects": [{"bbox": [1.0, 2, 3, 4]}], "source": "books", "caption": None}
+    dataset = datasets.Dataset.from_list([row] * 5).cast_column("image", datasets.Image())
+    dataset = dataset.cast_column("label", datasets.ClassLabel(names=["cat", "dog"]))
+    dataset.to_parquet("train-0.parquet")
+    with documented("parquet.md") as page, Server() as files, Hub(files) as hub:
+        hub.put(
+            "datasets/owner/name/main/data/train-0.parquet", Path("train-0.parquet").read_bytes()
+        )
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_TOKEN", "dummy")
+        assert count(page.python()["loader"]) == 5
+        names = page.python()
+        [batch] = sl.Loader(names["data"][:1], names["fields"], 1)
+        assert (names["names"], batch["split"], batch["caption"]) == (["cat", "dog"], [1], [""])
+        assert (batch["boxes"][0].tolist(), batch["tokens"].sum()) == ([[1, 2, 3, 4]], 7)
+        assert count(page.python(dataset=dataset)["loader"]) == 4

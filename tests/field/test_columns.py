@@ -147,12 +147,9 @@ def test_classes_in_other_formats(tmp_path):
         (table, "label", None, [2, 1]),
     ]:
         assert data.column(sl.Int(name, path=path, classes=classes)).tolist() == expected
-    assert [
-        batch["x"].tolist()
-        for batch in sl.Loader(
-            table, {"x": sl.Int("x")}, 2, where=sl.Int("label", classes=classes) == 1
-        )
-    ] == [[1]]
+    where = [(sl.Int("label", classes=classes), "==", 1)]
+    [batch] = sl.Loader(table, {"x": sl.Text("label")}, 2, where=where)
+    assert batch["x"] == ["guide dog"]
 
 
 @pytest.mark.parametrize("classes", ["cat", {"a", "b"}, [], [1.5], ["a", "a"]])

@@ -16,6 +16,7 @@ import pytest
 import shardline as sl
 from builders import files_in, jpeg, noise, npy, numbered_shards, tar_shard, tfrecord_shard, write
 from docs.pages import documented
+from tables import parquet
 
 pytestmark = pytest.mark.slow
 
@@ -133,7 +134,7 @@ def test_streamed_draws_follow_the_seed_and_neither_the_split_nor_repeat(cluster
     assert len({image.tobytes() for image in images(whole + reseeded)}) == 40
 
 
-@pytest.mark.parametrize("kind", ["folder", "arrays", "csv", "lines"])
+@pytest.mark.parametrize("kind", ["folder", "arrays", "csv", "lines", "parquet"])
 def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
     text = "".join(f"{n}\n" for n in range(9)).encode()
     files = [write(tmp_path / "a" / f"{n}.txt", b"%d" % n) for n in range(9)]
@@ -141,6 +142,7 @@ def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
         "folder": lambda: (sl.Folder(files), "txt"),
         "arrays": lambda: (sl.Arrays(n=np.arange(9)), "n"),
         "csv": lambda: (sl.Csv(write(tmp_path / "a.csv", b"n\n" + text)), "n"),
+        "parquet": lambda: (sl.Dataset(parquet(tmp_path / "a.parquet", {"n": range(9)})), "n"),
         "lines": lambda: (sl.Lines(write(tmp_path / "a.txt", text)), "text"),
     }[kind]()
     assert numbers(cluster("read", source[1:], {"n": sl.Int(name)}, blocks=3)) == list(range(1, 9))

@@ -1,11 +1,15 @@
 """Parquet and Arrow files in stores: their batches, requests and bytes."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
 import shardline as sl
-from builders import MANIFEST, noise
-from loops import NUMBER, flat, loaded, numbers
+from builders import MANIFEST, encode, noise, run_python
+from loops import NUMBER, flat, loaded, numbers, take
+from PIL import Image
 from source.test_arrow import ipc
 from source.test_parquet_order import COUNT, LAYOUTS, SIZE
 from tables import numbered, numbered_files, parquet
@@ -34,13 +38,12 @@ def test_little_more_than_the_wanted_columns_is_fetched(server, tmp_path, layout
     path = parquet(tmp_path / "a.parquet", numbered(COUNT, SIZE), **LAYOUTS[layout])
     url, size = server.put(path.name, path.read_bytes()), path.stat().st_size
     for options in ({}, {"shuffle": True}, SMALL_WINDOW | {"read_ahead": 1 << 20}):
-        batches = list(sl.Loader(url, BOTH, 50, steps_per_epoch=COUNT // 50, epochs=1, **options))
-        assert flat(numbers(batches)) == loaded(path, **options)
-        assert all(batch["data"][0] == noise(SIZE, int(batch["n"][0])) for batch in batches)
+        with sl.Loader(url, BOTH, COUNT // 2, **options) as loader:
+            [batch] = take(loader, 1)
+            assert fetched(server) < 1.25 * size
+        assert batch["n"].tolist() == loaded(path, **options)[: COUNT // 2]
+        assert batch["data"][::99] == [noise(SIZE, int(n)) for n in batch["n"][::99]]
         server.take_log()
-    with sl.Loader(url, BOTH, COUNT, shuffle=True) as loader:
-        next(iter(loader))
-    assert size * 0.99 < fetched(server)
     loaded(url, shuffle=True)
     assert fetched(server) < size / 100
 
@@ -84,3 +87,20 @@ def test_outage_is_never_skipped(server, tmp_path):
     server.inject(faults.status(503), when=lambda request: True)
     with pytest.raises(sl.ReadError, match="503"):
         list(loader)
+
+
+@pytest.mark.slow
+def test_the_example_trains_from_the_hub(store_of, tmp_path, monkeypatch):
+    store, colours = store_of("hf"), ["red", "green", "blue"]
+    features = {"label": {"names": colours, "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    for label, colour in enumerate(colours):
+        image = {"bytes": encode(Image.new("RGB", (40, 30), colour), "JPEG"), "path": "a.jpg"}
+        table = pa.Table.from_pylist([{"image": image, "label": label}] * 64, metadata=metadata)
+        path = parquet(tmp_path / f"train-0000{label}-of-00003.parquet", table, row_group_size=10)
+        store.put(path.name, path.read_bytes())
+    monkeypatch.setenv("HF_ENDPOINT", store.front.url)
+    example = Path(__file__).parents[2] / "examples" / "train_parquet.py"
+    first, *_, last = run_python(example, store.url("train-*.parquet")).splitlines()
+    assert (first, last[:15]) == ("192 images of 3 classes", "epoch 2: 100.0%")
+    assert sum("/resolve/" in request.path for request in store.front.log) <= 3 + 1

@@ -119,3 +119,14 @@ def test_loaded_state_keeps_its_order_version_through_set_epoch_and_saving(shard
     loader.set_epoch(9)
     take(loader, 2)
     assert loader.state_dict()["order_version"] == 1
+
+
+def test_golden_manifest_and_state_of_a_parquet_file(tmp_path):
+    golden = json.loads((GOLDEN / "table-1" / "job.json").read_text())
+    path = shutil.copy(GOLDEN / "table-1" / "rows.parquet", tmp_path)
+    os.utime(path, ns=(MODIFIED_NS, MODIFIED_NS))
+    sl.write_index(path)
+    assert json.loads((tmp_path / MANIFEST).read_text()) == golden["manifest"]
+    loader = sl.Loader(path, {"n": sl.Int("n")}, **golden["options"])
+    loader.load_state_dict(golden["state"])
+    assert [batch["n"][:4].tolist() for batch in loader] == golden["starts"]

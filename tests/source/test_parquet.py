@@ -67,6 +67,8 @@ def test_every_type_reads_as_it_was_written(tmp_path, version, codec, encoding):
 @pytest.mark.parametrize("writer", ["polars", "duckdb", "duckdb-2"])
 def test_files_of_other_writers(tmp_path, writer):
     table, path = every_type(3000), tmp_path / "a.parquet"
+    if writer == "duckdb-2":  # Its deltas of these overflow, and pyarrow refuses them too.
+        table = table.drop_columns(["int32", "uint32", "tokens"])
     if writer == "polars":
         polars.from_arrow(table).write_parquet(path, row_group_size=700, data_page_size=500)
     else:

@@ -41,9 +41,8 @@ def test_an_epoch_reads_each_byte_about_once_over_all_ranks(large, options):
             assert batch["data"][0] == noise(SIZE, int(batch["n"][0]))
     assert sorted(seen) == list(range(COUNT))
     assert (seen == sorted(seen)) == (not options)
-    # The block in which the two ranks meet is read by both.
-    whole_groups = "shuffle_window" not in options and "one group" in str(large)
-    assert bytes_read() - before < 1.3 * large.stat().st_size or whole_groups
+    # The block in which the two ranks meet is read by both, and so are the pages at its edges.
+    assert bytes_read() - before < 1.3 * large.stat().st_size
 
 
 def test_a_small_window_mixes_rows_from_all_over(large):
@@ -109,7 +108,9 @@ def test_select_where_mix_and_pickle(tmp_path):
     chosen = np.random.default_rng(0).permutation(120)[:60].tolist()
     assert loaded(pickle.loads(pickle.dumps(data.select(chosen)))) == chosen
     assert sorted(loaded(data.select(chosen), shuffle=True, shuffle_window=999)) == sorted(chosen)
-    assert sorted(loaded(data, where=sl.Int("cls") >= 100, shuffle=True)) == list(range(100, 120))
+    assert sorted(loaded(data, where=[(sl.Int("cls"), ">=", 100)], shuffle=True)) == list(
+        range(100, 120)
+    )
     assert loaded(data, memory_cache_size=1 << 20, epochs=2) == [*range(120)] * 2
     tar = sl.Dataset(numbered_shards(tmp_path, [5]))
     both = loaded(data[5:] + tar, shuffle=True, shuffle_window=999)

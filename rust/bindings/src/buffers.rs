@@ -1,4 +1,5 @@
-//! The buffer protocol in both directions. All of this crate's `unsafe` is here.
+//! The buffer protocol in both directions. All of this crate's `unsafe` is here, but for the
+//! import of an Arrow stream.
 
 #![allow(unsafe_code)]
 

@@ -68,9 +68,11 @@ impl Loader {
         });
         let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
         let finisher = finish.map(|finish| finish_with(finish, presenter.clone()));
-        let config = Outputs::new(bound, conditions.collect::<PyResult<_>>()?).and_then(|bound| {
-            Config::new(sources, bound, options, ranks, allocator.map(allocate_with), finisher)
-        });
+        let bound = Outputs::new(bound, conditions.collect::<PyResult<_>>()?);
+        let allocator = allocator.map(allocate_with);
+        // Checking the fields may read.
+        let config =
+            py.detach(|| Config::new(sources, bound?, options, ranks, allocator, finisher));
         Ok(Loader {
             core: ForkAwareMutex::new(loader::Loader::new(config.or_raise(py)?)),
             presenter,

@@ -21,8 +21,8 @@ use std::sync::Arc;
 pub use stored::one_string;
 use stored::{advice, each_string};
 
-use crate::array::Layout;
 pub(crate) use crate::array::Number;
+use crate::array::{DType, Layout};
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
 use crate::image::{CachedCrop, CropFunction, Frame, Placement, Rendered, Scratch, Transform};
@@ -93,6 +93,11 @@ pub trait Field: Send + Sync {
 
     /// For [`Shape::Ragged`]: the kind of list whose values make its rows just as they are.
     fn verbatim(&self) -> Option<Kind> {
+        None
+    }
+
+    /// For a field of one number: the type whose single numbers it gives just as they are.
+    fn verbatim_number(&self) -> Option<DType> {
         None
     }
 

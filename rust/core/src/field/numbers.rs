@@ -161,6 +161,12 @@ impl Field for Numbers {
         if self.arrangement.is_ragged { Shape::Ragged(layout) } else { Shape::Fixed(layout) }
     }
 
+    fn verbatim_number(&self) -> Option<DType> {
+        let Arrangement { dtype, shape, is_ragged, classes, .. } = &self.arrangement;
+        let is_plain = self.path.is_none() && self.classes.is_none() && classes.is_none();
+        (is_plain && !is_ragged && shape.is_empty()).then_some(*dtype)
+    }
+
     fn verbatim(&self) -> Option<Kind> {
         match (&self.arrangement, &self.path) {
             _ if self.classes.is_some() => None,

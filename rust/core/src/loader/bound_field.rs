@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::output::{Fallback, Output};
 use super::typos::Presence;
-use crate::array::Layout;
+use crate::array::{DType, Layout};
 use crate::error::Quoted;
 use crate::field::{Context, FieldError, Item, Relations, Shape, Slot};
 use crate::sampler::Rng;
@@ -23,6 +23,8 @@ pub struct BoundField {
     /// Whether each sample's value is an item of its own, as `apply` and writers take it.
     pub is_apart: bool,
     verbatim: Option<Verbatim>,
+    /// An output of one number's first name, and the type that needs no decoding.
+    number: Option<(usize, DType)>,
 }
 
 /// A ragged output's first name, where that needs no decoding.
@@ -66,6 +68,7 @@ impl BoundField {
         };
         Ok(BoundField {
             verbatim,
+            number: sources.first().copied().zip(output.field.verbatim_number()),
             is_apart: output.apply.is_some(),
             presence: Presence::default(),
             sources,
@@ -116,6 +119,23 @@ impl BoundField {
             rows.truncate(start)
         }
         is_done
+    }
+
+    /// Likewise for an output of one number, which goes to place `at` of `numbers`.
+    #[inline(always)]
+    pub fn copy_number(&self, values: &[Option<Value>], numbers: &mut [u8], at: usize) -> bool {
+        let Some((source, dtype)) = self.number else { return false };
+        let Some(Value::Array(layout, bytes)) = values[source] else { return false };
+        if layout.dtype != dtype || !layout.shape.is_empty() || self.is_apart {
+            return false;
+        }
+        match bytes.len() {
+            4 => numbers[4 * at..][..4].copy_from_slice(bytes),
+            8 => numbers[8 * at..][..8].copy_from_slice(bytes),
+            size => numbers[size * at..][..size].copy_from_slice(bytes),
+        }
+        self.presence.note_found();
+        true
     }
 
     #[inline(always)]

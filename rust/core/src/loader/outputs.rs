@@ -134,6 +134,9 @@ impl Outputs {
         sample.values(&self.names, &mut values)?;
         let decoded = self.order.iter().try_for_each(|&number| {
             let (bound, sink) = (&self.bound[number], &mut sinks[number]);
+            if bound.copy_number(&values, sink.bytes, at) {
+                return Ok(());
+            }
             let (rng, relations) = (rng.with(bound.rng_key), &bound.relations);
             let mut context =
                 Context { sample, values: &values, rng, scratch, relations, pictures };

@@ -6,8 +6,8 @@ use crate::source::StoredBlocks;
 /// Small spans are joined up to this size, unless the data or the window would then hold few blocks.
 const JOINED_BYTES: u64 = 2 << 20;
 const MIN_BLOCKS: u64 = 128;
-/// A span that can be cut is, into pieces of a window's sixteenth, but no smaller than this.
-const MIN_PIECE_BYTES: u64 = 4 << 20;
+/// A span that can be cut is, into sixteenths of the window or the data, but no smaller than this.
+const MIN_PIECE_BYTES: u64 = 2 << 20;
 const PIECES_IN_WINDOW: u64 = 16;
 const PIECE_BYTES_IN_ORDER: u64 = 8 << 20;
 
@@ -21,7 +21,7 @@ pub fn blocks<'a>(
     let shuffled = window.unwrap_or(u64::MAX).min(count.saturating_mul(row_bytes));
     let joined = JOINED_BYTES.min(shuffled / MIN_BLOCKS) / row_bytes;
     let piece =
-        window.map_or(PIECE_BYTES_IN_ORDER, |bytes| MIN_PIECE_BYTES.max(bytes / PIECES_IN_WINDOW));
+        window.map_or(PIECE_BYTES_IN_ORDER, |_| MIN_PIECE_BYTES.max(shuffled / PIECES_IN_WINDOW));
     let (mut bounds, mut chains, mut end) = (vec![0], Vec::new(), 0);
     for spans in files {
         for (number, &Span { rows, step }) in spans.iter().enumerate() {
@@ -75,9 +75,9 @@ mod tests {
     #[test]
     fn small_spans_are_joined_within_a_file_and_large_ones_cut_at_their_steps() {
         let small = [Span::whole(1); 5];
-        let large = [Span { rows: 1000, step: 30 }, Span::whole(1000)];
+        let large = [Span { rows: 1000, step: 30 }, Span::whole(9000)];
         let found = blocks([&small[..], &small, &large].into_iter(), 512 << 10, Some(4 << 30));
-        assert_eq!(*found.bounds, [0, 4, 5, 9, 10, 520, 1010, 2010]);
+        assert_eq!(*found.bounds, [0, 4, 5, 9, 10, 520, 1010, 10010]);
         assert_eq!(*found.chains.unwrap(), [0, 4, 5, 9, 10, 1010]);
     }
 

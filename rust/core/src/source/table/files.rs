@@ -166,6 +166,9 @@ impl Files {
     /// Fails if the files number their classes differently.
     pub fn set_summaries(&mut self, summaries: Vec<Summary>, interrupt: &Interrupt) -> Result<()> {
         self.count_rows(summaries);
+        // Fields are checked against it later, where a wait could not be interrupted.
+        let first = (0..self.places.len()).find(|&file| self.count_of(file) > 0);
+        first.map(|file| self.open(file, interrupt)).transpose()?;
         let mut named = (0..self.places.len()).filter(|&file| self.summaries[file].classes != 0);
         let Some(first) = named.next() else { return Ok(()) };
         self.classes = self.open(first, interrupt)?.0.origin.schema.classes.clone();

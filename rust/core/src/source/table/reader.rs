@@ -71,7 +71,10 @@ impl Reader {
         if range.is_empty() {
             return Ok(Bytes::new());
         } else if !self.is_remote() && self.within_one(&range).is_none() {
-            let end = ahead.min(range.start + LOCAL_AHEAD_BYTES).max(range.end);
+            // What crosses the end is read again, so only small ranges gain.
+            let is_small = range.end - range.start <= LOCAL_AHEAD_BYTES / 32;
+            let end = if is_small { ahead.min(range.start + LOCAL_AHEAD_BYTES) } else { 0 }
+                .max(range.end);
             let bytes = self.read(&[range.start..end])?.remove(0);
             self.pieces.retain(|piece| piece.0 >= end);
             self.pieces.insert(0, (range.start, bytes));
