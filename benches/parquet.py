@@ -1,8 +1,10 @@
 """The races over Parquet files, and what reading them fetches and holds."""
 
+import itertools
 import os
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,8 +100,8 @@ def _numbers(title: str, corpus: Numbers, batch: int) -> Race:
     options: dict[str, object] = {"batch": batch, "tokens": bool(corpus.feature)}
     return Race(
         title,
-        f"NumPy batches of {batch:,} rows, from files with pyarrow's default settings, read anew in "
-        "every pass. shardline shuffles all rows; `iter_batches` reads in order.",
+        f"NumPy batches of {batch:,} rows, from files with pyarrow's default settings, read anew "
+        "in every pass. shardline shuffles all rows; `iter_batches` reads in order.",
         lambda _: corpus,
         lambda settings: 2 * settings.cores,
         _check_numbers,
@@ -142,21 +144,22 @@ COLUMNS = _numbers(
 )
 
 
-def _epoch(paths: list[str], threads: int, options: dict[str, Any]) -> tuple[float, int]:
-    """Its seconds from the construction on, and what it adds to the process's peak memory."""
+def _epochs(paths: list[str], threads: int, options: dict[str, Any]) -> tuple[list[float], int]:
+    """The seconds of each, the construction included, and what all add to the peak memory."""
     from benches.contenders.parquet import image_loader
 
-    before, start = memory_status()["VmHWM"], time.perf_counter()
+    before, times = memory_status()["VmHWM"], [time.perf_counter()]
     with image_loader(paths, threads, **options) as loader:
         batches = iter(loader)
-        for _ in range(len(loader)):
-            next(batches)
-        return time.perf_counter() - start, memory_status()["VmHWM"] - before
+        for _ in range(options.get("epochs", 1)):
+            deque(itertools.islice(batches, len(loader)), maxlen=0)
+            times.append(time.perf_counter())
+        return np.diff(times).tolist(), memory_status()["VmHWM"] - before
 
 
 class Remote(LinuxWorkload):
     title = "Parquet over HTTP"
-    SHARDS = 32
+    SHARDS, EPOCHS = 48, 2
 
     def measure(self, settings: Settings) -> Section:
         os.environ.update(NO_PROXY=HOST, no_proxy=HOST)
@@ -168,12 +171,13 @@ class Remote(LinuxWorkload):
         finally:
             os.sched_setaffinity(0, cores)
         notes = [
-            f"One shuffled epoch of the train transform in a new process, construction included, "
-            f"over {self.SHARDS} files whose footers are not cached. Medians of {settings.rounds} "
-            "alternating rounds. The bytes include what is read ahead for the next epoch.",
+            f"Two shuffled epochs of the train transform in a new process, over {self.SHARDS} files "
+            "of 256 photos whose footers are not cached. The first includes the construction, and "
+            f"filling the first shuffle window. Medians of {settings.rounds} alternating rounds.",
             f"{SERVER_NOTE} {APART_NOTE}",
         ]
-        header = ["Layout", "Local samples/s", "Remote over local", "Fetched over stored", "Target"]
+        header = ["Layout", "Local samples/s", "Remote over local, first epoch", "Second epoch"]
+        header += ["Fetched over stored", "Target"]
         return Section(self.title, header, rows, notes)
 
     def _row(
@@ -186,13 +190,19 @@ class Remote(LinuxWorkload):
             urls, seconds = [f"{server.url}/{Path(path).name}" for path in job.paths], []
             for names in [job.paths, urls] * settings.rounds:
                 with empty_index_cache():
-                    seconds.append(in_fresh_process(_epoch, names, job.threads, {})[0])
-            fetched = server.traffic().body_bytes / settings.rounds
-        ratio = median(a / b for a, b in zip(seconds[::2], seconds[1::2], strict=True))
+                    options = {"epochs": self.EPOCHS}
+                    seconds.append(in_fresh_process(_epochs, names, job.threads, options)[0])
+            fetched = server.traffic().body_bytes / settings.rounds / self.EPOCHS
+        first, second = np.median(np.divide(seconds[::2], seconds[1::2]), axis=0)
         share = fetched / sum(map(os.path.getsize, job.paths))
-        targets = f"0.9: {verdict(ratio >= 0.9)}; 1.1: {verdict(share <= 1.1)}"
-        rate = job.samples / median(seconds[::2])
-        return [LAYOUTS[layout], f"{rate:,.0f}", f"{ratio:.2f}", f"{share:.2f}", targets]
+        targets = f"0.9 in the second: {verdict(second >= 0.9)}; 1.1: {verdict(share <= 1.1)}"
+        rate = job.samples / median(local[1] for local in seconds[::2])
+        return [
+            LAYOUTS[layout],
+            f"{rate:,.0f}",
+            *(f"{x:.2f}" for x in (first, second, share)),
+            targets,
+        ]
 
 
 def _write_one_group(sources: list[str], path: str, options: dict[str, Any]) -> None:
@@ -209,22 +219,18 @@ class Memory(LinuxWorkload):
         os.environ.update(NO_PROXY=HOST, no_proxy=HOST)
         sources = Job(shards(settings.photos, "plain.parquet", 36), settings.cores).paths
         options, rows = {"shuffle_window": self.WINDOW, "read_ahead": self.AHEAD}, []
-        idle = in_fresh_process(_epoch, sources[:1], settings.cores, options)[1]
-        with tempfile.TemporaryDirectory(dir=cache_dir()) as folder, serving(folder) as server:
-            for has_index in (True, False):
-                name = f"{has_index}.parquet"
+        idle = in_fresh_process(_epochs, sources[:1], settings.cores, options)[1]
+        for has_index in (True, False):
+            with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
                 writing = {"write_page_index": has_index, "write_batch_size": 8}
-                in_fresh_process(_write_one_group, sources, f"{folder}/{name}", writing)
-                for place, base in [("local", folder), ("HTTP", server.url)]:
-                    with empty_index_cache():
-                        seconds, peak = in_fresh_process(
-                            _epoch, [f"{base}/{name}"], settings.cores, options
-                        )
-                    met = verdict(peak - idle <= self.WINDOW + self.AHEAD)
-                    index = "yes" if has_index else "no"
-                    rows.append(
-                        [place, index, f"{(peak - idle) / MIB:,.0f}", f"{seconds:.1f}", met]
-                    )
+                in_fresh_process(_write_one_group, sources, f"{folder}/a.parquet", writing)
+                with serving(folder) as server, empty_index_cache():
+                    for place, base in [("local", folder), ("HTTP", server.url)]:
+                        paths = [f"{base}/a.parquet"]
+                        [seconds], peak = in_fresh_process(_epochs, paths, settings.cores, options)
+                        met = verdict(peak - idle <= self.WINDOW + self.AHEAD)
+                        cells = [f"{(peak - idle) / MIB:,.0f}", f"{seconds:.1f}", met]
+                        rows.append([place, "yes" if has_index else "no", *cells])
         note = (
             f"The peak memory of one shuffled epoch with `shuffle_window` at {self.WINDOW // MIB} "
             f"MiB and `read_ahead` at {self.AHEAD // MIB} MiB, beyond the {idle / MIB:,.0f} MiB of "

@@ -1,5 +1,7 @@
 """Fields over the lists and structs of a table, and `Int(classes=)`."""
 
+import itertools
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -22,7 +24,7 @@ def data_of(request, tmp_path):
 def ragged(column):
     values, offsets = column
     values = values.tolist() if isinstance(values, np.ndarray) else values
-    return [values[start:end] for start, end in zip(offsets, offsets[1:], strict=False)]
+    return [values[start:end] for start, end in itertools.pairwise(offsets)]
 
 
 @pytest.mark.parametrize("stored", ["int8", "uint16", "int32", "int64", "float32"])

@@ -206,7 +206,8 @@ def test_footers_are_read_once(tmp_path, cache, store):
     else:
         sl.Dataset(paths)
     before = bytes_read()
-    assert len(data := sl.Dataset(paths)) == 800
+    data = sl.Dataset(paths)
+    assert len(data) == 800
     assert bytes_read() - before < 2 * paths[0].stat().st_size
     order = loaded(data, shuffle=True, shuffle_window=50_000)
     shutil.rmtree(cache if store == "cache" else tmp_path / "none", ignore_errors=True)
@@ -250,3 +251,14 @@ def test_many_numeric_columns(tmp_path):
     with warnings.catch_warnings(action="error"):
         for batch in sl.Loader(path, fields, 128, shuffle=True):
             assert all((batch[name] == own[batch["n"]]).all() for name, own in columns.items())
+
+
+def test_numbers_that_need_more_than_a_copy_are_still_checked(tmp_path):
+    columns = {"x": [0.1, 1e300, np.nan], "n": pa.array([-1, 2, 3], pa.int32()), "m": [1, None, 3]}
+    data = sl.Dataset(parquet(tmp_path / "a.parquet", columns, row_group_size=1))
+    np.testing.assert_array_equal(data[::2].column(sl.Float("x")), np.float32([0.1, np.nan]))
+    assert data.column(sl.Int("n")).tolist() == [-1, 2, 3]
+    assert data.column(sl.Int("m", default=0)).tolist() == [1, 0, 3]
+    for field in (sl.Float("x"), sl.Int("n", dtype="uint8")):
+        with pytest.raises(sl.DataError, match="out of the range"):
+            data.column(field)

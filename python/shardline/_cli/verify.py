@@ -14,9 +14,10 @@ from shardline._cli._samples import Sample, images_in, reading
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Check tar headers and end markers, both CRCs of each TFRecord, every page of
-Parquet and Arrow files, and the checksums of compression. Each fault is a line on standard output. Tar has no checksum of
-its members' data, so only --decode can find corruption there. A TFRecord file cut
-between records is found only if it is local and has its .slidx beside it.
+Parquet and Arrow files, and the checksums of compression. Each fault is a line on
+standard output. Tar has no checksum of its members' data, and Parquet often has
+none, so only --decode can find corruption there. A TFRecord file cut between
+records is found only if it is local and has its .slidx beside it.
 
 The exit status is 0 if all is valid, 1 if there are faults, and 3 if a shard
 could not be read.

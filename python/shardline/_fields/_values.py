@@ -79,7 +79,7 @@ class _Numbers(Field):
 
 
 class Int(_Numbers):
-    """Integers from decimal text, an Example, a SequenceExample's steps, JSON or a column, as one array.
+    """Integers as one array, from decimal text, an Example or SequenceExample, JSON or a column.
 
     Args:
         shape: That of one sample's values, or with `ragged` that of one row.

@@ -24,7 +24,7 @@ pub struct BoundField {
     pub is_apart: bool,
     verbatim: Option<Verbatim>,
     /// An output of one number's first name, and the type that needs no decoding.
-    number: Option<(usize, DType)>,
+    pub number: Option<(usize, DType)>,
 }
 
 /// A ragged output's first name, where that needs no decoding.

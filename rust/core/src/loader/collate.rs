@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Config;
 use super::batch::{Batch, Column};
 use super::buffers::{Divided, Piece};
-use super::decode::{fetch, fill, for_writer, sample};
+use super::decode::{copy_numbers, fetch, fill, for_writer, sample};
 use super::progress::Position;
 use super::replace::repair;
 use super::samplers::{Item, Step};
@@ -152,6 +152,9 @@ impl Task {
                 _ => column.as_mut().expect("it was made").sink(),
             });
             let (refs, mut sinks) = (&job.step.refs[range.clone()], sinks.collect::<Vec<_>>());
+            if copy_numbers(config, refs, &mut sinks)? {
+                return Ok(Part { columns, failures: Vec::new(), samples: Vec::new() });
+            }
             let fetched = fetch(config, refs)?;
             let mut failures = fill(config, refs, &fetched, scratch, &mut sinks, 0, interrupt)?;
             let samples = match config.options.exports {

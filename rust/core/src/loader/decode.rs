@@ -12,7 +12,7 @@ use super::{Config, read};
 use crate::error::DataError;
 use crate::field;
 use crate::image::Scratch;
-use crate::source::{Fetched, Lost, Sample};
+use crate::source::{Data, Fetched, Lost, Sample};
 use crate::{Error, Interrupt, Result};
 
 /// Decodes `refs` into the places from `first` on. Gives the places that failed, in order.
@@ -63,6 +63,23 @@ pub fn fill(
         config.work.python.add(started.elapsed());
     }
     Ok(failures)
+}
+
+/// The short way for rows of single numbers. With `false`, `refs` must be fetched and decoded.
+pub fn copy_numbers(config: &Config, refs: &[SampleRef], sinks: &mut [Sink]) -> Result<bool> {
+    let [Data::Indexed(data)] = &config.sources[..] else { return Ok(false) };
+    if config.cache.is_some() || config.options.exports || config.stored_blocks(0).is_none() {
+        return Ok(false);
+    }
+    config.outputs.copy_numbers(sinks, |columns| {
+        let ids =
+            refs.iter().map(|own| if let Item::Id { id, .. } = own.item { Some(id) } else { None });
+        let Some(ids) = ids.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let started = Instant::now();
+        let copied = data.copy_numbers(&ids, &config.outputs.names, columns, &Interrupt::never());
+        config.work.read.add(started.elapsed());
+        copied
+    })
 }
 
 /// Moves a thread's counters to the loader's statistics.

@@ -15,7 +15,7 @@ use crate::field::{Context, Field, Item, Pictures, Relations, Shape, Slot};
 use crate::image::{CachedCrop, Scratch};
 use crate::runtime::cpu::prefetch;
 use crate::sampler::Rng;
-use crate::source::{Names, Sample, Value};
+use crate::source::{Names, NumberColumn, Sample, Value};
 
 type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
 
@@ -116,6 +116,22 @@ impl Outputs {
             (bound.sources.contains(&index) || bound.relations.also_read.contains(&index))
                 && crops.get(number).is_none_or(Option::is_none)
         })
+    }
+
+    /// If every output is one number that may need no decoding: has `copy` fill all the sinks.
+    pub(super) fn copy_numbers(
+        &self,
+        sinks: &mut [Sink],
+        copy: impl FnOnce(&mut [NumberColumn]) -> Result<bool>,
+    ) -> Result<bool> {
+        let columns = self.bound.iter().zip(sinks).map(|(bound, sink)| {
+            let (name, dtype) = bound.number.filter(|_| !bound.is_apart)?;
+            Some(NumberColumn { name, dtype, bytes: sink.bytes })
+        });
+        let is_done =
+            columns.collect::<Option<Vec<_>>>().map_or(Ok(false), |mut all| copy(&mut all))?;
+        self.bound.iter().filter(|_| is_done).for_each(|bound| bound.presence.note_found());
+        Ok(is_done)
     }
 
     /// Decodes `sample` into place `at` of every sink.

@@ -46,6 +46,40 @@ pub fn huge(bytes: usize) -> Result<memmap2::MmapMut, OutOfMemory> {
     Ok(memory)
 }
 
+/// Zeros for data that is written once, on huge pages if it is large.
+pub enum Zeros {
+    Heap(Vec<u8>),
+    Huge(memmap2::MmapMut),
+}
+
+impl Zeros {
+    pub fn new(bytes: usize) -> Result<Zeros, OutOfMemory> {
+        const HUGE_PAGE: usize = 2 << 20;
+        match bytes < 2 * HUGE_PAGE {
+            true => zeroed(bytes).map(Zeros::Heap),
+            // Only whole huge pages are aligned. What is never touched is mostly not used.
+            false => huge(bytes.next_multiple_of(HUGE_PAGE)).map(Zeros::Huge),
+        }
+    }
+
+    /// It may be longer than was asked for.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Zeros::Heap(bytes) => bytes,
+            Zeros::Huge(bytes) => bytes,
+        }
+    }
+
+    pub fn into_bytes(self, length: usize) -> bytes::Bytes {
+        let mut bytes = match self {
+            Zeros::Heap(bytes) => bytes.into(),
+            Zeros::Huge(bytes) => bytes::Bytes::from_owner(bytes),
+        };
+        bytes.truncate(length);
+        bytes
+    }
+}
+
 /// What all threads together may hold in whole images.
 const WHOLE_IMAGE_BYTES: usize = 1 << 30;
 /// Less than this is not counted, so that usual images take no lock.

@@ -38,7 +38,7 @@ pub use streamed::AnyWalker;
 use streamed::StreamedShards;
 pub use subset::Subset;
 
-use crate::array::Layout;
+use crate::array::{DType, Layout};
 use crate::error::{DataError, Place};
 use crate::format::column::{Classes, Column, Element, Nested};
 use crate::format::example::Feature;
@@ -208,6 +208,26 @@ pub trait Indexed: Send + Sync {
 
     /// One result for each of `ids`. An error of the whole is one that must not be skipped.
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>>;
+
+    /// A short way for a consumer that wants only single numbers, of which a row may have hundreds.
+    /// With `false`, the samples must be fetched after all.
+    fn copy_numbers(
+        &self,
+        _ids: &[u64],
+        _: &Names,
+        _: &mut [NumberColumn],
+        _: &Interrupt,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// Room for one number of each of some samples.
+pub struct NumberColumn<'a> {
+    /// The number of its name among the [`Names`].
+    pub name: usize,
+    pub dtype: DType,
+    pub bytes: &'a mut [u8],
 }
 
 /// Shards whose samples can only be read in turn.

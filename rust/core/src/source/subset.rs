@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WINDOW_BYTES, WithBlockCache,
+    BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks, WINDOW_BYTES,
+    WithBlockCache,
 };
 use crate::Interrupt;
 use crate::format::column::Classes;
@@ -101,6 +102,16 @@ impl Indexed for Subset {
 
     fn bytes_of(&self, ids: &[u64], interrupt: &Interrupt) -> Result<u64> {
         self.whole.bytes_of(&self.in_whole(ids), interrupt)
+    }
+
+    fn copy_numbers(
+        &self,
+        ids: &[u64],
+        names: &Names,
+        columns: &mut [NumberColumn],
+        interrupt: &Interrupt,
+    ) -> Result<bool> {
+        self.whole.copy_numbers(&self.in_whole(ids), names, columns, interrupt)
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {

@@ -1,160 +1,28 @@
 //! From the levels and values of leaves to a column of lists and structs.
-//!
-//! A leaf has a pair of levels for each value, null and empty list. The definition level tells how
-//! far down the schema anything is there, and the repetition level which list it continues.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_buffer::{Buffer, NullBuffer};
+use arrow_buffer::NullBuffer;
 use parquet::data_type::ByteArray;
 
 use super::Parsed;
+use super::levels::{Levels, Values};
 use super::schema::{Content, Leaf, Node, NodeKind};
 use crate::array::DType;
 use crate::format::column::{Column, Kind, Offsets};
-
-/// Those that are not null.
-#[derive(Clone)]
-pub enum Values {
-    /// With the size of one.
-    Numbers(Buffer, usize),
-    Strings(Vec<ByteArray>),
-}
-
-/// Some of one leaf: a page, or parts of several.
-#[derive(Clone)]
-pub struct Levels {
-    count: usize,
-    /// Empty outside lists.
-    rep: Vec<i16>,
-    /// Empty if each is `max_def`.
-    def: Vec<i16>,
-    max_def: i16,
-    values: Values,
-    /// Within lists: the places at which a row begins.
-    starts: Vec<u32>,
-}
-
-impl Values {
-    fn len(&self) -> usize {
-        match self {
-            Values::Numbers(bytes, size) => bytes.len() / size,
-            Values::Strings(strings) => strings.len(),
-        }
-    }
-}
-
-/// The places of the `levels` below `limit`. Lists are long, so most of them are skipped at once.
-fn places_below(levels: &[i16], limit: i16) -> impl Iterator<Item = usize> {
-    const STRIDE: usize = 32;
-    let parts = levels.chunks(STRIDE).enumerate();
-    let parts = parts.filter(move |(_, part)| part.iter().fold(i16::MAX, |a, &b| a.min(b)) < limit);
-    parts.flat_map(move |(number, part)| {
-        (number * STRIDE..).zip(part).filter_map(move |(at, &level)| (level < limit).then_some(at))
-    })
-}
-
-impl Levels {
-    pub(super) fn new(
-        count: usize,
-        rep: Vec<i16>,
-        def: Vec<i16>,
-        values: Values,
-        max_def: i16,
-    ) -> Parsed<Levels> {
-        if rep.len().max(def.len()).max(values.len()) != count {
-            return Err("it holds another number of values than its header says".into());
-        }
-        if def.iter().fold(0, |most, &level| most.max(level as u16)) > max_def as u16 {
-            return Err("it has a definition level that the schema does not".into());
-        }
-        let def = if values.len() == count { Vec::new() } else { def };
-        let starts = places_below(&rep, 1).map(|at| at as u32).collect();
-        Ok(Levels { count, rep, def, max_def, values, starts })
-    }
-
-    /// How many begin in it.
-    pub fn rows(&self) -> u64 {
-        if self.rep.is_empty() { self.count as u64 } else { self.starts.len() as u64 }
-    }
-
-    /// Whether it begins with the rest of a row.
-    pub fn continues_row(&self) -> bool {
-        self.rep.first().is_some_and(|&level| level > 0)
-    }
-
-    pub(super) fn memory(&self) -> u64 {
-        let values = match &self.values {
-            Values::Numbers(bytes, _) => bytes.len(),
-            Values::Strings(all) => all.iter().map(|one| one.len() + size_of_val(one)).sum(),
-        };
-        (values + 2 * (self.rep.len() + self.def.len())) as u64
-    }
-
-    /// The place at which its `row`th row begins, or else its end.
-    pub fn place_of(&self, row: u64) -> usize {
-        match self.rep.is_empty() {
-            true => self.count.min(row as usize),
-            false => self.starts.get(row as usize).map_or(self.count, |&at| at as usize),
-        }
-    }
-
-    fn values_before(&self, place: usize) -> usize {
-        match self.def.is_empty() {
-            true => place,
-            false => self.def[..place].iter().filter(|&&level| level == self.max_def).count(),
-        }
-    }
-
-    /// These places of some pages, end to end. There is at least one.
-    pub fn join(parts: &[(&Levels, Range<usize>)]) -> Parsed<Levels> {
-        let count = parts.iter().map(|(_, places)| places.len()).sum();
-        if count > i32::MAX as usize {
-            return Err("its rows hold too many values".into());
-        }
-        let (first, has_nulls) = (parts[0].0, parts.iter().any(|(page, _)| !page.def.is_empty()));
-        let (mut rep, mut def, mut numbers, mut strings) = (vec![], vec![], vec![], vec![]);
-        for (page, places) in parts {
-            rep.push(page.rep.get(places.clone()).unwrap_or_default());
-            match page.def.is_empty() {
-                true => {
-                    def.extend(std::iter::repeat_n(page.max_def, places.len() * has_nulls as usize))
-                }
-                false => def.extend_from_slice(&page.def[places.clone()]),
-            }
-            let own = page.values_before(places.start)..page.values_before(places.end);
-            match &page.values {
-                Values::Numbers(bytes, size) => {
-                    numbers.push(&bytes[own.start * size..own.end * size])
-                }
-                Values::Strings(all) => strings.extend_from_slice(&all[own]),
-            }
-        }
-        let values = match (&first.values, &numbers[..]) {
-            (Values::Numbers(all, _), [own]) if own.len() == all.len() => first.values.clone(),
-            (Values::Numbers(_, size), _) => Values::Numbers(numbers.concat().into(), *size),
-            (Values::Strings(_), _) => Values::Strings(strings),
-        };
-        let (rep, max_def) = (rep.concat(), first.max_def);
-        Ok(Levels { count, rep, def, max_def, values, starts: Vec::new() })
-    }
-
-    fn def(&self, place: usize) -> i16 {
-        self.def.get(place).copied().unwrap_or(self.max_def)
-    }
-
-    /// Whether an item of the list at `depth` begins at `place`.
-    fn begins_item(&self, place: usize, depth: Depth) -> bool {
-        self.rep.get(place).is_none_or(|&rep| rep <= depth.rep) && self.def(place) >= depth.def
-    }
-}
 
 /// The levels of the items of the innermost list around something. A column is a list of rows.
 #[derive(Clone, Copy, Default)]
 struct Depth {
     rep: i16,
     def: i16,
+}
+
+impl Depth {
+    /// Whether such an item begins where these levels are.
+    fn begins(self, (rep, def): (i16, i16)) -> bool {
+        rep <= self.rep && def >= self.def
+    }
 }
 
 impl Node {
@@ -172,9 +40,9 @@ impl Node {
         count: usize,
     ) -> Parsed<Column> {
         let own = &levels[0];
-        let places = || (0..own.count).filter(|&place| own.begins_item(place, depth));
-        let nulls = (!own.def.is_empty())
-            .then(|| places().map(|place| own.def(place) >= self.defined).collect::<NullBuffer>());
+        let items = own.pairs().filter(|&pair| depth.begins(pair));
+        let nulls: Option<NullBuffer> =
+            (!own.def.is_empty()).then(|| items.map(|(_, def)| def >= self.defined).collect());
         let mut found = nulls.as_ref().map(NullBuffer::len);
         let kind = match &self.kind {
             NodeKind::Leaf(leaf) => {
@@ -212,17 +80,15 @@ const UNEVEN: &str = "its levels do not fit its rows";
 
 /// For lists that are items at `outer`, and whose own items are at `inner`.
 fn offsets(levels: &Levels, outer: Depth, inner: Depth) -> Vec<i32> {
-    let is_innermost = || levels.rep.iter().fold(0, |most, &rep| most.max(rep)) <= inner.rep;
-    if levels.def.is_empty() && is_innermost() {
-        let starts = places_below(&levels.rep, inner.rep).chain([levels.count]);
-        return starts.map(|place| place as i32).collect();
+    if levels.def.is_empty() && inner.rep == levels.max_rep {
+        return levels.breaks.iter().map(|own| own.0 as i32).chain([levels.count as i32]).collect();
     }
     let (mut offsets, mut items) = (Vec::new(), 0);
-    for place in 0..levels.count {
-        if levels.begins_item(place, outer) {
+    for pair in levels.pairs() {
+        if outer.begins(pair) {
             offsets.push(items);
         }
-        items += i32::from(levels.begins_item(place, inner));
+        items += i32::from(inner.begins(pair));
     }
     offsets.push(items);
     offsets

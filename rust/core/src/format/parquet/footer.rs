@@ -38,7 +38,7 @@ pub struct Chunk {
     pub bytes: Range<u64>,
     pub(super) codec: Compression,
     /// With nulls and empty lists.
-    pub(super) values: u64,
+    pub values: u64,
     /// About what it takes in memory.
     pub decoded_bytes: u64,
     /// If the writer has counted them.

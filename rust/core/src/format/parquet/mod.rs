@@ -3,11 +3,12 @@
 mod assembly;
 mod checks;
 mod footer;
+mod levels;
 mod page;
 mod schema;
 
-pub use assembly::Levels;
 pub use footer::{Chunk, Footer, Group, PageStart, TRAILER_BYTES, footer_bytes};
+pub use levels::{Joiner, Levels};
 pub use page::{Decoded, Decoder, Dictionary, Header};
 pub use schema::{Leaf, Node};
 

@@ -9,17 +9,18 @@ use bytes::{Buf, Bytes};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{ByteArray, DataType};
+use parquet::data_type::{AsBytes, ByteArray, DataType};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::assembly::{Levels, Values};
+use super::levels::{Levels, Values};
 use super::schema::{Content, Leaf};
 use super::{Chunk, Parsed, checks, library};
 use crate::array::DType;
 use crate::limits::DECOMPRESSED_BYTES;
+use crate::runtime::memory::Zeros;
 
 pub struct Header {
     /// That of the page with its header.
@@ -53,6 +54,8 @@ pub struct Decoder<'a> {
     pages: mpsc::Sender<Page>,
     reader: ColumnReader,
     has_dictionary: bool,
+    /// The repetition and definition levels of the latest page.
+    levels: [Vec<i16>; 2],
 }
 
 impl<'a> Decoder<'a> {
@@ -60,7 +63,15 @@ impl<'a> Decoder<'a> {
         let (pages, queue) = mpsc::channel();
         let reader = get_column_reader(leaf.descriptor.clone(), Box::new(Queue(queue)));
         let content = leaf.content.clone()?;
-        Ok(Decoder { leaf, chunk, content, pages, reader, has_dictionary: false })
+        Ok(Decoder {
+            leaf,
+            chunk,
+            content,
+            pages,
+            reader,
+            has_dictionary: false,
+            levels: Default::default(),
+        })
     }
 
     fn page_reader<R: ChunkReader>(&self, bytes: Arc<R>) -> Result<SerializedPageReader<R>> {
@@ -130,9 +141,11 @@ impl<'a> Decoder<'a> {
 
     fn levels(&mut self, page: Page) -> Result<Levels> {
         let (count, content) = (page.num_values() as usize, self.content);
+        let shares_prefixes = page.encoding() == Encoding::DELTA_BYTE_ARRAY;
         _ = self.pages.send(page);
-        let (mut rep, mut def) = (Vec::new(), Vec::new());
-        let own = (count, &mut rep, &mut def);
+        self.levels.iter_mut().for_each(Vec::clear);
+        let [rep, def] = &mut self.levels;
+        let own = (count, rep, def, shares_prefixes);
         let values = match (&mut self.reader, content) {
             (ColumnReader::BoolColumnReader(reader), _) => mapped(read(reader, own)?, u8::from),
             (ColumnReader::Int32ColumnReader(reader), _) => match (read(reader, own)?, content) {
@@ -157,12 +170,12 @@ impl<'a> Decoder<'a> {
                 strings(read(reader, own)?.into_iter().map(Into::into).collect(), content)
             }
         };
-        let column = &self.leaf.descriptor;
-        Levels::new(count, rep, def, values, column.max_def_level()).map_err(ParquetError::General)
+        let [rep, def] = &self.levels;
+        Levels::new(count, rep, def, values, &self.leaf.descriptor).map_err(ParquetError::General)
     }
 }
 
-/// The library would inflate gzip without a limit, and clears memory before snappy fills it.
+/// The library would inflate gzip without a limit, and give a large snappy page slow memory.
 fn decompress(codec: Compression, page: &mut Bytes, plain: usize) -> Parsed<()> {
     let (levels, packed) = page.split_at_checked(plain).ok_or("its levels are truncated")?;
     let limit =
@@ -177,23 +190,36 @@ fn decompress(codec: Compression, page: &mut Bytes, plain: usize) -> Parsed<()> 
         Compression::SNAPPY if !packed.is_empty() => {
             let length = snap::raw::decompress_len(packed).map_err(|error| error.to_string())?;
             limit(length)?;
-            let mut all = vec![0; plain + length];
-            all[..plain].copy_from_slice(levels);
-            let done = snap::raw::Decoder::new().decompress(packed, &mut all[plain..]);
-            *page = done.map(|_| all.into()).map_err(|error| error.to_string())?;
+            let mut all =
+                Zeros::new(plain + length).unwrap_or_else(|_| Zeros::Heap(vec![0; plain + length]));
+            let (start, rest) = all.bytes_mut().split_at_mut(plain);
+            start.copy_from_slice(levels);
+            snap::raw::Decoder::new()
+                .decompress(packed, rest)
+                .map_err(|error| error.to_string())?;
+            *page = all.into_bytes(plain + length);
         }
         _ => limit(page.len())?,
     }
     Ok(())
 }
 
-/// All values of the page that is queued, which has `count` levels.
+/// All values of the page that is queued, which has `count` levels. Strings that share prefixes can
+/// take far more memory than their page.
 fn read<T: DataType>(
     reader: &mut ColumnReaderImpl<T>,
-    (count, rep, def): (usize, &mut Vec<i16>, &mut Vec<i16>),
+    (count, rep, def, shares_prefixes): (usize, &mut Vec<i16>, &mut Vec<i16>, bool),
 ) -> Result<Vec<T::T>> {
-    let mut values = Vec::with_capacity(count);
-    reader.read_records(usize::MAX, Some(def), Some(rep), &mut values).map(|_| values)
+    let (mut values, mut bytes) = (Vec::with_capacity(count), 0);
+    let rows = if shares_prefixes { 64 } else { usize::MAX };
+    while let (_, new, 1..) = reader.read_records(rows, Some(def), Some(rep), &mut values)? {
+        let latest = values[values.len() - new..].iter().filter(|_| shares_prefixes);
+        bytes += latest.map(|value: &T::T| value.as_bytes().len() as u64).sum::<u64>();
+        DECOMPRESSED_BYTES
+            .check(bytes)
+            .map_err(|limit| ParquetError::General(format!("it {limit}")))?;
+    }
+    Ok(values)
 }
 
 fn mapped<T, U: ArrowNativeType>(values: Vec<T>, convert: impl Fn(T) -> U) -> Values {

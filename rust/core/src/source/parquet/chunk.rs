@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use crate::error::Quoted;
 use crate::format::parquet::{
-    Chunk, Decoded, Decoder, Dictionary, Group, Header, Leaf, Levels, PageStart,
+    Chunk, Decoded, Decoder, Dictionary, Group, Header, Joiner, Leaf, Levels, PageStart,
 };
 use crate::runtime::cache::Cache;
 use crate::runtime::process::lock;
@@ -106,7 +106,7 @@ impl ChunkReader<'_> {
         let decoder = decoder.map_err(|cause| self.corrupt(&reader, start, &cause))?;
         let mut walk = Walk { of: self, reader, decoder, dictionary: None };
         let first = PageStart { offset: start, row: 0 };
-        let pages = if !self.chunk.pages.is_empty() {
+        let joiner = if !self.chunk.pages.is_empty() {
             walk.pages(&mut self.chunk.pages.clone(), interrupt)?
         } else if self.is_whole() {
             walk.pages(&mut vec![first], interrupt)?
@@ -128,15 +128,7 @@ impl ChunkReader<'_> {
                 walk.pages(&mut known, interrupt)?
             }
         };
-        let parts = pages.iter().filter_map(|(first, page)| {
-            let Decoded::Data(levels) = &**page else { return None };
-            let from = self.rows.start.checked_sub(*first).map_or(0, |row| levels.place_of(row));
-            Some((levels, from..levels.place_of(self.rows.end - first)))
-        });
-        let parts: Vec<_> = parts.collect();
-        let joined =
-            if parts.is_empty() { Err("it has no pages".into()) } else { Levels::join(&parts) };
-        joined.map_err(|cause| self.corrupt(&walk.reader, start, &cause))
+        joiner.finish().map_err(|cause| self.corrupt(&walk.reader, start, &cause))
     }
 
     /// Whether a page that begins at `page` may have some of the rows, given that they begin no later.
@@ -164,14 +156,11 @@ impl ChunkReader<'_> {
 }
 
 impl Walk<'_> {
-    /// Those that have some of the rows, each with the rows that begin before it. It adds to `known`
-    /// the pages that it finds.
-    fn pages(
-        &mut self,
-        known: &mut Vec<PageStart>,
-        interrupt: &Interrupt,
-    ) -> Result<Vec<(u64, Arc<Decoded>)>> {
-        let (of, mut pages) = (self.of, Vec::new());
+    /// Gathers the rows from their pages. It adds to `known` the pages that it finds.
+    fn pages(&mut self, known: &mut Vec<PageStart>, interrupt: &Interrupt) -> Result<Joiner> {
+        let of = self.of;
+        let share = (of.rows.end - of.rows.start) as f64 / of.count() as f64;
+        let mut joiner = Joiner::new((of.chunk.values as f64 * share).round() as u64);
         let mut number = known.partition_point(|page| page.row <= of.rows.start) - 1;
         while of.reaches(known[number]) {
             interrupt.check()?;
@@ -194,7 +183,11 @@ impl Walk<'_> {
             let next = known[number + 1];
             number += 1;
             if next.row > of.rows.start {
-                pages.push((page.row, self.page(page, next, decoded, ahead)?));
+                if let Decoded::Data(levels) = &*self.page(page, next, decoded, ahead)? {
+                    let from =
+                        of.rows.start.checked_sub(page.row).map_or(0, |row| levels.place_of(row));
+                    joiner.add(levels, from..levels.place_of(of.rows.end - page.row))?;
+                }
             } else if let Some(Decoded::Dictionary(dictionary)) = decoded {
                 self.dictionary = Some(dictionary);
             }
@@ -203,7 +196,7 @@ impl Walk<'_> {
             self.reader.release(first_end..next.offset);
         }
         match known[number].row >= of.rows.end {
-            true => Ok(pages),
+            true => Ok(joiner),
             false => Err(of.corrupt(&self.reader, of.chunk.bytes.start, "rows are missing")),
         }
     }

@@ -153,7 +153,7 @@ impl TableFile for ParquetFile {
     }
 
     fn spans(&self) -> Vec<Span> {
-        spans::of_file(&self.footer.groups)
+        spans::of_file(&self.footer)
     }
 
     fn decoded_bytes(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! Where a Parquet file's rows can be cut without reading much twice.
 
-use crate::format::parquet::{Chunk, Group};
+use crate::format::parquet::{Chunk, Footer, Group};
 use crate::source::table::Span;
 
 /// A file is cut into about so many spans, of a size within these bounds.
@@ -17,16 +17,18 @@ fn stored(chunk: &Chunk) -> u64 {
     chunk.bytes.end - chunk.bytes.start
 }
 
-pub fn of_file(groups: &[Group]) -> Vec<Span> {
+pub fn of_file(Footer { groups, leaves, .. }: &Footer) -> Vec<Span> {
     let bytes: u64 = groups.iter().flat_map(|group| &group.chunks).map(stored).sum();
     let (min_bytes, mut spans) =
         ((bytes / SPANS_IN_FILE).clamp(MIN_SPAN_BYTES, MAX_SPAN_BYTES), vec![]);
     for group in groups {
-        let largest =
-            group.chunks.iter().max_by_key(|chunk| stored(chunk)).expect("rows have columns");
+        let chunks = group.chunks.iter().zip(leaves);
+        let (largest, leaf) =
+            chunks.max_by_key(|(chunk, _)| stored(chunk)).expect("rows have columns");
+        let is_serial = leaf.descriptor.max_rep_level() > 0;
         let rows = group.rows.end - group.rows.start;
         match largest.pages.is_empty() {
-            true => spans.push(Span { rows, step: rows_in_page(largest, rows) }),
+            true => spans.push(Span { rows, step: rows_in_page(largest, rows), is_serial }),
             false => at_pages(group, largest, min_bytes, &mut spans),
         }
     }
@@ -52,7 +54,11 @@ fn at_pages(group: &Group, largest: &Chunk, min_bytes: u64, spans: &mut Vec<Span
         let own = bytes_in((cut - start).min(rows - cut));
         let shared = || group.chunks.iter().map(|chunk| shared_at(chunk, cut)).sum::<u64>();
         if cut > start && (cut == rows || own >= min_bytes && own / MIN_OWN_TO_SHARED >= shared()) {
-            spans.push(Span { rows: cut - start, step: (cut - start).div_ceil(pages) });
+            spans.push(Span {
+                rows: cut - start,
+                step: (cut - start).div_ceil(pages),
+                is_serial: false,
+            });
             (start, pages) = (cut, 0);
         }
     }

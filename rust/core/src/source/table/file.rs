@@ -40,11 +40,13 @@ pub struct Span {
     pub rows: u64,
     /// It may be cut at multiples of so many rows. The pieces are cheapest to read in their order.
     pub step: u64,
+    /// Whether all before a piece must be decoded to find it.
+    pub is_serial: bool,
 }
 
 impl Span {
     pub fn whole(rows: u64) -> Span {
-        Span { rows, step: rows }
+        Span { rows, step: rows, is_serial: false }
     }
 }
 

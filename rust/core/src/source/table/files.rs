@@ -310,6 +310,6 @@ impl Files {
         let (projection, packs) =
             (Arc::new(projection), !self.is_in_memory() && !names.wants_stored());
         let parts = parts.map_err(not_skippable)?.into_iter();
-        Ok(parts.map(|part| Arc::new(Rows::new(projection.clone(), part, packs))).collect())
+        parts.map(|part| Ok(Arc::new(Rows::new(projection.clone(), part, packs)?))).collect()
     }
 }

@@ -4,6 +4,7 @@
 mod blocks;
 mod file;
 mod files;
+mod numbers;
 mod open;
 mod reader;
 mod rows;
@@ -11,6 +12,8 @@ mod stream;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rustc_hash::FxHashMap;
 
 pub use file::{Part, Span, TableFile, overlapping};
 use files::Files;
@@ -20,8 +23,8 @@ use rows::Rows;
 pub use stream::stream;
 
 use super::{
-    BlockCache, BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache,
-    hash_words,
+    BlockCache, BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks,
+    WithBlockCache, hash_words,
 };
 use crate::error::DataError;
 use crate::format::column::Classes;
@@ -65,6 +68,22 @@ impl Table {
         let ids = self.blocks.bounds[block]..self.blocks.bounds[block + 1];
         self.blocks_decoded.fetch_add(1, Relaxed);
         Ok((self.files.read(ids.clone(), names, interrupt)?, ids.end - ids.start))
+    }
+
+    /// The blocks that have `ids`, each once, and where in them each of those is.
+    fn locate(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Located> {
+        let (bounds, mut blocks, mut places) =
+            (&self.blocks.bounds, Vec::new(), FxHashMap::default());
+        let rows = ids.iter().map(|&id| {
+            let block = bounds.partition_point(|&bound| bound <= id) - 1;
+            let place = *places.entry(block).or_insert_with(|| {
+                blocks.push(block);
+                blocks.len() - 1
+            });
+            (place, id - bounds[block])
+        });
+        let rows = rows.collect();
+        Ok(Located { blocks: self.get_all(&blocks, names, interrupt)?, rows })
     }
 
     /// No thread waits for a block that another is decoding while it has one to decode itself.
@@ -172,19 +191,44 @@ impl Indexed for Table {
     }
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
-        let bounds = &self.blocks.bounds;
-        let block_of = |&id: &u64| bounds.partition_point(|&bound| bound <= id) - 1;
-        let blocks: Vec<_> = ids.iter().map(block_of).collect();
-        let runs = || blocks.chunk_by(|a, b| a == b);
-        let decoded = self.get_all(&Vec::from_iter(runs().map(|run| run[0])), names, interrupt)?;
-        let (mut samples, mut ids) = (Vec::with_capacity(ids.len()), ids.iter());
-        for (run, parts) in runs().zip(&decoded) {
-            for id in ids.by_ref().take(run.len()) {
-                let row = parts[0].first + (id - bounds[run[0]]);
-                samples
-                    .push(parts[parts.partition_point(|part| part.first <= row) - 1].sample(row));
-            }
+        Ok(self.locate(ids, names, interrupt)?.rows().map(|(part, row)| part.sample(row)).collect())
+    }
+
+    fn copy_numbers(
+        &self,
+        ids: &[u64],
+        names: &Names,
+        columns: &mut [NumberColumn],
+        interrupt: &Interrupt,
+    ) -> Result<bool> {
+        if self.files.is_in_memory() {
+            return Ok(false);
         }
-        Ok(samples)
+        let located = self.locate(ids, names, interrupt)?;
+        let mut slots =
+            located.blocks.iter().flat_map(|parts| parts.iter().map(|part| part.slots()));
+        let Some(first) =
+            slots.next().flatten().filter(|&first| slots.all(|own| own == Some(first)))
+        else {
+            return Ok(false);
+        };
+        let records: Vec<_> = located.rows().map(|(part, row)| part.record(row)).collect();
+        Ok(numbers::copy(&records, first, columns))
+    }
+}
+
+struct Located {
+    blocks: Vec<Arc<Vec<Arc<Rows>>>>,
+    /// For each id, the place of its block among those, and its own in that block.
+    rows: Vec<(usize, u64)>,
+}
+
+impl Located {
+    /// For each id, the part that has it, and its row in the file.
+    fn rows(&self) -> impl Iterator<Item = (&Arc<Rows>, u64)> {
+        self.rows.iter().map(|&(place, row)| {
+            let (parts, row) = (&self.blocks[place], self.blocks[place][0].first + row);
+            (&parts[parts.partition_point(|part| part.first <= row) - 1], row)
+        })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::error::{DataError, Place};
+use crate::runtime::memory::Zeros;
 use crate::source::not_skippable;
 use crate::storage::Seekable;
 use crate::storage::ranges::cover;
@@ -141,9 +142,15 @@ impl Reader {
 
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let each = ranges.iter().map(std::slice::from_ref);
+        let read_here = |range: &Range<u64>| {
+            let length = (range.end - range.start) as usize;
+            let mut memory = Zeros::new(length)?;
+            self.file().read_at(&mut memory.bytes_mut()[..length], range.start)?;
+            Ok(memory.into_bytes(length))
+        };
         let read: Result<_, Error> = match self.remote() {
             Some(remote) => remote.read_groups(each.map(Vec::from).collect()),
-            None => each.map(|range| self.file().read_joined(range).map(Bytes::from)).collect(),
+            None => ranges.iter().map(read_here).collect(),
         };
         read.map_err(not_skippable)
     }

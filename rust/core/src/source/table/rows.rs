@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::file::Part;
 use crate::array::DType;
 use crate::error::{DataError, Place};
 use crate::format::column::{Column, Kind, Schema};
 use crate::runtime::cpu::prefetch;
+use crate::runtime::memory::{OutOfMemory, Zeros};
 use crate::source::samples::list;
 use crate::source::{Fetched, Names, Sample, Stored, StoredRow, Value};
 use crate::storage::paths;
-
-/// So many columns of single numbers are turned into records, so that a row is one look at memory.
-const MIN_PACKED_COLUMNS: usize = 4;
 
 /// What the rows of one file have in common.
 pub struct Origin {
@@ -38,14 +38,15 @@ pub struct Rows {
 
 struct Content {
     /// For each name that was asked for.
-    slots: Vec<Slot>,
+    slots: Arc<[Slot]>,
     columns: Vec<Column>,
-    records: Vec<u8>,
+    /// The columns of single numbers without nulls, row by row, so that a row is one look at memory.
+    records: Bytes,
     record_bytes: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Slot {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slot {
     Absent,
     Column(u32),
     /// With its offset in a record.
@@ -53,9 +54,13 @@ enum Slot {
 }
 
 impl Content {
-    fn new(projection: &Projection, mut columns: Vec<Column>, rows: usize, packs: bool) -> Content {
+    fn new(
+        projection: &Projection,
+        mut columns: Vec<Column>,
+        rows: usize,
+        packs: bool,
+    ) -> Result<Content, OutOfMemory> {
         let numbers: Vec<_> = columns.iter().map(|column| column.numbers(0..rows)).collect();
-        let packs = packs && numbers.iter().flatten().count() >= MIN_PACKED_COLUMNS;
         let (mut places, mut packed, mut record_bytes) = (Vec::new(), Vec::new(), 0);
         for (number, numbers) in numbers.into_iter().enumerate() {
             places.push(numbers.filter(|_| packs).map_or(Slot::Column(number as u32), |own| {
@@ -64,14 +69,14 @@ impl Content {
                 Slot::Packed(own.0, (record_bytes - own.0.size()) as u32)
             }));
         }
-        let records = transposed(&packed, rows, record_bytes);
+        let records = transposed(&packed, rows, record_bytes)?;
         for (column, place) in columns.iter_mut().zip(&places) {
             if matches!(place, Slot::Packed(..)) {
                 column.kind = Kind::Null;
             }
         }
         let slots = projection.wanted.iter().map(|own| own.map_or(Slot::Absent, |at| places[at]));
-        Content { slots: slots.collect(), columns, records, record_bytes }
+        Ok(Content { slots: slots.collect(), columns, records, record_bytes })
     }
 
     #[inline]
@@ -81,7 +86,11 @@ impl Content {
 }
 
 /// Each of `columns` has its offset in a record.
-fn transposed(columns: &[(usize, (DType, &[u8]))], rows: usize, record_bytes: usize) -> Vec<u8> {
+fn transposed(
+    columns: &[(usize, (DType, &[u8]))],
+    rows: usize,
+    record_bytes: usize,
+) -> Result<Bytes, OutOfMemory> {
     fn scatter<const N: usize>(values: &[u8], records: &mut [u8], record_bytes: usize) {
         for (value, record) in
             values.as_chunks::<N>().0.iter().zip(records.chunks_mut(record_bytes))
@@ -90,7 +99,8 @@ fn transposed(columns: &[(usize, (DType, &[u8]))], rows: usize, record_bytes: us
         }
     }
     const TILE_ROWS: usize = 128;
-    let mut records = vec![0; rows * record_bytes];
+    let mut memory = Zeros::new(rows * record_bytes)?;
+    let records = &mut memory.bytes_mut()[..rows * record_bytes];
     for (tile, records) in records.chunks_mut(TILE_ROWS * record_bytes.max(1)).enumerate() {
         for &(offset, (dtype, values)) in columns {
             let (values, records) =
@@ -103,16 +113,34 @@ fn transposed(columns: &[(usize, (DType, &[u8]))], rows: usize, record_bytes: us
             }
         }
     }
-    records
+    Ok(memory.into_bytes(rows * record_bytes))
 }
 
 impl Rows {
     /// With `packs`, single numbers are copied to where they are faster to get. The rows then have
     /// no stored form.
-    pub fn new(projection: Arc<Projection>, Part { rows, columns }: Part, packs: bool) -> Rows {
+    pub fn new(
+        projection: Arc<Projection>,
+        Part { rows, columns }: Part,
+        packs: bool,
+    ) -> Result<Rows, OutOfMemory> {
         let count = (rows.end - rows.start) as usize;
-        let content = columns.map(|columns| Content::new(&projection, columns, count, packs));
-        Rows { projection, first: rows.start, content }
+        let content = match columns {
+            Ok(columns) => Ok(Content::new(&projection, columns, count, packs)?),
+            Err(loss) => Err(loss),
+        };
+        Ok(Rows { projection, first: rows.start, content })
+    }
+
+    /// Where the value of each name lies, unless the rows are corrupt.
+    pub fn slots(&self) -> Option<&[Slot]> {
+        self.content.as_ref().ok().map(|content| &content.slots[..])
+    }
+
+    /// That of `row`, which counts within the file.
+    #[inline]
+    pub fn record(&self, row: u64) -> &[u8] {
+        self.content.as_ref().map_or(&[], |content| content.record((row - self.first) as usize))
     }
 
     /// `row` counts within the file.
@@ -169,7 +197,7 @@ impl Sample for Row {
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         let content = self.content();
         let record = content.record(self.at);
-        for (value, slot) in values.iter_mut().zip(&content.slots) {
+        for (value, slot) in values.iter_mut().zip(&*content.slots) {
             *value = match *slot {
                 Slot::Absent => None,
                 Slot::Column(number) => {
@@ -214,7 +242,7 @@ impl Sample for Row {
         let content = Content {
             slots: whole.slots.clone(),
             columns: whole.columns.iter().map(|column| column.copy(row.clone())).collect(),
-            records: whole.record(self.at).into(),
+            records: Bytes::copy_from_slice(whole.record(self.at)),
             record_bytes: whole.record_bytes,
         };
         let (projection, first) = (self.rows.projection.clone(), self.rows.first + self.at as u64);
