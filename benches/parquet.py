@@ -151,8 +151,8 @@ def _epochs(paths: list[str], threads: int, options: dict[str, Any]) -> tuple[li
     before, times = memory_status()["VmHWM"], [time.perf_counter()]
     with image_loader(paths, threads, **options) as loader:
         batches = iter(loader)
-        for _ in range(options.get("epochs", 1)):
-            deque(itertools.islice(batches, len(loader)), maxlen=0)
+        for _ in range(epochs := options.get("epochs", 1)):
+            deque(itertools.islice(batches, len(loader) // epochs), maxlen=0)
             times.append(time.perf_counter())
         return np.diff(times).tolist(), memory_status()["VmHWM"] - before
 

@@ -23,13 +23,13 @@ def photos():
         "image": datasets.Image(),
         "label": datasets.ClassLabel(names=CLASSES),
         "grid": datasets.Array2D((2, 3), "int16"),
-        "objects": datasets.Sequence({"bbox": datasets.Sequence(datasets.Value("float32"), 4)}),
+        "objects": datasets.List({"bbox": datasets.List(datasets.Value("float32"), 4)}),
     }
     columns = {
         "image": [turned(number) for number in range(12)],
         "label": [number % 3 for number in range(12)],
         "grid": np.arange(72).reshape(12, 2, 3).tolist(),
-        "objects": [{"bbox": [[number, 1, 2, 3]] * (number % 3)} for number in range(12)],
+        "objects": [[{"bbox": [number, 1, 2, 3]}] * (number % 3) for number in range(12)],
     }
     return datasets.Dataset.from_dict(columns, datasets.Features(features))
 
@@ -39,7 +39,7 @@ def assert_same(data, theirs):
     assert data.column(sl.Int("label")).tolist() == list(theirs["label"])
     assert data.column(sl.Array("grid")).tolist() == list(theirs["grid"])
     boxes = data.column(sl.Float("objects.bbox", shape=4, ragged=True))[0]
-    assert boxes.tolist() == [box for row in theirs for box in row["objects"]["bbox"]]
+    assert boxes.tolist() == [box["bbox"] for row in theirs for box in row["objects"]]
     for ours, row in zip(data.column(sl.Image("image")), theirs, strict=True):
         assert np.array_equal(ours, row["image"])
 

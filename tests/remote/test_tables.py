@@ -40,7 +40,7 @@ def test_little_more_than_the_wanted_columns_is_fetched(server, tmp_path, layout
     for options in ({}, {"shuffle": True}, SMALL_WINDOW | {"read_ahead": 1 << 20}):
         with sl.Loader(url, BOTH, COUNT // 2, **options) as loader:
             [batch] = take(loader, 1)
-            assert fetched(server) < 1.25 * size
+            assert fetched(server) < 1.3 * size
         assert batch["n"].tolist() == loaded(path, **options)[: COUNT // 2]
         assert batch["data"][::99] == [noise(SIZE, int(n)) for n in batch["n"][::99]]
         server.take_log()

@@ -42,7 +42,8 @@ def test_an_epoch_reads_each_byte_about_once_over_all_ranks(large, options):
     assert sorted(seen) == list(range(COUNT))
     assert (seen == sorted(seen)) == (not options)
     # The block in which the two ranks meet is read by both, and so are the pages at its edges.
-    assert bytes_read() - before < 1.3 * large.stat().st_size
+    # In order, a thread that would wait also decodes the next block, of up to 8 MiB.
+    assert bytes_read() - before < (1.3 if options else 1.8) * large.stat().st_size
 
 
 def test_a_small_window_mixes_rows_from_all_over(large):
@@ -116,7 +117,7 @@ def test_select_where_mix_and_pickle(tmp_path):
     both = loaded(data[5:] + tar, shuffle=True, shuffle_window=999)
     assert sorted(both) == list(range(120))
     [batch] = sl.Loader(
-        sl.Mix([(data[5:], 23), (tar, 1)]), NUMBER, 120, shuffle=True, steps_per_epoch=1
+        sl.Mix([data[5:], tar], weights=[23, 1]), NUMBER, 120, shuffle=True, steps_per_epoch=1
     )
     assert sorted(batch["n"]) == list(range(120))
 

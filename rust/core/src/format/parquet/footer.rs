@@ -43,8 +43,8 @@ pub struct Chunk {
     pub decoded_bytes: u64,
     /// If the writer has counted them.
     pub data_pages: Option<u64>,
-    /// Whether some page needs no dictionary.
-    pub has_plain_pages: bool,
+    /// Those of its dictionary, unless just one page needs that.
+    pub shared_dictionary_bytes: u64,
     pub index_bytes: Option<Range<u64>>,
     /// From the page index: each page, a dictionary first, and then the end. Without one it is empty.
     pub pages: Vec<PageStart>,
@@ -135,6 +135,12 @@ impl Chunk {
             all.iter()
                 .filter(|pages| pages.page_type != PageType::DICTIONARY_PAGE && pages.count > 0)
         });
+        let users = pages.clone().map(|all| {
+            let encodings = [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY];
+            all.filter(|pages| encodings.contains(&pages.encoding))
+                .map(|pages| pages.count as u64)
+                .sum::<u64>()
+        });
         let index = chunk.offset_index_offset().zip(chunk.offset_index_length());
         let index =
             index.and_then(|(at, bytes)| Some(at as u64..(at as u64).checked_add(bytes as u64)?));
@@ -144,9 +150,11 @@ impl Chunk {
             values,
             decoded_bytes: values * content.width() as u64 + strings,
             data_pages: pages.clone().map(|all| all.map(|pages| pages.count as u64).sum()),
-            has_plain_pages: pages.into_iter().flatten().any(|pages| {
-                !matches!(pages.encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
-            }),
+            shared_dictionary_bytes: if users == Some(1) {
+                0
+            } else {
+                (data as u64).min(end) - start
+            },
             index_bytes: index.filter(|index| index.end <= limit),
             pages: Vec::new(),
         })

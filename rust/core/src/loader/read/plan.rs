@@ -24,6 +24,8 @@ pub struct ReadPlan {
     /// What may be held beyond that.
     pub lead: u64,
     pub first_concurrency: usize,
+    /// What may be on its way at once. A block takes three times its size while it is decoded.
+    pub max_in_flight: u64,
 }
 
 impl ReadPlan {
@@ -68,6 +70,8 @@ impl ReadPlan {
         let few_batches = max_cost.saturating_mul(8 * options.batch_size as u64);
         let lead = ((budget - window) / workers).min((all_bytes / workers).max(few_batches));
         let first_concurrency = FIRST_READS / (workers as usize).min(4);
-        ReadPlan { merging, window: window / workers, lead, first_concurrency }
+        let max_in_flight =
+            if beside > 0 { (window / 8 / workers).max(lead / 3) } else { u64::MAX };
+        ReadPlan { merging, window: window / workers, lead, first_concurrency, max_in_flight }
     }
 }

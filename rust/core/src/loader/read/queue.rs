@@ -72,6 +72,10 @@ impl ReadQueue {
         extend(&mut self.by_id.range((source, id, 0)..(source + 1, 0, 0)));
         extend(&mut self.by_id.range((source, 0, 0)..(source, id, 0)).rev());
         samples.sort_unstable();
+        // The next pass fetches the block again anyway.
+        if blocks.is_some() {
+            samples.dedup_by_key(|&mut (id, _)| id);
+        }
         for &(id, place) in &samples {
             self.by_place.remove(&place);
             self.by_id.remove(&(source, id, place));

@@ -45,6 +45,8 @@ struct State {
     is_full: bool,
     /// The cost of what has arrived or is on its way.
     held: u64,
+    /// About the part of that which is on its way.
+    in_flight: u64,
     /// By place, with their costs.
     arrived: HashMap<u64, (Arrival, u64)>,
     /// The earliest, with its place. What comes before it is still fetched.
@@ -72,6 +74,7 @@ impl Readers {
             has_delivered: false,
             is_full: false,
             held: 0,
+            in_flight: 0,
             arrived: HashMap::new(),
             failure: None,
             concurrency: Concurrency::new(plan.first_concurrency, max_reads()),
@@ -146,6 +149,7 @@ impl Shared {
             place < state.needed || is_open && (is_soon || has_room)
         };
         state.busy < state.concurrency.limit()
+            && state.in_flight <= self.plan.max_in_flight
             && state
                 .queue
                 .next_place()
@@ -177,6 +181,8 @@ impl Shared {
         {
             let mut charged = merging(run.source).cost * run.samples.len() as u64;
             (state.held, state.busy) = (state.held + charged, state.busy + 1);
+            let expected = charged;
+            state.in_flight += expected;
             self.wake(&mut state);
             drop(state);
             let started = Instant::now();
@@ -184,6 +190,7 @@ impl Shared {
             state = lock(&self.state);
             let is_binding = state.awaited.is_some() && state.busy >= state.concurrency.limit();
             (state.held, state.busy) = (state.held - charged, state.busy - 1);
+            state.in_flight -= expected;
             let held = state.held;
             match fetched {
                 Ok(samples) => samples.into_iter().for_each(|(place, sample)| {
@@ -226,7 +233,10 @@ impl Shared {
         let mut state = lock(&self.state);
         let others = state.held - *charged;
         *charged = cost;
-        if others + cost > self.plan.window + self.plan.lead {
+        // Part of a block costs as much to fetch as all of it.
+        let is_whole = self.plan.merging[run.source].iter().any(|own| own.blocks.is_some())
+            && run.samples.iter().any(|&(_, place)| place < state.needed);
+        if others + cost > self.plan.window + self.plan.lead && !is_whole {
             let (needed, count) = (state.needed, run.samples.len() as u64);
             for (id, place) in run.samples.extract_if(.., |&mut (_, place)| place >= needed) {
                 state.queue.add(place, run.source, id);

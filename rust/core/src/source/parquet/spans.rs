@@ -25,10 +25,15 @@ pub fn of_file(Footer { groups, leaves, .. }: &Footer) -> Vec<Span> {
         let chunks = group.chunks.iter().zip(leaves);
         let (largest, leaf) =
             chunks.max_by_key(|(chunk, _)| stored(chunk)).expect("rows have columns");
-        let is_serial = leaf.descriptor.max_rep_level() > 0;
+        let dictionaries: u64 =
+            group.chunks.iter().map(|chunk| chunk.shared_dictionary_bytes).sum();
+        let bytes: u64 = group.chunks.iter().map(stored).sum();
+        // In a column of lists, a page is found only by decoding all before it.
+        let is_costly =
+            leaf.descriptor.max_rep_level() > 0 || dictionaries > bytes / MIN_OWN_TO_SHARED;
         let rows = group.rows.end - group.rows.start;
         match largest.pages.is_empty() {
-            true => spans.push(Span { rows, step: rows_in_page(largest, rows), is_serial }),
+            true => spans.push(Span { rows, step: rows_in_page(largest, rows), is_costly }),
             false => at_pages(group, largest, min_bytes, &mut spans),
         }
     }
@@ -57,7 +62,7 @@ fn at_pages(group: &Group, largest: &Chunk, min_bytes: u64, spans: &mut Vec<Span
             spans.push(Span {
                 rows: cut - start,
                 step: (cut - start).div_ceil(pages),
-                is_serial: false,
+                is_costly: true,
             });
             (start, pages) = (cut, 0);
         }
@@ -66,10 +71,11 @@ fn at_pages(group: &Group, largest: &Chunk, min_bytes: u64, spans: &mut Vec<Span
 
 /// What the rows before and after `cut` both need of `chunk`.
 fn shared_at(chunk: &Chunk, cut: u64) -> u64 {
-    let [first, second, ..] = chunk.pages[..] else { return stored(chunk) };
-    let has_dictionary = second.row == 0 && !chunk.has_plain_pages;
+    if chunk.pages.is_empty() {
+        return stored(chunk);
+    }
     let next = chunk.pages.partition_point(|page| page.row < cut);
     let is_within = chunk.pages[next].row > cut;
-    u64::from(has_dictionary) * (second.offset - first.offset)
+    chunk.shared_dictionary_bytes
         + u64::from(is_within) * (chunk.pages[next].offset - chunk.pages[next - 1].offset)
 }

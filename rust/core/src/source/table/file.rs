@@ -40,13 +40,13 @@ pub struct Span {
     pub rows: u64,
     /// It may be cut at multiples of so many rows. The pieces are cheapest to read in their order.
     pub step: u64,
-    /// Whether all before a piece must be decoded to find it.
-    pub is_serial: bool,
+    /// Whether its pieces repeat work, so that it is cut only for the sake of memory.
+    pub is_costly: bool,
 }
 
 impl Span {
     pub fn whole(rows: u64) -> Span {
-        Span { rows, step: rows, is_serial: false }
+        Span { rows, step: rows, is_costly: false }
     }
 }
 
