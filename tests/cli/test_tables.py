@@ -15,6 +15,8 @@ FIELDS = {
     "score": sl.Float("score", default=-1),
     "name": sl.Text("meta.name"),
     "box": sl.Int("box", shape=(2, 2)),
+    "padded": sl.Int("box", shape=(3, 3), pad=-1),
+    "uneven": sl.Int("objects.*.ids", shape=(2, 4), pad=0),
 }
 
 
@@ -23,6 +25,7 @@ def table(tmp_path, photos):
     columns = {
         "image": pa.array([{"bytes": data, "path": "x.jpg"} for data in photos], FILE),
         "label": range(6),
+        "objects": [[{"ids": [1]}, {"ids": [2, 3, 4]}], [{"ids": []}]] * 3,
         "score": [0.5, None] * 3,
         "meta": [{"name": f"n{n}"} for n in range(6)],
         "box": np.arange(24).reshape(6, 2, 2).tolist(),

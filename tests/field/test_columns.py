@@ -117,6 +117,11 @@ def test_struct_with_only_a_path_needs_with_files(data_of, tmp_path):
         data.column(sl.Image("image"))
     files = data.with_files("image", root=path.parent)
     assert files.column(sl.Bytes("image", default=b"")) == [png(4, 4), png(2, 2), b""]
+    assert [row["image"] for row in files] == [png(4, 4), png(2, 2), None]
+    (exif := Image.Exif())[0x0112] = 6
+    write(path.with_name("b.png"), encode(pattern(2, 3), "PNG", exif=exif))
+    turned = sl.Arrow(pa.table({"x": pa.array([{"path": "b.png"}], FILE)}))
+    assert turned.with_files("x", root=path.parent).column(sl.Image("x"))[0].shape == (3, 2, 3)
     files = data.with_files("name", root=path.parent)
     assert files.column(sl.Bytes("name", default=b"")) == [png(4, 4), b"", b""]
     assert files[0]["name"] == png(4, 4)

@@ -100,6 +100,17 @@ def test_store_that_enforces_conditions_is_not_searched_for_index_files(store):
     assert listed(store) == ["b.tar"]
 
 
+@pytest.mark.parametrize("store", ["s3-stand-in"], indirect=True)
+def test_so_it_does_the_entry_of_a_shard_that_was_rewritten_meanwhile(store):
+    store.back.honours_preconditions = False
+    write_one(store, "b.tar")
+    before = Reply(200, files_of(store)[MANIFEST], {"ETag": '"old"'})
+    write_one(store, "b.tar", 50, overwrite=True)
+    store.back.inject(lambda *_: before, times=1, when=reads_manifest)
+    write_one(store, "a.tar")
+    assert json.loads(files_of(store)[MANIFEST])["shards"]["b.tar"]["count"] == 50
+
+
 def test_writers_lose_no_entry_on_a_real_server(store_of, seaweed):
     names = write_side_by_side(store := store_of("s3"))
     key = store.url(MANIFEST).removeprefix("s3://bucket/")

@@ -13,7 +13,7 @@ import pytest
 import shardline as sl
 from builders import bytes_read, flip_bit, write
 from loops import NUMBER, loaded
-from tables import decimals, every_type, numbered, rare_types, rows_of
+from tables import decimals, every_type, numbered, parquet, rare_types, rows_of
 
 
 def ipc(path, table, kind="file", rows=40, **options):
@@ -112,3 +112,20 @@ def test_flipped_bits_give_errors_and_never_a_panic(tmp_path, capfd, compression
             failures += 1
     assert failures > 50
     assert capfd.readouterr().err == ""
+
+
+def test_window_counts_a_compressed_file_as_it_is_in_memory(tmp_path):
+    table = pa.table({"cls": range(4000), "data": [bytes(1000)] * 4000})
+    path = ipc(tmp_path / "a.arrow", table, compression="lz4")
+    first = loaded(path, shuffle=True, shuffle_window=400_000)[:300]
+    assert len({number // 40 for number in first}) <= 11
+
+
+def test_permuted_tensors_are_refused(tmp_path):
+    cube = np.arange(18).reshape(3, 2, 3)
+    arrays = {"plain": cube, "permuted": cube.transpose(0, 2, 1)}
+    table = pa.table({n: pa.FixedShapeTensorArray.from_numpy_ndarray(a) for n, a in arrays.items()})
+    for data in (sl.Arrow(table), sl.Dataset(parquet(tmp_path / "a.parquet", table))):
+        assert np.array_equal(data.column(sl.Int("plain", shape=(2, 3))), cube)
+        with pytest.raises(ValueError, match="permuted axes"):
+            data.column(sl.Int("permuted", shape=(3, 2)))

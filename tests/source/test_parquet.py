@@ -1,5 +1,7 @@
 """The values of Parquet files, beside pyarrow's, and what corrupt files give."""
 
+import decimal
+import functools
 import itertools
 import json
 import random
@@ -13,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shardline as sl
-from builders import MANIFEST, bytes_read, flip_bit, numbered_shards, write
+from builders import MANIFEST, bytes_read, flip_bit, numbered_shards, varint, write
 from loops import NUMBER, loaded
 from tables import (
     chunk_of,
@@ -85,18 +87,18 @@ def test_rare_types(tmp_path, options):
 
 @pytest.mark.parametrize("as_integer", [False, True])
 def test_short_decimals_and_old_timestamps_are_numbers(tmp_path, as_integer):
-    columns = {"a": decimals(5), "b": decimals(15), "t": pa.array([7, None], pa.timestamp("ns"))}
+    columns = {"a": decimals(5), "b": decimals(38), "t": pa.array([7, None], pa.timestamp("ns"))}
     options = {"store_decimal_as_integer": as_integer, "use_deprecated_int96_timestamps": True}
     rows = rows_of(sl.Dataset(parquet(tmp_path / "a.parquet", columns, **options)))
     assert rows == [{"a": -12.34, "b": -12.34, "t": 7}, dict.fromkeys("abt")]
 
 
 def test_what_is_not_supported_is_refused_by_name_and_the_rest_loads(tmp_path):
-    columns = {"cls": [0, 1], "money": decimals(30), "packed": [1, 2]}
+    columns = {"cls": [0, 1], "money": decimals(5).cast(pa.decimal256(50, 2)), "packed": [1, 2]}
     codecs = {"cls": "none", "money": "none", "packed": "brotli"}
     path = parquet(tmp_path / "a.parquet", columns, compression=codecs)
     assert loaded(path) == [0, 1]
-    for name, cause in [("money", "decimals of over 15"), ("packed", "brotli")]:
+    for name, cause in [("money", "decimals of over 38"), ("packed", "brotli")]:
         with pytest.raises(ValueError, match=f"a.parquet: column '{name}' has {cause}"):
             sl.Loader(path, {"x": sl.Float(name)}, 2, on_error="skip")
     write(path, path.read_bytes()[:-4] + b"PARE")
@@ -223,7 +225,8 @@ def with_classes(path, **names):
 
 def test_classes(tmp_path):
     path = with_classes(tmp_path / "a.parquet", fine=["oak", "elm"], coarse=["tree"])
-    assert not hasattr(sl.Dataset(path), "classes")
+    with pytest.raises(AttributeError, match=r"choose one with fields=\['fine'\]"):
+        _ = sl.Dataset(path).classes
     assert sl.Dataset(path, fields=["fine"])[:1].classes == ["oak", "elm"]
     first = with_classes(tmp_path / "b.parquet", other=["x"], label=["cat"])
     longer = with_classes(tmp_path / "c.parquet", label=["cat", "dog"])
@@ -262,3 +265,62 @@ def test_numbers_that_need_more_than_a_copy_are_still_checked(tmp_path):
     for field in (sl.Float("x"), sl.Int("n", dtype="uint8")):
         with pytest.raises(sl.DataError, match="out of the range"):
             data.column(field)
+
+
+def test_decimal_whose_whole_part_would_change_is_an_error(tmp_path):
+    ids = pa.array([decimal.Decimal(2**53), decimal.Decimal(2**53 + 1)], pa.decimal128(30, 3))
+    data = sl.Dataset(parquet(tmp_path / "a.parquet", {"id": ids}, row_group_size=1))
+    assert data[:1].column(sl.Int("id")).tolist() == [2**53]
+    with pytest.raises(sl.DataError, match="too large for float64"):
+        data.column(sl.Int("id"))
+
+
+def test_wrong_count_in_a_header_shifts_no_rows(tmp_path):
+    numbers = np.arange(600_000)
+    options = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
+    path = parquet(tmp_path / "a.parquet", {"a": numbers, "b": numbers}, **options)
+    data, start = path.read_bytes(), chunk_of(path, 0, 1).start
+    count = data.index(varint(2 * 20_000), start, start + 30)
+    write(path, data[:count] + varint(2 * 19_968) + data[count + 3 :])
+    with pytest.raises(sl.DataError, match=r"column 'b'.*do not add up"):
+        sl.Dataset(path)[100_000]
+
+
+def test_schema_that_is_nested_too_deep(tmp_path):
+    depth, group = 30_000, b"\x35\x00\x18\x01a\x15\x02\x00"
+    schema = b"\x19\xfc" + varint(depth + 1) + group * depth + b"\x15\x02\x25\x00\x18\x01a\x00"
+    footer = b"\x15\x02" + schema + b"\x16\x00\x19\x0c\x00"
+    path = write(
+        tmp_path / "a.parquet", b"PAR1" + footer + len(footer).to_bytes(4, "little") + b"PAR1"
+    )
+    with pytest.raises(sl.DataError, match="nested more than 64 deep"):
+        sl.Dataset(path)
+
+
+def test_shared_prefixes_heed_the_limit(tmp_path, request):
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    path = parquet(tmp_path / "a.parquet", {"x": [["a" * 1000] * 200]}, **options)
+    request.addfinalizer(functools.partial(sl.set_limits, **sl.limits()))
+    sl.set_limits(decompressed_bytes=100_000)
+    with pytest.raises(sl.DataError, match="decompressed_bytes"):
+        sl.Dataset(path)[0]
+
+
+def test_corrupt_first_page_is_not_taken_for_the_rule(tmp_path):
+    [path] = numbered_files(tmp_path, [6000], row_group_size=300, write_page_checksum=True)
+    corrupt(path, 0, 0)
+    with pytest.warns(sl.DataWarning):
+        assert loaded(path, on_error="skip", last="uneven") == list(range(300, 6000))
+    with pytest.warns(sl.DataWarning), pytest.raises(sl.DataError, match="max_errors"):
+        loaded(path, on_error="skip", max_errors=0.04)
+
+
+def test_files_of_one_name_have_their_folders_in_their_keys(tmp_path):
+    paths = [parquet(tmp_path / f"y={n}" / "0.parquet", numbered(1, first=n)) for n in range(2)]
+    assert sl.Dataset(paths).column(sl.Key()) == ["y=0/0.parquet:0", "y=1/0.parquet:0"]
+    sl.transform(paths, tmp_path / "a.tar", {})
+    assert loaded(tmp_path / "a.tar") == [0, 1]
+    sl.write_index(paths[0], folder=tmp_path / "new")
+    assert (tmp_path / "new" / MANIFEST).exists()
+    with pytest.raises(ValueError, match=r"as in .*y=0/\*\.parquet"):
+        loaded(paths[0].parent)

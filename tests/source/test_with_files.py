@@ -202,8 +202,14 @@ def test_a_hugging_face_snapshot_may_link_to_its_blobs_alone(tmp_path):
     (train / "a.jpg").symlink_to("../../../blobs/0123")
     (train / "b.jpg").symlink_to("../../../blobs/../../token")
     assert content("a.jpg", train) == content("train/a.jpg", train.parent) == b"blob"
-    with pytest.raises(sl.DataError, match="by a link"):
-        content("b.jpg", train)
+    (tmp_path / "datasets--a--b/blobs/4567").symlink_to(tmp_path / "token")
+    (train / "c.jpg").symlink_to("../../../blobs/4567")
+    (other := tmp_path / "download/snapshots/abcd").mkdir(parents=True)
+    (tmp_path / "download/blobs").symlink_to(tmp_path)
+    (other / "d.jpg").symlink_to("../../blobs/token")
+    for path, root in [("b.jpg", train), ("c.jpg", train), ("d.jpg", other)]:
+        with pytest.raises(sl.DataError, match="by a link"):
+            content(path, root)
 
 
 def test_a_file_beyond_the_limit_is_a_bad_sample(root, request):

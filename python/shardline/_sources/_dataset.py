@@ -80,6 +80,15 @@ class Dataset:
         if len(columns) == 1 or "label" in columns:
             vars(self)["classes"] = named["label" if "label" in columns else columns[0]]
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            message = f"{type(self).__name__!r} object has no attribute {name!r}"
+            if name == "classes" and (named := self._opened.data.classes()):
+                columns = [column for column, _ in named]
+                message += f": {columns} each have classes; choose one with fields=[{columns[0]!r}]"
+            raise AttributeError(message)
+
     def __len__(self) -> int:
         return self._opened.data.count()
 

@@ -45,7 +45,7 @@ pub struct RowReader(Mutex<(SampleStream, Option<Option<u64>>)>);
 impl RowReader {
     #[new]
     fn new(py: Python, sources: &Sources) -> RowReader {
-        let rows = py.detach(|| table::stream(&sources.0[0], Names::stored(None), &signals()));
+        let rows = py.detach(|| table::stream(&sources.0[0], 1, Names::stored(None), &signals()));
         RowReader(Mutex::new((or_error(rows), None)))
     }
 

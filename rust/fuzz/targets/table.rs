@@ -41,7 +41,7 @@ fn check(data: &[u8]) {
         };
         samples.into_iter().map(|sample| sample.ok().map(|own| row(own.stored().unwrap()))).collect()
     };
-    let table = match table::open(&[source], &Store::new(None), &interrupt) {
+    let table = match table::open(&[source], 1, &Store::new(None), &interrupt) {
         Err(Error::Invalid(_) | Error::OutOfMemory(_)) => return,
         opened => opened.unwrap(),
     };

@@ -38,8 +38,10 @@ impl Classes {
         let found =
             self.numbers.get(label).or_else(|| self.numbers.get(without_bom(label).trim_ascii()));
         found.map(|&number| Number::Int(number as i128)).ok_or_else(|| {
+            let is_number = label.trim_ascii().iter().all(u8::is_ascii_digit);
+            let advice = if is_number { "; for class numbers, leave out classes=" } else { "" };
             bad(format!(
-                "{} is not among the classes, which are {}",
+                "{} is not among the classes, which are {}{advice}",
                 Quoted(label),
                 list(&self.names)
             ))

@@ -92,6 +92,15 @@ impl Numbers {
         Ok(())
     }
 
+    /// Whether `value` is a JSON list of lists, of which each is padded by itself.
+    fn pads_rows_of(&self, value: Value) -> bool {
+        let is_text = !matches!(value, Value::List(list) if list.kind != Kind::Bytes);
+        self.arrangement.pad.is_some()
+            && !self.arrangement.row_shape().is_empty()
+            && is_text
+            && at_path(value, &[]).is_ok_and(|found| is_nested(&found))
+    }
+
     /// Lists within the list are rows, as in JSON.
     fn write_nested(&self, nested: Nested, writer: &mut Writer) -> Result<(), FieldError> {
         let (items, rows) = nested.items().ok_or_else(|| is_a_struct(nested))?;
@@ -189,6 +198,9 @@ impl Field for Numbers {
         }
         match (value, &self.path) {
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
+            (Value::Bytes(_) | Value::List(_), _) if self.pads_rows_of(value) => {
+                self.write_json(&at_path(value, &[])?, &mut writer)?
+            }
             (Value::Bytes(text), _) => write_text(text, &mut writer).map_err(bad)?,
             (Value::List(list), _) => write_list(list, &mut writer)?,
             (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, &mut writer)?,

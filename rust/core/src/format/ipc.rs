@@ -117,6 +117,17 @@ pub fn ranges(
     ranges.into_iter().map(within).collect::<Option<_>>().ok_or("a buffer lies outside it".into())
 }
 
+/// Where the buffers of a compressed record batch lie in its body. Each begins with its full length.
+pub fn compressed_buffers(header: &[u8]) -> Vec<Range<u64>> {
+    let batch = message(header).ok().and_then(|message| message.header_as_record_batch());
+    let buffers =
+        batch.filter(|batch| batch.compression().is_some()).and_then(|batch| batch.buffers());
+    let range = |own: &arrow_ipc::Buffer| {
+        own.offset() as u64..(own.offset() as u64).saturating_add(own.length() as u64)
+    };
+    buffers.into_iter().flatten().map(range).collect()
+}
+
 /// A compressed buffer begins with the length that the library will allocate.
 fn check_sizes(batch: arrow_ipc::RecordBatch, body: &[u8]) -> Parsed<()> {
     let buffers = batch.buffers().into_iter().flatten().filter(|_| batch.compression().is_some());

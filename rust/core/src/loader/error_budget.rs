@@ -1,5 +1,8 @@
 //! Decides when an epoch, or a whole transform, has lost too many samples.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use super::MaxErrors;
 use crate::error::{DataError, Place};
 use crate::source::Indexed;
@@ -11,6 +14,9 @@ const ENOUGH_SEEN: u64 = 1000;
 pub struct ErrorBudget {
     seen: u64,
     lost: u64,
+    /// Where losses lay, and how many more lay in one of those places, as a page's rows do.
+    places: HashSet<(Arc<str>, u64)>,
+    repeats: u64,
     latest: Option<DataError>,
     is_export: bool,
 }
@@ -47,7 +53,7 @@ impl ErrorBudget {
     /// For a transform. Its earlier runs count too, so that a second try cannot pass what the first refused.
     pub fn of_export(good: u64, lost: u64) -> ErrorBudget {
         let latest = (lost > 0).then(|| Place::default().blame("one that an earlier run skipped"));
-        ErrorBudget { seen: good + lost, lost, latest, is_export: true }
+        ErrorBudget { seen: good + lost, lost, latest, is_export: true, ..ErrorBudget::default() }
     }
 
     /// Counts one step, in which `good` samples were decoded. The first `known` losses were found by
@@ -69,8 +75,14 @@ impl ErrorBudget {
         if let Some(latest) = losses.last() {
             self.latest = Some(latest.clone());
         }
-        let ErrorBudget { seen, lost, .. } = *self;
-        let share = lost as f64 / seen.max(if ends_epoch { 1 } else { ENOUGH_SEEN }) as f64;
+        let places = losses.iter().filter_map(|loss| loss.place.url.clone().zip(loss.place.offset));
+        self.repeats += places.filter(|place| !self.places.insert(place.clone())).count() as u64;
+        let ErrorBudget { seen, lost, repeats, .. } = *self;
+        // One corrupt page at the start says little about the rest.
+        let share = match ends_epoch {
+            true => lost as f64 / seen.max(1) as f64,
+            false => (lost - repeats) as f64 / (seen - repeats).max(ENOUGH_SEEN) as f64,
+        };
         let exceeded = exceeds(limit, lost, share);
         let scope = if self.is_export { "" } else { " in this epoch" };
         let excess = match exceeded || limit.is_none() {

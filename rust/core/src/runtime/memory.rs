@@ -56,7 +56,14 @@ impl Zeros {
     pub fn new(bytes: usize) -> Result<Zeros, OutOfMemory> {
         const HUGE_PAGE: usize = 2 << 20;
         match bytes < 2 * HUGE_PAGE {
-            true => zeroed(bytes).map(Zeros::Heap),
+            true => {
+                let mut memory = Vec::new();
+                reserve(&mut memory, bytes)?;
+                #[cfg(target_os = "linux")]
+                fault_in(memory.spare_capacity_mut());
+                memory.resize(bytes, 0);
+                Ok(Zeros::Heap(memory))
+            }
             // Only whole huge pages are aligned. What is never touched is mostly not used.
             false => huge(bytes.next_multiple_of(HUGE_PAGE)).map(Zeros::Huge),
         }
@@ -77,6 +84,26 @@ impl Zeros {
         };
         bytes.truncate(length);
         bytes
+    }
+}
+
+/// One call for all its pages costs far less than a fault for each.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn fault_in(memory: &mut [std::mem::MaybeUninit<u8>]) {
+    use rustix::mm::{Advice, madvise};
+    /// A multiple of every page size in use.
+    const PAGE: usize = 64 << 10;
+    let start = memory.as_ptr().align_offset(PAGE);
+    if let Some(pages) = memory.get_mut(start..).filter(|pages| pages.len() >= PAGE) {
+        // SAFETY: The range is ours alone, and this advice changes none of its contents.
+        _ = unsafe {
+            madvise(
+                pages.as_mut_ptr().cast(),
+                pages.len() / PAGE * PAGE,
+                Advice::LinuxPopulateWrite,
+            )
+        };
     }
 }
 

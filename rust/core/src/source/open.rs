@@ -42,7 +42,12 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
         _ => Store::new(None),
     };
     if sources.first().is_some_and(table::is_table) {
-        let data = Data::Indexed(Arc::new(table::open(&sources, &store, interrupt)?));
+        let data = Data::Indexed(Arc::new(table::open(
+            &sources,
+            table::key_parts(&sources),
+            &store,
+            interrupt,
+        )?));
         return Ok(Opened { data, notice: None });
     }
     if matches!(mode, IndexMode::Never) {

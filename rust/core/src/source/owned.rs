@@ -29,13 +29,15 @@ enum Kind {
 }
 
 impl<'a> Value<'a> {
-    /// A list or struct of a table has none.
+    /// A list or struct of a table has none, unless it stands for a file.
     pub fn bytes(self) -> &'a [u8] {
         match self {
             Value::List(list) => list.message(),
             Value::Bytes(bytes) | Value::Steps(bytes) => bytes,
             Value::Cell(bytes, _) | Value::Array(_, bytes) => bytes,
-            Value::Nested(_) => &[],
+            Value::Nested(nested) => {
+                nested.as_file().and_then(|[bytes, _]| bytes).unwrap_or_default()
+            }
         }
     }
 }

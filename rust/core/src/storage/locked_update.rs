@@ -20,6 +20,7 @@ pub fn update(path: &Path, change: Change, interrupt: &Interrupt) -> Result<()> 
     let failed = |error| Error::write(&path.to_string_lossy().into(), &error);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let lock_path = path.with_file_name(format!(".{name}.lock"));
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
     loop {
         let mut lock = Lock::take(&lock_path, interrupt)?.map_err(failed)?;
         let old = match fs::read(path) {

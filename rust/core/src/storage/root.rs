@@ -51,7 +51,7 @@ impl Root {
             return Err(Error::invalid(format!("root={path:?} is not a folder")));
         }
         let snapshots = real.ancestors().find(|folder| folder.ends_with("snapshots"));
-        let blobs = snapshots.and_then(|own| own.with_file_name("blobs").canonicalize().ok());
+        let blobs = snapshots.map(|own| own.with_file_name("blobs"));
         Ok(Root::Local(LocalRoot { path, real, blobs, follows_links }))
     }
 
@@ -194,13 +194,8 @@ impl LocalRoot {
         if self.follows_links {
             return Ok(true);
         }
-        if let Some(blobs) = self.blobs.as_ref().filter(|_| is_to_file) {
-            // The blob itself may be a link, to a store that several repositories share.
-            let target = link.with_file_name(link.read_link()?);
-            if target.parent().map(Path::canonicalize).transpose()?.as_ref() == Some(blobs) {
-                return Ok(true);
-            }
-        }
-        Ok(link.canonicalize()?.starts_with(&self.real))
+        let target = link.canonicalize()?;
+        let is_blob = self.blobs.as_ref().is_some_and(|own| is_to_file && target.starts_with(own));
+        Ok(is_blob || target.starts_with(&self.real))
     }
 }

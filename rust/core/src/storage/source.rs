@@ -61,9 +61,14 @@ impl Source {
             error => error,
         })?;
         if metadata.is_dir() {
+            let has = |pattern: &&str| {
+                paths::glob(&path.join(pattern)).is_ok_and(|found| !found.is_empty())
+            };
+            let pattern =
+                ["*.parquet", "*/*.parquet", "*.arrow", "*.tfrecord*"].into_iter().find(has);
             return Err(Error::invalid(format!(
                 "{url} is a folder; name the shards in it, as in {:?}",
-                path.join("*.tar")
+                path.join(pattern.unwrap_or("*.tar"))
             )));
         }
         let path = std::path::absolute(path).map_err(|error| Error::read(&url, &error))?;

@@ -53,7 +53,12 @@ impl Job {
         {
             return Ok(true);
         }
-        let inputs = Inputs::new(std::slice::from_ref(source), self.options.regroup, interrupt);
+        let inputs = Inputs::new(
+            std::slice::from_ref(source),
+            self.key_parts,
+            self.options.regroup,
+            interrupt,
+        );
         let (names, on_corruption) = (Names::stored(None).into(), OnCorruption::Resynchronize);
         let options = StreamOptions {
             names,

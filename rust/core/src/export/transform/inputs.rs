@@ -17,6 +17,7 @@ pub struct Inputs {
     queue: Mutex<ShardQueue>,
     /// For each source, itself if it is a table, which is read by position and not through the queue.
     tables: Vec<Option<Source>>,
+    key_parts: usize,
     next: AtomicUsize,
     regroup: bool,
     /// For each source, once it has been opened.
@@ -24,14 +25,19 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn new(sources: &[Source], regroup: bool, interrupt: &Interrupt) -> Inputs {
+    pub fn new(
+        sources: &[Source],
+        key_parts: usize,
+        regroup: bool,
+        interrupt: &Interrupt,
+    ) -> Inputs {
         let tables: Vec<_> =
             sources.iter().map(|one| table::is_table(one).then(|| one.clone())).collect();
         let shards = sources.iter().zip(&tables).filter(|(_, table)| table.is_none());
         let shards = shards.map(|(source, _)| source.clone()).collect();
         let queue = Mutex::new(ShardQueue::new(shards, IoMode::Read, interrupt.clone()));
         let formats = vec![OnceLock::new(); sources.len()];
-        Inputs { queue, tables, next: 0.into(), regroup, formats }
+        Inputs { queue, tables, key_parts, next: 0.into(), regroup, formats }
     }
 
     /// Rows become a tar's samples, unless the destination says otherwise.
@@ -41,8 +47,12 @@ impl Inputs {
         source: &Source,
         options: &StreamOptions,
     ) -> Result<SampleStream> {
-        let rows =
-            table::stream(source, options.names.as_ref().clone().and_stored(), &options.interrupt)?;
+        let rows = table::stream(
+            source,
+            self.key_parts,
+            options.names.as_ref().clone().and_stored(),
+            &options.interrupt,
+        )?;
         _ = self.formats[number].set(Format::Tar);
         Ok(rows)
     }

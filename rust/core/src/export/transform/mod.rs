@@ -90,6 +90,7 @@ pub struct Job {
     rewriter: Rewriter,
     /// A hash of all that decides what a source becomes.
     recipe: u64,
+    key_parts: usize,
     options: TransformOptions,
 }
 
@@ -129,7 +130,15 @@ impl Job {
         let optimized = if options.optimize_jpeg { " optimized" } else { "" };
         let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}{optimized}");
         let recipe = xxhash_rust::xxh3::xxh3_64(recipe.as_bytes());
-        Ok(Job { sources, destination, targets, rewriter, recipe, options })
+        Ok(Job {
+            key_parts: crate::source::table::key_parts(&sources),
+            sources,
+            destination,
+            targets,
+            rewriter,
+            recipe,
+            options,
+        })
     }
 
     pub fn has_a_shard_for_each_source(&self) -> bool {
@@ -155,7 +164,8 @@ impl Job {
         let stale = self.stale(&targets, interrupt)?;
         let bytes = || sources.iter().map(Source::size).sum();
         let bar = self.options.progress.then(|| ProgressBar::of_bytes("transforming", bytes()));
-        let inputs = Arc::new(Inputs::new(&sources, self.options.regroup, interrupt));
+        let inputs =
+            Arc::new(Inputs::new(&sources, self.key_parts, self.options.regroup, interrupt));
         let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
         let options = self.options.of_loader(&self.rewriter, sources.len().max(1));
         let ranks = Ranks { rank: 0, world_size: 1 };

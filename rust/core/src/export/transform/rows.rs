@@ -38,9 +38,17 @@ fn add(name: String, column: &Column, format: Format, values: &mut Values) -> Re
     // An image's bytes keep the column's name, so that the same fields read the copy.
     let is_file =
         fields.len() == 2 && ["bytes", "path"].iter().all(|own| fields.contains(&(*own).into()));
+    let lists = std::iter::successors(Some(column), |own| match &own.kind {
+        Kind::List(_, items) => Some(&**items),
+        _ => None,
+    });
+    let stars = ".*".repeat(lists.count() - 1);
     fields.into_iter().try_for_each(|field| {
-        let name =
-            if is_file && &*field == "bytes" { name.clone() } else { format!("{name}.{field}") };
+        let name = if is_file && &*field == "bytes" {
+            name.clone()
+        } else {
+            format!("{name}{stars}.{field}")
+        };
         add(name, &column.within(&[field]), format, values)
     })
 }
@@ -49,13 +57,11 @@ fn add(name: String, column: &Column, format: Format, values: &mut Values) -> Re
 struct Flat {
     numbers: Vec<(DType, Number)>,
     strings: Vec<Vec<u8>>,
-    depth: usize,
     has_null: bool,
 }
 
 impl Flat {
-    fn add(&mut self, element: Option<Element>, depth: usize) {
-        self.depth = self.depth.max(depth);
+    fn add(&mut self, element: Option<Element>) {
         match element {
             None => self.has_null = true,
             Some(Element::Number(dtype, bytes)) => {
@@ -66,19 +72,20 @@ impl Flat {
             }
             Some(Element::Nested(list)) => {
                 let (items, rows) = list.items().expect("structs were taken apart");
-                rows.for_each(|row| self.add(items.get(row), depth + 1))
+                rows.for_each(|row| self.add(items.get(row)))
             }
         }
     }
 }
 
-/// What a flat list cannot hold, such as lists of uneven lists, becomes JSON.
+/// What a flat list cannot hold, such as lists of lists, becomes JSON.
 fn list<'a>(element: Element, format: Format) -> Result<List<'a>, String> {
     let mut flat = Flat::default();
-    flat.add(Some(element), 0);
-    let is_even = format == Format::TfRecord
-        && matches!(element, Element::Nested(own) if own.as_array().is_some());
-    if flat.has_null || flat.depth > 1 && !is_even {
+    flat.add(Some(element));
+    let is_list = |column: &Column| matches!(column.kind, Kind::List(..));
+    let is_nested =
+        matches!(element, Element::Nested(own) if own.items().is_some_and(|own| is_list(own.0)));
+    if flat.has_null || is_nested {
         let json = Element::to_json(Some(element))
             .map_err(|what| format!("nested {what} cannot be stored"))?;
         let mut text = String::new();

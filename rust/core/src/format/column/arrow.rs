@@ -68,7 +68,32 @@ fn type_of(kind: &DataType) -> Type {
 
 impl From<&arrow_schema::Schema> for Schema {
     fn from(schema: &arrow_schema::Schema) -> Schema {
-        Schema::new(types_of(schema.fields()), schema.metadata().get("huggingface").map(|s| &s[..]))
+        let features = schema.metadata().get("huggingface").map(|text| &text[..]);
+        let mut own = Schema::new(types_of(schema.fields()), features);
+        own.refuse_permuted(schema);
+        own
+    }
+}
+
+impl Schema {
+    /// The elements of a permuted tensor are not stored in the order of its axes.
+    pub fn refuse_permuted(&mut self, arrow: &arrow_schema::Schema) {
+        #[derive(serde::Deserialize)]
+        struct Tensor {
+            permutation: Vec<usize>,
+        }
+        for (name, kind) in &mut self.columns {
+            let extension = arrow
+                .fields()
+                .iter()
+                .filter(|own| own.extension_type_name().is_some())
+                .find(|own| own.name() == &**name)
+                .and_then(|own| own.extension_type_metadata());
+            let tensor = extension.and_then(|text| serde_json::from_str::<Tensor>(text).ok());
+            if tensor.is_some_and(|tensor| !tensor.permutation.is_sorted()) {
+                *kind = Type::Unsupported("tensors with permuted axes".into());
+            }
+        }
     }
 }
 

@@ -98,6 +98,16 @@ impl Column {
         })
     }
 
+    /// One row of Hugging Face's struct for a file.
+    pub fn of_file(bytes: bytes::Bytes) -> Column {
+        let field = |name: &str, kind| (name.into(), Column { nulls: None, kind });
+        let bytes = Kind::Strings { strings: Arc::new(vec![bytes]), is_text: false };
+        Column {
+            nulls: None,
+            kind: Kind::Struct([field("bytes", bytes), field("path", Kind::Null)].into()),
+        }
+    }
+
     /// The bytes of `rows`, if they are numbers of which none is null.
     #[inline]
     pub fn numbers(&self, rows: Range<usize>) -> Option<(DType, &[u8])> {

@@ -1,10 +1,14 @@
 //! Bounds the counts in a page for which the `parquet` crate would allocate without a check.
 
-use parquet::basic::Encoding;
+use bytes::Bytes;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::Page;
-use parquet::schema::types::ColumnDescriptor;
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::Int32Type;
+use parquet::schema::types::{ColumnDescriptor, Type};
 
-use super::Parsed;
+use super::queue::Queue;
+use super::{Parsed, library};
 use crate::limits::DECOMPRESSED_BYTES;
 
 /// `width` is what a decoded value takes, and `max_values` is how many the whole chunk has.
@@ -16,12 +20,18 @@ pub fn check(page: &Page, column: &ColumnDescriptor, width: usize, max_values: u
         Encoding::DELTA_BYTE_ARRAY => 2,
         _ => 0,
     };
-    let has_valid_lengths = || {
-        let mut rest = values_of(page, column)?;
-        (0..streams).try_for_each(|_| skip_deltas(&mut rest, count))
-    };
+    let (mut rest, mut lengths) = (values_of(page, column), Vec::new());
+    for _ in 0..streams {
+        let all = rest;
+        let found = rest.as_mut().and_then(|rest| skip_deltas(rest, count));
+        lengths.push(all.zip(found).ok_or("its lengths are corrupt")?);
+    }
+    if let [(prefixes, count), _] = lengths[..] {
+        let shared = sum_of(page.buffer().slice_ref(prefixes), count as u32)?;
+        DECOMPRESSED_BYTES.check(shared).map_err(|limit| format!("it {limit}"))?;
+    }
     let limit = if page.is_data_page() { max_values } else { 8 * page.buffer().len() as u64 };
-    match count <= limit && (streams == 0 || has_valid_lengths().is_some()) {
+    match count <= limit {
         true => Ok(()),
         false => Err("it counts more values than it can hold".into()),
     }
@@ -48,14 +58,14 @@ fn values_of<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> 
     }
 }
 
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     let digits = bytes.split_off(..length)?.iter().rev();
     Some(digits.fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
 }
 
-/// Skips integers in the encoding DELTA_BINARY_PACKED, of which there may be `max_count`.
-fn skip_deltas(bytes: &mut &[u8], max_count: u64) -> Option<()> {
+/// Skips integers in the encoding DELTA_BINARY_PACKED, and gives their count.
+fn skip_deltas(bytes: &mut &[u8], max_count: u64) -> Option<u64> {
     let (in_block, miniblocks, count, _first) =
         (varint(bytes)?, varint(bytes)?, varint(bytes)?, varint(bytes)?);
     let in_miniblock = in_block.checked_div(miniblocks).filter(|n| (1..1 << 32).contains(n))?;
@@ -68,5 +78,26 @@ fn skip_deltas(bytes: &mut &[u8], max_count: u64) -> Option<()> {
             left = left.saturating_sub(in_miniblock);
         }
     }
-    Some(())
+    Some(count)
+}
+
+/// Of `count` integers in that encoding.
+fn sum_of(buf: Bytes, count: u32) -> Parsed<u64> {
+    library(|| {
+        let lengths = Type::primitive_type_builder("", Physical::INT32).build()?;
+        let column = ColumnDescriptor::new(lengths.into(), 0, 0, "".into());
+        let (sender, queue) = Queue::new();
+        _ = sender.send(Page::DataPage {
+            buf,
+            num_values: count,
+            encoding: Encoding::DELTA_BINARY_PACKED,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        });
+        let (mut reader, mut all) =
+            (ColumnReaderImpl::<Int32Type>::new(column.into(), queue), vec![]);
+        reader.read_records(usize::MAX, None, None, &mut all)?;
+        Ok(all.into_iter().map(|length| u64::from(length as u32)).sum())
+    })
 }

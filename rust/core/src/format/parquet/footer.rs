@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::basic::{Compression, Encoding, PageType};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
 use parquet::file::page_index::index_reader::decode_offset_index;
 
-use super::schema::{self, Content, Leaf, Node};
+use super::checks::varint;
+use super::schema::{self, Content, Leaf, MAX_DEPTH, Node};
 use super::{Parsed, library};
 use crate::format::column::{Schema, Type};
+use crate::format::ipc;
 
 /// The footer's length, and the magic number.
 pub const TRAILER_BYTES: u64 = 8;
@@ -69,6 +72,26 @@ pub fn footer_bytes(tail: &[u8]) -> Option<Parsed<u64>> {
 impl Footer {
     /// `start` is where `bytes` lie in the file.
     pub fn parse(bytes: &[u8], start: u64) -> Parsed<Footer> {
+        const STACK_FOR_EACH_ELEMENT: usize = 4 << 10;
+        // The library recurses into the schema, which can be as deep as it has elements.
+        let elements = match bytes {
+            [0x15, _, 0x19, 0xfc, count @ ..] => varint(&mut &count[..]).unwrap_or(0) as usize,
+            [0x15, _, 0x19, ..] => 0,
+            _ => bytes.len() / 4,
+        };
+        if elements <= 2 * MAX_DEPTH {
+            return Footer::parse_here(bytes, start);
+        }
+        let stack = (1 << 20) + elements.min(bytes.len()) * STACK_FOR_EACH_ELEMENT;
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(stack);
+            let thread = thread.spawn_scoped(scope, || Footer::parse_here(bytes, start));
+            let thread = thread.map_err(|error| format!("its schema is too large: {error}"))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn parse_here(bytes: &[u8], start: u64) -> Parsed<Footer> {
         let options = ParquetMetaDataOptions::new()
             .with_encoding_stats_as_mask(false)
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
@@ -105,9 +128,19 @@ impl Footer {
         let Type::Struct(columns) = root.to_type(&unsupported) else {
             return Err("its schema has no columns".into());
         };
-        let features = file.key_value_metadata().into_iter().flatten();
-        let features = features.rev().find(|entry| entry.key == "huggingface");
-        let schema = Schema::new(columns, features.and_then(|entry| entry.value.as_deref()));
+        let entry = |key: &str| {
+            let mut entries = file.key_value_metadata()?.iter().rev();
+            entries.find(|entry| entry.key == key)?.value.as_deref()
+        };
+        let mut schema = Schema::new(columns, entry("huggingface"));
+        let arrow = entry("ARROW:schema").and_then(|text| BASE64_STANDARD.decode(text).ok());
+        if let Some(Ok((ipc::Content::Schema(arrow), _))) = arrow
+            .as_ref()
+            .and_then(|message| message.get(ipc::PREFIX_BYTES as usize..))
+            .map(ipc::describe)
+        {
+            schema.refuse_permuted(&arrow);
+        }
         Ok(Footer { root, leaves, groups, schema })
     }
 }

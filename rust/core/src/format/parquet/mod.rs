@@ -5,6 +5,7 @@ mod checks;
 mod footer;
 mod levels;
 mod page;
+mod queue;
 mod schema;
 
 pub use footer::{Chunk, Footer, Group, PageStart, TRAILER_BYTES, footer_bytes};

@@ -7,15 +7,16 @@ use std::sync::{Arc, mpsc};
 use arrow_buffer::{ArrowNativeType, Buffer};
 use bytes::{Buf, Bytes};
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::page::{Page, PageReader};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{AsBytes, ByteArray, DataType};
+use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::levels::{Levels, Values};
+use super::queue::Queue;
 use super::schema::{Content, Leaf};
 use super::{Chunk, Parsed, checks, library};
 use crate::array::DType;
@@ -60,8 +61,8 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(leaf: &'a Leaf, chunk: &'a Chunk) -> Parsed<Self> {
-        let (pages, queue) = mpsc::channel();
-        let reader = get_column_reader(leaf.descriptor.clone(), Box::new(Queue(queue)));
+        let (pages, queue) = Queue::new();
+        let reader = get_column_reader(leaf.descriptor.clone(), queue);
         let content = leaf.content.clone()?;
         Ok(Decoder {
             leaf,
@@ -141,21 +142,22 @@ impl<'a> Decoder<'a> {
 
     fn levels(&mut self, page: Page) -> Result<Levels> {
         let (count, content) = (page.num_values() as usize, self.content);
-        let shares_prefixes = page.encoding() == Encoding::DELTA_BYTE_ARRAY;
         _ = self.pages.send(page);
         self.levels.iter_mut().for_each(Vec::clear);
         let [rep, def] = &mut self.levels;
-        let own = (count, rep, def, shares_prefixes);
+        let own = (count, rep, def);
         let values = match (&mut self.reader, content) {
             (ColumnReader::BoolColumnReader(reader), _) => mapped(read(reader, own)?, u8::from),
             (ColumnReader::Int32ColumnReader(reader), _) => match (read(reader, own)?, content) {
-                (ints, Content::Decimal(scale)) => mapped(ints, |int| decimal(int.into(), scale)),
+                (ints, Content::Decimal(scale)) => {
+                    decimals(ints.into_iter().map(Into::into), scale)?
+                }
                 (ints, _) if content.width() == 1 => mapped(ints, |int| int as u8),
                 (ints, _) if content.width() == 2 => mapped(ints, |int| int as u16),
                 (ints, _) => mapped(ints, |int| int),
             },
             (ColumnReader::Int64ColumnReader(reader), Content::Decimal(scale)) => {
-                mapped(read(reader, own)?, |int| decimal(int, scale))
+                decimals(read(reader, own)?.into_iter().map(Into::into), scale)?
             }
             (ColumnReader::Int64ColumnReader(reader), _) => mapped(read(reader, own)?, |int| int),
             (ColumnReader::Int96ColumnReader(reader), _) => {
@@ -164,10 +166,10 @@ impl<'a> Decoder<'a> {
             (ColumnReader::FloatColumnReader(reader), _) => mapped(read(reader, own)?, |x| x),
             (ColumnReader::DoubleColumnReader(reader), _) => mapped(read(reader, own)?, |x| x),
             (ColumnReader::ByteArrayColumnReader(reader), _) => {
-                strings(read(reader, own)?, content)
+                strings(read(reader, own)?, content)?
             }
             (ColumnReader::FixedLenByteArrayColumnReader(reader), _) => {
-                strings(read(reader, own)?.into_iter().map(Into::into).collect(), content)
+                strings(read(reader, own)?.into_iter().map(Into::into).collect(), content)?
             }
         };
         let [rep, def] = &self.levels;
@@ -204,40 +206,51 @@ fn decompress(codec: Compression, page: &mut Bytes, plain: usize) -> Parsed<()> 
     Ok(())
 }
 
-/// All values of the page that is queued, which has `count` levels. Strings that share prefixes can
-/// take far more memory than their page.
+/// All values of the page that is queued, which has `count` levels.
 fn read<T: DataType>(
     reader: &mut ColumnReaderImpl<T>,
-    (count, rep, def, shares_prefixes): (usize, &mut Vec<i16>, &mut Vec<i16>, bool),
+    (count, rep, def): (usize, &mut Vec<i16>, &mut Vec<i16>),
 ) -> Result<Vec<T::T>> {
-    let (mut values, mut bytes) = (Vec::with_capacity(count), 0);
-    let rows = if shares_prefixes { 64 } else { usize::MAX };
-    while let (_, new, 1..) = reader.read_records(rows, Some(def), Some(rep), &mut values)? {
-        let latest = values[values.len() - new..].iter().filter(|_| shares_prefixes);
-        bytes += latest.map(|value: &T::T| value.as_bytes().len() as u64).sum::<u64>();
-        DECOMPRESSED_BYTES
-            .check(bytes)
-            .map_err(|limit| ParquetError::General(format!("it {limit}")))?;
-    }
-    Ok(values)
+    let mut values = Vec::with_capacity(count);
+    reader.read_records(usize::MAX, Some(def), Some(rep), &mut values).map(|_| values)
 }
 
 fn mapped<T, U: ArrowNativeType>(values: Vec<T>, convert: impl Fn(T) -> U) -> Values {
     Values::Numbers(Buffer::from_vec(values.into_iter().map(convert).collect()), size_of::<U>())
 }
 
-fn decimal(digits: i64, scale: i32) -> f64 {
-    digits as f64 / 10f64.powi(scale)
+fn decimals(numbers: impl Iterator<Item = i128>, scale: i32) -> Result<Values> {
+    let exact = |digits: i128| {
+        let (zeros, is_short) =
+            (10i128.checked_pow(scale as u32), |n: i128| n.unsigned_abs() <= 1 << 53);
+        match zeros.filter(|zeros| digits % zeros == 0) {
+            Some(zeros) => Some(digits / zeros).filter(|&whole| is_short(whole)).map(|n| n as f64),
+            None => {
+                Some(digits as f64 / 10f64.powi(scale)).filter(|x| x.abs() < (1u64 << 52) as f64)
+            }
+        }
+    };
+    let numbers = numbers.map(exact).collect::<Option<_>>();
+    let too_long = || {
+        ParquetError::General("a decimal is too large for float64 to hold its whole part".into())
+    };
+    numbers.map(|all| mapped(all, |number: f64| number)).ok_or_else(too_long)
 }
 
-fn strings(strings: Vec<ByteArray>, content: Content) -> Values {
+fn strings(strings: Vec<ByteArray>, content: Content) -> Result<Values> {
+    let digits = |string: &ByteArray| {
+        let sign = -i128::from(string.data().first().is_some_and(|&high| high >= 0x80));
+        string
+            .data()
+            .iter()
+            .fold(sign, |int, &byte| int.saturating_mul(256).saturating_add(byte.into()))
+    };
     match content {
-        Content::Decimal(scale) => mapped(strings, |string| {
-            let sign = -i64::from(string.data().first().is_some_and(|&high| high >= 0x80));
-            decimal(string.data().iter().fold(sign, |int, &byte| int << 8 | i64::from(byte)), scale)
-        }),
-        Content::Numbers(DType::Float16) => mapped(strings, |string| string.data().get_u16_le()),
-        _ => Values::Strings(strings),
+        Content::Decimal(scale) => decimals(strings.iter().map(digits), scale),
+        Content::Numbers(DType::Float16) => {
+            Ok(mapped(strings, |string| string.data().get_u16_le()))
+        }
+        _ => Ok(Values::Strings(strings)),
     }
 }
 
@@ -264,30 +277,5 @@ impl ChunkReader for HeaderProbe {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         self.end.store(start + length as u64, Relaxed);
         Err(ParquetError::NeedMoreData(length))
-    }
-}
-
-/// Hands a column reader one page at a time.
-struct Queue(mpsc::Receiver<Page>);
-
-impl Iterator for Queue {
-    type Item = Result<Page>;
-
-    fn next(&mut self) -> Option<Result<Page>> {
-        self.0.try_recv().ok().map(Ok)
-    }
-}
-
-impl PageReader for Queue {
-    fn get_next_page(&mut self) -> Result<Option<Page>> {
-        self.next().transpose()
-    }
-
-    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        Ok(None)
-    }
-
-    fn skip_next_page(&mut self) -> Result<()> {
-        self.get_next_page().map(drop)
     }
 }

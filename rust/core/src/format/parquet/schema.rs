@@ -9,7 +9,7 @@ use crate::array::DType;
 use crate::format::column::Type;
 
 /// Whatever is nested deeper is refused, so that no recursion runs out of stack.
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 #[derive(Clone)]
 pub struct Node {
@@ -38,7 +38,7 @@ pub struct Leaf {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
     Numbers(DType),
-    /// With its scale. It is given as float64, which holds all its digits.
+    /// With its scale. It is given as float64.
     Decimal(i32),
     Text,
     Bytes,
@@ -57,12 +57,12 @@ impl Content {
 
 fn content_of(column: &ColumnDescPtr) -> Result<Content, String> {
     use ConvertedType::*;
-    const MAX_EXACT_DIGITS: i32 = 15;
+    const MAX_DIGITS: i32 = 38;
     Ok(Content::Numbers(match (column.physical_type(), column.converted_type()) {
-        (_, DECIMAL) if column.type_precision() <= MAX_EXACT_DIGITS => {
+        (_, DECIMAL) if column.type_precision() <= MAX_DIGITS => {
             return Ok(Content::Decimal(column.type_scale()));
         }
-        (_, DECIMAL) => return Err(format!("decimals of over {MAX_EXACT_DIGITS} digits")),
+        (_, DECIMAL) => return Err(format!("decimals of over {MAX_DIGITS} digits")),
         (_, INTERVAL) => return Err("the type INTERVAL".into()),
         (Physical::BOOLEAN, _) => DType::Bool,
         (Physical::INT32, INT_8) => DType::Int8,

@@ -48,7 +48,9 @@ impl ReadPlan {
             max_cost = max_cost.max(cost);
             let is_remote = matches!(config.storage[source], Storage::Remote { .. });
             let blocks = config.stored_blocks(source).filter(|_| is_remote).cloned();
-            merging.push(Some(Merging { cost, reach, most: run_bytes / bytes.max(1), blocks }));
+            // Of a neighbouring block, only some samples might be due.
+            let most = if blocks.is_some() && is_shuffled { 0 } else { run_bytes / bytes.max(1) };
+            merging.push(Some(Merging { cost, reach, most, blocks }));
         }
         let window = match options.shuffle {
             Shuffling::Window => config.window_bytes(),
@@ -62,7 +64,9 @@ impl ReadPlan {
         // With less than the window, blocks would be fetched again and again.
         let needs_window = merging.iter().flatten().any(|own| own.blocks.is_some());
         let beside = if needs_window && is_shuffled { window } else { 0 };
-        let budget = options.read_ahead.map_or(default, |bytes| bytes.min(1 << 60) + beside);
+        let share = if beside > 0 { 2 } else { 1 }; // The rest is for decoding them.
+        let budget =
+            options.read_ahead.map_or(default, |bytes| bytes.min(1 << 60) / share + beside);
         let has_window = beside > 0 || options.read_ahead.is_none() && config.has_remote_source();
         let window =
             if has_window { window } else { window.min(budget - LEAD_BYTES.min(budget / 2)) };
@@ -71,7 +75,7 @@ impl ReadPlan {
         let lead = ((budget - window) / workers).min((all_bytes / workers).max(few_batches));
         let first_concurrency = FIRST_READS / (workers as usize).min(4);
         let max_in_flight =
-            if beside > 0 { (window / 8 / workers).max(lead / 3) } else { u64::MAX };
+            if beside > 0 { (window / 8 / workers).max(lead / 2) } else { u64::MAX };
         ReadPlan { merging, window: window / workers, lead, first_concurrency, max_in_flight }
     }
 }

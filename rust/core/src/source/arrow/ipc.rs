@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::columns;
@@ -26,6 +26,8 @@ pub struct IpcFile {
     /// None is empty.
     batches: Vec<Batch>,
     hash: u64,
+    /// How many times larger its first record batch is once it is decompressed.
+    expansion: f64,
 }
 
 struct Batch {
@@ -85,6 +87,22 @@ fn footer(reader: &mut Reader) -> Result<(arrow_schema::Schema, Vec<u64>)> {
     let start = length.and_then(|&length| end.checked_sub(u32::from_le_bytes(length).into()));
     let start = start.ok_or_else(|| truncated(reader))?;
     ipc::footer(&reader.get(start..end, 0)?).map_err(|cause| corrupt(reader, start, cause))
+}
+
+fn expansion(Message { header, body }: &Message, reader: &mut Reader) -> Result<f64> {
+    let mut buffers = ipc::compressed_buffers(header);
+    buffers.retain(|own| own.end <= body.end - body.start && own.end - own.start >= 8);
+    let prefixes = Vec::from_iter(
+        buffers.iter().map(|own| body.start + own.start..body.start + own.start + 8),
+    );
+    reader.read_ahead(prefixes.clone())?;
+    let mut bytes = 0.0;
+    for (buffer, prefix) in buffers.into_iter().zip(prefixes) {
+        // A negative one marks a buffer that is stored as it is.
+        let length = u64::try_from(reader.get(prefix, 0)?.get_i64_le());
+        bytes += length.unwrap_or(buffer.end - buffer.start).min(1 << 40) as f64;
+    }
+    Ok((bytes / (body.end - body.start).max(1) as f64).max(1.0))
 }
 
 impl IpcFile {
@@ -150,6 +168,9 @@ impl IpcFile {
             }
         }
         Ok(IpcFile {
+            expansion: batches
+                .first()
+                .map_or(Ok(1.0), |first| expansion(&first.message, reader))?,
             schema: (&schema).into(),
             stored_schema: schema.into(),
             batches,
@@ -201,7 +222,9 @@ impl TableFile for IpcFile {
     }
 
     fn decoded_bytes(&self) -> u64 {
-        self.batches.iter().map(|Batch { message, .. }| message.body.end - message.body.start).sum()
+        let bodies =
+            self.batches.iter().map(|batch| batch.message.body.end - batch.message.body.start);
+        (bodies.sum::<u64>() as f64 * self.expansion) as u64
     }
 
     fn hash(&self) -> u64 {

@@ -34,6 +34,8 @@ pub struct Cell {
     pub numbers: Vec<usize>,
     /// Whether the sample has the column at all, however empty.
     pub is_present: bool,
+    /// Whether the path was in Hugging Face's struct, whose images are turned upright.
+    pub is_struct: bool,
     /// `None` if it is empty.
     pub path: Result<Option<Vec<u8>>, String>,
 }
@@ -69,12 +71,18 @@ impl PathColumn {
         let mut values = vec![None; request.names.count()];
         sample.values(&request.own, &mut values)?;
         let own = values[request.column];
+        let is_struct = matches!(own, Some(Value::Nested(_)));
         // Hugging Face's struct for a file has either its bytes or only its path.
         let own = match own {
             Some(Value::Nested(nested)) => match nested.as_file() {
                 Some([None, path]) => Some(Value::Bytes(path.unwrap_or_default())),
                 Some(_) => {
-                    return Ok(Cell { numbers: Vec::new(), is_present: true, path: Ok(None) });
+                    return Ok(Cell {
+                        numbers: Vec::new(),
+                        is_present: true,
+                        is_struct,
+                        path: Ok(None),
+                    });
                 }
                 None => own,
             },
@@ -100,7 +108,7 @@ impl PathColumn {
             _ => (false, Ok(Cow::default())),
         };
         let path = path.map(|path| (!path.is_empty()).then(|| path.into_owned()));
-        Ok(Cell { numbers, is_present, path })
+        Ok(Cell { numbers, is_present, is_struct, path })
     }
 
     /// For data in which no sample has the column. `sample` is one of them.

@@ -14,6 +14,7 @@ use super::{
     not_skippable,
 };
 use crate::error::{DataError, Quoted};
+use crate::format::column::Column;
 use crate::storage::remote::Unreadable;
 use crate::storage::{Location, Root, whole_files};
 use crate::{Error, Interrupt, Result};
@@ -167,7 +168,7 @@ impl Indexed for WithFiles {
                 Ok((cell, row)) => {
                     let location =
                         cell.path.map_or_else(|cause| Ok(Err(cause)), |path| self.locate(path))?;
-                    Ok((row, cell.numbers, location))
+                    Ok((row, cell.numbers, cell.is_struct, location))
                 }
                 Err(error) => Err(error),
             });
@@ -186,10 +187,12 @@ impl Indexed for WithFiles {
             }
         };
         let samples = rows.into_iter().map(|row| {
-            let (row, numbers, location) = row?;
+            let (row, numbers, is_struct, location) = row?;
             let file = location.and_then(|location| location.map(&mut read).transpose());
             let (column, request) = (self.column.clone(), request.clone());
-            Ok(Box::new(WithFile { row, column, request, numbers, file }) as _)
+            let own = file.as_ref().ok().and_then(Option::as_ref).filter(|_| is_struct);
+            let as_struct = own.map(|file| Column::of_file(file.bytes.clone()));
+            Ok(Box::new(WithFile { row, column, request, numbers, file, as_struct }) as _)
         });
         Ok(samples.collect())
     }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::column::{PathColumn, Request};
 use crate::error::{DataError, Place, Quoted};
+use crate::format::column::Column;
 use crate::source::tar::Member;
 use crate::source::{Names, Sample, Stored, Value};
 
@@ -24,6 +25,8 @@ pub struct WithFile {
     /// `None` for an empty cell. A failure waits until the file is asked for, so that `where=` can
     /// leave the sample out by its other values.
     pub file: Result<Option<File>, String>,
+    /// The file in the struct that had only its path.
+    pub as_struct: Option<Column>,
 }
 
 impl WithFile {
@@ -73,7 +76,8 @@ impl Sample for WithFile {
             let is_wanted = !names.is_sparse || names.exact.values().any(|&own| own == number);
             let bytes = if is_wanted { self.bytes()? } else { None };
             if let Some(value) = values.get_mut(number) {
-                *value = bytes.map(|bytes| Value::Bytes(bytes));
+                let own = self.as_struct.as_ref().and_then(|column| column.get(0));
+                *value = bytes.map(|bytes| own.map_or(Value::Bytes(bytes), Value::from));
             }
         }
         Ok(())

@@ -254,8 +254,9 @@ impl Manifest {
             let change = |old: &[u8]| {
                 let old =
                     if old.is_empty() { Ok(Manifest::default()) } else { Manifest::parse(old) };
-                let (old, mut new) = (old.map_err(unreadable)?, missing.clone());
-                new.shards.extend(old.shards.clone());
+                let old = old.map_err(unreadable)?;
+                let mut new = old.clone();
+                new.shards.extend(missing.shards.clone());
                 change(&mut new);
                 let bytes = (new != old).then(|| serde_json::to_vec_pretty(&new));
                 latest.replace(new);
@@ -271,7 +272,7 @@ impl Manifest {
         }
     }
 
-    /// The entries that it lacks for the shards beside `shard` that have an index file.
+    /// The entries that it lacks, or has with another size, for the shards beside `shard` that have an index file.
     fn missing_beside(
         &self,
         store: &Store,
@@ -282,7 +283,8 @@ impl Manifest {
         let Location::Remote(object) = shard else { return Ok(missing) };
         let mut others = object.beside("", interrupt)?.unwrap_or_default();
         others.retain(|other| {
-            !self.shards.contains_key(&other.name()) && !is_side_file(other.name().as_ref())
+            self.get(&Location::Remote(other.clone())).is_none()
+                && !is_side_file(other.name().as_ref())
         });
         let others: Vec<_> = others.into_iter().map(Location::Remote).collect();
         let found = in_parallel(others.len(), FEW_REMOTE, interrupt, |n, interrupt| {

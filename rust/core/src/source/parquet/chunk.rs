@@ -22,6 +22,8 @@ const SHARED_PAGE_BYTES: u64 = 48 << 20;
 /// A longer header has statistics in it.
 const HEADER_BYTES: u64 = 256;
 const MAX_HEADER_BYTES: u64 = 16 << 20;
+/// Each takes a request after the one before.
+const MAX_REMOTE_HEADERS: u64 = 32;
 /// What is fetched at once of pages that may lie before the wanted ones.
 const SCAN_BYTES: u64 = 32 << 20;
 
@@ -113,12 +115,7 @@ impl ChunkReader<'_> {
         } else {
             let mut found = lock(self.found_pages);
             if found.is_empty() {
-                found.push(first);
-            }
-            // Local headers are quick to find, and then other threads need not wait for the decoding.
-            while self.is_flat() && !walk.reader.is_remote() && self.lacks_pages(&found) {
-                let next = walk.after(found[found.len() - 1], 0)?;
-                found.push(next);
+                *found = walk.first_pages()?;
             }
             if self.lacks_pages(&found) {
                 walk.pages(&mut found, interrupt)?
@@ -156,6 +153,31 @@ impl ChunkReader<'_> {
 }
 
 impl Walk<'_> {
+    /// No CRC covers a header, and one wrong count would shift all later rows. So where that is quick,
+    /// they are added up first. Outside lists, that finds all pages too.
+    fn first_pages(&mut self) -> Result<Vec<PageStart>> {
+        let (of, Chunk { bytes, values, data_pages, .. }) = (self.of, self.of.chunk);
+        let mut pages = vec![PageStart { offset: bytes.start, row: 0 }];
+        let count = data_pages.unwrap_or((bytes.end - bytes.start) >> 20);
+        if self.reader.is_remote() && count > MAX_REMOTE_HEADERS {
+            return Ok(pages);
+        }
+        while let last = pages[pages.len() - 1]
+            && last.offset < bytes.end
+        {
+            pages.push(self.after(last, 0)?);
+        }
+        if pages[pages.len() - 1].row != *values {
+            return Err(of.corrupt(
+                &self.reader,
+                bytes.start,
+                "the counts in the headers do not add up",
+            ));
+        }
+        pages.truncate(if of.is_flat() { pages.len() } else { 1 });
+        Ok(pages)
+    }
+
     /// Gathers the rows from their pages. It adds to `known` the pages that it finds.
     fn pages(&mut self, known: &mut Vec<PageStart>, interrupt: &Interrupt) -> Result<Joiner> {
         let of = self.of;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::file::{Span, TableFile};
+use super::keys::last_parts;
 use super::reader::Reader;
 use super::rows::{Origin, Projection, Rows};
 use crate::error::{DataError, Place, Quoted};
@@ -41,6 +42,8 @@ pub struct Opened {
 pub struct Files {
     /// Empty for data in memory.
     pub places: Vec<(Arc<str>, Location)>,
+    /// See [`super::key_parts`].
+    key_parts: usize,
     summaries: Vec<Summary>,
     /// The id of each file's first row.
     firsts: Vec<u64>,
@@ -74,8 +77,17 @@ impl Summary {
 }
 
 impl Opened {
-    fn new(file: Arc<dyn TableFile>, format: &'static str, url: Option<Arc<str>>) -> Opened {
-        Opened { origin: Arc::new(Origin { url, schema: file.schema().clone() }), file, format }
+    fn new(
+        file: Arc<dyn TableFile>,
+        format: &'static str,
+        url: Option<Arc<str>>,
+        name: Vec<u8>,
+    ) -> Opened {
+        Opened {
+            origin: Arc::new(Origin { url, name, schema: file.schema().clone() }),
+            file,
+            format,
+        }
     }
 
     fn summary(&self, stamp: Stamp) -> Summary {
@@ -129,8 +141,9 @@ impl Opened {
 
 impl Files {
     /// It has no rows until it is given their summaries.
-    pub fn new(places: Vec<(Arc<str>, Location)>) -> Files {
+    pub fn new(places: Vec<(Arc<str>, Location)>, key_parts: usize) -> Files {
         Files {
+            key_parts,
             is_remote: places.iter().any(|(_, location)| location.is_remote()),
             descriptors: OpenFiles::new(places.len()),
             places,
@@ -146,10 +159,11 @@ impl Files {
     }
 
     pub fn in_memory(file: Arc<dyn TableFile>) -> Files {
-        let opened = Opened::new(file, "arrow", None);
+        let opened = Opened::new(file, "arrow", None, Vec::new());
         let (summary, classes) =
             (opened.summary(Summary::empty().stamp), opened.origin.schema.classes.clone());
-        let mut files = Files { resident: Some(opened.into()), classes, ..Files::new(Vec::new()) };
+        let mut files =
+            Files { resident: Some(opened.into()), classes, ..Files::new(Vec::new(), 0) };
         files.count_rows(vec![summary]);
         files
     }
@@ -226,9 +240,12 @@ impl Files {
     fn footer(&self, number: usize, reader: &Reader, interrupt: &Interrupt) -> Result<Arc<Opened>> {
         self.footers.get(number as u64, || {
             let (reader, url) = (&mut reader.clone(), Some(self.places[number].0.clone()));
+            let name = [&last_parts(&self.places[number].0, self.key_parts)[..], b":"].concat();
             let opened = match ParquetFile::open(reader, &self.pages, number as u64)? {
-                Some(file) => Opened::new(Arc::new(file), "parquet", url),
-                None => Opened::new(Arc::new(IpcFile::open(reader, interrupt)?), "arrow", url),
+                Some(file) => Opened::new(Arc::new(file), "parquet", url, name),
+                None => {
+                    Opened::new(Arc::new(IpcFile::open(reader, interrupt)?), "arrow", url, name)
+                }
             };
             let cost = opened.file.memory();
             Ok((opened, cost))

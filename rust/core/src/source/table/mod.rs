@@ -4,6 +4,7 @@
 mod blocks;
 mod file;
 mod files;
+mod keys;
 mod numbers;
 mod open;
 mod reader;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 pub use file::{Part, Span, TableFile, overlapping};
 use files::Files;
+pub use keys::key_parts;
 pub use open::{is_table, open, write_manifest};
 pub use reader::Reader;
 use rows::Rows;

@@ -31,7 +31,7 @@ pub fn is_table(source: &Source) -> bool {
     }
 }
 
-fn files_of(sources: &[Source]) -> Result<Files> {
+fn files_of(sources: &[Source], key_parts: usize) -> Result<Files> {
     let places = sources.iter().map(|source| {
         let location = source.location().ok_or_else(|| {
             let name = Printable(source.url.as_bytes());
@@ -39,12 +39,17 @@ fn files_of(sources: &[Source]) -> Result<Files> {
         })?;
         Ok((source.url.clone(), location))
     });
-    Ok(Files::new(places.collect::<Result<_>>()?))
+    Ok(Files::new(places.collect::<Result<_>>()?, key_parts))
 }
 
 /// `store` says where the manifests are.
-pub fn open(sources: &[Source], store: &Store, interrupt: &Interrupt) -> Result<Table> {
-    let mut files = files_of(sources)?;
+pub fn open(
+    sources: &[Source],
+    key_parts: usize,
+    store: &Store,
+    interrupt: &Interrupt,
+) -> Result<Table> {
+    let mut files = files_of(sources, key_parts)?;
     let locations: Vec<_> = files.places.iter().map(|(_, location)| location.clone()).collect();
     let listed = manifest::listed(store, sources, &locations, summary_in, interrupt)?;
     let unlisted = sources.iter().zip(&listed).filter(|(_, summary)| summary.is_none());
@@ -76,7 +81,7 @@ pub fn write_manifest(
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<Vec<DataError>> {
-    let files = files_of(sources)?;
+    let files = files_of(sources, 1)?;
     files.places.iter().try_for_each(|(_, location)| store.own(location).check_writable())?;
     look_up(sources.iter(), interrupt)?;
     let summarize = |number, interrupt: &Interrupt| summarize(&files, number, interrupt);

@@ -12,12 +12,13 @@ use crate::runtime::cpu::prefetch;
 use crate::runtime::memory::{OutOfMemory, Zeros};
 use crate::source::samples::list;
 use crate::source::{Fetched, Names, Sample, Stored, StoredRow, Value};
-use crate::storage::paths;
 
 /// What the rows of one file have in common.
 pub struct Origin {
     /// Data in memory has none.
     pub url: Option<Arc<str>>,
+    /// What the keys of its rows begin with.
+    pub name: Vec<u8>,
     pub schema: Schema,
 }
 
@@ -159,11 +160,7 @@ impl Rows {
     }
 
     fn key(&self, at: usize) -> Vec<u8> {
-        let row = (self.first + at as u64).to_string();
-        match &self.projection.origin.url {
-            Some(url) => [&paths::file_name(url), &b":"[..], row.as_bytes()].concat(),
-            None => row.into(),
-        }
+        [&self.projection.origin.name, (self.first + at as u64).to_string().as_bytes()].concat()
     }
 }
 

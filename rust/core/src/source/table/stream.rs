@@ -13,8 +13,13 @@ const ROUND_BYTES: u64 = 64 << 20;
 const MAX_ROUND_ROWS: u64 = 1 << 18;
 
 /// A corrupt footer is an [`Error::Data`], and so is each row of a corrupt page.
-pub fn stream(source: &Source, names: Names, interrupt: &Interrupt) -> Result<SampleStream> {
-    let table = open(std::slice::from_ref(source), &Store::new(None), interrupt)?;
+pub fn stream(
+    source: &Source,
+    key_parts: usize,
+    names: Names,
+    interrupt: &Interrupt,
+) -> Result<SampleStream> {
+    let table = open(std::slice::from_ref(source), key_parts, &Store::new(None), interrupt)?;
     if let Some(loss) = table.corruption().first() {
         return Err(loss.clone().into());
     }
