@@ -76,11 +76,11 @@ impl Reader {
             let is_small = range.end - range.start <= LOCAL_AHEAD_BYTES / 32;
             let end = if is_small { ahead.min(range.start + LOCAL_AHEAD_BYTES) } else { 0 }
                 .max(range.end);
-            let bytes = self.read(&[range.start..end])?.remove(0);
+            let bytes = self.read(std::slice::from_ref(&(range.start..end)))?.remove(0);
             self.pieces.retain(|piece| piece.0 >= end);
             self.pieces.insert(0, (range.start, bytes));
         } else if !self.missing(range.clone()).is_empty() {
-            self.fetch(vec![range.start..range.end.max(ahead)])?;
+            self.fetch(std::iter::once(range.start..range.end.max(ahead)))?;
         }
         Ok(self.within_one(&range).unwrap_or_else(|| {
             let parts = self.pieces.iter().map(|(offset, bytes)| {
@@ -127,7 +127,7 @@ impl Reader {
         missing
     }
 
-    fn fetch(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
+    fn fetch(&mut self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<()> {
         let missing = ranges.into_iter().flat_map(|range| self.missing(range));
         let requests = missing.flat_map(|Range { start, end }| {
             let each = (end - start).div_ceil((end - start).div_ceil(REQUEST_BYTES));
