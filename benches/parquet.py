@@ -172,8 +172,9 @@ class Remote(LinuxWorkload):
             os.sched_setaffinity(0, cores)
         notes = [
             f"Two shuffled epochs of the train transform in a new process, over {self.SHARDS} "
-            "files of 256 photos whose footers are not cached. The first includes the construction, and "
-            f"filling the first shuffle window. Medians of {settings.rounds} alternating rounds.",
+            "files of 256 photos whose footers are not cached. The first includes the "
+            "construction, and filling the first shuffle window. Medians of "
+            f"{settings.rounds} alternating rounds.",
             f"{SERVER_NOTE} {APART_NOTE}",
         ]
         header = ["Layout", "Local samples/s", "Remote over local, first epoch", "Second epoch"]
