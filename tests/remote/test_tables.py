@@ -48,6 +48,14 @@ def test_little_more_than_the_wanted_columns_is_fetched(server, tmp_path, layout
     assert fetched(server) < size / 100
 
 
+def test_where_fetches_a_large_block_once(server, tmp_path):
+    path = parquet(tmp_path / "a.parquet", numbered(900, 100_000), row_group_size=60)
+    url, where = server.put(path.name, path.read_bytes()), [(sl.Int("cls"), ">=", 0)]
+    with sl.Loader(url, BOTH, 50, where=where, shuffle=True) as loader:
+        assert sorted(flat(numbers(take(loader, 18)))) == list(range(900))
+        assert fetched(server) < 1.1 * path.stat().st_size
+
+
 def test_lists_without_a_page_index(server, tmp_path):
     tokens = np.random.default_rng(0).integers(0, 5000, (2000, 2048), np.int32)
     lists = pa.ListArray.from_arrays(np.arange(2001) * 2048, tokens.ravel())

@@ -33,15 +33,19 @@ pub fn filtered(
     rejected: &Arc<AtomicU64>,
     uses_index: bool,
 ) -> Data {
-    let data = match data {
+    let (task_bytes, data): (_, Arc<dyn Streamed>) = match data {
         _ if outputs.tests.is_empty() => return data,
-        Data::Indexed(data) => Arc::new(Blocks::new(data)),
-        Data::Streamed(data) => data,
+        Data::Indexed(data) => {
+            let blocks = Blocks::new(data);
+            (blocks.whole_bytes.is_none().then_some(TASK_BYTES), Arc::new(blocks))
+        }
+        Data::Streamed(data) => (Some(TASK_BYTES), data),
     };
     let filter = Filter {
         outputs: outputs.clone(),
         test_names: outputs.test_names(),
         all_rejected: rejected.clone(),
+        task_bytes,
         margin: 0.into(),
         uses_index: uses_index.into(),
         gauge: WaitGauge::default(),
@@ -60,6 +64,8 @@ struct Filter {
     test_names: Names,
     /// Of all the loader's sources.
     all_rejected: Arc<AtomicU64>,
+    /// `None` where part of a block costs as much to read as all of it.
+    task_bytes: Option<u64>,
     /// By how many the samples that passed outnumber the others, among those read by position.
     margin: AtomicI64,
     /// Until it turns out to gain nothing.
@@ -131,8 +137,9 @@ impl Filter {
         (data, mut ids): IndexedRange,
         options: &StreamOptions,
     ) -> SampleStream {
+        let each = self.task_bytes.map(|bytes| bytes.div_ceil(data.sample_bytes().max(1)));
         let (each, interrupt) =
-            (TASK_BYTES.div_ceil(data.sample_bytes().max(1)), options.interrupt.clone());
+            (each.unwrap_or((ids.end - ids.start).max(1)), options.interrupt.clone());
         let threads = match data.storage() {
             Storage::Remote { .. } => options.threads.max((REMOTE_TASKS * options.share) as usize),
             _ => options.threads,

@@ -11,25 +11,33 @@ use crate::{Error, Interrupt, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const REMOTE_BLOCKS_AT_ONCE: usize = 64;
+const REMOTE_BYTES_AT_ONCE: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub struct Blocks {
     data: Arc<dyn Indexed>,
     /// The first id of each block, and then the count. Data without samples has one empty block.
     bounds: Arc<[u64]>,
+    /// The mean size of a block, if it can only be read whole.
+    pub whole_bytes: Option<u64>,
 }
 
 impl Blocks {
     pub fn new(data: Arc<dyn Indexed>) -> Blocks {
         let count = data.count();
-        let bounds = match data.block_layout() {
+        let layout = data.block_layout();
+        let whole_bytes = match &layout {
+            BlockLayout::Stored(own) if own.is_whole => Some(own.mean_bytes.max(1)),
+            _ => None,
+        };
+        let bounds = match layout {
             BlockLayout::Stored(own) if count > 0 => own.bounds,
             _ => {
                 let samples_in_each = BLOCK_BYTES.div_ceil(data.sample_bytes().max(1));
                 (0..count.max(1)).step_by(samples_in_each as usize).chain([count]).collect()
             }
         };
-        Blocks { data, bounds }
+        Blocks { data, bounds, whole_bytes }
     }
 
     fn ids(&self, block: usize) -> Range<u64> {
@@ -82,7 +90,10 @@ impl Streamed for Blocks {
 
     fn readers(&self, threads: usize) -> usize {
         match self.data.storage() {
-            Storage::Remote { .. } => threads.max(REMOTE_BLOCKS_AT_ONCE),
+            Storage::Remote { .. } => {
+                let fitting = REMOTE_BYTES_AT_ONCE / self.whole_bytes.unwrap_or(BLOCK_BYTES);
+                threads.max(REMOTE_BLOCKS_AT_ONCE.min(fitting as usize))
+            }
             _ => threads,
         }
     }
