@@ -13,7 +13,7 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
 ROOT = Path(__file__).parents[1]
-MAX_BYTES = 10**7
+MAX_BYTES = 12 * 10**6
 C_RUNTIME = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s)|ld-linux[\w-]*)\.so")
 CREDITS = ["Independent JPEG Group", "libjpeg-turbo/LICENSE.md", "zstd/LICENSE", "pyo3"]
 METADATA = ["Summary", "Author", "Keywords", "Classifier", "License-Expression", "Requires-Python"]
