@@ -272,7 +272,8 @@ impl Manifest {
         }
     }
 
-    /// The entries that it lacks, or has with another size, for the shards beside `shard` that have an index file.
+    /// For the shards beside `shard` that have an index file: the entries that it lacks, or has with
+    /// another size.
     fn missing_beside(
         &self,
         store: &Store,
