@@ -11,6 +11,7 @@ import shardline as sl
 from builders import MANIFEST, TAR, TFRECORD, write
 from loops import loaded
 from source.test_foreign_index import foreign_index
+from tables import parquet
 from written import numbered, writer_of, written
 
 from . import faults
@@ -101,14 +102,27 @@ def test_store_that_enforces_conditions_is_not_searched_for_index_files(store):
 
 
 @pytest.mark.parametrize("store", ["s3-stand-in"], indirect=True)
-def test_so_it_does_the_entry_of_a_shard_that_was_rewritten_meanwhile(store):
+@pytest.mark.parametrize("count", [2, 50])
+def test_so_it_does_the_entry_of_a_shard_that_was_rewritten_meanwhile(store, count):
     store.back.honours_preconditions = False
     write_one(store, "b.tar")
     before = Reply(200, files_of(store)[MANIFEST], {"ETag": '"old"'})
-    write_one(store, "b.tar", 50, overwrite=True)
+    write_one(store, "b.tar", count, overwrite=True)
     store.back.inject(lambda *_: before, times=1, when=reads_manifest)
     write_one(store, "a.tar")
-    assert json.loads(files_of(store)[MANIFEST])["shards"]["b.tar"]["count"] == 50
+    assert json.loads(files_of(store)[MANIFEST])["shards"]["b.tar"]["count"] == count
+
+
+@pytest.mark.parametrize("store", ["ais", "s3-stand-in"], indirect=True)
+def test_and_the_entries_of_parquet_files(store, tmp_path):
+    store.back.honours_preconditions = False
+    data = parquet(tmp_path / "rows", {"n": [1]}).read_bytes()
+    first, second = (store.put(name, data) for name in ("a.parquet", "b.parquet"))
+    store.put("corrupt.parquet", data[:-9])
+    sl.write_index(second, **store.options)
+    store.back.inject(lambda *_: Reply(404), times=1, when=reads_manifest)
+    sl.write_index(first, **store.options)
+    assert listed(store) == ["a.parquet", "b.parquet"]
 
 
 def test_writers_lose_no_entry_on_a_real_server(store_of, seaweed):

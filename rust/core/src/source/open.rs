@@ -184,7 +184,7 @@ pub fn write_index(
         |location, file, interrupt| store.renew(location, file, interrupt),
     )?;
     let entries = locations.into_iter().zip(summaries.iter().map(Into::into));
-    manifest::publish(&store, entries.collect(), is_gone, interrupt)?;
+    manifest::publish(&store, entries.collect(), &manifest::by_index_file, is_gone, interrupt)?;
     Ok(summaries.into_iter().flat_map(|summary| summary.corruption).collect())
 }
 

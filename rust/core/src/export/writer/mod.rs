@@ -84,7 +84,13 @@ impl Finished {
             manifest::remove(location, is_replaced, interrupt)?;
         }
         let entries = self.indexed.0.iter().cloned().zip(self.indexed.1.iter().map(Into::into));
-        manifest::publish(&Store::new(None), entries.collect(), |_| false, interrupt)
+        manifest::publish(
+            &Store::new(None),
+            entries.collect(),
+            &manifest::by_index_file,
+            |_| false,
+            interrupt,
+        )
     }
 }
 

@@ -118,17 +118,36 @@ pub fn listed<T>(
     Ok(found)
 }
 
+/// What the entry of a listed file should be, given the one that it has. `None` leaves it as it is.
+pub type Describe<'a> =
+    &'a (dyn Fn(&Store, &Location, Option<&Entry>, &Interrupt) -> Result<Option<Entry>> + Sync);
+
+/// A [`Describe`] for shards that have an index file. One may have been rewritten at the same size.
+pub fn by_index_file(
+    store: &Store,
+    shard: &Location,
+    known: Option<&Entry>,
+    interrupt: &Interrupt,
+) -> Result<Option<Entry>> {
+    let found = store.find_unchecked(shard, &shard.shown(), interrupt)?;
+    let is_new = |entry: &Entry| {
+        known.is_none_or(|known| (known.count, &known.probe) != (entry.count, &entry.probe))
+    };
+    Ok(found.map(|found| Entry::from(&found.summary)).filter(is_new))
+}
+
 /// Adds shards to their folders' manifests, and takes out the other names of which `is_gone` holds.
 pub fn publish(
     store: &Store,
     entries: Vec<(Location, Entry)>,
+    describe: Describe,
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
     for (_, numbers) in by_folder(store, entries.iter().map(|(shard, _)| shard).enumerate()) {
         let own = || numbers.iter().map(|&number| &entries[number]);
         let names: HashSet<_> = own().map(|(shard, _)| shard.name()).collect();
-        Manifest::update(store, &entries[numbers[0]].0, interrupt, |manifest| {
+        Manifest::update(store, &entries[numbers[0]].0, describe, interrupt, |manifest| {
             manifest.shards.retain(|name, _| names.contains(OsStr::new(name)) || !is_gone(name));
             own().for_each(|(shard, entry)| manifest.insert(shard, entry.clone()));
         })?;
@@ -179,7 +198,7 @@ pub fn remove(
         return Ok(());
     }
     let change = |manifest: &mut Manifest| manifest.shards.retain(|name, _| !is_gone(name));
-    Manifest::update(&Store::new(None), shard, interrupt, change)
+    Manifest::update(&Store::new(None), shard, &by_index_file, interrupt, change)
 }
 
 fn by_folder<'a>(
@@ -240,6 +259,7 @@ impl Manifest {
     fn update(
         store: &Store,
         shard: &Location,
+        describe: Describe,
         interrupt: &Interrupt,
         change: impl Fn(&mut Manifest),
     ) -> Result<()> {
@@ -265,34 +285,31 @@ impl Manifest {
             if !location.update(&change, interrupt)? {
                 return Ok(());
             }
-            missing = latest.take().missing_beside(store, shard, interrupt)?;
+            missing = latest.take().missing_beside(store, shard, describe, interrupt)?;
             if missing.shards.is_empty() {
                 return Ok(());
             }
         }
     }
 
-    /// For the shards beside `shard` that have an index file: the entries that it lacks, or has with
-    /// another size.
+    /// The entries that it lacks, or has out of date, for the files beside `shard`.
     fn missing_beside(
         &self,
         store: &Store,
         shard: &Location,
+        describe: Describe,
         interrupt: &Interrupt,
     ) -> Result<Manifest> {
         let mut missing = Manifest::default();
         let Location::Remote(object) = shard else { return Ok(missing) };
         let mut others = object.beside("", interrupt)?.unwrap_or_default();
-        others.retain(|other| {
-            self.get(&Location::Remote(other.clone())).is_none()
-                && !is_side_file(other.name().as_ref())
-        });
+        others.retain(|other| !is_side_file(other.name().as_ref()));
         let others: Vec<_> = others.into_iter().map(Location::Remote).collect();
         let found = in_parallel(others.len(), FEW_REMOTE, interrupt, |n, interrupt| {
-            store.find_unchecked(&others[n], &others[n].shown(), interrupt)
+            describe(store, &others[n], self.get(&others[n]), interrupt)
         })?;
         for (other, found) in others.iter().zip(found) {
-            found.inspect(|found| missing.insert(other, (&found.summary).into()));
+            found.into_iter().for_each(|entry| missing.insert(other, entry));
         }
         Ok(missing)
     }

@@ -89,8 +89,28 @@ pub fn write_manifest(
     let entries = files.places.iter().zip(&summaries).filter_map(|((_, location), summary)| {
         Some((location.clone(), entry_of(summary.as_ref().ok()?)))
     });
-    manifest::publish(store, entries.collect(), is_gone, interrupt)?;
+    manifest::publish(store, entries.collect(), &by_footer, is_gone, interrupt)?;
     Ok(summaries.into_iter().filter_map(Result::err).collect())
+}
+
+/// A [`manifest::Describe`] for tables, which have no index files.
+fn by_footer(
+    store: &Store,
+    file: &Location,
+    known: Option<&Entry>,
+    interrupt: &Interrupt,
+) -> Result<Option<Entry>> {
+    let name = file.name().to_string_lossy().to_lowercase();
+    if !name.rsplit_once('.').is_some_and(|(_, suffix)| TABLE_SUFFIXES.contains(&suffix)) {
+        return manifest::by_index_file(store, file, known, interrupt);
+    }
+    // One that cannot be read is an error only for whoever asks for it.
+    let summary = match Files::new(vec![(file.shown(), file.clone())], 1).summarize(0, interrupt) {
+        Err(Error::Data(_) | Error::Invalid(_)) => return Ok(None),
+        summary => summary?,
+    };
+    Ok(Some(entry_of(&summary))
+        .filter(|entry| known.is_none_or(|known| known.probe != entry.probe)))
 }
 
 fn summarize(
