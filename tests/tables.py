@@ -2,12 +2,14 @@
 
 import datetime
 import decimal
+import functools
 import random
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from builders import flip_byte, noise
+import shardline as sl
+from builders import flip_bit, flip_byte, noise, write
 
 FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 BOX = pa.struct([("bbox", pa.list_(pa.float32())), ("name", pa.string())])
@@ -123,3 +125,16 @@ def chunk_of(path, group, column):
 def corrupt(path, group, column, share=0.5):
     where = chunk_of(path, group, column)
     path.write_bytes(flip_byte(path.read_bytes(), where[int(share * len(where))]))
+
+
+def failures_with_flipped_bits(path, tries, bits):
+    """How many copies of the file, each with so many bits flipped, are refused."""
+    rng, data, failures = random.Random(0), path.read_bytes(), 0
+    for number in range(tries):
+        places = (rng.randrange(8 * len(data)) for _ in range(bits))
+        spoiled = functools.reduce(flip_bit, places, data)
+        try:
+            rows_of(sl.Dataset(write(path.with_stem(str(number)), spoiled)))
+        except (sl.DataError, ValueError):
+            failures += 1
+    return failures

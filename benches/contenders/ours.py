@@ -33,9 +33,11 @@ from benches.job import (
 )
 
 
-def image_field(*, train: bool, scaled: bool = False, turns: bool = False) -> sl.Image:
+def image_field(
+    *, train: bool, scaled: bool = False, turns: bool | None = False, name: str = "jpg"
+) -> sl.Image:
     return sl.Image(
-        "jpg",
+        name,
         size=SIZE,
         crop=sl.RandomResizedCrop() if train else sl.CenterCrop(resize=RESIZE),
         hflip=0.5 if train else 0,

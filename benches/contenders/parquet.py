@@ -5,20 +5,12 @@ from typing import Any
 
 import shardline as sl
 
+from benches.contenders.ours import image_field
 from benches.job import BATCH, MEAN, NUMERIC_COLUMNS, SIZE, STD, TOKENS, Job, Reader
 
 
 def image_loader(paths: list[str], threads: int, **options: Any) -> sl.Loader:
-    image = sl.Image(
-        "image;jpg",
-        size=SIZE,
-        crop=sl.RandomResizedCrop(),
-        hflip=0.5,
-        mean=MEAN,
-        std=STD,
-        dtype="float32",
-        layout="CHW",
-    )
+    image = image_field(train=True, turns=None, name="image;jpg")
     fields = {"image": image, "label": sl.Int("label;cls")}
     return sl.Loader(paths, fields, BATCH, shuffle=True, threads=threads, **options)
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from shardline._suggest import hint
+
 
 def encode(options: Mapping[str, Any]) -> str:
     return json.dumps({name: _plain(name, value) for name, value in options.items()})
@@ -58,3 +60,9 @@ def field_names(fields: Iterable[str] | None) -> list[bytes] | None:
     if not all(isinstance(field, str) for field in given):
         raise TypeError("fields must be strings, as in ['jpg', 'cls']")
     return [name_bytes(name) for field in given for name in field.split(";")]
+
+
+def check_choice(name: str, given: object, choices: tuple[str, str]) -> None:
+    if given not in choices:
+        advice = hint(str(given), list(choices))
+        raise ValueError(f'{name} must be "{choices[0]}" or "{choices[1]}", not {given!r}{advice}')

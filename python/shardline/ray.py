@@ -24,14 +24,14 @@ from shardline._export._transform import Job, Report, TransformOptions
 from shardline._fields._field import Field, outputs_of
 from shardline._fields._values import Key
 from shardline._loader._functions import Functions, split
-from shardline._options import encode, seed_of
+from shardline._options import check_choice, encode, seed_of
 from shardline._sources._dataset import Dataset
 from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources, listed
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._shards import Shards
 from shardline._sources._subsets import Opened
-from shardline._suggest import hint, suggests_keywords
+from shardline._suggest import suggests_keywords
 
 __all__ = ["Datasource", "transform"]
 
@@ -69,9 +69,7 @@ class Datasource(ray.data.Datasource):
         cache_size: int | None = None,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if on_error not in ("raise", "skip"):
-            advice = hint(str(on_error), ["raise", "skip"])
-            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}{advice}')
+        check_choice("on_error", on_error, ("raise", "skip"))
         options = {
             "batch_size": batch_size,
             "seed": seed_of(seed),

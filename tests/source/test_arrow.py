@@ -1,9 +1,7 @@
 """Arrow tables in memory, and IPC files, beside pyarrow."""
 
 import gc
-import itertools
 import pickle
-import random
 
 import duckdb
 import numpy as np
@@ -11,9 +9,17 @@ import polars
 import pyarrow as pa
 import pytest
 import shardline as sl
-from builders import bytes_read, flip_bit, write
+from builders import bytes_read, write
 from loops import NUMBER, loaded
-from tables import decimals, every_type, numbered, parquet, rare_types, rows_of
+from tables import (
+    decimals,
+    every_type,
+    failures_with_flipped_bits,
+    numbered,
+    parquet,
+    rare_types,
+    rows_of,
+)
 
 
 def ipc(path, table, kind="file", rows=40, **options):
@@ -101,16 +107,8 @@ def test_truncated_file(tmp_path, kind, missing):
 
 @pytest.mark.parametrize("compression", [None, "lz4"])
 def test_flipped_bits_give_errors_and_never_a_panic(tmp_path, capfd, compression):
-    data = ipc(tmp_path / "a.arrow", every_type(5), "stream", compression=compression).read_bytes()
-    rng, failures = random.Random(0), 0
-    for number in range(300):
-        bits = (rng.randrange(8 * len(data)) for _ in range(2))
-        *_, spoiled = itertools.accumulate(bits, flip_bit, initial=data)
-        try:
-            rows_of(sl.Dataset(write(tmp_path / f"{number}.arrow", spoiled)))
-        except (sl.DataError, ValueError):
-            failures += 1
-    assert failures > 50
+    path = ipc(tmp_path / "a.arrow", every_type(5), "stream", compression=compression)
+    assert failures_with_flipped_bits(path, tries=300, bits=2) > 50
     assert capfd.readouterr().err == ""
 
 

@@ -2,9 +2,7 @@
 
 import decimal
 import functools
-import itertools
 import json
-import random
 import shutil
 import warnings
 
@@ -15,13 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shardline as sl
-from builders import MANIFEST, bytes_read, flip_bit, numbered_shards, varint, write
+from builders import MANIFEST, bytes_read, numbered_shards, varint, write
 from loops import NUMBER, loaded
 from tables import (
     chunk_of,
     corrupt,
     decimals,
     every_type,
+    failures_with_flipped_bits,
     numbered,
     numbered_files,
     parquet,
@@ -172,15 +171,7 @@ def test_corrupt_page_costs_its_own_rows_or_else_its_row_group(tmp_path, has_ind
 def test_flipped_bits_give_errors_and_never_a_panic(tmp_path, capfd, encoding):
     options = {"compression": "none", "write_page_index": True, "store_schema": False}
     whole = parquet(tmp_path / "a.parquet", every_type(12), **options | ENCODINGS[encoding])
-    rng, data, failures = random.Random(0), whole.read_bytes(), 0
-    for number in range(400):
-        bits = (rng.randrange(8 * len(data)) for _ in range(3))
-        *_, spoiled = itertools.accumulate(bits, flip_bit, initial=data)
-        try:
-            rows_of(sl.Dataset(write(tmp_path / f"{number}.parquet", spoiled)))
-        except (sl.DataError, ValueError):
-            failures += 1
-    assert failures > 50
+    assert failures_with_flipped_bits(whole, tries=400, bits=3) > 50
     assert capfd.readouterr().err == ""
 
 

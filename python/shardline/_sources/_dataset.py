@@ -12,14 +12,14 @@ import numpy as np
 from shardline import _native
 from shardline._fields._field import Field, outputs_of
 from shardline._loader._functions import Functions, join, join_ragged, split
-from shardline._options import encode, field_names, seed_of
+from shardline._options import check_choice, encode, field_names, seed_of
 from shardline._sources._files import Files, Root
 from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._shards import Shards
 from shardline._sources._subsets import Joined, Opened
-from shardline._suggest import hint, suggests_keywords
+from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -61,9 +61,7 @@ class Dataset:
         cache_dir: CacheDir = None,
         cache_size: int | None = None,
     ) -> None:
-        if on_error not in ("raise", "skip"):
-            advice = hint(str(on_error), ["raise", "skip"])
-            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}{advice}')
+        check_choice("on_error", on_error, ("raise", "skip"))
         if (mode := mode_of(index)) is False:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
         self._fields = field_names(fields)

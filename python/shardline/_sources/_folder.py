@@ -8,11 +8,12 @@ from collections.abc import Set as AbstractSet
 from typing import Any, Literal
 
 from shardline import _native
+from shardline._options import check_choice
 from shardline._sources._dataset import Dataset
 from shardline._sources._names import Expanded
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._subsets import Reopened
-from shardline._suggest import hint, suggests_keywords
+from shardline._suggest import suggests_keywords
 
 Path = str | os.PathLike[str]
 
@@ -59,9 +60,7 @@ class Folder(Dataset):
         cache_dir: CacheDir = None,
         cache_size: int | None = None,
     ) -> None:
-        if by not in ("file", "stem"):
-            advice = hint(str(by), ["file", "stem"])
-            raise ValueError(f'by must be "file" or "stem", not {by!r}{advice}')
+        check_choice("by", by, ("file", "stem"))
         names, by_stem = _names(classes), by == "stem"
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         if root := _root(sources):

@@ -5,11 +5,12 @@ import os
 from typing import Literal
 
 from shardline import _native
+from shardline._options import check_choice
 from shardline._sources._dataset import Dataset
 from shardline._sources._index import Index, mode_of
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._subsets import Reopened
-from shardline._suggest import hint, suggests_keywords
+from shardline._suggest import suggests_keywords
 
 
 class Tfds(Dataset):
@@ -48,9 +49,7 @@ class Tfds(Dataset):
     ) -> None:
         if not isinstance(split, str | None):
             raise TypeError(f'split must be one string, such as "train+test", not {split!r}')
-        if on_error not in ("raise", "skip"):
-            advice = hint(str(on_error), ["raise", "skip"])
-            raise ValueError(f'on_error must be "raise" or "skip", not {on_error!r}{advice}')
+        check_choice("on_error", on_error, ("raise", "skip"))
         if (mode := mode_of(index)) is False:
             raise ValueError("a Tfds needs an index; to stream, give a Loader the shards")
         indexes = mode if isinstance(mode, str) else None
