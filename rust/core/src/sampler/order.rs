@@ -134,31 +134,40 @@ impl Order {
         self.count
     }
 
-    /// The id of the `index`th sample in lane `lane` of `lanes`.
-    #[inline]
-    pub fn id(&self, lanes: u64, lane: u64, index: u64) -> u64 {
+    /// Turns indices within lane `lane` of `lanes` into the ids of those samples.
+    pub fn to_ids(&self, lanes: u64, lane: u64, values: &mut [u64]) {
         let run = share(self.count, lanes, lane);
-        match self.shuffle {
-            Shuffle::None => run.start + index,
-            Shuffle::Global => self.blocks.get(run.start + index),
-            Shuffle::Windows { block, window } => {
-                // Windows are equal, so that the last is not too small to mix well.
-                let size = length(&run).div_ceil(length(&run).div_ceil(window));
-                let start = index - index % size;
-                let within = Permutation::new(
-                    size.min(length(&run) - start),
-                    self.windows.with(run.start + start),
-                );
-                let mut position = run.start + start + within.get(index % size);
-                if let Some(line) = &self.line {
-                    let (start, id) = line[line.partition_point(|&(at, _)| at <= position) - 1];
-                    return id + position - start;
+        let Shuffle::Windows { block, window } = self.shuffle else {
+            values.iter_mut().for_each(|index| *index += run.start);
+            if self.shuffle == Shuffle::Global {
+                self.blocks.get_all(values);
+            }
+            return;
+        };
+        let mut rest = &mut *values;
+        while let Some(&first) = rest.first() {
+            // Windows are equal, so that the last is not too small to mix well.
+            let size = length(&run).div_ceil(length(&run).div_ceil(window));
+            let start = first - first % size;
+            let within = start..length(&run).min(start + size);
+            let count = rest.iter().take_while(|index| within.contains(index)).count();
+            let own = rest.split_off_mut(..count.max(1)).expect("they were counted");
+            own.iter_mut().for_each(|index| *index -= start);
+            Permutation::new(length(&within), self.windows.with(run.start + start)).get_all(own);
+            own.iter_mut().for_each(|position| *position += run.start + start);
+        }
+        let missing = self.count.next_multiple_of(block) - self.count;
+        for position in values {
+            *position = match &self.line {
+                Some(line) => {
+                    let (start, id) = line[line.partition_point(|(at, _)| at <= position) - 1];
+                    id + *position - start
                 }
-                let missing = self.count.next_multiple_of(block) - self.count;
-                if position >= (self.short_at + 1) * block - missing {
-                    position += missing;
+                None => {
+                    let is_after_short = *position >= (self.short_at + 1) * block - missing;
+                    let position = *position + u64::from(is_after_short) * missing;
+                    self.blocks.get(position / block) * block + position % block
                 }
-                self.blocks.get(position / block) * block + position % block
             }
         }
     }
@@ -177,9 +186,12 @@ mod tests {
             let chains: Vec<_> = bounds[..bounds.len() - 1].iter().copied().step_by(3).collect();
             let (in_window, lanes) = (rng.below(7), 1 + rng.below(4));
             let order = Order::of_chains(&bounds, &chains, in_window, seed, [0, 0]);
-            let lane = |lane| (0..length(&share(order.count, lanes, lane))).map(move |n| (lane, n));
-            let mut ids: Vec<_> =
-                (0..lanes).flat_map(lane).map(|(lane, n)| order.id(lanes, lane, n)).collect();
+            let lane = |lane| {
+                let mut own = Vec::from_iter(0..length(&share(order.count, lanes, lane)));
+                order.to_ids(lanes, lane, &mut own);
+                own
+            };
+            let mut ids: Vec<_> = (0..lanes).flat_map(lane).collect();
             ids.sort_unstable();
             assert!(ids.into_iter().eq(0..bounds[bounds.len() - 1]), "seed {seed}");
             if bounds.len() as u64 > 12 * in_window.max(1) {

@@ -41,8 +41,31 @@ impl Pass {
     }
 
     /// The id of the `index`th sample of `lane`.
+    pub fn id(&self, lane: u64, index: u64) -> u64 {
+        let (lanes, lane, mut place) = self.before_cuts(lane, index);
+        self.order.to_ids(lanes, lane, std::slice::from_mut(&mut place));
+        self.past_gaps(place)
+    }
+
+    /// `id` for each of `indices`, several times as fast.
+    pub fn ids(&self, lane: u64, indices: std::ops::Range<u64>) -> Vec<u64> {
+        let places = Vec::from_iter(indices.map(|index| self.before_cuts(lane, index)));
+        let mut ids = Vec::with_capacity(places.len());
+        for same in places.chunk_by(|a, b| a.1 == b.1) {
+            let ((lanes, lane, _), start) = (same[0], ids.len());
+            ids.extend(same.iter().map(|&(.., index)| index));
+            self.order.to_ids(lanes, lane, &mut ids[start..]);
+        }
+        ids.into_iter().map(|place| self.past_gaps(place)).collect()
+    }
+
+    fn past_gaps(&self, place: u64) -> u64 {
+        place + self.gaps.partition_point(|&gap| gap <= place) as u64
+    }
+
+    /// The number of lanes, the lane and the index that the sample had when the pass began.
     #[inline]
-    pub fn id(&self, mut lane: u64, mut index: u64) -> u64 {
+    fn before_cuts(&self, mut lane: u64, mut index: u64) -> (u64, u64, u64) {
         let (mut count, mut lanes) = (self.remaining, self.lanes);
         for cut in self.cuts.iter().rev() {
             let position = share(count, lanes, lane).start + index;
@@ -61,8 +84,7 @@ impl Pass {
             lane = candidates.start;
             index = length(&share(cut.taken, lanes, lane)) + position - left_before(lane);
         }
-        let place = self.order.id(lanes, lane, index);
-        place + self.gaps.partition_point(|&gap| gap <= place) as u64
+        (lanes, lane, index)
     }
 }
 
@@ -89,6 +111,8 @@ mod tests {
                     rng.below(pass.remaining() + 1)
                 };
                 seen.extend((0..taken).map(|n| pass.id(n % lanes, n / lanes)));
+                let own = 0..length(&share(pass.remaining(), lanes, 0));
+                assert!(pass.ids(0, own.clone()).into_iter().eq(own.map(|n| pass.id(0, n))));
                 cuts.push(Cut { lanes, taken });
             }
             seen.sort_unstable();

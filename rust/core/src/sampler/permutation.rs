@@ -34,22 +34,61 @@ impl Permutation {
         self.walk(value, (0..ROUNDS).rev())
     }
 
+    /// `get` for each. Side by side, they need not wait for one another's multiplications.
+    pub fn get_all(&self, values: &mut [u64]) {
+        const AT_ONCE: usize = 256;
+        if let [value] = values {
+            *value = self.get(*value);
+            return;
+        }
+        assert!(values.iter().all(|&value| value < self.count));
+        for values in values.chunks_mut(AT_ONCE) {
+            let mut places: [u8; AT_ONCE] = std::array::from_fn(|place| place as u8);
+            let (mut left, mut halves) = (values.len(), [[0; 2]; AT_ONCE]);
+            while left > 0 {
+                let halves = &mut halves[..left];
+                for (own, &place) in halves.iter_mut().zip(&places) {
+                    *own = self.split(values[usize::from(place)]);
+                }
+                for round in 0..ROUNDS {
+                    halves.iter_mut().for_each(|own| self.round(round, own));
+                }
+                left = 0;
+                for (number, &own) in halves.iter().enumerate() {
+                    let (place, value) = (places[number], self.join(own));
+                    (values[usize::from(place)], places[left]) = (value, place);
+                    left += usize::from(value >= self.count);
+                }
+            }
+        }
+    }
+
     #[inline]
     fn walk(&self, mut value: u64, rounds: impl Iterator<Item = usize> + Clone) -> u64 {
         assert!(value < self.count);
         loop {
-            let (mut high, mut low) = (value >> self.low_bits, value & ((1 << self.low_bits) - 1));
-            for round in rounds.clone() {
-                if round % 2 == 0 {
-                    high ^= mix(low ^ self.keys[round]) >> (64 - self.high_bits);
-                } else {
-                    low ^= mix(high ^ self.keys[round]) >> (64 - self.low_bits);
-                }
-            }
-            value = high << self.low_bits | low;
+            let mut halves = self.split(value);
+            rounds.clone().for_each(|round| self.round(round, &mut halves));
+            value = self.join(halves);
             if value < self.count {
                 return value;
             }
+        }
+    }
+
+    fn split(&self, value: u64) -> [u64; 2] {
+        [value >> self.low_bits, value & ((1 << self.low_bits) - 1)]
+    }
+
+    fn join(&self, [high, low]: [u64; 2]) -> u64 {
+        high << self.low_bits | low
+    }
+
+    #[inline(always)]
+    fn round(&self, round: usize, [high, low]: &mut [u64; 2]) {
+        match round % 2 {
+            0 => *high ^= mix(*low ^ self.keys[round]) >> (64 - self.high_bits),
+            _ => *low ^= mix(*high ^ self.keys[round]) >> (64 - self.low_bits),
         }
     }
 }
@@ -68,6 +107,9 @@ mod tests {
         for count in (1..70).chain([255, 256, 257, 1000, 4097]) {
             let permutation = permutation(count, count);
             assert!((0..count).all(|index| permutation.find(permutation.get(index)) == index));
+            let mut all = Vec::from_iter(0..count);
+            permutation.get_all(&mut all);
+            assert!(all.into_iter().eq((0..count).map(|index| permutation.get(index))));
         }
     }
 

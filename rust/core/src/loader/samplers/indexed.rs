@@ -33,7 +33,7 @@ impl Sampler for IndexedSampler {
         let sample_ref = |id| SampleRef { item: Item::Id { source: 0, id }, rng: rng.with(id) };
         let range = steps.range(rank, number);
         ensure_room_for(range.end - range.start)?;
-        step.refs.extend(range.map(|index| sample_ref(pass.id(rank, index))));
+        step.refs.extend(pass.ids(rank, range).into_iter().map(sample_ref));
         step.real = step.refs.len();
         if config.options.last == Last::Pad {
             if step.refs.is_empty() {
