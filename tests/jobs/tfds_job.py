@@ -111,6 +111,10 @@ def rich_features(n):
             F.Sequence(tensor("uint8", None, None, encoding="zlib")),
             list(numbers(rng, "uint8", some + 1, 2, n + 1)),
         ),
+        "depth": (
+            F.Image(shape=(None, None, 1), dtype=np.float32),
+            numbers(rng, "float32", 2, n + 1, 1),
+        ),
         "pair": (F.Sequence(tensor("int32", 3), length=2), numbers(rng, "int32", 2, 3)),
         "masks": (
             F.Sequence(tensor("bool", 3, encoding="bytes")),

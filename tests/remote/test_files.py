@@ -257,3 +257,12 @@ def test_reading_ahead_keeps_to_its_budget(server):
     next(batches)
     server.wait_until_quiet()
     assert 2 < len(server.take_log()) < 60
+
+
+@pytest.mark.parametrize("odd", ["cat//0.jpg", "/cat/0.jpg"])
+def test_key_with_two_slashes_is_named_and_shifts_no_label(store_of, odd):
+    store = store_of("s3-stand-in")
+    for name in (f"train/{odd}", "train/cat/1.jpg", "train/dog/2.jpg"):
+        store.put(name, b"x")
+    with pytest.raises(sl.ReadError, match=r"0\.jpg' in it has two slashes"):
+        sl.Folder(store.url("train/"), **store.options)

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import shardline as sl
-from builders import jpeg, write
+from builders import jpeg, run_code, write
 
 
 @pytest.fixture
@@ -71,3 +71,31 @@ def test_globs_of_two_splits_agree_despite_an_empty_class(root):
     (root / "train/ape").mkdir()
     train, val = (sl.Folder(f"{root}/{split}/*/*.jpg") for split in ("train", "val"))
     assert train.classes == val.classes
+
+
+def test_labels_that_cannot_be_meant(root):
+    files = sorted(root.glob("train/*/1.jpg"))
+    for unordered in (dict.fromkeys(map(str, files), "ant"), {"a", "b", "c"}, b"abc"):
+        with pytest.raises(TypeError, match="labels must be a list"):
+            sl.Folder(files, labels=unordered)
+    with pytest.raises(ValueError, match="labels= has 2, but classes= has only 2 names"):
+        sl.Folder(files, labels=[0, 1, 2], classes=["ant", "bee"])
+    with pytest.raises(ValueError, match="all of the files are hidden"):
+        sl.Folder([write(root / ".1.jpg", b"")])
+
+
+def test_closed_training_split_renumbers_nothing():
+    code = """
+        import os, pathlib, tempfile, pytest, shardline as sl
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+        with tempfile.TemporaryDirectory() as folder:
+            (dog := pathlib.Path(folder, "val/dog")).mkdir(parents=True)
+            (dog / "1.jpg").touch()
+            pathlib.Path(folder, "train").mkdir(mode=0)
+            for options in ({"sources": folder, "split": "val"}, {"sources": dog.parent}):
+                with pytest.raises(sl.ReadError, match="may not be listed.*classes="):
+                    sl.Folder(**options)
+                print(sl.Folder(**options, classes=["cat", "dog"])[0]["cls"])
+    """
+    assert run_code(code).split() == ["b'1'"] * 2

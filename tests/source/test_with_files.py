@@ -207,7 +207,11 @@ def test_a_hugging_face_snapshot_may_link_to_its_blobs_alone(tmp_path):
     (other := tmp_path / "download/snapshots/abcd").mkdir(parents=True)
     (tmp_path / "download/blobs").symlink_to(tmp_path)
     (other / "d.jpg").symlink_to("../../blobs/token")
-    for path, root in [("b.jpg", train), ("c.jpg", train), ("d.jpg", other)]:
+    write(tmp_path / "backup/blobs/key", b"secret")
+    (backup := tmp_path / "backup/snapshots/2024").mkdir(parents=True)
+    (backup / "e.jpg").symlink_to("../../blobs/key")
+    assert content(f"file://{train}/a.jpg", f"file://{train}") == b"blob"
+    for path, root in [("b.jpg", train), ("c.jpg", train), ("d.jpg", other), ("e.jpg", backup)]:
         with pytest.raises(sl.DataError, match="by a link"):
             content(path, root)
 

@@ -88,8 +88,9 @@ class Folder(Dataset):
 
 def _root(sources: Path | Iterable[Path]) -> str | None:
     """The absolute path or the URL of a folder, if `sources` is one."""
-    if isinstance(sources, str | os.PathLike) and os.path.isdir(os.path.expanduser(sources)):
-        return os.path.abspath(os.path.expanduser(sources))
+    path = sources.removeprefix("file://") if isinstance(sources, str) else sources
+    if isinstance(path, str | os.PathLike) and os.path.isdir(os.path.expanduser(path)):
+        return os.path.abspath(os.path.expanduser(path))
     is_url = isinstance(sources, str) and "://" in sources
     return str(sources) if is_url and _native.is_remote_folder(str(sources)) else None
 
@@ -99,7 +100,7 @@ def _labels(labels: Iterable[Any] | None) -> list[int] | list[str] | None:
         return None
     given = list(labels)
     names = [str.__str__(label) for label in given if isinstance(label, str)]
-    if isinstance(labels, str) or 0 < len(names) < len(given):
+    if isinstance(labels, str | bytes | Mapping | AbstractSet) or 0 < len(names) < len(given):
         raise TypeError("labels must be a list with a number for each file, or a name for each")
     return names or [operator.index(label) for label in given]
 

@@ -40,8 +40,8 @@ impl Pack {
         &self.found.classes
     }
 
-    fn classes_of_all_splits(&self) -> Vec<OsString> {
-        self.found.classes_of_all_splits()
+    fn classes_of_all_splits(&self, py: Python) -> PyResult<Vec<OsString>> {
+        self.found.classes_of_all_splits().or_raise(py)
     }
 
     fn fields(&self) -> Vec<(String, u64)> {

@@ -50,7 +50,12 @@ impl Root {
         if !real.is_dir() {
             return Err(Error::invalid(format!("root={path:?} is not a folder")));
         }
-        let snapshots = real.ancestors().find(|folder| folder.ends_with("snapshots"));
+        let is_repository = |folder: &Path| {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            matches!(name.split_once("--"), Some(("datasets" | "models" | "spaces", _)))
+        };
+        let mut snapshots = real.ancestors().filter(|folder| folder.ends_with("snapshots"));
+        let snapshots = snapshots.find(|folder| folder.parent().is_some_and(is_repository));
         let blobs = snapshots.map(|own| own.with_file_name("blobs"));
         Ok(Root::Local(LocalRoot { path, real, blobs, follows_links }))
     }
@@ -108,7 +113,7 @@ fn find_object(folder: &Object, text: &[u8]) -> Result<Arc<Object>, Refusal> {
     }
     match kept.join("/") {
         key if key.is_empty() => Err("is a folder".into()),
-        key if key.len() > MAX_KEY_BYTES => Err("is too long".into()),
+        key if folder.key_bytes() + 1 + key.len() > MAX_KEY_BYTES => Err("is too long".into()),
         key => Ok(folder.join(&key)),
     }
 }
@@ -135,6 +140,8 @@ fn is_link_loop(error: &io::Error) -> bool {
 
 impl LocalRoot {
     fn find(&self, text: &[u8]) -> Result<Result<PathBuf, Refusal>> {
+        let text =
+            text.strip_prefix(b"file://").filter(|rest| rest.starts_with(b"/")).unwrap_or(text);
         let within = |folder: &PathBuf| below(text, &portable(folder));
         let relative = match is_absolute(text) {
             true => within(&self.path).or_else(|| within(&self.real)),
@@ -174,7 +181,15 @@ impl LocalRoot {
             let Some(name) = file_name(part) else { return Ok(Err("is no file's name".into())) };
             path.push(name);
             let own = path.symlink_metadata()?.file_type();
-            let kind = if own.is_symlink() { path.metadata()?.file_type() } else { own };
+            let kind = match own.is_symlink().then(|| path.metadata()) {
+                None => own,
+                Some(Err(error))
+                    if error.kind() == ErrorKind::PermissionDenied && !self.follows_links =>
+                {
+                    return Ok(Err("is a link to a place that may not be read".into()));
+                }
+                Some(target) => target?.file_type(),
+            };
             if own.is_symlink() && !self.may_follow(path, kind.is_file())? {
                 let cause =
                     format!("{OUTSIDE} by a link; if you trust those, pass follow_links=True");

@@ -66,9 +66,9 @@ impl Found {
     }
 
     /// Its classes among those of the other splits, if it is one of a `train/`, `val/` layout.
-    pub fn classes_of_all_splits(&self) -> Vec<OsString> {
-        classes::of_sibling(&self.root, &self.classes, false)
-            .unwrap_or_else(|| self.classes.clone())
+    pub fn classes_of_all_splits(&self) -> Result<Vec<OsString>> {
+        let all = classes::of_sibling(&self.root, &self.classes, false)?;
+        Ok(all.unwrap_or_else(|| self.classes.clone()))
     }
 
     fn walk(&mut self, bar: Option<&ProgressBar>, interrupt: &Interrupt) -> Result<Vec<File>> {

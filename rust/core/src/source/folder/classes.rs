@@ -35,8 +35,8 @@ fn is_pair(training: &OsStr, held_out: &OsStr) -> bool {
 }
 
 /// For a local folder; see [`Splits::of_sibling`].
-pub fn of_sibling(folder: &Path, own: &[OsString], by_glob: bool) -> Option<Vec<OsString>> {
-    Splits(Tree::Local).of_sibling(folder, own, by_glob).ok()?
+pub fn of_sibling(folder: &Path, own: &[OsString], by_glob: bool) -> Result<Option<Vec<OsString>>> {
+    Splits(Tree::Local).of_sibling(folder, own, by_glob)
 }
 
 /// For a local folder; see [`Splits::check_not_splits`].
@@ -83,6 +83,18 @@ impl Splits<'_> {
         if by_glob { self.0.filled_subfolders(split) } else { self.0.subfolders(split) }
     }
 
+    /// Those of the training split, whose numbers the others take.
+    fn trained(&self, split: &Path, by_glob: bool) -> Result<Names> {
+        if let (Tree::Local, Err(error)) = (self.0, split.read_dir())
+            && error.kind() == std::io::ErrorKind::PermissionDenied
+        {
+            let cause =
+                "it may not be listed, so the numbers of its classes are unknown; pass classes=";
+            return Err(Error::cannot_read(&split.to_string_lossy().into(), cause));
+        }
+        self.classes_in(split, by_glob)
+    }
+
     /// The classes of the split `training`, and then those that only other splits have, or `own`.
     fn after_training(
         &self,
@@ -92,7 +104,7 @@ impl Splits<'_> {
         mut own: Names,
         by_glob: bool,
     ) -> Result<Vec<OsString>> {
-        let trained = self.classes_in(&root.join(training), by_glob)?;
+        let trained = self.trained(&root.join(training), by_glob)?;
         for held_out in folders.iter().filter(|name| is_pair(training, name)) {
             let classes = self.classes_in(&root.join(held_out), by_glob)?;
             // A test split may have one folder, for all its files without labels.
@@ -123,7 +135,7 @@ impl Splits<'_> {
         let Some(training) = folders.iter().find(|training| is_pair(training, name)) else {
             return Ok(None);
         };
-        let trained = self.classes_in(&root.join(training), by_glob)?;
+        let trained = self.trained(&root.join(training), by_glob)?;
         if !own.iter().any(|class| trained.contains(class)) {
             return Ok(None);
         }

@@ -1,6 +1,6 @@
 //! Finds the files of a folder, and their classes, in the order of torchvision's ImageFolder.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -131,9 +131,10 @@ impl Listing {
         let tree = bucket.as_ref().map_or(Tree::Local, |bucket| Tree::Remote(bucket, interrupt));
         tree.prefetch(&split.map_or_else(|| root.clone(), |split| root.join(split)))?;
         let (root, of_splits) = match split {
-            Some(split) => {
-                Splits(tree).of_split(&root, split).map(|(own, all)| (own, Some(all)))?
-            }
+            Some(split) => match Splits(tree).of_split(&root, split) {
+                Err(Error::Read { .. }) if given.is_some() => (root.join(split), None),
+                found => found.map(|(own, all)| (own, Some(all)))?,
+            },
             None if given.is_none() => {
                 let way_out =
                     "choose one with split=, or if they are classes, list them all in classes=";
@@ -196,7 +197,7 @@ impl Listing {
                     taken.is_empty().then(|| format!("class {label}, {class:?}, has no samples")),
                 );
             }
-            let below = taken.iter().filter_map(|path| path.strip_prefix(root).ok());
+            let below = taken.iter().map(|path| path.strip_prefix(root).unwrap_or(path));
             listing.files.extend(below.map(|path| File { path: path.into(), object: None }));
         }
         if is_default && by == By::File && extensions != ["txt"] {
@@ -254,12 +255,17 @@ impl Listing {
                 .grouped(by);
         }
         // A folder further up, such as `.cache`, says nothing of the files that were named in it.
+        let count = files.len();
         files.retain(|file| {
             let hides = |(height, name)| {
                 name == "__MACOSX" || height < 2 && name != ".." && is_hidden(name)
             };
             !below(file).path.iter().rev().enumerate().any(hides)
         });
+        require(
+            !files.is_empty() || count == 0,
+            "all of the files are hidden, so there are no samples",
+        )?;
         let (mut classes, mut labels) = number_names(files.iter().map(class));
         if classes.len() < 2 && given.is_none() {
             (classes, labels) = Default::default();
@@ -284,6 +290,13 @@ impl Listing {
     fn labelled(self, labels: Labels, given: Option<Vec<OsString>>) -> Result<Listing> {
         let listing = match labels {
             Labels::Numbers(labels) => {
+                let count = given.as_ref().map_or(i64::MAX, |names| names.len() as i64);
+                // Negative labels are the usual way to say that a sample has none.
+                if let Some(label) = labels.iter().find(|&&label| label >= count) {
+                    return Err(Error::invalid(format!(
+                        "labels= has {label}, but classes= has only {count} names"
+                    )));
+                }
                 Listing { labels, classes: given.unwrap_or_default(), ..self }
             }
             Labels::Names(names) => {
@@ -299,11 +312,19 @@ impl Listing {
         }
     }
 
-    /// Whether samples have `.cls` files, so that their folders are no classes.
+    /// Whether half of the samples have `.cls` files, so that their folders are no classes.
     fn has_own_labels(&self, by: By) -> bool {
-        let is_label =
-            |file: &File| stems::key_and_field(&file.path).is_some_and(|own| own.1 == b"cls");
-        by == By::Stem && self.files.iter().any(is_label)
+        let members = self
+            .files
+            .iter()
+            .filter(|_| by == By::Stem)
+            .filter_map(|file| stems::key_and_field(&file.path));
+        let (mut keys, mut labelled) = (HashSet::new(), 0);
+        for (key, field) in members {
+            keys.insert(key);
+            labelled += usize::from(field == b"cls");
+        }
+        labelled > 0 && 2 * labelled >= keys.len()
     }
 
     /// Puts the files of each sample together, and keeps one label for them.

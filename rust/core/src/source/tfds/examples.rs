@@ -9,9 +9,7 @@ use super::features::{Content, Feature};
 use crate::array::Layout;
 use crate::error::{DataError, Place, Printable, Quoted};
 use crate::source::samples::list;
-use crate::source::{
-    BlockLayout, Fetched, Indexed, Names, Sample, Storage, Stored, Value, WithBlockCache,
-};
+use crate::source::{Fetched, Indexed, Names, Sample, Storage, Stored, Value};
 use crate::suggest::hint;
 use crate::{Error, Interrupt, Result};
 
@@ -129,10 +127,6 @@ impl Indexed for Examples {
         self.records.content_hash(interrupt)
     }
 
-    fn restored(&self) -> &[u64] {
-        self.records.restored()
-    }
-
     fn corruption(&self) -> &[DataError] {
         self.records.corruption()
     }
@@ -150,15 +144,6 @@ impl Indexed for Examples {
             }
         }
         Ok(())
-    }
-
-    fn block_layout(&self) -> BlockLayout {
-        self.records.block_layout()
-    }
-
-    fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
-        let (records, cache) = self.records.with_block_cache(window)?;
-        Some((Arc::new(Examples { records, schema: self.schema.clone() }), cache))
     }
 
     fn storage(&self) -> Storage {

@@ -170,6 +170,17 @@ fn flatten(json: &Json, parents: Parents, out: &mut Vec<Feature>) -> Result<(), 
             let classes = classes.and_then(|classes| classes.try_into().ok());
             out[first].label = Some(Label { stem: keys.join("-"), classes });
         }
+        Some(Kind::Strings) if content["dtype"] == "float32" => {
+            let (shape, encoding) = (vec![None, None, Some(1)], Encoding::Png);
+            let tensor = Tensor {
+                dtype: DType::Float32,
+                shape,
+                encoding,
+                sequence: None,
+                shape_feature: None,
+            };
+            add(&parents, Content::Tensor(tensor), out)
+        }
         Some(Kind::Strings) => add(&parents, Content::Strings, out),
         Some(Kind::Video) => add(&parents.with_length(None), Content::Strings, out),
         Some(Kind::Translation)
@@ -246,7 +257,7 @@ fn add(parents: &Parents, mut content: Content, out: &mut Vec<Feature>) {
             let cause = "has several axes of unknown length, and its shape is not stored; \
                          prepare it with Tensor(encoding=\"bytes\")";
             content = Content::Refused(cause.into());
-        } else if unknown > 1 {
+        } else if unknown > 1 && tensor.encoding != Encoding::Png {
             stored += "/value";
             tensor.shape_feature = Some(format!("{name}/shape{flat}"));
             let shape = sequence.into_iter().chain([Some(tensor.shape.len())]).collect();

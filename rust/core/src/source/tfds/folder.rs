@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::error::{Place, Printable, Quoted};
 use crate::source::samples::list;
-use crate::storage::remote::{self, Client, is_url};
+use crate::storage::remote::{Client, RemoteTree, is_url};
 use crate::storage::{Location, paths, tree};
 use crate::{Error, Interrupt, Result};
 
@@ -20,7 +20,7 @@ pub fn find(name: &Path, client: &Client, interrupt: &Interrupt) -> Result<Locat
     if read(&folder.join(INFO), interrupt)?.is_some() {
         return Ok(folder);
     }
-    let mut versions = versions_below(&folder, client, interrupt)?;
+    let mut versions = versions_below(&folder, interrupt)?;
     versions.sort();
     let shown = folder.shown();
     match &versions[..] {
@@ -38,31 +38,25 @@ pub fn find(name: &Path, client: &Client, interrupt: &Interrupt) -> Result<Locat
 }
 
 /// By their paths within `folder`.
-fn versions_below(
-    folder: &Location,
-    client: &Client,
-    interrupt: &Interrupt,
-) -> Result<Vec<String>> {
-    let mut files = Vec::new();
+fn versions_below(folder: &Location, interrupt: &Interrupt) -> Result<Vec<String>> {
+    let mut files = Vec::<String>::new();
+    let mut add = |root: &Path, path: &Path| {
+        let within = path.strip_prefix(root).ok().filter(|path| path.ends_with(INFO));
+        files.extend(within.map(|path| String::from_utf8_lossy(&paths::portable(path)).into()));
+    };
     match folder {
         Location::Local(root) if root.is_dir() => {
             tree::walk(root, MAX_DEPTH, interrupt, |path, _| {
-                let within = path.strip_prefix(root).ok().filter(|path| path.ends_with(INFO));
-                files.extend(
-                    within.map(|path| String::from_utf8_lossy(&paths::portable(path)).into()),
-                );
+                add(root, &path);
                 Ok(())
             })?;
         }
         // An HTTP server cannot list its files.
-        Location::Remote(object) if !object.url.starts_with("http") => {
-            let root = object.join("").whole_url();
-            let found = match remote::expand(&format!("{root}**/{INFO}"), client, interrupt) {
-                Err(Error::NotFound(_)) => Vec::new(),
-                found => found?,
-            };
-            let urls = found.iter().map(|(object, _)| object.whole_url());
-            files.extend(urls.filter_map(|url| url.strip_prefix(&root).map(String::from)));
+        Location::Remote(object) => {
+            let (root, bucket) = (object.path(), RemoteTree::around(object));
+            for path in bucket.map_or(Ok(Vec::new()), |bucket| bucket.files(&root, interrupt))? {
+                add(&root, &path);
+            }
         }
         _ => {}
     }

@@ -1,6 +1,7 @@
 //! A Tensor feature's array, from the list that an Example holds for it.
 
-use std::io::Read;
+use std::borrow::Cow;
+use std::io::{Cursor, Read};
 
 use flate2::bufread::ZlibDecoder;
 use half::{bf16, f16};
@@ -19,6 +20,8 @@ pub enum Encoding {
     /// One string for each tensor, with its elements in C order.
     Bytes,
     Zlib,
+    /// An image of float32, with each number's bytes as one RGBA pixel.
+    Png,
 }
 
 pub struct Tensor {
@@ -61,12 +64,14 @@ impl Tensor {
         let stored_shapes = self.stored_shapes(shapes, count)?;
         let (mut bytes, mut common) = (Vec::new(), None::<Layout>);
         for (at, string) in strings.into_iter().enumerate() {
-            let (shape, start) = (stored_shapes.get(at).unwrap_or(&self.shape), bytes.len());
+            let (mut shape, start) =
+                (Cow::from(stored_shapes.get(at).unwrap_or(&self.shape)), bytes.len());
             match self.encoding {
-                Encoding::Zlib => inflate(string, self.dtype, shape, &mut bytes)?,
+                Encoding::Png => shape = png_pixels(string, &mut bytes)?.into(),
+                Encoding::Zlib => inflate(string, self.dtype, &shape, &mut bytes)?,
                 _ => bytes.extend_from_slice(string),
             }
-            let own = layout(self.dtype, shape, bytes.len() - start)?;
+            let own = layout(self.dtype, &shape, bytes.len() - start)?;
             if let Some(first) = common.as_ref().filter(|&first| *first != own) {
                 return Err(format!(
                     "its tensors cannot be stacked: one is {first}, another {own}"
@@ -161,6 +166,23 @@ fn inflate(string: &[u8], dtype: DType, shape: &[Length], out: &mut Vec<u8>) -> 
         return Err(format!("it has more bytes than {} of shape {}", dtype.name(), shown(shape)));
     }
     DECOMPRESSED_BYTES.check(out.len() as u64).map_err(exceeded)
+}
+
+/// Appends to `out` likewise, and gives the image's shape.
+fn png_pixels(string: &[u8], out: &mut Vec<u8>) -> Result<Vec<Length>, String> {
+    let corrupt = |error| format!("its PNG is corrupt: {error}");
+    let mut reader = png::Decoder::new(Cursor::new(string)).read_info().map_err(corrupt)?;
+    if reader.output_color_type() != (png::ColorType::Rgba, png::BitDepth::Eight) {
+        return Err("its PNG is not RGBA of 8 bits, as one of float32 must be".into());
+    }
+    let (start, (width, height)) = (out.len(), reader.info().size());
+    let end = (u64::from(width) * u64::from(height)).saturating_mul(4).saturating_add(start as u64);
+    DECOMPRESSED_BYTES
+        .check(end)
+        .map_err(|exceeded| format!("once decompressed, it {exceeded}"))?;
+    out.resize(end as usize, 0);
+    reader.next_frame(&mut out[start..]).map_err(corrupt)?;
+    Ok(vec![Some(height as usize), Some(width as usize), Some(1)])
 }
 
 /// That of `bytes` bytes in `shape`, of which at most one length is unknown.

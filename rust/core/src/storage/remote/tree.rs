@@ -9,7 +9,7 @@ use super::failure::is_missing_object;
 use super::listing::Listing;
 use super::runtime::run;
 use super::stores::Scheme;
-use crate::error::REFUSALS;
+use crate::error::{Quoted, REFUSALS};
 use crate::runtime::process::lock;
 use crate::storage::paths::portable;
 use crate::storage::tree::is_hidden;
@@ -34,13 +34,17 @@ pub fn names_folder(url: &str, is_file_name: impl Fn(&Path) -> bool) -> bool {
     Scheme::of(url).is_some_and(|scheme| {
         let is_pattern = url.contains(['*', '?', '[', '{']) || url.contains("::");
         match url.ends_with('/') {
-            true => !url.contains('*'),
+            true => !url.contains(['*', '{']),
             false => !scheme.is_web() && !is_pattern && !is_file_name(Path::new(url)),
         }
     })
 }
 
 impl Object {
+    pub fn key_bytes(&self) -> usize {
+        self.address.literal_key().trim_end_matches('/').len()
+    }
+
     /// Its URL without secrets or percent-encoding.
     pub fn path(&self) -> PathBuf {
         let top = self.address.with_key(String::new()).shown();
@@ -97,7 +101,16 @@ impl RemoteTree {
 
     /// Lists all that is under `folder`, so that questions about it need no more requests.
     pub fn prefetch(&self, folder: &Path, interrupt: &Interrupt) -> Result<()> {
-        self.list(folder, true, interrupt).map(drop)
+        let (prefix, listing) = self.list(folder, true, interrupt)?;
+        let mut names = listing.sizes.keys().filter_map(|key| key.strip_prefix(&prefix));
+        let Some(name) = names.find(|name| name.starts_with('/') || name.contains("//")) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "the key {} in it has two slashes in a row, and cannot be read; rename it",
+            Quoted(name.as_bytes())
+        );
+        Err(Error::cannot_read(&folder.to_string_lossy().into(), &cause))
     }
 
     /// The visible files at any depth.
