@@ -255,6 +255,7 @@ def example_bytes(features):
 # Either format
 
 MANIFEST = "shardline-manifest.json"
+TABLE_MANIFEST = f"_{MANIFEST}"
 LONG_SHARD = 1000
 
 

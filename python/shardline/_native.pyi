@@ -40,7 +40,6 @@ __all__ = [
     "in_order",
     "is_hdf5",
     "is_remote_folder",
-    "is_table",
     "merged_reads",
     "metadata_ranges",
     "nearest",
@@ -60,6 +59,7 @@ __all__ = [
     "read_file",
     "signature",
     "swap_limits",
+    "table_format",
     "upload_file",
     "with_files",
     "write_dali_index",
@@ -404,7 +404,7 @@ class ByteStream:
     def read(self, size: int) -> bytes: ...
 
 def open_arrow(capsule: object) -> Data: ...
-def is_table(sources: Sources) -> bool: ...
+def table_format(sources: Sources) -> str | None: ...
 
 @final
 class RowReader:

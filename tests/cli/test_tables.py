@@ -69,7 +69,7 @@ def test_peek_bench_and_index(cli, table):
     )
     cli("index a.parquet")
     assert (
-        json.loads(table.with_name("shardline-manifest.json").read_text())["shards"]["a.parquet"][
+        json.loads(table.with_name("_shardline-manifest.json").read_text())["shards"]["a.parquet"][
             "count"
         ]
         == 6

@@ -1,5 +1,6 @@
 """What Hugging Face's `datasets` writes and caches, beside what it gives itself."""
 
+import io
 import pickle
 
 import numpy as np
@@ -69,3 +70,26 @@ def test_what_would_give_other_values_is_refused(photos):
         sl.Arrow(photos.with_transform(lambda batch: batch))
     with pytest.raises(TypeError, match=r"splits \['train'\]"):
         sl.Arrow(datasets.DatasetDict(train=photos))
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tfrecord"])
+@pytest.mark.parametrize("codec", ["JPEG", "PNG", "WEBP", "AVIF"])
+def test_a_converted_copy_gives_the_same_pixels(tmp_path, name, codec):
+    def stored(orientation):
+        (exif := Image.Exif())[0x0112] = orientation
+        return encode(pattern(24, 40), codec, exif=exif)
+
+    images = [stored(orientation) for orientation in (1, 3, 6)]
+    rows = datasets.Dataset.from_dict({"image": images}).cast_column("image", datasets.Image())
+    rows.to_parquet(tmp_path / "a.parquet")
+    sl.transform(tmp_path / "a.parquet", tmp_path / name, {})
+    original, copy = sl.Dataset(tmp_path / "a.parquet"), sl.Dataset(tmp_path / name)
+    for field in (sl.Image("image"), sl.Image("image", exif_transpose=False)):
+        assert all(map(np.array_equal, copy.column(field), original.column(field)))
+    assert copy.column(sl.Image("image"))[2].shape == (40, 24, 3)
+    mark = b"\0\0\0\x1bfreeshardline upright 1"
+    assert copy.column(sl.Bytes("image")) == [images[0], images[1] + mark, images[2] + mark]
+    assert (
+        Image.open(io.BytesIO(images[1] + mark)).tobytes()
+        == Image.open(io.BytesIO(images[1])).tobytes()
+    )

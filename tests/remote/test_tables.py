@@ -7,17 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import shardline as sl
-from builders import MANIFEST, encode, noise, run_python
+from builders import MANIFEST, encode, noise, run_python, varint
 from loops import NUMBER, flat, loaded, numbers, take
 from PIL import Image
 from source.test_arrow import ipc
 from source.test_parquet_order import COUNT, LAYOUTS, SIZE
-from tables import numbered, numbered_files, parquet
+from tables import chunk_of, numbered, numbered_files, parquet
 
 from . import faults
 
 BOTH = NUMBER | {"data": sl.Bytes("data")}
 SMALL_WINDOW = {"shuffle": True, "shuffle_window": 9 << 20}
+MANY_PAGES = {
+    "use_dictionary": False,
+    "write_statistics": False,
+    "compression": "none",
+    "write_batch_size": 1,
+}
 
 
 def fetched(server):
@@ -54,6 +60,31 @@ def test_where_fetches_a_large_block_once(server, tmp_path):
     with sl.Loader(url, BOTH, 50, where=where, shuffle=True) as loader:
         assert sorted(flat(numbers(take(loader, 18)))) == list(range(900))
         assert fetched(server) < 1.1 * path.stat().st_size
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_headers_of_many_pages_are_found_at_once_and_cheaply(server, tmp_path, version):
+    # The values look like headers, so some guesses lead nowhere.
+    small = parquet(tmp_path / "small", numbered(9, 300), use_dictionary=False).read_bytes()
+    values = [noise(20_000, n) + small * (n % 50 == 0) for n in range(1200)]
+    options = MANY_PAGES | {"data_page_version": version, "data_page_size": 80_000}
+    path = parquet(tmp_path / "a.parquet", {"cls": range(1200), "data": values}, **options)
+    data = sl.Dataset(server.put(path.name, path.read_bytes()))
+    server.take_log()
+    assert data[1100]["data"] == values[1100]
+    asked = [request.size for request in server.take_log()]
+    assert sum(size for size in asked if size < 50_000) < path.stat().st_size / 10
+    assert data.column(sl.Bytes("data")) == values
+
+
+def test_wrong_count_in_a_header_of_many_shifts_no_rows(server, tmp_path):
+    numbers = np.arange(2_000_000)
+    path = parquet(tmp_path / "a.parquet", {"a": numbers, "b": numbers}, **MANY_PAGES)
+    data, start = path.read_bytes(), chunk_of(path, 0, 1).start
+    count = data.index(varint(2 * 20_000), start, start + 30)
+    url = server.put(path.name, data[:count] + varint(2 * 19_968) + data[count + 3 :])
+    with pytest.raises(sl.DataError, match=r"column 'b'.*do not add up"):
+        sl.Dataset(url)[600_000]
 
 
 def test_lists_without_a_page_index(server, tmp_path):

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shardline as sl
-from builders import MANIFEST, bytes_read, numbered_shards, varint, write
+from builders import TABLE_MANIFEST, bytes_read, numbered_shards, varint, write
 from loops import NUMBER, loaded
 from tables import (
     chunk_of,
@@ -195,7 +195,11 @@ def test_footers_are_read_once(tmp_path, cache, store):
     paths = numbered_files(tmp_path, [20] * 40, 1000)
     if store == "manifest":
         sl.write_index(paths)
-        assert {path.name for path in tmp_path.iterdir()} == {MANIFEST, *(p.name for p in paths)}
+        assert {path.name for path in tmp_path.iterdir()} == {
+            TABLE_MANIFEST,
+            *(p.name for p in paths),
+        }
+        assert len(pq.read_table(tmp_path)) == 800
     else:
         sl.Dataset(paths)
     before = bytes_read()
@@ -204,7 +208,7 @@ def test_footers_are_read_once(tmp_path, cache, store):
     assert bytes_read() - before < 2 * paths[0].stat().st_size
     order = loaded(data, shuffle=True, shuffle_window=50_000)
     shutil.rmtree(cache if store == "cache" else tmp_path / "none", ignore_errors=True)
-    (tmp_path / MANIFEST).unlink(missing_ok=True)
+    (tmp_path / TABLE_MANIFEST).unlink(missing_ok=True)
     assert loaded(paths, shuffle=True, shuffle_window=50_000) == order
 
 
@@ -312,6 +316,6 @@ def test_files_of_one_name_have_their_folders_in_their_keys(tmp_path):
     sl.transform(paths, tmp_path / "a.tar", {})
     assert loaded(tmp_path / "a.tar") == [0, 1]
     sl.write_index(paths[0], folder=tmp_path / "new")
-    assert (tmp_path / "new" / MANIFEST).exists()
+    assert (tmp_path / "new" / TABLE_MANIFEST).exists()
     with pytest.raises(ValueError, match=r"as in .*y=0/\*\.parquet"):
         loaded(paths[0].parent)

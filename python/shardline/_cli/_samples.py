@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
@@ -24,7 +25,6 @@ _IMAGE_NAME = re.compile(
     r"(.*\.)?(jpe?g|png|webp|gif|bmp|tiff?|p[bgpn]m|avif|jxl)|image[/_]encoded"
 )
 _COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zlib")
-_ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _INTEGER = re.compile(rb"\s*-?\d{1,20}\s*")
 _HEAD = 256
@@ -38,12 +38,11 @@ class Sample(NamedTuple):
     offset: int | None
     size: int
     stored: dict[str, Any] | memoryview
+    table_format: str | None = None
 
     @property
     def format(self) -> str:
-        if self.offset is None:
-            return "arrow" if self.url.endswith(_ARROW) else "parquet"
-        return "tar" if isinstance(self.stored, dict) else "tfrecord"
+        return self.table_format or ("tar" if isinstance(self.stored, dict) else "tfrecord")
 
     def contents(self, *, strict: bool = False) -> tuple[str | None, dict[str, Value]]:
         """The key, if there is one, and the fields. A record that is no Example is one field."""
@@ -74,15 +73,17 @@ def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[I
     """The samples, under a progress bar. Corruption is skipped, and goes to the console."""
 
     def samples() -> Iterator[Sample]:
-        for sample in map(Sample._make, reader):
+        for sample in itertools.starmap(Sample, reader):
             console.advance(sample.size)
             yield sample
 
-    def rows() -> Generator[tuple[str, None, int, dict[str, Any]], None, None]:
+    def rows() -> Generator[tuple[str, None, int, dict[str, Any], str | None], None, None]:
         for file in sources.each():
-            yield from ((row["__url__"], None, size, row) for size, row in _native.RowReader(file))
+            kind = _native.table_format(file)
+            for size, row in _native.RowReader(file):
+                yield row["__url__"], None, size, row, kind
 
-    is_table = _native.is_table(sources)
+    is_table = _native.table_format(sources) is not None
     reader = rows() if is_table else _native.AnyReader(sources, "skip")
     # Samples are measured after decompression, so a compressed file's size is no goal.
     sizes = [None if name.endswith(_COMPRESSED) else size for name, size in sources.describe()]

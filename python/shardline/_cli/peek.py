@@ -77,7 +77,7 @@ def run(args: Namespace, console: Console) -> Status:
 
     tiles, seen = [], set[str]()
     sources = _arguments.open_sources(args)
-    is_table = _native.is_table(sources)
+    is_table = _native.table_format(sources) is not None
     classes = dict(_native.Data(sources.each()[0], None).classes()) if is_table else {}
     with reading(sources, console, "reading") as samples:
         for sample in itertools.islice(samples, args.skip, args.skip + args.count):

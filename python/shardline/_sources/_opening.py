@@ -27,7 +27,7 @@ def open_source(
     is_open = source and all(isinstance(one, Columns) for one in source)
     files = source if is_open else Expanded(source, remote)
     if isinstance(files, Expanded) and (
-        _native.is_table(files.native) or not _native.is_hdf5(files.native, wants_arrays)
+        _native.table_format(files.native) or not _native.is_hdf5(files.native, wants_arrays)
     ):
         return Shards(files, index)
     from shardline.hdf5._rows import for_loader  # Most programs never need it.

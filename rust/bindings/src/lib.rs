@@ -76,7 +76,7 @@ mod _native {
         remote::Remote,
         scheduler::in_order,
         sources::Sources,
-        table::{RowReader, is_table, open_arrow},
+        table::{RowReader, open_arrow, table_format},
         terminal::{ProgressBar, printable},
         text::open_text,
         tfds::{find_tfds, open_tfds},

@@ -32,9 +32,10 @@ pub fn open_arrow(py: Python, capsule: &Bound<PyCapsule>) -> PyResult<Data> {
     Ok(Data(source::Data::Indexed(Arc::new(Table::in_memory(Arc::new(batches))))))
 }
 
+/// That of the first source, if it is a table.
 #[pyfunction]
-pub fn is_table(py: Python, sources: &Sources) -> bool {
-    py.detach(|| table::is_table(&sources.0[0]))
+pub fn table_format(py: Python, sources: &Sources) -> Option<String> {
+    py.detach(|| table::format_of(&sources.0[0])).map(|own| format!("{own:?}").to_lowercase())
 }
 
 /// The rows of the first source, each with its size. Corruption gives one warning for each page.

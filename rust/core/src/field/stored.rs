@@ -8,6 +8,7 @@ use crate::error::Quoted;
 use crate::format::column::{Element, Nested};
 use crate::format::example::{self, Kind};
 use crate::format::signature::Signature;
+use crate::image::UPRIGHT_MARK;
 use crate::source::Value;
 use crate::source::samples::list;
 
@@ -96,9 +97,15 @@ pub fn is_a_struct(nested: Nested) -> FieldError {
     bad(format!("it is a struct of {}; name one of those after a dot, or use Json", list(&names)))
 }
 
-/// Whether it is an image as Hugging Face stores one, which `datasets` turns upright.
+/// Whether it is an image as Hugging Face stores one, which `datasets` turns upright, or a copy of one.
 pub fn is_upright(value: Value) -> bool {
-    matches!(value, Value::Nested(nested) if nested.as_file().is_some())
+    match value {
+        Value::Nested(nested) => nested.as_file().is_some(),
+        Value::Bytes(_) | Value::List(_) => {
+            one_string(value).is_ok_and(|image| image.ends_with(UPRIGHT_MARK))
+        }
+        _ => false,
+    }
 }
 
 /// Its layout and elements, if it is an array, or even lists of numbers.

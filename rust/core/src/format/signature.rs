@@ -116,9 +116,14 @@ pub const IMAGE_SUFFIXES: [&str; 20] = [
     "pnm", "avif", "heic", "heif", "jxl", "jp2", "j2k",
 ];
 
-/// Those of Parquet and Arrow files.
-pub const TABLE_SUFFIXES: [&str; 7] =
-    ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
+/// The format of a file whose suffix is one of Parquet's or Arrow's.
+pub fn table_named(name: impl AsRef<std::path::Path>) -> Option<Signature> {
+    match name.as_ref().extension()?.to_ascii_lowercase().to_str()? {
+        "parquet" | "parq" | "pq" => Some(Signature::Parquet),
+        "arrow" | "arrows" | "feather" | "ipc" => Some(Signature::Arrow),
+        _ => None,
+    }
+}
 
 /// What has ended up where a shard should be, and what to do.
 pub fn wrong_format(head: &[u8]) -> Option<&'static str> {

@@ -44,6 +44,10 @@ impl Orientation {
     }
 }
 
+/// After an image's end, it says that the orientation is to be applied by default. Decoders ignore
+/// it, and for AVIF it is a valid `free` box.
+pub const UPRIGHT_MARK: &[u8] = b"\0\0\0\x1bfreeshardline upright 1";
+
 const ORIENTATION: usize = 0x112;
 const PREFIX: &[u8] = b"Exif\0\0";
 

@@ -24,11 +24,12 @@ mod transform;
 mod whole;
 
 pub use augment::AugmentOptions;
-pub use codec::fallback;
 pub use codec::turbo::{
     HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg,
 };
+pub use codec::{fallback, is_turned};
 pub use encode::Encoder;
+pub use exif::UPRIGHT_MARK;
 pub use filter::Interpolation;
 pub use geometry::{Crop, Placement, Rect, Size};
 pub use kernels::name as resize_kernels;

@@ -7,7 +7,7 @@ use glob::Pattern;
 use serde::Deserialize;
 
 use super::numbering::numbered;
-use super::own_files::MANIFEST_NAME;
+use super::own_files::manifest_name;
 use super::sink::is_compressed;
 use super::{Input, IoMode, Location, Source, SourceKind};
 use crate::error::{DataError, Place, Quoted};
@@ -29,8 +29,9 @@ struct Count {
 }
 
 impl Listed {
-    fn read(folder: &Location, interrupt: &Interrupt) -> Result<Listed> {
-        let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
+    /// The manifest in `folder` that would list `name`.
+    fn read(folder: &Location, name: &str, interrupt: &Interrupt) -> Result<Listed> {
+        let file = folder.join(manifest_name(name)).side_file(&[b"{"], interrupt)?;
         let file = file.map(std::io::BufReader::new);
         Ok(file.and_then(|file| serde_json::from_reader(file).ok()).unwrap_or_default())
     }
@@ -70,7 +71,7 @@ pub fn of_empty_file(
     let cause = if is_compressed(&name) {
         "no compressed file is that short".to_owned()
     } else {
-        match Listed::read(folder, interrupt)?.shards.get(&name) {
+        match Listed::read(folder, &name, interrupt)?.shards.get(&name) {
             Some(&Count { count }) if count > 0 => {
                 format!("the manifest lists {count} samples in it")
             }
@@ -114,7 +115,8 @@ pub fn check_globs(
         let series: BTreeSet<_> = names.iter().map(|name| without_digits(name)).collect();
         let is_ours =
             |name: &String| index_folder.is_none() || series.contains(&without_digits(name));
-        let listed = Listed::read(folder, interrupt)?.shards.into_keys();
+        let first = names.first().expect("it has a source");
+        let listed = Listed::read(folder, first, interrupt)?.shards.into_keys();
         refuse(
             listed.filter(is_missed).filter(is_ours),
             folder,

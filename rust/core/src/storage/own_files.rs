@@ -3,19 +3,31 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::format::signature::table_named;
+
 pub const INDEX_SUFFIX: &str = "slidx";
-pub const MANIFEST_NAME: &str = "shardline-manifest.json";
+const MANIFEST_NAME: &str = "shardline-manifest.json";
+/// Whatever reads a whole folder of tables, such as pandas or Spark, leaves out a name like this.
+const TABLE_MANIFEST_NAME: &str = "_shardline-manifest.json";
 /// Those that the users of DALI and the `tfrecord` package give their indexes.
 pub const FOREIGN_INDEX_SUFFIXES: [&str; 3] = ["idx", "index", "tfindex"];
 
 /// From a file's bytes, which are none if there is no such file, to the new ones if any must change.
 pub type Change<'a> = &'a dyn Fn(&[u8]) -> crate::Result<Option<Vec<u8>>>;
 
+/// The name of the manifest that lists a file of this name.
+pub fn manifest_name(file: impl AsRef<Path>) -> &'static str {
+    table_named(file).map_or(MANIFEST_NAME, |_| TABLE_MANIFEST_NAME)
+}
+
+pub fn is_manifest(path: impl AsRef<Path>) -> bool {
+    [MANIFEST_NAME, TABLE_MANIFEST_NAME].iter().any(|name| path.as_ref().ends_with(name))
+}
+
 /// Whether it is named like an index file or a manifest.
 pub fn is_side_file(path: &Path) -> bool {
     let mut suffixes = FOREIGN_INDEX_SUFFIXES.into_iter().chain([INDEX_SUFFIX]);
-    path.ends_with(MANIFEST_NAME)
-        || suffixes.any(|suffix| path.extension() == Some(suffix.as_ref()))
+    is_manifest(path) || suffixes.any(|suffix| path.extension() == Some(suffix.as_ref()))
 }
 
 /// `None` for anything but a regular file, since opening a FIFO would wait for a writer.
@@ -69,9 +81,7 @@ pub fn drop_indexes<P: AsRef<Path>>(paths: &mut Vec<P>) {
     let has_suffix = |path: &P, suffixes: &[&str]| {
         suffixes.iter().any(|&suffix| path.as_ref().extension() == Some(suffix.as_ref()))
     };
-    paths.retain(|path| {
-        !has_suffix(path, &[INDEX_SUFFIX]) && !path.as_ref().ends_with(MANIFEST_NAME)
-    });
+    paths.retain(|path| !has_suffix(path, &[INDEX_SUFFIX]) && !is_manifest(path));
     let is_foreign = |path: &P| has_suffix(path, &FOREIGN_INDEX_SUFFIXES);
     if paths.iter().any(is_foreign) {
         let shards = paths.iter().filter(|path| !is_foreign(path)).map(P::as_ref);

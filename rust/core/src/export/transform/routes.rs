@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use super::TransformOptions;
-use crate::format::signature::TABLE_SUFFIXES;
+use crate::format::signature::table_named;
 use crate::source::Format;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
@@ -82,9 +82,7 @@ fn plain_name(source: &Source) -> Result<OsString> {
 /// What a source of this name is called in a folder of outputs.
 pub fn name_for(name: OsString, format: Option<Format>) -> OsString {
     let text = name.to_string_lossy().into_owned();
-    if let Some((stem, suffix)) = text.rsplit_once('.')
-        && TABLE_SUFFIXES.contains(&&suffix.to_lowercase()[..])
-    {
+    if let Some((stem, _)) = table_named(&name).and(text.rsplit_once('.')) {
         return format!("{stem}.{}", format.unwrap_or(Format::Tar).name().to_lowercase()).into();
     }
     match (format, format_in(&text)) {

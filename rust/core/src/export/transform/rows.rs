@@ -8,6 +8,7 @@ use crate::format::column::{Column, Element, Kind};
 use crate::format::json::JsonValue;
 use crate::format::write::example::List;
 use crate::format::write::given::narrowed;
+use crate::image::{UPRIGHT_MARK, is_turned};
 use crate::source::{Format, StoredRow};
 
 /// A struct gives a value for each field, and a null gives none.
@@ -43,14 +44,17 @@ fn add(name: String, column: &Column, format: Format, values: &mut Values) -> Re
         _ => None,
     });
     let stars = ".*".repeat(lists.count() - 1);
-    fields.into_iter().try_for_each(|field| {
-        let name = if is_file && &*field == "bytes" {
-            name.clone()
-        } else {
-            format!("{name}{stars}.{field}")
-        };
-        add(name, &column.within(&[field]), format, values)
-    })
+    for field in fields {
+        let (is_content, count) = (is_file && &*field == "bytes", values.len());
+        let name = if is_content { name.clone() } else { format!("{name}{stars}.{field}") };
+        add(name, &column.within(&[field]), format, values)?;
+        if let (true, Some((_, List::Strings(images)))) = (is_content, values.get_mut(count)) {
+            let turned =
+                images.iter_mut().filter(|own| !own.ends_with(UPRIGHT_MARK) && is_turned(own));
+            turned.for_each(|image| image.to_mut().extend(UPRIGHT_MARK));
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default)]

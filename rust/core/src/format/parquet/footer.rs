@@ -45,7 +45,7 @@ pub struct Chunk {
     /// About what it takes in memory.
     pub decoded_bytes: u64,
     /// If the writer has counted them.
-    pub data_pages: Option<u64>,
+    data_pages: Option<u64>,
     /// Those of its dictionary, unless just one page needs that.
     pub shared_dictionary_bytes: u64,
     pub index_bytes: Option<Range<u64>>,
@@ -191,6 +191,12 @@ impl Chunk {
             index_bytes: index.filter(|index| index.end <= limit),
             pages: Vec::new(),
         })
+    }
+
+    /// How many data pages it has, or else a guess.
+    pub fn likely_pages(&self) -> u64 {
+        const USUAL_PAGE_BYTES: u64 = 1 << 20;
+        self.data_pages.unwrap_or((self.bytes.end - self.bytes.start) / USUAL_PAGE_BYTES).max(1)
     }
 
     pub fn is_compressed(&self) -> bool {

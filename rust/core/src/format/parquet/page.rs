@@ -30,6 +30,13 @@ pub struct Header {
     pub values: u64,
 }
 
+impl Header {
+    /// The places in `bytes` that begin as a data page's header does: its type, and then its size.
+    pub fn candidates(bytes: &[u8]) -> impl Iterator<Item = usize> {
+        memchr::memchr_iter(0x15, bytes).filter(|&at| matches!(bytes[at..], [_, 0 | 6, 0x15, ..]))
+    }
+}
+
 #[derive(Clone)]
 pub struct Dictionary(Page);
 

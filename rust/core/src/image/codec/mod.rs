@@ -114,6 +114,14 @@ impl<'a> Encoded<'a> {
     }
 }
 
+/// Whether its orientation would turn or mirror it.
+pub fn is_turned(data: &[u8]) -> bool {
+    let is_foreign =
+        matches!(Signature::of(data), Some(Signature::Avif | Signature::Heif | Signature::Jxl));
+    let own = is_foreign.then(|| Encoded::open(data, false).ok()?.codec.orientation()).flatten();
+    Orientation::to_apply(data, own, true) != Orientation::to_apply(data, own, false)
+}
+
 /// A library's decoder that panics on a corrupt image must cost that sample only.
 fn guarded<T>(run: impl FnOnce() -> Result<T, ImageError>) -> Result<T, ImageError> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(run))

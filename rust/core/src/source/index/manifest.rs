@@ -12,7 +12,7 @@ use super::{Found, Store, Summary};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::storage::own_files::{
-    MANIFEST_NAME, cache_folder, create_private_folder, is_side_file, write_atomically,
+    cache_folder, create_private_folder, is_side_file, manifest_name, write_atomically,
 };
 use crate::storage::{Location, Source, Stamp, look_up};
 use crate::{Error, Interrupt, Result};
@@ -108,7 +108,7 @@ pub fn listed<T>(
     let is_wanted =
         |shard: &Location| has_many || !shard.is_remote() || shard.listed_size().is_some();
     let wanted = shards.iter().enumerate().filter(|(_, shard)| is_wanted(shard));
-    let folders = by_folder(store, wanted);
+    let folders = by_manifest(store, wanted);
     let manifests = in_parallel(folders.len(), FEW_REMOTE, interrupt, |n, interrupt| {
         Manifest::read(&folders[n].0, interrupt)
     })?;
@@ -144,7 +144,7 @@ pub fn publish(
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    for (_, numbers) in by_folder(store, entries.iter().map(|(shard, _)| shard).enumerate()) {
+    for (_, numbers) in by_manifest(store, entries.iter().map(|(shard, _)| shard).enumerate()) {
         let own = || numbers.iter().map(|&number| &entries[number]);
         let names: HashSet<_> = own().map(|(shard, _)| shard.name()).collect();
         Manifest::update(store, &entries[numbers[0]].0, describe, interrupt, |manifest| {
@@ -194,23 +194,32 @@ pub fn remove(
     is_gone: impl Fn(&str) -> bool,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    if !Manifest::read(&shard.parent(), interrupt)?.shards.keys().any(|name| is_gone(name)) {
+    if !Manifest::read(&location_for(&Store::new(None), shard), interrupt)?
+        .shards
+        .keys()
+        .any(|name| is_gone(name))
+    {
         return Ok(());
     }
     let change = |manifest: &mut Manifest| manifest.shards.retain(|name, _| !is_gone(name));
     Manifest::update(&Store::new(None), shard, &by_index_file, interrupt, change)
 }
 
-fn by_folder<'a>(
+fn location_for(store: &Store, shard: &Location) -> Location {
+    store.folder_of(shard).join(manifest_name(shard.name()))
+}
+
+/// Each manifest, with the numbers of its shards.
+fn by_manifest<'a>(
     store: &Store,
     shards: impl Iterator<Item = (usize, &'a Location)>,
 ) -> Vec<(Location, Vec<usize>)> {
-    let mut folders = BTreeMap::new();
+    let mut manifests = BTreeMap::new();
     for (number, shard) in shards {
-        let folder = store.folder_of(shard);
-        folders.entry(folder.identity()).or_insert((folder, Vec::new())).1.push(number);
+        let own = location_for(store, shard);
+        manifests.entry(own.identity()).or_insert((own, Vec::new())).1.push(number);
     }
-    folders.into_values().collect()
+    manifests.into_values().collect()
 }
 
 impl Default for Manifest {
@@ -220,9 +229,9 @@ impl Default for Manifest {
 }
 
 impl Manifest {
-    /// An empty one if `folder` has none that can be read.
-    fn read(folder: &Location, interrupt: &Interrupt) -> Result<Manifest> {
-        let file = folder.join(MANIFEST_NAME).side_file(&[b"{"], interrupt)?;
+    /// An empty one if there is none that can be read.
+    fn read(location: &Location, interrupt: &Interrupt) -> Result<Manifest> {
+        let file = location.side_file(&[b"{"], interrupt)?;
         let text = file.and_then(|file| std::io::read_to_string(file).ok());
         Ok(text.and_then(|text| Manifest::parse(text.as_bytes()).ok()).unwrap_or_default())
     }
@@ -263,7 +272,7 @@ impl Manifest {
         interrupt: &Interrupt,
         change: impl Fn(&mut Manifest),
     ) -> Result<()> {
-        let location = store.folder_of(shard).join(MANIFEST_NAME);
+        let location = location_for(store, shard);
         let unreadable = |cause| Error::Write {
             url: location.shown(),
             cause: format!("the manifest there cannot be read, so it is not replaced: {cause}"),

@@ -1,7 +1,7 @@
 //! Some rows of one leaf in one row group, page by page.
 //!
-//! With a page index, the pages of those rows are known. Without one, each page is found from the
-//! one before: by its header, or in a column of lists, whose headers do not count rows, by decoding it.
+//! The page index or else the headers show which pages have those rows. In a column of lists the
+//! headers do not count rows, so without an index each page is found by decoding the one before.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -18,12 +18,8 @@ use crate::source::hash_words;
 use crate::source::table::Reader;
 use crate::{Error, Interrupt, Result};
 
-const SHARED_PAGE_BYTES: u64 = 48 << 20;
-/// A longer header has statistics in it.
-const HEADER_BYTES: u64 = 256;
-const MAX_HEADER_BYTES: u64 = 16 << 20;
-/// Each takes a request after the one before.
-const MAX_REMOTE_HEADERS: u64 = 32;
+/// A sixteenth of the shuffle window is kept of shared pages, within these bounds.
+const SHARED_PAGE_BYTES: Range<u64> = 16 << 20..48 << 20;
 /// What is fetched at once of pages that may lie before the wanted ones.
 const SCAN_BYTES: u64 = 32 << 20;
 
@@ -32,11 +28,16 @@ pub struct PageCache(Cache<Decoded>);
 
 impl Default for PageCache {
     fn default() -> PageCache {
-        PageCache(Cache::new(SHARED_PAGE_BYTES))
+        PageCache(Cache::new(SHARED_PAGE_BYTES.end))
     }
 }
 
 impl PageCache {
+    pub fn fit_to(&self, window: Option<u64>) {
+        let bytes = window.unwrap_or(u64::MAX) / 16;
+        self.0.set_budget(bytes.clamp(SHARED_PAGE_BYTES.start, SHARED_PAGE_BYTES.end));
+    }
+
     pub fn clear(&self) {
         self.0.clear()
     }
@@ -86,6 +87,11 @@ impl ChunkReader<'_> {
         reader.corrupt(offset, cause).into()
     }
 
+    pub(super) fn decoder(&self, reader: &Reader) -> Result<Decoder<'_>> {
+        let decoder = Decoder::new(self.leaf, self.chunk);
+        decoder.map_err(|cause| self.corrupt(reader, self.chunk.bytes.start, &cause))
+    }
+
     /// The pages that no other rows need, as far as they are known.
     pub fn own_bytes(&self) -> Option<Range<u64>> {
         if self.is_whole() {
@@ -104,8 +110,7 @@ impl ChunkReader<'_> {
 
     pub fn read(&self, reader: Reader, interrupt: &Interrupt) -> Result<Levels> {
         let start = self.chunk.bytes.start;
-        let decoder = Decoder::new(self.leaf, self.chunk);
-        let decoder = decoder.map_err(|cause| self.corrupt(&reader, start, &cause))?;
+        let decoder = self.decoder(&reader)?;
         let mut walk = Walk { of: self, reader, decoder, dictionary: None };
         let first = PageStart { offset: start, row: 0 };
         let joiner = if !self.chunk.pages.is_empty() {
@@ -115,7 +120,8 @@ impl ChunkReader<'_> {
         } else {
             let mut found = lock(self.found_pages);
             if found.is_empty() {
-                *found = walk.first_pages()?;
+                *found = self.find_pages(&mut walk.reader, interrupt)?;
+                found.truncate(if self.is_flat() { usize::MAX } else { 1 });
             }
             if self.lacks_pages(&found) {
                 walk.pages(&mut found, interrupt)?
@@ -153,31 +159,6 @@ impl ChunkReader<'_> {
 }
 
 impl Walk<'_> {
-    /// No CRC covers a header, and one wrong count would shift all later rows. So where that is quick,
-    /// they are added up first. Outside lists, that finds all pages too.
-    fn first_pages(&mut self) -> Result<Vec<PageStart>> {
-        let (of, Chunk { bytes, values, data_pages, .. }) = (self.of, self.of.chunk);
-        let mut pages = vec![PageStart { offset: bytes.start, row: 0 }];
-        let count = data_pages.unwrap_or((bytes.end - bytes.start) >> 20);
-        if self.reader.is_remote() && count > MAX_REMOTE_HEADERS {
-            return Ok(pages);
-        }
-        while let last = pages[pages.len() - 1]
-            && last.offset < bytes.end
-        {
-            pages.push(self.after(last, 0)?);
-        }
-        if pages[pages.len() - 1].row != *values {
-            return Err(of.corrupt(
-                &self.reader,
-                bytes.start,
-                "the counts in the headers do not add up",
-            ));
-        }
-        pages.truncate(if of.is_flat() { pages.len() } else { 1 });
-        Ok(pages)
-    }
-
     /// Gathers the rows from their pages. It adds to `known` the pages that it finds.
     fn pages(&mut self, known: &mut Vec<PageStart>, interrupt: &Interrupt) -> Result<Joiner> {
         let of = self.of;
@@ -189,8 +170,9 @@ impl Walk<'_> {
             let (page, ahead) = (known[number], of.ahead(known[number], known));
             let mut decoded = None;
             if number + 1 == known.len() {
-                let is_wanted = page.row >= of.rows.start || !of.is_flat();
-                let mut next = self.after(page, if is_wanted { ahead } else { 0 })?;
+                let Header { length, values } =
+                    of.header(&self.decoder, &mut self.reader, page.offset, ahead)?;
+                let mut next = PageStart { offset: page.offset + length, row: page.row + values };
                 if !of.is_flat() {
                     let own = self.decode(page.offset..next.offset, ahead, false)?;
                     next.row =
@@ -247,16 +229,6 @@ impl Walk<'_> {
         if fits { Ok(decoded) } else { Err(misfit()) }
     }
 
-    /// By its header: the start of the page after `page`. Its rows are right only outside lists.
-    fn after(&mut self, page: PageStart, ahead: u64) -> Result<PageStart> {
-        let Header { length, values } =
-            header(self.of, &self.decoder, &mut self.reader, page.offset, ahead)?;
-        match self.of.is_flat() && page.row + values > self.of.count() {
-            true => Err(self.of.corrupt(&self.reader, page.offset, "it has too many rows")),
-            false => Ok(PageStart { offset: page.offset + length, row: page.row + values }),
-        }
-    }
-
     /// With `is_kept`, its values do not keep alive what was read with it.
     fn decode(&mut self, range: Range<u64>, ahead: u64, is_kept: bool) -> Result<Decoded> {
         let Walk { of, reader, decoder, dictionary } = self;
@@ -281,39 +253,20 @@ fn cached(
         .get(key, || load().map(|page| (page.memory(), page)).map(|(cost, page)| (page, cost)))
 }
 
-fn header(
-    of: &ChunkReader,
-    decoder: &Decoder,
-    reader: &mut Reader,
-    offset: u64,
-    ahead: u64,
-) -> Result<Header> {
-    let (room, mut length) = (of.chunk.bytes.end - offset, HEADER_BYTES);
-    loop {
-        // A local page is read from its start again, so reading on would only read it twice.
-        let ahead = if reader.is_remote() { ahead } else { 0 };
-        match decoder.header(reader.get(offset..offset + room.min(length), ahead)?, room) {
-            Err(_) if length < room.min(MAX_HEADER_BYTES) => length *= 32,
-            header => return header.map_err(|cause| of.corrupt(reader, offset, &cause)),
-        }
-    }
-}
-
 fn read_dictionary(of: &ChunkReader, reader: &mut Reader) -> Result<Option<Dictionary>> {
     let start = of.chunk.bytes.start;
-    let corrupt = |reader: &Reader, cause: String| of.corrupt(reader, start, &cause);
-    let mut decoder = Decoder::new(of.leaf, of.chunk).map_err(|cause| corrupt(reader, cause))?;
+    let mut decoder = of.decoder(reader)?;
     let end = match of.chunk.pages.get(1) {
         Some(next) => Some(next.offset).filter(|_| next.row == 0),
         None => {
-            let Header { length, values } = header(of, &decoder, reader, start, 0)?;
+            let Header { length, values } = of.header(&decoder, reader, start, 0)?;
             Some(start + length).filter(|_| values == 0)
         }
     };
     let Some(end) = end else { return Ok(None) };
     let mut load = || {
         let decoded = decoder.decode(reader.get(start..end, 0)?, || Ok::<_, Error>(None))?;
-        decoded.map_err(|cause| corrupt(reader, cause))
+        decoded.map_err(|cause| of.corrupt(reader, start, &cause))
     };
     let page = if of.is_whole() { Arc::new(load()?) } else { cached(of, start, load)? };
     Ok(if let Decoded::Dictionary(dictionary) = &*page { Some(dictionary.clone()) } else { None })

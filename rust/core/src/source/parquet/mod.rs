@@ -1,6 +1,7 @@
 //! A Parquet file as a table.
 
 mod chunk;
+mod headers;
 mod spans;
 
 use std::collections::BTreeSet;

@@ -11,7 +11,6 @@ const MAX_SPAN_BYTES: u64 = 2 << 20;
 const MIN_OWN_TO_SHARED: u64 = 20;
 /// Arrow's writers end a page only after a multiple of so many values.
 const WRITE_BATCH: u64 = 1024;
-const USUAL_PAGE_BYTES: u64 = 1 << 20;
 
 fn stored(chunk: &Chunk) -> u64 {
     chunk.bytes.end - chunk.bytes.start
@@ -42,7 +41,7 @@ pub fn of_file(Footer { groups, leaves, .. }: &Footer) -> Vec<Span> {
 
 /// A guess, for a chunk without a page index.
 fn rows_in_page(chunk: &Chunk, rows: u64) -> u64 {
-    let pages = chunk.data_pages.unwrap_or(stored(chunk) / USUAL_PAGE_BYTES).max(1);
+    let pages = chunk.likely_pages();
     let rounded = rows.div_ceil(pages).next_multiple_of(WRITE_BATCH);
     if rows.div_ceil(rounded) == pages { rounded.min(rows) } else { rows.div_ceil(pages) }
 }

@@ -7,6 +7,7 @@ mod files;
 mod keys;
 mod numbers;
 mod open;
+mod opened;
 mod reader;
 mod rows;
 mod stream;
@@ -19,7 +20,7 @@ use rustc_hash::FxHashMap;
 pub use file::{Part, Span, TableFile, overlapping};
 use files::Files;
 pub use keys::key_parts;
-pub use open::{is_table, open, write_manifest};
+pub use open::{format_of, is_table, open, write_manifest};
 pub use reader::Reader;
 use rows::Rows;
 pub use stream::stream;
@@ -122,7 +123,7 @@ impl BlockCache for Table {
 
     fn clear(&self) {
         self.decoded.clear();
-        self.files.release_pages();
+        self.files.pages.clear();
     }
 }
 
@@ -171,13 +172,12 @@ impl Indexed for Table {
         let bounds = table.blocks.bounds.windows(2);
         let block = bounds.map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
         let rows = window.unwrap_or(0) / self.files.row_bytes;
+        self.files.pages.fit_to(window);
         table.reads_in_order = window.is_none() && !self.files.is_remote;
         // The read stage takes remote blocks whole, and holds their samples itself.
         table.decoded.set_budget(match window {
             None => (2 * cores() as u64 + 2) * block,
-            Some(_) if self.files.is_remote && self.files.row_bytes >= SMALL_ROW_BYTES => {
-                rows / 16 + block
-            }
+            Some(_) if self.files.is_remote && self.files.row_bytes >= SMALL_ROW_BYTES => 0,
             Some(_) => (rows + rows / 32).max(block) + 2 * block,
         });
         let table = Arc::new(table);

@@ -1,10 +1,13 @@
 //! Opens files of rows and columns. A file's footer is its index, and what start-up needs of that
 //! is kept in the user's cache, or in a manifest.
 
-use super::files::{Files, Summary};
+use std::io::Read;
+
+use super::files::Files;
+use super::opened::Summary;
 use super::{Table, blocks};
 use crate::error::{DataError, Printable};
-use crate::format::signature::{Signature, TABLE_SUFFIXES};
+use crate::format::signature::{Signature, table_named};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::has_shard_header;
 use crate::source::index::Store;
@@ -15,20 +18,23 @@ use crate::{Error, Interrupt, Result};
 
 const FOOTERS_AT_ONCE: usize = 32;
 
-/// By its name, or for a local file that has no usual name by its content.
 pub fn is_table(source: &Source) -> bool {
-    let Some(location) = source.location() else { return false };
+    format_of(source).is_some()
+}
+
+/// By its name, or for a local file that has no usual name by its content.
+pub fn format_of(source: &Source) -> Option<Signature> {
+    let location = source.location()?;
     let name = location.name().to_string_lossy().to_lowercase();
-    match (name.rsplit_once('.').map_or("", |(_, suffix)| suffix), location) {
-        (suffix, _) if TABLE_SUFFIXES.contains(&suffix) => true,
-        ("tar" | "tfrecord", _) | (_, Location::Remote(_)) => false,
-        (_, Location::Local(path)) => open_regular(&path).is_some_and(|file| {
+    table_named(&name).or_else(|| match location {
+        Location::Local(path) if !name.ends_with(".tar") && !name.ends_with(".tfrecord") => {
             let mut head = Vec::new();
-            _ = std::io::Read::read_to_end(&mut std::io::Read::take(file, 512), &mut head);
-            !has_shard_header(&head)
-                && matches!(Signature::of(&head), Some(Signature::Parquet | Signature::Arrow))
-        }),
-    }
+            _ = open_regular(&path)?.take(512).read_to_end(&mut head);
+            let is_table = |own: &_| matches!(own, Signature::Parquet | Signature::Arrow);
+            Signature::of(&head).filter(|own| is_table(own) && !has_shard_header(&head))
+        }
+        _ => None,
+    })
 }
 
 fn files_of(sources: &[Source], key_parts: usize) -> Result<Files> {
@@ -95,14 +101,13 @@ pub fn write_manifest(
 
 /// A [`manifest::Describe`] for tables, which have no index files.
 fn by_footer(
-    store: &Store,
+    _: &Store,
     file: &Location,
     known: Option<&Entry>,
     interrupt: &Interrupt,
 ) -> Result<Option<Entry>> {
-    let name = file.name().to_string_lossy().to_lowercase();
-    if !name.rsplit_once('.').is_some_and(|(_, suffix)| TABLE_SUFFIXES.contains(&suffix)) {
-        return manifest::by_index_file(store, file, known, interrupt);
+    if table_named(file.name()).is_none() {
+        return Ok(None);
     }
     // One that cannot be read is an error only for whoever asks for it.
     let summary = match Files::new(vec![(file.shown(), file.clone())], 1).summarize(0, interrupt) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::storage::own_files::{MANIFEST_NAME, is_side_file};
+use crate::storage::own_files::{is_manifest, is_side_file};
 
 pub struct SideFiles {
     prefix: String,
@@ -23,7 +23,7 @@ impl SideFiles {
 
     /// A folder's manifest is wanted twice at the start.
     pub fn note_absent(&self, key: &str) {
-        if key.ends_with(MANIFEST_NAME) {
+        if is_manifest(key) {
             _ = self.absent.set(key.into());
         }
     }
