@@ -126,7 +126,7 @@ def test_golden_manifest_and_state_of_a_parquet_file(tmp_path):
     path = shutil.copy(GOLDEN / "table-1" / "rows.parquet", tmp_path)
     os.utime(path, ns=(MODIFIED_NS, MODIFIED_NS))
     sl.write_index(path)
-    assert json.loads((tmp_path / MANIFEST).read_text()) == golden["manifest"]
+    assert json.loads((tmp_path / f"_{MANIFEST}").read_text()) == golden["manifest"]
     loader = sl.Loader(path, {"n": sl.Int("n")}, **golden["options"])
     loader.load_state_dict(golden["state"])
     assert [batch["n"][:4].tolist() for batch in loader] == golden["starts"]

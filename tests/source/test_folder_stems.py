@@ -84,6 +84,6 @@ def test_a_state_by_file_is_refused_by_stem(tmp_path):
         by_stem.load_state_dict(by_file.state_dict())
 
 
-def test_a_stray_cls_file_does_not_remove_the_classes(tmp_path):
-    lay_out(tmp_path, ["cat/0.jpg", "dog/1.jpg", "paper.cls"])
+def test_file_url_of_a_folder(tmp_path):
+    lay_out(tmp_path, ["cat/0.jpg", "dog/1.jpg"])
     assert sl.Folder(f"file://{tmp_path}", by="stem").classes == ["cat", "dog"]

@@ -1,6 +1,6 @@
 //! Finds the files of a folder, and their classes, in the order of torchvision's ImageFolder.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -312,19 +312,11 @@ impl Listing {
         }
     }
 
-    /// Whether half of the samples have `.cls` files, so that their folders are no classes.
+    /// Whether samples have `.cls` files, so that their folders are no classes.
     fn has_own_labels(&self, by: By) -> bool {
-        let members = self
-            .files
-            .iter()
-            .filter(|_| by == By::Stem)
-            .filter_map(|file| stems::key_and_field(&file.path));
-        let (mut keys, mut labelled) = (HashSet::new(), 0);
-        for (key, field) in members {
-            keys.insert(key);
-            labelled += usize::from(field == b"cls");
-        }
-        labelled > 0 && 2 * labelled >= keys.len()
+        let is_label =
+            |file: &File| stems::key_and_field(&file.path).is_some_and(|own| own.1 == b"cls");
+        by == By::Stem && self.files.iter().any(is_label)
     }
 
     /// Puts the files of each sample together, and keeps one label for them.
