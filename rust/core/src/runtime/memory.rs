@@ -107,6 +107,20 @@ fn fault_in(memory: &mut [std::mem::MaybeUninit<u8>]) {
     }
 }
 
+/// Gives freed memory back to the system. glibc would keep it for the thread that had it, and with
+/// many threads that allocate in bursts, that comes to half as much again as is in use.
+#[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code))]
+pub fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: This is its signature in malloc.h. It takes any value, and locks what it changes.
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 /// What all threads together may hold in whole images.
 const WHOLE_IMAGE_BYTES: usize = 1 << 30;
 /// Less than this is not counted, so that usual images take no lock.

@@ -1,7 +1,7 @@
 //! The threads that fetch queued samples, under a budget of bytes. They mostly wait.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -10,10 +10,14 @@ use super::plan::{OVERHEAD_BYTES, ReadPlan};
 use super::queue::{ReadQueue, Run};
 use crate::error::guard;
 use crate::loader::{Config, Shuffling};
+use crate::runtime::memory::release_freed;
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
 use crate::source::Sample;
 use crate::{Error, Interrupt, Result};
+
+/// Freed memory is given back no more often than this.
+const MIN_RELEASE_BYTES: u64 = 16 << 20;
 
 /// `None` for a bad sample, which is left for a worker to fetch again and report.
 pub type Arrival = Option<Arc<dyn Sample>>;
@@ -29,6 +33,8 @@ struct Shared {
     state: Mutex<State>,
     has_arrived: Condvar,
     tasks: Arc<Queue<'static>>,
+    /// The bytes that have been copied out of their blocks.
+    compacted: AtomicU64,
 }
 
 struct State {
@@ -85,7 +91,7 @@ impl Readers {
         let (config, plan, tasks) = (config.clone(), plan.clone(), threads.queue.clone());
         let (state, has_arrived) = (Mutex::new(state), Condvar::new());
         Readers {
-            shared: Arc::new(Shared { config, plan, state, has_arrived, tasks }),
+            shared: Arc::new(Shared { config, plan, state, has_arrived, tasks, compacted: 0.into() }),
             _threads: threads,
         }
     }
@@ -258,6 +264,11 @@ impl Shared {
             let sample: Arrival = sample.ok().map(Arc::from);
             same.iter().map(move |&(_, place)| (place, sample.clone()))
         });
-        Ok(placed.collect())
+        let placed = placed.collect();
+        let period = (self.plan.window / 8).max(MIN_RELEASE_BYTES);
+        if compacts && self.compacted.fetch_add(cost, Relaxed) % period + cost >= period {
+            release_freed();
+        }
+        Ok(placed)
     }
 }

@@ -217,6 +217,11 @@ impl Walk<'_> {
         let load =
             || decoded.map_or_else(|| self.decode(page.offset..next.offset, ahead, is_shared), Ok);
         let decoded = if is_shared { cached(of, page.offset, load)? } else { Arc::new(load()?) };
+        // A row group's pieces come in order, so no later one needs a page that ends in this one.
+        if is_shared && of.chunk.pages.is_empty() && next.row < of.rows.end {
+            let key = page_key(of, page.offset);
+            of.cache.0.remove(key..=key);
+        }
         let fits = match &*decoded {
             Decoded::Data(levels) => {
                 let is_first = page.row == 0 || !of.splits_rows();
@@ -242,12 +247,16 @@ impl Walk<'_> {
     }
 }
 
+fn page_key(of: &ChunkReader, offset: u64) -> u64 {
+    hash_words(&[of.file_key, offset, of.leaf.number as u64])
+}
+
 fn cached(
     of: &ChunkReader,
     offset: u64,
     load: impl FnOnce() -> Result<Decoded>,
 ) -> Result<Arc<Decoded>> {
-    let key = hash_words(&[of.file_key, offset, of.leaf.number as u64]);
+    let key = page_key(of, offset);
     of.cache
         .0
         .get(key, || load().map(|page| (page.memory(), page)).map(|(cost, page)| (page, cost)))

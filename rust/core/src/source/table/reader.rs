@@ -13,8 +13,8 @@ use crate::storage::ranges::cover;
 use crate::storage::remote::RemoteFile;
 use crate::{Error, Result};
 
-/// More is fetched through several requests at once.
-const REQUEST_BYTES: u64 = 16 << 20;
+/// More is fetched through several requests at once, since stores limit each one's speed.
+const REQUEST_BYTES: u64 = 4 << 20;
 /// Of a local file, more is read only when it is needed, so that it is still in the CPU's cache.
 const LOCAL_AHEAD_BYTES: u64 = 256 << 10;
 const MIN_GAP_BYTES: u64 = 1 << 10;
