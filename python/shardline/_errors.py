@@ -3,7 +3,7 @@
 import errno as codes
 import sys
 import warnings
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 
 class Error(Exception):
@@ -93,9 +93,35 @@ def write_error(message: str, url: str, errno: int | None) -> WriteError:
 
 
 class DataWarning(UserWarning):
-    """Corrupt data that was skipped, as `on_error` allows, or that indexing came upon."""
+    """Corrupt data that was skipped, as `on_error` allows, or that indexing came upon.
+
+    `url`, `offset` and `key` say where it is, as those of a `DataError` do.
+    """
 
     __module__ = "shardline"
+
+    def __init__(
+        self,
+        message: str,
+        url: str | None = None,
+        offset: int | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.url, self.offset, self.key = url, offset, key
+
+
+class Fault(TypedDict):
+    """A bad sample or shard, as plain data."""
+
+    url: str | None
+    offset: int | None
+    key: str | None
+    message: str
+
+
+def as_fault(error: DataError | DataWarning) -> Fault:
+    return Fault(url=error.url, offset=error.offset, key=error.key, message=str(error))
 
 
 def log(level: Literal["debug", "info"], message: str) -> None:
@@ -104,19 +130,19 @@ def log(level: Literal["debug", "info"], message: str) -> None:
         getattr(logging.getLogger("shardline"), level)(message)
 
 
-def warn_of_corruption(message: str) -> None:
-    _warn(message, DataWarning)
+def warn_of_corruption(error: DataError, prefix: str = "") -> None:
+    _warn(DataWarning(f"{prefix}{error}", error.url, error.offset, error.key))
 
 
 def warn_of_usage(message: str) -> None:
-    _warn(message, UserWarning)
+    _warn(UserWarning(message))
 
 
-def _warn(message: str, category: type[Warning]) -> None:
+def _warn(warning: Warning) -> None:
     """Blames the first frame outside this package."""
     frame = sys._getframe(1)
     while frame.f_back and str(frame.f_globals.get("__package__")).split(".")[0] == "shardline":
         frame = frame.f_back
     # Without a registry, which would keep every loss's text for good.
     module = frame.f_globals.get("__name__", "<string>")
-    warnings.warn_explicit(message, category, frame.f_code.co_filename, frame.f_lineno, module)
+    warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno, module)

@@ -1,33 +1,27 @@
 """Reading and transforming shards on a Ray cluster."""
 
-import _thread
-import contextlib
 import functools
 import itertools
 import math
-import os
-import pickle
-import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 import numpy as np
 import ray
 import ray.data
-from ray import cloudpickle
 from ray.data.block import Block, BlockAccessor, BlockMetadata
 
 from shardline import _dtypes, _native
-from shardline._errors import DataError, ReadError, WriteError
-from shardline._export._transform import Job, Report, TransformOptions
+from shardline._errors import DataError
+from shardline._export._ray import threads_for, transform
 from shardline._fields._field import Field, outputs_of
 from shardline._fields._values import Key
 from shardline._loader._functions import Functions, split
 from shardline._options import check_choice, encode, seed_of
 from shardline._sources._dataset import Dataset
 from shardline._sources._index import Index, mode_of
-from shardline._sources._names import Expanded, Sources, listed
+from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._shards import Shards
 from shardline._sources._subsets import Opened
@@ -139,89 +133,6 @@ class Datasource(ray.data.Datasource):
         ]
 
 
-def transform(
-    sources: Sources,
-    destination: str | os.PathLike[str],
-    fields: Mapping[str, Field] | None = None,
-    *,
-    num_cpus: float = 1,
-    max_retries: int = 3,
-    **options: Unpack[TransformOptions],
-) -> Report:
-    """`sl.transform` with a Ray task for each shard. It writes the bytes that one machine would.
-
-    Args:
-        sources: Files or URLs that every node can reach.
-        destination: A folder, or a name with `%d`, that every node can reach.
-        fields: With `options` and the result, as for `sl.transform`.
-        num_cpus: The CPUs of each task, and by default its threads.
-        max_retries: How often a shard is begun again after its worker dies or a read or write
-            fails. Corrupt data is not tried again.
-    """
-    if options.get("threads") is None:
-        options["threads"] = _threads(num_cpus)
-    whole = Job(listed(sources), destination, fields, **options)
-    jobs = whole.split()
-    whole.begin_parts()
-    # A worker's working folder is not the driver's.
-    name = os.fspath(destination)
-    folder = os.curdir if os.path.isabs(name) or "://" in name else os.getcwd()
-    task = ray.remote(_transform_shard).options(
-        num_cpus=num_cpus, max_retries=max_retries, retry_exceptions=[ReadError, WriteError]
-    )
-    pickled = (cloudpickle.dumps(job) for job in jobs)  # type: ignore[no-untyped-call]
-    # Not ray.cancel, which can abort the driver if it meets a task that is just ending.
-    actor: Any = ray.remote(_Run)
-    run = actor.options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
-    try:
-        # In a list, so that Ray does not hold the tasks back for it.
-        end = [run.last.remote()]
-        report = Job.join(ray.get([task.remote(job, folder, end) for job in pickled]))
-    finally:
-        ray.kill(run)
-    whole.finish_parts()
-    return report
-
-
-class _Run:
-    """An actor whose death tells the tasks of a run that nobody waits for them."""
-
-    def last(self) -> None:
-        threading.Event().wait()
-
-
-def _transform_shard(pickled: bytes, folder: str, end: list[Any]) -> Report | None:
-    with contextlib.chdir(folder), _until(end[0]):
-        # Loading resolves the paths, and an error in it would lose its class if Ray did it.
-        job: Job = pickle.loads(pickled)
-        return job.run()
-    return None
-
-
-@contextlib.contextmanager
-def _until(end: Any) -> Iterator[None]:
-    """Leaves its block, as Ctrl-C would, once the object `end` is settled."""
-    lock, is_running, was_sent = threading.Lock(), True, False
-
-    def interrupt(_: object) -> None:
-        nonlocal was_sent
-        with lock:
-            if is_running:
-                was_sent = True
-                _thread.interrupt_main()
-
-    try:
-        try:
-            end.future().add_done_callback(interrupt)
-            yield
-        finally:
-            with lock:
-                is_running = False
-    except KeyboardInterrupt:
-        if not was_sent:
-            raise
-
-
 @dataclass(frozen=True)
 class _Decoder:
     """The part of a data source that runs in Ray's workers."""
@@ -244,7 +155,7 @@ class _Decoder:
 
     def _blocks(self, data: _native.Data, ranks: tuple[int, int], *, epoch: int) -> Iterator[Block]:
         resources = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]
-        options = encode({**self.options, "threads": _threads(resources.get("CPU", 1))})
+        options = encode({**self.options, "threads": threads_for(resources.get("CPU", 1))})
         functions = Functions(self.fields)
         loader = _native.Loader(
             [(data, 1)], functions.outputs(), options, ranks, finish=functions.for_core()
@@ -261,10 +172,6 @@ class _Decoder:
                     yield BlockAccessor.batch_to_block(real)
         finally:
             loader.close()
-
-
-def _threads(cpus: float) -> int:
-    return max(1, int(cpus))
 
 
 def _masked(column: Any, mask: Any) -> Any:

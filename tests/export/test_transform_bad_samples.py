@@ -6,6 +6,7 @@ import tarfile
 import pytest
 import shardline as sl
 from builders import (
+    STORAGE,
     example_bytes,
     files_in,
     flip_byte,
@@ -112,7 +113,8 @@ def test_skipping_stops_past_max_errors(tmp_path):
 @pytest.mark.filterwarnings("ignore::shardline.DataWarning")
 @pytest.mark.parametrize("options", [{}, {"on_error": "skip", "max_errors": 0}])
 @pytest.mark.parametrize("fault", ["undecodable", "repeated field", "repeated key"])
-def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options):
+@pytest.mark.parametrize("store", STORAGE.values(), ids=STORAGE)
+def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options, store):
     members = [(f"{n}.cls", b"%d" % n) for n in range(90)]
     middle = {
         "undecodable": [("x.cls", b"?")],
@@ -120,11 +122,14 @@ def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options):
         "repeated key": [members[24]],
     }[fault]
     sources = [write(tmp_path / "a.tar", tar_bytes(members[:25]))]
-    sources.append(write(tmp_path / "b.tar", tar_bytes([*middle, *members[25:]])))
+    sources.append(write(tmp_path / "b.tar", store(tar_bytes([*middle, *members[25:]]))))
     fields = {"cls": sl.Int("cls")}
     with pytest.raises(sl.DataError):
         sl.transform(sources, tmp_path / "out/%d.tar", fields, max_samples=10, **options)
-    assert names_in(tmp_path / "out") == ["0.tar", "1.tar"]
+    if fault == "repeated field" and store is bytes:  # Indexing has found it.
+        assert not (tmp_path / "out").exists()
+    else:
+        assert names_in(tmp_path / "out") == ["0.tar", "1.tar"]
 
 
 def test_reading_stops_soon_after_max_errors_of_nothing_but_corruption():

@@ -1,6 +1,7 @@
 """Rolling, compression, streams and index files, for both writers."""
 
 import io
+import json
 import os
 import stat
 import subprocess
@@ -248,10 +249,16 @@ def test_index_and_manifest_are_those_of_write_index(tmp_path, format):
     writer = written(writer_of(format)(tmp_path / "%d.x", max_samples=4, index=True), samples)
     assert names_in(tmp_path) == ["0.x", "0.x.slidx", "1.x", "1.x.slidx", MANIFEST]
     ours = {path: path.read_bytes() for path in files_in(tmp_path) if path.suffix != ".x"}
-    for path in ours:
+    sl.write_index(writer.shards)
+    assert {path: path.read_bytes() for path in ours} == ours
+    listed = json.loads(ours.pop(tmp_path / MANIFEST))
+    for name, entry in listed["shards"].items():
+        assert entry.pop("xxh128") == xxhash.xxh128_hexdigest((tmp_path / name).read_bytes())
+    for path in [*ours, tmp_path / MANIFEST]:
         path.unlink()
     sl.write_index(writer.shards)
     assert {path: path.read_bytes() for path in ours} == ours
+    assert json.loads((tmp_path / MANIFEST).read_text()) == listed
 
 
 def test_index_of_a_replaced_shard_misleads_no_reader(tmp_path, format):

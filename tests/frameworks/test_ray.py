@@ -16,7 +16,10 @@ import pytest
 import shardline as sl
 from builders import files_in, jpeg, noise, npy, numbered_shards, tar_shard, tfrecord_shard, write
 from docs.pages import documented
+from remote.programs import GET_WEED, WEED
+from shardline._cli import main
 from tables import parquet
+from written import tar_samples
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +63,7 @@ def cluster():
         pytest.skip("needs ray")
     command = [*isolation(), sys.executable, JOB]
     ours, theirs = multiprocessing.Pipe()
+    path = os.pathsep.join([os.environ["PATH"], os.path.dirname(WEED or sys.executable)])
 
     def call(name, *arguments, **options):
         ours.send((name, arguments, options))
@@ -76,7 +80,9 @@ def cluster():
         with theirs:
             job = subprocess.Popen(
                 [*command, str(theirs.fileno())],
-                env=os.environ | ENVIRONMENT | {"HOME": home, "RAY_TMPDIR": home},
+                env=os.environ
+                | ENVIRONMENT
+                | {"HOME": home, "RAY_TMPDIR": home, "TMPDIR": home, "PATH": path},
                 cwd=home,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -388,10 +394,66 @@ def test_relative_paths_are_the_drivers(cluster, tmp_path):
 
 @pytest.mark.parametrize(("name", "options"), [("a.tar", {}), ("%d.tar", {"max_samples": 2})])
 def test_transform_refuses_what_cannot_be_split_by_shard(cluster, tmp_path, name, options):
-    shards = numbered_shards(tmp_path / "in", [2, 3])
+    shards = numbered_shards(tmp_path / "in", [2, 3], compress=gzip.compress)
     with pytest.raises(ValueError, match="folder"):
         cluster("transform", shards, tmp_path / "out" / name, **options)
     assert not written(tmp_path / "out")
+
+
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"shards": 5, "shuffle": True, "where": [(sl.Int("cls"), ">", 9)]},
+        {"max_samples": 40},
+        {"max_bytes": 40_000, "shuffle": True, "map": dict},
+    ],
+    ids=lambda options: " ".join(options),
+)
+def test_a_plan_has_the_bytes_and_the_report_of_one_machine(cluster, tmp_path, options):
+    data = sl.Dataset(numbered_shards(tmp_path / "in", [90, 90], bad=[17, 101]))[3:]
+    options = options | {"index": True, "on_error": "skip", "fields": {"cls": sl.Int("cls")}}
+    here = sl.transform(data, tmp_path / "out/%02d.tar", **options)
+    (tmp_path / "out").rename(tmp_path / "here")
+    assert cluster("transform", data, tmp_path / "out/%02d.tar", **options) == here
+    assert sorted(own["key"] for own in here["skipped_samples"]) == ["000017", "000101"]
+    for number in (1, -1):
+        os.remove(here["written"][number])
+    again = cluster("transform", data, tmp_path / "out/%02d.tar", **options)
+    assert again["written"] == [here["written"][1], here["written"][-1]]
+    for name in map(os.path.basename, here["written"]):
+        assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "here" / name).read_bytes()
+    assert main(["verify", "-q", str(tmp_path / "out")]) == 0
+
+
+def test_the_example_prepares_a_messy_folder_in_s3_though_it_is_killed(cluster, tmp_path):
+    if not WEED:
+        pytest.skip(f"SeaweedFS is not installed: {GET_WEED}")
+    for n in range(120):
+        photo = jpeg(20, 30, seed=n % 110)[: 300 if n == 11 else None]
+        score = b'{"score": %f}' % (0.1 if n % 10 == 0 else 0.9)
+        write(tmp_path / f"{['cat', 'dog'][n // 60]}/{n:03}.{'JPEG' if n % 7 else 'jpg'}", photo)
+        if n != 12:
+            write(
+                tmp_path / f"{['cat', 'dog'][n // 60]}/{n:03}.json", score[: 4 if n == 13 else None]
+            )
+    example = Path(__file__).parents[2] / "examples" / "prepare.py"
+    arguments = [example, tmp_path, "s3://bucket/clean/", "--shards", "12"]
+    first, (status, output, objects) = cluster(
+        "killed_and_run_again", arguments, "clean/train-0006.tar"
+    )
+    finished = {key: data for key, data in first[2].items() if key.endswith(".tar")}
+    assert (first[0], 0 < len(finished) < 12) == (-9, True), first[1]
+    assert (status, "no faults" in output) == (0, True), output
+    assert f"{len(finished)} shards kept, {12 - len(finished)} written" in output
+    assert finished.items() <= objects.items()
+    numbers = []
+    for name, count in [("train", 12), ("val", 3)]:
+        shards = [tar_samples(objects[f"clean/{name}-{n:04}.tar"]) for n in range(count)]
+        assert max(map(len, shards)) - min(map(len, shards)) <= 1
+        assert sum(len({own["cls"] for own in shard.values()}) == 2 for shard in shards) > count / 2
+        numbers += [int(key[4:]) for shard in shards for key in shard]
+    assert sorted(numbers) == [n for n in range(110) if n % 10 and n not in (11, 12, 13)]
 
 
 def test_the_manuals_code_runs(cluster, tmp_path):

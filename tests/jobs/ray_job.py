@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 import ray
 import shardline.ray
+from killed_run import Bucket
 from ray.cluster_utils import Cluster
 
 CPUS_PER_NODE = 2
@@ -61,11 +62,19 @@ def transform_until_idle(*arguments, **options):
     try:
         return transform(*arguments, **options)
     finally:
-        deadline = time.monotonic() + PATIENCE / 2
-        while ray.available_resources().get("CPU") != ray.cluster_resources()["CPU"]:
-            if time.monotonic() > deadline:
-                raise TimeoutError("a task is still running")
-            time.sleep(0.1)
+        wait_until_idle()
+
+
+def wait_until_idle():
+    deadline = time.monotonic() + PATIENCE / 2
+    while ray.available_resources().get("CPU") != ray.cluster_resources()["CPU"]:
+        if time.monotonic() > deadline:
+            raise TimeoutError("a task is still running")
+        time.sleep(0.1)
+
+
+def killed_and_run_again(arguments, fatal_key):
+    return bucket.run_twice(arguments, fatal_key, wait_until_idle)
 
 
 def served(name, paths, *arguments, hold=0, kill=False, outages=0, **options):
@@ -180,11 +189,14 @@ def main():
     bring_up_loopback()
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    cluster = Cluster()
+    global bucket
+    # Now, so that the nodes have its address, and its slow start passes during other tests.
+    bucket, cluster = Bucket(), Cluster()
     node = {"num_cpus": CPUS_PER_NODE, "object_store_memory": 100 << 20}
     cluster.add_node(include_dashboard=False, **node)
     cluster.add_node(**node)
     ray.init(address=cluster.address)
+    os.environ["RAY_ADDRESS"] = cluster.address
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     # Small, so that a task has handed some blocks on by the time that it is killed.

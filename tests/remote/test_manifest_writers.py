@@ -122,7 +122,7 @@ def test_and_the_entries_of_parquet_files(store, tmp_path):
     sl.write_index(second, **store.options)
     store.back.inject(lambda *_: Reply(404), times=1, when=reads_manifest)
     sl.write_index(first, **store.options)
-    assert listed(store) == ["a.parquet", "b.parquet"]
+    assert [*json.loads(files_of(store)[f"_{MANIFEST}"])["shards"]] == ["a.parquet", "b.parquet"]
 
 
 def test_writers_lose_no_entry_on_a_real_server(store_of, seaweed):

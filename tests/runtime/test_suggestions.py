@@ -128,7 +128,6 @@ VALUES = {
         ("Json", "jpeg", "Image"),
         ("Array", "png", "Image"),
         ("Text", "npy", "Array"),
-        ("Float", "npy", "Array"),
         ("Image", "npy", "Array"),
         ("Image", "json", "Json"),
         ("Int", "json", "path="),

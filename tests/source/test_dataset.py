@@ -77,7 +77,7 @@ def test_index_out_of_range(data, index):
         data[index]
 
 
-@pytest.mark.parametrize("index", [1.0, "000001", None])
+@pytest.mark.parametrize("index", [1.0, b"000001", None])
 def test_index_that_is_no_integer(data, index):
     with pytest.raises(TypeError):
         data[index]
@@ -124,7 +124,7 @@ def test_subset_does_not_follow_later_changes_to_its_indices(data):
 
 
 @pytest.mark.parametrize(
-    "selection", [[COUNT], [-COUNT - 1], [True, False], [0.5], [[0, 1]], ["a"]], ids=str
+    "selection", [[COUNT], [-COUNT - 1], [True, False], [0.5], [[0, 1]], [b"a"]], ids=str
 )
 def test_wrong_selection_is_refused(data, selection):
     with pytest.raises((IndexError, TypeError, ValueError)):

@@ -15,16 +15,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import shardline as sl
+from shardline import _native
 from shardline._cli._console import Console, Status
 from shardline._suggest import hint
 
 COMMANDS = {
     "ls": "show what shards hold: samples, fields, types and sizes",
-    "verify": "check shards for corruption, and list each fault",
+    "verify": "check that shards, or a folder of them, are whole",
     "index": "write index files, for shardline or for DALI",
     "peek": "draw a contact sheet of samples with their labels",
     "pack": "pack a folder of files into shuffled shards",
-    "convert": "turn tar into TFRecord or back, reshard, or regroup",
+    "convert": "filter, shuffle or reshard, or change the format",
     "transform": "crop, resize, normalize or re-encode every image",
     "bench": "measure how fast shards load, and which stage limits it",
     "hdf5": "inspect an HDF5 file, or optimize it for object stores",
@@ -35,6 +36,8 @@ shardline pack photos/ shards/
 shardline ls 'shards/*.tar'
 shardline transform - - --imagenet-train < in.tar > out.tar
 """
+
+_JSON = "give the result as one JSON object"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -85,7 +88,9 @@ def main(argv: Sequence[str]) -> int:
             except SystemExit:  # The help or the version has been printed.
                 status = Status.OK
             else:
-                console.quiet = args.quiet
+                console.quiet, console.wants_json = args.quiet, args.json
+                console.wants_lines = args.progress
+                _native.set_progress_lines(args.progress)
                 status = args.run(args, console)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -120,6 +125,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     usage = f"%(prog)s {command.USAGE} [options]"
     parser = _Parser(f"shardline {argv[0]}", command.DESCRIPTION, command.EXAMPLES, usage)
     command.configure(parser)
+    parser.add_argument("--json", action="store_true", help=getattr(command, "JSON", _JSON))
+    parser.add_argument(
+        "--progress", action="store_true", help="without a terminal, show progress as plain lines"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="no progress bar or summary")
     parser.set_defaults(run=command.run)
     # Intermixed parsing forgets a `--` before Python 3.12.8.
@@ -129,6 +138,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         flag = next((word for word in unknown if word.startswith("-")), unknown[0])
         flag = flag.partition("=")[0]  # The value may be a secret.
         parser.error(f"unknown argument {flag!r}{hint(flag, parser._option_string_actions)}")
+    if args.json and "-" in (getattr(args, name, None) for name in ("destination", "output")):
+        parser.error("--json and - would both write to standard output")
     return args
 
 

@@ -56,14 +56,15 @@ def binary_destination(text: str) -> str:
     return text
 
 
-def add_sources(parser: ArgumentParser, *, stdin: bool = True) -> None:
+def add_sources(parser: ArgumentParser, *, stdin: bool = True, folders: bool = False) -> None:
     dash = " - for standard input," if stdin else ""
     parser.add_argument(
         "sources",
         nargs="+",
-        type=_source,
+        type=(lambda text: text if os.path.isdir(text) else _source(text)) if folders else _source,
         metavar="SOURCE",
-        help=f"a path, URL, pattern such as 'a-{{000..146}}.tar',{dash} or pipe:COMMAND",
+        help="a folder/, " * folders
+        + f"a path, URL, pattern such as 'a-{{000..146}}.tar',{dash} or pipe:COMMAND",
     )
     add_remote(parser, reads=True)
 
@@ -165,7 +166,9 @@ def add_destination(parser: ArgumentParser) -> None:
     group.add_argument(
         "--max-bytes", type=byte_size, metavar="SIZE", help="of one shard, such as 500MB or 1GiB"
     )
-    group.add_argument("--index", action="store_true", help="write index files too")
+    group.add_argument(
+        "--index", action="store_true", help="write index files and a manifest with hashes too"
+    )
     group.add_argument(
         "--optimize-jpeg",
         action="store_true",

@@ -6,10 +6,11 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import shardline as sl
 from shardline import _native
+from shardline._errors import Fault, as_fault
 
 
 class Status(enum.IntEnum):
@@ -27,6 +28,10 @@ _ADVICE = {
     "overwrite=True": "--force",
     "; pass table=False to read the file through h5py, or make its table anew": "",
     "regroup=True": "--regroup",
+    "shuffle=True": "--shuffle",
+    "append=True": "--append",
+    "shards=": "--shards ",
+    "; give them keys of their own with map=": "",
     "or cache_dir= for URLs": "or --cache-dir for URLs",
     "scaled_decode=True": "--scaled-decode",
     "decompress it, or index=False streams without this notice": "decompress it",
@@ -44,6 +49,7 @@ _ADVICE = {
 def with_flags(message: str) -> str:
     for keywords, flags in _ADVICE.items():
         message = message.replace(keywords, flags)
+    message = re.sub(r"--shards ([ ,])", r"--shards\1", message)
     # As whole words only, since a file may have such a name.
     return re.sub(r"(?<!\S)max_(samples|bytes|errors)(?![^\s,;])", r"--max-\1", message)
 
@@ -53,8 +59,11 @@ class Console:
 
     def __init__(self) -> None:
         self.quiet = False
-        self.faults: set[str] = set()
+        self.wants_json = False
+        self.wants_lines = False
+        self.faults: dict[str, Fault] = {}
         self.faults_are_results = False
+        self.warnings: list[str] = []
         self._bar: _native.ProgressBar | None = None
 
     def result(self, line: str = "") -> None:
@@ -79,21 +88,35 @@ class Console:
             self._aside(line)
 
     def warn(self, line: str) -> None:
+        self.warnings.append(line)
         self._aside(f"shardline: warning: {line}")
 
-    def fault(self, line: str) -> None:
+    @property
+    def shows_progress(self) -> bool:
+        return self.wants_lines or (not self.quiet and sys.stderr.isatty())
+
+    def report(self, result: Mapping[str, object], summary: str) -> None:
+        """What a command has done."""
+        if self.wants_json:
+            self.json(result)
+        self.note(summary)
+
+    def fault(self, error: sl.DataError | sl.DataWarning) -> None:
         """Corruption that the command goes on past. It is told once, however often it is read."""
-        if line in self.faults:
+        if (line := with_flags(str(error))) in self.faults:
             return
-        self.faults.add(line)
-        if self.faults_are_results:
-            self.result(line.removeprefix("skipped "))
-        else:
+        self.faults[line] = as_fault(error)
+        self.faults[line]["message"] = line.removeprefix("skipped ")
+        if not self.faults_are_results:
             self.warn(line)
+        elif not self.wants_json:
+            self.result(self.faults[line]["message"])
 
     def show_warning(self, message: Warning | str, *where: object, **more: object) -> None:
-        text = with_flags(str(message))
-        (self.fault if isinstance(message, sl.DataWarning) else self.warn)(text)
+        if isinstance(message, sl.DataWarning):
+            self.fault(message)
+        else:
+            self.warn(with_flags(str(message)))
 
     def fail(self, error: Exception) -> None:
         text = with_flags(str(error)) or type(error).__name__
@@ -107,7 +130,9 @@ class Console:
     @contextlib.contextmanager
     def progress(self, what: str, total: int | None, *, in_bytes: bool = False) -> Iterator[None]:
         """A bar, which `advance` moves, for as long as the block runs."""
-        bar = self._bar = None if self.quiet else _native.ProgressBar(what, total, in_bytes)
+        bar = self._bar = (
+            _native.ProgressBar(what, total, in_bytes) if self.shows_progress else None
+        )
         try:
             yield
         finally:

@@ -62,14 +62,20 @@ class Sample(NamedTuple):
         del fields["__key__"]
         return bytes(keys[0]).decode(errors="surrogateescape"), fields
 
-    def place(self, key: str | None) -> str:
-        """As the library's messages begin."""
+    def blame(self, key: str | None, cause: object) -> sl.DataError:
+        """It begins as the library's messages do."""
         offset = "" if self.offset is None else f", offset {self.offset}"
-        return self.url + offset + (f", sample '{key}'" if key else "")
+        place = self.url + offset + (f", sample '{key}'" if key else "")
+        return sl.DataError(f"{place}: {cause}", self.url, self.offset, key)
 
 
 @contextlib.contextmanager
-def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[Iterator[Sample]]:
+def reading(
+    sources: _native.Sources,
+    console: Console,
+    what: str,
+    checksums: _native.Checksums | None = None,
+) -> Iterator[Iterator[Sample]]:
     """The samples, under a progress bar. Corruption is skipped, and goes to the console."""
 
     def samples() -> Iterator[Sample]:
@@ -84,7 +90,7 @@ def reading(sources: _native.Sources, console: Console, what: str) -> Iterator[I
                 yield row["__url__"], None, size, row, kind
 
     is_table = _native.table_format(sources) is not None
-    reader = rows() if is_table else _native.AnyReader(sources, "skip")
+    reader = rows() if is_table else _native.AnyReader(sources, "skip", checksums)
     # Samples are measured after decompression, so a compressed file's size is no goal.
     sizes = [None if name.endswith(_COMPRESSED) else size for name, size in sources.describe()]
     total = None if is_table or None in sizes else sum(filter(None, sizes))

@@ -41,7 +41,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scaling", action="store_true", help="run on 1, 2, 4 ... threads, up to --threads"
     )
-    parser.add_argument("--json", action="store_true", help="report as one JSON object")
     _arguments.add_threads(parser)
     _arguments.add_on_error(parser)
     _image.add_flags(parser)

@@ -5,27 +5,48 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import shardline as sl
-from shardline._cli import _arguments
+from shardline._cli import _arguments, _where
 from shardline._cli._console import Console, Status, counted
+from shardline._export._transform import job_of
 
 USAGE = "SOURCE... DESTINATION"
 DESCRIPTION = """
-Copy samples into other shards, in order and without decoding them.
+Copy samples into other shards without decoding them: all or some, in order or
+shuffled.
 
-A folder/ gets one shard for each source, and so does a name with %d unless
---max-samples or --max-bytes is given. Such a run can be stopped and run again:
-finished shards are kept if their source and the flags are the same.
+A folder/ or a name with %d gets one shard for each source, unless --shards,
+--max-samples or --max-bytes is given. A run can be stopped and run again:
+finished shards are kept if their samples and the flags are the same.
 """
 EXAMPLES = """
 shardline convert 'train-*.tar' records/ --format tfrecord
 shardline convert 'train-*.tfrecord' train-%04d.tar --max-bytes 1GiB
+shardline convert 'raw/*.tar' clean/ --where 'json.score > 0.5' --shuffle --shards 64
 shardline convert unsorted.tar sorted.tar --regroup
 """
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser, *, has_seed: bool = True) -> None:
     _arguments.add_sources(parser)
     _arguments.add_destination(parser)
+    parser.add_argument(
+        "--where",
+        action="append",
+        type=_where.condition,
+        metavar="CONDITION",
+        help="such as 'cls in 1,2', 'json.score >= 0.5' or 'meta:lang == en'; may be repeated",
+    )
+    parser.add_argument(
+        "--drop", action="append", default=[], metavar="FIELD", help="leave out; may be repeated"
+    )
+    parser.add_argument("--shuffle", action="store_true", help="shuffle across all shards")
+    parser.add_argument(
+        "--shards", type=_arguments.positive, metavar="N", help="so many, of equal counts"
+    )
+    if has_seed:
+        parser.add_argument(
+            "--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)"
+        )
     parser.add_argument(
         "--regroup",
         action="store_true",
@@ -53,33 +74,22 @@ def rewrite(
     args: Namespace, console: Console, fields: dict[str, sl.Field], **options: Any
 ) -> Status:
     start = time.monotonic()
-    done = sl.transform(
-        args.sources,
-        args.destination,
-        fields,
-        format=args.format,
-        max_samples=args.max_samples,
-        max_bytes=args.max_bytes,
-        index=args.index,
-        overwrite=args.force,
-        regroup=args.regroup,
-        optimize_jpeg=args.optimize_jpeg,
-        on_error=args.on_error,
-        max_errors=args.max_errors,
-        threads=args.threads,
-        progress=not args.quiet,
-        **options,
-        **_arguments.remote_options(args),
-    )
-    parts = []
+    same = ["where", "shuffle", "shards", "seed", "format", "max_samples", "max_bytes", "index"]
+    same += ["regroup", "optimize_jpeg", "on_error", "max_errors", "threads"]
+    options |= {name: getattr(args, name) for name in same} | _arguments.remote_options(args)
+    options |= {"overwrite": args.force, "progress": console.shows_progress}
+    done = job_of(args.sources, args.destination, fields, options, args.drop).run()
+    result, parts = {"filtered": 0, "skipped_samples": [], **done}, []
     if done["written"] or not done["kept"]:
         parts.append(
             f"wrote {counted(done['samples'], 'sample')} to "
             f"{counted(len(done['written']), 'shard')} in {time.monotonic() - start:.1f} s"
         )
+    if done.get("filtered"):
+        parts.append(f"filtered out {done['filtered']:,}")
     if done["skipped"]:
         parts.append(f"skipped {done['skipped']:,}")
     if done["kept"]:
         parts.append(f"kept {counted(len(done['kept']), 'finished shard')} (--force starts over)")
-    console.note("; ".join(parts))
+    console.report(result, "; ".join(parts))
     return Status.OK

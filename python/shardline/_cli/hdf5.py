@@ -31,7 +31,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("action", choices=["inspect", "optimize"], help="what to do")
     parser.add_argument("source", metavar="FILE", help="a path, URL, - or pipe:COMMAND")
     parser.add_argument("copy", nargs="?", metavar="COPY", help="a path or URL")
-    parser.add_argument("--json", action="store_true", help="give the result as JSON")
     group = parser.add_argument_group("for optimize")
     group.add_argument(
         "--chunk-size",
@@ -89,14 +88,14 @@ def _optimize(args: Namespace, console: Console) -> Status:
         page_size=args.page_size,
         overwrite=args.force,
         threads=args.threads,
-        progress=not args.quiet,
+        progress=console.shows_progress,
         **_arguments.remote_options(args),
     )
-    if args.json:
-        console.json(result)
-    console.note(
+    console.report(
+        result,
         f"wrote and verified {in_units(result['size'])} in pages of "
-        f"{in_units(result['page_size'])}; {counted(len(result['rechunked']), 'dataset')} rechunked"
+        f"{in_units(result['page_size'])}; "
+        f"{counted(len(result['rechunked']), 'dataset')} rechunked",
     )
     return Status.OK
 

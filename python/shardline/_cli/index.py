@@ -42,7 +42,9 @@ def run(args: Namespace, console: Console) -> Status:
             _refuse_changed_shards(sources, args.folder)
         _native.write_index(sources, args.folder)
     where = f" into {args.folder}" if args.folder else ""
-    console.note(f"indexed {counted(len(sources.describe()), 'shard')}{where}")
+    shards = [url for url, _ in sources.describe()]
+    result = {"shards": shards, "faults": [*console.faults.values()]}
+    console.report(result, f"indexed {counted(len(shards), 'shard')}{where}")
     return Status.CORRUPT if console.faults else Status.OK
 
 

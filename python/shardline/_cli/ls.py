@@ -16,6 +16,7 @@ DESCRIPTION = """
 Show how many samples each shard holds, and each field's types and sizes.
 Types are guessed from the first bytes of each value.
 """
+JSON = "one JSON object, or with --samples one on each line"
 EXAMPLES = """
 shardline ls 'train-{000..146}.tar'
 shardline ls --samples -n 5 s3://bucket/train-000.tfrecord
@@ -28,9 +29,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-l", "--samples", action="store_true", help="a line for each sample")
     parser.add_argument(
         "-n", "--limit", type=_arguments.positive, metavar="N", help="stop after N samples"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="one JSON object, or with --samples one on each line"
     )
 
 

@@ -1,7 +1,5 @@
 """`shardline pack`."""
 
-import contextlib
-import json
 import os
 import posixpath
 import re
@@ -9,12 +7,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from shardline import _native
-from shardline._cli import _arguments
+from shardline._cli import _arguments, _labels
 from shardline._cli._console import Console, Status, counted, some
+from shardline._export._classes import CLASSES, NamesFile, beside
 from shardline._export._writers import flush_stdout_for
 from shardline._options import encode, seed_of
-
-CLASSES = "classes.json"
 
 USAGE = "FOLDER DESTINATION"
 DESCRIPTION = f"""
@@ -25,14 +22,15 @@ a.jpg and a.json, make one sample, and their suffixes name its fields; .jpeg,
 If the files lie in subfolders and have no .cls labels, each subfolder is a
 class. Classes are numbered as torchvision does, in the field cls, and their
 names are saved in {CLASSES}. If that file is there, its classes keep their
-numbers, and with --force new ones are added after them. A folder such as val/
-takes the numbers of the train/ beside it.
+numbers, and with --force or --append new ones are added after them. A folder
+such as val/ takes the numbers of the train/ beside it.
 
 Hidden files are ignored. Any other file that is left out gets a warning. A
 folder/ or a name with %d gets shards of 10,000 samples or 1 GiB by default.
 """
 EXAMPLES = """
 shardline pack imagenet/train/ shards/
+shardline pack new-photos/ shards/ --labels labels.csv --append
 shardline pack captions/ s3://bucket/train-%06d.tar --by stem --max-bytes 500MB --index
 """
 
@@ -42,6 +40,12 @@ def configure(parser: ArgumentParser) -> None:
     _arguments.add_destination(parser)
     add = parser.add_argument
     add("--by", choices=["class", "stem"], help="whether subfolders are classes, or only folders")
+    add(
+        "--labels",
+        metavar="FILE.csv",
+        help="a table of files and their labels, in place of folders",
+    )
+    add("--append", action="store_true", help="add shards after those that exist")
     add("--classes", metavar="FILE", help="keep class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
     add("--no-shuffle", action="store_true", help="keep the samples in order of their keys")
@@ -53,58 +57,59 @@ def run(args: Namespace, console: Console) -> Status:
     is_local = destination != "-" and not re.match(r"pipe:|\w+://", destination)
     if is_local and Path(destination).resolve().is_relative_to(args.folder.resolve()):
         raise ValueError(f"the shards would lie among the files of {args.folder}; put them outside")
-    found = _native.Pack(args.folder, args.by, not console.quiet)
+    if args.labels and args.by == "class":
+        raise ValueError("--labels and --by class would both give labels; choose one")
+    rows, labels = _labels.read(args.labels) if args.labels else (None, [])
+    found = _native.Pack(
+        args.folder, "stem" if args.labels else args.by, rows, console.shows_progress
+    )
     if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
-    remote, classes = _arguments.remote(args), found.classes()
-    names_file = (args.classes or _beside(destination, CLASSES)) if classes else None
-    shown = names_file and _native.Sources.shown(names_file)
-    saved = _native.read_file(names_file, remote.native) if names_file else None
-    known = [] if saved is None else _names_in(saved, shown)
-    first = found.classes_of_all_splits() if saved is None else known
+    has_numbers = bool(labels) and all(re.fullmatch(r"-?\d{1,18}", label) for label in labels)
+    classes = [] if has_numbers else labels or found.classes()
+    remote = _arguments.remote(args)
+    names = NamesFile((args.classes or beside(destination)) if classes else None, remote)
+    if names.known is not None and len(set(names.known)) < len(names.known):
+        raise ValueError(f"{names.shown} is not a list of class names: it has one twice")
+    first = (labels or found.classes_of_all_splits()) if names.known is None else names.known
     numbers = {name: number for number, name in enumerate(dict.fromkeys(first + classes))}
-    if saved is not None and len(numbers) > len(known) and not args.force:
-        new = some([repr(name) for name in classes if numbers[name] >= len(known)])
+    if names.known is not None and len(numbers) > len(first) and not (args.force or args.append):
+        new = some([repr(name) for name in classes if numbers[name] >= len(first)])
         raise FileExistsError(
-            f"{shown} exists, and lacks {new}; --force adds new classes after the others, which "
-            "keep their numbers"
+            f"{names.shown} exists, and lacks {new}; --force adds new classes after the others, "
+            "which keep their numbers"
         )
-
-    def save_names() -> None:
-        if names_file and len(numbers) > len(known):
-            text = f"{json.dumps(list(numbers), indent=0)}\n"
-            _native.write_file(names_file, text.encode(), remote.native)
-
+    names.names = list(numbers)
     limits = {"max_samples": args.max_samples, "max_bytes": args.max_bytes}
     options = {
         "format": format,
         "seed": None if args.no_shuffle else seed_of(args.seed),
-        "class_numbers": [numbers[name] for name in classes],
+        "class_numbers": [*map(int, labels)]
+        if has_numbers
+        else [numbers[name] for name in classes],
         "optimize_jpeg": args.optimize_jpeg,
-        "writing": {**limits, "index": args.index, "overwrite": args.force},
+        "writing": {**limits, "index": args.index, "overwrite": args.force, "append": args.append},
     }
     flush_stdout_for(destination)
-    shards = counted(found.write(destination, encode(options), remote.native, save_names), "shard")
+    written = found.write(destination, encode(options), remote.native, names.save)
 
     listed = some([f"{count:,} {field}" for field, count in found.fields()])
-    console.note(f"packed {counted(found.count(), 'sample')} ({listed}) into {shards}")
-    if classes and names_file:
-        console.note(f"saved the names of {counted(len(numbers), 'class')} in {shown}")
+    console.report(
+        {
+            "samples": found.count(),
+            "fields": dict(found.fields()),
+            "classes": names.names if classes else [],
+            "written": written,
+            "warnings": console.warnings,
+        },
+        f"packed {counted(found.count(), 'sample')} ({listed}) "
+        f"into {counted(len(written), 'shard')}",
+    )
+    if classes and names.shown:
+        console.note(f"saved the names of {counted(len(numbers), 'class')} in {names.shown}")
     elif classes:
         console.warn("the names of the classes were not saved; --classes FILE does that")
     return Status.OK
-
-
-def _names_in(saved: bytes, shown: str | None) -> list[str]:
-    with contextlib.suppress(ValueError):
-        names = json.loads(saved)
-        is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
-        if is_list and len(set(names)) == len(names):
-            return list(names)
-    raise ValueError(
-        f"{shown} is not a list of class names, so its numbers cannot be kept; delete it, or "
-        "name another file with --classes"
-    )
 
 
 def _destination(args: Namespace) -> tuple[str, str]:
@@ -125,10 +130,3 @@ def _destination(args: Namespace) -> tuple[str, str]:
             raise ValueError(f"end {name!r} in / for a folder of shards, or in .tar for one shard")
     named = _native.format_in(last)
     return name, args.format or named or "tar"
-
-
-def _beside(destination: str, name: str) -> str | None:
-    """None for a stream, or a URL that is signed for one name."""
-    if destination == "-" or destination.startswith(("pipe:", "/dev/")) or "?" in destination:
-        return None
-    return posixpath.join(os.path.dirname(destination), name)

@@ -18,7 +18,7 @@ from shardline import _native
 from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted, some
 from shardline._cli._samples import Sample, Value, as_array, main_image, reading, strings_of
-from shardline._cli.pack import CLASSES
+from shardline._export._classes import CLASSES
 
 USAGE = "SOURCE..."
 DESCRIPTION = f"""
@@ -87,7 +87,7 @@ def run(args: Namespace, console: Console) -> Status:
                 pixels = _pixels(fields, args.image)
                 picture = "no image" if pixels is None else _sheet.fit(pixels, args.size)
             except sl.DataError as error:
-                console.fault(f"{sample.place(key)}: {error}")
+                console.fault(sample.blame(key, error))
                 picture = "corrupt"
             label = _label(sample, fields, args.label or _LABEL_FIELDS, classes)
             tiles.append(_sheet.Tile(picture, label, key or f"offset {sample.offset}"))
@@ -107,7 +107,8 @@ def run(args: Namespace, console: Console) -> Status:
         sys.stdout.buffer.write(data)
     else:
         _native.write_file(path, data, _arguments.remote(args).native)
-        console.note(f"drew {counted(len(tiles), 'sample')} in {path}")
+        drawn = {"output": str(path), "samples": len(tiles), "faults": [*console.faults.values()]}
+        console.report(drawn, f"drew {counted(len(tiles), 'sample')} in {path}")
     return Status.CORRUPT if console.faults else Status.OK
 
 

@@ -13,8 +13,7 @@ sample's key. The image is the first of jpg, jpeg, png, webp, image/encoded,
 image, gif, bmp, tif, tiff, ppm, pgm and avif that a sample has, unless
 --image names it.
 
-A folder/ gets one shard for each source. Such a run can be stopped and run
-again: finished shards are kept if their source and the flags are the same.
+A run can be stopped and run again, as one of convert can.
 """
 EXAMPLES = """
 shardline transform - - --imagenet-train < in.tar > out.tar
@@ -26,7 +25,7 @@ _USUAL_NAMES = "jpg;jpeg;png;webp;image/encoded;image;gif;bmp;tif;tiff;ppm;pgm;a
 
 
 def configure(parser: ArgumentParser) -> None:
-    convert.configure(parser)
+    convert.configure(parser, has_seed=False)
     _image.add_flags(parser)
     parser.add_argument(
         "--to",
@@ -48,7 +47,7 @@ def run(args: Namespace, console: Console) -> Status:
     encoded = "png" if image.mode == "RGBA" else "jpg"
     name = args.to or (encoded if (image.dtype, image.layout) == ("uint8", "HWC") else "npy")
     if args.quality is None:
-        return convert.rewrite(args, console, {name: image}, seed=args.seed)
+        return convert.rewrite(args, console, {name: image})
     if name.endswith(("npy", "png")):
         raise ValueError(f"--quality is for JPEG, and the output is {name}")
-    return convert.rewrite(args, console, {name: image}, seed=args.seed, quality=args.quality)
+    return convert.rewrite(args, console, {name: image}, quality=args.quality)

@@ -1,94 +1,134 @@
 """`shardline verify`."""
 
-import contextlib
 import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterator
 
 import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments
+from shardline._cli import _arguments, _contents
 from shardline._cli._console import Console, Status, counted
-from shardline._cli._samples import Sample, images_in, reading
+from shardline._cli._samples import Sample, reading
+from shardline._sources._names import expand
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Check tar headers and end markers, both CRCs of each TFRecord, every page of
-Parquet and Arrow files, and the checksums of compression. Each fault is a line on
-standard output. Tar has no checksum of its members' data, and Parquet often has
-none, so only --decode can find corruption there. A TFRecord file cut between
-records is found only if it is local and has its .slidx beside it.
+Parquet and Arrow files, the checksums of compression, and the hash of each shard
+that was written with --index. Each fault is a line on standard output.
+
+A folder/ is checked as one data set: also for shards that are missing, that its
+manifest does not list, or that have changed, and for keys that come twice.
+
+Tar has no checksum of its members' data, and Parquet often has none, so without
+a hash only --decode can find corruption there.
 
 The exit status is 0 if all is valid, 1 if there are faults, and 3 if a shard
 could not be read.
 """
 EXAMPLES = """
-shardline verify 'train-*.tfrecord'
+shardline verify shards/
+shardline verify --json s3://bucket/train/ s3://bucket/val/
 shardline verify --decode 'train-{000..146}.tar' > faults.txt
 """
 
+Checked = tuple[Sample, str | None, int, list[sl.DataError]]
+
 
 def configure(parser: ArgumentParser) -> None:
-    _arguments.add_sources(parser)
+    _arguments.add_sources(parser, folders=True)
     parser.add_argument(
-        "--decode", action="store_true", help="also parse every Example and decode every image"
+        "--decode", action="store_true", help="also parse or decode Examples, JSON, .npy and images"
     )
     _arguments.add_threads(parser)
 
 
 def run(args: Namespace, console: Console) -> Status:
-    sources = _arguments.open_sources(args)
     console.faults_are_results = True
     counts: Counter[str] = Counter()
-    images = 0
+    shards, keys, totals = dict[str, int](), _native.KeySet(), Counter[str]()
+    urls: list[str] = []
 
-    def count(result: tuple[str, int, list[str]]) -> None:
-        nonlocal images
-        url, tried, faults = result
-        counts[url] += 1
-        images += tried
+    def check(sample: Sample) -> Checked:
+        if args.decode:
+            return sample, *_contents.check(sample)
+        return sample, sample.contents()[0] if compares_keys else None, 0, []
+
+    def count(result: Checked) -> None:
+        sample, key, images, faults = result
+        counts[sample.url] += 1
+        totals["images"] += images
+        first = keys.add(key, shards[sample.url]) if compares_keys and key is not None else None
+        if first is not None:
+            faults.append(sample.blame(key, f"the key is repeated: {urls[first]} has it too"))
         for fault in faults:
             console.fault(fault)
 
-    with reading(sources, console, "verifying") as samples:
-        if args.decode:
-            _native.in_order(_decode, samples, args.threads or _native.cores(), count)
-        else:
-            counts.update(sample.url for sample in samples)
-    _compare_with_indexes(sources)
-    shards = [url for url, _ in sources.describe()]
+    for sources, is_folder in _groups(args, console):
+        urls += (own := [url for url, _ in sources.describe()])
+        shards |= {url: len(urls) - len(own) + number for number, url in enumerate(own)}
+        # A table's keys are its files and rows.
+        compares_keys = is_folder and not _native.table_format(sources)
+        checksums = _native.Checksums(sources)
+        with reading(sources, console, "verifying", checksums) as samples:
+            if args.decode:
+                _native.in_order(check, samples, args.threads or _native.cores(), count)
+            else:
+                for sample in samples:
+                    count(check(sample))
+        for fault in checksums.changed(is_folder):
+            console.fault(fault)
+        totals["hashed"] += checksums.count()
+        totals["unhashed"] += (len(own) - checksums.count()) * compares_keys
     if not console.faults:
-        for url in shards:
+        for url in urls:
             if not counts[url]:
                 console.warn(f"{url} holds no samples")
-    checked = f"{counted(counts.total(), 'sample')} in {counted(len(shards), 'shard')}"
+    checked = f"{counted(counts.total(), 'sample')} in {counted(len(urls), 'shard')}"
     if args.decode:
-        checked += f", with {counted(images, 'image')}"
-    console.note(
-        f"{checked}: {counted(len(console.faults), 'fault') if console.faults else 'no faults'}"
-    )
+        checked += f", with {counted(totals['images'], 'image')}"
+    if totals["unhashed"]:
+        console.warn(
+            f"no manifest has the hash of {counted(totals['unhashed'], 'shard')}, so a changed "
+            "value may go unnoticed; shards that are written with --index have one"
+        )
+    result = {
+        "samples": counts.total(),
+        "shards": [{"url": url, "samples": counts[url]} for url in urls],
+        "hashes_checked": totals["hashed"],
+        "images_decoded": totals["images"],
+        "faults": list(console.faults.values()),
+    }
+    faults = counted(len(console.faults), "fault") if console.faults else "no faults"
+    console.report(result, f"{checked}: {faults}")
     return Status.CORRUPT if console.faults else Status.OK
 
 
-def _compare_with_indexes(sources: _native.Sources) -> None:
-    """TFRecord has no end marker. Opening a `Dataset` warns of a cut that its index shows."""
-    for _, name in sources.files() or []:
-        if os.path.isfile(f"{name}.slidx"):
-            # What cannot be indexed at all has been reported, or has been compressed since.
-            with contextlib.suppress(sl.DataError, ValueError):
-                sl.Dataset(name, on_error="skip")
+def _groups(args: Namespace, console: Console) -> Iterator[tuple[_native.Sources, bool]]:
+    """Shards that one reader can take, each with whether they are those of a folder."""
+    remote = _arguments.remote(args)
+    folders = [name for name in dict.fromkeys(args.sources) if _is_folder(name)]
+    if names := [name for name in args.sources if name not in folders]:
+        yield expand(names, remote, also=folders), False
+    else:
+        remote.admit(folders)
+    for folder in folders:
+        files, faults = _native.list_shards(folder.removeprefix("file://"), remote.native)
+        if not (files or faults):
+            shown = _native.Sources.shown(folder)
+            raise FileNotFoundError(f"{shown} has no shards; name each folder that has some")
+        for fault in faults:
+            console.fault(fault)
+        kinds: dict[bool, list[tuple[str, str]]] = {}
+        for file in files:
+            is_table = _native.table_format(_native.Sources.from_files([file], remote.native))
+            kinds.setdefault(bool(is_table), []).append(file)
+        yield from (
+            (_native.Sources.from_files(own, remote.native), True) for own in kinds.values()
+        )
 
 
-def _decode(sample: Sample) -> tuple[str, int, list[str]]:
-    """The sample's shard, how many images it has, and its faults."""
-    try:
-        key, fields = sample.contents(strict=True)
-    except sl.DataError as error:
-        return sample.url, 0, [f"{sample.place(None)}: {error}"]
-    images, faults = list(images_in(fields)), []
-    for name, data in images:
-        try:
-            sl.decode_image(data)
-        except sl.DataError as error:
-            faults.append(f"{sample.place(key)}: field '{name}': {error}")
-    return sample.url, len(images), faults
+def _is_folder(name: str) -> bool:
+    is_url = "://" in name and not name.startswith(("file://", "pipe:"))
+    return name.endswith("/") if is_url else os.path.isdir(name.removeprefix("file://"))

@@ -13,7 +13,9 @@ import numpy as np
 from shardline._objects import as_array
 
 _PICKLED = ("pyd", "pickle", "pkl", "pth", "pt")
-_PILLOW_FORMATS = {
+# The suffixes under which any value is encoded whole.
+DOCUMENTS = ("json", "jsn", "npz", "mp", "msg", "msgpack", "cbor", "gz", *_PICKLED)
+PILLOW_FORMATS = {
     "jpg": "JPEG",
     "jpeg": "JPEG",
     "png": "PNG",
@@ -38,8 +40,8 @@ def tar_value(field: str, value: Any) -> bytes:
     if suffix in _PICKLED:
         raise TypeError(f"field {field!r}: nothing is pickled; pass bytes, or use npy or json")
     try:
-        if suffix in _PILLOW_FORMATS:
-            return _image(value, _PILLOW_FORMATS[suffix])
+        if suffix in PILLOW_FORMATS:
+            return _image(value, PILLOW_FORMATS[suffix])
         if suffix in _ENCODERS:
             return _ENCODERS[suffix](value)
     except (TypeError, ValueError) as error:

@@ -13,9 +13,27 @@ import numpy as np
 from shardline._fields._field import Field
 from shardline._settings import Settings
 
+_MUTATORS = frozenset(
+    (
+        "add",
+        "append",
+        "clear",
+        "discard",
+        "extend",
+        "insert",
+        "pop",
+        "remove",
+        "setdefault",
+        "update",
+    )
+)
 
-def hash_of(fields: Mapping[str, Field]) -> str:
-    return hashlib.sha256(repr(_described(fields)).encode()).hexdigest()
+
+def hash_of(fields: Mapping[str, Field], where: list[Any], function: Any) -> str:
+    # A set of operands has another order in each process.
+    conditions = [(field, op, sorted(map(repr, values))) for field, op, values in where]
+    whole = (fields, conditions, function) if where or function is not None else fields
+    return hashlib.sha256(repr(_described(whole)).encode()).hexdigest()
 
 
 def _described(value: Any) -> Any:
@@ -54,15 +72,31 @@ def _function(function: Any) -> Any:
         call = type(function).__call__
         return _settings(function), _function(call) if inspect.isfunction(call) else None
     code = function.__code__
-    stores = "STORE_DEREF", "STORE_GLOBAL"
-    assigned = {step.argval for step in dis.get_instructions(code) if step.opname in stores}
-    variables = inspect.getclosurevars(function)
+    assigned, variables = _changed_by(code), inspect.getclosurevars(function)
     bound = [item for name, item in variables.nonlocals.items() if name not in assigned]
     bound += [item for name, item in sorted(variables.globals.items()) if name not in assigned]
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     # A decorator's own code is the same for all that it wraps.
     inner = [_described(item.__code__) for item in bound if inspect.isfunction(item)]
     return function.__name__, _described(code), inner, _constants(bound + defaults)
+
+
+def _changed_by(code: types.CodeType) -> set[str]:
+    """The outer variables that it changes, such as a list that counts calls, and is not made of."""
+    steps = list(dis.get_instructions(code))
+
+    def start(step: dis.Instruction) -> Any:
+        return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+    # `x[...] = ` and `x.append` begin where `x` does.
+    changes = {
+        start(step)
+        for step in steps
+        if step.opname.startswith(("STORE_", "DELETE_"))
+        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _MUTATORS)
+    }
+    outer = (step for step in steps if step.opname.endswith(("_DEREF", "_GLOBAL")))
+    return {step.argval for step in outer if start(step) in changes}
 
 
 def _settings(value: Any, depth: int = 5) -> Any:
@@ -83,12 +117,18 @@ def _settings(value: Any, depth: int = 5) -> Any:
 
 
 def _constants(values: list[Any]) -> list[Any]:
-    """What can change, such as a list that counts calls, is no part of a function."""
-    return [
-        _constants(list(value)) if isinstance(value, tuple) else repr(value)
-        for value in values
-        if isinstance(value, int | float | str | bytes | np.generic | tuple | None)
-    ]
+    """Numbers, strings, and the tables that a function looks values up in."""
+    found: list[Any] = []
+    for value in values:
+        if isinstance(value, tuple):
+            found.append(_constants(list(value)))
+        elif isinstance(value, int | float | str | bytes | np.generic | None):
+            found.append(repr(value))
+        elif isinstance(value, dict | list | set | frozenset | np.ndarray):
+            found.append(_settings(value))
+        elif hasattr(value, "to_csv") and not isinstance(value, type):  # pandas
+            found.append(value.to_csv())
+    return found
 
 
 def _text(value: Any) -> str:

@@ -42,6 +42,7 @@ class _Writer:
         max_bytes: int | None = None,
         index: bool = False,
         overwrite: bool = False,
+        append: bool = False,
         storage_options: StorageOptions = None,
         timeout: float = TIMEOUT,
         retries: int = RETRIES,
@@ -53,14 +54,15 @@ class _Writer:
                 for the shard's number. A suffix such as `.gz` or `.zst` compresses.
             max_samples: Start a new shard after so many samples.
             max_bytes: Start a new shard rather than pass this size, before compression.
-            index: Write an index file beside each shard, and a manifest.
+            index: Write an index file beside each shard, and a manifest with their hashes.
             overwrite: Replace shards that exist, and delete any others that the numbered name
                 stands for. Without it, such a shard is a FileExistsError.
+            append: Go on from the next free number, and leave the shards that exist as they are.
             storage_options: With `timeout` and `retries`, for URLs, as for `read_tar`.
         """
         remote = Remote(storage_options, timeout, retries)
         limits = {"max_samples": max_samples, "max_bytes": max_bytes}
-        options = encode({**limits, "index": index, "overwrite": overwrite})
+        options = encode({**limits, "index": index, "overwrite": overwrite, "append": append})
         flush_stdout_for(destination)
         fallback = type(self)._fallback
         self._core = _native.Writer(destination, self._format, options, remote.native, fallback)

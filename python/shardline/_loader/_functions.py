@@ -53,12 +53,11 @@ class Functions:
         return weakref.proxy(self) if self._applies or self._map else None
 
     def _apply(self, name: str, value: Any, key: str, seed: int) -> Any:
-        value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
-        return _call(f"apply= of {name!r}", key, self._applies[name], value, _rng(seed))
+        return call_apply(name, self._applies[name], value, key, seed)
 
     def __call__(self, batch: Batch, seed: int) -> Any:
         for name in self._applies:
-            is_ragged = name in self._no_rows and all(map(_is_sequence, results := batch[name]))
+            is_ragged = name in self._no_rows and all(map(is_sequence, results := batch[name]))
             batch[name] = (
                 join_ragged(results, self._no_rows[name]) if is_ragged else join(batch[name])
             )
@@ -66,9 +65,9 @@ class Functions:
             return batch
         batch = self._convert(batch) if self._convert else batch
         if isinstance(self._rng_argument, str):
-            result = _call("map=", None, self._map, batch, **{self._rng_argument: _rng(seed)})
+            result = call("map=", None, self._map, batch, **{self._rng_argument: _rng(seed)})
         else:
-            result = _call(
+            result = call(
                 "map=", None, self._map, batch, *([_rng(seed)] if self._rng_argument else [])
             )
         if result is None:
@@ -76,12 +75,17 @@ class Functions:
         return result
 
 
+def call_apply(name: str, function: Any, value: Any, key: str, seed: int) -> Any:
+    value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    return call(f"apply= of {name!r}", key, function, value, _rng(seed))
+
+
 def change_crop(image: Any, pixels: Any, seed: int, key: str) -> Any:
     """Calls the `apply` of an `Image`."""
     function = image.apply
     if _torchvision.is_transform(function):
         function = partial(_torchvision.apply, function)
-    result = as_array(_call("apply= of an Image", key, function, pixels, _rng(seed)))
+    result = as_array(call("apply= of an Image", key, function, pixels, _rng(seed)))
     shapes = (pixels.shape, pixels.shape[:2]) if pixels.shape[2] == 1 else (pixels.shape,)
     if result.dtype != np.uint8 or result.shape not in shapes:
         raise ValueError(
@@ -149,7 +153,7 @@ def _exact(integers: Sequence[int]) -> Any:
     return list(integers)
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
@@ -157,7 +161,7 @@ def _rng(seed: int) -> "np.random.Generator":
     return np.random.Generator(np.random.PCG64(seed))
 
 
-def _call(role: str, key: str | None, function: Any, /, *arguments: Any, **by_name: Any) -> Any:
+def call(role: str, key: str | None, function: Any, /, *arguments: Any, **by_name: Any) -> Any:
     try:
         return function(*arguments, **by_name)
     except StopIteration as error:

@@ -5,14 +5,16 @@ import copy
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
 
 import numpy as np
 
 from shardline import _native
 from shardline._fields._field import Field, outputs_of
-from shardline._loader._functions import Functions, join, join_ragged, split
-from shardline._options import check_choice, encode, field_names, seed_of
+from shardline._options import check_choice, field_names, name_bytes, seed_of
+from shardline._sources import _keys
+from shardline._sources._column import column_of
 from shardline._sources._files import Files, Root
 from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources
@@ -29,8 +31,9 @@ class Dataset:
     """Shards as a sequence: a torch map-style dataset, and a source for `Loader`.
 
     They are uncompressed tar or TFRecord files, or Parquet or Arrow files. `data[i]` is a dict of
-    `__key__`, `__url__` and each field's bytes or each column's value, or a TFRecord's bytes. Where
-    Hugging Face's metadata names the classes of a column, `classes` has them.
+    `__key__`, `__url__` and each field's bytes or each column's value, or a TFRecord's bytes.
+    `data[key]` is the sample with that key. Where Hugging Face's metadata names the classes of a
+    column, `classes` has them.
 
     Args:
         sources: Files or URLs, as for `read_tar`.
@@ -38,7 +41,7 @@ class Dataset:
         index: A folder of index files. By default they are looked for beside the shards, and made
             in the user's cache.
         on_error: With "skip", corruption that indexing finds gives warnings, and the lost samples
-            are left out. A corrupt sample always raises when it is asked for.
+            are left out. It holds for `column` too, but a corrupt `data[i]` always raises.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
             `read_tar`.
     """
@@ -46,6 +49,7 @@ class Dataset:
     _opened: Opened
     _fields: list[bytes] | None = None
     _has_lines = False
+    _on_error: Literal["raise", "skip"] = "raise"
 
     @suggests_keywords
     def __init__(
@@ -64,7 +68,7 @@ class Dataset:
         check_choice("on_error", on_error, ("raise", "skip"))
         if (mode := mode_of(index)) is False:
             raise ValueError("a Dataset needs an index; to stream, use a Loader or a reader")
-        self._fields = field_names(fields)
+        self._fields, self._on_error = field_names(fields), on_error
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         expanded = Expanded(sources, remote)
         self._opened = Shards(expanded, mode or True, accepts_corruption=on_error == "skip")
@@ -91,10 +95,12 @@ class Dataset:
         return self._opened.data.count()
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    def __getitem__(self, index: SupportsIndex | str) -> Any: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+    def __getitem__(self, index: SupportsIndex | str | slice) -> Any:
+        if isinstance(index, str):
+            return self.__getitems__(_keys.index_of(self._opened).find([index]))[0]
         if isinstance(index, slice):
             return self.select(np.arange(*index.indices(len(self))))
         return self.__getitems__([index])[0]
@@ -106,6 +112,10 @@ class Dataset:
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, key: object) -> bool:
+        """Whether a sample has that key."""
+        return _keys.index_of(self._opened).has(key) if isinstance(key, str) else key in iter(self)
+
     def __add__(self, other: "Dataset") -> "Dataset":
         """The samples of both, end to end. Nothing is read. Classes must be numbered alike."""
         return _Concat([self, other]) if isinstance(other, Dataset) else NotImplemented
@@ -116,32 +126,58 @@ class Dataset:
     def _check_fields(self, fields: Iterable[Field]) -> None:
         """Raise ValueError if a field would give values that the user cannot have meant."""
 
-    def select(self, which: "ArrayLike") -> Self:
-        """A subset, by a boolean mask or by indices in the order given. Nothing is read."""
-        chosen, count = np.asarray(which), len(self)
+    def select(self, which: "ArrayLike | Iterable[str]") -> Self:
+        """A subset, by a boolean mask, or by indices or keys in the order given.
+
+        Where a mask is itself masked, as after a `column` with bad samples, it counts as false.
+        Nothing is read, except that the first use of keys reads them all.
+        """
+        chosen, count = self._as_numbers(which), len(self)
         if chosen.ndim != 1 or (chosen.dtype == bool and len(chosen) != count):
             raise ValueError(f"select takes indices or a mask of {count}, not shape {chosen.shape}")
         if chosen.dtype == bool:
-            chosen = np.flatnonzero(chosen)
+            chosen = np.flatnonzero(chosen).astype(np.int64, copy=False)
         elif chosen.size and chosen.dtype.kind not in "iu":
-            raise TypeError(f"select takes booleans or integers, not {chosen.dtype}")
-        if chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
+            raise TypeError(f"select takes booleans, integers or keys, not {chosen.dtype}")
+        elif chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
             raise IndexError(f"an index is out of range for {count} samples")
+        else:
+            chosen = chosen.astype(np.int64)
+            chosen %= count or 1
         subset = copy.copy(self)
-        subset._opened = self._opened.select(
-            (chosen.astype(np.int64) % (count or 1)).view(np.uint64)
-        )
+        subset._opened = self._opened.select(chosen.view(np.uint64))
         return subset
 
+    def _as_numbers(self, which: Any) -> Any:
+        if hasattr(which, "filled") and which.dtype == bool:
+            return which.filled(False)
+        is_plain = isinstance(which, Iterable) and not isinstance(which, str | bytes)
+        if is_plain and getattr(getattr(which, "dtype", None), "kind", "O") in "OUT":
+            given = which if isinstance(which, Sequence) else list(which)
+            if given and all(isinstance(key, str) for key in given):
+                numbers = _keys.index_of(self._opened).find(given)
+                return np.sort(numbers) if isinstance(which, AbstractSet) else numbers
+            which = given if isinstance(which, Iterator) else which
+        return np.asarray(which)
+
     @suggests_keywords
-    def split(self, validation: float, *, seed: int = 0) -> tuple[Self, Self]:
+    def split(
+        self, validation: float, *, seed: int = 0, by: Literal["index", "key"] = "index"
+    ) -> tuple[Self, Self]:
         """A training part and a validation part, which has this share of the samples.
 
-        They do not overlap, keep the samples' order, and follow from the seed and the length alone.
+        They do not overlap, and keep the samples' order. By default they follow from the seed and
+        the length alone. With `by="key"` a sample's side follows from the seed and its key, so it
+        stays there as the data grows; the share is then only near the one given.
         """
+        check_choice("by", by, ("index", "key"))
         if not 0 <= validation <= 1:
             raise ValueError(f"validation must be a share from 0 to 1, not {validation!r}")
-        held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
+        if by == "key":
+            hashes = _keys.index_of(self._opened).hashes
+            held = _native.held_out_by_key(hashes, validation, seed_of(seed))
+        else:
+            held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
         return self.select(~held), self.select(held)
 
     @suggests_keywords
@@ -175,30 +211,23 @@ class Dataset:
         return _WithFiles(self, files)
 
     @suggests_keywords
-    def column(self, field: Field, *, threads: int | None = None) -> Any:
-        """One field of every sample, in order, as a `Loader` would give it in a single batch."""
-        native = outputs_of(fields := {"column": field})[0].field
+    def column(
+        self,
+        field: Field,
+        *,
+        threads: int | None = None,
+        on_error: Literal["raise", "skip"] | None = None,
+    ) -> Any:
+        """One field of every sample, in order, as a `Loader` would give it in a single batch.
+
+        `on_error` is by default that of the data set. With "skip", a bad sample gives a warning and
+        keeps its place, so that the result still fits `select`: it is masked in an array, and None
+        in a list.
+        """
+        check_choice("on_error", on_error := on_error or self._on_error, ("raise", "skip"))
+        outputs_of({"column": field})
         self._check_fields([field])
-        if not len(self):
-            layout = native.layout() or native.row_layout()
-            empty: Any = np.empty((0, *layout[1]), layout[0]) if layout else []
-            return (empty, np.zeros(1, np.int64)) if getattr(field, "ragged", False) else empty
-        functions, options = Functions(fields), encode({"batch_size": 4096, "threads": threads})
-        loader = _native.Loader(
-            [(self._opened.data, 1)],
-            functions.outputs(),
-            options,
-            (0, 1),
-            finish=functions.for_core(),
-        )
-        parts = [batch["column"] for batch in loader.begin(0, 1, False)]
-        if isinstance(parts[0], tuple):
-            return join_ragged([row for part in parts for row in split(part)], parts[0][0])
-        if field._apply_to_column():
-            return join(list(itertools.chain(*parts)))
-        return (
-            list(itertools.chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
-        )
+        return column_of(self._opened.data, field, threads, on_error)
 
 
 class _WithFiles(Dataset):
@@ -206,6 +235,8 @@ class _WithFiles(Dataset):
 
     def __init__(self, rows: Dataset, files: Files) -> None:
         self._rows, self._opened, self._has_lines = rows, files, rows._has_lines
+        self._on_error = rows._on_error
+        self._fields = rows._fields and [*rows._fields, name_bytes(files.name)]
         vars(self).update({n: getattr(rows, n) for n in ("classes", "names") if hasattr(rows, n)})
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
@@ -224,6 +255,10 @@ class _Concat(Dataset):
         self._starts = [0, *itertools.accumulate(map(len, self._parts))]
         self._opened = Joined([part._opened for part in self._parts])
         self._has_lines = any(part._has_lines for part in self._parts)
+        if all(part._on_error == "skip" for part in self._parts):
+            self._on_error = "skip"
+        if all(part._fields is not None for part in self._parts):
+            self._fields = sorted({name for part in self._parts for name in part._fields or []})
         if known := [names for part in datasets if (names := getattr(part, "classes", None))]:
             self.classes = max(known, key=len)
         if any(names != self.classes[: len(names)] for names in known):

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 from shardline import _native
 from shardline._fields._field import Field
 from shardline._options import name_bytes
+from shardline._sources._names import Expanded
 from shardline._sources._remote import Remote
 from shardline._sources._subsets import Opened
 
@@ -49,6 +50,9 @@ class Files(Opened):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._open()
+
+    def files(self) -> list[Expanded | None]:
+        return [*self._rows.files(), None]
 
     def is_read_by(self, field: Field) -> bool:
         return getattr(field, "name", None) == self.name

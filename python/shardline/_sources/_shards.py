@@ -24,6 +24,9 @@ class Shards(Opened):
         if accepts_corruption is not None:
             self._whole = self.data = self._whole.settled(accepts_corruption, quiet=False)
 
+    def files(self) -> list[Expanded | None]:
+        return [self.sources]
+
     def __getstate__(self) -> tuple[Any, ...]:
         fingerprint = self._whole.fingerprint() if self._is_settled else None
         return self.sources, self._index, self._ids, fingerprint

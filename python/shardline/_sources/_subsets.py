@@ -9,6 +9,8 @@ from shardline._errors import DataError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from shardline._sources._names import Expanded
+
 Opener = Callable[[bool], tuple[_native.Data, list[str]]]
 
 
@@ -29,6 +31,10 @@ class Opened:
         vars(subset).update(vars(self), _ids=ids if self._ids is None else self._ids[ids])
         subset._adopt(self._whole)
         return subset
+
+    def files(self) -> "list[Expanded | None]":
+        """The shards that its samples lie in. `None` stands for any other place."""
+        return [None]
 
     def in_whole(self, number: int) -> int:
         return number if self._ids is None else int(self._ids[number])
@@ -63,6 +69,9 @@ class Joined(Opened):
     def __init__(self, parts: list[Opened], ids: "NDArray[Any] | None" = None) -> None:
         self._parts, self._ids = parts, ids
         self._adopt(_native.Data.concat([part.data for part in parts]))
+
+    def files(self) -> "list[Expanded | None]":
+        return [own for part in self._parts for own in part.files()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Joined, (self._parts, self._ids)

@@ -57,6 +57,7 @@ class Tfds(Dataset):
         remote.admit([name := os.fspath(folder), indexes])
         # A copy in another process opens this version, even if another has been prepared since.
         found = _native.find_tfds(name, remote.native)
+        self._on_error = on_error
         self._opened = Reopened(
             functools.partial(_open, found, split, indexes, remote, on_error == "skip")
         )

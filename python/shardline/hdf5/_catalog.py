@@ -59,9 +59,8 @@ class Catalog:
             cause = "the file does not have its chunks where the table says"
             if not (may_fall_back and options.table is True and import_h5py()):
                 raise self._mismatch(cause)
-            warn_of_corruption(
-                f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}"
-            )
+            message = f"{self.url}: its DMR++ table is refused, and h5py is asked: {cause}"
+            warn_of_corruption(DataError(message, self.url))
             self.origin, known["nodes"] = {}, []
         self._is_sealed = self.origin.get("is_sealed", False)
         self._nodes: dict[str, _Node] = {}

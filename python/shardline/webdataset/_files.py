@@ -209,9 +209,8 @@ def _shown(url: Any) -> str:
 
 
 def _warn_of_link(url: Any, name: str) -> None:
-    warn_of_corruption(
-        f"{_shown(url)}: {name!r} is a link, which webdataset leaves out; sl.read_tar follows it"
-    )
+    cause = f"{name!r} is a link, which webdataset leaves out; sl.read_tar follows it"
+    warn_of_corruption(DataError(f"{_shown(url)}: {cause}", _shown(url)))
 
 
 def _duplicate(url: Any, key: str, field: str) -> ValueError:

@@ -17,6 +17,9 @@ use crate::interpreter::in_user_code;
 use crate::strings::text;
 use crate::values::{array, json};
 
+/// What the core holds of a result of `apply`.
+pub type Keep = fn(Bound<PyAny>) -> PyResult<Arc<dyn std::any::Any + Send + Sync>>;
+
 pub struct Presenter {
     pub outputs: Vec<OutputSpec>,
     pub has_mask: bool,
@@ -37,14 +40,14 @@ impl Presenter {
     }
 
     /// The function of output `number`, as the core calls it.
-    pub fn apply(self: &Arc<Self>, py: Python, number: usize) -> Option<Apply> {
+    pub fn apply(self: &Arc<Self>, py: Python, number: usize, keep: Keep) -> Option<Apply> {
         let (this, function) = (self.clone(), self.outputs[number].apply.as_ref()?.clone_ref(py));
         Some(Arc::new(move |arguments, interrupt| {
             let results = in_user_code(|py| {
                 let call = |Argument { value, key, seed }| {
                     let value = this.item(value, this.outputs[number].default.bind(py))?;
                     match function.call1(py, (value, text(py, &key)?, seed)) {
-                        Ok(result) => Ok(Ok(Item::Object(Arc::new(result)))),
+                        Ok(result) => Ok(Ok(Item::Object(keep(result.into_bound(py))?))),
                         Err(error) => cause_of_bad_sample(py, error).map(Err),
                     }
                 };

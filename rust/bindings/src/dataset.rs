@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use shardline_core::Error;
 use shardline_core::error::Notice;
+use shardline_core::runtime::process::cores;
+use shardline_core::sampler;
 use shardline_core::source::{self, Concat, IndexMode, Indexed, Names, Opened, Subset, Value};
 use shardline_core::storage::Location;
 
@@ -17,7 +19,6 @@ use crate::error::{OrRaise, warn, warn_of_usage};
 use crate::interpreter::signals;
 use crate::samples::Strings;
 use crate::sources::Sources;
-use crate::values::array;
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Data(pub source::Data);
@@ -69,8 +70,8 @@ impl Data {
     }
 
     fn select(&self, ids: PyReadonlyArray1<u64>) -> PyResult<Data> {
-        let subset =
-            Subset::new(self.indexed()?.clone(), ids.as_array().to_vec()).or_raise(ids.py())?;
+        let subset = Subset::new(self.indexed()?.clone(), ids.as_array().iter().copied().collect())
+            .or_raise(ids.py())?;
         Ok(Data(source::Data::Indexed(Arc::new(subset))))
     }
 
@@ -78,6 +79,13 @@ impl Data {
     fn concat(parts: Vec<Py<Data>>) -> PyResult<Data> {
         let parts = parts.iter().map(|part| part.get().indexed().cloned());
         Ok(Data(source::Data::Indexed(Arc::new(Concat::new(parts.collect::<PyResult<_>>()?)))))
+    }
+
+    /// For each sample, the hash of its key; and of its own key or content if that differs.
+    fn key_hashes<'py>(&self, py: Python<'py>) -> PyResult<[Bound<'py, PyArray1<u64>>; 2]> {
+        let data = self.indexed()?;
+        let all = py.detach(|| source::key_hashes(data, cores(), &signals())).or_raise(py)?;
+        Ok([all.keys, all.identities].map(|hashes| PyArray1::from_vec(py, hashes)))
     }
 
     /// Negative numbers count from the end.
@@ -108,7 +116,7 @@ impl Data {
     ) -> PyResult<Vec<Vec<Option<Bound<'py, PyAny>>>>> {
         let (data, ids, names) = (self.indexed()?, self.within(ids)?, Names::new(names));
         let object = |value: Value| match value {
-            Value::Array(layout, bytes) => array(py, bytes.to_vec().into(), None, layout),
+            Value::Array(..) => crate::values::value(py, value),
             other => copy_of(py, other.bytes()).map(Bound::into_any),
         };
         let samples = py.detach(|| data.fetch(&ids, &names, &signals())).or_raise(py)?;
@@ -140,16 +148,24 @@ impl Data {
 }
 
 #[pyfunction]
-pub fn held_out(
-    py: Python<'_>,
-    count: u64,
-    held: u64,
+pub fn held_out(py: Python<'_>, count: u64, held: u64, seed: u64) -> Bound<'_, PyArray1<bool>> {
+    PyArray1::from_vec(py, py.detach(|| sampler::held_out(count, held, seed)))
+}
+
+#[pyfunction]
+pub fn held_out_by_key<'py>(
+    hashes: PyReadonlyArray1<'py, u64>,
+    share: f64,
     seed: u64,
-) -> Bound<'_, numpy::PyArray1<bool>> {
-    numpy::PyArray1::from_vec(
-        py,
-        py.detach(|| shardline_core::sampler::held_out(count, held, seed)),
-    )
+) -> Bound<'py, PyArray1<bool>> {
+    let is_held = |&hash: &u64| sampler::is_held_out(hash, share, seed);
+    PyArray1::from_iter(hashes.py(), hashes.as_array().iter().map(is_held))
+}
+
+/// As [`Data::key_hashes`] would give them.
+#[pyfunction]
+pub fn hash_keys(py: Python<'_>, keys: Vec<Vec<u8>>) -> Bound<'_, PyArray1<u64>> {
+    PyArray1::from_iter(py, keys.iter().map(|key| source::key_hash(key)))
 }
 
 #[pyfunction]

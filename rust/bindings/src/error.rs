@@ -5,7 +5,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use shardline_core::Error;
-use shardline_core::error::{DataError, Notice, Printable};
+use shardline_core::error::{DataError, Notice, Place, Printable};
 use shardline_core::storage::redact;
 
 use crate::interpreter::is_left_behind;
@@ -26,21 +26,19 @@ fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     py.import("shardline._errors")?.getattr(name)
 }
 
+/// It is not raised.
+pub fn data_error<'py>(py: Python<'py>, error: &DataError) -> PyResult<Bound<'py, PyAny>> {
+    let (Place { url, offset, key }, message) = (&error.place, redact::message(&error.to_string()));
+    let key = key.as_ref().map(|key| text(py, key)).transpose()?;
+    class(py, "DataError")?.call1((message, url.as_deref(), offset, key))
+}
+
 fn to_python(py: Python, error: Error) -> PyResult<PyErr> {
     let message = redact::message(&error.to_string());
     Ok(match error {
         // A daemon thread ends without a traceback.
         _ if is_left_behind() => PySystemExit::new_err(()),
-        Error::Data(error) => {
-            let DataError { place, .. } = *error;
-            let key = place.key.map(|key| text(py, &key)).transpose()?;
-            PyErr::from_value(class(py, "DataError")?.call1((
-                message,
-                place.url.as_deref(),
-                place.offset,
-                key,
-            ))?)
-        }
+        Error::Data(error) => PyErr::from_value(data_error(py, &error)?),
         Error::Read { url, errno, .. } => {
             PyErr::from_value(class(py, "read_error")?.call1((message, &*url, errno))?)
         }
@@ -78,10 +76,14 @@ pub fn flush_log(py: Python) -> PyResult<()> {
 }
 
 pub fn warn(py: Python, notice: Notice) -> PyResult<()> {
-    let (function, message) = match notice {
-        Notice::Loss(loss) => ("warn_of_corruption", format!("skipped {loss}")),
-        Notice::Corruption(corruption) => ("warn_of_corruption", corruption.to_string()),
-        Notice::Usage(message) => ("warn_of_usage", message),
-    };
-    class(py, function)?.call1((redact::message(&message),)).map(drop)
+    match notice {
+        Notice::Loss(loss) => {
+            class(py, "warn_of_corruption")?.call1((data_error(py, &loss)?, "skipped "))
+        }
+        Notice::Corruption(found) => {
+            class(py, "warn_of_corruption")?.call1((data_error(py, &found)?,))
+        }
+        Notice::Usage(message) => class(py, "warn_of_usage")?.call1((redact::message(&message),)),
+    }
+    .map(drop)
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use shardline_core::error::Place;
 use shardline_core::field::{self, Extras, Shape};
 use shardline_core::image::{AugmentOptions, Crop, CropFunction};
-use shardline_core::loader::{Fallback, Output};
+use shardline_core::loader::{Condition, Fallback, Output};
 use shardline_core::options;
 
 use crate::buffers::Lent;
@@ -115,4 +115,13 @@ impl OutputSpec {
             apply: None,
         })
     }
+}
+
+/// Each is an output and its comparison.
+pub fn conditions(given: &[(Bound<PyAny>, String)]) -> PyResult<Vec<Condition>> {
+    let each = given.iter().map(|(output, comparison)| {
+        let comparison = options::parse(comparison).or_raise(output.py())?;
+        Ok(Condition { output: OutputSpec::new(output)?.output(output.py())?, comparison })
+    });
+    each.collect()
 }

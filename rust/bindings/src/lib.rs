@@ -38,6 +38,7 @@ mod text;
 mod tfds;
 mod transform;
 mod values;
+mod verify;
 mod warm_up;
 mod webdataset;
 mod writer;
@@ -56,7 +57,7 @@ mod _native {
     use crate::{
         arrays::open_arrays,
         buffers::{Memory, View},
-        dataset::{Data, held_out, write_dali_index, write_index},
+        dataset::{Data, hash_keys, held_out, held_out_by_key, write_dali_index, write_index},
         decode_images::{ImageDecoder, crop_boxes, decode_images},
         destination::{read_file, upload_file, write_file},
         field::{Field, check_augmentation, check_crop},
@@ -77,10 +78,11 @@ mod _native {
         scheduler::in_order,
         sources::Sources,
         table::{RowReader, open_arrow, table_format},
-        terminal::{ProgressBar, printable},
+        terminal::{ProgressBar, printable, set_progress_lines},
         text::open_text,
         tfds::{find_tfds, open_tfds},
-        transform::{Transform, format_in},
+        transform::{Parts, Transform, format_in, marked_upright},
+        verify::{Checksums, KeySet, check_npy, list_shards},
         webdataset::{ByteStream, RunReader},
         writer::Writer,
     };

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 use shardline_core::array::DType;
 use shardline_core::loader::{
-    self, Allocator, Batch, Condition, Config, Consumer, Figure, Finisher, Heads, LoaderOptions,
-    LoopId, Next, Outputs, Ranks, Upcoming,
+    self, Allocator, Batch, Config, Consumer, Figure, Finisher, Heads, LoaderOptions, LoopId, Next,
+    Outputs, Ranks, Upcoming,
 };
 use shardline_core::options;
 use shardline_core::runtime::process::ForkAwareMutex;
@@ -59,16 +59,15 @@ impl Loader {
         let sources =
             sources.iter().map(|(data, weight)| (data.get().0.clone(), *weight)).collect();
         let output = |(number, spec): (usize, &OutputSpec)| {
-            Ok(loader::Output { apply: presenter.apply(py, number), ..spec.output(py)? })
+            Ok(loader::Output {
+                apply: presenter.apply(py, number, |own| Ok(Arc::new(own.unbind()))),
+                ..spec.output(py)?
+            })
         };
         let bound = presenter.outputs.iter().enumerate().map(output).collect::<PyResult<_>>()?;
-        let conditions = conditions.iter().map(|(output, comparison)| {
-            let comparison = options::parse(comparison).or_raise(py)?;
-            Ok(Condition { output: OutputSpec::new(output)?.output(py)?, comparison })
-        });
         let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
         let finisher = finish.map(|finish| finish_with(finish, presenter.clone()));
-        let bound = Outputs::new(bound, conditions.collect::<PyResult<_>>()?);
+        let bound = Outputs::new(bound, crate::field::conditions(&conditions)?);
         let allocator = allocator.map(allocate_with);
         // Checking the fields may read.
         let config =

@@ -22,12 +22,20 @@ pub struct Pack {
 
 #[pymethods]
 impl Pack {
+    /// Each of `labels` is a file's name, and a place among the `class_numbers` to come.
     #[new]
-    fn new(py: Python, root: PathBuf, by: Option<&str>, progress: bool) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        root: PathBuf,
+        by: Option<&str>,
+        labels: Option<Vec<(Vec<u8>, usize)>>,
+        progress: bool,
+    ) -> PyResult<Self> {
         let by = by.map(|by| options::choice("by", by)).transpose().or_raise(py)?;
         let bar = progress.then(|| ProgressBar::new("finding files", None));
         let found = py.detach(move || Found::new(&root, by, bar.as_ref(), &signals()));
         let mut found = found.or_raise(py)?;
+        labels.map_or(Ok(()), |rows| py.detach(|| found.label(rows))).or_raise(py)?;
         warn_of_usage(py, found.notices.drain(..))?;
         Ok(Pack { found, progress })
     }
@@ -49,20 +57,20 @@ impl Pack {
         fields.map(|(field, count)| (Printable(field).to_string(), count)).collect()
     }
 
-    /// Gives the number of shards.
+    /// Gives the names of the shards.
     fn write(
         &self,
         target: &Bound<PyAny>,
         options: &str,
         remote: &Remote,
         on_open: Py<PyAny>,
-    ) -> PyResult<usize> {
+    ) -> PyResult<Vec<String>> {
         let (py, target) = (target.py(), destination(target, remote)?);
         let bar = self.progress.then(|| ProgressBar::new("packing", Some(self.count() as u64)));
         let on_open = || in_python(|py| on_open.call0(py).map(drop));
         let write = move || {
             self.found.pack(target, options::parse(options)?, on_open, bar.as_ref(), &signals())
         };
-        py.detach(write).or_raise(py).map(|written| written.names.len())
+        py.detach(write).or_raise(py).map(|written| crate::values::strings(&written.names))
     }
 }

@@ -61,7 +61,7 @@ fn features<'py>(py: Python<'py>, record: &[u8]) -> PyResult<Bound<'py, PyDict>>
     Ok(features)
 }
 
-fn value<'py>(py: Python<'py>, feature: &Feature) -> PyResult<Bound<'py, PyAny>> {
+pub fn value<'py>(py: Python<'py>, feature: &Feature) -> PyResult<Bound<'py, PyAny>> {
     match feature.kind {
         Kind::Int => numbers(py, |visit| feature.ints(visit)),
         Kind::Float => numbers(py, |visit| feature.floats(visit)),

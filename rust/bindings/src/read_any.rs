@@ -6,12 +6,13 @@ use pyo3::prelude::*;
 use shardline_core::Result;
 use shardline_core::source::Walker;
 use shardline_core::source::tar::Keep;
-use shardline_core::source::{AnyWalker, Stored};
+use shardline_core::source::{AnyWalker, Stored, open_shard};
 use shardline_core::storage::Input;
 
 use crate::reader::{Reader, reader_methods};
 use crate::samples::Strings;
 use crate::sources::Sources;
+use crate::verify::Checksums;
 
 struct Placed(AnyWalker);
 
@@ -39,9 +40,13 @@ pub struct AnyReader {
 
 reader_methods!(AnyReader {
     #[new]
-    fn new(py: Python, sources: &Sources, on_error: &str) -> PyResult<Self> {
-        let walk = |opened, on_corruption| Placed(AnyWalker::new(opened, Keep::All, on_corruption));
-        Ok(AnyReader { reader: Reader::new(py, sources, None, on_error, "read", walk)? })
+    fn new(py: Python, sources: &Sources, on_error: &str, checksums: Option<&Checksums>) -> PyResult<Self> {
+        let checksums = checksums.map(|own| own.0.clone());
+        let open = move |input, on_corruption| {
+            let input = if let Some(all) = &checksums { all.tap(input) } else { input };
+            Ok(Placed(AnyWalker::new(open_shard(input, None, on_corruption)?, Keep::All, on_corruption)))
+        };
+        Ok(AnyReader { reader: Reader::opening(py, sources, on_error, "read", open)? })
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Item<'py>>> {

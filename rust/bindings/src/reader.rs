@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use pyo3::prelude::*;
 use shardline_core::error::Notice;
 use shardline_core::source::{self, Format, Next, OnCorruption, Sequence, Shard, Walker};
-use shardline_core::storage::{IoMode, look_up};
+use shardline_core::storage::{Input, IoMode, look_up};
 use shardline_core::{Error, Interrupt, options};
 
 use crate::error::{OrRaise, flush_log, warn};
@@ -34,10 +34,23 @@ impl<W: Walker> Reader<W> {
         io: &str,
         walk: impl Fn(Shard, OnCorruption) -> W + Send + 'static,
     ) -> PyResult<Self> {
+        let open = move |input, on_corruption| {
+            Ok(walk(source::open_shard(input, format, on_corruption)?, on_corruption))
+        };
+        Reader::opening(py, sources, on_error, io, open)
+    }
+
+    /// `open` is given each shard's bytes as they are stored.
+    pub fn opening(
+        py: Python,
+        sources: &Sources,
+        on_error: &str,
+        io: &str,
+        open: impl Fn(Input, OnCorruption) -> Result<W, Error> + Send + 'static,
+    ) -> PyResult<Self> {
         let on_corruption: OnCorruption = options::choice("on_error", on_error).or_raise(py)?;
         let mode: IoMode = options::choice("io", io).or_raise(py)?;
-        let open =
-            move |input| Ok(walk(source::open_shard(input, format, on_corruption)?, on_corruption));
+        let open = move |input| open(input, on_corruption);
         let closed = Arc::<AtomicBool>::default();
         let (on_close, on_signal) = (Interrupt::from_flag(closed.clone()), signals());
         let interrupt = Interrupt::new(move || on_close.check().and_then(|()| on_signal.check()));

@@ -10,7 +10,7 @@ use shardline_core::source::tar::TarSample;
 
 use crate::buffers::share;
 use crate::strings::text;
-use crate::values::element;
+use crate::values::{element, value};
 
 /// The strings that repeat from sample to sample, made and hashed once.
 #[derive(Default)]
@@ -30,6 +30,13 @@ impl Strings {
         match sample {
             Stored::Members(mut sample) => self.dict(py, &mut sample, copy).map(Bound::into_any),
             Stored::Record(record) => share(py, record, copy),
+            Stored::Values(values) => {
+                let dict = PyDict::new(py);
+                for (name, own) in &values {
+                    dict.set_item(self.field(py, name)?, value(py, own.value())?)?;
+                }
+                Ok(dict.into_any())
+            }
             Stored::Row(row) => {
                 let (dict, [key_name, url_name]) = (PyDict::new(py), reserved_keys(py));
                 dict.set_item(key_name, text(py, &row.key)?)?;

@@ -35,7 +35,7 @@ fn copied(buffer: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     memory::copied(&lent).map_err(Into::into).or_raise(buffer.py())
 }
 
-/// Appends `sample` to `out`, and gives its key if it is a tar's. `fallback` takes a name and a value
+/// Appends `sample` to `out`, and for a tar gives its key and whether that was changed. `fallback` takes a name and a value
 /// of any other kind. For a tar it gives bytes, and otherwise a flat list, or an array of int64,
 /// float32 or float64.
 pub fn encode<'py>(
@@ -43,15 +43,15 @@ pub fn encode<'py>(
     format: Format,
     fallback: &Bound<'py, PyAny>,
     out: &mut Vec<u8>,
-) -> PyResult<Vec<u8>> {
+) -> PyResult<(Vec<u8>, bool)> {
     let key = if format == Format::Tar {
         given::tar_sample(out, &items(sample, fallback)?)
     } else if !sample.is_instance_of::<PyString>()
         && let Some(data) = string(sample)?
     {
-        given::record(out, &data).map(|()| Vec::new())
+        given::record(out, &data).map(|()| Default::default())
     } else {
-        given::example(out, &items(sample, fallback)?).map(|()| Vec::new())
+        given::example(out, &items(sample, fallback)?).map(|()| Default::default())
     };
     key.or_raise(sample.py())
 }

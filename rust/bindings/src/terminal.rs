@@ -39,6 +39,11 @@ impl ProgressBar {
 }
 
 #[pyfunction]
+pub fn set_progress_lines(wanted: bool) {
+    progress_bar::set_lines(wanted);
+}
+
+#[pyfunction]
 pub fn printable(text: &Bound<PyString>) -> PyResult<String> {
     Ok(Printable(&text_bytes(text)?).to_string())
 }

@@ -7,6 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 use shardline_core::array::{DType, Layout, Number};
 use shardline_core::format::column::Element;
+use shardline_core::source::Value;
 
 use crate::buffers::{Memory, copy_of};
 use crate::strings::text;
@@ -25,6 +26,15 @@ pub fn array<'py>(
         dtype => dtype.name().into_bound_py_any(py)?,
     };
     NDARRAY.import(py, "numpy", "ndarray")?.call1((shape, dtype, memory))
+}
+
+/// An array, a list of strings, or else bytes.
+pub fn value<'py>(py: Python<'py>, value: Value) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Array(layout, bytes) => array(py, bytes.to_vec().into(), None, layout),
+        Value::List(feature) => crate::parse_example::value(py, &feature),
+        other => copy_of(py, other.bytes()).map(Bound::into_any),
+    }
 }
 
 pub fn json<'py>(py: Python<'py>, value: &JsonValue) -> PyResult<Bound<'py, PyAny>> {

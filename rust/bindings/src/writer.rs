@@ -47,12 +47,13 @@ impl Writer {
 
     fn write(&self, sample: &Bound<PyAny>) -> PyResult<()> {
         let (py, mut bytes) = (sample.py(), Vec::new());
-        let key = storable::encode(sample, self.format, self.fallback.bind(py), &mut bytes)?;
+        let (key, renames) =
+            storable::encode(sample, self.format, self.fallback.bind(py), &mut bytes)?;
         let writer = &mut *self.lock(py)?;
         // Giving up the GIL for a mere copy could mean waiting milliseconds to get it back.
         let outcome = match writer.has_room(bytes.len()) {
-            true => writer.append(&key, &bytes),
-            false => self.core().detached(py, || writer.append(&key, &bytes)),
+            true => writer.append(&key, &bytes, renames),
+            false => self.core().detached(py, || writer.append(&key, &bytes, renames)),
         };
         outcome.or_raise(py)?.map_err(|repeated| PyValueError::new_err(repeated.0))
     }

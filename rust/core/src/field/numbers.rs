@@ -11,6 +11,7 @@ use crate::error::{Quoted, require};
 use crate::format::column::{self, Element, Nested};
 use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
+use crate::format::npy::Npy;
 use crate::format::numerals::Numerals;
 use crate::format::without_bom;
 use crate::source::Value;
@@ -90,6 +91,13 @@ impl Numbers {
         }
         writer.put_array(*dtype, bytes);
         Ok(())
+    }
+
+    fn write_npy(&self, file: &[u8], writer: &mut Writer) -> Result<(), FieldError> {
+        let npy = Npy::parse(file).map_err(bad)?;
+        let mut bytes = vec![0; npy.layout.bytes()];
+        npy.copy_to(&mut bytes);
+        self.write_array(&npy.layout, &bytes, writer)
     }
 
     /// Whether `value` is a JSON list of lists, of which each is padded by itself.
@@ -197,6 +205,12 @@ impl Field for Numbers {
             return writer.finish().map(|()| None);
         }
         match (value, &self.path) {
+            (Value::Bytes(file @ [0x93, ..]), None) => self.write_npy(file, &mut writer)?,
+            (Value::List(list), None)
+                if list.kind == Kind::Bytes && matches!(one_string(value), Ok([0x93, ..])) =>
+            {
+                self.write_npy(one_string(value)?, &mut writer)?
+            }
             (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
             (Value::Bytes(_) | Value::List(_), _) if self.pads_rows_of(value) => {
                 self.write_json(&at_path(value, &[])?, &mut writer)?

@@ -11,6 +11,9 @@ use crate::sampler::Rng;
 use crate::source::{ListKind, Value};
 use crate::{Error, Result};
 
+/// Each name with its number.
+pub type Numbering = std::collections::HashMap<Vec<u8>, usize>;
+
 /// An output whose names have their numbers.
 pub struct BoundField {
     pub output: Output,
@@ -41,7 +44,7 @@ impl BoundField {
     pub fn new(
         output: Output,
         mut relations: Relations,
-        names: &mut Vec<Vec<u8>>,
+        names: &mut Numbering,
     ) -> Result<BoundField> {
         let fits = |bytes: usize| match output.field.shape() {
             Shape::Fixed(layout) => bytes == layout.bytes(),
@@ -53,10 +56,8 @@ impl BoundField {
             return Err(Error::invalid(format!("the default of {name:?} does not fit its shape")));
         }
         let mut index = |source: &Vec<u8>| {
-            names.iter().position(|name| name == source).unwrap_or_else(|| {
-                names.push(source.clone());
-                names.len() - 1
-            })
+            let next = names.len();
+            *names.entry(source.clone()).or_insert(next)
         };
         let sources: Vec<_> = output.sources.iter().map(&mut index).collect();
         relations.also_read = output.field.also_reads().iter().map(index).collect();

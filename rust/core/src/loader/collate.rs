@@ -205,9 +205,9 @@ impl Job {
             parts.iter_mut().flat_map(|part| std::mem::take(&mut part.samples)).collect();
         let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
         if config.options.masks_failures {
-            failures.drain(..).for_each(|(at, _)| batch.mask[at] = false);
-        }
-        if let Some((_, error)) = failures.first() {
+            failures.iter().for_each(|&(at, _)| batch.mask[at] = false);
+            failures.retain(|_| config.options.on_error != super::OnError::Raise);
+        } else if let Some((_, error)) = failures.first() {
             if config.options.on_error == super::OnError::Raise {
                 return Err(error.clone().skippable());
             }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::bound_field::BoundField;
+use super::bound_field::{BoundField, Numbering};
 use super::output::{Fallback, Output};
 use crate::array::DType;
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
@@ -13,12 +13,13 @@ use crate::sampler::{Purpose, Rng};
 use crate::source::{Sample, Value};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub struct Condition {
     pub output: Output,
     pub comparison: Comparison,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Comparison {
     #[serde(rename = "where")]
@@ -46,7 +47,7 @@ enum Operator {
     AtLeast,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(untagged, expecting = "where= compares with a number or a string")]
 enum Operand {
     Signed(i64),
@@ -93,7 +94,7 @@ pub struct Test {
 impl Test {
     pub fn new(
         Condition { output, mut comparison }: Condition,
-        names: &mut Vec<Vec<u8>>,
+        names: &mut Numbering,
     ) -> Result<Test> {
         let dtype = match output.field.shape() {
             Shape::Fixed(layout) if layout.count() == 1 => Some(layout.dtype),

@@ -19,7 +19,7 @@ use super::{Allocator, Finisher, LoaderOptions, Outputs, Ranks, Shuffling};
 use crate::field::Pictures;
 use crate::image::Scratch;
 use crate::runtime::process::{PerProcess, cores, lock};
-use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Purpose, Rng, Rounds, Shuffle};
+use crate::sampler::{Cursor, Mixer, Order, OrderVersion, Pass, Rng, Rounds, Shuffle};
 use crate::source::content_hash::MAX_PROBES;
 use crate::source::{
     BlockCache, BlockLayout, Data, Indexed, Storage, StoredBlocks, StreamOptions, WINDOW_BYTES,
@@ -100,7 +100,10 @@ impl Config {
                 "fields is empty; name at least one, as in {\"label\": sl.Int(\"cls\")}",
             ));
         }
-        for data in sources.iter().filter_map(|(data, _)| data.indexed()) {
+        // A writer may make other samples of those that are stored, so it checks them itself.
+        for data in
+            sources.iter().filter_map(|(data, _)| data.indexed().filter(|_| !options.exports))
+        {
             data.check_fields(&outputs.sources())?;
         }
         let shuffle_bytes = sources.iter().map(|_| AtomicU64::new(0)).collect();
@@ -123,7 +126,10 @@ impl Config {
             let (own, block_cache) = own.unzip();
             block_caches.extend(block_cache);
             let data = own.map_or(data, Data::Indexed);
-            (filtered(data, &outputs, &work.filtered, options.uses_index), weight)
+            match options.exports {
+                true => (data, weight),
+                false => (filtered(data, &outputs, &work.filtered, options.uses_index), weight),
+            }
         });
         let sources: Vec<_> = sources.collect();
         sources.iter().try_for_each(|(data, weight)| {
@@ -208,15 +214,6 @@ impl Config {
         sinks: &mut [Sink],
         at: usize,
     ) -> Result<()> {
-        let by_key;
-        let rng = match self.options.exports {
-            false => rng,
-            true if sinks.is_empty() => return Ok(()),
-            true => {
-                by_key = Rng::new(self.options.seed, Purpose::Sample).with(sample.identity());
-                &by_key
-            }
-        };
         let mut decode = |pictures: &mut Pictures| {
             self.outputs.decode(sample, rng, pictures, scratch, sinks, at)
         };

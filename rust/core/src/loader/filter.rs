@@ -76,23 +76,17 @@ struct Filter {
 type Samples = Vec<Result<Box<dyn Sample>>>;
 
 impl Filter {
-    /// A test is made only if those before it pass, so they can guard it.
     fn admit(
         &self,
         sample: Result<Box<dyn Sample>>,
         scratch: &mut Scratch,
     ) -> Option<Result<Box<dyn Sample>>> {
-        let mut passes = |sample: &dyn Sample| -> Result<bool> {
-            let mut values: smallvec::SmallVec<[_; 8]> =
-                smallvec::smallvec![None; self.test_names.count()];
-            sample.values(&self.test_names, &mut values)?;
-            for test in &self.outputs.tests {
-                if !test.passes(sample, &values, scratch)? {
-                    self.all_rejected.fetch_add(1, Relaxed);
-                    return Ok(false);
-                }
+        let mut passes = |sample: &dyn Sample| {
+            let passes = self.outputs.admits(sample, &self.test_names, scratch)?;
+            if !passes {
+                self.all_rejected.fetch_add(1, Relaxed);
             }
-            Ok(true)
+            Ok::<_, Error>(passes)
         };
         sample.and_then(|sample| Ok(passes(&*sample)?.then_some(sample))).transpose()
     }

@@ -46,7 +46,7 @@ pub use condition::Condition;
 pub use config::Config;
 pub use decode_images::{decode_image, decode_images, image_rng};
 pub(crate) use error_budget::ErrorBudget;
-pub(crate) use export::export;
+pub(crate) use export::{Decoder, StepIds, export};
 pub use heads::Heads;
 pub use loops::{Loader, LoopId, Next};
 pub use options::{LoaderOptions, MaxErrors, OnError, Ranks, Shuffling};

@@ -62,9 +62,11 @@ pub struct LoaderOptions {
     /// is only a guess, and ranks do not divide the data.
     pub lists_ahead: Option<u64>,
     /// Whether a bad sample keeps its place, with undefined values, and is false in the batch's mask.
+    /// It counts as a loss only if `on_error` skips.
     pub masks_failures: bool,
     /// Whether the batches go to a writer. Then they come with all their samples as stored, bad ones too,
     /// and end early if those are large. Samples may differ in shape, and their random numbers follow their keys.
+    /// The writer tests any conditions itself.
     #[serde(skip)]
     pub exports: bool,
 }

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bound_field::BoundField;
+use super::bound_field::{BoundField, Numbering};
 use super::cell::Cell;
 use super::condition::{Condition, Test};
 use super::output::{Apply, Fallback, Output};
@@ -33,14 +33,39 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn new(outputs: Vec<Output>, conditions: Vec<Condition>) -> Result<Outputs> {
-        let (mut names, mut bound) = (Vec::new(), Vec::new());
-        for (number, output) in outputs.iter().enumerate() {
-            bound.push(BoundField::new(output.clone(), relations(number, &outputs), &mut names)?);
+        let (mut names, mut bound) = (Numbering::new(), Vec::new());
+        for (output, relations) in outputs.iter().zip(relations(&outputs)) {
+            bound.push(BoundField::new(output.clone(), relations, &mut names)?);
         }
         let mut order: Vec<_> = (0..bound.len()).collect();
         order.sort_by_key(|&number| bound[number].relations.leader.is_some());
         let tests = conditions.into_iter().map(|condition| Test::new(condition, &mut names));
-        Ok(Outputs { bound, order, tests: tests.collect::<Result<_>>()?, names: Names::new(names) })
+        let (tests, mut names) = (tests.collect::<Result<_>>()?, Vec::from_iter(names));
+        names.sort_unstable_by_key(|&(_, number)| number);
+        let names = Names::new(names.into_iter().map(|(name, _)| name).collect());
+        Ok(Outputs { bound, order, tests, names })
+    }
+
+    pub fn has_conditions(&self) -> bool {
+        !self.tests.is_empty()
+    }
+
+    /// Whether `sample` meets every condition. `names` has at least those that the tests read.
+    /// A test is made only if those before it pass, so they can guard it.
+    pub fn admits(
+        &self,
+        sample: &dyn Sample,
+        names: &Names,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let mut values: Values = smallvec![None; names.count()];
+        sample.values(names, &mut values)?;
+        for test in &self.tests {
+            if !test.passes(sample, &values, scratch)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Makes a list of each column whose samples may differ in shape.
@@ -66,7 +91,7 @@ impl Outputs {
     }
 
     /// The alternative names of each output and test that reads a value.
-    pub(super) fn sources(&self) -> Vec<&[Vec<u8>]> {
+    pub(crate) fn sources(&self) -> Vec<&[Vec<u8>]> {
         self.all()
             .map(|bound| &bound.output.sources[..])
             .filter(|names| !names.is_empty())
@@ -74,7 +99,7 @@ impl Outputs {
     }
 
     /// Those that the tests read.
-    pub(super) fn test_names(&self) -> Names {
+    pub(crate) fn test_names(&self) -> Names {
         self.names
             .only(&Vec::from_iter(self.tests.iter().flat_map(|test| test.bound.sources.clone())))
     }
@@ -210,19 +235,22 @@ fn decode_apart(
     decode_output(bound, values, context, &mut cell.sink(), 0).map(|()| cell.into_item())
 }
 
-fn relations(number: usize, outputs: &[Output]) -> Relations {
-    let own = &outputs[number];
-    let reads_the_same = |other: &Output| {
-        own.sources
-            .iter()
-            .any(|name| other.sources.iter().any(|other| Names::may_be_same(other, name)))
-    };
-    let images = outputs.iter().filter(|other| other.field.frame().is_some());
-    Relations {
-        number,
-        also_read: Vec::new(),
-        is_shared: images.filter(|image| reads_the_same(image)).count() > 1,
-        is_followed: outputs.iter().any(|other| other.leader.as_ref() == Some(&own.name)),
-        leader: outputs.iter().position(|other| own.leader.as_ref() == Some(&other.name)),
-    }
+fn relations(outputs: &[Output]) -> impl Iterator<Item = Relations> {
+    let images = Vec::from_iter(outputs.iter().filter(|output| output.field.frame().is_some()));
+    let leaders = Vec::from_iter(outputs.iter().filter_map(|output| output.leader.as_ref()));
+    outputs.iter().enumerate().map(move |(number, own)| {
+        let reads_the_same = |other: &Output| {
+            own.sources
+                .iter()
+                .any(|name| other.sources.iter().any(|other| Names::may_be_same(other, name)))
+        };
+        let place_of = |name: &String| outputs.iter().position(|other| other.name == *name);
+        Relations {
+            number,
+            also_read: Vec::new(),
+            is_shared: images.iter().filter(|image| reads_the_same(image)).count() > 1,
+            is_followed: leaders.contains(&&own.name),
+            leader: own.leader.as_ref().and_then(place_of),
+        }
+    })
 }

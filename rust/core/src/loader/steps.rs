@@ -46,7 +46,15 @@ impl Steps {
         range: StepRange,
         activity: Arc<Activity>,
     ) -> Self {
-        let sampler = samplers::new(config, origin, &activity);
+        Steps::of_sampler(samplers::new(config, origin, &activity), range, activity)
+    }
+
+    /// For a caller with an order of its own.
+    pub fn of_sampler(
+        sampler: Box<dyn Sampler>,
+        range: StepRange,
+        activity: Arc<Activity>,
+    ) -> Self {
         Steps { activity, sampler, rest: range, has_ended: false }
     }
 

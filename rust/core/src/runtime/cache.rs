@@ -41,7 +41,7 @@ impl<T> Cache<T> {
         Cache { budget: budget.into(), shared: PerProcess::default() }
     }
 
-    /// It holds from the next load on.
+    /// It holds from the next load on. The latest entry is kept whatever it costs, unless this is 0.
     pub fn set_budget(&self, budget: u64) {
         self.budget.store(budget, Relaxed);
     }
@@ -97,7 +97,10 @@ impl<T> Cache<T> {
             state.cost -= freed;
         }
         let value = Arc::new(value);
-        state.entries.put(key, (value.clone(), cost));
+        match self.budget.load(Relaxed) {
+            0 => state.cost -= cost,
+            _ => _ = state.entries.put(key, (value.clone(), cost)),
+        }
         Ok(value)
     }
 

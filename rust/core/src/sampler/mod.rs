@@ -27,6 +27,11 @@ pub fn held_out(count: u64, held: u64, seed: u64) -> Vec<bool> {
     (0..count).map(|id| order.get(id) < held).collect()
 }
 
+/// Whether a sample is in the `share` that `seed` picks, by the hash of its key alone. Nor must this change.
+pub fn is_held_out(key_hash: u64, share: f64, seed: u64) -> bool {
+    Rng::new(seed, Purpose::Split).with(key_hash).unit() < share
+}
+
 /// The part of `0..count` that is lane `lane`'s, of `lanes`. The first lanes get one more.
 fn share(count: u64, lanes: u64, lane: u64) -> std::ops::Range<u64> {
     let start = |lane: u64| lane * (count / lanes) + lane.min(count % lanes);

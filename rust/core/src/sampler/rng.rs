@@ -14,6 +14,7 @@ pub enum Purpose {
     Split = 8,
     Pack = 9,
     Round = 10,
+    Transform = 11,
 }
 
 #[derive(Clone, Debug)]

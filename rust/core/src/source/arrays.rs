@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::samples::list;
-use super::{Fetched, Indexed, Names, OwnedValue, Sample, Value};
+use super::{Fetched, Indexed, Names, OwnedValue, Sample, Stored, Value};
 use crate::Interrupt;
 use crate::array::Layout;
 use crate::error::{DataError, Place, Quoted};
@@ -144,6 +144,13 @@ impl Sample for Row {
 
     fn names(&self) -> Vec<Vec<u8>> {
         self.table.columns.iter().map(|(name, _)| name.to_vec()).collect()
+    }
+
+    fn stored(&self) -> Result<Stored, DataError> {
+        let columns = self.table.columns.iter();
+        let values =
+            columns.filter_map(|(name, column)| Some((name.clone(), column.get(self.id)?.into())));
+        Ok(Stored::Values(values.collect()))
     }
 
     fn describe_names(&self) -> String {

@@ -40,7 +40,7 @@ impl Blocks {
         Blocks { data, bounds, whole_bytes }
     }
 
-    fn ids(&self, block: usize) -> Range<u64> {
+    pub(super) fn ids(&self, block: usize) -> Range<u64> {
         self.bounds[block]..self.bounds[block + 1]
     }
 

@@ -15,6 +15,7 @@ mod open;
 mod owned;
 mod parquet;
 pub mod samples;
+mod scan;
 mod sequence;
 mod streamed;
 mod subset;
@@ -34,6 +35,7 @@ use indexed::IndexedShards;
 pub use names::Names;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use owned::{Loose, Lost, OwnedValue};
+pub use scan::{KeyHashes, key_hash, key_hashes, scan};
 pub use streamed::AnyWalker;
 use streamed::StreamedShards;
 pub use subset::Subset;
@@ -338,6 +340,10 @@ pub trait Sample: std::any::Any + Send + Sync {
         Err(self.place().blame("it has no stored form, and can only be read through fields"))
     }
 
+    fn packed_form(&self) -> Option<PackedForm> {
+        None
+    }
+
     /// Copies its bytes out of any larger buffer, so that it can be kept for long.
     fn compact(&mut self) {}
 }
@@ -346,6 +352,16 @@ pub enum Stored {
     Members(Box<TarSample>),
     Record(bytes::Bytes),
     Row(Box<StoredRow>),
+    /// Each under its name.
+    Values(Vec<(Vec<u8>, OwnedValue)>),
+}
+
+/// How `pack` would write a sample that is made of files.
+#[derive(Clone)]
+pub struct PackedForm {
+    pub key: Vec<u8>,
+    /// The fields that it would leave out, each with the one that has the same bytes, if any has.
+    pub aliases: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
 pub struct StoredRow {

@@ -26,12 +26,12 @@ impl Subset {
         ids.iter().map(|&id| self.ids.as_ref().map_or(id, |own| own[id as usize])).collect()
     }
 
-    pub fn new(whole: Arc<dyn Indexed>, ids: Vec<u64>) -> Result<Subset> {
+    pub fn new(whole: Arc<dyn Indexed>, ids: Arc<[u64]>) -> Result<Subset> {
         match ids.iter().find(|&&id| id >= whole.count()) {
             Some(id) => {
                 Err(Error::invalid(format!("there is no sample {id} among {}", whole.count())))
             }
-            None => Ok(Subset { whole, ids: Some(ids.into()) }),
+            None => Ok(Subset { whole, ids: Some(ids) }),
         }
     }
 }

@@ -13,7 +13,7 @@ use shardline_core::format::npy;
 use shardline_core::runtime::memory::{copied, zeroed};
 use shardline_core::source::samples::list;
 use shardline_core::source::{
-    BlockCache, BlockLayout, Fetched, Indexed, Names, Sample, Storage, StoredBlocks, Value,
+    BlockCache, BlockLayout, Fetched, Indexed, Names, Sample, Storage, Stored, StoredBlocks, Value,
     WithBlockCache, content_hash, hash_words,
 };
 use shardline_core::{Error, Interrupt, Result};
@@ -284,7 +284,9 @@ impl Indexed for Rows {
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         let files = &self.files;
         let column = |name| files.first()?.names.iter().position(|own| own == relative(name));
-        let wanted: Vec<_> = names.exact().into_iter().map(column).collect();
+        let mut wanted: Vec<_> = names.exact().into_iter().map(column).collect();
+        let all = 0..files.first().filter(|_| names.wants_all()).map_or(0, |file| file.names.len());
+        wanted.extend(Vec::from_iter(all.map(Some).filter(|number| !wanted.contains(number))));
         let file_of = |id| files.partition_point(|file| file.first <= id) - 1;
         let mut places: Vec<_> = ids.iter().zip(0..).map(|(&id, at)| (file_of(id), at)).collect();
         places.sort_unstable();
@@ -321,6 +323,15 @@ struct Row {
 }
 
 impl Row {
+    fn value<'a>(&'a self, (column, rows): &'a (usize, Bytes)) -> Value<'a> {
+        let bytes = self.own(rows);
+        let Some(layout) = &self.group.file.columns[*column].row else {
+            let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
+            return Value::Bytes(&bytes[..end]);
+        };
+        Value::Array(layout, bytes)
+    }
+
     fn own<'a>(&self, rows: &'a [u8]) -> &'a [u8] {
         &rows[self.at * (rows.len() / self.group.rows)..][..rows.len() / self.group.rows]
     }
@@ -342,16 +353,15 @@ impl Sample for Row {
 
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
         for (value, own) in values.iter_mut().zip(&self.group.values) {
-            *value = own.as_ref().map(|(number, rows)| {
-                let bytes = self.own(rows);
-                let Some(layout) = &self.group.file.columns[*number].row else {
-                    let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
-                    return Value::Bytes(&bytes[..end]);
-                };
-                Value::Array(layout, bytes)
-            });
+            *value = own.as_ref().map(|own| self.value(own));
         }
         Ok(())
+    }
+
+    fn stored(&self) -> Result<Stored, DataError> {
+        let named =
+            |own: &(usize, Bytes)| (self.group.file.names[own.0].clone(), self.value(own).into());
+        Ok(Stored::Values(self.group.values.iter().flatten().map(named).collect()))
     }
 
     fn describe_names(&self) -> String {

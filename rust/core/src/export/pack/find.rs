@@ -129,11 +129,11 @@ impl Found {
         Ok(labelled)
     }
 
-    fn leave_out(&mut self, path: &Path, why: &str) {
+    pub(super) fn leave_out(&mut self, path: &Path, why: &str) {
         self.notices.push(format!("left out {}: {why}", self.shown(path)));
     }
 
-    fn shown(&self, path: &Path) -> String {
+    pub(super) fn shown(&self, path: &Path) -> String {
         Printable(self.root.join(path).as_os_str().as_encoded_bytes()).to_string()
     }
 }

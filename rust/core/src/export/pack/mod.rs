@@ -1,6 +1,7 @@
 //! A folder of files to shards.
 
 mod find;
+mod labels;
 mod names;
 
 use std::cmp::Reverse;
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 pub use find::{By, Found};
 
 use crate::export::transform::from_tar;
-use crate::export::writer::{self, Finished, Writer};
+use crate::export::writer::{self, Finished, USUAL_BYTES, USUAL_SAMPLES, Writer};
 use crate::format::write::example::{self, List};
 use crate::format::write::tar;
 use crate::image::optimize_jpeg;
@@ -27,9 +28,6 @@ use names::Group;
 const READERS: usize = 4;
 /// A larger sample is read only at its turn, so that memory holds one of those at a time.
 const MAX_AHEAD_BYTES: u64 = 8 << 20;
-/// The limits of numbered shards, if none is given.
-const USUAL_SAMPLES: u64 = 10_000;
-const USUAL_BYTES: u64 = 1 << 30;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +36,7 @@ pub struct PackOptions {
     /// Without one, samples are in the order of their keys.
     seed: Option<u64>,
     /// The number to store for each class.
-    class_numbers: Vec<usize>,
+    class_numbers: Vec<i64>,
     optimize_jpeg: bool,
     writing: writer::WriterOptions,
 }
@@ -90,7 +88,7 @@ impl Found {
         in_order(numbers, threads, interrupt, read_ahead, |(key, group, bytes)| {
             let bytes = bytes.map_or_else(|| encode(key, group), Ok)?;
             bar.inspect(|bar| bar.advance(1));
-            writer.append(key, &bytes)?.map_err(|repeated| Error::Internal(repeated.0))
+            writer.append(key, &bytes, false)?.map_err(|repeated| Error::Internal(repeated.0))
         })?;
         writer.close()?;
         writer.finished.publish(interrupt).map(|()| writer.finished)

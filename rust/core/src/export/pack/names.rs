@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::format::signature::JPEG_SUFFIXES;
 use crate::format::tar::{base_of, is_meta, lower};
+use crate::format::write::keys::distinct_keys;
 use crate::storage::paths::portable;
 
 const COMPRESSIONS: [&[u8]; 4] = [b"gz", b"zst", b"bz2", b"xz"];
@@ -92,25 +93,7 @@ pub fn grouped(files: Vec<File>, rivals: &[&[u8]]) -> Vec<Group> {
 }
 
 /// Each sample under a key of its own that reads back: its stem, wherever that can be.
-pub fn keyed(mut groups: Vec<Group>) -> BTreeMap<Vec<u8>, Group> {
-    groups.sort_by_cached_key(|group| key_of(&group.stem) != group.stem);
-    let mut samples = BTreeMap::new();
-    for group in groups {
-        let plain = key_of(&group.stem);
-        let (mut key, mut copies) = (plain.clone(), 1);
-        while samples.contains_key(&key) {
-            copies += 1;
-            key = [&plain, format!("~{copies}").as_bytes()].concat();
-        }
-        samples.insert(key, group);
-    }
-    samples
-}
-
-fn key_of(stem: &[u8]) -> Vec<u8> {
-    let mut key = stem.to_vec();
-    key[base_of(stem)..].iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = b'_');
-    let parts = key.split(|&byte| byte == b'/');
-    let parts = parts.map(|part| if is_meta(part) { [part, b"~"].concat() } else { part.into() });
-    parts.collect::<Vec<_>>().join(&b'/')
+pub fn keyed(groups: Vec<Group>) -> BTreeMap<Vec<u8>, Group> {
+    let keys = distinct_keys(&Vec::from_iter(groups.iter().map(|group| &group.stem[..])));
+    keys.into_iter().zip(groups).collect()
 }

@@ -3,14 +3,52 @@
 use std::borrow::Cow;
 use std::fmt::Debug;
 
-use crate::format::example::{self, Feature, Kind};
+use crate::format::example::{self, Feature};
 use crate::format::write::example::{self as examples, List};
 use crate::format::write::{suffix, tar};
-use crate::source::Stored;
+use crate::image::{UPRIGHT_MARK, is_turned};
+use crate::source::{ListKind, Stored};
 
 pub type Values<'a> = Vec<examples::Feature<'a>>;
 
-const KEY: &[u8] = b"__key__";
+pub const KEY: &[u8] = b"__key__";
+
+/// What a sample was in its source, which decides about its key and the case of its names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Members,
+    Record,
+    Row,
+}
+
+impl Kind {
+    pub fn of(stored: &Stored) -> Kind {
+        match stored {
+            Stored::Members(_) => Kind::Members,
+            Stored::Record(_) => Kind::Record,
+            Stored::Row(_) | Stored::Values(_) => Kind::Row,
+        }
+    }
+}
+
+/// For an image in Hugging Face's struct, which a copy must give upright too.
+pub fn marked_upright(image: &mut Cow<[u8]>) {
+    if !image.ends_with(UPRIGHT_MARK) && is_turned(image) {
+        image.to_mut().extend(UPRIGHT_MARK);
+    }
+}
+
+pub fn owned<'a>((name, list): examples::Feature) -> examples::Feature<'a> {
+    let list = match list {
+        List::Strings(strings) => {
+            List::Strings(strings.into_iter().map(|own| own.into_owned().into()).collect())
+        }
+        List::Unset => List::Unset,
+        List::Floats(floats) => List::Floats(floats),
+        List::Ints(ints) => List::Ints(ints),
+    };
+    (name.into_owned().into(), list)
+}
 
 pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     let record = match stored {
@@ -23,7 +61,9 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
                 .collect());
         }
         Stored::Record(record) => record,
-        Stored::Row(_) => unreachable!("its values depend on the format that it goes to"),
+        Stored::Row(_) | Stored::Values(_) => {
+            unreachable!("its values depend on the format that it goes to")
+        }
     };
     let (mut values, mut has_lists) = (Values::new(), false);
     let parsed = example::features(record, |name, message| {
@@ -44,49 +84,52 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     Ok(values)
 }
 
-fn list(feature: Feature<'_>) -> Result<List<'_>, example::ExampleError> {
+pub fn list(feature: Feature<'_>) -> Result<List<'_>, example::ExampleError> {
     let (mut strings, mut floats, mut ints) = Default::default();
     Ok(match feature.kind {
-        Kind::Unset => List::Unset,
-        Kind::Bytes => feature
+        ListKind::Unset => List::Unset,
+        ListKind::Bytes => feature
             .bytes(|bytes| smallvec::SmallVec::push(&mut strings, bytes.into()))
             .map(|()| List::Strings(strings))?,
-        Kind::Float => {
+        ListKind::Float => {
             feature.floats(|float| Vec::push(&mut floats, float)).map(|()| List::Floats(floats))?
         }
-        Kind::Int => feature
+        ListKind::Int => feature
             .ints(|int| smallvec::SmallVec::push(&mut ints, int))
             .map(|()| List::Ints(ints))?,
     })
 }
 
 /// Makes a tar's `values` an Example's.
-pub fn from_tar<'a>(values: &mut Values<'a>, key: &'a [u8]) {
+pub fn from_tar(values: &mut Values, key: &[u8]) {
     for (_, list) in
         values.iter_mut().filter(|(name, _)| matches!(suffix(name), b"cls" | b"cls2" | b"class"))
     {
         let List::Strings(strings) = list else { continue };
-        let int = std::str::from_utf8(&strings[0])
-            .ok()
-            .and_then(|text| text.trim_ascii().parse::<i64>().ok());
+        let [string] = &strings[..] else { continue };
+        let int =
+            std::str::from_utf8(string).ok().and_then(|text| text.trim_ascii().parse::<i64>().ok());
         if let Some(int) = int {
             *list = List::Ints([int].into_iter().collect());
         }
     }
-    values.push((KEY.into(), List::string(key)));
+    values.push((KEY.into(), List::string(key.to_vec())));
 }
 
-/// Takes an Example's own key out of `values`, or makes one of `place`, which is its file and offset.
-pub fn take_key(values: &mut Values, place: &[u8]) -> Result<Vec<u8>, String> {
+/// Takes a sample's own key out of `values`.
+pub fn take_key(values: &mut Values) -> Result<Option<Vec<u8>>, String> {
     let own = values.iter().position(|(name, _)| **name == *KEY).map(|at| values.remove(at).1);
-    Ok(match own {
-        Some(List::Strings(strings)) if strings.len() == 1 => strings[0].to_vec(),
-        Some(List::Ints(ints)) if ints.len() == 1 => text(&ints),
-        Some(_) => return Err("its __key__ is not one string or integer".into()),
-        None => {
-            place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()
-        }
-    })
+    match own {
+        Some(List::Strings(strings)) if strings.len() == 1 => Ok(Some(strings[0].to_vec())),
+        Some(List::Ints(ints)) if ints.len() == 1 => Ok(Some(text(&ints))),
+        Some(_) => Err("its __key__ is not one string or integer".into()),
+        None => Ok(None),
+    }
+}
+
+/// For a sample that has only its file, and its offset or row.
+pub fn key_of_place(place: &[u8]) -> Vec<u8> {
+    place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()
 }
 
 pub fn members(values: Values<'_>) -> Vec<tar::Member<'_>> {

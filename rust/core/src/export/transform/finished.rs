@@ -32,20 +32,28 @@ impl Job {
         source: &Source,
         interrupt: &Interrupt,
     ) -> Result<Origin> {
+        let origin = self.own_origin(shard, self.options.recipe(false), interrupt)?;
+        let reason = format!("was made from other samples than {} has now", source.url);
+        let is_same = self.is_source_of(origin, source, interrupt)?;
+        if is_same { Ok(origin) } else { Err(Error::exists_and(shard.shown(), &reason)) }
+    }
+
+    /// Fails unless this `recipe` has made the shard as it is.
+    pub(super) fn own_origin(
+        &self,
+        shard: &Location,
+        recipe: u64,
+        interrupt: &Interrupt,
+    ) -> Result<Origin> {
         let reason = match Origin::read(shard, interrupt)? {
-            None => "has no note that this transform made it as it is".into(),
-            Some(origin) if origin.recipe != self.recipe => {
-                "was made with other fields or options".into()
-            }
-            Some(origin) if origin.skipped > 0 && self.options.on_error == OnCorruption::Stop => {
-                "lacks the bad samples that an earlier run skipped".into()
-            }
-            Some(origin) if !self.is_source_of(origin, source, interrupt)? => {
-                format!("was made from other samples than {} has now", source.url)
+            None => "has no note that this transform made it as it is",
+            Some(origin) if origin.recipe != recipe => "was made with other fields or options",
+            Some(origin) if origin.skipped > 0 && self.options.raises() => {
+                "lacks the bad samples that an earlier run skipped"
             }
             Some(origin) => return Ok(origin),
         };
-        Err(Error::exists_and(shard.shown(), &reason))
+        Err(Error::exists_and(shard.shown(), reason))
     }
 
     fn is_source_of(&self, origin: Origin, source: &Source, interrupt: &Interrupt) -> Result<bool> {

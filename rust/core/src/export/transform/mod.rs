@@ -1,95 +1,60 @@
-//! Shards to shards: a loader that encodes its samples again, and ends in a writer.
+//! Samples to shards: a loader that encodes its samples again, and ends in a writer.
+//!
+//! A job either reads its sources in one pass (`streamed`), or first lists the samples that it will
+//! write (`plan`), and then writes the shards that are missing (`planned`).
 
 mod carry;
+mod edit;
 mod finished;
 mod inputs;
+mod options;
 mod origin;
 mod output;
+mod parts;
+mod plan;
+mod planned;
+mod read;
+mod report;
 mod rewrite;
 mod routes;
 mod rows;
 mod stale;
+mod storage;
+mod streamed;
+mod survey;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(crate) use carry::from_tar;
-pub use rewrite::Product;
+pub use carry::marked_upright;
+pub use edit::{Map, Named};
+pub use options::TransformOptions;
+pub(crate) use origin::Origin;
+pub use parts::Parts;
+pub use plan::{Outline, Span};
+pub use report::{Report, Warn};
+pub use rewrite::{Edits, Product};
 pub use routes::format_in;
 
-use crate::error::DataError;
-use crate::export::writer::{self, Finished, Leftovers};
-use crate::loader::{self, Batch, Config, LoaderOptions, MaxErrors, OnError, Ranks};
+use crate::error::require;
+use crate::loader::{LoaderOptions, OnError};
 use crate::progress_bar::ProgressBar;
-use crate::runtime::process::lock;
-use crate::runtime::scheduler::in_parallel;
 use crate::sampler::Last;
-use crate::source::{Data, Format, OnCorruption};
+use crate::source::{Format, Indexed};
+use crate::storage::Source;
+use crate::storage::remote::Client;
 use crate::storage::sink::{Destination, Target};
-use crate::storage::{Source, look_up};
-use crate::{Error, Interrupt, Result};
-use inputs::Inputs;
-use origin::Origin;
-use output::Output;
-use rewrite::{Rewriter, Rewritten};
-
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TransformOptions {
-    seed: u64,
-    format: Option<Format>,
-    quality: u32,
-    optimize_jpeg: bool,
-    on_error: OnCorruption,
-    regroup: bool,
-    threads: Option<usize>,
-    progress: bool,
-    max_errors: Option<MaxErrors>,
-    /// Tells these fields from others.
-    fields_hash: String,
-    /// Whether a source whose own shard is finished is skipped.
-    keeps_finished: bool,
-    /// The number of the first source, for a part of a larger job.
-    first_number: u64,
-    /// Whether other parts may write what this one does not.
-    is_part: bool,
-    writing: writer::WriterOptions,
-}
-
-impl TransformOptions {
-    fn of_loader(&self, rewriter: &Rewriter, sources: usize) -> LoaderOptions {
-        let raises = self.on_error == OnCorruption::Stop;
-        LoaderOptions {
-            batch_size: if rewriter.may_expand() || self.optimize_jpeg { 4 } else { 512 },
-            seed: self.seed,
-            epochs: Some(sources as u64),
-            last: Last::Uneven,
-            threads: self.threads,
-            on_error: if raises { OnError::Raise } else { OnError::Skip },
-            max_errors: self.max_errors,
-            exports: true,
-            ..LoaderOptions::default()
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Report {
-    pub samples: u64,
-    pub skipped: u64,
-    pub written: Finished,
-    pub kept: Vec<Arc<str>>,
-    /// The samples that were written and skipped for those.
-    earlier: (u64, u64),
-}
+use crate::{Interrupt, Result};
+use rewrite::Rewriter;
 
 pub struct Job {
+    /// With `data`, those of its files that are known.
     sources: Vec<Source>,
+    data: Option<Arc<dyn Indexed>>,
     destination: Destination,
-    /// One for each source, unless all go through one writer.
+    /// One for each source, if each gets a shard of its own.
     targets: Option<Vec<Target>>,
     rewriter: Rewriter,
-    /// A hash of all that decides what a source becomes.
-    recipe: u64,
     key_parts: usize,
     options: TransformOptions,
 }
@@ -98,16 +63,32 @@ impl Job {
     /// Checks all that can be checked without reading or writing.
     pub fn new(
         sources: Vec<Source>,
-        destination: Destination,
-        products: Vec<Product>,
+        data: Option<Arc<dyn Indexed>>,
+        (mut destination, client): (Destination, &Arc<Client>),
+        edits: Edits,
         mut options: TransformOptions,
     ) -> Result<Job> {
-        if !(1..=100).contains(&options.quality) {
-            return Err(Error::invalid("quality must be from 1 to 100"));
-        }
+        options.check()?;
+        let needs_plan = data.is_some() || options.shuffle || options.shards.is_some();
+        require(
+            !needs_plan || !options.regroup,
+            "regroup=True reads a tar in one pass, so it does not go with shuffle=True, shards= or a Dataset; regroup first",
+        )?;
         let named = destination.target(0).ok().and_then(|target| routes::format_in(&target.name()));
         options.format = options.format.or(named.map(|(_, format)| format));
-        let targets = routes::targets(&sources, &destination, &options)?;
+        let likely =
+            || Some(routes::format_in(&sources.first()?.location()?.name().to_string_lossy())?.1);
+        let likely = options.format.or_else(likely);
+        if let (Destination::Folder(folder), true) = (&destination, needs_plan) {
+            let format = *options.format.insert(likely.unwrap_or(Format::Tar));
+            destination = routes::numbered_in(folder, format, client)?;
+        }
+        require(
+            options.shards.is_none_or(|count| count == 1)
+                || matches!(destination, Destination::Numbered { .. }),
+            "shards= needs a folder, or a number in the destination, as in out-%06d.tar",
+        )?;
+        let targets = routes::targets(&sources, &destination, &options, needs_plan)?;
         match &targets {
             Some(targets) => targets
                 .iter()
@@ -115,125 +96,46 @@ impl Job {
             None => options.writing.check(&destination)?,
         }
         routes::check_apart(&sources, &destination, targets.as_deref())?;
-        let rewriter = Rewriter {
-            products,
-            quality: options.quality as u8,
-            optimizes_jpeg: options.optimize_jpeg,
-        };
-        options.of_loader(&rewriter, 1).validate()?;
-        rewriter.outputs()?;
-        let likely =
-            || Some(routes::format_in(&sources.first()?.location()?.name().to_string_lossy())?.1);
-        rewriter.check(options.format.or_else(likely))?;
-        let TransformOptions { seed, format, quality, regroup, fields_hash, .. } = &options;
-        let format = format.map_or("", |format| format.name());
-        let optimized = if options.optimize_jpeg { " optimized" } else { "" };
-        let recipe = format!("{seed} {format} {quality} {regroup} {fields_hash}{optimized}");
-        let recipe = xxhash_rust::xxh3::xxh3_64(recipe.as_bytes());
-        Ok(Job {
-            key_parts: crate::source::table::key_parts(&sources),
-            sources,
-            destination,
-            targets,
-            rewriter,
-            recipe,
-            options,
-        })
+        let rewriter = Rewriter::new(edits, &options);
+        rewriter.outputs(true)?;
+        rewriter.check(likely)?;
+        let key_parts = crate::source::table::key_parts(&sources);
+        let job = Job { key_parts, sources, data, destination, targets, rewriter, options };
+        job.loader_options(1).validate().map(|()| job)
     }
 
     pub fn has_a_shard_for_each_source(&self) -> bool {
         self.targets.is_some()
     }
 
-    /// `warn` is told of each sample that is skipped.
-    pub fn run(
-        &self,
-        interrupt: &Interrupt,
-        mut warn: impl FnMut(DataError) -> Result<()>,
-    ) -> Result<Report> {
-        let mut report = Report::default();
-        let count = self.sources.len() as u64;
-        // One writer for all the sources sees to this itself.
-        let leftovers = (self.targets.is_some() && !self.options.is_part)
-            .then(|| {
-                Leftovers::find(&self.destination, count, self.options.writing.overwrite, interrupt)
-            })
-            .transpose()?;
-        let (sources, targets) = self.unfinished(&mut report, interrupt)?;
-        let targets = self.with_origins(&sources, targets, interrupt)?;
-        let stale = self.stale(&targets, interrupt)?;
-        let bytes = || sources.iter().map(Source::size).sum();
-        let bar = self.options.progress.then(|| ProgressBar::of_bytes("transforming", bytes()));
-        let inputs =
-            Arc::new(Inputs::new(&sources, self.key_parts, self.options.regroup, interrupt));
-        let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
-        let options = self.options.of_loader(&self.rewriter, sources.len().max(1));
-        let ranks = Ranks { rank: 0, world_size: 1 };
-        let config =
-            Arc::new(Config::new(data, self.rewriter.outputs()?, options, ranks, None, None)?);
-        let (spare, mut output) = (
-            Mutex::new(Vec::new()),
-            Output::new(self, &sources, &inputs, targets, report, interrupt),
-        );
-        let encode = |batch: Batch| {
-            // All through one writer have the first source's format.
-            let first = || inputs.formats.iter().find_map(|format| format.get().copied());
-            let format = self.options.format.or_else(|| self.targets.is_none().then(first)?);
-            let bytes = lock(&spare).pop().unwrap_or_default();
-            self.rewriter.rewrite_all(batch, format, self.targets.is_some(), bytes)
-        };
-        let write = |batch: Rewritten, ends_source| {
-            bar.iter().for_each(|bar| bar.advance(batch.stored_bytes));
-            let bytes = output
-                .take(batch, ends_source, |loss| ProgressBar::above(bar.as_ref(), || warn(loss)))?;
-            lock(&spare).push(bytes);
-            Ok(())
-        };
-        if !sources.is_empty() {
-            loader::export(&config, interrupt, encode, write)?;
-        }
-        let report = output.finish(config.outputs.typo().map(|typo| typo.message))?;
-        leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
-        stale::delete(&stale, interrupt)?;
-        Ok(report)
+    /// Whether it can be done in no other way. Such a job may also change keys that are taken.
+    fn needs_plan(&self) -> bool {
+        self.data.is_some() || self.options.shuffle || self.options.shards.is_some()
     }
 
-    /// Each target, with what it is about to be made from.
-    fn with_origins(
-        &self,
-        sources: &[Source],
-        targets: Vec<Target>,
-        interrupt: &Interrupt,
-    ) -> Result<Vec<(Target, Origin)>> {
-        look_up(sources.iter(), interrupt)?;
-        let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
-            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
-            Ok(Origin { recipe: self.recipe, source_stamp, ..Origin::default() })
-        })?;
-        Ok(targets.into_iter().zip(origins).collect())
+    pub fn run(&self, interrupt: &Interrupt, warn: Warn) -> Result<Report> {
+        match self.plan(interrupt)? {
+            Some(plan) => self.run_plan(&plan, interrupt, warn),
+            None => self.run_streamed(interrupt, warn),
+        }
     }
 
-    /// The sources to read, and their own targets if they have any.
-    fn unfinished(
-        &self,
-        report: &mut Report,
-        interrupt: &Interrupt,
-    ) -> Result<(Vec<Source>, Vec<Target>)> {
-        let targets = self.targets.clone().unwrap_or_default();
-        if targets.is_empty() || !self.options.keeps_finished {
-            return Ok((self.sources.clone(), targets));
+    fn loader_options(&self, epochs: usize) -> LoaderOptions {
+        let Job { options, rewriter, .. } = self;
+        LoaderOptions {
+            batch_size: if rewriter.may_expand() || options.optimize_jpeg { 4 } else { 512 },
+            seed: options.seed,
+            epochs: Some(epochs as u64),
+            last: Last::Uneven,
+            threads: options.threads,
+            on_error: if options.raises() { OnError::Raise } else { OnError::Skip },
+            max_errors: options.max_errors,
+            exports: true,
+            ..LoaderOptions::default()
         }
-        let routes =
-            self.sources.iter().cloned().zip(&targets).zip(self.finished(&targets, interrupt)?);
-        let (done, left): (Vec<_>, Vec<_>) = routes.partition(|(_, origin)| origin.is_some());
-        for ((_, target), origin) in done {
-            let Origin { samples, skipped, .. } = origin.unwrap_or_default();
-            report.earlier = (report.earlier.0 + samples, report.earlier.1 + skipped);
-            report.kept.push(target.shown());
-            if let (Target::Location(location), true) = (target, self.options.writing.index) {
-                report.written.adopt(location, interrupt)?;
-            }
-        }
-        Ok(left.into_iter().map(|((source, target), _)| (source, target.clone())).unzip())
+    }
+
+    fn bar(&self, make: impl FnOnce() -> ProgressBar) -> Option<ProgressBar> {
+        self.options.progress.then(|| make().or_lines())
     }
 }

@@ -1,4 +1,4 @@
-//! What a source's own shard was made from, so that a later run can tell whether to keep it.
+//! What a shard was made from, so that a later run can tell whether to keep it.
 //!
 //! The note is an extended attribute of the shard, or else a hidden file beside it.
 
@@ -29,6 +29,14 @@ pub struct Origin {
     pub source_content: u64,
     pub samples: u64,
     pub skipped: u64,
+    #[serde(default)]
+    pub filtered: u64,
+    /// For a shard of a plan: its first position, the one after its last, and the count of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<[u64; 3]>,
+    /// That of the shard, for the manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xxh128: Option<u128>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,18 +113,26 @@ pub fn sample_hash(sample: &dyn Sample) -> u64 {
     if let Some(record) = any.downcast_ref::<Record>() {
         add(&record.body);
     }
-    for member in any.downcast_ref::<TarSample>().iter().flat_map(|sample| &sample.members) {
-        add(&member.field);
-        add(member.data.as_deref().unwrap_or_default());
-    }
-    if !any.is::<Record>()
-        && !any.is::<TarSample>()
-        && let Ok(Stored::Row(row)) = sample.stored()
-    {
-        for (name, column) in &row.columns {
-            add(name.as_bytes());
-            add(&[column.get(0).is_some().into()]);
-            column.each_part(0..1, &mut add);
+    let mut add_members = |sample: &TarSample| {
+        for member in &sample.members {
+            add(&member.field);
+            add(member.data.as_deref().unwrap_or_default());
+        }
+    };
+    any.downcast_ref().into_iter().for_each(&mut add_members);
+    match (!any.is::<Record>() && !any.is::<TarSample>()).then(|| sample.stored()) {
+        None | Some(Err(_)) => {}
+        Some(Ok(Stored::Members(sample))) => add_members(&sample),
+        Some(Ok(Stored::Record(record))) => add(&record),
+        Some(Ok(Stored::Values(values))) => {
+            values.iter().flat_map(|(name, value)| [name, value.value().bytes()]).for_each(add)
+        }
+        Some(Ok(Stored::Row(row))) => {
+            for (name, column) in &row.columns {
+                add(name.as_bytes());
+                add(&[column.get(0).is_some().into()]);
+                column.each_part(0..1, &mut add);
+            }
         }
     }
     hash

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::sync::Arc;
 
-use super::TransformOptions;
+use super::options::TransformOptions;
 use crate::format::signature::table_named;
 use crate::source::Format;
+use crate::storage::remote::Client;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
 use crate::{Error, Result};
@@ -30,18 +32,22 @@ pub fn targets(
     sources: &[Source],
     destination: &Destination,
     options: &TransformOptions,
+    is_planned: bool,
 ) -> Result<Option<Vec<Target>>> {
     let targets: Vec<_> = match destination {
         _ if options.writing.rolls() => return Ok(None),
         // A path object drops the slash that would have made it a folder.
         Destination::One(target @ Target::Location(Location::Local(path)))
-            if sources.len() > 1 && !target.name().contains('.') && !path.exists() =>
+            if (sources.len() > 1 || is_planned)
+                && !target.name().contains('.')
+                && !path.exists() =>
         {
             return Err(Error::invalid(format!(
                 "{path:?} could be a folder or a shard; make the folder, end its name in /, or give the shard a suffix"
             )));
         }
         Destination::One(_) => return Ok(None),
+        _ if is_planned => return Ok(None),
         Destination::Numbered { .. } => (options.first_number..)
             .take(sources.len())
             .map(|number| destination.target(number))
@@ -65,6 +71,13 @@ pub fn targets(
         }
     }
     Ok(Some(targets))
+}
+
+/// The shards in `folder`, named as `pack` names them.
+pub fn numbered_in(folder: &Location, format: Format, client: &Arc<Client>) -> Result<Destination> {
+    let (folder, suffix) = (folder.whole(), format.name().to_lowercase());
+    let name = format!("{}/shard-%06d.{suffix}", folder.to_string_lossy().trim_end_matches('/'));
+    Destination::new(name.as_ref(), true, client)
 }
 
 fn plain_name(source: &Source) -> Result<OsString> {

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::carry::{Values, text};
+use super::carry::{Values, marked_upright, text};
 use crate::array::{DType, Number};
 use crate::format::column::{Column, Element, Kind};
 use crate::format::json::JsonValue;
 use crate::format::write::example::List;
 use crate::format::write::given::narrowed;
-use crate::image::{UPRIGHT_MARK, is_turned};
 use crate::source::{Format, StoredRow};
 
 /// A struct gives a value for each field, and a null gives none.
@@ -17,6 +16,10 @@ pub fn values(row: &StoredRow, format: Format) -> Result<Values<'_>, String> {
     for (name, column) in &row.columns {
         add(name.to_string(), column, format, &mut values)?;
     }
+    // A part of a struct may have been read by itself too, or stand for a file.
+    values.reverse();
+    values.sort_by(|a, b| a.0.cmp(&b.0));
+    values.dedup_by(|a, b| a.0 == b.0);
     Ok(values)
 }
 
@@ -49,9 +52,7 @@ fn add(name: String, column: &Column, format: Format, values: &mut Values) -> Re
         let name = if is_content { name.clone() } else { format!("{name}{stars}.{field}") };
         add(name, &column.within(&[field]), format, values)?;
         if let (true, Some((_, List::Strings(images)))) = (is_content, values.get_mut(count)) {
-            let turned =
-                images.iter_mut().filter(|own| !own.ends_with(UPRIGHT_MARK) && is_turned(own));
-            turned.for_each(|image| image.to_mut().extend(UPRIGHT_MARK));
+            images.iter_mut().for_each(marked_upright);
         }
     }
     Ok(())

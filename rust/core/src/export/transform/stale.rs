@@ -80,7 +80,7 @@ impl Job {
                     location.shown()
                 )));
             }
-            stale.extend((recipe != self.recipe).then_some(location));
+            stale.extend((recipe != self.options.recipe(false)).then_some(location));
         }
         Ok(stale)
     }

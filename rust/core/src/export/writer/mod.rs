@@ -1,98 +1,33 @@
 //! Appends encoded samples to shards, and starts new ones by count or size.
 
+mod finished;
 mod leftovers;
+mod options;
 mod series;
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::Xxh3;
+
+pub use finished::Finished;
 pub use leftovers::{Leftovers, delete_shards};
+pub use options::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
+pub use series::Series;
 
 use crate::error::{Quoted, require};
-use crate::format::write::tar::end_bytes;
+use crate::format::write::{keys, tar};
 use crate::source::Format;
-use crate::source::index::{Store, Summary, manifest};
+use crate::source::index::Store;
 use crate::source::tar::Keys;
 use crate::storage::Location;
-use crate::storage::sink::{Destination, Pending, Sink, Target, is_compressed};
+use crate::storage::sink::{Destination, Pending, Sink, Target};
 use crate::{Error, Interrupt, Result};
 
-#[derive(Clone, Copy, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct WriterOptions {
-    pub max_samples: Option<u64>,
-    pub max_bytes: Option<u64>,
-    pub index: bool,
-    pub overwrite: bool,
-}
+/// Sees a shard when it is whole and does not have its name yet, with its hash if it is to be indexed.
+pub type BeforeCommit<'a> = &'a dyn Fn(&Location, &Pending, Option<u128>) -> Result<()>;
 
-impl WriterOptions {
-    pub fn rolls(&self) -> bool {
-        self.max_samples.is_some() || self.max_bytes.is_some()
-    }
-
-    pub fn check(&self, destination: &Destination) -> Result<()> {
-        let first = destination.target(0)?;
-        let has_zero = self.max_samples == Some(0) || self.max_bytes == Some(0);
-        require(!has_zero, "max_samples and max_bytes must be at least 1")?;
-        require(
-            !self.rolls() || matches!(destination, Destination::Numbered { .. }),
-            "max_samples and max_bytes need a number in the destination, as in out-%06d.tar",
-        )?;
-        let can_index = matches!(first, Target::Location(_)) && !is_compressed(&first.name());
-        require(!self.index || can_index, "index=True needs an uncompressed file or URL")
-    }
-}
-
-/// The shards that are whole.
-#[derive(Default)]
-pub struct Finished {
-    pub names: Vec<Arc<str>>,
-    indexed: (Vec<Location>, Vec<Summary>),
-    /// Those without an index, whose names a manifest may have from before.
-    replaced: Vec<Location>,
-}
-
-impl Finished {
-    pub fn extend(&mut self, other: Finished) {
-        self.names.extend(other.names);
-        self.replaced.extend(other.replaced);
-        self.indexed.0.extend(other.indexed.0);
-        self.indexed.1.extend(other.indexed.1);
-    }
-
-    /// Takes in a shard that an earlier run left, which may have been stopped before its index.
-    pub fn adopt(&mut self, location: &Location, interrupt: &Interrupt) -> Result<()> {
-        let (store, url) = (Store::new(None), location.shown());
-        let summary = if store.own(location).exists(interrupt)? {
-            store.find(location, &url, true, interrupt)?.ok().map(|found| found.summary)
-        } else {
-            location
-                .open(&url, interrupt)?
-                .map_or(Ok(None), |file| store.publish(location, file, interrupt))?
-        };
-        self.indexed.extend(summary.map(|summary| (location.clone(), summary)));
-        Ok(())
-    }
-
-    /// Brings their folder's manifest up to date.
-    pub fn publish(&self, interrupt: &Interrupt) -> Result<()> {
-        if let Some(location) = self.replaced.first() {
-            let names: HashSet<_> = self.replaced.iter().map(Location::name).collect();
-            let is_replaced = |name: &str| names.contains(OsStr::new(name));
-            manifest::remove(location, is_replaced, interrupt)?;
-        }
-        let entries = self.indexed.0.iter().cloned().zip(self.indexed.1.iter().map(Into::into));
-        manifest::publish(
-            &Store::new(None),
-            entries.collect(),
-            &manifest::by_index_file,
-            |_| false,
-            interrupt,
-        )
-    }
-}
+const NOTHING: BeforeCommit = &|_, _, _| Ok(());
 
 /// Dropping it discards the shard that is open.
 pub struct Writer {
@@ -103,9 +38,15 @@ pub struct Writer {
     open: Option<Open>,
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
-    held_back: Vec<(Location, Pending)>,
+    held_back: Vec<(Location, Pending, Option<u128>)>,
+    /// Whether all do, whatever is there.
+    pub holds_back: bool,
+    /// That of the first shard.
+    first_number: u64,
     pub finished: Finished,
     pub samples: u64,
+    /// How many have got a number after their key.
+    pub renamed: u64,
     state: State,
 }
 
@@ -126,35 +67,75 @@ struct Open {
     samples: u64,
     bytes: u64,
     keys: Keys,
+    /// For each key that has come again, how often.
+    copies: HashMap<Vec<u8>, u64>,
+    hash: Option<Box<Xxh3>>,
+}
+
+impl Open {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.hash.iter_mut().for_each(|hash| hash.update(bytes));
+        self.bytes += bytes.len() as u64;
+        self.sink.write(bytes)
+    }
 }
 
 impl Writer {
-    /// Opens the first shard, so that there is one even without samples.
+    /// Opens the first shard, so that there is one even without samples, unless it appends.
     pub fn new(
+        destination: Destination,
+        format: Format,
+        mut options: WriterOptions,
+        interrupt: Interrupt,
+    ) -> Result<Writer> {
+        options.check(&destination)?;
+        let (mut first, mut leftovers) = (0, Leftovers::default());
+        if let Some(series) = Series::of(&destination)?.filter(|_| options.append) {
+            let is_indexed;
+            (first, is_indexed) = series.next_free(&interrupt).map_err(Error::in_writing)?;
+            // One shard without an index would have remote data streamed, and `verify` call it extra.
+            options.index |= is_indexed;
+        } else if options.rolls() {
+            leftovers = Leftovers::find(&destination, 0, options.overwrite, &interrupt)?;
+        }
+        let mut writer = Writer {
+            leftovers,
+            ..Writer::from_number(first, destination, format, options, interrupt)
+        };
+        if first == 0 {
+            writer.open_shard()?;
+        }
+        Ok(writer)
+    }
+
+    /// For a caller that has seen to the other shards of the destination.
+    pub fn from_number(
+        first_number: u64,
         destination: Destination,
         format: Format,
         options: WriterOptions,
         interrupt: Interrupt,
-    ) -> Result<Writer> {
-        options.check(&destination)?;
-        let leftovers = match options.rolls() {
-            true => Leftovers::find(&destination, 0, options.overwrite, &interrupt)?,
-            false => Leftovers::default(),
-        };
-        let mut writer = Writer {
+    ) -> Writer {
+        Writer {
             destination,
             format,
             options,
             interrupt,
             open: None,
-            leftovers,
+            leftovers: Leftovers::default(),
             held_back: Vec::new(),
+            holds_back: false,
+            first_number,
             finished: Finished::default(),
             samples: 0,
+            renamed: 0,
             state: State::Open,
-        };
-        writer.shard()?;
-        Ok(writer)
+        }
+    }
+
+    /// Begins the next shard, unless one is open.
+    pub fn open_shard(&mut self) -> Result<()> {
+        self.shard().map(drop)
     }
 
     /// Whether appending so many bytes would only copy them.
@@ -166,10 +147,16 @@ impl Writer {
         })
     }
 
-    /// `sample` is encoded in the writer's format. An [`Error`] ends the writer.
-    pub fn append(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
+    /// `sample` is encoded in the writer's format. With `renames`, a key that the shard has already
+    /// gets a number. An [`Error`] ends the writer.
+    pub fn append(
+        &mut self,
+        key: &[u8],
+        sample: &[u8],
+        renames: bool,
+    ) -> Result<Result<(), RepeatedKey>> {
         require(self.state == State::Open, "the writer is closed")?;
-        self.add(key, sample).inspect_err(|_| {
+        self.add(key, sample, renames).inspect_err(|_| {
             self.discard();
             self.state = State::Failed;
         })
@@ -177,22 +164,18 @@ impl Writer {
 
     /// Finishes the last shard.
     pub fn close(&mut self) -> Result<()> {
-        self.close_with(|_, _| Ok(()))
+        self.close_with(NOTHING)
     }
 
-    /// `before_commit` sees the last shard when it is whole, and does not have its name yet.
-    pub fn close_with(
-        &mut self,
-        before_commit: impl Fn(&Location, &Pending) -> Result<()>,
-    ) -> Result<()> {
+    pub fn close_with(&mut self, before_commit: BeforeCommit) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
             State::Open => {
                 self.finish_shard(before_commit).inspect_err(|_| self.discard())?;
-                for (location, pending) in std::mem::take(&mut self.held_back) {
-                    self.commit(location, pending)?;
+                for (location, pending, hash) in std::mem::take(&mut self.held_back) {
+                    self.commit(location, pending, hash)?;
                 }
                 let count = self.finished.names.len() as u64;
-                match self.options.rolls() {
+                match self.options.rolls() && !self.options.append {
                     true => self.leftovers.delete(&self.destination, count, &self.interrupt),
                     false => Ok(()),
                 }
@@ -225,57 +208,70 @@ impl Writer {
         self.state == State::Closed
     }
 
-    fn add(&mut self, key: &[u8], sample: &[u8]) -> Result<Result<(), RepeatedKey>> {
+    fn add(&mut self, key: &[u8], sample: &[u8], renames: bool) -> Result<Result<(), RepeatedKey>> {
         if self.open.as_ref().is_some_and(|open| !self.fits(open, sample.len())) {
-            self.finish_shard(|_, _| Ok(()))?;
+            self.finish_shard(NOTHING)?;
         }
         let (is_tar, most) = (self.format == Format::Tar, self.options.max_samples);
         let open = self.shard()?;
-        if is_tar && !open.keys.insert(key) {
+        let is_repeat = is_tar && !open.keys.insert(key);
+        if is_repeat && !renames {
             return Ok(Err(RepeatedKey(format!(
                 "key {} is in {:?} already, and a reader could not tell the two samples apart",
                 Quoted(key),
                 open.sink.url
             ))));
+        } else if is_repeat {
+            let copies = open.copies.entry(key.into()).or_insert(1);
+            let mut choices = std::iter::repeat_with(|| {
+                *copies += 1;
+                keys::numbered(key, *copies)
+            });
+            let own = choices.find(|own| open.keys.insert(own)).expect("they never end");
+            open.write(&tar::with_key(sample, key, &own))?;
+        } else {
+            open.write(sample)?;
         }
-        open.sink.write(sample)?;
-        (open.samples, open.bytes) = (open.samples + 1, open.bytes + sample.len() as u64);
+        open.samples += 1;
         if Some(open.samples) == most {
-            self.finish_shard(|_, _| Ok(()))?;
+            self.finish_shard(NOTHING)?;
         }
         self.samples += 1;
+        self.renamed += u64::from(is_repeat);
         Ok(Ok(()))
     }
 
-    fn finish_shard(
-        &mut self,
-        before_commit: impl Fn(&Location, &Pending) -> Result<()>,
-    ) -> Result<()> {
-        let Some(Open { target, mut sink, bytes, .. }) = self.open.take() else { return Ok(()) };
-        sink.write(&vec![0; self.end_bytes(bytes) as usize])?;
+    /// Does nothing unless one is open.
+    pub fn finish_shard(&mut self, before_commit: BeforeCommit) -> Result<()> {
+        let Some(mut open) = self.open.take() else { return Ok(()) };
+        if self.format == Format::Tar {
+            open.write(&vec![0; tar::end_bytes(open.bytes) as usize])?;
+        }
+        let (target, sink, hash) = (open.target, open.sink, open.hash.map(|hash| hash.digest128()));
         let (Target::Location(location), Some(pending)) = (target.clone(), sink.finish()?) else {
             self.finished.names.push(target.shown());
             return Ok(());
         };
-        before_commit(&location, &pending)?;
+        before_commit(&location, &pending, hash)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
-        if !self.held_back.is_empty()
+        if self.holds_back
+            || !self.held_back.is_empty()
             || is_first && self.leftovers.may_be_read(&self.destination)?
         {
-            self.held_back.push((location, pending.park()?));
+            self.held_back.push((location, pending.park()?, hash));
             return Ok(());
         }
-        self.commit(location, pending)
+        self.commit(location, pending, hash)
     }
 
-    fn commit(&mut self, location: Location, pending: Pending) -> Result<()> {
+    fn commit(&mut self, location: Location, pending: Pending, hash: Option<u128>) -> Result<()> {
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
         // What described the name's former shard would take a shorter one for truncated.
         store.forget_cached(&location);
         if self.options.index {
             let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
-            self.finished.indexed.extend(summary.map(|summary| (location.clone(), summary)));
+            self.finished.add_indexed(&location, summary, hash);
         } else {
             store.forget(&location, &self.interrupt)?;
             self.finished.replaced.push(location.clone());
@@ -295,21 +291,17 @@ impl Writer {
             Some(open) => open,
             None => {
                 let number = self.finished.names.len() + self.held_back.len();
-                let target = self.destination.target(number as u64)?;
+                let target = self.destination.target(self.first_number + number as u64)?;
                 let sink = Sink::open(&target, self.options.overwrite, &self.interrupt)?;
-                Open { target, sink, samples: 0, bytes: 0, keys: Keys::default() }
+                let (keys, copies) = Default::default();
+                let hash = self.options.index.then(Box::default);
+                Open { target, sink, samples: 0, bytes: 0, keys, copies, hash }
             }
         };
         Ok(self.open.insert(open))
     }
 
     fn fits(&self, open: &Open, more: usize) -> bool {
-        let bytes = open.bytes + more as u64;
-        open.samples == 0
-            || self.options.max_bytes.is_none_or(|most| bytes + self.end_bytes(bytes) <= most)
-    }
-
-    fn end_bytes(&self, length: u64) -> u64 {
-        if self.format == Format::Tar { end_bytes(length) } else { 0 }
+        self.options.fits(self.format, (open.samples, open.bytes), more as u64)
     }
 }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use super::example::{self, List};
+use super::keys::{stem_and_suffix, writable};
 use super::{suffix, tar};
 use crate::error::Quoted;
-use crate::format::tar::is_meta;
+use crate::format::signature::IMAGE_SUFFIXES;
+use crate::format::tar::{is_meta, lower};
 use crate::{Error, Result, runtime::memory};
 
 /// The suffixes under which webdataset keeps an integer as decimal text.
@@ -47,8 +49,8 @@ pub fn narrowed(wide: f64) -> Result<f32, String> {
     Ok(narrow)
 }
 
-/// Appends a tar's sample, and gives its key.
-pub fn tar_sample(out: &mut Vec<u8>, values: &[impl Given]) -> Result<Vec<u8>> {
+/// Appends a tar's sample. Gives its key, and whether that had to be changed.
+pub fn tar_sample(out: &mut Vec<u8>, values: &[impl Given]) -> Result<(Vec<u8>, bool)> {
     let (mut key, mut members) = (None, Vec::with_capacity(values.len()));
     for value in values {
         let field = value.name()?;
@@ -69,10 +71,32 @@ pub fn tar_sample(out: &mut Vec<u8>, values: &[impl Given]) -> Result<Vec<u8>> {
             members.push((field, data));
         }
     }
-    let key = key.ok_or_else(|| Error::invalid("a tar sample needs a __key__"))?;
+    let given = key.ok_or_else(|| Error::invalid("a tar sample needs a __key__"))?;
+    let key = key_to_write(&given, &members);
     memory::reserve(out, tar::room_for(&members))?;
     tar::sample(out, &key, &mut members).map_err(Error::Invalid)?;
-    Ok(key.into())
+    Ok((key.to_vec(), key != given))
+}
+
+/// The key of a `Folder`'s sample is its file's name, and that of a row or record ends in `:NUMBER`.
+/// These are changed as `pack` would change them. Any other that has a dot is a mistake.
+fn key_to_write<'a>(key: &'a [u8], members: &[tar::Member]) -> Cow<'a, [u8]> {
+    const OTHER_SUFFIXES: [&str; 9] =
+        ["txt", "json", "npy", "npz", "wav", "flac", "mp3", "ogg", "mp4"];
+    let Some((stem, suffix)) = stem_and_suffix(key) else { return key.into() };
+    let (suffix, mut known) = (lower(suffix), IMAGE_SUFFIXES.iter().chain(&OTHER_SUFFIXES));
+    let number = suffix.rsplit(|&byte| byte == b':').next().filter(|own| own.len() < suffix.len());
+    if known.any(|own| *own.as_bytes() == *suffix)
+        || members.iter().any(|(field, _)| lower(field) == suffix)
+    {
+        writable(stem)
+    } else if number
+        .is_some_and(|digits| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit))
+    {
+        writable(key)
+    } else {
+        key.into()
+    }
 }
 
 /// Appends a framed Example.

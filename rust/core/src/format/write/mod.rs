@@ -2,6 +2,7 @@
 
 pub mod example;
 pub mod given;
+pub mod keys;
 pub mod npy;
 pub mod tar;
 

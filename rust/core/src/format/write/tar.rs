@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::error::Quoted;
-use crate::format::tar::{BLOCK, Role, checksum, lower, padding, role};
+use crate::format::tar::{BLOCK, Header, Pax, Role, checksum, lower, padding, role};
 
 /// GNU tar's default.
 const RECORD: u64 = 20 * BLOCK as u64;
@@ -56,6 +56,28 @@ pub fn sample(out: &mut Vec<u8>, key: &[u8], members: &mut [Member]) -> Result<(
         padded(out, data);
     }
     Ok(())
+}
+
+/// What [`sample`] has appended for `old`, under another key.
+pub fn with_key(mut bytes: &[u8], old: &[u8], key: &[u8]) -> Vec<u8> {
+    let (mut out, mut pax) = (Vec::with_capacity(bytes.len()), Pax::default());
+    while let Some((block, rest)) = bytes.split_first_chunk() {
+        let own = Header::unverified(block);
+        let size = pax.size.or(own.size().ok()).expect("it was written here");
+        let data = &rest[..size as usize];
+        bytes = &rest[(size + padding(size)) as usize..];
+        if block[156] == b'x' {
+            pax = Pax::parse(data).expect("it was written here");
+            continue;
+        }
+        let slash = &b"/"[..own.prefix().len().min(1)];
+        let name = std::mem::take(&mut pax)
+            .path
+            .map_or_else(|| [own.prefix(), slash, own.name()].concat(), Vec::from);
+        headers(&mut out, &[key, &name[old.len()..]].concat(), size);
+        padded(&mut out, data);
+    }
+    out
 }
 
 /// About how many bytes `sample` appends.
@@ -136,7 +158,6 @@ fn pax_record(records: &mut Vec<u8>, key: &str, value: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::tar::{Header, Pax};
 
     #[test]
     fn a_size_of_8_gib_goes_into_a_pax_record() {
@@ -148,6 +169,20 @@ mod tests {
             Ok((8 << 30) - 1)
         );
         assert_eq!(Pax::parse(&larger[BLOCK..2 * BLOCK]).unwrap().size, Some(8 << 30));
+    }
+
+    #[test]
+    fn another_key_gives_what_that_key_would_have() {
+        let written = |key: &[u8]| {
+            let mut members =
+                [(b"a", &[7; 513][..]), (b"b", &[])].map(|(a, b)| (a.into(), b.into()));
+            let mut out = Vec::new();
+            sample(&mut out, key, &mut members).map(|()| out).unwrap()
+        };
+        for key in (90..110).flat_map(|n| ["k".repeat(n), format!("{}/k", "d".repeat(n))]) {
+            let (old, new) = (key.as_bytes(), format!("{key}~2"));
+            assert_eq!(with_key(&written(old), old, new.as_bytes()), written(new.as_bytes()));
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use crate::loader::{Config, Shuffling};
 use crate::runtime::memory::release_freed;
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
-use crate::source::Sample;
+use crate::source::{Lost, Sample};
 use crate::{Error, Interrupt, Result};
 
 /// Freed memory is given back no more often than this.
@@ -91,7 +91,14 @@ impl Readers {
         let (config, plan, tasks) = (config.clone(), plan.clone(), threads.queue.clone());
         let (state, has_arrived) = (Mutex::new(state), Condvar::new());
         Readers {
-            shared: Arc::new(Shared { config, plan, state, has_arrived, tasks, compacted: 0.into() }),
+            shared: Arc::new(Shared {
+                config,
+                plan,
+                state,
+                has_arrived,
+                tasks,
+                compacted: 0.into(),
+            }),
             _threads: threads,
         }
     }
@@ -257,11 +264,15 @@ impl Shared {
         let fetched = super::fetch(&self.config, run.source, &run.ids(), interrupt)?;
         let repeats = run.samples.chunk_by(|a, b| a.0 == b.0);
         // A sample that waits must not keep its whole block alive.
-        let compacts = self.config.options.shuffle != Shuffling::None
-            && self.config.stored_blocks(run.source).is_some();
+        let is_whole_block = self.config.stored_blocks(run.source).is_some();
+        let compacts = is_whole_block && self.config.options.shuffle != Shuffling::None;
         let placed = repeats.zip(fetched).flat_map(|(same, mut sample)| {
             sample.iter_mut().filter(|_| compacts).for_each(|sample| sample.compact());
-            let sample: Arrival = sample.ok().map(Arc::from);
+            let sample: Arrival = match sample {
+                // Fetching it again would cost its whole block.
+                Err(loss) if is_whole_block => Some(Arc::new(Lost(*loss))),
+                sample => sample.ok().map(Arc::from),
+            };
             same.iter().map(move |&(_, place)| (place, sample.clone()))
         });
         let placed = placed.collect();

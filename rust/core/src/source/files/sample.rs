@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::column::{PathColumn, Request};
 use crate::error::{DataError, Place, Quoted};
-use crate::format::column::Column;
+use crate::format::column::{Column, Kind};
 use crate::source::tar::Member;
 use crate::source::{Names, Sample, Stored, Value};
 
@@ -103,11 +103,31 @@ impl Sample for WithFile {
     }
 
     fn stored(&self) -> Result<Stored, DataError> {
-        let Stored::Members(mut sample) = self.row.stored()? else {
-            return Err(self.place().blame("with its files, it can only be read through fields"));
+        let (stored, name) = (self.row.stored()?, &self.column.name[..]);
+        let Some(bytes) = self.bytes()? else { return Ok(stored) };
+        let mut sample = match stored {
+            Stored::Members(sample) => sample,
+            Stored::Row(mut row) => {
+                let content =
+                    Kind::Strings { strings: Arc::new(vec![bytes.clone()]), is_text: false };
+                let column =
+                    self.as_struct.clone().unwrap_or(Column { nulls: None, kind: content });
+                row.columns.retain(|(own, _)| own.as_bytes() != name);
+                row.columns.push((String::from_utf8_lossy(name).into(), column));
+                return Ok(Stored::Row(row));
+            }
+            Stored::Values(mut values) => {
+                values.retain(|(own, _)| own != name);
+                values.push((name.into(), Value::Bytes(bytes).into()));
+                return Ok(Stored::Values(values));
+            }
+            Stored::Record(_) => {
+                return Err(self
+                    .place()
+                    .blame("with its files, it can only be read through fields"));
+            }
         };
-        let Some(bytes) = self.bytes()? else { return Ok(Stored::Members(sample)) };
-        let (name, members) = (&self.column.name[..], &mut sample.members);
+        let members = &mut sample.members;
         let own = (members.iter().position(|member| member.field[..] == *name))
             .or_else(|| members.iter().position(|member| Names::may_be_same(&member.field, name)));
         let data = Some(bytes.clone());

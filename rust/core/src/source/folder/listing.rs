@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::classes::Splits;
 use super::stems;
@@ -59,6 +59,8 @@ pub struct Listing {
     pub restored: Vec<u64>,
     /// What was left out, or looks wrong.
     pub notices: Vec<String>,
+    /// Each sample's key in a tar, once one is written.
+    pub packed_keys: OnceLock<Vec<Vec<u8>>>,
 }
 
 /// Whether the text of a URL names a folder, and not files.

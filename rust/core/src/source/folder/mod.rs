@@ -2,6 +2,7 @@
 
 pub mod classes;
 mod listing;
+mod sample;
 mod stems;
 mod tree;
 
@@ -21,9 +22,10 @@ use crate::storage::remote::{Contents, Object, Unreadable};
 use crate::storage::{Location, paths, whole_files};
 use crate::{Interrupt, Result};
 use listing::File;
+use sample::FileSample;
 
 pub struct Folder {
-    listing: Listing,
+    listing: Arc<Listing>,
     /// The root, if that is a folder in a bucket.
     prefix: Option<Arc<Object>>,
     is_remote: bool,
@@ -63,8 +65,14 @@ impl Folder {
         let content_hash = if restored.is_empty() { 0 } else { hash_of(&|_| true) };
         let prefix = bucket.as_ref().and_then(|bucket| bucket.object(root));
         let is_remote = prefix.is_some() || files.iter().any(|file| file.object.is_some());
-        let folder =
-            Folder { listing, prefix, is_remote, sample_bytes: 0, fingerprint, content_hash };
+        let folder = Folder {
+            listing: listing.into(),
+            prefix,
+            is_remote,
+            sample_bytes: 0,
+            fingerprint,
+            content_hash,
+        };
 
         let count = folder.count() as usize;
         let probed = (0..count).step_by(count.div_ceil(PROBED_SAMPLES).max(1));
@@ -119,7 +127,7 @@ impl Folder {
     /// It has the form of a tar's sample, so that the fields of shards carry over. `contents` has
     /// those of the wanted parts.
     fn sample(&self, id: usize, parts: &[Part], contents: Vec<Contents>) -> Result<Fetched> {
-        let Listing { bounds, labels, numbers, classes, .. } = &self.listing;
+        let Listing { bounds, labels, numbers, classes, .. } = &*self.listing;
         let path = &self.files_of(id)[0].path;
         let (mut url, mut key) = (parts[0].location.shown(), paths::portable(path));
         if bounds.is_some() {
@@ -160,13 +168,14 @@ impl Folder {
             members.retain(|member| member.field[..] != *field.as_bytes());
             members.push(Member { field: field.as_bytes().into(), data: Some(data), end });
         }
-        Ok(Ok(Box::new(TarSample { url, key: key[..].into(), start: 0, end, members })))
+        let members = TarSample { url, key: key[..].into(), start: 0, end, members };
+        Ok(Ok(Box::new(FileSample { members, listing: self.listing.clone(), id })))
     }
 }
 
 impl Indexed for Folder {
     fn count(&self) -> u64 {
-        let Listing { files, bounds, .. } = &self.listing;
+        let Listing { files, bounds, .. } = &*self.listing;
         bounds.as_ref().map_or(files.len(), |bounds| bounds.len() - 1) as u64
     }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Found, Store, Summary};
+use crate::error::Place;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::storage::own_files::{
@@ -40,6 +41,9 @@ pub struct Entry {
     pub corrupt: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<TableEntry>,
+    /// Of the whole file, in hexadecimal. Only its writer knows that without reading it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xxh128: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -71,6 +75,7 @@ impl From<&Summary> for Entry {
             probe,
             corrupt,
             table: None,
+            xxh128: None,
         }
     }
 }
@@ -153,6 +158,15 @@ pub fn publish(
         })?;
     }
     Ok(())
+}
+
+/// By name, all that the manifest which would list `shard` has. One that is corrupt is an error.
+pub fn entries(shard: &Location, interrupt: &Interrupt) -> Result<Option<BTreeMap<String, Entry>>> {
+    let (location, mut bytes) = (location_for(&Store::new(None), shard), Vec::new());
+    let Some(mut file) = location.side_file(&[b"{"], interrupt)? else { return Ok(None) };
+    file.read_to_end(&mut bytes).map_err(|error| Error::read(&location.shown(), &error))?;
+    let place = Place { url: Some(location.shown()), ..Place::default() };
+    Ok(Some(Manifest::parse(&bytes).map_err(|cause| place.blame(cause))?.shards))
 }
 
 /// The user's cache has a manifest of its own for each file that needs no index beside that.
@@ -333,8 +347,16 @@ impl Manifest {
         is_current.then_some(entry)
     }
 
-    fn insert(&mut self, shard: &Location, entry: Entry) {
+    fn insert(&mut self, shard: &Location, mut entry: Entry) {
         if let Ok(name) = shard.name().into_string() {
+            // Indexing a shard again must not hide that a byte of it has changed.
+            if let Some(old) = self
+                .shards
+                .get(&name)
+                .filter(|old| entry.xxh128.is_none() && old.size == entry.size)
+            {
+                entry.xxh128.clone_from(&old.xxh128);
+            }
             self.shards.insert(name, entry);
         }
     }

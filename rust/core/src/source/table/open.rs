@@ -143,6 +143,7 @@ fn entry_of(summary: &Summary) -> Entry {
         probe: format!("{:016x}", summary.hash),
         corrupt: false,
         table: Some(table),
+        xxh128: None,
     }
 }
 

@@ -1,7 +1,8 @@
 //! Finds a text file's rows, and a CSV file's delimiter and header. It refuses what could be misread.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::TextOptions;
 use super::cursor::{Cursor, Mark};
@@ -55,6 +56,8 @@ pub struct Table {
     pub numerals: Option<Numerals>,
     pub dialect: Dialect,
     pub names: Vec<Vec<u8>>,
+    /// By name, and by name in lower case unless several have that.
+    columns: OnceLock<[HashMap<Vec<u8>, Option<usize>>; 2]>,
     /// Whether spaces around a cell are layout, as they are in its header.
     pub trims: bool,
     /// The numbers of the rows of data that look like the names of the columns.
@@ -76,6 +79,7 @@ impl Table {
             numerals: None,
             dialect: Dialect::LINES,
             names: Vec::new(),
+            columns: OnceLock::new(),
             trims: false,
             lookalikes: Vec::new(),
         };
@@ -159,12 +163,18 @@ impl Table {
 
     /// The column of that name, or the only one that has it in another case.
     pub fn column(&self, name: &[u8]) -> Option<usize> {
-        let (names, lowered) = (&self.names, lower(name));
-        let mut alike = (0..names.len()).filter(|&column| lower(&names[column]) == lowered);
-        names
-            .iter()
-            .position(|own| own == name)
-            .or_else(|| alike.next().filter(|_| alike.next().is_none()))
+        let [exact, lowered] = self.columns.get_or_init(|| {
+            let [mut exact, mut lowered] = [HashMap::new(), HashMap::new()];
+            for (column, name) in self.names.iter().enumerate() {
+                exact.entry(name.clone()).or_insert(Some(column));
+                lowered
+                    .entry(lower(name).into())
+                    .and_modify(|own| *own = None)
+                    .or_insert(Some(column));
+            }
+            [exact, lowered]
+        });
+        *exact.get(name).or_else(|| lowered.get(&*lower(name)))?
     }
 
     pub fn describe_names(&self) -> String {

@@ -1,0 +1,48 @@
+"""`verify --decode`: whether each value of a sample is what its name or its start says."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import shardline as sl
+from shardline import _native
+from shardline._cli._samples import Sample, Value, images_in, kind_of, strings_of
+
+
+def check(sample: Sample) -> tuple[str | None, int, list[sl.DataError]]:
+    """Its key, how many images it has, and its faults."""
+    try:
+        key, fields = sample.contents(strict=True)
+        if not isinstance(sample.stored, dict) and "(record)" not in fields:
+            for name, steps in sl.parse_sequence_example(sample.stored)[1].items():
+                fields[name] = [*strings_of(fields.get(name)), *_strings_in(steps)]
+    except sl.DataError as error:
+        return None, 0, [sample.blame(None, error)]
+    images, faults = 0, []
+    for name, value in fields.items():
+        strings = strings_of(value)
+        # In a list that has images, a value that is none is a corrupt one.
+        has_images = any(images_in({name: value}))
+        images += len(strings) * has_images
+        for number, data in enumerate(strings):
+            try:
+                sl.decode_image(data) if has_images else _parse(name, data)
+            except (sl.DataError, ValueError, RecursionError) as error:
+                item = f", item {number}" if len(strings) > 1 else ""
+                faults.append(sample.blame(key, f"field '{name}'{item}: {error}"))
+    return key, images, faults
+
+
+def _strings_in(steps: list[Value]) -> Iterator[Any]:
+    return (string for step in steps for string in strings_of(step))
+
+
+def _parse(name: str, data: Any) -> None:
+    suffix = name.lower().replace("/", ".").rpartition(".")[2]
+    if suffix in ("json", "jsn"):
+        try:
+            json.loads(bytes(data))
+        except ValueError as error:
+            raise ValueError(f"invalid JSON: {error}") from None
+    elif suffix == "npy" or kind_of(data) == "npy":
+        _native.check_npy(data)

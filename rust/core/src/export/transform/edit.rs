@@ -1,0 +1,123 @@
+//! The caller's function of whole samples, and the samples that it makes.
+
+use std::sync::Arc;
+
+use super::carry::{self, KEY, Kind};
+use crate::error::{DataError, Place};
+use crate::source::samples::list;
+use crate::source::{Names, OwnedValue, PackedForm, Sample, Stored, Value};
+use crate::{Interrupt, Result};
+
+pub type Named = Vec<(Vec<u8>, OwnedValue)>;
+
+/// Takes samples with their keys. For each it gives its new values, `None` to leave it out, or why it
+/// is bad. `__key__` is among the values only if it is stored, or has changed.
+pub type Map = Arc<
+    dyn Fn(Vec<(Vec<u8>, Stored)>, &Interrupt) -> Result<Vec<Result<Option<Named>, String>>>
+        + Send
+        + Sync,
+>;
+
+pub struct Edited {
+    original: Arc<dyn Sample>,
+    pub kind: Kind,
+    values: Named,
+}
+
+type Remade = Result<Option<Arc<dyn Sample>>, DataError>;
+
+/// One result for each of `samples`.
+pub fn map_all(
+    map: &Map,
+    samples: Vec<Arc<dyn Sample>>,
+    interrupt: &Interrupt,
+) -> Result<Vec<Remade>> {
+    let mut arguments = Vec::new();
+    let kinds = Vec::from_iter(samples.iter().map(|sample| {
+        let stored = sample.stored()?;
+        // A dict would lack what is no plain feature.
+        if let Stored::Record(_) = stored {
+            carry::values(&stored).map_err(|cause| sample.place().blame(cause))?;
+        }
+        let kind = Kind::of(&stored);
+        arguments.push((sample.key(), stored));
+        Ok::<_, DataError>(kind)
+    }));
+    let mut results = map(arguments, interrupt)?.into_iter();
+    let remade = samples.into_iter().zip(kinds).map(|(original, kind)| {
+        let (kind, result) = (kind?, results.next().expect("each has one"));
+        let values = result.map_err(|cause| original.place().blame(format!("map=: {cause}")))?;
+        Ok(values.map(|values| Arc::new(Edited { original, kind, values }) as _))
+    });
+    Ok(remade.collect())
+}
+
+impl Edited {
+    fn get(&self, name: &[u8]) -> Option<Value<'_>> {
+        let exact = self.values.iter().find(|(own, _)| own == name);
+        let alike = || {
+            self.values
+                .iter()
+                .find(|(own, _)| self.kind == Kind::Members && Names::may_be_same(own, name))
+        };
+        exact.or_else(alike).map(|(_, value)| value.value())
+    }
+}
+
+impl Sample for Edited {
+    fn place(&self) -> Place {
+        self.original.place()
+    }
+
+    fn key(&self) -> Vec<u8> {
+        match self.get(KEY) {
+            Some(Value::Bytes(key)) => key.into(),
+            _ => self.original.key(),
+        }
+    }
+
+    /// So that a function changes no crop.
+    fn identity(&self) -> u64 {
+        self.original.identity()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.original.stored_bytes()
+    }
+
+    fn values<'a>(
+        &'a self,
+        names: &Names,
+        values: &mut [Option<Value<'a>>],
+    ) -> Result<(), DataError> {
+        values.iter_mut().zip(names.exact()).for_each(|(value, name)| *value = self.get(name));
+        Ok(())
+    }
+
+    fn names(&self) -> Vec<Vec<u8>> {
+        self.values.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn describe_names(&self) -> String {
+        format!("after map= its fields are {}", list(&self.names()))
+    }
+
+    fn stored(&self) -> Result<Stored, DataError> {
+        Ok(Stored::Values(self.values.clone()))
+    }
+
+    /// An alias that the function has changed, or whose twin it has removed, is a field of its own.
+    fn packed_form(&self) -> Option<PackedForm> {
+        let (mut form, Ok(Stored::Members(old))) =
+            (self.original.packed_form()?, self.original.stored())
+        else {
+            return None;
+        };
+        form.aliases.retain(|(alias, twin)| {
+            let before = old.member(alias).and_then(|member| member.data.as_deref());
+            self.get(alias).map(Value::bytes) == before
+                && (twin.is_empty() || self.get(twin).is_some())
+        });
+        Some(form)
+    }
+}

@@ -1,0 +1,168 @@
+//! A plan whose shards are written by other processes, with the bytes that one would write.
+//!
+//! Where a shard's end depends on what its samples become, those are first rewritten only to be measured.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::plan::{Cutter, Order, Outline, Plan, Span};
+use super::planned::{Run, misfit};
+use super::read::Work;
+use super::report::{Report, Tally, Warn};
+use super::rewrite::Outcome;
+use super::{Job, stale};
+use crate::error::Place;
+use crate::export::writer::{Leftovers, Series};
+use crate::source::Indexed;
+use crate::{Error, Interrupt, Result};
+
+/// The side that hands the parts out.
+pub struct Parts {
+    job: Arc<Job>,
+    plan: Plan,
+    pub left: Vec<Span>,
+}
+
+impl Parts {
+    /// Deletes what is to be replaced, and reports what is kept or left out. `None` if the job has no plan.
+    pub fn begin(
+        job: &Arc<Job>,
+        interrupt: &Interrupt,
+        warn: Warn,
+    ) -> Result<Option<(Parts, Report)>> {
+        let Some(plan) = job.plan(interrupt)? else { return Ok(None) };
+        let (survey, mut report) = (job.survey(&plan, false, interrupt)?, Report::default());
+        report.keep(&survey.kept, false, interrupt)?;
+        let mut tally = Tally::new(&job.options, report, None, warn);
+        tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
+        stale::delete(&survey.old, interrupt)?;
+        Ok(Some((Parts { job: job.clone(), plan, left: survey.left }, tally.report)))
+    }
+
+    /// As JSON.
+    pub fn outline(&self) -> String {
+        serde_json::to_string(&self.plan.outline).expect("it is plain data")
+    }
+
+    pub fn ids(&self, positions: Range<u64>) -> Vec<u64> {
+        self.plan.order.ids(positions)
+    }
+
+    /// Whether only the samples' sizes tell where shards end.
+    pub fn needs_sizes(&self) -> bool {
+        let Job { options, rewriter, .. } = &*self.job;
+        let may_leave_out = !options.raises() || rewriter.edits.map.is_some();
+        self.plan.outline.shards.is_none() && (options.writing.max_bytes.is_some() || may_leave_out)
+    }
+
+    /// A span for each shard of `span`. `sizes` is what [`Job::measure`] gave, if that is needed.
+    pub fn cut(&self, span: &Span, sizes: &[u64]) -> Result<Vec<Span>> {
+        let Span { first_shard, positions, .. } = span;
+        let mut cutter =
+            Cutter::new(self.plan.outline, self.job.options.writing, *first_shard, positions.start);
+        let sizes = sizes.iter().copied().chain(std::iter::repeat(1));
+        let mut ranges = Vec::from_iter(
+            positions.clone().zip(sizes).filter_map(|(at, bytes)| cutter.add(at, bytes)),
+        );
+        ranges.push(cutter.start..positions.end);
+        if span.shards.is_some_and(|count| count != ranges.len() as u64) {
+            return Err(misfit());
+        }
+        let alone = |(positions, first_shard)| Span { first_shard, shards: Some(1), positions };
+        Ok(ranges.into_iter().zip(*first_shard..).map(alone).collect())
+    }
+
+    /// Does what the parts leave to the whole: the checks of their sum, and the manifest.
+    pub fn finish(&self, interrupt: &Interrupt) -> Result<()> {
+        let (Parts { job, plan, .. }, mut report) = (self, Report::default());
+        if Series::of(&job.destination)?.is_none() {
+            return Ok(());
+        }
+        let survey = job.survey(plan, true, interrupt)?;
+        if let Some(span) = survey.left.first() {
+            let url = job.destination.target(span.first_shard)?.shown();
+            let cause =
+                "it was written, but is not there; every node must reach the destination".into();
+            return Err(Error::Write { url, cause, errno: None });
+        }
+        report.keep(&survey.kept, job.options.writing.index, interrupt)?;
+        let quiet: Warn = &mut |_| Ok(());
+        let mut tally = Tally::new(&job.options, report, None, quiet);
+        tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
+        tally.check_whole(None)?;
+        Leftovers::default().delete(&job.destination, survey.kept.len() as u64, interrupt)?;
+        tally.finish(interrupt).map(drop)
+    }
+}
+
+impl Job {
+    /// What the parts of a plan read.
+    pub fn open(&self, interrupt: &Interrupt) -> Result<Arc<dyn Indexed>> {
+        self.indexed(interrupt)?.ok_or_else(differs)
+    }
+
+    /// What each of `ids` takes in its shard, which is 0 if it is left out.
+    pub fn measure(
+        &self,
+        data: Arc<dyn Indexed>,
+        outline: Outline,
+        ids: Vec<u64>,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<u64>> {
+        let (positions, mut sizes) = (0..ids.len() as u64, Vec::new());
+        self.read(
+            &part(data, outline, 0, ids)?,
+            positions,
+            Work::Rewrite,
+            interrupt,
+            &mut |outcome, _, _| {
+                sizes.push(outcome.bytes());
+                match outcome {
+                    Outcome::Lost(loss) if self.options.raises() => Err(loss.skippable()),
+                    _ => Ok(()),
+                }
+            },
+        )?;
+        Ok(sizes)
+    }
+
+    /// Writes one shard, whose samples are `ids`, unless an earlier try has.
+    pub fn write_part(
+        &self,
+        data: Arc<dyn Indexed>,
+        (outline, span): (Outline, Span),
+        ids: Vec<u64>,
+        interrupt: &Interrupt,
+        warn: Warn,
+    ) -> Result<Report> {
+        let (plan, mut report) =
+            (part(data, outline, span.positions.start, ids)?, Report::default());
+        let series = Series::of(&self.destination)?;
+        if let Some(shard) =
+            series.as_ref().map(|series| series.location(span.first_shard)).transpose()?
+            && shard.is_taken(interrupt)?
+        {
+            let (origin, _) = self.origin_of_part(&plan, &shard, interrupt)?;
+            (report.samples, report.filtered) = (origin.samples, origin.filtered);
+            report.written.names.push(shard.shown());
+            return Ok(report);
+        }
+        let tally = Tally::new(&self.options, report, None, warn);
+        let mut run = Run { job: self, plan: &plan, tally, bar: None, old: Vec::new(), interrupt };
+        run.write(&span, true)?;
+        // The manifest comes last, so that it lists no half of a data set.
+        if series.is_some() { Ok(run.tally.report) } else { run.tally.finish(interrupt) }
+    }
+}
+
+fn part(data: Arc<dyn Indexed>, outline: Outline, first: u64, ids: Vec<u64>) -> Result<Plan> {
+    let is_same = data.fingerprint() == outline.fingerprint;
+    let order = Order { shuffle: None, chosen: Some(ids.into()), first };
+    is_same
+        .then(|| Plan { data, outline, order, filtered: 0, losses: Vec::new() })
+        .ok_or_else(differs)
+}
+
+fn differs() -> Error {
+    Place::default().blame("the data on this node differs from what the driver saw").into()
+}

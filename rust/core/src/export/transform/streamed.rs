@@ -1,0 +1,104 @@
+//! A job that reads its sources in one pass.
+
+use std::sync::{Arc, Mutex};
+
+use super::inputs::Inputs;
+use super::origin::{self, Origin};
+use super::output::Output;
+use super::report::{Report, Tally, Warn};
+use super::rewrite::Rewritten;
+use super::{Job, stale};
+use crate::export::writer::Leftovers;
+use crate::loader::{self, Config, Decoder, Ranks};
+use crate::progress_bar::ProgressBar;
+use crate::runtime::process::lock;
+use crate::runtime::scheduler::in_parallel;
+use crate::source::Data;
+use crate::storage::sink::Target;
+use crate::storage::{Source, look_up};
+use crate::{Interrupt, Result};
+
+impl Job {
+    pub(super) fn run_streamed(&self, interrupt: &Interrupt, warn: Warn) -> Result<Report> {
+        let count = self.sources.len() as u64;
+        // One writer for all the sources sees to this itself.
+        let leftovers = (self.targets.is_some() && !self.options.is_part)
+            .then(|| {
+                Leftovers::find(&self.destination, count, self.options.writing.overwrite, interrupt)
+            })
+            .transpose()?;
+        let mut report = Report::default();
+        let (sources, targets) = self.unfinished(&mut report, interrupt)?;
+        let targets = self.with_origins(&sources, targets, interrupt)?;
+        let stale = self.stale(&targets, interrupt)?;
+        let bar = self
+            .bar(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
+        let inputs =
+            Arc::new(Inputs::new(&sources, self.key_parts, self.options.regroup, interrupt));
+        let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
+        let options = self.loader_options(sources.len().max(1));
+        let (ranks, outputs) = (Ranks { rank: 0, world_size: 1 }, self.rewriter.outputs(true)?);
+        let config = Arc::new(Config::new(data, outputs, options, ranks, None, None)?);
+        let tally = Tally::new(&self.options, report, bar.clone(), warn);
+        let (spare, mut output) = (
+            Mutex::new(Vec::new()),
+            Output::new(self, &sources, &inputs, targets, tally, interrupt),
+        );
+        let encode = |samples: Vec<_>, decoder: Decoder| {
+            // All through one writer have the first source's format.
+            let first = || inputs.formats.iter().find_map(|format| format.get().copied());
+            let format = self.options.format.or_else(|| self.targets.is_none().then(first)?);
+            let bytes = lock(&spare).pop().unwrap_or_default();
+            let all = Rewritten::of(&samples, self.targets.is_some(), bytes);
+            self.rewriter.rewrite_all(samples, &config.outputs, decoder, format, all)
+        };
+        let write = |batch: Rewritten, ends_source| {
+            bar.iter().for_each(|bar| bar.advance(batch.stored_bytes));
+            output.take(batch, ends_source).map(|bytes| lock(&spare).push(bytes))
+        };
+        if !sources.is_empty() {
+            loader::export(&config, None, interrupt, encode, write)?;
+        }
+        let report = output.finish(self.rewriter.typo(&config.outputs))?;
+        leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
+        stale::delete(&stale, interrupt)?;
+        Ok(report)
+    }
+
+    /// Each target, with what it is about to be made from.
+    pub(super) fn with_origins(
+        &self,
+        sources: &[Source],
+        targets: Vec<Target>,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<(Target, Origin)>> {
+        look_up(sources.iter(), interrupt)?;
+        let recipe = self.options.recipe(false);
+        let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
+            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
+            Ok(Origin { recipe, source_stamp, ..Origin::default() })
+        })?;
+        Ok(targets.into_iter().zip(origins).collect())
+    }
+
+    /// The sources to read, and their own targets if they have any.
+    fn unfinished(
+        &self,
+        report: &mut Report,
+        interrupt: &Interrupt,
+    ) -> Result<(Vec<Source>, Vec<Target>)> {
+        let targets = self.targets.clone().unwrap_or_default();
+        if targets.is_empty() || !self.options.keeps_finished {
+            return Ok((self.sources.clone(), targets));
+        }
+        let (mut kept, mut left) = (Vec::new(), (Vec::new(), Vec::new()));
+        let origins = self.finished(&targets, interrupt)?;
+        for ((source, target), origin) in self.sources.iter().zip(targets).zip(origins) {
+            match (target, origin) {
+                (Target::Location(location), Some(origin)) => kept.push((location, origin)),
+                (target, _) => left.extend([(source.clone(), target)]),
+            }
+        }
+        report.keep(&kept, self.options.writing.index, interrupt).map(|()| left)
+    }
+}

@@ -1,0 +1,237 @@
+"""The commands that prepare a data set, check it as a whole, and report to scripts."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shardline as sl
+from builders import (
+    MANIFEST,
+    delimited,
+    feature_bytes,
+    jpeg,
+    npy,
+    tar_shard,
+    tfrecord_bytes,
+    tfrecord_shard,
+    write,
+)
+from written import numbered, tar_samples, writer_of, written
+
+
+def labels(pattern):
+    data = sl.Dataset(pattern)
+    return dict(zip(data.column(sl.Key()), data.column(sl.Int("cls")).tolist(), strict=True))
+
+
+@pytest.fixture
+def scored():
+    def sample(n):
+        meta = json.dumps({"score": n / 10, "lang": ["en", "de"][n % 2], "ok": n < 2}).encode()
+        return {"cls": b"%d" % n, "json": meta, "meta": meta, "jpg": jpeg(20, 20)}
+
+    return tar_shard(Path("a.tar"), map(sample, range(10)))
+
+
+@pytest.mark.parametrize(
+    ("conditions", "chosen"),
+    [
+        (["json.score > 0.7"], [8, 9]),
+        (["json.score>=0.7", "json.lang == 'de'"], [7, 9]),
+        (["meta:lang=en", "cls<3"], [0, 2]),
+        (["cls in 1, 4"], [1, 4]),
+        (["json.ok == true"], [0, 1]),
+        (["json.lang not in [de]", "__key__ >= 000006"], [6, 8]),
+    ],
+)
+def test_where(cli, scored, conditions, chosen):
+    cli(["convert", "a.tar", "b.tar", *(f"--where={own}" for own in conditions)])
+    assert list(labels("b.tar").values()) == chosen
+
+
+@pytest.mark.parametrize("command", ["convert", "transform --size 8"])
+def test_shuffle_shards_and_drop(cli, refused, scored, command):
+    line = f"{command} a.tar out/ --shuffle --seed 3 --shards 3 --drop meta --drop JSON --json"
+    assert json.loads(cli(line).out)["samples"] == 10
+    shards = [tar_samples(path) for path in sorted(Path("out").iterdir())]
+    assert [*map(len, shards)] == [3, 3, 4]
+    assert sorted(order := [*labels("out/*.tar").values()]) == list(range(10)) != order
+    assert {tuple(own) for shard in shards for own in shard.values()} == {("cls", "jpg")}
+    assert len(json.loads(cli(line).out)["kept"]) == 3
+    assert "no sample has the field 'jsn' to drop" in refused(f"{command} a.tar b.tar --drop jsn")
+    assert "is not a condition" in refused(f"{command} a.tar b.tar --where score")
+    assert "only 10 samples" in refused(f"{command} a.tar c/ --shards 11")
+
+
+# pack
+
+
+@pytest.fixture
+def flat():
+    for name in ("a.jpg", "b.1.jpg", "more/c.jpg"):
+        write(Path("photos", name), b"x")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        b"file,label\na.jpg,dog\nb.1.jpg,cat\nmore/c.jpg,dog\n",
+        b"a.jpg,dog\nb.1.jpg,cat\nc.jpg,dog",
+        b"\xef\xbb\xbfLabel;Size;File Name\r\ndog;1;./a.jpg\r\n"
+        b"cat;2;photos/b.1.jpg\r\ndog;3;more\\c.jpg\r\n",
+        b"id,breed\na,dog\nb.1, cat\nc,dog\na,dog\n",
+    ],
+)
+def test_labels_from_a_table(cli, flat, table):
+    write(Path("labels.csv"), table)
+    assert "warning" not in cli("pack photos out/ --labels labels.csv").err
+    assert labels("out/*.tar") == {"a": 1, "b_1": 0, "more/c": 1}
+    assert json.loads(Path("out/classes.json").read_text()) == ["cat", "dog"]
+
+
+def test_labels_that_are_numbers_or_missing_or_ambiguous(cli, refused, flat):
+    write(
+        Path("labels.csv"), b"file,label\na.jpg,10\nb.1.jpg,\nc.jpg,9\ngone.jpg,1\nother/a.jpg,2\n"
+    )
+    report = json.loads(cli("pack photos out/ --labels labels.csv --json").out)
+    assert (labels("out/*.tar"), report["classes"]) == ({"a": 10, "more/c": 9}, [])
+    assert ["2 of the 4 rows" in report["warnings"][0], "b.1.jpg" in report["warnings"][1]] == [
+        True
+    ] * 2
+    write(Path("photos/other/c.jpg"), b"x")
+    for table, words in [
+        (b"file,label\nc.jpg,1\n", "several files have that name"),
+        (b"file,label\na.jpg,1\na,2\n", "twice, with different labels"),
+        (b"file,label\nz.jpg,1\n", "name no file in the folder"),
+        (b"x,y,z\n1,2,3\n", "needs two"),
+    ]:
+        write(Path("labels.csv"), table)
+        assert words in refused("pack photos new/ --labels labels.csv")
+
+
+def test_append_keeps_the_classes_so_far(cli):
+    for name in ("old/dog/0.jpg", "new/cat/1.jpg", "new/dog/2.jpg"):
+        write(Path(name), b"x")
+    cli("pack old out/ --index")
+    assert json.loads(cli("pack new out/ --append --json").out)["classes"] == ["dog", "cat"]
+    assert labels("out/*.tar") == {"dog/0": 0, "cat/1": 1, "dog/2": 0}
+    assert json.loads(cli("verify out --json").out)["hashes_checked"] == 2
+
+
+# verify
+
+
+@pytest.fixture
+def shards(format):
+    writer = writer_of(format)(f"out/s-%02d.{format.name}", max_samples=30, index=True)
+    return [*map(Path, written(writer, numbered(120, bin=bytes(900))).shards)]
+
+
+def faults(cli, line):
+    return [own["message"] for own in json.loads(cli(f"{line} --json", 1).out)["faults"]]
+
+
+def test_a_whole_folder_passes_wherever_it_is_copied(cli, shards):
+    shutil.copytree("out", "copy", copy_function=shutil.copy)
+    assert cli("verify copy/").err == "120 samples in 4 shards: no faults\n"
+
+
+def test_missing_extra_and_repeated(cli, shards):
+    shards[3].unlink()
+    shutil.copy(shards[0], shards[0].with_stem("stale"))
+    missing, extra, *repeats = faults(cli, "verify out/")
+    assert missing.startswith(f"{shards[3]}: the shard is missing")
+    assert "stale" in extra.partition(": the shard is extra")[0]
+    assert [f"{shards[0]} has it too" in line for line in repeats] == [True] * 30
+
+
+def test_a_flipped_label_is_found_even_after_indexing_again(cli):
+    written(sl.TarWriter("out/a.tar", index=True), numbered(90))
+    data, at = bytearray(Path("out/a.tar").read_bytes()), 17 * 1024 + 512
+    data[at] ^= 2
+    write(Path("out/a.tar"), data)
+    cli("index out/a.tar --force")
+    for source in ("out", "out/a.tar"):
+        [fault] = faults(cli, f"verify {source}")
+        assert "a.tar: the shard has changed since it was written: its hash" in fault
+
+
+def test_without_hashes_it_says_so_and_still_finds_gaps(cli, shards):
+    manifest = json.loads(Path("out", MANIFEST).read_text())
+    for entry in manifest["shards"].values():
+        del entry["xxh128"]
+    Path("out", MANIFEST).write_text(json.dumps(manifest))
+    assert "no manifest has the hash of 4 shards" in cli("verify out/").err
+    Path("out", MANIFEST).write_text("{")
+    assert "it is corrupt" in faults(cli, "verify out/")[0]
+    Path("out", MANIFEST).unlink()
+    shards[1].unlink()
+    [fault] = faults(cli, "verify out/")
+    assert fault.startswith(f"{shards[1]}: the shard is missing")
+
+
+def test_a_transform_that_was_stopped_is_not_whole(cli, refused, scored):
+    cli("convert a.tar out/ --shards 4")
+    for name, words in [("3", "after this one are missing"), ("0", "before this one")]:
+        Path(f"out/shard-00000{name}.tar").unlink()
+        assert words in faults(cli, "verify out/")[0]
+    Path("empty").mkdir()
+    assert "has no shards" in refused("verify empty/", 3)
+
+
+def test_keys_are_compared_across_folders(cli, scored):
+    cli("convert a.tar train/ --index --where cls<6")
+    cli("convert a.tar val/ --index --where cls>4")
+    [fault] = json.loads(cli("verify train val --json", 1).out)["faults"]
+    assert (fault["key"], fault["offset"], fault["url"]) == (
+        "000005",
+        0,
+        str(Path.cwd() / "val/a.tar"),
+    )
+
+
+def test_decode_checks_json_arrays_and_lists(cli):
+    photo, array = jpeg(16, 16), npy(np.arange(9))
+    good = {"json": b'{"a": NaN}', "x.npy": array, "words.npy": npy(np.array(["a"]))}
+    tar_shard(Path("a.tar"), [good, {"json": b'{"a": '}, {"x.npy": array[:-1]}])
+    assert [line.split(": ")[1] for line in faults(cli, "verify --decode a.tar")] == [
+        "field 'json'",
+        "field 'x.npy'",
+    ]
+    tfrecord_shard(Path("b"), [{"views": [photo, b"junk"]}])
+    assert "field 'views', item 1" in faults(cli, "verify --decode b")[0]
+    steps = b"".join(delimited(1, feature_bytes(photo[:cut])) for cut in (200, 300))
+    write(
+        Path("c"),
+        tfrecord_bytes([delimited(2, delimited(1, delimited(1, b"frames") + delimited(2, steps)))]),
+    )
+    assert len(faults(cli, "verify --decode c")) == 2
+    cli("verify a.tar b c")
+
+
+# For scripts
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ls a.tar",
+        "verify a.tar",
+        "index a.tar",
+        "peek a.tar -o a.png",
+        "convert a.tar b/",
+        "pack . ../b/",
+    ],
+)
+def test_json_and_progress(cli, scored, line, tmp_path):
+    _, out, err = cli(f"{line.replace('../b', f'{tmp_path}-b')} --json --progress")
+    assert isinstance(json.loads(out), dict)
+    assert " after " in err
+    assert "\x1b" not in err
+
+
+def test_json_does_not_share_standard_output(cli, refused, scored):
+    assert "both write to standard output" in refused("convert a.tar - --json")
+    assert " after " not in cli("convert a.tar b.tar").err

@@ -1,0 +1,80 @@
+"""Shuffling, appending and verifying in stores."""
+
+import contextlib
+import json
+
+import pytest
+import shardline as sl
+from builders import noise
+from loops import loaded
+from shardline._cli import main
+from written import numbered, written
+
+
+def fill(store, count=60):
+    samples = [own | {"bin": noise(60_000, own["cls"])} for own in numbered(count)]
+    writer = sl.TarWriter(
+        store.url("raw/") + "%02d.tar", max_samples=20, index=True, **store.options
+    )
+    return written(writer, samples).shards
+
+
+@pytest.mark.parametrize("kind", ["http", "s3-stand-in", "gs"])
+def test_a_shuffle_fetches_only_its_samples_and_can_be_taken_up_again(store_of, kind):
+    store, stops = store_of(kind), [RuntimeError]
+    data, name = sl.Dataset(fill(store), **store.options)[::2], store.url("out/") + "%d.tar"
+    calls = []
+
+    def count(sample):
+        calls.append(sample)
+        if len(calls) == 25 and stops:
+            raise stops.pop()
+        return sample
+
+    options = {"shuffle": True, "shards": 5, "map": count, "threads": 1, **store.options}
+    with pytest.raises(RuntimeError):
+        sl.transform(data, name, **options)
+    store.take_log()
+    done = sl.transform(data, name, **options)
+    fetched = sum(own.size for own in store.back.take_log() if "/raw/" in own.path)
+    assert 0 < len(done["kept"]) == 5 - done["samples"] // 6 < 5
+    assert done["samples"] * 60_000 < fetched < 1.1 * done["samples"] * 62_000
+    copied = loaded(done["kept"] + done["written"], index=False, **store.options)
+    assert sorted(copied) == list(range(0, 60, 2))
+
+
+def test_a_rewrite_that_fails_leaves_no_mix_of_two_runs(store_of):
+    store = store_of("s3-stand-in")
+    shards, name = fill(store), store.url("out/%d.tar")
+    sl.transform(shards, name, shuffle=True, shards=6, index=True, **store.options)
+    with contextlib.suppress(ZeroDivisionError):
+        sl.transform(
+            shards,
+            name,
+            shards=6,
+            overwrite=True,
+            map=lambda one: 1 / (int(one["cls"]) - 45) and one,
+            **store.options,
+        )
+    left = loaded(store.url("out/*.tar"), index=False, **store.options)
+    assert left == list(range(len(left)))
+    assert 0 < len(left) < 45
+
+
+def test_append_and_verify(store_of, capfd):
+    store = store_of("s3-stand-in")
+    fill(store, 30)
+    written(
+        sl.TarWriter(store.url("raw/%02d.tar"), append=True, **store.options), numbered(40)[30:]
+    )
+    assert loaded(store.url("raw/*.tar"), **store.options) == list(range(40))
+    line = ["verify", store.url("raw/"), "--json", f"--storage-option=endpoint={store.front.url}"]
+    store.take_log()
+    assert main(line) == 0
+    assert json.loads(capfd.readouterr().out)["hashes_checked"] == 3
+    assert sum(own.size for own in store.take_log()) < 1.1 * 30 * 62_000
+    [path] = [path for path in store.back.objects if path.endswith("01.tar")]
+    store.put("raw/01.tar", store.back.objects[path].data.replace(noise(60_000, 25), bytes(60_000)))
+    assert main(line) == 1
+    [fault] = json.loads(capfd.readouterr().out)["faults"]
+    assert fault["url"] == store.url("raw/01.tar")
