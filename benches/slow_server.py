@@ -1,6 +1,6 @@
 """An HTTP server on loopback that is as slow as an object store, and fails on request.
 
-It shares the cores with the loader that is measured, so no byte of a body passes through Python.
+It shares the cores with the loader that is measured, so nothing it sends passes through Python.
 """
 
 import contextlib
@@ -90,7 +90,7 @@ class _Store:
 
     def __init__(self, folder: Path, failing: float, seed: int) -> None:
         self._files = {f"/{path.name}": path for path in folder.iterdir() if path.is_file()}
-        self._failing = failing
+        self._folder, self._failing = folder, failing
         self._random = random.Random(seed)
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -107,8 +107,21 @@ class _Store:
     def _converse(self, peer: socket.socket) -> None:
         with contextlib.suppress(ConnectionError), peer, peer.makefile("rb") as lines:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            while (request := _read_request(lines)) and self._answer(peer, request):
-                pass
+            while request := _read_request(lines):
+                if request.method == "PUT":
+                    self._store(request, lines)
+                if not self._answer(peer, request):
+                    break
+
+    def _store(self, request: _Request, body: BinaryIO) -> None:
+        """Takes an upload as slowly as a body is sent. Conditions are ignored."""
+        path, left = self._folder / Path(request.path).name, int(request.headers["content-length"])
+        due = time.monotonic() + left / BYTES_PER_SECOND
+        with path.open("wb") as file:
+            while left and (part := body.read(min(left, SLICE_BYTES))):
+                left -= file.write(part)
+        time.sleep(max(due - time.monotonic(), 0))
+        self._files[request.path] = path
 
     def _answer(self, peer: socket.socket, request: _Request) -> bool:
         """Returns whether the connection stays open."""
@@ -169,6 +182,8 @@ def _read_request(lines: BinaryIO) -> _Request | None:
 
 def _reply(request: _Request, path: Path | None) -> tuple[HTTPStatus, dict[str, str], range]:
     """The status, the headers, and the bytes of the file that make the body."""
+    if request.method == "PUT":
+        return HTTPStatus.CREATED, {}, range(0)
     if request.method not in ("GET", "HEAD"):
         return HTTPStatus.METHOD_NOT_ALLOWED, {}, range(0)
     if path is None:

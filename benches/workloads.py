@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket, drop_in, encodings, parquet, sources
+from benches import bucket, drop_in, encodings, parquet, preparing, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.gpu import GpuTraining
@@ -405,6 +405,9 @@ WORKLOADS: dict[str, Workload] = {
     "hdf5-local": LocalHdf5(),
     "hdf5-remote": RemoteHdf5(),
     "transform": TransformCommand(),
+    "reshuffle": preparing.Reshuffle(),
+    "reshuffle-remote": preparing.RemoteReshuffle(),
+    "reshuffle-plan": preparing.LargePlan(),
     "write-tar": WRITE_TAR,
     "write-examples": WRITE_EXAMPLES,
     "import": ImportTime(),

@@ -102,6 +102,9 @@ def test_order(train):
     with documented("order.md") as page:
         page.python(loader=loader, checkpoint={})
         assert count(loader) == 194
+        loader.set_epoch(3)
+        labels = list(loader)[2]["label"].tolist()
+        assert [int(own["cls"]) for own in page.python()["samples"]] == labels
         page.python()
         assert len(list(Path().rglob("*.slidx"))) == 2 * 147
         [batch] = page.python(fields=FIELDS)["loader"]
@@ -163,6 +166,23 @@ def test_writing(train):
         page.python()
     for shards in "cropped/*.tar", "small/*.tar", "train-0000.tfrecord":
         assert len(sl.Dataset(shards)) == 294
+
+
+def test_preparing(train):
+    with documented("preparing.md") as page:
+        page.python()
+        assert sorted(len(sl.Dataset(own)) for own in Path("clean").glob("*.tar")) == [
+            *[18] * 5,
+            *[19] * 3,
+        ]
+        names = page.python()
+        assert len(names["train"]) + len(names["validation"]) == 147
+        assert [own["__key__"] for own in names["some"]] == ["000003", "000001"]
+        page.python()
+        assert [own["txt"] for own in sl.Dataset("captioned.tar")] == [b"A HERON", b"TWO BOATS"]
+        page.python()
+        assert len(sl.Dataset("clean/train-0008.tar")) == 1
+        assert page.shell() == ""
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import shardline as sl
+import xxhash
 from builders import MANIFEST, files_in, noise, tfrecord_bytes, write
 from loops import assert_is_not_scanned, loaded
 from written import DECOMPRESSORS, members, names_in, numbered, records, writer_of, written

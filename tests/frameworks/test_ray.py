@@ -342,7 +342,9 @@ def test_transform_raises_at_corruption_and_then_does_only_what_is_unfinished(cl
     with pytest.raises(sl.DataError) as caught:
         cluster("transform", shards, out, fields)
     assert caught.value.key == "000004"
-    assert cluster("transform", shards, out, fields, on_error="skip") == {
+    second = cluster("transform", shards, out, fields, on_error="skip")
+    assert [fault["key"] for fault in second.pop("skipped_samples")] == ["000004"]
+    assert second == {
         "samples": 2,
         "skipped": 1,
         "written": [f"{out}shard-1.tar"],
