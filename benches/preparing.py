@@ -100,7 +100,7 @@ class RemoteReshuffle(LinuxWorkload):
         header = ["Selected", "MB/s", "Requests", "Memory, MB", "Fetched over written", "Target"]
         note = (
             f"`transform(shuffle=True)` from {data.size / 1e9:.1f} GB of indexed tars on a server "
-            f"back to it, once each. {SERVER_NOTE} Uploads are as slow."
+            f"back to it, once each. {SERVER_NOTE} A shard is one upload, as slow."
         )
         return Section(self.title, header, rows, [note])
 

@@ -135,17 +135,14 @@ class Dataset:
         chosen, count = self._as_numbers(which), len(self)
         if chosen.ndim != 1 or (chosen.dtype == bool and len(chosen) != count):
             raise ValueError(f"select takes indices or a mask of {count}, not shape {chosen.shape}")
-        if chosen.dtype == bool:
-            chosen = np.flatnonzero(chosen).astype(np.int64, copy=False)
-        elif chosen.size and chosen.dtype.kind not in "iu":
-            raise TypeError(f"select takes booleans, integers or keys, not {chosen.dtype}")
-        elif chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
-            raise IndexError(f"an index is out of range for {count} samples")
-        else:
-            chosen = chosen.astype(np.int64)
-            chosen %= count or 1
+        if chosen.dtype != bool:
+            if chosen.size and chosen.dtype.kind not in "iu":
+                raise TypeError(f"select takes booleans, integers or keys, not {chosen.dtype}")
+            if chosen.size and not -count <= int(chosen.min()) <= int(chosen.max()) < count:
+                raise IndexError(f"an index is out of range for {count} samples")
+            chosen = np.mod(chosen, count or 1, dtype=np.int64, casting="unsafe").view(np.uint64)
         subset = copy.copy(self)
-        subset._opened = self._opened.select(chosen.view(np.uint64))
+        subset._opened = self._opened.select(chosen)
         return subset
 
     def _as_numbers(self, which: Any) -> Any:

@@ -23,12 +23,12 @@ class Opened:
 
     data: _native.Data
     _whole: _native.Data
-    _ids: "NDArray[Any] | None" = None
+    _ids: _native.Ids | None = None
 
-    def select(self, ids: "NDArray[Any]") -> Self:
-        """`ids` is uint64, and counts within this subset."""
+    def select(self, chosen: "NDArray[Any]") -> Self:
+        """`chosen` is a mask or uint64, and counts within this subset."""
         subset = object.__new__(type(self))
-        vars(subset).update(vars(self), _ids=ids if self._ids is None else self._ids[ids])
+        vars(subset).update(vars(self), _ids=_native.Ids(chosen, self._ids))
         subset._adopt(self._whole)
         return subset
 
@@ -37,7 +37,7 @@ class Opened:
         return [None]
 
     def in_whole(self, number: int) -> int:
-        return number if self._ids is None else int(self._ids[number])
+        return number if self._ids is None else self._ids.get(number)
 
     def _adopt(self, whole: _native.Data) -> None:
         self._whole = whole
@@ -66,7 +66,7 @@ class Reopened(Opened):
 class Joined(Opened):
     """Several, end to end."""
 
-    def __init__(self, parts: list[Opened], ids: "NDArray[Any] | None" = None) -> None:
+    def __init__(self, parts: list[Opened], ids: _native.Ids | None = None) -> None:
         self._parts, self._ids = parts, ids
         self._adopt(_native.Data.concat([part.data for part in parts]))
 

@@ -16,6 +16,7 @@ use shardline_core::storage::Location;
 
 use crate::buffers::copy_of;
 use crate::error::{OrRaise, warn, warn_of_usage};
+use crate::ids::Ids;
 use crate::interpreter::signals;
 use crate::samples::Strings;
 use crate::sources::Sources;
@@ -69,9 +70,8 @@ impl Data {
         Ok(Data(source::Data::Indexed(Arc::new(Subset::all(self.indexed()?.clone())))))
     }
 
-    fn select(&self, ids: PyReadonlyArray1<u64>) -> PyResult<Data> {
-        let subset = Subset::new(self.indexed()?.clone(), ids.as_array().iter().copied().collect())
-            .or_raise(ids.py())?;
+    fn select(&self, py: Python, ids: &Ids) -> PyResult<Data> {
+        let subset = Subset::new(self.indexed()?.clone(), ids.0.clone()).or_raise(py)?;
         Ok(Data(source::Data::Indexed(Arc::new(subset))))
     }
 

@@ -14,6 +14,7 @@ mod files;
 mod folder;
 mod hdf5;
 mod hdf5_optimize;
+mod ids;
 mod interpreter;
 mod iterable;
 mod limits;
@@ -65,6 +66,7 @@ mod _native {
         folder::{is_remote_folder, open_files, open_folder, open_paths},
         hdf5::{Hdf5Array, Hdf5File, is_hdf5, open_hdf5_rows},
         hdf5_optimize::{Hdf5Plan, merged_reads, metadata_ranges, write_dmrpp},
+        ids::Ids,
         interpreter::prepare_exit,
         iterable::open_iterables,
         limits::swap_limits,

@@ -38,7 +38,7 @@ pub use owned::{Loose, Lost, OwnedValue};
 pub use scan::{KeyHashes, key_hash, key_hashes, scan};
 pub use streamed::AnyWalker;
 use streamed::StreamedShards;
-pub use subset::Subset;
+pub use subset::{Ids, Subset};
 
 use crate::array::{DType, Layout};
 use crate::error::{DataError, Place};

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::Xxh3;
+
 use super::{
     BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks, WINDOW_BYTES,
     WithBlockCache,
@@ -10,11 +12,62 @@ use crate::Interrupt;
 use crate::format::column::Classes;
 use crate::{Error, Result};
 
+/// The numbers of samples, each in four bytes if all fit.
+pub enum Ids {
+    Narrow(Vec<u32>),
+    Wide(Vec<u64>),
+}
+
+impl Ids {
+    pub fn new(ids: impl Iterator<Item = u64> + Clone) -> Ids {
+        let (count, most) = ids.clone().fold((0, 0), |(count, most), id| (count + 1, id.max(most)));
+        fn sized<T>(count: usize, items: impl Iterator<Item = T>) -> Vec<T> {
+            let mut all = Vec::with_capacity(count);
+            all.extend(items);
+            all
+        }
+        match u32::try_from(most) {
+            Ok(_) => Ids::Narrow(sized(count, ids.map(|id| id as u32))),
+            Err(_) => Ids::Wide(sized(count, ids)),
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        match self {
+            Ids::Narrow(ids) => ids.len() as u64,
+            Ids::Wide(ids) => ids.len() as u64,
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, place: u64) -> u64 {
+        match self {
+            Ids::Narrow(ids) => ids[place as usize].into(),
+            Ids::Wide(ids) => ids[place as usize],
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> + Clone {
+        (0..self.count()).map(|place| self.get(place))
+    }
+
+    /// That of eight bytes for each, however they are held, since saved states have it.
+    fn hash(&self, seed: u64) -> u64 {
+        const AT_ONCE: u64 = 4096;
+        let mut hash = Xxh3::with_seed(seed);
+        for start in (0..self.count()).step_by(AT_ONCE as usize) {
+            let places = start..self.count().min(start + AT_ONCE);
+            hash.update(bytemuck::cast_slice(&Vec::from_iter(places.map(|at| self.get(at)))));
+        }
+        hash.digest()
+    }
+}
+
 /// It has no corruption: what that cost the whole was never on offer.
 pub struct Subset {
     whole: Arc<dyn Indexed>,
     /// `None` is all of them.
-    ids: Option<Arc<[u64]>>,
+    ids: Option<Arc<Ids>>,
 }
 
 impl Subset {
@@ -23,22 +76,21 @@ impl Subset {
     }
 
     fn in_whole(&self, ids: &[u64]) -> Vec<u64> {
-        ids.iter().map(|&id| self.ids.as_ref().map_or(id, |own| own[id as usize])).collect()
+        ids.iter().map(|&id| self.ids.as_ref().map_or(id, |own| own.get(id))).collect()
     }
 
-    pub fn new(whole: Arc<dyn Indexed>, ids: Arc<[u64]>) -> Result<Subset> {
-        match ids.iter().find(|&&id| id >= whole.count()) {
-            Some(id) => {
-                Err(Error::invalid(format!("there is no sample {id} among {}", whole.count())))
-            }
-            None => Ok(Subset { whole, ids: Some(ids) }),
+    pub fn new(whole: Arc<dyn Indexed>, ids: Arc<Ids>) -> Result<Subset> {
+        let count = whole.count();
+        if let Some(id) = ids.iter().find(|&id| id >= count) {
+            return Err(Error::invalid(format!("there is no sample {id} among {count}")));
         }
+        Ok(Subset { whole, ids: Some(ids) })
     }
 }
 
 impl Indexed for Subset {
     fn count(&self) -> u64 {
-        self.ids.as_ref().map_or(self.whole.count(), |ids| ids.len() as u64)
+        self.ids.as_ref().map_or(self.whole.count(), |ids| ids.count())
     }
 
     fn sample_bytes(&self) -> u64 {
@@ -47,9 +99,7 @@ impl Indexed for Subset {
 
     fn fingerprint(&self) -> u64 {
         let whole = self.whole.fingerprint();
-        self.ids.as_ref().map_or(whole, |ids| {
-            xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::cast_slice(ids), whole)
-        })
+        self.ids.as_ref().map_or(whole, |ids| ids.hash(whole))
     }
 
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
@@ -75,12 +125,13 @@ impl Indexed for Subset {
                 Some(ids),
             ) => {
                 let starts = |bounds: &[u64]| {
-                    let block = |id: &u64| bounds.partition_point(|bound| bound <= id);
-                    let runs = ids.chunk_by(|a, b| block(a) == block(b));
-                    runs.scan(0, |end, run| Some(std::mem::replace(end, *end + run.len() as u64)))
-                        .collect::<Vec<_>>()
+                    let mut last = None;
+                    let block = |id| Some(bounds.partition_point(|&bound| bound <= id));
+                    let begins = |own: Option<usize>| std::mem::replace(&mut last, own) != own;
+                    let places = (0..).zip(ids.iter().map(block).map(begins));
+                    Vec::from_iter(places.filter_map(|(place, begins)| begins.then_some(place)))
                 };
-                let bounds = [starts(&bounds), vec![ids.len() as u64]].concat().into();
+                let bounds = [starts(&bounds), vec![ids.count()]].concat().into();
                 let chains = chains.map(|chains| starts(&chains).into());
                 BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, is_whole })
             }
@@ -90,7 +141,7 @@ impl Indexed for Subset {
 
     fn with_block_cache(&self, window: Option<u64>) -> Option<WithBlockCache> {
         // Reading it in order is a shuffle to the whole.
-        let is_sorted = self.ids.as_ref().is_none_or(|ids| ids.is_sorted());
+        let is_sorted = self.ids.as_ref().is_none_or(|ids| ids.iter().is_sorted());
         let window = window.or((!is_sorted).then_some(WINDOW_BYTES));
         let (whole, cache) = self.whole.with_block_cache(window)?;
         Some((Arc::new(Subset { whole, ids: self.ids.clone() }), cache))
@@ -116,5 +167,22 @@ impl Indexed for Subset {
 
     fn fetch(&self, ids: &[u64], names: &Names, interrupt: &Interrupt) -> Result<Vec<Fetched>> {
         self.whole.fetch(&self.in_whole(ids), names, interrupt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_hash_as_their_eight_bytes_would() {
+        for (count, first) in [(0, 0), (3, 0), (31, 0), (9000, 0), (9000, u64::from(u32::MAX) - 9)]
+        {
+            let plain = Vec::from_iter(first..first + count);
+            let ids = Ids::new(plain.iter().copied());
+            assert_eq!(Vec::from_iter(ids.iter()), plain);
+            let bytes = bytemuck::cast_slice(&plain);
+            assert_eq!(ids.hash(7), xxhash_rust::xxh3::xxh3_64_with_seed(bytes, 7));
+        }
     }
 }

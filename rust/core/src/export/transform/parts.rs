@@ -13,7 +13,7 @@ use super::rewrite::Outcome;
 use super::{Job, stale};
 use crate::error::Place;
 use crate::export::writer::{Leftovers, Series};
-use crate::source::Indexed;
+use crate::source::{Ids, Indexed};
 use crate::{Error, Interrupt, Result};
 
 /// The side that hands the parts out.
@@ -157,7 +157,7 @@ impl Job {
 
 fn part(data: Arc<dyn Indexed>, outline: Outline, first: u64, ids: Vec<u64>) -> Result<Plan> {
     let is_same = data.fingerprint() == outline.fingerprint;
-    let order = Order { shuffle: None, chosen: Some(ids.into()), first };
+    let order = Order { shuffle: None, chosen: Some(Ids::new(ids.into_iter()).into()), first };
     is_same
         .then(|| Plan { data, outline, order, filtered: 0, losses: Vec::new() })
         .ok_or_else(differs)

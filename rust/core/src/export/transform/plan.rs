@@ -16,7 +16,7 @@ use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::sampler::{Permutation, Purpose, Rng};
 use crate::source::{
-    self, Data, Fetched, Format, IndexMode, Indexed, Names, Stored, hash_words, table,
+    self, Data, Fetched, Format, Ids, IndexMode, Indexed, Names, Stored, hash_words, table,
 };
 use crate::storage::look_up;
 use crate::storage::sink::Destination;
@@ -49,7 +49,7 @@ pub struct Outline {
 pub struct Order {
     pub shuffle: Option<Permutation>,
     /// `None` is all of the data.
-    pub chosen: Option<Arc<Vec<u64>>>,
+    pub chosen: Option<Arc<Ids>>,
     /// For a part of a job, the position of the first of those.
     pub first: u64,
 }
@@ -67,7 +67,7 @@ impl Order {
         let mut ids = Vec::from_iter(positions.start - self.first..positions.end - self.first);
         self.shuffle.iter().for_each(|shuffle| shuffle.get_all(&mut ids));
         if let Some(chosen) = &self.chosen {
-            ids.iter_mut().for_each(|id| *id = chosen[*id as usize]);
+            ids.iter_mut().for_each(|id| *id = chosen.get(*id));
         }
         ids
     }
@@ -149,7 +149,7 @@ impl Job {
         }
         let known = losses.len();
         let chosen = self.choose(&data, &mut losses, interrupt)?;
-        let count = chosen.as_ref().map_or(data.count(), |ids| ids.len() as u64);
+        let count = chosen.as_ref().map_or(data.count(), Ids::count);
         let outline = Outline {
             count,
             shards: self.even_shards(count, data.sample_bytes())?,
@@ -175,14 +175,14 @@ impl Job {
         data: &Arc<dyn Indexed>,
         losses: &mut Vec<DataError>,
         interrupt: &Interrupt,
-    ) -> Result<Option<Vec<u64>>> {
+    ) -> Result<Option<Ids>> {
         if self.rewriter.edits.conditions.is_empty() {
             return Ok(None);
         }
         let tests = Outputs::new(Vec::new(), self.rewriter.edits.conditions.clone())?;
         data.check_fields(&tests.sources())?;
-        let (bar, mut chosen) =
-            (self.bar(|| ProgressBar::new("selecting", Some(data.count()))), Vec::new());
+        let bar = self.bar(|| ProgressBar::new("selecting", Some(data.count())));
+        let mut mask = vec![false; data.count() as usize];
         let test = |sample: Fetched, scratch: &mut Scratch| match sample
             .map_err(Error::Data)
             .and_then(|own| tests.admits(&*own, &tests.names, scratch))
@@ -195,11 +195,12 @@ impl Job {
         source::scan(data, &tests.names, threads, interrupt, test, |id, passes| {
             bar.iter().for_each(|bar| bar.advance(1));
             match passes {
-                Ok(passes) => chosen.extend(passes.then_some(id)),
+                Ok(passes) => mask[id as usize] = passes,
                 Err(loss) => losses.push(*loss),
             }
             Ok(())
         })?;
+        let chosen = Ids::new((0..).zip(&mask).filter_map(|(id, &passes)| passes.then_some(id)));
         tests.typo().map_or(Ok(Some(chosen)), |typo| Err(Error::Invalid(typo.message)))
     }
 

@@ -11,7 +11,7 @@ use super::plan::{Order, Plan};
 use super::rewrite::{Outcome, Rewritten};
 use crate::loader::{self, Config, Decoder, Ranks, StepIds};
 use crate::runtime::process::lock;
-use crate::source::{BlockLayout, Data};
+use crate::source::{BlockLayout, Data, Ids};
 use crate::storage::Location;
 use crate::storage::sink::Target;
 use crate::{Error, Interrupt, Result};
@@ -130,7 +130,8 @@ impl Job {
         // For each place: its offset, the lengths of its key and of its bytes, and its hash.
         let (mut entries, mut losses) = (vec![[0u64; 4]; ids.len()], HashMap::new());
         let (mut places, mut end, all) = (places.into_iter(), 0, 0..ids.len() as u64);
-        let sorted = Order { chosen: Some(ids.into()), ..Order::default() };
+        let sorted =
+            Order { chosen: Some(Ids::new(ids.iter().copied()).into()), ..Order::default() };
         let typo =
             self.read_in_order(plan, sorted, all, work, interrupt, &mut |outcome, bytes, hash| {
                 let place = places.next().expect("each id has one");
