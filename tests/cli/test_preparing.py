@@ -168,8 +168,59 @@ def test_without_hashes_it_says_so_and_still_finds_gaps(cli, shards):
     assert "it is corrupt" in faults(cli, "verify out/")[0]
     Path("out", MANIFEST).unlink()
     shards[1].unlink()
-    [fault] = faults(cli, "verify out/")
-    assert fault.startswith(f"{shards[1]}: the shard is missing")
+    unfinished, gap = faults(cli, "verify out/")
+    assert "its writer was stopped before the end" in unfinished
+    assert gap.startswith(f"{shards[1]}: the shard is missing")
+
+
+@pytest.mark.parametrize("gone", [range(2, 9), [9]])
+def test_the_notes_of_a_plan_show_what_numbers_and_a_later_manifest_hide(cli, scored, gone):
+    cli("convert a.tar out/ --shards 10")
+    for number in gone:
+        Path(f"out/shard-00000{number}.tar").unlink()
+    assert "this one are missing" in faults(cli, "verify out/")[0]
+    cli(["index", *Path("out").glob("*.tar")])
+    assert "this one are missing" in faults(cli, "verify out/")[0]
+
+
+def test_a_whole_folder_may_have_other_files(cli, scored):
+    cli("convert a.tar out/ --shards 4 --index --where cls<8")
+    cli("convert a.tar out/val.tar.gz --where cls>=8")
+    write(Path("out/shard-000000.tar.sha256"), b"0" * 64)
+    write(Path("out/train.targets.csv"), b"a,b")
+    cli("verify out/")
+    cli("convert a.tar out/ --shards 2 --where cls<8 --force")
+    cli("verify out/")
+
+
+@pytest.mark.parametrize("text", ["cls == 1 and json.score < 9", "json.lang != en or cls in 1,2"])
+def test_where_takes_one_condition_at_a_time(cli, scored, text):
+    assert "several conditions" in cli(["convert", "a.tar", "b.tar", "--where", text], 2).err
+    cli(["convert", "a.tar", "b.tar", "--where", "json.lang != 'a and b == c'"])
+
+
+def test_class_numbers_last_through_a_copy_and_an_append(cli, refused):
+    for name in ("old/bird/a.jpg", "old/dog/b.jpg", "new/dog/c.jpg"):
+        write(Path(name), b"x")
+    cli("pack old raw/")
+    cli("convert raw/*.tar even/ --shuffle")
+    cli("pack new even/ --append")
+    assert labels("even/*.tar") == {"bird/a": 0, "dog/b": 1, "dog/c": 1}
+    Path("raw/classes.json").unlink()
+    assert "--classes FILE" in refused("pack new raw/ --append", 3)
+
+
+def test_labels_that_look_like_numbers(cli, flat):
+    def pack(line, rows):
+        write(Path("l.csv"), rows)
+        return f"pack photos {line} --labels l.csv --encoding cp1252"
+
+    cli(pack("a/", b",image_id,breed\n0,a,1.0\n1,b.1,10.0\n2,c,#N/A\n"))
+    assert labels("a/*.tar") == {"a": 1, "b_1": 10}
+    cli(pack("b/", b"a.jpg,caf\xe9\nb.1.jpg,7\n"))
+    cli(pack("b/ --append", b"c.jpg,7\n"))
+    assert labels("b/*.tar") == {"a": 1, "b_1": 0, "more/c": 0}
+    assert "have other names" in cli(pack("b/ --append", b"c.jpg,1\n"), 2).err
 
 
 def test_a_transform_that_was_stopped_is_not_whole(cli, refused, scored):

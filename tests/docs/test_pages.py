@@ -178,6 +178,7 @@ def test_preparing(train):
         names = page.python()
         assert len(names["train"]) + len(names["validation"]) == 147
         assert [own["__key__"] for own in names["some"]] == ["000003", "000001"]
+        assert len(page.python()["distinct"]) == 1
         page.python()
         assert [own["txt"] for own in sl.Dataset("captioned.tar")] == [b"A HERON", b"TWO BOATS"]
         page.python()

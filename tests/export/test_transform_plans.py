@@ -282,3 +282,114 @@ def test_streams_refuse_by_name_what_takes_an_index(sources, tmp_path, option, n
     for source in (packed, f"pipe:cat {sources[0]}"):
         with pytest.raises(ValueError, match=f"{name} needs indexed data"):
             sl.transform(source, tmp_path / "out/%d.tar", **option)
+
+
+def test_a_source_of_any_kind_is_never_written_over(sources, tmp_path):
+    lines = write(tmp_path / "a.jsonl", b"1\n2\n")
+    write(tmp_path / "photos/cat/0.jpg", b"x")
+    (tmp_path / "link.tar").symlink_to(sources[2])
+    before = files_in(tmp_path / "in")
+    for data, name in [
+        (sl.Lines(lines), lines),
+        (sl.Folder(tmp_path / "photos"), f"{tmp_path}/photos/cat/%d.jpg"),
+        (sl.Folder(tmp_path / "photos") + sl.Lines(lines), f"{tmp_path}/photos/shards/"),
+        (sl.Dataset(tmp_path / "link.tar")[:2], f"{tmp_path}/in/%d.tar"),
+    ]:
+        with pytest.raises(ValueError, match=r"both a source|among the files"):
+            sl.transform(data, name, overwrite=True)
+    assert (files_in(tmp_path / "in"), lines.read_bytes()) == (before, b"1\n2\n")
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_folder_never_gets_the_same_samples_under_two_kinds_of_name(sources, tmp_path, first):
+    sl.transform(sources, f"{tmp_path}/out/", shuffle=first)
+    with pytest.raises(ValueError, match="named its shards in another way"):
+        sl.transform(sources, f"{tmp_path}/out/", shuffle=not first, overwrite=True)
+
+
+def test_a_folder_takes_a_limit(sources, tmp_path):
+    sl.transform(sources, f"{tmp_path}/out/", max_samples=25)
+    assert [*map(len, shards_in(tmp_path / "out"))] == [25, 25, 10]
+
+
+def test_shards_of_another_cut_are_not_kept(sources, tmp_path):
+    sl.transform(sources, f"{tmp_path}/out/", shuffle=True)
+    (tmp_path / "out/shard-000002.tar").unlink()
+    sl.transform(sources, tmp_path / "one.tar")
+    with pytest.raises(FileExistsError, match="another number of shards"):
+        sl.transform(tmp_path / "one.tar", f"{tmp_path}/out/", shuffle=True)
+
+
+def test_one_shard_of_a_plan_may_lose_all_its_samples_but_not_every_shard(tmp_path):
+    shards = numbered_shards(tmp_path / "in", [4], bad={0})
+    options = {"shards": 4, "on_error": "skip"}
+    with pytest.warns(sl.DataWarning):
+        assert sl.transform(shards, f"{tmp_path}/a/", {"cls": N}, **options)["samples"] == 3
+    with pytest.warns(sl.DataWarning), pytest.raises(sl.DataError, match="every sample is bad"):
+        sl.transform(shards, f"{tmp_path}/b/", {"x.cls": sl.Int("x")}, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LEAST = {}\ndef f(one): return one if all(n >= LEAST for n in [9]) else None",
+        "LEAST = {}\ndef g(): return LEAST\ndef f(one): return g() and one",
+        "import argparse\nc = argparse.Namespace(least={})\ndef f(one): return c.least and one",
+        "class C: least = {}\ndef f(one): return C.least and one",
+        "import re\nR = re.compile('{}|')\ndef f(one): return R.match('') and one",
+    ],
+)
+def test_a_functions_settings_count_wherever_they_are_kept(sources, tmp_path, text):
+    def run(value):
+        exec(text.format(value), names := {})
+        return sl.transform(sources, f"{tmp_path}/out/", shards=2, map=names["f"])
+
+    assert run(1)["written"] == run(1)["kept"]
+    with pytest.raises(FileExistsError):
+        run(2)
+
+
+def test_a_function_that_remembers_its_samples_cannot_go_on_from_an_earlier_run(sources, tmp_path):
+    def run():
+        seen = set()
+
+        def first_only(one):
+            return None if one["cls"][-1] in seen else seen.add(one["cls"][-1]) or one
+
+        return sl.transform(sources, f"{tmp_path}/out/", shards=2, map=first_only, threads=1)
+
+    assert run()["samples"] == 10
+    (tmp_path / "out/shard-000001.tar").unlink()
+    with pytest.raises(FileExistsError):
+        run()
+
+
+@pytest.mark.parametrize("function", [None, lambda one: one])
+def test_a_copy_of_a_table_has_its_numbers_and_its_gaps(tmp_path, function):
+    path = write(tmp_path / "a.csv", b"price;note\n1.234;a.b\n1,5;NA\n")
+    table = sl.Csv(path, decimal=",", thousands=".", missing="NA")
+    sl.transform(table, tmp_path / "a.tar", map=function)
+    copy = sl.Dataset(tmp_path / "a.tar")
+    assert copy.column(sl.Float("price")).tolist() == [1234, 1.5]
+    assert copy.column(sl.Text("note", default="none")) == ["a.b", "none"]
+
+
+def test_other_classes_replace_a_folders_only_with_all_its_shards(tmp_path):
+    for name in ("a/cat/0.jpg", "a/dog/0.jpg", "b/dog/0.jpg"):
+        write(tmp_path / name, b"x")
+    sl.transform(sl.Folder(tmp_path / "a"), f"{tmp_path}/out/train-%d.tar")
+    with pytest.raises(FileExistsError, match="numbers the classes differently"):
+        sl.transform(sl.Folder(tmp_path / "b"), f"{tmp_path}/out/val-%d.tar", overwrite=True)
+    sl.transform(sl.Folder(tmp_path / "b"), f"{tmp_path}/out/train-%d.tar", overwrite=True)
+    assert json.loads((tmp_path / "out/classes.json").read_text()) == ["dog"]
+
+
+def test_a_sum_does_not_copy_a_field_that_one_part_leaves_out(sources, tmp_path):
+    data = sl.Dataset(sources[0], fields=["cls"]) + sl.Dataset(sources[1])
+    with pytest.raises(ValueError, match="differ in fields="):
+        sl.transform(data, tmp_path / "a.tar")
+
+
+def test_a_string_from_a_function_of_json_stays_json(sources, tmp_path):
+    sl.transform(sources[0], tmp_path / "a.tar", {"json": sl.Json("cls", apply=lambda *_: "de")})
+    assert sl.Dataset(tmp_path / "a.tar").column(sl.Json("json")) == ["de"] * 20

@@ -352,6 +352,15 @@ def test_transform_raises_at_corruption_and_then_does_only_what_is_unfinished(cl
     }
 
 
+def test_limits_and_names_are_judged_for_the_whole(cluster, tmp_path):
+    shards = numbered_shards(tmp_path / "in", [1200], bad=set(range(1050, 1160)))
+    options = {"shards": 4, "on_error": "skip"}
+    done = cluster("transform", shards, f"{tmp_path}/a/", {"cls": sl.Int("cls")}, **options)
+    assert done["samples"] == 1090
+    with pytest.raises(ValueError, match="'clss'"):
+        cluster("transform", shards, f"{tmp_path}/b/", {"n": sl.Int("clss", default=0)}, shards=2)
+
+
 def test_an_error_stops_the_other_tasks(cluster, tmp_path):
     [good] = photo_shards(tmp_path / "in", [32], ballast=1 << 19)
     bad = write(tmp_path / "in" / "bad.tar", good.read_bytes().replace(b"\xff\xd8\xff", b"bad", 1))

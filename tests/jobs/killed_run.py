@@ -1,7 +1,9 @@
 """Runs a program against an S3 server, kills it at one of its uploads, and runs it again."""
 
 import contextlib
+import itertools
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -50,15 +52,25 @@ class Bucket(contextlib.ExitStack):
             while True:
                 near = self._listener.accept()[0]
                 far = socket.create_connection(("127.0.0.1", int(self.server.url.split(":")[2])))
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+                for work, ends in ((self._requests, (near, far)), (self._replies, (far, near))):
+                    threading.Thread(target=work, args=ends, daemon=True).start()
 
-    def _relay(self, source, sink):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                if self._fatal and self._fatal in data:
+    def _requests(self, source, sink):
+        """Only whole ones. SeaweedFS would store what there is of a cut upload, unlike S3."""
+        with contextlib.suppress(OSError), source.makefile("rb") as lines:
+            while head := b"".join(itertools.takewhile(bytes.strip, lines)):
+                length = int(re.search(rb"(?im)^content-length: *(\d+)|\Z", head)[1] or 0)
+                if self._fatal and head.startswith(self._fatal):
                     self._program.kill()
                     break
+                if len(body := lines.read(length)) == length:
+                    sink.sendall(head + b"\r\n" + body)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def _replies(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
                 sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

@@ -125,6 +125,9 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_GET(self):
+        if not (self.server.folder / self.path[1:]).exists():
+            self.send_error(404)
+            return
         self.do_HEAD()
         data = (self.server.folder / self.path[1:]).read_bytes()
         with contextlib.suppress(ConnectionError):

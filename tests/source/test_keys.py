@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, npy, numbered_shards, tar_shard, tfrecord_shard
+from builders import jpeg, npy, numbered_shards, tar_shard, tfrecord_shard, write
 
 N = sl.Int("cls")
 
@@ -86,3 +86,26 @@ def test_each_kind_of_column_with_a_bad_sample(spoiled):
         assert (values.tolist(), ends.tolist()) == ([1, 3], [0, 1, 1, 2])
     with pytest.raises(sl.DataError, match="max_errors"):
         column(sl.Int("missing"))
+
+
+def test_rows_of_files_of_one_name_have_keys_of_their_own_and_keep_their_side(tmp_path):
+    def held_out():
+        data = sl.Csv(f"{tmp_path}/*/rows.csv")
+        assert len(set(data.column(sl.Key()))) == len(data)
+        return {n for n in data.split(0.3, by="key")[1].column(sl.Int("n")) if n < 100}
+
+    write(tmp_path / "a/rows.csv", b"n\n" + b"".join(b"%d\n" % n for n in range(100)))
+    before = held_out()
+    write(tmp_path / "b/rows.csv", b"n\n100\n101\n")
+    assert held_out() == before != set()
+
+
+def test_a_folder_and_its_shards_are_split_alike(tmp_path):
+    for n in range(40):
+        write(tmp_path / f"in/{n}/a.{n}.jpg", b"x")
+    sl.transform(folder := sl.Folder(tmp_path / "in"), tmp_path / "a.tar")
+    one, other = (
+        data.split(0.5, by="key")[1].column(sl.Int("cls")).tolist()
+        for data in (folder, sl.Dataset(tmp_path / "a.tar"))
+    )
+    assert one == other != []

@@ -8,6 +8,7 @@ import shardline as sl
 from shardline._fields._where import Condition
 
 _FORM = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=|\snot in\s|\sin\s)\s*(.+?)\s*", re.DOTALL)
+_JOINED = re.compile(r"(\s(and|or)\s|[&|]).*([=<>]|\sin\s)", re.IGNORECASE | re.DOTALL)
 _JSON_FIELD = re.compile(r"((?:[^:]*\.)?(?:json|jsn))\.(.+)", re.IGNORECASE)
 
 
@@ -15,6 +16,11 @@ def condition(text: str) -> Condition:
     if not (match := _FORM.fullmatch(text)):
         raise ArgumentTypeError(f"{text!r} is not a condition such as 'json.score > 0.5'")
     name, value = match[1], match[3]
+    if _JOINED.search(re.sub(r"""\s*("[^"]*"|'[^']*')""", " _", value)):
+        raise ArgumentTypeError(
+            f"{text!r} is several conditions; repeat --where for all to hold, use 'in' for "
+            "alternatives, or put a text in quotes"
+        )
     operator: Any = {"=": "=="}.get(match[2], match[2].strip())
     is_list = operator.endswith("in")
     operands = [_operand(own, name == "__key__") for own in (_items(value) if is_list else [value])]

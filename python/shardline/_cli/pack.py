@@ -9,7 +9,7 @@ from pathlib import Path
 from shardline import _native
 from shardline._cli import _arguments, _labels
 from shardline._cli._console import Console, Status, counted, some
-from shardline._export._classes import CLASSES, NamesFile, beside
+from shardline._export._classes import CLASSES, NamesFile, beside, shards_beside
 from shardline._export._writers import flush_stdout_for
 from shardline._options import encode, seed_of
 
@@ -45,6 +45,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE.csv",
         help="a table of files and their labels, in place of folders",
     )
+    add("--encoding", metavar="NAME", help="of that table, such as cp1252 (default: UTF-8)")
     add("--append", action="store_true", help="add shards after those that exist")
     add("--classes", metavar="FILE", help="keep class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
@@ -59,16 +60,27 @@ def run(args: Namespace, console: Console) -> Status:
         raise ValueError(f"the shards would lie among the files of {args.folder}; put them outside")
     if args.labels and args.by == "class":
         raise ValueError("--labels and --by class would both give labels; choose one")
-    rows, labels = _labels.read(args.labels) if args.labels else (None, [])
+    rows, labels = _labels.read(args.labels, args.encoding) if args.labels else (None, [])
     found = _native.Pack(
         args.folder, "stem" if args.labels else args.by, rows, console.shows_progress
     )
     if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
-    has_numbers = bool(labels) and all(re.fullmatch(r"-?\d{1,18}", label) for label in labels)
-    classes = [] if has_numbers else labels or found.classes()
     remote = _arguments.remote(args)
+    classes = labels or found.classes()
     names = NamesFile((args.classes or beside(destination)) if classes else None, remote)
+    has_numbers = bool(labels) and all(re.fullmatch(r"-?\d{1,18}", label) for label in labels)
+    if has_numbers and names.known is None:
+        classes = []
+    elif has_numbers and set(labels) - set(names.known or ()):
+        raise ValueError(
+            f"the labels are numbers, but the classes in {names.shown} have other names; use those"
+        )
+    elif classes and args.append and names.known is None and shards_beside(destination, remote):
+        raise FileNotFoundError(
+            f"the shards that exist have no {CLASSES}, so the new labels cannot be numbered like "
+            "theirs; pass a JSON list of their classes as --classes FILE"
+        )
     if names.known is not None and len(set(names.known)) < len(names.known):
         raise ValueError(f"{names.shown} is not a list of class names: it has one twice")
     first = (labels or found.classes_of_all_splits()) if names.known is None else names.known
@@ -79,14 +91,12 @@ def run(args: Namespace, console: Console) -> Status:
             f"{names.shown} exists, and lacks {new}; --force adds new classes after the others, "
             "which keep their numbers"
         )
-    names.names = list(numbers)
+    names.names = list(numbers) if classes else []
     limits = {"max_samples": args.max_samples, "max_bytes": args.max_bytes}
     options = {
         "format": format,
         "seed": None if args.no_shuffle else seed_of(args.seed),
-        "class_numbers": [*map(int, labels)]
-        if has_numbers
-        else [numbers[name] for name in classes],
+        "class_numbers": [numbers[name] for name in classes] or [*map(int, labels)],
         "optimize_jpeg": args.optimize_jpeg,
         "writing": {**limits, "index": args.index, "overwrite": args.force, "append": args.append},
     }

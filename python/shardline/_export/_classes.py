@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import posixpath
+from collections.abc import Callable, Iterable
 
 from shardline import _native
 from shardline._sources._remote import Remote
@@ -11,13 +12,38 @@ from shardline._sources._remote import Remote
 CLASSES = "classes.json"
 
 
-def beside(destination: object) -> str | None:
+def folder_of(destination: object) -> str | None:
     """None for a stream, or a URL that is signed for one name."""
     name = os.fspath(destination) if isinstance(destination, str | os.PathLike) else "-"
     if name == "-" or name.startswith(("pipe:", "/dev/")) or "?" in name:
         return None
     name = os.path.expanduser(name.removeprefix("file://"))
-    return posixpath.join(name if os.path.isdir(name) else os.path.dirname(name), CLASSES)
+    return name if os.path.isdir(name) else os.path.dirname(name) or os.curdir
+
+
+def beside(destination: object) -> str | None:
+    return (folder := folder_of(destination)) and posixpath.join(folder, CLASSES)
+
+
+def of_shards(urls: Iterable[str], remote: Remote) -> list[str]:
+    """The names beside them, if all their folders number the classes alike."""
+    found = []
+    for name in {beside(own) for own in {posixpath.dirname(url): url for url in urls}.values()}:
+        try:
+            found.append(NamesFile(name, remote).names)
+        except (OSError, ValueError):  # The file may be closed to us, or another program's.
+            return []
+    most = max(found, key=len, default=[])
+    return most if all(own and own == most[: len(own)] for own in found) else []
+
+
+def shards_beside(destination: object, remote: Remote) -> list[str]:
+    """The names of those in its folder."""
+    folder = folder_of(destination)
+    if not folder or not ("://" in folder or os.path.isdir(folder)):
+        return []
+    files, _ = _native.list_shards(posixpath.join(folder, ""), remote.native)
+    return [posixpath.basename(name) for name, _ in files]
 
 
 class NamesFile:
@@ -40,16 +66,16 @@ class NamesFile:
             "or write to another folder"
         )
 
-    def agree_with(self, classes: list[str], overwrite: bool) -> None:
+    def agree_with(self, classes: list[str], may_replace: Callable[[], bool]) -> None:
         """For labels that are numbered already."""
         if all(a == b for a, b in zip(classes, self.names, strict=False)):
             self.names = max(self.names, classes, key=len)
-        elif overwrite:
+        elif may_replace():
             self.names = classes
         else:
             raise FileExistsError(
                 f"{self.shown} exists, and numbers the classes differently; write to another "
-                "folder, or pass overwrite=True"
+                "folder, or replace all the shards in this one with overwrite=True"
             )
 
     def save(self) -> None:

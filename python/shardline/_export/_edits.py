@@ -43,6 +43,12 @@ def applied(name: str, function: Callable[..., Any], value: Any, key: str, seed:
     return list(call(f"apply= of {name!r}", key, list, _entries(name, result)))
 
 
+def as_json(function: Callable[..., Any], value: Any, rng: Any) -> Any:
+    """A string would otherwise be stored as the text of the document."""
+    result = function(value, rng)
+    return _encoders.json_bytes(result) if isinstance(result, str) else result
+
+
 def _scalar(value: Any) -> Any:
     return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
 

@@ -57,7 +57,8 @@ class Job:
         if isinstance(sources, Dataset):
             sources._check_fields([*fields.values(), *(field for field, _, _ in self._where)])
             self._remote.admit([destination])
-            self._sources, keep = sources, sources._fields
+            _check_outside(destination, sources._opened.folders())
+            self._sources, keep = sources, sources._fields_to_copy()
         else:
             self._sources, keep = Expanded(sources, self._remote, also=[destination]), None
         overwrite = options.pop("overwrite")
@@ -103,11 +104,28 @@ class Job:
 
     def class_names(self) -> _classes.NamesFile:
         """Those of a data set are kept beside its shards, as `pack` keeps them."""
-        classes = getattr(self._sources, "classes", None) or []
-        name = _classes.beside(self._destination) if classes else None
-        file = _classes.NamesFile(name, self._remote)
-        file.agree_with(classes, self._options["writing"]["overwrite"])
+        name = _classes.beside(self._destination)
+        classes = name and (getattr(self._sources, "classes", None) or self._classes_of_shards())
+        file = _classes.NamesFile(name if classes else None, self._remote)
+        file.agree_with(classes or [], self._replaces_all_shards)
         return file
+
+    def _classes_of_shards(self) -> list[str]:
+        """Those that `pack` saved, unless the labels may change."""
+        if self._map or "cls" in (*self._fields, *self._options["drop"]):
+            return []
+        sources = self._sources
+        files = sources._opened.files() if isinstance(sources, Dataset) else [sources]
+        if not all(own and own.are_files for own in files):
+            return []
+        names = (name for own in files if own for name in own.names)
+        return _classes.of_shards(names, self._remote)
+
+    def _replaces_all_shards(self) -> bool:
+        if not self._options["writing"]["overwrite"]:
+            return False
+        others = _classes.shards_beside(self._destination, self._remote)
+        return all(map(self.core.would_write, others))
 
     def with_options(self, **changes: Any) -> Self:
         job = copy.copy(self)
@@ -135,7 +153,7 @@ class Job:
     def joined(self, parts: Iterable[Mapping[str, Any]]) -> Report:
         """The report of the whole, from what the core gave for its parts."""
         report = Report(samples=0, filtered=0, skipped=0, skipped_samples=[], written=[], kept=[])
-        renamed = 0
+        renamed, typos = 0, []
         for part in parts:
             report["samples"] += part["samples"]
             report["filtered"] += part["filtered"]
@@ -144,6 +162,9 @@ class Job:
             report["written"] += part["written"]
             report["kept"] += part["kept"]
             renamed += part["renamed"]
+            typos += [part["typo"]] * bool(part["samples"])
+        if typos and all(typos):
+            raise ValueError(typos[0])
         if report["skipped"] and not (report["written"] or report["kept"]):
             raise DataError("none of the sources is a shard that can be read; nothing is written")
         if renamed:
@@ -158,6 +179,17 @@ class Job:
         return report
 
 
+def _check_outside(destination: Destination, folders: list[str]) -> None:
+    """Shards may lie beside the classes of a `Folder`, but not become one, or replace its files."""
+    if not (folders and (place := _classes.folder_of(destination))):
+        return
+    for folder in folders:
+        own, root = (name if "://" in name else os.path.realpath(name) for name in (place, folder))
+        if own.startswith(root.rstrip("/") + "/") and own.rstrip("/") != root.rstrip("/"):
+            shown = _native.Sources.shown(folder)
+            raise ValueError(f"the shards would lie among the files of {shown}; put them outside")
+
+
 def _upright(field: Field) -> Field:
     if isinstance(field, Image):
         field = copy.copy(field)
@@ -168,10 +200,12 @@ def _upright(field: Field) -> Field:
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     """The output, the bytes of its default, and whether its input stays."""
     keeps_input = getattr(field, "path", None) is not None
+    suffix = output.name.lower().rpartition(".")[2]
     if function := field._apply_to_column():
+        if isinstance(field, Json) and suffix in ("json", "jsn"):
+            function = functools.partial(_edits.as_json, function)
         apply = functools.partial(_edits.applied, output.name, function)
         return output._replace(apply=apply), None, keeps_input
-    suffix = output.name.lower().rpartition(".")[2]
     if field._holds in ("text", "objects") and suffix in ("npy", "jpg", "jpeg", "png"):
         raise ValueError(f"output {output.name!r}: text cannot be stored as {suffix}; name it txt")
     default = output.default if output.fallback == "object" else None

@@ -112,12 +112,15 @@ class _Tasks:
     def __enter__(self) -> "_Tasks":
         # Not ray.cancel, which can abort the driver if it meets a task that is just ending.
         actor: Any = ray.remote(_Run)
-        self._run = actor.options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
+        restarts = {"max_restarts": -1, "max_task_retries": -1}
+        self._run = actor.options(num_cpus=0, max_concurrency=2, **restarts).remote()
         # In a list, so that Ray does not hold the tasks back for it.
         self._end = [self._run.last.remote()]
         return self
 
-    def __exit__(self, *details: object) -> None:
+    def __exit__(self, failure: object, *details: object) -> None:
+        if failure is None:  # Ray would log the kill as a failed task.
+            ray.wait([self._run.end.remote(), *self._end], num_returns=2, timeout=1)
         ray.kill(self._run)
 
     def run(self, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
@@ -133,8 +136,14 @@ class _Tasks:
 class _Run:
     """An actor whose death tells the tasks of a run that nobody waits for them."""
 
+    def __init__(self) -> None:
+        self._ended = threading.Event()
+
     def last(self) -> None:
-        threading.Event().wait()
+        self._ended.wait()
+
+    def end(self) -> None:
+        self._ended.set()
 
 
 # A worker's latest job, whose data stays open for its next task.

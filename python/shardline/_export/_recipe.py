@@ -1,11 +1,15 @@
 """A hash of fields, by which `transform` knows its own earlier output."""
 
 import dis
+import enum
 import functools
 import hashlib
 import inspect
+import re
+import sys
 import types
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +17,7 @@ import numpy as np
 from shardline._fields._field import Field
 from shardline._settings import Settings
 
+_Constant = int | float | str | bytes | np.generic | range | enum.Enum | None
 _MUTATORS = frozenset(
     (
         "add",
@@ -62,7 +67,7 @@ def _described(value: Any) -> Any:
     return _text(value)
 
 
-def _function(function: Any) -> Any:
+def _function(function: Any, callers: tuple[Any, ...] = ()) -> Any:
     """Its name and code, with the settings that were bound to it."""
     if isinstance(function, functools.partial):
         return _function(function.func), _settings([function.args, function.keywords])
@@ -71,14 +76,36 @@ def _function(function: Any) -> Any:
     if not inspect.isfunction(function):
         call = type(function).__call__
         return _settings(function), _function(call) if inspect.isfunction(call) else None
-    code = function.__code__
-    assigned, variables = _changed_by(code), inspect.getclosurevars(function)
-    bound = [item for name, item in variables.nonlocals.items() if name not in assigned]
-    bound += [item for name, item in sorted(variables.globals.items()) if name not in assigned]
-    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    # A decorator's own code is the same for all that it wraps.
-    inner = [_described(item.__code__) for item in bound if inspect.isfunction(item)]
-    return function.__name__, _described(code), inner, _constants(bound + defaults)
+    codes = list(_within(function.__code__))
+    names = {name for code in codes for name in code.co_names}
+    outer = {name: function.__globals__[name] for name in sorted(names & {*function.__globals__})}
+    outer |= inspect.getclosurevars(function).nonlocals
+    changed = set().union(*map(_changed_by, codes))
+    if any(isinstance(outer.get(name), set) for name in changed) and any(map(_tests_in, codes)):
+        # Its results depend on the samples that it has seen, so no later run can go on from them.
+        return uuid.uuid4().hex
+    bound = [item for name, item in outer.items() if name not in changed]
+    bound += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    # Those of libraries count by their code alone, since they have caches and counters.
+    helpers = [
+        _function(item, (*callers, function))
+        if item.__globals__ is function.__globals__ or item is getattr(function, "__wrapped__", 0)
+        else _described(item.__code__)
+        for item in bound
+        if inspect.isfunction(item) and item not in (*callers, function)
+    ]
+    return function.__name__, _described(codes[0]), helpers, _constants(bound, names)
+
+
+def _within(code: types.CodeType) -> Iterator[types.CodeType]:
+    """It, and its comprehensions and inner functions."""
+    yield code
+    for constant in code.co_consts:
+        yield from _within(constant) if isinstance(constant, types.CodeType) else ()
+
+
+def _tests_in(code: types.CodeType) -> bool:
+    return any(step.opname == "CONTAINS_OP" for step in dis.get_instructions(code))
 
 
 def _changed_by(code: types.CodeType) -> set[str]:
@@ -103,8 +130,12 @@ def _settings(value: Any, depth: int = 5) -> Any:
     """An object's text, or if that is only its address, its public attributes."""
     if not depth:
         return None
+    if isinstance(value, _Constant):
+        return repr(value)
     if isinstance(value, Mapping):
-        return sorted((_text(key), repr(_settings(item, depth - 1))) for key, item in value.items())
+        # A sum, since a table may be large, and in any order.
+        entries = (repr((_text(key), _settings(item, depth - 1))) for key, item in value.items())
+        return sum(int.from_bytes(hashlib.sha256(own.encode()).digest()) for own in entries)
     if isinstance(value, list | tuple):
         return [_settings(item, depth - 1) for item in value]
     if isinstance(value, np.ndarray | set | frozenset):
@@ -116,18 +147,23 @@ def _settings(value: Any, depth: int = 5) -> Any:
     return _text(value), _settings(public, depth - 1)
 
 
-def _constants(values: list[Any]) -> list[Any]:
-    """Numbers, strings, and the tables that a function looks values up in."""
+def _constants(values: list[Any], attributes: set[str]) -> list[Any]:
+    """Numbers, strings, the tables that a function looks values up in, and such `attributes`."""
     found: list[Any] = []
     for value in values:
         if isinstance(value, tuple):
-            found.append(_constants(list(value)))
-        elif isinstance(value, int | float | str | bytes | np.generic | None):
+            found.append(_constants(list(value), attributes))
+        elif isinstance(value, _Constant):
             found.append(repr(value))
+        elif isinstance(value, re.Pattern):
+            found.append((value.pattern, value.flags))
         elif isinstance(value, dict | list | set | frozenset | np.ndarray):
             found.append(_settings(value))
         elif hasattr(value, "to_csv") and not isinstance(value, type):  # pandas
-            found.append(value.to_csv())
+            found.append(hashlib.sha256(value.to_csv().encode()).hexdigest())
+        elif not inspect.ismodule(value) or value.__name__ not in sys.stdlib_module_names:
+            own = {**vars(type(value)), **getattr(value, "__dict__", {})}
+            found.append(_constants([own[name] for name in sorted(attributes & {*own})], set()))
     return found
 
 

@@ -123,6 +123,9 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self):,} samples>"
 
+    def _fields_to_copy(self) -> list[bytes] | None:
+        return self._fields
+
     def _check_fields(self, fields: Iterable[Field]) -> None:
         """Raise ValueError if a field would give values that the user cannot have meant."""
 
@@ -171,7 +174,7 @@ class Dataset:
         if not 0 <= validation <= 1:
             raise ValueError(f"validation must be a share from 0 to 1, not {validation!r}")
         if by == "key":
-            hashes = _keys.index_of(self._opened).hashes
+            hashes = self._opened.data.lasting_hashes()
             held = _native.held_out_by_key(hashes, validation, seed_of(seed))
         else:
             held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
@@ -266,6 +269,12 @@ class _Concat(Dataset):
     @staticmethod
     def _parts_of(data: Dataset) -> list[Dataset]:
         return data._parts if isinstance(data, _Concat) and data._opened._ids is None else [data]
+
+    def _fields_to_copy(self) -> list[bytes] | None:
+        kinds = (part._fields_to_copy() for part in self._parts)
+        if len({own and frozenset(own) for own in kinds}) > 1:
+            raise ValueError("these Datasets differ in fields=; give all of them the same")
+        return self._fields
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         numbers, wanted = range(len(self)), dict[int, dict[int, int]]()

@@ -67,7 +67,8 @@ class Folder(Dataset):
             if labels is not None:
                 raise ValueError("labels= is for a list of files; a folder's are its subfolders")
             options = (split, names, _suffixes(extensions), by_stem)
-            self._opened = Reopened(functools.partial(_open_folder, root, remote, *options))
+            opener = functools.partial(_open_folder, root, remote, *options)
+            self._opened = Reopened(opener, folders=[root])
         elif extensions is not None or split is not None:
             shown = _native.Sources.shown(sources) if isinstance(sources, str) else "the source"
             name = "extensions" if split is None else "split"

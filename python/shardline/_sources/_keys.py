@@ -17,8 +17,6 @@ class KeyIndex:
     def __init__(self, data: _native.Data) -> None:
         keys, identities = data.key_hashes()
         self._count = len(keys)
-        # A record without a key has the hash of its content here.
-        self.hashes = identities if len(identities) else keys
         self._all = np.concatenate([keys, identities]) if len(identities) else keys
         self._order: Any = None
 

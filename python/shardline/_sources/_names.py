@@ -65,6 +65,11 @@ class Expanded:
         return self._files is not None
 
     @property
+    def names(self) -> list[str]:
+        """Their absolute paths or whole URLs, if all are files."""
+        return [name for name, _ in self._files or ()]
+
+    @property
     def first_name(self) -> str:
         """Its absolute path or whole URL, if all are files."""
         return self._files[0][0] if self._files else ""

@@ -1,6 +1,6 @@
 """Opened data, and its subsets, in a form that another process can open again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from shardline import _native
@@ -36,6 +36,10 @@ class Opened:
         """The shards that its samples lie in. `None` stands for any other place."""
         return [None]
 
+    def folders(self) -> list[str]:
+        """Those in which any new file may become a sample."""
+        return []
+
     def in_whole(self, number: int) -> int:
         return number if self._ids is None else self._ids.get(number)
 
@@ -47,16 +51,25 @@ class Opened:
 class Reopened(Opened):
     """It pickles as its opener, which is told whether the user has had its notices already."""
 
-    def __init__(self, opener: Opener) -> None:
-        self._opener = opener
+    def __init__(
+        self, opener: Opener, files: "Sequence[Expanded]" = (), folders: Sequence[str] = ()
+    ) -> None:
+        self._opener, self._places = opener, (list(files), list(folders))
         whole, self.names = opener(False)
         self._adopt(whole)
 
+    def files(self) -> "list[Expanded | None]":
+        # Its options, too, decide what the samples are.
+        return [*self._places[0], None]
+
+    def folders(self) -> list[str]:
+        return self._places[1]
+
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._opener, self._ids, self._whole.fingerprint()
+        return self._opener, self._places, self._ids, self._whole.fingerprint()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._opener, self._ids, fingerprint = state
+        self._opener, self._places, self._ids, fingerprint = state
         whole, self.names = self._opener(True)
         if whole.fingerprint() != fingerprint:
             raise DataError("the data has changed since this Dataset was pickled")
@@ -72,6 +85,9 @@ class Joined(Opened):
 
     def files(self) -> "list[Expanded | None]":
         return [own for part in self._parts for own in part.files()]
+
+    def folders(self) -> list[str]:
+        return [own for part in self._parts for own in part.folders()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Joined, (self._parts, self._ids)

@@ -136,7 +136,8 @@ class Csv(Dataset):
 def _open(sources: Sources, remote: Remote, options: dict[str, Any]) -> Reopened:
     if operator.index(options["skip"]) < 0:
         raise ValueError(f"skip must be a number of lines, not {options['skip']}")
-    return Reopened(functools.partial(_read, encode(options), Expanded(sources, remote)))
+    files = Expanded(sources, remote)
+    return Reopened(functools.partial(_read, encode(options), files), [files])
 
 
 def _read(options: str, sources: Expanded, is_again: bool) -> tuple[_native.Data, list[str]]:

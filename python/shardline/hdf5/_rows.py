@@ -59,7 +59,9 @@ class Rows(_dataset.Dataset):
         is_open = given and all(isinstance(one, Group) for one in given)
         files = given if is_open else options.expand(given).each()
         columns = [[name] for name in ([names] if isinstance(names, str) else names)]
-        self._opened = Reopened(functools.partial(_open, files, options, columns, []))
+        self._opened = Reopened(
+            functools.partial(_open, files, options, columns, []), [] if is_open else files
+        )
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         names, numbers = self._opened.names, [operator.index(index) for index in indices]

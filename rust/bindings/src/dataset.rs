@@ -88,6 +88,12 @@ impl Data {
         Ok([all.keys, all.identities].map(|hashes| PyArray1::from_vec(py, hashes)))
     }
 
+    fn lasting_hashes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<u64>>> {
+        let data = self.indexed()?;
+        let all = py.detach(|| source::lasting_hashes(data, cores(), &signals())).or_raise(py)?;
+        Ok(PyArray1::from_vec(py, all))
+    }
+
     /// Negative numbers count from the end.
     fn get<'py>(
         &self,

@@ -76,6 +76,10 @@ impl Transform {
         self.job.has_a_shard_for_each_source()
     }
 
+    fn would_write(&self, py: Python, name: &str) -> PyResult<bool> {
+        self.job.would_write(name).or_raise(py)
+    }
+
     fn delete_stale(&self, py: Python) -> PyResult<()> {
         py.detach(|| self.job.delete_stale(&signals())).or_raise(py)
     }
@@ -178,6 +182,7 @@ fn report(py: Python<'_>, done: Report) -> PyResult<Bound<'_, PyDict>> {
     dict.set_item("samples", done.samples)?;
     dict.set_item("filtered", done.filtered)?;
     dict.set_item("renamed", done.renamed)?;
+    dict.set_item("typo", done.typo)?;
     dict.set_item("errors", errors.collect::<PyResult<Vec<_>>>()?)?;
     dict.set_item("written", strings(&done.written.names))?;
     dict.set_item("kept", strings(&done.kept))?;

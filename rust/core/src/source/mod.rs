@@ -35,7 +35,7 @@ use indexed::IndexedShards;
 pub use names::Names;
 pub use open::{IndexMode, Opened, open, write_dali_index, write_index};
 pub use owned::{Loose, Lost, OwnedValue};
-pub use scan::{KeyHashes, key_hash, key_hashes, scan};
+pub use scan::{KeyHashes, key_hash, key_hashes, lasting_hashes, scan};
 pub use streamed::AnyWalker;
 use streamed::StreamedShards;
 pub use subset::{Ids, Subset};
@@ -338,6 +338,11 @@ pub trait Sample: std::any::Any + Send + Sync {
     /// The sample as it is stored, once it is checked.
     fn stored(&self) -> Result<Stored, DataError> {
         Err(self.place().blame("it has no stored form, and can only be read through fields"))
+    }
+
+    /// For a CSV row, whose cells mean something only with these.
+    fn numerals(&self) -> Option<Numerals> {
+        None
     }
 
     fn packed_form(&self) -> Option<PackedForm> {

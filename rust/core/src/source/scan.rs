@@ -5,6 +5,7 @@ use std::sync::Arc;
 pub use xxhash_rust::xxh3::xxh3_64 as key_hash;
 
 use super::{Blocks, Fetched, Indexed, Names, Streamed, not_skippable};
+use crate::format::tar::base_of;
 use crate::runtime::scheduler::in_order;
 use crate::{Interrupt, Result};
 
@@ -73,4 +74,33 @@ pub fn key_hashes(
         Ok(())
     })?;
     Ok(all)
+}
+
+/// For each sample, a hash that stays the same when other files join its own, or when it is packed.
+pub fn lasting_hashes(
+    data: &Arc<dyn Indexed>,
+    threads: usize,
+    interrupt: &Interrupt,
+) -> Result<Vec<u64>> {
+    let of_key = |key: &[u8]| {
+        let number = key.rsplit(|&byte| byte == b':').next().filter(|own| own.len() < key.len());
+        // The folders before a row's file depend on the other files.
+        let is_row = number.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit));
+        key_hash(&key[if is_row { base_of(key) } else { 0 }..])
+    };
+    let visit = |sample: Fetched, (): &mut ()| {
+        Ok(match sample {
+            Err(loss) => of_key(&loss.place.key.unwrap_or_default()),
+            Ok(sample) => match (sample.key(), sample.identity()) {
+                (key, identity) if key_hash(&key) != identity => identity,
+                (key, _) => of_key(&sample.packed_form().map_or(key, |form| form.key)),
+            },
+        })
+    };
+    let mut all = Vec::new();
+    let keep = |_, hash| {
+        all.push(hash);
+        Ok(())
+    };
+    scan(data, &Names::new(Vec::new()), threads, interrupt, visit, keep).map(|()| all)
 }

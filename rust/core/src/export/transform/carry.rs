@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::fmt::Debug;
 
+use crate::array::Number;
+use crate::error::DataError;
 use crate::format::example::{self, Feature};
 use crate::format::write::example::{self as examples, List};
 use crate::format::write::{suffix, tar};
 use crate::image::{UPRIGHT_MARK, is_turned};
-use crate::source::{ListKind, Stored};
+use crate::source::{ListKind, Sample, Stored};
 
 pub type Values<'a> = Vec<examples::Feature<'a>>;
 
@@ -35,6 +37,32 @@ impl Kind {
 pub fn marked_upright(image: &mut Cow<[u8]>) {
     if !image.ends_with(UPRIGHT_MARK) && is_turned(image) {
         image.to_mut().extend(UPRIGHT_MARK);
+    }
+}
+
+/// A CSV row's numbers lose their decimal commas and groups, which only its options explain.
+pub fn stored(sample: &dyn Sample) -> Result<Stored, DataError> {
+    const MAX_NUMBER_BYTES: usize = 64;
+    let mut stored = sample.stored()?;
+    if let (Stored::Members(row), Some(numerals)) = (&mut stored, sample.numerals())
+        && (numerals.decimal.is_some() || numerals.thousands.is_some())
+    {
+        let cells = row.members.iter_mut().filter_map(|member| member.data.as_mut());
+        for cell in cells.filter(|cell| cell.len() < MAX_NUMBER_BYTES) {
+            let plain = numerals.plain(cell, false).ok().map(Cow::into_owned);
+            let is_number =
+                |own: &Vec<u8>| str::from_utf8(own).ok().and_then(Number::parse).is_some();
+            plain.filter(is_number).into_iter().for_each(|plain| *cell = plain.into());
+        }
+    }
+    Ok(stored)
+}
+
+/// They stand for missing values, unless the row has nothing else.
+pub fn drop_empty_cells(values: &mut Values) {
+    let has_text = |(_, list): &examples::Feature| !matches!(list, List::Strings(own) if own.iter().all(|own| own.is_empty()));
+    if values.iter().any(has_text) {
+        values.retain(has_text);
     }
 }
 

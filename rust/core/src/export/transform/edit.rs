@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::carry::{self, KEY, Kind};
 use crate::error::{DataError, Place};
+use crate::format::numerals::Numerals;
 use crate::source::samples::list;
 use crate::source::{Names, OwnedValue, PackedForm, Sample, Stored, Value};
 use crate::{Interrupt, Result};
@@ -34,7 +35,7 @@ pub fn map_all(
 ) -> Result<Vec<Remade>> {
     let mut arguments = Vec::new();
     let kinds = Vec::from_iter(samples.iter().map(|sample| {
-        let stored = sample.stored()?;
+        let stored = carry::stored(&**sample)?;
         // A dict would lack what is no plain feature.
         if let Stored::Record(_) = stored {
             carry::values(&stored).map_err(|cause| sample.place().blame(cause))?;
@@ -74,6 +75,10 @@ impl Sample for Edited {
             Some(Value::Bytes(key)) => key.into(),
             _ => self.original.key(),
         }
+    }
+
+    fn numerals(&self) -> Option<Numerals> {
+        self.original.numerals()
     }
 
     /// So that a function changes no crop.

@@ -37,13 +37,14 @@ pub use rewrite::{Edits, Product};
 pub use routes::format_in;
 
 use crate::error::require;
+use crate::export::writer::Series;
 use crate::loader::{LoaderOptions, OnError};
 use crate::progress_bar::ProgressBar;
 use crate::sampler::Last;
 use crate::source::{Format, Indexed};
-use crate::storage::Source;
 use crate::storage::remote::Client;
 use crate::storage::sink::{Destination, Target};
+use crate::storage::{Location, Source};
 use crate::{Interrupt, Result};
 use rewrite::Rewriter;
 
@@ -52,6 +53,8 @@ pub struct Job {
     sources: Vec<Source>,
     data: Option<Arc<dyn Indexed>>,
     destination: Destination,
+    /// What the caller named, if that was a folder.
+    folder: Option<Location>,
     /// One for each source, if each gets a shard of its own.
     targets: Option<Vec<Target>>,
     rewriter: Rewriter,
@@ -79,8 +82,14 @@ impl Job {
         let likely =
             || Some(routes::format_in(&sources.first()?.location()?.name().to_string_lossy())?.1);
         let likely = options.format.or_else(likely);
-        if let (Destination::Folder(folder), true) = (&destination, needs_plan) {
-            let format = *options.format.insert(likely.unwrap_or(Format::Tar));
+        let folder =
+            if let Destination::Folder(own) = &destination { Some(own.clone()) } else { None };
+        if let (Some(folder), true) = (&folder, needs_plan || options.writing.rolls()) {
+            let format = match (likely, &data) {
+                (None, Some(data)) => plan::stored_format(&**data, &Interrupt::never())?,
+                _ => likely.unwrap_or(Format::Tar),
+            };
+            let format = *options.format.insert(format);
             destination = routes::numbered_in(folder, format, client)?;
         }
         require(
@@ -100,12 +109,22 @@ impl Job {
         rewriter.outputs(true)?;
         rewriter.check(likely)?;
         let key_parts = crate::source::table::key_parts(&sources);
-        let job = Job { key_parts, sources, data, destination, targets, rewriter, options };
+        let job = Job { key_parts, sources, data, destination, folder, targets, rewriter, options };
         job.loader_options(1).validate().map(|()| job)
     }
 
     pub fn has_a_shard_for_each_source(&self) -> bool {
         self.targets.is_some()
+    }
+
+    /// Whether a shard of this name in the destination's folder is one of its own.
+    pub fn would_write(&self, name: &str) -> Result<bool> {
+        let is_named = |target: &Target| target.name() == name;
+        Ok(match (Series::of(&self.destination)?, &self.targets) {
+            (Some(series), _) => series.number_of(name).is_some(),
+            (None, Some(targets)) => targets.iter().any(is_named),
+            (None, None) => is_named(&self.destination.target(0)?),
+        })
     }
 
     /// Whether it can be done in no other way. Such a job may also change keys that are taken.

@@ -11,9 +11,9 @@ use super::read::Work;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Outcome;
 use super::{Job, stale};
-use crate::error::Place;
-use crate::export::writer::{Leftovers, Series};
-use crate::source::{Ids, Indexed};
+use crate::error::{Notice, Place};
+use crate::export::writer::{Leftovers, Series, USUAL_BYTES};
+use crate::source::{BlockLayout, Ids, Indexed};
 use crate::{Error, Interrupt, Result};
 
 /// The side that hands the parts out.
@@ -33,6 +33,15 @@ impl Parts {
         let Some(plan) = job.plan(interrupt)? else { return Ok(None) };
         let (survey, mut report) = (job.survey(&plan, false, interrupt)?, Report::default());
         report.keep(&survey.kept, false, interrupt)?;
+        if job.options.shuffle
+            && matches!(plan.data.block_layout(), BlockLayout::Stored(_))
+            && plan.outline.count.saturating_mul(plan.data.sample_bytes()) > USUAL_BYTES
+        {
+            warn(Notice::Usage(
+                "each task of a shuffle reads most of these tables; it costs far less to copy them to \
+                 tars first, and to shuffle those".into(),
+            ))?;
+        }
         let mut tally = Tally::new(&job.options, report, None, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
         stale::delete(&survey.old, interrupt)?;
@@ -89,6 +98,7 @@ impl Parts {
         let quiet: Warn = &mut |_| Ok(());
         let mut tally = Tally::new(&job.options, report, None, quiet);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
+        tally.check_any_good()?;
         tally.check_whole(None)?;
         Leftovers::default().delete(&job.destination, survey.kept.len() as u64, interrupt)?;
         tally.finish(interrupt).map(drop)
@@ -147,6 +157,8 @@ impl Job {
             report.written.names.push(shard.shown());
             return Ok(report);
         }
+        // Its share of bad samples is of the whole, whose sum is judged at the end.
+        report.earlier.0 = outline.count - (span.positions.end - span.positions.start);
         let tally = Tally::new(&self.options, report, None, warn);
         let mut run = Run { job: self, plan: &plan, tally, bar: None, old: Vec::new(), interrupt };
         run.write(&span, true)?;

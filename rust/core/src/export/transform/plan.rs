@@ -44,6 +44,14 @@ pub struct Outline {
     pub stamp: Option<u64>,
 }
 
+impl Outline {
+    /// Those of one of so many even `shards`.
+    pub fn positions_of(&self, shard: u64, shards: u64) -> Range<u64> {
+        let start = |shard: u128| (shard * u128::from(self.count) / u128::from(shards)) as u64;
+        start(shard.into())..start(u128::from(shard) + 1)
+    }
+}
+
 /// From positions to ids. It takes no memory unless there are conditions.
 #[derive(Clone, Default)]
 pub struct Order {
@@ -87,9 +95,7 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn new(outline: Outline, writing: WriterOptions, shard: u64, start: u64) -> Cutter {
-        let end = |shards| {
-            (u128::from(shard + 1) * u128::from(outline.count) / u128::from(shards)) as u64
-        };
+        let end = |shards| outline.positions_of(shard, shards).end;
         Cutter { outline, writing, shard, start, end: outline.shards.map(end), filled: (0, 0) }
     }
 
@@ -139,6 +145,7 @@ impl Job {
     }
 
     pub(super) fn plan(&self, interrupt: &Interrupt) -> Result<Option<Plan>> {
+        self.check_other_layout(interrupt)?;
         let Some(data) = self.indexed(interrupt)? else { return Ok(None) };
         let mut losses = data.corruption().to_vec();
         if let Some(first) = losses.first().filter(|_| self.options.raises()) {
@@ -237,7 +244,7 @@ impl Job {
 }
 
 /// That of its first good sample. Rows and files go into tars.
-fn stored_format(data: &dyn Indexed, interrupt: &Interrupt) -> Result<Format> {
+pub fn stored_format(data: &dyn Indexed, interrupt: &Interrupt) -> Result<Format> {
     const PROBES: u64 = 64;
     for id in 0..data.count().min(PROBES) {
         let sample = data.fetch(&[id], &Names::stored(Some(Vec::new())), interrupt)?.remove(0);

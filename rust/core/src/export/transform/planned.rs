@@ -46,6 +46,7 @@ impl Job {
             run.write(span, number + 1 == survey.left.len())?;
         }
         if survey.left.is_empty() {
+            run.tally.check_any_good()?;
             run.tally.check_whole(None)?;
         }
         let count = run.tally.report.kept.len() + run.tally.report.written.names.len();
@@ -116,6 +117,7 @@ impl Run<'_, '_> {
         if end_shard.is_some_and(|end| cutter.shard + 1 != end) {
             return Err(misfit());
         } else if ends_run {
+            self.tally.check_any_good()?;
             self.tally.check_whole(typo)?;
         }
         self.finish_shard(&mut writer, origin, cutter.start..position)?;
@@ -131,7 +133,10 @@ impl Run<'_, '_> {
         origin: Origin,
         Range { start, end }: Range<u64>,
     ) -> Result<()> {
-        self.tally.check_shard()?;
+        // Nothing but losses may be a mistake of the call, which must not cost the old shards.
+        if !self.old.is_empty() && !writer.holds_back {
+            self.tally.check_any_good()?;
+        }
         if !writer.holds_back {
             stale::delete(&std::mem::take(&mut self.old), self.interrupt)?;
         }

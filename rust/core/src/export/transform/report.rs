@@ -24,8 +24,10 @@ pub struct Report {
     pub skipped: Vec<DataError>,
     pub written: Finished,
     pub kept: Vec<Arc<str>>,
-    /// The good and the bad samples of those.
-    earlier: (u64, u64),
+    /// For a part of a job: tells of a name that none of its samples has had.
+    pub typo: Option<String>,
+    /// The good and the bad samples of other runs or parts.
+    pub(super) earlier: (u64, u64),
 }
 
 impl Report {
@@ -133,6 +135,19 @@ impl<'a, 'w> Tally<'a, 'w> {
             .into())
     }
 
+    /// Likewise for all the shards of a plan, of which one may have nothing but losses by chance.
+    pub fn check_any_good(&mut self) -> Result<()> {
+        let Report { samples, filtered, earlier, .. } = self.report;
+        match self.latest_loss.take() {
+            _ if samples + filtered + earlier.0 > 0 => Ok(()),
+            Some(DataError { place, cause }) => {
+                Err(place.blame(format!("every sample is bad; the latest: {cause}")).into())
+            }
+            None if earlier.1 > 0 => Err(Place::default().blame("every sample is bad").into()),
+            None => Ok(()),
+        }
+    }
+
     /// Begins the count of another shard, after a source that gave none.
     pub fn forget_shard(&mut self) {
         (self.has_good, self.latest_loss) = (false, None);
@@ -143,6 +158,7 @@ impl<'a, 'w> Tally<'a, 'w> {
         // With no good sample at all, other errors say more.
         let Report { samples, filtered, earlier, .. } = self.report;
         if self.options.is_part || samples + filtered + earlier.0 == 0 {
+            self.report.typo = typo;
             return Ok(());
         }
         let known = self.report.skipped[..self.known].to_vec();

@@ -216,7 +216,8 @@ impl Rewriter {
         format: Option<Format>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<u8>> {
-        let (place, stored, packed) = (sample.place(), sample.stored()?, sample.packed_form());
+        let (place, stored, packed) =
+            (sample.place(), carry::stored(sample)?, sample.packed_form());
         let edited = (sample as &dyn Any).downcast_ref::<Edited>();
         let kind = edited.map_or_else(|| Kind::of(&stored), |edited| edited.kind);
         let format =
@@ -234,6 +235,9 @@ impl Rewriter {
             return Ok(sample.key());
         }
         let mut values = values().map_err(|cause| place.clone().blame(cause))?;
+        if sample.numerals().is_some() {
+            carry::drop_empty_cells(&mut values);
+        }
         let aliases = packed.as_ref().map_or(&[][..], |packed| &packed.aliases);
         values.retain(|(name, _)| {
             let is_kept = |keep: &Vec<String>| keep.iter().any(|own| is_within(name, own));

@@ -126,10 +126,12 @@ pub fn check_apart(
     };
     let read: HashSet<_> = sources.iter().filter_map(Source::location).map(real).collect();
     // A writer's numbers are not known beforehand, but a source's name shows which one it could be.
-    let numbers = sources.iter().flat_map(|source| {
-        let runs = source.url.split(|c: char| !c.is_ascii_digit());
-        runs.filter_map(|digits| digits.parse().ok()).collect::<Vec<u64>>()
-    });
+    let names = sources.iter().map(|source| source.url.to_string());
+    let numbers =
+        names.chain(read.iter().map(|own| own.to_string_lossy().into())).flat_map(|name| {
+            let runs = name.split(|c: char| !c.is_ascii_digit());
+            runs.filter_map(|digits| digits.parse().ok()).collect::<Vec<u64>>()
+        });
     let mut candidates = targets.unwrap_or_default().to_vec();
     // Those that are not written would be deleted as an earlier run's.
     if targets.is_none() || matches!(destination, Destination::Numbered { .. }) {

@@ -10,6 +10,7 @@ use crate::export::writer::delete_shards;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::lost::without_digits;
+use crate::storage::own_files::is_side_file;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
 use crate::{Error, Interrupt, Result};
@@ -83,6 +84,38 @@ impl Job {
             stale.extend((recipe != self.options.recipe(false)).then_some(location));
         }
         Ok(stale)
+    }
+
+    /// A folder must not get both a shard for each source and numbered ones, since a glob would
+    /// find each sample twice.
+    pub(super) fn check_other_layout(&self, interrupt: &Interrupt) -> Result<()> {
+        let Some(folder) = self.folder.as_ref().filter(|_| !self.options.is_part) else {
+            return Ok(());
+        };
+        let sources = Vec::from_iter(self.sources.iter().filter_map(Source::location));
+        let copies = sources.iter().map(|own| name_for(own.name(), self.options.format));
+        let (copies, is_numbered) = (HashSet::<_>::from_iter(copies), self.targets.is_none());
+        let sources = HashSet::<_>::from_iter(sources.iter().map(Location::identity));
+        for name in folder.join("_").names_beside("", interrupt)?.into_iter().flatten() {
+            let is_of_other = match is_numbered {
+                true => copies.contains(&OsString::from(&name)),
+                false => name.starts_with("shard-000000.") && !is_side_file(name.as_ref()),
+            };
+            let shard = folder.join(&name);
+            if is_of_other
+                && !self.would_write(&name)?
+                && !sources.contains(&shard.identity())
+                && origin_of(&shard, interrupt)?
+                    .is_some_and(|own| own.part.is_none() == is_numbered)
+            {
+                return Err(Error::invalid(format!(
+                    "{} is left from a transform that named its shards in another way, and would \
+                     be read with the new ones; delete those shards, or write to another folder",
+                    shard.shown()
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// What the files beside the sources would become.

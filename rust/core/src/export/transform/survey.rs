@@ -42,7 +42,15 @@ impl Job {
         })?;
         let (mut shard, mut position) = (0, 0);
         for ((number, location), (origin, positions)) in found.into_iter().zip(origins) {
-            if (number == shard) != (positions.start == position) || positions.start < position {
+            let is_cut_alike = |all| positions == plan.outline.positions_of(number, all);
+            if !plan.outline.shards.is_none_or(is_cut_alike) {
+                return Err(Error::exists_and(
+                    location.shown(),
+                    "is one of another number of shards",
+                ));
+            } else if (number == shard) != (positions.start == position)
+                || positions.start < position
+            {
                 return Err(Error::exists_and(
                     location.shown(),
                     "does not follow the shards before it",

@@ -6,13 +6,18 @@ use super::fault;
 use crate::error::DataError;
 use crate::export::transform::{Origin, format_in};
 use crate::format::signature::table_named;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::Location;
-use crate::storage::own_files::{is_side_file, manifest_name};
+use crate::storage::own_files::{INDEX_SUFFIX, is_side_file, manifest_name};
+use crate::storage::sink::is_compressed;
 use crate::{Error, Interrupt, Result};
 
 /// One name of each kind that has a manifest of its own.
 const KINDS: [&str; 2] = ["a.tar", "a.parquet"];
+
+const UNFINISHED: &str = "it has an index file but the folder has no manifest, so its writer was \
+    stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
 /// The shards by name, and the faults of the whole.
 pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
@@ -30,9 +35,10 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         let is_plain =
             |name: &String| std::path::Path::new(name).file_name() == Some(name.as_ref());
         let listed = listed.map(|all| BTreeSet::from_iter(all.into_keys().filter(is_plain)));
+        let listed = listed.filter(|all| !all.is_empty());
         let is_listed = |name: &String| listed.as_ref().is_some_and(|all| all.contains(name));
         let is_shard = |name: &&String| {
-            let has_suffix = format_in(name).is_some() || table_named(name).is_some();
+            let has_suffix = ends_as_shard(name) || table_named(name).is_some();
             let is_of_kind = manifest_name(name) == manifest_name(kind);
             is_listed(name)
                 || has_suffix
@@ -47,38 +53,42 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         }
         let mut add =
             |name: &String, cause: &str| faults.push(fault(folder.join(name).shown(), cause));
-        match &listed {
-            Some(listed) => {
-                listed.difference(&present).for_each(|name| {
-                    add(name, "the shard is missing, though the manifest lists it")
-                });
-                present.difference(listed).for_each(|name| {
-                    add(name, "the shard is extra: the manifest does not list it")
-                });
+        if let Some(listed) = &listed {
+            for name in listed.difference(&present) {
+                add(name, "the shard is missing, though the manifest lists it");
             }
-            None => {
-                for names in series(&present) {
-                    let (before, after) =
-                        (folder.join(names[0].0), folder.join(names[names.len() - 1].0));
-                    gaps(&names).iter().for_each(|name| {
-                        add(
-                            name,
-                            "the shard is missing, though the numbers of the others call for it",
-                        )
-                    });
-                    if part_of(&before, interrupt)?.is_some_and(|[start, ..]| start > 0) {
-                        add(
-                            names[0].0,
-                            "the shards before this one are missing; run its transform again",
-                        );
-                    }
-                    if part_of(&after, interrupt)?.is_some_and(|[_, end, count]| end < count) {
-                        add(
-                            names[names.len() - 1].0,
-                            "the shards after this one are missing; run its transform again",
-                        );
-                    }
+            // A compressed shard cannot be indexed.
+            for name in present.difference(listed).filter(|name| !is_compressed(name)) {
+                add(name, "the shard is extra: the manifest does not list it");
+            }
+        } else {
+            let has_index = |name: &&String| {
+                beside.as_ref().is_some_and(|all| all.contains(&format!("{name}.{INDEX_SUFFIX}")))
+            };
+            present.iter().rfind(has_index).into_iter().for_each(|name| add(name, UNFINISHED));
+        }
+        let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
+        for names in series(&present).into_iter().filter(|_| !is_short) {
+            let parts = in_parallel(names.len(), 32, interrupt, |n, interrupt| {
+                Ok(Origin::read(&folder.join(names[n].0), interrupt)?.and_then(|own| own.part))
+            })?;
+            let gaps = if listed.is_none() { gaps(&names) } else { Vec::new() };
+            for name in &gaps {
+                add(name, "the shard is missing, though the numbers of the others call for it");
+            }
+            // The notes of a plan tell where each shard began and ended.
+            let mut end = Some(0);
+            for ((name, ..), part) in names.iter().zip(&parts) {
+                let is_told = end != Some(0) && !gaps.is_empty();
+                if end.zip(*part).is_some_and(|(end, [start, ..])| start > end) && !is_told {
+                    add(name, "the shards before this one are missing; run its transform again");
                 }
+                end = part.map(|[_, end, _]| end);
+            }
+            let last =
+                names.iter().zip(&parts).rev().find_map(|(own, part)| Some((own.0, (*part)?)));
+            if let Some((name, _)) = last.filter(|(_, [_, end, count])| end < count) {
+                add(name, "the shards after this one are missing; run its transform again");
             }
         }
         shards.extend(present.iter().map(|name| folder.join(name)));
@@ -86,8 +96,15 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
     Ok((shards, faults))
 }
 
-fn part_of(shard: &Location, interrupt: &Interrupt) -> Result<Option<[u64; 3]>> {
-    Ok(Origin::read(shard, interrupt)?.and_then(|origin| origin.part))
+/// Unlike `a.tar.sha256` and `train.targets.csv`.
+fn ends_as_shard(name: &str) -> bool {
+    let Some((at, _)) = format_in(name) else { return false };
+    let rest = name[at + 1..].to_ascii_lowercase();
+    let number = rest.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    let suffixes = ["tar", "tgz", "tfrec", "tfrecord", "tfrecords", "record", "records"];
+    let is_numbered = |part: &str| !part.contains(|c: char| c.is_alphabetic() && !"of".contains(c));
+    suffixes.contains(&&rest[..rest.len() - number.len()])
+        && (is_numbered(number) || is_compressed(name))
 }
 
 /// A name, with where its number lies in it and that number.

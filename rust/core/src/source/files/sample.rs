@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::column::{PathColumn, Request};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::column::{Column, Kind};
+use crate::format::numerals::Numerals;
 use crate::source::tar::Member;
 use crate::source::{Names, Sample, Stored, Value};
 
@@ -47,6 +48,10 @@ impl Sample for WithFile {
 
     fn key(&self) -> Vec<u8> {
         self.row.key()
+    }
+
+    fn numerals(&self) -> Option<Numerals> {
+        self.row.numerals()
     }
 
     fn identity(&self) -> u64 {

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 
 pub use file::{Part, Span, TableFile, overlapping};
 use files::Files;
-pub use keys::key_parts;
+pub use keys::{key_parts, last_parts};
 pub use open::{format_of, is_table, open, write_manifest};
 pub use reader::Reader;
 use rows::Rows;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::table::{key_parts, last_parts};
 use super::{Fetched, Indexed, Names};
 use crate::error::{Place, Quoted};
 use crate::runtime::process::cores;
@@ -54,8 +55,11 @@ impl TextRows {
         options.table.iter().try_for_each(table::TableOptions::validate)?;
         let encoding = options.encoding.as_deref().map(storage::encoding).transpose()?;
         let storage = Storage::new(sources, encoding, interrupt)?;
+        let parts = key_parts(sources);
         let tables = in_parallel(sources.len(), cores(), interrupt, |number, interrupt| {
-            Table::scan(&storage, number, &options, interrupt).map(Arc::new)
+            let mut table = Table::scan(&storage, number, &options, interrupt)?;
+            table.key_name = last_parts(&table.url, parts);
+            Ok(Arc::new(table))
         })?;
         let (mut firsts, mut lookalikes, mut hash) = (vec![0], Vec::new(), Xxh3::new());
         for (number, table) in tables.iter().enumerate() {

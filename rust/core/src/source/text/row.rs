@@ -8,9 +8,9 @@ use bytes::Bytes;
 use super::cursor::Mark;
 use super::table::Table;
 use crate::error::{DataError, Place};
+use crate::format::numerals::Numerals;
 use crate::source::tar::{Member, TarSample};
 use crate::source::{Names, Sample, Stored, Value};
-use crate::storage::paths;
 
 pub struct Block {
     pub table: Arc<Table>,
@@ -40,8 +40,7 @@ impl Sample for Row {
     }
 
     fn key(&self) -> Vec<u8> {
-        [&paths::file_name(&self.block.table.url), format!(":{}", self.mark.line).as_bytes()]
-            .concat()
+        [&self.block.table.key_name, format!(":{}", self.mark.line).as_bytes()].concat()
     }
 
     fn stored_bytes(&self) -> u64 {
@@ -56,6 +55,10 @@ impl Sample for Row {
             });
         }
         Ok(())
+    }
+
+    fn numerals(&self) -> Option<Numerals> {
+        self.block.table.numerals
     }
 
     fn describe_names(&self) -> String {

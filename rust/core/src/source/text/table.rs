@@ -50,6 +50,8 @@ impl TableOptions {
 /// One file. Plain lines make a table of one column.
 pub struct Table {
     pub url: Arc<str>,
+    /// What its rows' keys begin with.
+    pub key_name: Vec<u8>,
     /// Each row's, and then that of the end.
     pub marks: Vec<Mark>,
     /// `None` for plain lines.
@@ -75,6 +77,7 @@ impl Table {
         while cursor.next.line <= options.skip && cursor.advance(Dialect::LINES)? {}
         let mut table = Table {
             url: storage.files[number].url.clone(),
+            key_name: Vec::new(),
             marks: Vec::new(),
             numerals: None,
             dialect: Dialect::LINES,
