@@ -25,7 +25,7 @@ from shardline._fields._crops import (
     Stretch,
 )
 from shardline._fields._decode_images import decode_image, decode_images
-from shardline._fields._dependent import Geometry, Mask
+from shardline._fields._dependent import Geometry, Mask, Shape
 from shardline._fields._field import Field
 from shardline._fields._image import Image
 from shardline._fields._values import Array, Bytes, Float, Int, Json, Key, Packed, Text
@@ -78,6 +78,7 @@ __all__ = [
     "RandomResizedCrop",
     "ReadError",
     "Resize",
+    "Shape",
     "Solarize",
     "Stretch",
     "TFRecordWriter",

@@ -21,6 +21,7 @@ def set_limits(
     header_bytes: int | None = None,
     record_bytes: int | None = None,
     decompressed_bytes: int | None = None,
+    line_bytes: int | None = None,
 ) -> dict[str, int]:
     """Change limits for the whole process, and return all as they were.
 
@@ -33,7 +34,8 @@ def set_limits(
         name_bytes: In a tar member's name.
         header_bytes: In one PAX header or GNU long name.
         record_bytes: In one record or member that has to be held in memory.
-        decompressed_bytes: Likewise, within a compressed shard.
+        decompressed_bytes: Likewise, within a compressed shard, or if it is compressed by itself.
+        line_bytes: In one line of text, or one row of a CSV file.
     """
     given = {name: value for name, value in locals().items() if value is not None}
     for name, value in given.items():

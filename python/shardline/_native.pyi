@@ -32,6 +32,7 @@ __all__ = [
     "Transform",
     "View",
     "Writer",
+    "array_layout",
     "build_info",
     "check_augmentation",
     "check_crop",
@@ -45,6 +46,7 @@ __all__ = [
     "held_out",
     "held_out_by_key",
     "in_order",
+    "is_example",
     "is_hdf5",
     "is_remote_folder",
     "list_shards",
@@ -66,10 +68,14 @@ __all__ = [
     "prepare_exit",
     "printable",
     "read_file",
+    "saved_arrays",
+    "set_command_line",
     "set_progress_lines",
     "signature",
     "swap_limits",
     "table_format",
+    "term",
+    "unpacked",
     "upload_file",
     "with_files",
     "write_dali_index",
@@ -468,3 +474,10 @@ class RowReader:
     def __new__(cls, sources: Sources) -> Self: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[int, dict[str, Any]]: ...
+
+def set_command_line(is_on: bool) -> None: ...
+def term(python: str, command_line: str) -> str: ...
+def is_example(record: ReadableBuffer) -> bool: ...
+def saved_arrays(file: ReadableBuffer) -> tuple[str, list[str]] | None: ...
+def unpacked(name: str, data: ReadableBuffer) -> bytes | None: ...
+def array_layout(file: ReadableBuffer, name: str | None) -> tuple[str, tuple[int, ...]] | None: ...

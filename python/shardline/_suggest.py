@@ -22,6 +22,7 @@ _SYNONYMS = {
     "RandomGrayscale": "Grayscale",
     "RandomSolarize": "Solarize",
     "collate_fn": "map",
+    "size": "resize",
 }
 
 
@@ -29,7 +30,8 @@ def hint(given: str, names: Iterable[str]) -> str:
     """The end of a message about `given`, which is none of `names`."""
     # Surrogates, as in a name that is not UTF-8, cannot go to the core.
     known = {ascii(name)[1:-1]: name for name in names}
-    nearest = _native.nearest(ascii(_SYNONYMS.get(given, given))[1:-1], list(known))
+    meant = _SYNONYMS[given] if _SYNONYMS.get(given) in known else given
+    nearest = _native.nearest(ascii(meant)[1:-1], list(known))
     return "" if nearest is None else f"; did you mean {known[nearest]!r}?"
 
 

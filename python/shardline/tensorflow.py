@@ -27,8 +27,8 @@ def as_dataset(loader: sl.Loader) -> tf.data.Dataset:
 
     `Text`, `Bytes` and `Key` become strings. An `Image` with no size, and a field with
     `ragged=True`, become ragged tensors. The batch size is static where every batch is full. An
-    `Array`, and the results of `apply` and `map`, take their type and rank from the first batch,
-    which this call reads without moving the loader on.
+    `Array`, a padded field, and the results of `apply` and `map`, take their type and rank from
+    the first batch, which this call reads without moving the loader on.
     """
     if not isinstance(loader, sl.Loader):
         raise TypeError(f"as_dataset takes a shardline.Loader, not {type(loader).__name__}")
@@ -128,7 +128,11 @@ def _specs(loader: sl.Loader) -> Any:
     ends_short = options["last"] in ("short", "uneven") and options["steps_per_epoch"] is None
     size = None if ends_short or options["on_error"] == "skip" else options["batch_size"]
     learned = [
-        name for name, f in fields.items() if isinstance(f, sl.Array) or f._apply_to_column()
+        output.name
+        for output in outputs_of(fields)
+        if isinstance(field := fields[output.name], sl.Array | sl.Shape)
+        or field._apply_to_column()
+        or output.joining
     ]
     first = next(_peeked(loader), None) if learned or loader._map else {}
     if first is None:
@@ -147,6 +151,8 @@ def _specs(loader: sl.Loader) -> Any:
 
 
 def _learned_column(column: Any, size: int | None) -> Any:
+    if isinstance(column, dict):
+        return {key: _learned_column(own, size) for key, own in column.items()}
     if not isinstance(column, tuple):
         return _learned(column, size)
     values = _learned(column[0], None)

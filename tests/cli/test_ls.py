@@ -57,7 +57,7 @@ def test_features_and_records_that_are_no_examples(cli, tmp_path):
     write(tmp_path / "b", tfrecord_bytes([b"\xff\xff"]))
     assert cli("ls -l a b").out.splitlines() == [
         "k  box: float32[4], 16 B  n: int64, 8 B  words: text x2, 2 B",
-        "b:0  (record): bytes, 2 B",
+        "b:0  __record__: bytes, 2 B",
     ]
 
 

@@ -148,7 +148,7 @@ def test_corrupt_chunk_costs_only_its_rows():
     ],
 )
 def test_what_cannot_be_rows_is_refused_at_once(name, cause):
-    write("a.h5", cls=[1, 2, 3], short=[1, 2], words=list("abc"), records=values(3, "u1,u1"))
+    write("a.h5", cls=[1, 2, 3], short=[1, 2], words=[["a"]] * 3, records=values(3, "u1,u1"))
     with h5py.File("a.h5", "a") as file:
         file.create_group("group")
     with pytest.raises(sl.Error, match=rf"a\.h5.*{cause}"):

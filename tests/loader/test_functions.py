@@ -57,8 +57,6 @@ def test_results_are_stacked_if_they_are_numbers_of_one_shape(shard):
     assert column(shard, sl.Int("cls", apply=lambda n, _: n / 2))[:2].tolist() == [0, 0.5]
     assert column(shard, sl.Text("txt", apply=lambda t, _: t.upper()))[:2] == ["A", "A BC"]
     assert column(shard, sl.Text("txt", apply=lambda t, _: t.split()))[:2] == [["a"], ["a", "bc"]]
-    uneven = column(shard, sl.Bytes("txt", apply=lambda data, _: np.frombuffer(data, np.uint8)))
-    assert [len(one) for one in uneven[:3]] == [1, 4, 7]
     assert column(shard, sl.Key(apply=lambda key, _: int(key))).tolist() == list(range(12))
     assert column(shard, sl.Text("no", default="x", apply=lambda t, _: 2 * t)) == ["xx"] * 12
 
@@ -92,8 +90,6 @@ def test_an_images_function_works_in_decode_images_and_transform(shard, tmp_path
     np.testing.assert_array_equal(turned, upright[::-1])
     sl.transform(shard, tmp_path / "b.tar", {"npy": image})
     np.testing.assert_array_equal(column(tmp_path / "b.tar", sl.Array("npy"))[0], turned)
-    with pytest.raises(TypeError, match="only for an Image"):
-        sl.transform(shard, tmp_path / "c.tar", {"txt": sl.Text("txt", apply=tokenize)})
 
 
 @pytest.mark.parametrize("wrong", [lambda x, _: x / 2, lambda x, _: x[1:], lambda x, _: None])

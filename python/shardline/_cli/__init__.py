@@ -78,6 +78,14 @@ def program() -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
+    _native.set_command_line(True)
+    try:
+        return _run(argv)
+    finally:
+        _native.set_command_line(False)
+
+
+def _run(argv: Sequence[str]) -> int:
     console, args = Console(), argparse.Namespace()
     try:
         with warnings.catch_warnings():

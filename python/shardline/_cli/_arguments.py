@@ -5,12 +5,14 @@ import math
 import os
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from shardline import _native
 from shardline._sources._names import expand
 from shardline._sources._remote import RETRIES, TIMEOUT, Remote
+
+_OWN_FILE = re.compile(r".*\.slidx|(.*/)?(_?shardline-manifest|classes)\.json")
 
 
 def count(text: str) -> int:
@@ -43,9 +45,6 @@ def byte_size(text: str) -> int:
 def _source(text: str) -> str:
     if text == "-" and os.isatty(0):
         raise ArgumentTypeError("standard input is a terminal; redirect a shard into it")
-    if os.path.isdir(text):
-        pattern = os.path.join(text, "*.tar")
-        raise ArgumentTypeError(f"{text} is a folder; name its shards, as in '{pattern}'")
     return text
 
 
@@ -56,12 +55,20 @@ def binary_destination(text: str) -> str:
     return text
 
 
+class _Sources(Action):
+    """A shell's glob also finds the files that shardline keeps beside shards."""
+
+    def __call__(self, parser: Any, args: Namespace, names: Any, flag: Any = None) -> None:
+        args.sources = [name for name in names if not _OWN_FILE.fullmatch(name)] or names
+
+
 def add_sources(parser: ArgumentParser, *, stdin: bool = True, folders: bool = False) -> None:
     dash = " - for standard input," if stdin else ""
     parser.add_argument(
         "sources",
         nargs="+",
-        type=(lambda text: text if os.path.isdir(text) else _source(text)) if folders else _source,
+        action=_Sources,
+        type=_source,
         metavar="SOURCE",
         help="a folder/, " * folders
         + f"a path, URL, pattern such as 'a-{{000..146}}.tar',{dash} or pipe:COMMAND",

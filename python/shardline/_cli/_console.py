@@ -4,7 +4,6 @@ import contextlib
 import enum
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,38 +19,6 @@ class Status(enum.IntEnum):
     FAILED = 3
     INTERRUPTED = 130
     CLOSED_PIPE = 141
-
-
-# The library's advice names keyword arguments.
-_ADVICE = {
-    'on_error="skip"': "--on-error skip",
-    "overwrite=True": "--force",
-    "; pass table=False to read the file through h5py, or make its table anew": "",
-    "regroup=True": "--regroup",
-    "shuffle=True": "--shuffle",
-    "append=True": "--append",
-    "shards=": "--shards ",
-    "; give them keys of their own with map=": "",
-    "or cache_dir= for URLs": "or --cache-dir for URLs",
-    "scaled_decode=True": "--scaled-decode",
-    "decompress it, or index=False streams without this notice": "decompress it",
-    "give the output another name,": "give the output another name with --to,",
-    "index=True needs": "--index needs",
-    "correct the name, or pass default=": "name it with --image",
-    "; pass default= to allow that": "",
-    "sl.write_index() or index=True indexes them, and index=False streams without this notice": (
-        "shardline index indexes them"
-    ),
-    "; index=False streams without this notice": "",
-}
-
-
-def with_flags(message: str) -> str:
-    for keywords, flags in _ADVICE.items():
-        message = message.replace(keywords, flags)
-    message = re.sub(r"--shards ([ ,])", r"--shards\1", message)
-    # As whole words only, since a file may have such a name.
-    return re.sub(r"(?<!\S)max_(samples|bytes|errors)(?![^\s,;])", r"--max-\1", message)
 
 
 class Console:
@@ -103,7 +70,7 @@ class Console:
 
     def fault(self, error: sl.DataError | sl.DataWarning) -> None:
         """Corruption that the command goes on past. It is told once, however often it is read."""
-        if (line := with_flags(str(error))) in self.faults:
+        if (line := str(error)) in self.faults:
             return
         self.faults[line] = as_fault(error)
         self.faults[line]["message"] = line.removeprefix("skipped ")
@@ -116,10 +83,10 @@ class Console:
         if isinstance(message, sl.DataWarning):
             self.fault(message)
         else:
-            self.warn(with_flags(str(message)))
+            self.warn(str(message))
 
     def fail(self, error: Exception) -> None:
-        text = with_flags(str(error)) or type(error).__name__
+        text = str(error) or type(error).__name__
         if isinstance(error, OSError) and error.strerror and not isinstance(error, sl.Error):
             text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
         if isinstance(error, FileExistsError) and "--force" not in text:

@@ -1,21 +1,17 @@
 """`verify --decode`: whether each value of a sample is what its name or its start says."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import shardline as sl
 from shardline import _native
-from shardline._cli._samples import Sample, Value, images_in, kind_of, strings_of
+from shardline._cli._samples import Sample, images_in, kind_of, strings_of
 
 
 def check(sample: Sample) -> tuple[str | None, int, list[sl.DataError]]:
     """Its key, how many images it has, and its faults."""
     try:
         key, fields = sample.contents(strict=True)
-        if not isinstance(sample.stored, dict) and "(record)" not in fields:
-            for name, steps in sl.parse_sequence_example(sample.stored)[1].items():
-                fields[name] = [*strings_of(fields.get(name)), *_strings_in(steps)]
     except sl.DataError as error:
         return None, 0, [sample.blame(None, error)]
     images, faults = 0, []
@@ -33,12 +29,11 @@ def check(sample: Sample) -> tuple[str | None, int, list[sl.DataError]]:
     return key, images, faults
 
 
-def _strings_in(steps: list[Value]) -> Iterator[Any]:
-    return (string for step in steps for string in strings_of(step))
-
-
 def _parse(name: str, data: Any) -> None:
-    suffix = name.lower().replace("/", ".").rpartition(".")[2]
+    parts = name.lower().replace("/", ".").split(".")
+    if (content := _native.unpacked(name, data)) is not None:
+        data, parts = content, parts[:-1] or parts
+    suffix = parts[-1]
     if suffix in ("json", "jsn"):
         try:
             json.loads(bytes(data))

@@ -32,6 +32,12 @@ _HEAD = 256
 # A tar member's bytes, or an Example's list of bytes, array of numbers, or None for no kind.
 Value = Any
 
+RECORD = "__record__"
+
+
+class Steps(list[Value]):
+    """A feature list of a SequenceExample."""
+
 
 class Sample(NamedTuple):
     url: str
@@ -52,11 +58,15 @@ class Sample(NamedTuple):
             key = str(fields.pop("__key__"))
             return key, fields if self.offset is not None else dict(flattened(fields))
         try:
-            fields = sl.parse_example(self.stored)
+            fields, lists = sl.parse_sequence_example(self.stored)
         except sl.DataError:
             if strict and kind_of(self.stored) not in CODECS:
                 raise
-            return None, {"(record)": self.stored}
+            return None, {RECORD: self.stored}
+        if not _native.is_example(self.stored):
+            return None, {RECORD: self.stored}
+        for name, steps in lists.items():
+            fields[f"{name} (list)" if name in fields else name] = Steps(steps)
         if len(keys := strings_of(fields.get("__key__"))) != 1:
             return None, fields
         del fields["__key__"]
@@ -100,17 +110,23 @@ def reading(
 
 def strings_of(value: Value) -> list[Any]:
     """The byte strings in a value."""
+    if isinstance(value, Steps):
+        return [string for step in value for string in strings_of(step)]
     if isinstance(value, list):
         return value
     return [value] if isinstance(value, bytes | memoryview) else []
 
 
 def size_of(value: Value) -> int:
+    if isinstance(value, Steps):
+        return sum(map(size_of, value))
     return value.nbytes if isinstance(value, np.ndarray) else sum(map(len, strings_of(value)))
 
 
 def type_of(value: Value) -> str:
     """Such as `jpeg`, `int64[4]` or `npy float16[3,224,224]`."""
+    if isinstance(value, Steps) and value:
+        return f"steps of {type_of(value[0])}"
     if isinstance(value, np.ndarray):
         return str(value.dtype) if len(value) == 1 else f"{value.dtype}[{len(value)}]"
     if not (strings := strings_of(value)):
@@ -130,6 +146,10 @@ def kind_of(data: bytes | memoryview) -> str:
         return kind
     if not head:
         return "empty"
+    if saved := _native.saved_arrays(data):
+        return saved[0]
+    if kind in ("gzip", "zstd", "xz"):
+        return kind
     if _INTEGER.fullmatch(head):
         return "int"
     # The last character may have been cut in two.

@@ -8,8 +8,8 @@ from typing import Any
 import shardline as sl
 from shardline import _native
 from shardline._cli import _arguments, _image
-from shardline._cli._console import Console, Status, counted, with_flags
-from shardline._cli._samples import main_image, reading, strings_of
+from shardline._cli._console import Console, Status, counted
+from shardline._cli._samples import Steps, Value, main_image, reading, strings_of
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
@@ -62,7 +62,7 @@ def run(args: Namespace, console: Console) -> Status:
 
 def _fields(args: Namespace, console: Console) -> dict[str, sl.Field]:
     """What to load, going by the flags and the first sample."""
-    name, flags = args.image, _image.chosen(args)
+    name, flags, is_list = args.image, _image.chosen(args), False
     if name is None:
         with reading(_arguments.open_sources(args), console, "reading") as samples:
             if (sample := next(samples, None)) is None:
@@ -70,16 +70,32 @@ def _fields(args: Namespace, console: Console) -> dict[str, sl.Field]:
         values = sample.contents(strict=True)[1]
         if image := main_image(values):
             name = image[0]
+            is_list = isinstance(values[name], Steps) or len(strings_of(values[name])) > 1
             if sample.format == "tar":  # The next image may be of another codec.
                 name = ";".join(dict.fromkeys([name, "jpg", "jpeg", "png", "webp"]))
         elif flags:
             raise ValueError("the first sample has no image; name its field with --image")
         else:
-            names = [name for name, value in values.items() if len(strings_of(value)) == 1]
-            return {name: sl.Bytes(name, default=b"") for name in names} or {"key": sl.Key()}
+            fields = {name: _undecoded(name, value) for name, value in values.items()}
+            return {name: field for name, field in fields.items() if field} or {"key": sl.Key()}
     if not flags.keys() & {"size", "resize"}:
         flags = {"size": 224, "crop": "random", "hflip": 0.5} | flags
-    return {"image": _image.field(name, flags)}
+    field = _image.field(name, flags)
+    if not is_list:
+        return {"image": field}
+
+    def decode(images: list[bytes], rng: Any) -> Any:
+        return sl.decode_images(images, field, seed=int(rng.integers(2**63)), threads=1)
+
+    return {"images": sl.Bytes(name, ragged=True, apply=decode)}
+
+
+def _undecoded(name: str, value: Value) -> sl.Field | None:
+    if isinstance(value, Steps) and not strings_of(value):
+        return sl.Float(name, shape=(None, None), pad=0, default=[])
+    if isinstance(value, Steps) or len(strings_of(value)) > 1:
+        return sl.Bytes(name, ragged=True, default=[])
+    return sl.Bytes(name, default=b"") if strings_of(value) else None
 
 
 def _measure(
@@ -104,7 +120,8 @@ def _measure(
         start, before = time.perf_counter(), loader.stats()
         with console.progress("loading", None):
             for batch in batches:
-                console.advance(len(batch[next(iter(fields))]))
+                first = batch[next(iter(fields))]
+                console.advance(len(first[1]) - 1 if isinstance(first, tuple) else len(first))
                 if time.perf_counter() - start >= args.seconds:
                     break
         elapsed, after = time.perf_counter() - start, loader.stats()
@@ -123,7 +140,7 @@ def _measure(
         "fields": [repr(field) for field in fields.values()],
         "stage_seconds": stages,
         "limit": loader._core.slowest_stage(),
-        "report": with_flags(loader.report()),
+        "report": loader.report(),
     }
 
 

@@ -7,19 +7,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardline._cli import _arguments
+from shardline._cli import _arguments, _values
 from shardline._cli._console import Console, Status, counted, in_units, some
-from shardline._cli._samples import Sample, Value, reading, size_of, type_of
+from shardline._cli._samples import RECORD, Sample, Value, reading, size_of, type_of
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Show how many samples each shard holds, and each field's types and sizes.
-Types are guessed from the first bytes of each value.
+Types are guessed from the first bytes of each value. --values also takes CSV
+files, JSON lines and a folder of images.
 """
 JSON = "one JSON object, or with --samples one on each line"
 EXAMPLES = """
 shardline ls 'train-{000..146}.tar'
 shardline ls --samples -n 5 s3://bucket/train-000.tfrecord
+shardline ls --values train-000.tar
 shardline ls --json train-000.tar
 """
 
@@ -28,11 +30,17 @@ def configure(parser: ArgumentParser) -> None:
     _arguments.add_sources(parser)
     parser.add_argument("-l", "--samples", action="store_true", help="a line for each sample")
     parser.add_argument(
+        "--values", action="store_true", help="a few samples' values, and the fields that load them"
+    )
+    parser.add_argument(
         "-n", "--limit", type=_arguments.positive, metavar="N", help="stop after N samples"
     )
 
 
 def run(args: Namespace, console: Console) -> Status:
+    if args.values:
+        _values.show(args, console)
+        return Status.CORRUPT if console.faults else Status.OK
     sources = _arguments.open_sources(args)
     if args.samples:
         console.quiet = True  # The lines are the progress.
@@ -116,6 +124,9 @@ def _show_summary(summary: dict[str, Any], console: Console) -> None:
     if summary["fields"]:
         console.result()
         console.table(rows, "<>>>>><")
+    if RECORD in summary["fields"]:
+        console.result()
+        console.result(f'Records that are no tf.train.Example load whole, as sl.Bytes("{RECORD}").')
     total = f"{counted(summary['samples'], 'sample')} in {counted(len(summary['shards']), 'shard')}"
     console.result()
     console.result(total if summary["complete"] else f"{total}; stopped at the limit")

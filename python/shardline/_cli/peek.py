@@ -17,7 +17,7 @@ import shardline as sl
 from shardline import _native
 from shardline._cli import _arguments
 from shardline._cli._console import Console, Status, counted, some
-from shardline._cli._samples import Sample, Value, as_array, main_image, reading, strings_of
+from shardline._cli._samples import Sample, Steps, Value, as_array, main_image, reading, strings_of
 from shardline._export._classes import CLASSES
 
 USAGE = "SOURCE..."
@@ -143,7 +143,9 @@ def _label(
 ) -> str:
     parts = []
     for name in filter(fields.__contains__, names):
-        if isinstance(value := fields[name], np.ndarray):
+        if isinstance(value := fields[name], Steps) and value:
+            value = value[0]
+        if isinstance(value, np.ndarray):
             text = " ".join(map(str, value[:_LONGEST_LABEL]))
         else:
             heads = (bytes(data[:_LONGEST_LABEL]) for data in strings_of(value))

@@ -75,7 +75,8 @@ class NamesFile:
         else:
             raise FileExistsError(
                 f"{self.shown} exists, and numbers the classes differently; write to another "
-                "folder, or replace all the shards in this one with overwrite=True"
+                "folder, or replace all the shards in this one with "
+                + _native.term("overwrite=True", "--force")
             )
 
     def save(self) -> None:

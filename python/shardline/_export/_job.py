@@ -11,7 +11,7 @@ from shardline._errors import DataError, Fault, as_fault, warn_of_usage
 from shardline._export import _classes, _edits, _encoders, _recipe
 from shardline._export._writers import Destination, flush_stdout_for
 from shardline._fields import _where
-from shardline._fields._dependent import Mask
+from shardline._fields._dependent import Mask, Shape
 from shardline._fields._field import Field, Output, outputs_of
 from shardline._fields._image import Image
 from shardline._fields._values import Bytes, Json
@@ -47,6 +47,9 @@ class Job:
             raise TypeError(f"map must be a function of a sample's dict, not {map!r}")
         self._remote = Remote(**{name: options.pop(name) for name in RemoteOptions.__annotations__})
         outputs_of(fields := {} if fields is None else fields)
+        for name, field in fields.items():
+            if isinstance(field, Shape) and fields[field.of]._apply_to_column():
+                raise ValueError(f"{name!r}: transform stores no Shape of the results of apply=")
         # A mask has no tag by which to turn with its photo.
         masked = {field.like for field in fields.values() if isinstance(field, Mask)}
         self._fields = {
@@ -170,7 +173,7 @@ class Job:
         if renamed:
             warn_of_usage(
                 f"the keys of {renamed:,} samples were taken in their new shards, so they now end "
-                "in ~2, ~3 and so on; give them keys of their own with map="
+                "in ~2, ~3 and so on" + _native.term("; give them keys of their own with map=", "")
             )
         if not (self._where or self._map):
             del report["filtered"]
@@ -200,7 +203,7 @@ def _upright(field: Field) -> Field:
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     """The output, the bytes of its default, and whether its input stays."""
     keeps_input = getattr(field, "path", None) is not None
-    suffix = output.name.lower().rpartition(".")[2]
+    suffix = output.name.lower().removesuffix(".gz").rpartition(".")[2]
     if function := field._apply_to_column():
         if isinstance(field, Json) and suffix in ("json", "jsn"):
             function = functools.partial(_edits.as_json, function)
@@ -214,7 +217,7 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
             raise TypeError(f"output {output.name!r}: a list's default can only be [] here")
         default = None
     elif isinstance(field, Json):  # It is kept as it was written.
-        output = output._replace(field=Bytes("json")._build())
+        output = output._replace(field=Bytes("json")._unpacking())
         default = None if default is None else _encoders.json_bytes(default)
     elif not isinstance(default, bytes | None):
         default = _encoders.tar_value(output.name, default)

@@ -1,12 +1,14 @@
-"""The fields that follow an image's crop and flip."""
+"""The fields that follow another output: an image's crop and flip, or any shape."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from shardline import _dtypes, _native
-from shardline._fields._field import REQUIRED, Apply, Fallback, Field, Output
+from shardline._fields._field import REQUIRED, Apply, Fallback, Field, Output, array_default
 from shardline._fields._image import Image
-from shardline._options import encode
+from shardline._options import as_list, encode
 from shardline._suggest import hint, suggests_keywords
 
 if TYPE_CHECKING:
@@ -34,7 +36,14 @@ class _Follower(Field):
                 f"{self.like!r} is none of {images}{hint(self.like, images)}"
             )
         field = _native.Field(kind, encode(self._options()), None, leader._build())
-        return Output(name, self._sources(), field, *super()._fallback(field), self.like)
+        output = Output(name, self._sources(), field, *super()._fallback(field), self.like)
+        if not isinstance(self, Mask) or leader.pad is None:
+            return output
+        if self.default is not REQUIRED:
+            axes, dtype = 2 + bool(leader.views), _dtypes.name_of(self.dtype)
+            fallback, default = array_default(self.default, dtype, axes)
+            output = output._replace(fallback=fallback, default=default)
+        return output._replace(joining=str(self.fill))
 
 
 class Mask(_Follower):
@@ -82,3 +91,57 @@ class Geometry(_Follower):
 
     def _sources(self) -> list[bytes]:
         return []
+
+
+class Shape(Field):
+    """Each sample's shape in the output `of`, before padding, as int64 `(batch, axes)`.
+
+    What `shape=` has cut off does not count. Where `apply` gives dicts, this is a dict too.
+    """
+
+    name = None
+    default = REQUIRED
+    apply = None
+    of: str
+
+    @suggests_keywords
+    def __init__(self, of: str) -> None:
+        self._set(of=of)
+
+    def _check(self) -> None:
+        if not isinstance(self.of, str):
+            raise TypeError(f"of is the key of another output among the fields, not {self.of!r}")
+
+    def _options(self) -> dict[str, Any]:
+        return {}
+
+    def _output(self, name: str, others: Mapping[str, Field]) -> Output:
+        keys = [key for key, field in others.items() if not isinstance(field, Shape)]
+        if self.of not in keys:
+            raise ValueError(
+                f"{name!r}: a Shape names another output by its key among the fields, but "
+                f"{self.of!r} is none of {keys}{hint(self.of, keys)}"
+            )
+        leader = others[self.of]
+        # Python measures the results of a function.
+        is_native = not leader._apply_to_column()
+        default = _shape_of_default(leader, leader._output(self.of, others)) if is_native else []
+        field = _native.Field("Shape", encode({"default": default}), None, None)
+        joining = "stacked" if is_native else None
+        return Output(name, [], field, "none", None, self.of, joining=joining)
+
+
+def _shape_of_default(field: Field, output: Output) -> list[int] | None:
+    given = field.default
+    if output.fallback in ("none", "stored"):
+        return None
+    if output.fallback == "array":
+        return list(output.default[2])
+    if row := output.field.row_layout():
+        return [int(np.size(given) // np.prod(row[1] or 1)), *row[1]]
+    shape = (output.field.layout() or ("", as_list(getattr(field, "shape", ()))))[1]
+    if not isinstance(given, list | tuple | np.ndarray):
+        return list(shape)
+    if not shape:
+        return list(np.shape(given)) if field._holds != "objects" else []
+    return [min(len(given), shape[0]), *shape[1:]]

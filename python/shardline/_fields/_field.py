@@ -11,7 +11,7 @@ from shardline._objects import as_array
 from shardline._options import encode, name_bytes
 from shardline._settings import Settings
 
-Fallback = Literal["none", "stored", "slot", "object"]
+Fallback = Literal["none", "stored", "slot", "array", "object"]
 Apply = Callable[[Any, "np.random.Generator"], Any] | None
 
 
@@ -37,6 +37,25 @@ class Output(NamedTuple):
     default: Any
     leader: str | None = None
     apply: Callable[[Any, str, int], Any] | None = None
+    # How a list of arrays becomes one: "stacked", "ragged", or the padding.
+    joining: str | None = None
+
+
+class Uneven(NamedTuple):
+    """What is done with arrays that differ in shape."""
+
+    pad: float | None = None
+    ragged: bool = False
+    shape: list[int | None] | None = None
+
+    def joining(self) -> str | None:
+        return "ragged" if self.ragged else pad_text(self.pad)
+
+
+def pad_text(pad: object) -> str | None:
+    if not isinstance(pad, int | float | np.number | None):
+        raise TypeError(f"pad must be a number, not {pad!r}")
+    return None if pad is None else str(pad + 0)
 
 
 class Field(Settings):
@@ -80,9 +99,16 @@ class Field(Settings):
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         if self.default is REQUIRED:
             return "none", None
-        if (layout := field.layout()) is None:
-            return "object", self.default
-        return "slot", slot_bytes(self.default, *layout)
+        if layout := field.layout():
+            return "slot", slot_bytes(self.default, *layout)
+        return "object", self.default
+
+    def _uneven(self) -> Uneven:
+        """For the results of `apply`."""
+        return Uneven()
+
+    def _joining(self, field: _native.Field) -> str | None:
+        return None
 
     def _apply_to_column(self) -> Apply:
         """Its `apply`, unless that changes a crop in place."""
@@ -90,7 +116,9 @@ class Field(Settings):
 
     def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
         field = self._build()
-        return Output(name, self._sources(), field, *self._fallback(field))
+        return Output(
+            name, self._sources(), field, *self._fallback(field), joining=self._joining(field)
+        )
 
 
 def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
@@ -119,3 +147,10 @@ def slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:
         return np.broadcast_to(converted, shape).tobytes()
     except ValueError:
         raise ValueError(f"default has shape {given.shape}, not {tuple(shape)}") from None
+
+
+def array_default(default: Any, dtype: str, axes: int) -> tuple[Fallback, Any]:
+    """For an output that is padded to the largest of its batch."""
+    if len(shape := as_array(default).shape) != axes and shape != (0,):
+        raise ValueError(f"default must be an array with {axes} axes here, not {default!r}")
+    return "array", (slot_bytes(default, dtype, list(shape)), dtype, shape)

@@ -11,7 +11,7 @@ from shardline import _dtypes, _native
 from shardline._errors import DataError
 from shardline._fields._augment import Augmentation
 from shardline._fields._crops import Crop, Fill
-from shardline._fields._field import REQUIRED, Apply, Fallback, Field
+from shardline._fields._field import REQUIRED, Apply, Fallback, Field, array_default, pad_text
 from shardline._fields._translation._translate import as_function, translate
 from shardline._loader import _torchvision
 from shardline._loader._functions import change_crop
@@ -59,6 +59,8 @@ class Image(Field):
             is a number, or the name of a feature that holds it.
         augment: Changes to the crop, such as `sl.RandAugment()`, made in this order.
         views: So many outputs with draws of their own from one decode, along a second axis.
+        pad: Without `size`: pad the images of a batch to the largest, at the right and the bottom,
+            with this value of the output.
         default: For samples that lack the field: an encoded image, or the output's values.
         apply: A function `(pixels, rng)` of the uint8 HWC crop, which returns a uint8 array of the
             same shape. It runs after `augment`, and before normalizing and erasing. It may
@@ -83,6 +85,7 @@ class Image(Field):
     raw: Raw | None
     augment: Sequence[Augmentation]
     views: int | None
+    pad: float | None
 
     @suggests_keywords
     def __init__(
@@ -107,6 +110,7 @@ class Image(Field):
         raw: Raw | None = None,
         augment: Sequence[Augmentation] = (),
         views: int | None = None,
+        pad: float | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -137,6 +141,7 @@ class Image(Field):
             raw=raw,
             augment=tuple(augment),
             views=views,
+            pad=pad,
             default=default,
             apply=apply,
         )
@@ -205,6 +210,14 @@ class Image(Field):
     def _apply_to_column(self) -> Apply:
         return None
 
+    def _check(self) -> None:
+        if pad_text(self.pad) and self.size is not None:
+            raise ValueError("pad= is for an Image without size; to pad to a size, see the crops")
+        super()._check()
+
+    def _joining(self, field: _native.Field) -> str | None:
+        return pad_text(self.pad)
+
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         if isinstance(self.default, bytes) and self.raw is None:
             try:
@@ -212,4 +225,6 @@ class Image(Field):
             except DataError as error:
                 raise ValueError(f"default: {error}") from None
             return "stored", self.default
+        if self.pad is not None and self.default is not REQUIRED:
+            return array_default(self.default, _dtypes.name_of(self.dtype), 3 + bool(self.views))
         return super()._fallback(field)

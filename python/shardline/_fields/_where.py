@@ -45,7 +45,8 @@ def _comparison(field: Field, operator: Operator, operands: list[Any]) -> str:
 def _compared(field: Field) -> Field:
     if not isinstance(field, Int | Float | Text | Key):
         raise TypeError(f"where= compares an Int, Float, Text or Key, not {field!r}")
-    if field.apply or (isinstance(field, Text) and as_list(field.shape)):
+    is_list = isinstance(field, Text) and as_list(field.shape)
+    if field.apply or is_list or field._joining(field._build()):
         raise ValueError(f"where= compares one stored value of each sample, not {field!r}")
     return field
 

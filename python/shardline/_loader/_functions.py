@@ -1,17 +1,16 @@
 """Runs the user's `apply` and `map` functions, on the loader's threads."""
 
-import itertools
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shardline import _dtypes, _native
 from shardline._fields._field import Field, Output, outputs_of
 from shardline._loader import _torchvision
-from shardline._objects import as_array, is_numeric
+from shardline._loader._results import Joiner
+from shardline._objects import as_array
 
 Batch = dict[str, Any]
 
@@ -33,10 +32,16 @@ class Functions:
         self._applies = {
             name: apply for name, field in fields.items() if (apply := field._apply_to_column())
         }
-        self._no_rows = {
-            output.name: no_rows(output.field)
+        self.joiners = {
+            output.name: Joiner.of(output, fields[output.name])
             for output in outputs_of(fields)
-            if output.name in self._applies and getattr(fields[output.name], "ragged", False)
+            if output.name in self._applies
+        }
+        # The outputs that are the `Shape` of a function's results.
+        self._measured = {
+            name: of
+            for name, field in fields.items()
+            if (of := getattr(field, "of", "")) in self._applies
         }
 
     def outputs(self) -> list[Output]:
@@ -56,11 +61,10 @@ class Functions:
         return call_apply(name, self._applies[name], value, key, seed)
 
     def __call__(self, batch: Batch, seed: int) -> Any:
-        for name in self._applies:
-            is_ragged = name in self._no_rows and all(map(is_sequence, results := batch[name]))
-            batch[name] = (
-                join_ragged(results, self._no_rows[name]) if is_ragged else join(batch[name])
-            )
+        for name, of in self._measured.items():
+            batch[name] = self.joiners[of].shapes(batch[of])
+        for name, joiner in self.joiners.items():
+            batch[name] = joiner.join(batch[name])
         if self._map is None:
             return batch
         batch = self._convert(batch) if self._convert else batch
@@ -93,68 +97,6 @@ def change_crop(image: Any, pixels: Any, seed: int, key: str) -> Any:
             f"{result.dtype} {result.shape} for sample {key!r}; for other results use map="
         )
     return np.ascontiguousarray(result)
-
-
-def split(column: Any) -> Any:
-    """Each sample's part of a column."""
-    if not isinstance(column, tuple):
-        return column
-    values, offsets = column
-    return [values[start:end] for start, end in itertools.pairwise(offsets.tolist())]
-
-
-def join(values: Sequence[Any]) -> Any:
-    """One array, if all are numbers, or arrays of them of one shape. Otherwise a list."""
-    if all(type(value) is int for value in values):
-        return _exact(values)
-    if all(isinstance(value, int | float) or hasattr(value, "__array__") for value in values):
-        arrays = [as_array(value) for value in values]
-        if (
-            all(is_numeric(one.dtype) for one in arrays)
-            and len({array.shape for array in arrays}) == 1
-        ):
-            return np.stack(arrays)
-    return list(values)
-
-
-def no_rows(field: _native.Field) -> Any:
-    """The values of a ragged field in a batch that has none."""
-    if not (layout := field.row_layout()):
-        return []
-    return np.empty((0, *layout[1]), _dtypes.bfloat16() if layout[0] == "bfloat16" else layout[0])
-
-
-def join_ragged(parts: Sequence[Any], like: Any) -> tuple[Any, Any]:
-    """`(values, offsets)`. Where nothing tells the values' kind, it is that of `like`."""
-    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
-    # An empty list would make floats of the rest.
-    telling = [part for part in parts if len(part)] or [
-        part for part in parts if hasattr(part, "__array__")
-    ]
-    if not telling:
-        return like[:0], offsets
-    if all(hasattr(part, "__array__") for part in telling):
-        arrays = [as_array(part) for part in telling]
-        if (
-            all(is_numeric(one.dtype) for one in arrays)
-            and len({array.shape[1:] for array in arrays}) == 1
-        ):
-            return np.concatenate(arrays), offsets
-    values = list(itertools.chain(*telling))
-    return join(values) if values else values, offsets
-
-
-def _exact(integers: Sequence[int]) -> Any:
-    """NumPy alone would make floats of integers on both sides of 2**63."""
-    least, most = min(integers, default=0), max(integers, default=0)
-    for dtype in (np.int64, np.uint64):
-        if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
-            return np.array(integers, dtype)
-    return list(integers)
-
-
-def is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def _rng(seed: int) -> "np.random.Generator":

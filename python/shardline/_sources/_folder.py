@@ -3,6 +3,7 @@
 import functools
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any, Literal
@@ -89,7 +90,7 @@ class Folder(Dataset):
 
 def _root(sources: Path | Iterable[Path]) -> str | None:
     """The absolute path or the URL of a folder, if `sources` is one."""
-    path = sources.removeprefix("file://") if isinstance(sources, str) else sources
+    path = re.sub(r"^file:(//)?(?=/)", "", sources) if isinstance(sources, str) else sources
     if isinstance(path, str | os.PathLike) and os.path.isdir(os.path.expanduser(path)):
         return os.path.abspath(os.path.expanduser(path))
     is_url = isinstance(sources, str) and "://" in sources

@@ -87,6 +87,7 @@ class Csv(Dataset):
         names: The columns' names, for files that have no header.
         missing: Cells that count as empty, such as "NA".
         quotes: Whether double quotes enclose cells, or are plain text.
+        on_error: With "skip", a malformed row is left out with a `DataWarning`.
         encoding: That of files without a byte order mark; by default UTF-8.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
             `read_tar`.
@@ -106,6 +107,7 @@ class Csv(Dataset):
         names: Iterable[str] | None = None,
         missing: str | Iterable[str] = (),
         quotes: bool = True,
+        on_error: Literal["raise", "skip"] = "raise",
         encoding: str | None = None,
         storage_options: StorageOptions = None,
         timeout: float = TIMEOUT,
@@ -122,7 +124,9 @@ class Csv(Dataset):
             "names": None if names is None else list(names),
             "missing": [missing] if isinstance(missing, str) else list(missing),
             "quotes": quotes,
+            "on_error": on_error,
         }
+        self._on_error = on_error
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = {"skip": skip, "encoding": encoding, "keep_empty": False, "table": table}
         self._opened = _open(sources, remote, options)
@@ -141,4 +145,5 @@ def _open(sources: Sources, remote: Remote, options: dict[str, Any]) -> Reopened
 
 
 def _read(options: str, sources: Expanded, is_again: bool) -> tuple[_native.Data, list[str]]:
-    return _native.open_text(sources.native, options)
+    data, names = _native.open_text(sources.native, options)
+    return data.settled(True, quiet=is_again), names

@@ -205,6 +205,14 @@ class Catalog:
             self._arrays.setdefault(path, self._new_array(path, self.variable(path)))
         return self._arrays[path]
 
+    def rows(self, path: str) -> _native.Hdf5Array | str:
+        """Like `array`, and for values of variable length too."""
+        if not isinstance(array := self.array(path), str) or "variable-length" not in array:
+            return array
+        library, real = self.library(), self._in_file(path)
+        own = _describe.as_references(library, real, _describe.variable(library, real))
+        return self._array_from_library(real, own) if own else array
+
     def _new_array(self, path: str, own: Variable) -> _native.Hdf5Array | str:
         if own["obstacle"]:
             return own["obstacle"]
@@ -246,8 +254,10 @@ class Catalog:
 
     def _mismatch(self, cause: str) -> DataError:
         return DataError(
-            f"{self.url}: the DMR++ table does not match its file: {cause}; pass table=False to "
-            "read the file through h5py, or make its table anew",
+            f"{self.url}: the DMR++ table does not match its file: {cause}"
+            + _native.term(
+                "; pass table=False to read the file through h5py, or make its table anew", ""
+            ),
             self.url,
         )
 

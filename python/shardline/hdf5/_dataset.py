@@ -120,7 +120,7 @@ class Dataset(Member):
         array.read(selection.axes or [(0, 1, 1)], np.asarray(out).reshape(-1).view("u1"), threads)
 
     def _rows(self) -> _native.Hdf5Array:
-        array, what = self._catalog.array(self._path), f"dataset {quoted(self._path)}"
+        array, what = self._catalog.rows(self._path), f"dataset {quoted(self._path)}"
         if isinstance(array, str):
             cause = f"has {_native.printable(array)}, so its rows cannot be samples"
             raise Error(f"{self._catalog.url}: {what} {cause}")

@@ -24,6 +24,9 @@ _OTHER_FILTERS = {4: "szip", 5: "nbit", 6: "scaleoffset", 307: "bzip2", 32001: "
 _VIRTUAL = "a virtual layout, which takes its values from other datasets"
 _EXTERNAL = "external storage, which keeps its values in other files"
 ELSEWHERE = (_VIRTUAL, _EXTERNAL)
+_STRINGS, _LISTS = "variable-length strings", "a variable-length type"
+# What a dataset holds of such a value.
+_REFERENCE_BYTES = 16
 _PADDINGS = ("null_term", "null_pad", "space_pad")
 
 
@@ -82,6 +85,30 @@ def variable(library: Library, path: str) -> Variable:
         }
 
 
+def as_references(library: Library, path: str, own: Variable) -> Variable | None:
+    """A list of strings or of rows of numbers, each of its own length, as the file holds it."""
+    h5py = library.h5py
+    with library.guard(f"dataset {quoted(path)}"):
+        dataset = library.get(path)
+        inner = h5py.check_vlen_dtype(dataset.dtype)
+        is_plain = (
+            own["obstacle"] in (_STRINGS, _LISTS)
+            and dataset.ndim == 1
+            and set(own["filters"]) <= set(FILTERS.values())
+            and library.file.id.get_create_plist().get_sizes() == (8, 8)
+            and dataset.id.get_create_plist().get_layout() != h5py.h5d.COMPACT
+        )
+    if not is_plain or not (inner in (str, bytes) or np.dtype(inner or object).kind in "biuf"):
+        return None
+    return own | {
+        "dtype": "vlen:" + ("|S" if inner in (str, bytes) else np.dtype(inner).str),
+        "element_bytes": _REFERENCE_BYTES,
+        "fill": _in_base64(np.zeros(_REFERENCE_BYTES, "u1")),
+        "padding": "null_pad",
+        "obstacle": None,
+    }
+
+
 def placed(library: Library, path: str, own: Variable) -> Placed:
     """With the place of each chunk, unless only libhdf5 can read them."""
     result: Placed = {**own, "inline": None, "chunks": []}
@@ -95,7 +122,7 @@ def placed(library: Library, path: str, own: Variable) -> Placed:
             _mark_unfiltered_edges(h5py, dataset, result)
         elif dataset.id.get_create_plist().get_layout() == h5py.h5d.COMPACT:
             result["inline"] = _in_base64(dataset[...])
-        elif size := min(dataset.id.get_storage_size(), dataset.nbytes):
+        elif size := min(dataset.id.get_storage_size(), dataset.size * own["element_bytes"]):
             result["chunks"] = [(dataset.id.get_offset(), size, 0, ())]
     return result
 
@@ -175,9 +202,9 @@ def _type_obstacle(h5py: Any, kind: Any, dtype: "np.dtype[Any] | None") -> str |
     if dtype is None:
         return "a type that NumPy lacks"
     if category == h5t.STRING:
-        return "variable-length strings" if kind.is_variable_str() else None
+        return _STRINGS if kind.is_variable_str() else None
     if dtype.hasobject:
-        return "references" if has_references(dtype) else "a variable-length type"
+        return "references" if has_references(dtype) else _LISTS
     if category == h5t.INTEGER:
         is_plain = kind.get_precision() == 8 * dtype.itemsize == 8 * kind.get_size()
     else:

@@ -138,7 +138,7 @@ def _array_fields(fields: Mapping[str, sl.Field]) -> dict[str, bool]:
     for name, field in fields.items():
         is_bfloat16 = _dtypes.is_bfloat16(field._options().get("dtype"))
         if isinstance(field, sl.Packed) and field.dtype is None:
-            is_bfloat16 = (field._build().layout() or [""])[0] == "bfloat16"
+            is_bfloat16 = field._dtype_name() == "bfloat16"
         if is_bfloat16 and field._apply_to_column():
             raise ValueError(f"{name!r}: apply= cannot take bfloat16 here; use float32, or map=")
         if field._holds == "numbers" or field.apply or getattr(field, "ragged", False):

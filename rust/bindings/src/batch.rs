@@ -70,7 +70,7 @@ impl Presenter {
             }
             Column::Ragged { layout, rows } => {
                 let (values, offsets) = rows.finish(layout.bytes());
-                let count = Some(values.len() / layout.bytes());
+                let count = Some(values.len() / layout.bytes().max(1));
                 let values = array(py, values.into(), count, &self.shown(layout))?;
                 (values, PyArray1::from_vec(py, offsets)).into_bound_py_any(py)
             }
@@ -95,6 +95,9 @@ impl Presenter {
             Item::Text(bytes) => text(py, &bytes).map(Bound::into_any),
             Item::Bytes(bytes) => copy_of(py, &bytes).map(Bound::into_any),
             Item::Json(value) => json(py, &value),
+            Item::JsonText(source) => {
+                py.import("json")?.call_method1("loads", (text(py, &source)?,))
+            }
             Item::Array(layout, bytes) => array(py, bytes.into(), None, &self.shown(layout)),
             Item::List(items) => {
                 let items = items.into_iter().map(|item| self.item(item, default));

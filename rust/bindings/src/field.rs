@@ -6,12 +6,13 @@ use pyo3::prelude::*;
 use shardline_core::error::Place;
 use shardline_core::field::{self, Extras, Shape};
 use shardline_core::image::{AugmentOptions, Crop, CropFunction};
-use shardline_core::loader::{Condition, Fallback, Output};
+use shardline_core::loader::{Condition, Fallback, Joining, Output};
 use shardline_core::options;
 
 use crate::buffers::Lent;
 use crate::error::{OrRaise, cause_of_bad_sample};
 use crate::interpreter::in_user_code;
+use crate::objects::dense;
 use crate::strings::text;
 use crate::values::array;
 
@@ -84,6 +85,7 @@ pub struct OutputSpec {
     fallback: String,
     pub default: Py<PyAny>,
     leader: Option<String>,
+    joining: Option<String>,
     /// Takes a value, its sample's key and a seed.
     pub apply: Option<Py<PyAny>>,
 }
@@ -91,8 +93,8 @@ pub struct OutputSpec {
 impl OutputSpec {
     /// As a tuple, since deriving this would intern names at first use (see `warm_up`).
     pub fn new(output: &Bound<PyAny>) -> PyResult<Self> {
-        let (name, sources, field, fallback, default, leader, apply) = output.extract()?;
-        Ok(OutputSpec { name, sources, field, fallback, default, leader, apply })
+        let (name, sources, field, fallback, default, leader, apply, joining) = output.extract()?;
+        Ok(OutputSpec { name, sources, field, fallback, default, leader, apply, joining })
     }
 
     pub fn is_ragged_list(&self) -> bool {
@@ -103,6 +105,10 @@ impl OutputSpec {
         let fallback = match self.fallback.as_str() {
             "stored" => Fallback::Stored(self.default.extract(py)?),
             "slot" => Fallback::Slot(self.default.extract(py)?),
+            "array" => {
+                let (bytes, layout) = dense(self.default.bind(py))?;
+                Fallback::Item(field::Item::Array(layout, bytes.to_vec()))
+            }
             "object" => Fallback::Object,
             _ => Fallback::None,
         };
@@ -112,6 +118,7 @@ impl OutputSpec {
             field: self.field.get().0.clone(),
             fallback,
             leader: self.leader.clone(),
+            joining: self.joining.as_deref().map(Joining::parse).transpose().or_raise(py)?,
             apply: None,
         })
     }

@@ -163,7 +163,7 @@ pub fn open_hdf5_rows(
     }
     let arrays =
         |file: Vec<Py<Hdf5Array>>| file.iter().map(|one| one.get().array.clone()).collect();
-    let rows =
-        Rows::new(names, files.into_iter().map(arrays).collect(), cache_bytes).or_raise(py)?;
+    let files = files.into_iter().map(arrays).collect();
+    let rows = py.detach(|| Rows::new(names, files, cache_bytes, &signals())).or_raise(py)?;
     Ok(Data(source::Data::Indexed(Arc::new(rows))))
 }

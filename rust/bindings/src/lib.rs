@@ -3,6 +3,7 @@
 mod arrays;
 mod batch;
 mod buffers;
+mod contents;
 mod dataset;
 mod decode_images;
 mod destination;
@@ -58,6 +59,7 @@ mod _native {
     use crate::{
         arrays::open_arrays,
         buffers::{Memory, View},
+        contents::{array_layout, is_example, saved_arrays, unpacked},
         dataset::{Data, hash_keys, held_out, held_out_by_key, write_dali_index, write_index},
         decode_images::{ImageDecoder, crop_boxes, decode_images},
         destination::{read_file, upload_file, write_file},
@@ -80,7 +82,7 @@ mod _native {
         scheduler::in_order,
         sources::Sources,
         table::{RowReader, open_arrow, table_format},
-        terminal::{ProgressBar, printable, set_progress_lines},
+        terminal::{ProgressBar, printable, set_command_line, set_progress_lines, term},
         text::open_text,
         tfds::{find_tfds, open_tfds},
         transform::{Parts, Transform, format_in, marked_upright},

@@ -3,9 +3,20 @@
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::error::Printable;
-use shardline_core::progress_bar;
+use shardline_core::{progress_bar, wording};
 
 use crate::strings::text_bytes;
+
+#[pyfunction]
+pub fn set_command_line(is_on: bool) {
+    wording::set_command_line(is_on);
+}
+
+/// What a message says in Python, or else on the command line.
+#[pyfunction]
+pub fn term(python: &str, command_line: &str) -> String {
+    wording::Term(python, command_line).to_string()
+}
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct ProgressBar(progress_bar::ProgressBar);

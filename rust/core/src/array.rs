@@ -56,6 +56,15 @@ impl DType {
         matches!(self, DType::Float16 | DType::Bfloat16 | DType::Float32 | DType::Float64)
     }
 
+    /// That of one part of a complex number, and otherwise itself.
+    pub fn real(self) -> DType {
+        match self {
+            DType::Complex64 => DType::Float32,
+            DType::Complex128 => DType::Float64,
+            real => real,
+        }
+    }
+
     /// Turns `elements` from one byte order into the other.
     pub fn swap_bytes(self, elements: &mut [u8]) {
         let parts = if matches!(self, DType::Complex64 | DType::Complex128) { 2 } else { 1 };
@@ -101,6 +110,30 @@ impl Layout {
 impl std::fmt::Display for Layout {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {:?}", self.dtype.name(), self.shape)
+    }
+}
+
+/// Copies the part of an array that lies within `to_shape`, and fills the rest with `pad`, which is
+/// one element, or whole rows of them.
+pub fn copy_padded(from: (&[usize], &[u8]), (to_shape, to): (&[usize], &mut [u8]), pad: &[u8]) {
+    let (shape, data) = from;
+    let copied = if data.is_empty() || to.is_empty() {
+        0
+    } else if shape.get(1..) == to_shape.get(1..) {
+        let length = data.len().min(to.len());
+        to[..length].copy_from_slice(&data[..length]);
+        length
+    } else {
+        let row = to.len() / to_shape[0];
+        for (own, out) in data.chunks_exact(data.len() / shape[0]).zip(to.chunks_exact_mut(row)) {
+            copy_padded((&shape[1..], own), (&to_shape[1..], out), pad);
+        }
+        row * shape[0].min(to_shape[0])
+    };
+    match (&mut to[copied..], pad) {
+        ([], _) => {}
+        (rest, [first, ..]) if pad.iter().all(|byte| byte == first) => rest.fill(*first),
+        (rest, _) => rest.chunks_exact_mut(pad.len()).for_each(|out| out.copy_from_slice(pad)),
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
+use crate::wording::{OVERWRITE, SKIP};
+
 /// The `errno` of a URL that names nothing.
 pub const ENOENT: i32 = 2;
 const EEXIST: i32 = 17;
@@ -65,14 +67,14 @@ impl Error {
     pub fn exists(url: Arc<str>) -> Self {
         Error::Write {
             url,
-            cause: "it exists already; overwrite=True replaces it".into(),
+            cause: format!("it exists already; {OVERWRITE} replaces it"),
             errno: Some(EEXIST),
         }
     }
 
     /// `reason` tells why it cannot be kept.
     pub fn exists_and(url: Arc<str>, reason: &str) -> Self {
-        let cause = format!("it exists already, and {reason}; overwrite=True writes all anew");
+        let cause = format!("it exists already, and {reason}; {OVERWRITE} writes all anew");
         Error::Write { url, cause, errno: Some(EEXIST) }
     }
 
@@ -136,7 +138,7 @@ impl Place {
     }
 
     pub fn blame(self, cause: impl Display) -> DataError {
-        DataError { place: self, cause: cause.to_string() }
+        DataError { place: self, cause: cause.to_string(), kind: Fault::Corruption }
     }
 }
 
@@ -145,12 +147,34 @@ pub struct DataError {
     pub place: Place,
     /// What is wrong, and what to do about it.
     pub cause: String,
+    pub kind: Fault,
+}
+
+/// Decides whether skipping is good advice.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Corruption,
+    /// A field cannot read a value. If it can read none, the field is wrong.
+    Value,
+    /// The data is sound, and the call does not suit it.
+    Misfit,
 }
 
 impl DataError {
+    pub fn of_kind(self, kind: Fault) -> DataError {
+        DataError { kind, ..self }
+    }
+
     /// As an error for a caller that could have had it skipped.
-    pub fn skippable(mut self) -> Error {
-        self.cause += " (on_error=\"skip\" leaves out bad samples)";
+    pub fn skippable(self) -> Error {
+        self.skippable_beside(false)
+    }
+
+    /// Likewise, where other samples may have been found good.
+    pub fn skippable_beside(mut self, has_good: bool) -> Error {
+        if self.kind == Fault::Corruption || self.kind == Fault::Value && has_good {
+            self.cause += &format!(" ({SKIP} leaves out bad samples)");
+        }
         self.into()
     }
 }

@@ -18,6 +18,7 @@ pub mod sampler;
 pub mod source;
 pub mod storage;
 pub mod suggest;
+pub mod wording;
 
 pub use error::{Error, Result};
 pub use runtime::interrupt::Interrupt;

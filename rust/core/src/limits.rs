@@ -20,8 +20,11 @@ pub static RECORD_BYTES: Limit = Limit::new("record_bytes", 16 << 30);
 /// Likewise, within a compressed shard, where a small file can claim much.
 pub static DECOMPRESSED_BYTES: Limit = Limit::new("decompressed_bytes", 2 << 30);
 
-pub static ALL: [&Limit; 6] =
-    [&PIXELS, &SCANS, &NAME_BYTES, &HEADER_BYTES, &RECORD_BYTES, &DECOMPRESSED_BYTES];
+/// In one line of text, or one row of a CSV file.
+pub static LINE_BYTES: Limit = Limit::new("line_bytes", 64 << 20);
+
+pub static ALL: [&Limit; 7] =
+    [&PIXELS, &SCANS, &NAME_BYTES, &HEADER_BYTES, &RECORD_BYTES, &DECOMPRESSED_BYTES, &LINE_BYTES];
 
 impl Limit {
     const fn new(name: &'static str, value: u64) -> Limit {

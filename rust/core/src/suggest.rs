@@ -7,11 +7,16 @@ pub fn nearest<'a>(given: &str, choices: impl Iterator<Item = &'a str>) -> Optio
         let choice = choice.to_lowercase();
         let (short, long) =
             if given.len() < choice.len() { (&given, &choice) } else { (&choice, &given) };
-        let is_part = short.len() >= 3 && long.contains(short) && 5 * short.len() >= 2 * long.len();
-        strsim::normalized_damerau_levenshtein(short, long).max(if is_part { 0.5 } else { 0.0 })
+        // As `shuffled` has `shuffle`, and `batch_size` has `batch`.
+        let is_part = short.len() >= 3
+            && (long.split('_').any(|word| word == short)
+                || long.starts_with(short) && 2 * short.len() >= long.len());
+        let is_slip = strsim::damerau_levenshtein(short, long) <= (long.len() + 1) / 4;
+        let likeness = strsim::normalized_damerau_levenshtein(short, long);
+        (is_part || is_slip || is_near(short.as_bytes(), long.as_bytes())).then_some(likeness)
     };
-    let nearest = choices.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    (likeness(nearest) >= 0.5).then_some(nearest)
+    let alike = choices.filter_map(|choice| Some((likeness(choice)?, choice)));
+    alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
 }
 
 /// The end of a message about `given`.

@@ -142,6 +142,7 @@ impl Job {
             )
             .unwrap(),
             fallback: Fallback::None,
+            joining: None,
             leader: None,
             apply: None,
         };

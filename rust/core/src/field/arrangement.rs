@@ -31,8 +31,6 @@ impl Arrangement {
             "one_hot is the number of classes, from 1 to 16,777,216"
         } else if is_ragged && shape.contains(&0) {
             "with ragged=True, shape is that of one row, which cannot be empty"
-        } else if pad.is_some() && arrangement.shape.is_empty() {
-            "pad= needs shape=, the shape to pad or cut to"
         } else {
             let mut stored = vec![0; arrangement.number_bytes()];
             match pad.map(|pad| arrangement.store(pad, &mut stored)) {
@@ -81,13 +79,15 @@ pub struct Writer<'a> {
     count: usize,
     /// The count at which the present row is cut.
     row_end: usize,
+    /// The most numbers that a padded row has had.
+    widest: Option<usize>,
     fault: Option<FieldError>,
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(arrangement: &'a Arrangement, slot: Slot<'a>) -> Writer<'a> {
-        Writer { arrangement, slot, count: 0, row_end: usize::MAX, fault: None }
+        Writer { arrangement, slot, count: 0, row_end: usize::MAX, widest: None, fault: None }
     }
 
     #[inline]
@@ -165,16 +165,27 @@ impl<'a> Writer<'a> {
         self.row_end = if pads { start + wanted } else { usize::MAX };
         put_all(self)?;
         if pads {
+            self.widest = self.widest.max(Some(self.count - start));
             self.pad_to(start + wanted);
         }
         self.row_end = usize::MAX;
         match self.count - start {
             count if count == wanted => Ok(()),
-            count => Err(bad(format!(
+            count => Err(FieldError::Misfit(format!(
                 "its row {number} holds {count} numbers, but a row of shape {shape:?} needs \
                  {wanted}; give shape= an axis for them, and pad= if rows differ"
             ))),
         }
+    }
+
+    /// Without the padding, and without what is cut.
+    pub fn shape_so_far(&self) -> Vec<usize> {
+        let Arrangement { shape, is_ragged, classes, .. } = self.arrangement;
+        let row = self.arrangement.row_shape();
+        let rows = self.count / row.iter().product::<usize>().max(1);
+        let first = if *is_ragged { Some(rows) } else { shape.first().map(|&most| most.min(rows)) };
+        let widest = self.widest.filter(|_| row.len() == 1).map(|own| vec![own]);
+        first.into_iter().chain(widest.unwrap_or(row.into())).chain(*classes).collect()
     }
 
     #[inline]
@@ -185,7 +196,11 @@ impl<'a> Writer<'a> {
             return match count {
                 _ if count == wanted => self.fault.map_or(Ok(()), Err),
                 0 => Err(FieldError::Missing("it holds no number".into())),
-                _ => Err(bad(format!(
+                _ if shape.is_empty() => Err(FieldError::Misfit(format!(
+                    "it holds {count} numbers, not one; for a list pass shape=, and where the \
+                     count varies, ragged=True or pad="
+                ))),
+                _ => Err(FieldError::Misfit(format!(
                     "it holds {count} numbers, but shape {shape:?} needs {wanted}; where the \
                      count varies, pass ragged=True or pad="
                 ))),

@@ -1,54 +1,112 @@
-//! `Array`: .npy values, or rows of an array, stacked.
+//! `Array`: saved arrays, rows of an array, or lists of numbers, in the shape that they have.
 
-use super::stored::as_array;
-use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
-use crate::array::Layout;
-use crate::format::npy::{self, Npy};
+use std::borrow::Cow;
+
+use super::extent::{Extent, pad_of};
+use super::json::at_path;
+use super::lists::Lists;
+use super::stored::{as_array, as_saved_array, is_bytes};
+use super::{Context, Field, FieldError, Item, Number, Shape, Slot, advice, bad, one_string};
+use crate::Result;
+use crate::array::{DType, Layout};
+use crate::format::column::Element;
+use crate::format::example::Kind;
+use crate::format::tensors::Tensor;
+use crate::runtime::memory::zeroed;
 use crate::source::Value;
 
-pub struct Array;
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ArrayOptions {
+    pub shape: Option<Vec<Option<usize>>>,
+    pub dtype: Option<DType>,
+    pub path: Option<Vec<String>>,
+    pub ragged: bool,
+    pub pad: Option<String>,
+}
+
+pub struct Array {
+    extent: Extent,
+    dtype: Option<DType>,
+    path: Option<Vec<String>>,
+}
+
+impl Array {
+    pub fn new(ArrayOptions { shape, dtype, path, ragged, pad }: ArrayOptions) -> Result<Array> {
+        Ok(Array { extent: Extent::new(shape, pad_of(pad)?, ragged)?, dtype, path })
+    }
+
+    /// Lists have the field's dtype already.
+    fn stored<'a>(&self, value: Value<'a>) -> Result<Tensor<'a>, FieldError> {
+        let path = self.path.as_deref();
+        if let Some(saved) = as_saved_array(value, path) {
+            return saved;
+        } else if let Some((layout, bytes)) = as_array(value).filter(|_| path.is_none()) {
+            return Ok((layout.into_owned(), bytes.into()));
+        }
+        let lists = match (value, path) {
+            (_, Some(path)) => Lists::of_json(&at_path(value, path)?),
+            (Value::List(list), _) if list.kind != Kind::Bytes => Lists::of_feature(list),
+            (Value::Steps(steps), _) => Lists::of_steps(steps),
+            (Value::Nested(nested), _) if !is_bytes(nested) => {
+                Lists::of_element(Element::Nested(nested))
+            }
+            _ => match one_string(value)? {
+                text if text.trim_ascii_start().starts_with(b"[") => {
+                    Lists::of_json(&at_path(value, &[])?)
+                }
+                data => Err(bad(format!("not a .npy file or another array{}", advice(data)))),
+            },
+        };
+        let (layout, bytes) = lists?.to_array(self.dtype, self.extent.pad)?;
+        Ok((layout, bytes.into()))
+    }
+}
+
+fn converted<'a>((layout, data): Tensor<'a>, dtype: DType) -> Result<Tensor<'a>, FieldError> {
+    let own = layout.dtype;
+    if own == dtype {
+        return Ok((layout, data));
+    } else if (own.real() == own) != (dtype.real() == dtype) {
+        return Err(bad(format!("{} cannot become {}", own.name(), dtype.name())));
+    }
+    let (from, to, layout) = (own.real(), dtype.real(), Layout { dtype, ..layout });
+    let mut bytes = zeroed(layout.bytes())?;
+    let mut pairs = data.chunks_exact(from.size()).zip(bytes.chunks_exact_mut(to.size()));
+    pairs.try_for_each(|(number, out)| Number::load(from, number).store(to, out))?;
+    Ok((layout, Cow::Owned(bytes)))
+}
 
 impl Field for Array {
     fn shape(&self) -> Shape {
-        Shape::Inferred
+        match (self.extent.fixed_row(), self.dtype) {
+            _ if self.extent.is_uneven() => Shape::List,
+            (Some(shape), Some(dtype)) => Shape::Fixed(Layout { dtype, shape }),
+            _ => Shape::Inferred,
+        }
+    }
+
+    fn keeps_shape(&self) -> bool {
+        true
     }
 
     fn layout_of(&self, value: Value) -> Option<Layout> {
-        match as_array(value) {
-            Some((layout, _)) => Some(layout.into_owned()),
-            None => Some(Npy::parse(one_string(value).ok()?).ok()?.layout),
-        }
+        let (Layout { dtype, shape }, _) = self.stored(value).ok()?;
+        Layout::new(self.dtype.unwrap_or(dtype), self.extent.shape_of(&shape).ok()?)
+    }
+
+    fn path(&self) -> &[String] {
+        self.path.as_deref().unwrap_or_default()
     }
 
     fn decode(
         &self,
         value: Value,
-        _: &mut Context,
+        context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let check = |own: &Layout| match slot.layout {
-            Some(batch) if batch != own => {
-                Err(bad(format!("its dtype and shape are {own}, but its batch has {batch}")))
-            }
-            _ => Ok(()),
-        };
-        if let Some((layout, bytes)) = as_array(value) {
-            check(&layout)?;
-            slot.bytes.copy_from_slice(bytes);
-            return Ok(None);
-        }
-        let data = one_string(value).map_err(|fault| match value {
-            Value::Nested(nested) if nested.items().is_some() => bad(
-                "its lists differ in length, or hold more than numbers; Int and Float take pad=",
-            ),
-            _ => fault,
-        })?;
-        let npy = Npy::parse(data).map_err(|fault| match fault {
-            npy::NpyError::Magic => bad(format!("{fault}{}", advice(data))),
-            fault => bad(fault),
-        })?;
-        check(&npy.layout)?;
-        npy.copy_to(slot.bytes);
-        Ok(None)
+        let array = self.stored(value)?;
+        let dtype = self.dtype.unwrap_or(array.0.dtype);
+        self.extent.write(converted(array, dtype)?, context, slot)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::numbers::Numbers;
 use super::stored::{as_image, is_upright};
-use super::{Context, Field, FieldError, Item, Shape, Slot, bad};
+use super::{Context, Field, FieldError, Item, Shape, Slot, Unpacking, bad};
 use crate::array::Layout;
 use crate::error::Quoted;
 use crate::image::{Frame, RawSide, Request, Size, Transform};
@@ -23,6 +23,10 @@ impl Field for Transform {
             RawSide::Given(_) => None,
         });
         named.collect()
+    }
+
+    fn unpacking(&self) -> Unpacking {
+        if self.raw.is_some() { Unpacking::ByName } else { Unpacking::ByContent }
     }
 
     fn frame(&self) -> Option<Frame> {
@@ -65,7 +69,7 @@ fn named_sides(transform: &Transform, context: &mut Context) -> Result<Vec<usize
         let name = Quoted(&name);
         let lacks = || bad(format!("raw= names {name}, but {}", context.sample.describe_names()));
         Numbers::count_in(values[at].ok_or_else(lacks)?, context).map_err(|error| match error {
-            FieldError::Bad(cause) | FieldError::Missing(cause) => {
+            FieldError::Bad(cause) | FieldError::Missing(cause) | FieldError::Misfit(cause) => {
                 bad(format!("{name}, of raw=: {cause}"))
             }
             error => error,

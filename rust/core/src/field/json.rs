@@ -13,7 +13,13 @@ impl Field for Json {
     }
 
     fn decode(&self, value: Value, _: &mut Context, _: Slot) -> Result<Option<Item>, FieldError> {
-        let document = find(value, &[])?;
+        let document = match value {
+            Value::Nested(nested) => within(nested, &[])?,
+            _ => match json::find_exactly(one_string(value)?, &[]) {
+                Ok(document) => document,
+                Err(_) => return source(value, &[]).map(|text| text.map(Item::JsonText)),
+            },
+        };
         Ok(document.map(|document| Item::Json(document.into_static())))
     }
 }
@@ -33,10 +39,20 @@ fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, 
         return within(nested, path);
     }
     let data = one_string(value)?;
+    json::find(data, path).map_err(|fault| invalid(data, fault))
+}
+
+/// The text of the value at `path`, once the document is found valid.
+pub fn source(value: Value, path: &[String]) -> Result<Option<Vec<u8>>, FieldError> {
+    let data = one_string(value)?;
+    let text = json::source(data, path).map_err(|fault| invalid(data, fault))?;
+    text.map(|text| str::from_utf8(text).map(Vec::from).map_err(|fault| invalid(data, fault)))
+        .transpose()
+}
+
+fn invalid(data: &[u8], fault: impl std::fmt::Display) -> FieldError {
     let is_meant_as_json = matches!(data.trim_ascii_start(), [] | [b'{' | b'[', ..]);
-    json::find(data, path).map_err(|fault| {
-        bad(format!("invalid JSON: {fault}{}", if is_meant_as_json { "" } else { advice(data) }))
-    })
+    bad(format!("invalid JSON: {fault}{}", if is_meant_as_json { "".into() } else { advice(data) }))
 }
 
 /// A table's lists and structs are their own document.

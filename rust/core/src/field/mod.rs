@@ -3,23 +3,29 @@
 mod arrangement;
 mod array;
 mod classes;
+mod extent;
 mod geometry;
 mod image;
 mod json;
 mod key;
+mod lists;
 mod mask;
 pub(crate) mod near_names;
 mod number;
 mod numbers;
 mod packed;
+mod shape;
 mod stored;
 mod strings;
+mod unpack;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
+pub(crate) use extent::{misfit, pad_of, stored_pad};
 pub use stored::one_string;
 use stored::{advice, each_string};
+pub use unpack::unpacked;
 
 pub(crate) use crate::array::Number;
 use crate::array::{DType, Layout};
@@ -44,18 +50,19 @@ pub struct Extras {
 type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
 
 const TYPES: &[(&str, Build)] = &[
-    ("Array", |_, _| Ok(Arc::new(array::Array))),
+    ("Array", |options, _| Ok(Arc::new(array::Array::new(parse(options)?)?))),
     ("Bytes", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, false)?))),
-    ("Float", |options, _| Ok(Arc::new(numbers::Numbers::floats(parse(options)?)?))),
+    ("Float", |options, _| numbers::floats(parse(options)?)),
     ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(followed("Geometry", extras)?)))),
     ("Image", |options, extras| Ok(Arc::new(Transform::new(parse(options)?, extras.function)?))),
-    ("Int", |options, _| Ok(Arc::new(numbers::Numbers::ints(parse(options)?)?))),
+    ("Int", |options, _| numbers::ints(parse(options)?)),
     ("Json", |_, _| Ok(Arc::new(json::Json))),
     ("Key", |_, _| Ok(Arc::new(key::Key))),
     ("Mask", |options, extras| {
         Ok(Arc::new(mask::Mask::new(parse(options)?, followed("Mask", extras)?)?))
     }),
     ("Packed", |options, _| Ok(Arc::new(packed::Packed::new(parse(options)?)?))),
+    ("Shape", |options, _| Ok(Arc::new(parse::<shape::ShapeOf>(options)?))),
     ("Text", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, true)?))),
 ];
 
@@ -84,6 +91,25 @@ pub trait Field: Send + Sync {
     /// For [`Shape::Inferred`]: the layout that `value` would have.
     fn layout_of(&self, _value: Value) -> Option<Layout> {
         None
+    }
+
+    /// Whether it gives arrays in their own shape, so that a copy of one must be an array too.
+    fn keeps_shape(&self) -> bool {
+        false
+    }
+
+    /// Whether it reads the shape of the output that it follows, and not its crop.
+    fn measures(&self) -> bool {
+        false
+    }
+
+    /// What padding is stored as, where that is not the number itself.
+    fn padding(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn unpacking(&self) -> Unpacking {
+        Unpacking::ByContent
     }
 
     /// For a field of pixels: the layout that an image would have, whatever its size.
@@ -125,6 +151,15 @@ pub trait Field: Send + Sync {
     ) -> Result<Option<Item>, FieldError>;
 }
 
+/// When a value that is compressed by itself is decompressed for a field.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unpacking {
+    Never,
+    /// For raw bytes, which may begin with anything.
+    ByName,
+    ByContent,
+}
+
 /// What a field makes in a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -151,6 +186,14 @@ pub struct Context<'a, 's> {
 }
 
 impl Context<'_, '_> {
+    /// This output's before padding, if another asks for that. The first call counts.
+    #[inline]
+    pub fn note_shape(&mut self, shape: impl FnOnce() -> Vec<usize>) {
+        if self.relations.is_measured {
+            self.pictures.shapes.push((self.relations.number, Some(shape())));
+        }
+    }
+
     /// Those of the image that this output follows.
     fn placements(&self) -> Result<&[Placement], FieldError> {
         let mut rendered = self.pictures.rendered.iter();
@@ -169,7 +212,8 @@ pub struct Relations {
     /// Whether another output decodes an image from one of the same names.
     pub is_shared: bool,
     pub is_followed: bool,
-    /// The output whose crop this one follows.
+    pub is_measured: bool,
+    /// The output whose crop this one follows, or whose shape it gives.
     pub leader: Option<usize>,
 }
 
@@ -181,6 +225,8 @@ pub struct Pictures<'a> {
     pub wants_crops: bool,
     /// By output: those that are followed, or have made a crop for the cache.
     pub rendered: Vec<(usize, Rendered)>,
+    /// By output: the shapes of those that are measured. A default has none.
+    pub shapes: Vec<(usize, Option<Vec<usize>>)>,
 }
 
 /// One sample's part of a batch array, aligned for its type. A list has an empty one.
@@ -205,6 +251,8 @@ pub enum Item {
     Text(Vec<u8>),
     Bytes(Vec<u8>),
     Json(JsonValue<'static>),
+    /// What only Python can hold: strings with half a surrogate pair, and very deep lists.
+    JsonText(Vec<u8>),
     Array(Layout, Vec<u8>),
     List(Vec<Item>),
     /// What the caller's function has made.
@@ -213,11 +261,26 @@ pub enum Item {
     Default,
 }
 
+impl Item {
+    /// With U+FFFD in a string where UTF-8 has nothing better.
+    pub fn into_plain(self) -> Item {
+        match &self {
+            Item::JsonText(text) => match crate::format::json::find(text, &[]) {
+                Ok(Some(JsonValue::Str(text))) => Item::Text(text.as_bytes().into()),
+                _ => self,
+            },
+            _ => self,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum FieldError {
     /// The value is there but holds nothing to decode, so a default applies.
     Missing(String),
     Bad(String),
+    /// The value is sound, but not of the shape that the field or the batch has.
+    Misfit(String),
     /// No fault of the data, so it is never skipped.
     Other(Box<Error>),
 }

@@ -1,26 +1,29 @@
 //! `Int` and `Float`: numbers from decimal text, an Example list, JSON or a table.
 
+use std::sync::Arc;
+
 use super::Number;
 use super::arrangement::{Arrangement, Writer};
+use super::array::{Array, ArrayOptions};
 use super::classes::Classes;
+use super::extent::{Extent, pad_of};
 use super::json::at_path;
-use super::stored::{holds_null, is_a_struct};
+use super::stored::{as_saved_array, holds_null, is_a_struct};
 use super::{Context, Field, FieldError, Item, Shape, Slot, advice, bad, one_string};
+use crate::Result;
 use crate::array::{DType, Layout};
 use crate::error::{Quoted, require};
 use crate::format::column::{self, Element, Nested};
 use crate::format::example::{self, Feature, Kind};
 use crate::format::json::JsonValue;
-use crate::format::npy::Npy;
 use crate::format::numerals::Numerals;
 use crate::format::without_bom;
 use crate::source::Value;
-use crate::{Error, Result};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NumberOptions {
-    shape: Vec<usize>,
+    shape: Vec<Option<usize>>,
     dtype: DType,
     path: Option<Vec<String>>,
     ragged: bool,
@@ -35,37 +38,50 @@ pub struct Numbers {
     arrangement: Arrangement,
     path: Option<Vec<String>>,
     classes: Option<Classes>,
+    /// Whether a sample's rows are an item, which is padded to the longest of its batch.
+    is_open: bool,
+}
+
+pub fn ints(options: NumberOptions) -> Result<Arc<dyn Field>> {
+    let dtype = options.dtype;
+    let fits = dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some();
+    require(fits, "Int needs an integer dtype; use Float for others")?;
+    build(options)
+}
+
+pub fn floats(options: NumberOptions) -> Result<Arc<dyn Field>> {
+    require(options.dtype.is_float(), "Float needs a float dtype; use Int for integers")?;
+    build(options)
+}
+
+fn build(
+    NumberOptions { shape, dtype, path, ragged, pad, one_hot, classes }: NumberOptions,
+) -> Result<Arc<dyn Field>> {
+    let extent = Extent::new(Some(shape.clone()), pad_of(pad.clone())?, ragged)?;
+    let is_open = shape.first() == Some(&None);
+    let Some(row) = shape[usize::from(is_open)..].iter().copied().collect() else {
+        let is_plain = one_hot.is_none() && classes.is_none();
+        require(is_plain, "with one_hot or classes, only the first axis of shape can be None")?;
+        let options = ArrayOptions { shape: Some(shape), dtype: Some(dtype), path, ragged, pad };
+        return Ok(Arc::new(Array::new(options)?));
+    };
+    let needs_shape =
+        "pad= needs shape=, the shape to pad or cut to, or None for a batch's longest";
+    require(extent.pad.is_none() || !shape.is_empty(), needs_shape)?;
+    let layout = Layout { dtype, shape: row };
+    let arrangement = Arrangement::new(layout, ragged || is_open, one_hot, extent.pad)?;
+    let classes = classes.map(Classes::new).transpose()?;
+    Ok(Arc::new(Numbers { arrangement, path, classes, is_open }))
 }
 
 impl Numbers {
-    pub fn ints(options: NumberOptions) -> Result<Self> {
-        let dtype = options.dtype;
-        let fits = dtype.range().is_some() || dtype.is_float() && options.one_hot.is_some();
-        require(fits, "Int needs an integer dtype; use Float for others")?;
-        Numbers::new(options)
-    }
-
-    pub fn floats(options: NumberOptions) -> Result<Self> {
-        require(options.dtype.is_float(), "Float needs a float dtype; use Int for integers")?;
-        Numbers::new(options)
-    }
-
-    fn new(
-        NumberOptions { shape, dtype, path, ragged, pad, one_hot, classes }: NumberOptions,
-    ) -> Result<Self> {
-        let not_a_number = || Error::Mistyped("pad must be a number".into());
-        let pad = pad.map(|pad| Number::parse(&pad).ok_or_else(not_a_number)).transpose()?;
-        let arrangement = Arrangement::new(Layout { dtype, shape }, ragged, one_hot, pad)?;
-        Ok(Numbers { arrangement, path, classes: classes.map(Classes::new).transpose()? })
-    }
-
     /// The one whole number that `value` holds.
     pub fn count_in(value: Value, context: &mut Context) -> Result<usize, FieldError> {
         let layout = Layout { dtype: DType::Uint32, shape: Vec::new() };
         let arrangement = Arrangement::new(layout, false, None, None).expect("it has no options");
         let mut count = 0u32;
         let slot = Slot { layout: None, bytes: bytemuck::bytes_of_mut(&mut count), rows: None };
-        Numbers { arrangement, path: None, classes: None }
+        Numbers { arrangement, path: None, classes: None, is_open: false }
             .decode(value, context, slot)
             .map(|_| count as usize)
     }
@@ -85,19 +101,22 @@ impl Numbers {
             && shape[1..] != *row_shape
             && *shape != row_shape
         {
-            return Err(bad(format!(
+            if self.arrangement.pad.is_some() && shape.len() == 2 && row_shape.len() == 1 {
+                let row =
+                    |number| &bytes[number * shape[1] * dtype.size()..][..shape[1] * dtype.size()];
+                return (0..shape[0].min(bytes.len())).try_for_each(|number| {
+                    writer.row(number, |writer| {
+                        writer.put_array(*dtype, row(number));
+                        Ok(())
+                    })
+                });
+            }
+            return Err(FieldError::Misfit(format!(
                 "it is an array of {layout}, whose rows do not have shape {row_shape:?}"
             )));
         }
         writer.put_array(*dtype, bytes);
         Ok(())
-    }
-
-    fn write_npy(&self, file: &[u8], writer: &mut Writer) -> Result<(), FieldError> {
-        let npy = Npy::parse(file).map_err(bad)?;
-        let mut bytes = vec![0; npy.layout.bytes()];
-        npy.copy_to(&mut bytes);
-        self.write_array(&npy.layout, &bytes, writer)
     }
 
     /// Whether `value` is a JSON list of lists, of which each is padded by itself.
@@ -175,7 +194,15 @@ impl Field for Numbers {
 
     fn shape(&self) -> Shape {
         let layout = self.arrangement.layout();
-        if self.arrangement.is_ragged { Shape::Ragged(layout) } else { Shape::Fixed(layout) }
+        match self.arrangement.is_ragged {
+            _ if self.is_open => Shape::List,
+            true => Shape::Ragged(layout),
+            false => Shape::Fixed(layout),
+        }
+    }
+
+    fn padding(&self) -> Option<&[u8]> {
+        self.arrangement.pad.as_deref()
     }
 
     fn verbatim_number(&self) -> Option<DType> {
@@ -196,37 +223,54 @@ impl Field for Numbers {
     fn decode(
         &self,
         value: Value,
-        _: &mut Context,
+        context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
+        if !self.is_open {
+            return self.write(value, context, slot).map(|()| None);
+        }
+        let (mut layout, mut rows) = (self.arrangement.layout(), Vec::new());
+        self.write(value, context, Slot { rows: Some(&mut rows), ..slot })?;
+        layout.shape.insert(0, rows.len() / layout.bytes());
+        Ok(Some(Item::Array(layout, rows)))
+    }
+}
+
+impl Numbers {
+    #[inline]
+    fn write(&self, value: Value, context: &mut Context, slot: Slot) -> Result<(), FieldError> {
         let mut writer = Writer::new(&self.arrangement, slot);
         if let Some(classes) = &self.classes {
             classes.write(value, self.path.as_deref(), &mut writer)?;
-            return writer.finish().map(|()| None);
+        } else if let Some(saved) = as_saved_array(value, self.path.as_deref()) {
+            let (layout, bytes) = saved?;
+            self.write_array(&layout, &bytes, &mut writer)?;
+        } else {
+            self.write_stored(value, &mut writer)?;
         }
+        context.note_shape(|| writer.shape_so_far());
+        writer.finish()
+    }
+
+    #[inline]
+    fn write_stored(&self, value: Value, writer: &mut Writer) -> Result<(), FieldError> {
         match (value, &self.path) {
-            (Value::Bytes(file @ [0x93, ..]), None) => self.write_npy(file, &mut writer)?,
-            (Value::List(list), None)
-                if list.kind == Kind::Bytes && matches!(one_string(value), Ok([0x93, ..])) =>
-            {
-                self.write_npy(one_string(value)?, &mut writer)?
-            }
-            (_, Some(path)) => self.write_json(&at_path(value, path)?, &mut writer)?,
+            (_, Some(path)) => self.write_json(&at_path(value, path)?, writer)?,
             (Value::Bytes(_) | Value::List(_), _) if self.pads_rows_of(value) => {
-                self.write_json(&at_path(value, &[])?, &mut writer)?
+                self.write_json(&at_path(value, &[])?, writer)?
             }
-            (Value::Bytes(text), _) => write_text(text, &mut writer).map_err(bad)?,
-            (Value::List(list), _) => write_list(list, &mut writer)?,
-            (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, &mut writer)?,
-            (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, &mut writer)?,
-            (Value::Nested(nested), _) => self.write_nested(nested, &mut writer)?,
+            (Value::Bytes(text), _) => write_text(text, writer).map_err(bad)?,
+            (Value::List(list), _) => write_list(list, writer)?,
+            (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, writer)?,
+            (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, writer)?,
+            (Value::Nested(nested), _) => self.write_nested(nested, writer)?,
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
                     writer.row(number, |writer| write_list(step, writer))?;
                 }
             }
         }
-        writer.finish().map(|()| None)
+        Ok(())
     }
 }
 
@@ -260,11 +304,18 @@ fn write_element(element: Element, writer: &mut Writer) -> Result<(), FieldError
 fn write_text(text: &[u8], writer: &mut Writer) -> Result<(), String> {
     let separates = |byte: &u8| byte.is_ascii_whitespace() || b",[]".contains(byte);
     for word in without_bom(text).split(separates).filter(|word| !word.is_empty()) {
-        writer.put(std::str::from_utf8(word).ok().and_then(Number::parse).ok_or_else(|| {
+        let number = std::str::from_utf8(word).ok().and_then(Number::parse);
+        writer.put(number.or_else(|| boolean(word)).ok_or_else(|| {
             format!("{} is not a number{}", Quoted(&word[..word.len().min(24)]), advice(text))
         })?);
     }
     Ok(())
+}
+
+/// As Python, JSON, R and spreadsheets write them.
+fn boolean(word: &[u8]) -> Option<Number> {
+    let place = ["false", "true"].iter().position(|own| word.eq_ignore_ascii_case(own.as_bytes()));
+    place.map(|place| Number::Int(place as i128))
 }
 
 fn write_flat(value: &JsonValue, writer: &mut Writer) -> Result<(), FieldError> {

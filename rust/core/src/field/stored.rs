@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use super::{FieldError, bad};
-use crate::array::Layout;
+use crate::array::{DType, Layout};
 use crate::error::Quoted;
 use crate::format::column::{Element, Nested};
 use crate::format::example::{self, Kind};
 use crate::format::signature::Signature;
+use crate::format::tensors::{Container, PICKLE, Tensor, is_pickle};
 use crate::image::UPRIGHT_MARK;
 use crate::source::Value;
 use crate::source::samples::list;
@@ -46,7 +47,11 @@ pub fn each_string<'a>(
             Ok(())
         }
         // An empty list of the caller's has no type.
-        Value::Array(layout, _) if layout.shape == [0] => Ok(()),
+        Value::Array(layout, _) if layout.shape == [0] && !is_row_of_bytes(layout) => Ok(()),
+        Value::Array(layout, bytes) if is_row_of_bytes(layout) => {
+            visit(bytes);
+            Ok(())
+        }
         Value::Array(layout, _) => {
             Err(bad(format!("it is an array of {layout}, not a string; use Array, Int or Float")))
         }
@@ -119,12 +124,60 @@ pub fn as_array(value: Value<'_>) -> Option<(Cow<'_, Layout>, &[u8])> {
     }
 }
 
+/// As HDF5 and NumPy hold files and text, with zeros after the shorter ones.
+pub fn is_row_of_bytes(layout: &Layout) -> bool {
+    layout.shape.len() == 1 && matches!(layout.dtype, DType::Uint8 | DType::Int8)
+}
+
+/// Whether it is a file's struct, or a list of strings.
+pub fn is_bytes(nested: Nested) -> bool {
+    let first = nested.items().and_then(|(items, mut rows)| items.get(rows.next()?));
+    nested.as_file().is_some() || matches!(first, Some(Element::Bytes(_) | Element::Text(_)))
+}
+
+/// The one string that `value` is, without a look at lists of any other kind.
+#[inline]
+pub fn as_string(value: Value<'_>) -> Option<&[u8]> {
+    match value {
+        Value::Bytes(bytes) => Some(bytes),
+        Value::List(list) if list.kind == Kind::Bytes => one_string(value).ok(),
+        Value::Nested(nested) => nested.as_file()?[0],
+        _ => None,
+    }
+}
+
+/// If `value` is a file of arrays: its only one, or the one that `path` names.
+#[inline]
+pub fn as_saved_array<'a>(
+    value: Value<'a>,
+    path: Option<&[String]>,
+) -> Option<Result<Tensor<'a>, FieldError>> {
+    let file = as_string(value)?;
+    let container = Container::of(file)?;
+    let name = path.map(|path| path.join("."));
+    let is_absent = |name: &String| {
+        let names = container.names(file);
+        !names.is_empty() && !names.contains(name)
+    };
+    Some(container.read(file, name.as_deref()).map_err(|cause| {
+        if name.as_ref().is_some_and(is_absent) { FieldError::Missing(cause) } else { bad(cause) }
+    }))
+}
+
 /// Pixels with their layout, or else an encoded image.
 pub fn as_image(value: Value<'_>) -> Result<(Option<Cow<'_, Layout>>, &[u8]), FieldError> {
     Ok(match as_array(value) {
+        Some((layout, file)) if is_row_of_bytes(&layout) && is_image_file(file) => (None, file),
         Some((layout, bytes)) => (Some(layout), bytes),
         None => (None, one_string(value)?),
     })
+}
+
+fn is_image_file(bytes: &[u8]) -> bool {
+    let is_jpeg = |own| own != Signature::Jpeg || bytes.get(2) == Some(&0xff);
+    // Raw pixels could begin as the others do.
+    let is_sure = |own| !matches!(own, Signature::Bmp | Signature::Jxl | Signature::Pnm);
+    Signature::of(bytes).is_some_and(|own| own.is_image() && is_sure(own) && is_jpeg(own))
 }
 
 #[cold]
@@ -144,15 +197,20 @@ fn each_step_string<'a>(
 }
 
 /// Names the field that suits `data`, if its kind shows.
-pub fn advice(data: &[u8]) -> &'static str {
+pub fn advice(data: &[u8]) -> String {
+    if is_pickle(data) {
+        return format!("; {PICKLE}");
+    }
     match Signature::of(data) {
         Some(
             Signature::Jpeg | Signature::Png | Signature::Webp | Signature::Gif | Signature::Tiff,
         ) => "; it is an image, so use Image",
         Some(Signature::Npy) => "; it is a .npy array, so use Array",
+        _ if Container::of(data).is_some() => "; it holds saved arrays, so use Array",
         Some(Signature::Json) => "; it looks like JSON, so use Json, or path= to pick a value",
         _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
         _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
         _ => "; for text use Text",
     }
+    .into()
 }

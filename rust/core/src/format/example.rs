@@ -58,6 +58,25 @@ pub fn feature_lists<'a>(
     entries(record, 2, visit)
 }
 
+/// Whether `record` is an Example or a SequenceExample, and not another message that parses as one.
+pub fn is_example(record: &[u8]) -> bool {
+    fn has_only(mut message: &[u8], most: u64, check: &dyn Fn(u64, &[u8]) -> bool) -> bool {
+        loop {
+            match next_field(&mut message) {
+                Ok(None) => return true,
+                Ok(Some((number, Wire::Nested(inner))))
+                    if number <= most && check(number, inner) => {}
+                _ => return false,
+            }
+        }
+    }
+    let is_part = |number, part: &[u8]| match number {
+        1 => str::from_utf8(part).is_ok_and(|name| !name.contains(char::is_control)),
+        _ => has_only(part, 3, &|_, _| true),
+    };
+    has_only(record, 2, &|_, map| has_only(map, 1, &|_, entry| has_only(entry, 2, &is_part)))
+}
+
 pub fn steps(feature_list: &[u8]) -> Result<Vec<Feature<'_>>> {
     let mut steps = Vec::new();
     nested(feature_list, 1, |message| Feature::parse(message).map(|step| steps.push(step)))?;
@@ -223,7 +242,7 @@ fn leading(message: &[u8], number: u8) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(length)
 }
 
-enum Wire<'a> {
+pub(super) enum Wire<'a> {
     Varint(u64),
     Nested(&'a [u8]),
     Fixed32(&'a [u8]),
@@ -247,7 +266,7 @@ fn nested<'a>(
 }
 
 #[inline(always)]
-fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Wire<'a>)>> {
+pub(super) fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Wire<'a>)>> {
     if message.is_empty() {
         return Ok(None);
     }

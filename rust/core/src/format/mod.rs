@@ -3,6 +3,7 @@
 pub mod column;
 pub(crate) mod csv;
 pub mod example;
+pub mod foreign;
 mod guarded;
 pub(crate) mod ipc;
 pub(crate) mod json;
@@ -11,6 +12,7 @@ pub mod numerals;
 pub(crate) mod parquet;
 pub mod signature;
 pub mod tar;
+pub mod tensors;
 pub mod tfrecord;
 pub mod write;
 

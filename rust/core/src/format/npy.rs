@@ -48,6 +48,16 @@ impl<'a> Npy<'a> {
         Ok(Npy { layout, big_endian: descr.starts_with('>'), fortran_order, data })
     }
 
+    /// Its layout and elements, in C order and little-endian.
+    pub fn plain(self) -> (Layout, std::borrow::Cow<'a, [u8]>) {
+        if !self.big_endian && !self.fortran_order {
+            return (self.layout, self.data.into());
+        }
+        let mut bytes = vec![0; self.data.len()];
+        self.copy_to(&mut bytes);
+        (self.layout, bytes.into())
+    }
+
     /// Writes the array in C order and little-endian. `out` has `layout.bytes()` bytes.
     pub fn copy_to(&self, out: &mut [u8]) {
         let Layout { dtype, shape } = &self.layout;

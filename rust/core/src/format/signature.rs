@@ -124,30 +124,3 @@ pub fn table_named(name: impl AsRef<std::path::Path>) -> Option<Signature> {
         _ => None,
     }
 }
-
-/// What has ended up where a shard should be, and what to do.
-pub fn wrong_format(head: &[u8]) -> Option<&'static str> {
-    Some(match Signature::of(head)? {
-        // A TFRecord's length can begin with the first two bytes alone.
-        Signature::Jpeg if matches!(head[2..], [0xff, 0xdb | 0xe0..=0xef, ..]) => {
-            "a JPEG image; read images with sl.Folder, or pack them with `shardline pack`"
-        }
-        Signature::Png => "a PNG image",
-        Signature::Hdf5 | Signature::Dmrpp => "an HDF5 file; read it with shardline.hdf5",
-        Signature::Parquet => {
-            "a Parquet file, which a Loader or Dataset reads from a path or URL that ends in .parquet, among others of its kind"
-        }
-        Signature::Arrow => {
-            "an Arrow file, which a Loader or Dataset reads from a path or URL that ends in .arrow, among others of its kind"
-        }
-        Signature::ArrayRecord => {
-            "an ArrayRecord file; in TFDS, prepare the data with file_format=\"tfrecord\""
-        }
-        Signature::Zip => "a zip archive; repack it as tar",
-        Signature::Json => "JSON; narrow the pattern, as in *.tar",
-        Signature::Html => "an HTML page; the download may need a login",
-        Signature::Xml => "an XML document, perhaps a server's error message",
-        Signature::GitLfs => "a Git LFS pointer; run `git lfs pull`",
-        _ => return None,
-    })
-}

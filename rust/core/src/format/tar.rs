@@ -3,6 +3,24 @@
 use std::borrow::Cow;
 
 pub const BLOCK: usize = 512;
+/// Where a header has the name of its group.
+pub const GROUP: usize = 297;
+
+/// What a member's decimal text stands for in an Example. The name of its group says so.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Numbers {
+    Ints,
+    Floats,
+}
+
+impl Numbers {
+    pub fn group(self) -> &'static [u8] {
+        match self {
+            Numbers::Ints => b"int64_list",
+            Numbers::Floats => b"float_list",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TarError {
@@ -101,6 +119,12 @@ impl<'a> Header<'a> {
 
     pub fn link(&self) -> &'a [u8] {
         until_nul(&self.0[157..257])
+    }
+
+    #[inline]
+    pub fn numbers(&self) -> Option<Numbers> {
+        let group = (self.0[GROUP] != 0).then(|| until_nul(&self.0[GROUP..][..32]))?;
+        [Numbers::Ints, Numbers::Floats].into_iter().find(|own| own.group() == group)
     }
 
     /// Whether blocks that extend an old GNU sparse map follow.

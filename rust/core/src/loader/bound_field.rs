@@ -5,10 +5,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::output::{Fallback, Output};
 use super::typos::Presence;
 use crate::array::{DType, Layout};
-use crate::error::Quoted;
-use crate::field::{Context, FieldError, Item, Relations, Shape, Slot};
+use crate::error::{Fault, Quoted};
+use crate::field::{Context, FieldError, Item, Relations, Shape, Slot, Unpacking, unpacked};
 use crate::sampler::Rng;
 use crate::source::{ListKind, Value};
+use crate::wording::Term;
 use crate::{Error, Result};
 
 /// Each name with its number.
@@ -26,6 +27,7 @@ pub struct BoundField {
     /// Whether each sample's value is an item of its own, as `apply` and writers take it.
     pub is_apart: bool,
     verbatim: Option<Verbatim>,
+    unpacking: Unpacking,
     /// An output of one number's first name, and the type that needs no decoding.
     pub number: Option<(usize, DType)>,
 }
@@ -69,7 +71,12 @@ impl BoundField {
         };
         Ok(BoundField {
             verbatim,
-            number: sources.first().copied().zip(output.field.verbatim_number()),
+            unpacking: output.field.unpacking(),
+            number: sources
+                .first()
+                .copied()
+                .zip(output.field.verbatim_number())
+                .filter(|_| !relations.is_measured),
             is_apart: output.apply.is_some(),
             presence: Presence::default(),
             sources,
@@ -91,11 +98,12 @@ impl BoundField {
 
     /// The layout that `values` would give, if it can be told.
     pub fn layout_in(&self, values: &[Option<Value>]) -> Option<Layout> {
-        let value = match (self.find(values), &self.output.fallback) {
-            (None, Fallback::Stored(bytes)) => Value::Bytes(bytes),
-            (found, _) => found?.1,
+        let (name, value) = match (self.find(values), &self.output.fallback) {
+            (None, Fallback::Stored(bytes)) => (&[][..], Value::Bytes(bytes)),
+            (found, _) => found?,
         };
-        self.output.field.layout_of(value)
+        let content = unpacked(name, value, self.unpacking).ok()?;
+        self.output.field.layout_of(content.as_deref().map_or(value, Value::Bytes))
     }
 
     #[inline]
@@ -153,6 +161,9 @@ impl BoundField {
             return self.fall_back(None, context, slot);
         };
         let rows_before = slot.rows.as_ref().map_or(0, |rows| rows.len());
+        let content = unpacked(name, value, self.unpacking);
+        let content = content.map_err(|fault| blame(context, name, "", fault))?;
+        let value = content.as_deref().map_or(value, Value::Bytes);
         match field.decode(value, context, slot.reborrow()) {
             Ok(item) => {
                 self.presence.note_found();
@@ -176,7 +187,13 @@ impl BoundField {
         slot: Slot,
     ) -> Result<Option<Item>> {
         let Output { field, sources, fallback, .. } = &self.output;
+        let (shapes, number) = (&mut context.pictures.shapes, context.relations.number);
+        shapes.retain(|(own, _)| *own != number);
+        if context.relations.is_measured && !matches!(fallback, Fallback::Stored(_)) {
+            shapes.push((number, None));
+        }
         match (fallback, emptiness) {
+            (Fallback::Item(item), _) => Ok(Some(item.clone())),
             (Fallback::Object, _) => Ok(Some(Item::Default)),
             (Fallback::Slot(default), _) => {
                 match slot.rows {
@@ -189,16 +206,18 @@ impl BoundField {
                 .decode(Value::Bytes(default), context, slot)
                 .map_err(|fault| blame(context, &sources[0], "its default: ", fault)),
             (Fallback::None, Some((name, cause))) => {
-                let cause = format!("{cause}; pass default= to allow that");
+                let cause = format!("{cause}{}", Term("; pass default= to allow that", ""));
                 Err(blame(context, name, "", FieldError::Missing(cause)))
             }
             (Fallback::None, None) => {
                 let cause = format!(
-                    "field {} is missing, and {}; correct the name, or pass default=",
+                    "field {} is missing, and {}; {}{}",
                     Quoted(&sources.join(&b';')),
-                    context.sample.describe_names()
+                    context.sample.describe_names(),
+                    Term("correct the name, or pass default=", "name it with --image"),
+                    context.sample.why_it_may_lack(&sources[0]),
                 );
-                Err(context.sample.place().blame(cause).into())
+                Err(context.sample.place().blame(cause).of_kind(Fault::Value).into())
             }
         }
     }
@@ -206,11 +225,12 @@ impl BoundField {
 
 #[cold]
 fn blame(context: &Context, name: &[u8], what: &str, fault: FieldError) -> Error {
+    let kind = if let FieldError::Misfit(_) = fault { Fault::Misfit } else { Fault::Value };
     match fault {
-        FieldError::Bad(cause) | FieldError::Missing(cause) => {
+        FieldError::Bad(cause) | FieldError::Missing(cause) | FieldError::Misfit(cause) => {
             let file = context.sample.file_of(name).map_or(String::new(), |url| format!("{url}: "));
             let cause = format!("field {}: {file}{what}{cause}", Quoted(name));
-            context.sample.place().blame(cause).into()
+            context.sample.place().blame(cause).of_kind(kind).into()
         }
         FieldError::Other(error) => match *error {
             // The caller's function has found the sample bad.

@@ -1,5 +1,6 @@
 //! The collate stage: one step's work, divided into tasks, and put together by whichever thread ends the last.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use super::replace::repair;
 use super::samplers::{Item, Step};
 use super::sink::Sink;
 use crate::array::{DType, Layout};
-use crate::error::{DataError, guard};
+use crate::error::{DataError, Fault, Place, guard};
 use crate::field::Shape;
 use crate::image::Scratch;
 use crate::runtime::process::lock;
@@ -178,7 +179,42 @@ impl Task {
     }
 }
 
+fn join_uneven(config: &Config, batch: &mut Batch) -> Result<()> {
+    for (number, output, joining) in config.outputs.joined() {
+        let Column::List(items) = &batch.columns[number] else { continue };
+        if let Some((_, cause)) = joining.misfits(items).first() {
+            let cause = format!("output {:?}, of a bad sample's replacement: {cause}", output.name);
+            return Err(Place::default().blame(cause).into());
+        }
+        batch.columns[number] = joining.join(items, &*output.field, &config.pools[number])?;
+    }
+    Ok(())
+}
+
 impl Job {
+    /// The samples whose arrays cannot be joined with the others. They and the `failures` lose theirs.
+    fn misfits(
+        &self,
+        config: &Config,
+        batch: &mut Batch,
+        failures: &[(usize, DataError)],
+    ) -> Result<BTreeMap<usize, DataError>> {
+        let mut found = BTreeMap::new();
+        for (number, output, joining) in config.outputs.joined() {
+            let Column::List(items) = &mut batch.columns[number] else { continue };
+            failures.iter().for_each(|&(at, _)| items[at] = None);
+            found.keys().for_each(|&at| items[at] = None);
+            for (at, cause) in joining.misfits(items) {
+                let refs = &self.step.refs[at..=at];
+                let place = sample(&refs[0], &fetch(config, refs)?[0])?.place();
+                let error = place.blame(format!("output {:?}: {cause}", output.name));
+                found.insert(at, error.of_kind(Fault::Misfit));
+                items[at] = None;
+            }
+        }
+        Ok(found)
+    }
+
     fn assemble(
         &self,
         progress: Progress,
@@ -204,15 +240,20 @@ impl Job {
         batch.samples =
             parts.iter_mut().flat_map(|part| std::mem::take(&mut part.samples)).collect();
         let mut failures: Vec<_> = parts.into_iter().flat_map(|part| part.failures).collect();
+        failures.extend(self.misfits(config, &mut batch, &failures)?);
+        failures.sort_by_key(|(at, _)| *at);
         if config.options.masks_failures {
             failures.iter().for_each(|&(at, _)| batch.mask[at] = false);
             failures.retain(|_| config.options.on_error != super::OnError::Raise);
         } else if let Some((_, error)) = failures.first() {
             if config.options.on_error == super::OnError::Raise {
-                return Err(error.clone().skippable());
+                return Err(error
+                    .clone()
+                    .skippable_beside(self.at.step > 0 || failures.len() < refs.len()));
             }
             repair(config, self.at, &self.step, &failures, &mut batch, scratch, interrupt)?;
         }
+        join_uneven(config, &mut batch)?;
         // Padding repeats samples, and a repeat is no new loss.
         failures.retain(|(at, _)| at < real);
         Ok(StepResult {

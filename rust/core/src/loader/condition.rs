@@ -147,6 +147,7 @@ impl Test {
         let bytes = &mut [0; 8][..self.dtype.map_or(0, DType::size)];
         let item =
             self.bound.decode(values, &mut context, Slot { layout: None, bytes, rows: None })?;
+        let item = item.map(Item::into_plain);
         let Comparison { operator, operands, default, .. } = &self.comparison;
         let value = match (&item, self.dtype) {
             (_, Some(dtype)) => Some(Scalar::Number(Number::load(dtype, bytes))),

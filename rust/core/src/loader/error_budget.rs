@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::MaxErrors;
 use crate::error::{DataError, Place};
 use crate::source::Indexed;
+use crate::wording::MAX_ERRORS;
 
 /// A share means little until this many samples have been seen.
 const ENOUGH_SEEN: u64 = 1000;
@@ -31,7 +32,9 @@ fn exceeds(limit: Option<MaxErrors>, lost: u64, share: f64) -> bool {
 
 /// Judges the corruption that indexing found against all of the data, since it is known at once.
 pub fn judge_known(limit: Option<MaxErrors>, data: &dyn Indexed) -> Result<(), DataError> {
-    let Some(DataError { place, cause }) = data.corruption().last().cloned() else { return Ok(()) };
+    let Some(DataError { place, cause, .. }) = data.corruption().last().cloned() else {
+        return Ok(());
+    };
     let (lost, count, likely) =
         (data.corruption().len() as u64, data.count(), data.likely_losses());
     let is_mostly_gone = limit.is_none() && (count == 0 || lost > 2 && likely > count);
@@ -40,7 +43,7 @@ pub fn judge_known(limit: Option<MaxErrors>, data: &dyn Indexed) -> Result<(), D
     }
     Err(place.blame(format!(
         "corruption in {lost} places has cost about {likely} samples and left {count}, which is more than \
-         max_errors allows; the latest: {cause}"
+         {MAX_ERRORS} allows; the latest: {cause}"
     )))
 }
 
@@ -86,11 +89,11 @@ impl ErrorBudget {
         let exceeded = exceeds(limit, lost, share);
         let scope = if self.is_export { "" } else { " in this epoch" };
         let excess = match exceeded || limit.is_none() {
-            true => "is more than max_errors allows",
+            true => &format!("is more than {MAX_ERRORS} allows"),
             false => "leaves a loop with epochs=None no batch to give",
         };
         match self.latest.take_if(|_| exceeded || needs_good && lost == seen && ends_epoch) {
-            Some(DataError { place, cause }) => Err(place.blame(format!(
+            Some(DataError { place, cause, .. }) => Err(place.blame(format!(
                 "{lost} of the {seen} samples read{scope} are bad, which {excess}; the \
                  latest: {cause}"
             ))),

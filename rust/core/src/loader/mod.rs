@@ -39,6 +39,7 @@ mod stats;
 mod steps;
 mod tracker;
 mod typos;
+mod uneven;
 
 pub use batch::{Batch, Column, Finisher};
 pub use buffers::{Allocator, Buffer, Memory, Pool as BufferPool};
@@ -55,3 +56,4 @@ pub use outputs::Outputs;
 pub use report::Figure;
 pub use steps::Consumer;
 pub use tracker::Upcoming;
+pub use uneven::Joining;

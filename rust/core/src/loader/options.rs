@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sampler::Last;
 use crate::source::OnCorruption;
+use crate::wording::MAX_ERRORS;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -147,9 +148,9 @@ impl LoaderOptions {
 impl MaxErrors {
     pub fn validate(&self) -> Result<()> {
         match self {
-            MaxErrors::Fraction(fraction) if !(0.0..=1.0).contains(fraction) => {
-                Err(Error::invalid("max_errors must be a count, or a fraction from 0 to 1"))
-            }
+            MaxErrors::Fraction(fraction) if !(0.0..=1.0).contains(fraction) => Err(
+                Error::invalid(format!("{MAX_ERRORS} must be a count, or a fraction from 0 to 1")),
+            ),
             _ => Ok(()),
         }
     }

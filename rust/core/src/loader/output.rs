@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::uneven::Joining;
 use crate::field::{Field, Item};
 use crate::{Interrupt, Result};
 
@@ -13,6 +14,8 @@ pub enum Fallback {
     Stored(Vec<u8>),
     /// Copied into the slot, or appended to the rows, as they are.
     Slot(Vec<u8>),
+    /// For an output that is a list.
+    Item(Item),
     /// [`Item::Default`].
     Object,
 }
@@ -24,7 +27,9 @@ pub struct Output {
     pub sources: Vec<Vec<u8>>,
     pub field: Arc<dyn Field>,
     pub fallback: Fallback,
-    /// The name of the image output whose crop it follows.
+    /// How the arrays of a list become one.
+    pub joining: Option<Joining>,
+    /// The name of the output whose crop it follows, or whose shape it gives.
     pub leader: Option<String>,
     pub apply: Option<Apply>,
 }

@@ -8,6 +8,7 @@ use super::condition::{Condition, Test};
 use super::output::{Apply, Fallback, Output};
 use super::sink::Sink;
 use super::typos::Typo;
+use super::uneven::Joining;
 use crate::Result;
 use crate::array::Layout;
 use crate::error::DataError;
@@ -38,7 +39,8 @@ impl Outputs {
             bound.push(BoundField::new(output.clone(), relations, &mut names)?);
         }
         let mut order: Vec<_> = (0..bound.len()).collect();
-        order.sort_by_key(|&number| bound[number].relations.leader.is_some());
+        let rank = |own: &BoundField| (own.output.field.measures(), own.relations.leader.is_some());
+        order.sort_by_key(|&number| rank(&bound[number]));
         let tests = conditions.into_iter().map(|condition| Test::new(condition, &mut names));
         let (tests, mut names) = (tests.collect::<Result<_>>()?, Vec::from_iter(names));
         names.sort_unstable_by_key(|&(_, number)| number);
@@ -82,6 +84,12 @@ impl Outputs {
     /// Those of the columns of a batch.
     pub fn shapes(&self) -> impl ExactSizeIterator<Item = Shape> {
         self.bound.iter().map(BoundField::shape)
+    }
+
+    /// The outputs whose lists become arrays, with their numbers.
+    pub(super) fn joined(&self) -> impl Iterator<Item = (usize, &Output, Joining)> {
+        let all = self.bound.iter().enumerate().filter(|(_, bound)| !bound.is_apart);
+        all.filter_map(|(number, own)| Some((number, &own.output, own.output.joining?)))
     }
 
     /// The outputs that have an `apply`, with their numbers.
@@ -222,7 +230,21 @@ fn decode_output(
     if let Some(ragged) = &mut sink.ragged {
         ragged.spans[at] = start..ragged.values.len();
     }
+    context.note_shape(|| shape_in(bound, sink, at));
     Ok(())
+}
+
+/// That of what has been decoded into place `at`.
+#[cold]
+fn shape_in(bound: &BoundField, sink: &Sink, at: usize) -> Vec<usize> {
+    match (bound.output.field.shape(), &sink.ragged, sink.layout, sink.items.get(at)) {
+        (Shape::Ragged(row), Some(rows), ..) => {
+            [&[rows.spans[at].len() / row.bytes()], &row.shape[..]].concat()
+        }
+        (_, _, Some(layout), _) | (.., Some(Some(Item::Array(layout, _)))) => layout.shape.clone(),
+        (.., Some(Some(Item::List(items)))) => vec![items.len()],
+        _ => Vec::new(),
+    }
 }
 
 #[inline(never)]
@@ -237,7 +259,11 @@ fn decode_apart(
 
 fn relations(outputs: &[Output]) -> impl Iterator<Item = Relations> {
     let images = Vec::from_iter(outputs.iter().filter(|output| output.field.frame().is_some()));
-    let leaders = Vec::from_iter(outputs.iter().filter_map(|output| output.leader.as_ref()));
+    let leaders = |measures| {
+        let followers = outputs.iter().filter(move |own| own.field.measures() == measures);
+        Vec::from_iter(followers.filter_map(|own| own.leader.as_ref()))
+    };
+    let (leaders, measured) = (leaders(false), leaders(true));
     outputs.iter().enumerate().map(move |(number, own)| {
         let reads_the_same = |other: &Output| {
             own.sources
@@ -249,6 +275,7 @@ fn relations(outputs: &[Output]) -> impl Iterator<Item = Relations> {
             number,
             also_read: Vec::new(),
             is_shared: images.iter().filter(|image| reads_the_same(image)).count() > 1,
+            is_measured: measured.contains(&&own.name),
             is_followed: leaders.contains(&&own.name),
             leader: own.leader.as_ref().and_then(place_of),
         }

@@ -38,7 +38,7 @@ impl Ragged {
         for span in &spans {
             is_in_order &= span.start == end;
             end += span.len();
-            offsets.push((end / row_bytes) as i64);
+            offsets.push((end / row_bytes.max(1)) as i64);
         }
         if !is_in_order {
             values = spans.into_iter().map(|span| &values[span]).collect::<Vec<_>>().concat();

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Config;
 use super::stats::Received;
 use crate::source::{Data, ShardKind};
+use crate::wording::Term;
 
 /// A consumer that waits for less of its time is not held up.
 const MIN_WAIT_SHARE: f64 = 0.05;
@@ -34,19 +35,21 @@ impl Stage {
     }
 
     /// `stream` is the kind of the first streamed shard, if there is one.
-    fn advice(self, stream: Option<ShardKind>) -> &'static str {
+    fn advice(self, stream: Option<ShardKind>) -> String {
+        let cache = Term("cache_dir=", "--cache-dir");
+        let scaled = Term("scaled_decode=True", "--scaled-decode");
         match self {
             Stage::Read if stream == Some(ShardKind::Object) => {
                 "try several functions or files, which are read at once, or write the samples to shards"
             }
             Stage::Read if stream.is_some() => {
-                "try uncompressed shards with index files, more and smaller shards, or cache_dir= \
-                 for URLs"
+                return format!("try uncompressed shards with index files, more and smaller shards, or {cache} \
+                 for URLs");
             }
-            Stage::Read => "try a larger read_ahead=, a faster disk, or cache_dir= for URLs",
+            Stage::Read => return format!("try a larger read_ahead=, a faster disk, or {cache} for URLs"),
             Stage::Decode => {
-                "more cores help, and for large images so do scaled_decode=True and shards made \
-                 smaller with transform"
+                return format!("more cores help, and for large images so do {scaled} and shards made \
+                 smaller with transform");
             }
             Stage::Resize => {
                 "more cores help, and so do a smaller size, uint8 output, and shards made smaller \
@@ -63,7 +66,7 @@ impl Stage {
             Stage::Consumer => {
                 "batches are ready when they are wanted, so a faster loader gains nothing"
             }
-        }
+        }.into()
     }
 }
 

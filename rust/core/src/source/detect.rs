@@ -2,8 +2,8 @@
 
 use super::OnCorruption;
 use crate::Result;
-use crate::error::Place;
-use crate::format::signature::wrong_format;
+use crate::error::{Fault, Place};
+use crate::format::foreign::{beginning, wrong_format};
 use crate::format::{tar, tfrecord};
 use crate::storage::Input;
 use crate::storage::compression::Compression;
@@ -56,18 +56,30 @@ pub fn open_shard(
             let (found, expected) = (found.name(), expected.name());
             let reader = format!("read_{}", found.to_lowercase());
             let cause = format!("this is not a {expected} file but a {found} file; use {reader}");
-            return Err(place.blame(cause).into());
+            return Err(place.blame(cause).of_kind(Fault::Misfit).into());
         }
         (Some(found), _) => found,
         (None, _) => {
-            let named_tar =
-                [".tar", ".tgz"].iter().any(|suffix| file_name(input.url()).contains(suffix));
+            let name = file_name(input.url()).to_ascii_lowercase();
+            let is_named = |parts: [&str; 2]| parts.iter().any(|part| name.contains(part));
             let head = input.peek(if on_corruption == OnCorruption::Stop { 0 } else { 1 << 20 })?;
-            if let Some(what) = wrong_format(head) {
-                return Err(place.blame(format!("this is not a shard but {what}")).into());
+            let refuse = |cause| Err(place.blame(cause).of_kind(Fault::Misfit).into());
+            let by_name = is_named([".tar", ".tgz"]).then_some(Format::Tar);
+            // An Example begins with this tag.
+            let has_record = head.len() <= tfrecord::HEADER || head[tfrecord::HEADER] == 0x0a;
+            let by_name =
+                by_name.or((is_named(["rec", "-of-"]) || has_record).then_some(Format::TfRecord));
+            match (wrong_format(head), expected.or_else(|| by_later_header(head)).or(by_name)) {
+                (Some(what), _) => return refuse(format!("this is not a shard but {what}")),
+                (None, Some(format)) => format,
+                (None, None) => {
+                    return refuse(format!(
+                        "this is not a tar or TFRecord file, or its start is corrupt: it {}; raw \
+                         numbers are read with sl.Arrays(x=np.memmap(path, dtype))",
+                        beginning(head)
+                    ));
+                }
             }
-            let by_name = if named_tar { Format::Tar } else { Format::TfRecord };
-            expected.or_else(|| by_later_header(head)).unwrap_or(by_name)
         }
     };
     Ok(Shard { input, format, compressed: layers > 0 })

@@ -335,6 +335,11 @@ pub trait Sample: std::any::Any + Send + Sync {
         format!("its fields are {}", samples::list(&self.names()))
     }
 
+    /// The end of that error, for a cause that lies in the shard.
+    fn why_it_may_lack(&self, _name: &[u8]) -> String {
+        String::new()
+    }
+
     /// The sample as it is stored, once it is checked.
     fn stored(&self) -> Result<Stored, DataError> {
         Err(self.place().blame("it has no stored form, and can only be read through fields"))

@@ -14,6 +14,8 @@ pub struct Names {
     pub(super) keep: Keep,
     /// Whether their values are expected to be a small part of a sample.
     pub(super) is_sparse: bool,
+    /// The number of `__record__`, which stands for all of a TFRecord's bytes.
+    pub(super) whole_record: Option<usize>,
     wants_stored: bool,
     hash: u64,
 }
@@ -23,13 +25,23 @@ impl Names {
         let lower = exact.iter().map(|name| lower(name).into_owned()).collect();
         let keep = Keep::only(exact.iter().map(Vec::as_slice));
         let exact = exact.into_iter().zip(0..).collect();
-        Names { keep, exact, lower, is_sparse: false, wants_stored: false, hash: 0 }.hashed()
+        Names {
+            keep,
+            exact,
+            lower,
+            is_sparse: false,
+            whole_record: None,
+            wants_stored: false,
+            hash: 0,
+        }
+        .hashed()
     }
 
     fn hashed(self) -> Names {
         let seed = u64::from(self.wants_stored) + u64::from(self.wants_all());
         let hash = self.exact().iter().fold(seed, |hash, name| xxh3_64_with_seed(name, hash));
-        Names { hash: xxh3_64_with_seed(b"", hash), ..self }
+        let whole_record = self.exact.get(&b"__record__"[..]).copied();
+        Names { hash: xxh3_64_with_seed(b"", hash), whole_record, ..self }
     }
 
     /// Those of these numbers, which they keep.

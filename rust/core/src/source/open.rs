@@ -12,6 +12,7 @@ use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::sink::{Sink, Target, is_compressed};
 use crate::storage::{Location, Seekable, Source, look_up, lost};
+use crate::wording::Term;
 use crate::{Error, Interrupt, Result};
 
 #[derive(Clone)]
@@ -66,20 +67,25 @@ pub fn open(sources: Vec<Source>, mode: &IndexMode, interrupt: &Interrupt) -> Re
         }
         Err((shard, obstacle)) if is_auto => {
             let (why, remedy) = match obstacle {
-                Obstacle::Stream if is_odd_one_out(&sources, shard) => {
-                    ("is compressed, unlike others", Some("decompress it, or "))
-                }
+                Obstacle::Stream if is_odd_one_out(&sources, shard) => (
+                    "is compressed, unlike others",
+                    Some(Term("; decompress it, or ", "; decompress it")),
+                ),
                 Obstacle::Stream => ("is compressed, or cannot seek", None),
-                Obstacle::NoRanges => ("is on a server that gives no ranges", Some("")),
-                Obstacle::NeedsScan => {
-                    ("has no index file", Some("sl.write_index() or index=True indexes them, and "))
-                }
+                Obstacle::NoRanges => ("is on a server that gives no ranges", Some(Term("; ", ""))),
+                Obstacle::NeedsScan => (
+                    "has no index file",
+                    Some(Term(
+                        "; sl.write_index() or index=True indexes them, and ",
+                        "; shardline index indexes them",
+                    )),
+                ),
             };
             let reason = format!("{} {why}", Printable(sources[shard].url.as_bytes()));
             let notice = remedy.map(|remedy| {
                 format!(
                     "{reason}, so the shards are streamed, without len() or a shuffle across all of \
-                     them; {remedy}index=False streams without this notice"
+                     them{remedy}{}", Term("index=False streams without this notice", "")
                 )
             });
             streamed(sources, reason, notice)

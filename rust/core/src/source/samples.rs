@@ -3,12 +3,16 @@
 use bytes::Bytes;
 
 use super::{Names, Sample, Stored, Value};
-use crate::error::{DataError, Place, Quoted};
+use crate::error::{DataError, Fault, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::{FOOTER, HEADER};
-use crate::source::tar::TarSample;
+use crate::source::tar::{Member, TarSample};
 use crate::source::tfrecord::Record;
 use crate::storage::paths;
+use crate::suggest::is_near;
+use crate::wording::Term;
+
+const READ_WHOLE: &str = "sl.Bytes(\"__record__\") gives whole records";
 
 impl Sample for TarSample {
     fn place(&self) -> Place {
@@ -45,6 +49,19 @@ impl Sample for TarSample {
             false => "",
         };
         format!("its fields are {}{hint}", list(&fields))
+    }
+
+    /// A stream cannot know that the key will come again.
+    fn why_it_may_lack(&self, name: &[u8]) -> String {
+        let is_named_alike = |own: &Member| is_near(name, &own.field);
+        if self.members.len() > 1 || self.members.iter().any(is_named_alike) {
+            return String::new();
+        }
+        format!(
+            "; or if the tar is not sorted, so that a sample's files are not adjacent, pack it with \
+             tar --sort=name, or copy it with {}",
+            Term("transform(regroup=True)", "shardline convert --regroup")
+        )
     }
 
     fn stored(&self) -> Result<Stored, DataError> {
@@ -88,7 +105,10 @@ impl Sample for Record {
         values: &mut [Option<Value<'a>>],
     ) -> Result<(), DataError> {
         let data = self.data().map_err(|error| self.place().blame(error.cause))?;
-        if names.exact.is_empty() {
+        if let Some(at) = names.whole_record {
+            values[at] = Some(Value::Bytes(data));
+        }
+        if names.exact.len() == usize::from(names.whole_record.is_some()) {
             return Ok(());
         }
         let parsed = example::features(data, |name, message| {
@@ -109,7 +129,8 @@ impl Sample for Record {
                 Ok(())
             }),
         });
-        parsed.map_err(|fault| self.place().blame(fault))
+        let blame = |fault| self.place().blame(format!("{fault}; {READ_WHOLE}"));
+        parsed.map_err(|fault| blame(fault).of_kind(Fault::Value))
     }
 
     fn names(&self) -> Vec<Vec<u8>> {
@@ -126,7 +147,10 @@ impl Sample for Record {
     }
 
     fn describe_names(&self) -> String {
-        format!("its features are {}", list(&self.names()))
+        match self.data().is_ok_and(example::is_example) {
+            true => format!("its features are {}", list(&self.names())),
+            false => format!("the record is no tf.train.Example ({READ_WHOLE})"),
+        }
     }
 
     fn stored(&self) -> Result<Stored, DataError> {

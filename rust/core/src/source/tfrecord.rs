@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::{OnCorruption, Walker, corrupt_at, scan_for};
 use crate::error::{DataError, Place};
+use crate::format::foreign::beginning;
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::storage::Input;
 use crate::{Error, Result};
@@ -74,8 +75,10 @@ impl Records {
                 Ok(Some((offset, length.saturating_add(FOOTER as u64))))
             }
             Some(Err(fault)) => {
-                let foreign = if offset == 0 { ", or this is not a TFRecord file" } else { "" };
-                let cause = format!("{fault}{foreign}");
+                let cause = match (offset, beginning(self.input.peek(0)?)) {
+                    (0, start) => format!("{fault}, or this is not a TFRecord file: it {start}"),
+                    _ => fault.to_string(),
+                };
                 if self.on_corruption == OnCorruption::Stop {
                     return Err(self.end_with(offset, &cause));
                 }

@@ -35,6 +35,10 @@ impl Compression {
         }))
     }
 
+    pub fn reader(self, input: Input) -> io::Result<Stream> {
+        self.0(input)
+    }
+
     /// The decompressed bytes of every member or frame in `input`.
     pub fn decode(self, input: Input) -> Result<Input> {
         input.decompressed(self.0)

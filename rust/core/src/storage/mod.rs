@@ -6,6 +6,7 @@ mod buffered_file;
 mod command;
 pub mod compression;
 mod file;
+mod folder_advice;
 mod input;
 mod location;
 mod locked_update;

@@ -11,9 +11,12 @@ use walkdir::WalkDir;
 
 use crate::{Error, Result};
 
-/// Takes `file://` off `text`, and gives `~` its meaning.
+/// Takes `file:` off `text`, and gives `~` its meaning.
 pub fn local(text: &str) -> PathBuf {
-    let text = match text.strip_prefix("file://") {
+    let of_host = text.strip_prefix("file://localhost").filter(|rest| rest.starts_with('/'));
+    // As in webdataset, `file:` needs no slashes, unless a file has such a name.
+    let bare = || text.strip_prefix("file:").filter(|_| !Path::new(text).exists());
+    let text = match of_host.or(text.strip_prefix("file://")).or_else(bare) {
         Some(rest) if cfg!(windows) && rest.get(2..3) == Some(":") => rest.trim_start_matches('/'),
         rest => rest.unwrap_or(text),
     };

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use glob::Pattern;
 
+use super::folder_advice;
 use super::own_files::drop_indexes;
 use super::remote::{self, Client, Download, Object, is_url};
 use super::stream::{self, CallerStream};
@@ -61,15 +62,13 @@ impl Source {
             error => error,
         })?;
         if metadata.is_dir() {
-            let has = |pattern: &&str| {
-                paths::glob(&path.join(pattern)).is_ok_and(|found| !found.is_empty())
-            };
-            let pattern =
-                ["*.parquet", "*/*.parquet", "*.arrow", "*.tfrecord*"].into_iter().find(has);
-            return Err(Error::invalid(format!(
-                "{url} is a folder; name the shards in it, as in {:?}",
-                path.join(pattern.unwrap_or("*.tar"))
-            )));
+            let entries = walkdir::WalkDir::new(path).max_depth(4).into_iter().flatten();
+            let files = entries.take(folder_advice::FILES).filter_map(|entry| {
+                let own =
+                    entry.path().strip_prefix(path).ok().filter(|_| !entry.file_type().is_dir())?;
+                Some(String::from_utf8_lossy(&paths::portable(own)).into_owned())
+            });
+            return Err(Error::invalid(folder_advice::advice(&url, files)));
         }
         let path = std::path::absolute(path).map_err(|error| Error::read(&url, &error))?;
         let kind = if metadata.is_file() { SourceKind::File } else { SourceKind::Special }(path);

@@ -56,6 +56,8 @@ pub struct Array {
     /// NumPy's name for its elements, if they are no structures.
     pub descr: Option<String>,
     pub grid: Grid,
+    /// The offset from which its file counts addresses.
+    pub(super) base: u64,
     /// By the table's name for them. Its own file has none.
     stores: HashMap<Option<Arc<str>>, Arc<Store>>,
     first_key: u64,
@@ -79,7 +81,7 @@ impl Array {
     pub(super) fn new(
         name: String,
         descr: Option<String>,
-        grid: Grid,
+        (grid, base): (Grid, u64),
         stores: HashMap<Option<Arc<str>>, Arc<Store>>,
         is_doubtful: bool,
     ) -> Array {
@@ -88,7 +90,15 @@ impl Array {
             Storage::Contiguous(_) => grid.shape[0].saturating_mul(grid.chunks_in_row()),
             _ => grid.stored().len() as u64,
         };
-        Array { name, descr, grid, stores, first_key: KEYS.fetch_add(keys, Relaxed), is_doubtful }
+        Array {
+            name,
+            descr,
+            grid,
+            base,
+            stores,
+            first_key: KEYS.fetch_add(keys, Relaxed),
+            is_doubtful,
+        }
     }
 
     pub(super) fn store(&self) -> &Store {

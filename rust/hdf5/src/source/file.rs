@@ -15,13 +15,15 @@ use crate::format::grid::Grid;
 use crate::format::superblock;
 use crate::format::table::{Kind, Node, Variable};
 use shardline_core::error::{Place, Quoted};
-use shardline_core::format::signature::wrong_format;
+use shardline_core::format::foreign::wrong_format;
 use shardline_core::storage::remote::Client;
 use shardline_core::storage::{Location, Source};
+use shardline_core::wording::Term;
 use shardline_core::{Error, Interrupt, Result};
 
 const SUFFIX: &str = ".dmrpp";
-const STALE: &str = "pass table=False to read the file through h5py, or make its table anew";
+const STALE: Term =
+    Term("; pass table=False to read the file through h5py, or make its table anew", "");
 
 pub enum TableMode {
     /// From the user block, or from beside the file.
@@ -79,12 +81,12 @@ impl Text {
     }
 
     fn unreadable(&self, (offset, cause): (u64, String)) -> Error {
-        let cause = format!("the DMR++ table cannot be read: {cause}; {STALE}");
+        let cause = format!("the DMR++ table cannot be read: {cause}{STALE}");
         Place::at(&self.url, self.offset + offset).blame(cause).into()
     }
 
     fn mismatch(&self, cause: &str) -> Error {
-        let cause = format!("the DMR++ table does not match its file: {cause}; {STALE}");
+        let cause = format!("the DMR++ table does not match its file: {cause}{STALE}");
         Place::at(&self.url, self.offset).blame(cause).into()
     }
 }
@@ -219,12 +221,8 @@ impl File {
     }
 
     fn not_hdf5(&self) -> Error {
-        let what = match self.pages.head.starts_with(b"CDF") {
-            true => " but classic netCDF; `nccopy -k nc4` converts it".into(),
-            false => {
-                wrong_format(&self.pages.head).map_or(String::new(), |what| format!(" but {what}"))
-            }
-        };
+        let what =
+            wrong_format(&self.pages.head).map_or(String::new(), |what| format!(" but {what}"));
         Place::at(self.url(), 0).blame(format!("this is not an HDF5 file{what}")).into()
     }
 
@@ -323,6 +321,12 @@ impl File {
             }
         }
         let is_doubtful = self.origin.is_some_and(|origin| origin.is_current.is_none());
-        Ok(Array::new(name, variable.descr().map(String::from), grid, stores, is_doubtful))
+        Ok(Array::new(
+            name,
+            variable.descr().map(String::from),
+            (grid, self.data.start),
+            stores,
+            is_doubtful,
+        ))
     }
 }

@@ -2,8 +2,10 @@
 
 mod allowed;
 mod array;
+mod column;
 mod detect;
 mod file;
+mod heap;
 mod pages;
 mod read;
 mod rechunk;

@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::column::{Column, Values};
 use super::{Array, ChunkCache, Reading};
-use crate::format::selection::Axis;
-use shardline_core::array::Layout;
 use shardline_core::error::{DataError, Place};
-use shardline_core::format::npy;
-use shardline_core::runtime::memory::{copied, zeroed};
 use shardline_core::source::samples::list;
 use shardline_core::source::{
     BlockCache, BlockLayout, Fetched, Indexed, Names, Sample, Storage, Stored, StoredBlocks, Value,
@@ -42,69 +38,19 @@ struct FileRows {
     block_rows: u64,
 }
 
-struct Column {
-    array: Arc<Array>,
-    /// `None` for strings.
-    row: Option<Layout>,
-    is_big_endian: bool,
-}
-
-impl Column {
-    fn new(array: Arc<Array>) -> Result<Column> {
-        let (descr, shape) = (array.descr.as_deref().unwrap_or("compound"), &array.grid.shape);
-        let row = npy::dtype(descr)
-            .and_then(|dtype| Layout::new(dtype, shape[1..].iter().map(|&n| n as usize).collect()));
-        if row.is_none() && !(descr.get(1..2) == Some("S") && shape.len() == 1) {
-            let cause = format!(
-                "{} has the type {descr} and shape {shape:?}, but a row must be numbers or one string",
-                array.name
-            );
-            return Err(Place::at(&array.store().url, 0).blame(cause).into());
-        }
-        Ok(Column { is_big_endian: descr.starts_with('>'), array, row })
-    }
-
-    /// The rows that are fetched together.
-    fn chunk_rows(&self) -> u64 {
-        let grid = &self.array.grid;
-        if grid.has_slabs() { grid.chunk_shape[0] } else { 1 }
-    }
-
-    /// What one row needs decoded.
-    fn slab_bytes(&self) -> u64 {
-        let grid = &self.array.grid;
-        if grid.has_slabs() { grid.slab_bytes() } else { 0 }
-    }
-
-    /// The rows end to end. Each one that is lost has its error set.
-    fn read(&self, rows: &[u64], errors: &mut [Option<DataError>], how: &Reading) -> Result<Bytes> {
-        let grid = &self.array.grid;
-        let mut bytes = zeroed((grid.row_bytes() as usize).saturating_mul(rows.len()))?;
-        let rest = grid.shape[1..].iter().map(|&length| Axis::from(0..length));
-        let axes: Vec<_> = [Axis::List(rows.to_vec())].into_iter().chain(rest).collect();
-        for loss in self.array.read(&axes, &mut bytes, how)? {
-            loss.rows
-                .iter()
-                .for_each(|&at| _ = errors[at].get_or_insert_with(|| loss.error.clone()));
-        }
-        if let Some(Layout { dtype, .. }) = self.row.as_ref().filter(|_| self.is_big_endian) {
-            dtype.swap_bytes(&mut bytes);
-        }
-        Ok(bytes.into())
-    }
-}
-
 impl FileRows {
     fn new(
         names: Arc<[Vec<u8>]>,
         first: u64,
         arrays: Vec<Arc<Array>>,
         max_bytes: u64,
+        interrupt: &Interrupt,
     ) -> Result<FileRows> {
-        let columns = arrays.into_iter().map(Column::new).collect::<Result<_>>()?;
+        let columns =
+            arrays.into_iter().map(|own| Column::new(own, interrupt)).collect::<Result<_>>()?;
         let mut file = FileRows { names, first, columns, block_rows: 1 };
         let mut by_weight: Vec<_> = file.columns.iter().collect();
-        by_weight.sort_by_key(|column| std::cmp::Reverse(column.array.grid.row_bytes()));
+        by_weight.sort_by_key(|column| std::cmp::Reverse(column.row_bytes()));
         let (mut rows, row_bytes) = (by_weight[0].chunk_rows(), file.row_bytes().max(1));
         for column @ Column { array, .. } in by_weight {
             let refuse = |cause: String| Err(Place::at(&array.store().url, 0).blame(cause).into());
@@ -142,7 +88,7 @@ impl FileRows {
     }
 
     fn row_bytes(&self) -> u64 {
-        self.columns.iter().fold(0, |sum, column| sum.saturating_add(column.array.grid.row_bytes()))
+        self.columns.iter().fold(0, |sum, column| sum.saturating_add(column.row_bytes()))
     }
 }
 
@@ -157,15 +103,25 @@ fn relative(name: &[u8]) -> &[u8] {
 
 impl Rows {
     /// Each of `files` has a dataset for each of `names`, of which there is at least one.
-    pub fn new(names: Vec<Vec<u8>>, files: Vec<Vec<Arc<Array>>>, cache_bytes: u64) -> Result<Rows> {
+    pub fn new(
+        names: Vec<Vec<u8>>,
+        files: Vec<Vec<Arc<Array>>>,
+        cache_bytes: u64,
+        interrupt: &Interrupt,
+    ) -> Result<Rows> {
         /// A sparse dataset can claim any length.
         const MAX_BLOCKS: u64 = 1 << 28;
         let names: Arc<[_]> = names.iter().map(|name| relative(name).into()).collect();
         let (mut all, mut bounds, mut hash) = (Vec::new(), vec![0], Xxh3::new());
         let (mut count, mut bytes) = (0u64, 0u64);
         for arrays in files {
-            let file =
-                FileRows::new(names.clone(), count, arrays, MAX_BLOCK_BYTES.max(cache_bytes))?;
+            let file = FileRows::new(
+                names.clone(),
+                count,
+                arrays,
+                MAX_BLOCK_BYTES.max(cache_bytes),
+                interrupt,
+            )?;
             let blocks = file.count().div_ceil(file.block_rows);
             let end = count.checked_add(file.count());
             let end = end.filter(|_| blocks + bounds.len() as u64 <= MAX_BLOCKS);
@@ -208,10 +164,10 @@ impl Rows {
             column.read(rows, &mut errors, how).map(|bytes| Some((number, bytes)))
         });
         let values = values.collect::<Result<_>>()?;
-        let group = Arc::new(Group { file: file.clone(), rows: rows.len(), values });
+        let group = Arc::new(Group { file: file.clone(), values });
         let samples = rows.iter().zip(errors).enumerate().map(|(at, (&row, error))| match error {
             None => Ok(Box::new(Row { group: group.clone(), at, row }) as _),
-            Some(DataError { place, cause }) => {
+            Some(DataError { place, cause, .. }) => {
                 Err(Box::new(place.with_key(&key(file.first + row)).blame(cause)))
             }
         });
@@ -310,9 +266,8 @@ fn key(id: u64) -> Vec<u8> {
 /// Rows of one file that were read together.
 struct Group {
     file: Arc<FileRows>,
-    rows: usize,
     /// For each name that was asked for, its column and its rows.
-    values: Vec<Option<(usize, Bytes)>>,
+    values: Vec<Option<(usize, Values)>>,
 }
 
 struct Row {
@@ -323,17 +278,8 @@ struct Row {
 }
 
 impl Row {
-    fn value<'a>(&'a self, (column, rows): &'a (usize, Bytes)) -> Value<'a> {
-        let bytes = self.own(rows);
-        let Some(layout) = &self.group.file.columns[*column].row else {
-            let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
-            return Value::Bytes(&bytes[..end]);
-        };
-        Value::Array(layout, bytes)
-    }
-
-    fn own<'a>(&self, rows: &'a [u8]) -> &'a [u8] {
-        &rows[self.at * (rows.len() / self.group.rows)..][..rows.len() / self.group.rows]
+    fn value<'a>(&'a self, (column, values): &'a (usize, Values)) -> Value<'a> {
+        self.group.file.columns[*column].value(values, self.at)
     }
 }
 
@@ -360,7 +306,7 @@ impl Sample for Row {
 
     fn stored(&self) -> Result<Stored, DataError> {
         let named =
-            |own: &(usize, Bytes)| (self.group.file.names[own.0].clone(), self.value(own).into());
+            |own: &(usize, Values)| (self.group.file.names[own.0].clone(), self.value(own).into());
         Ok(Stored::Values(self.group.values.iter().flatten().map(named).collect()))
     }
 
@@ -371,14 +317,12 @@ impl Sample for Row {
 
     fn compact(&mut self) {
         let alone = self.group.values.iter().map(|value| match value {
-            Some((number, rows)) => {
-                copied(self.own(rows)).map(|bytes| Some((*number, bytes.into())))
-            }
+            Some((number, rows)) => rows.only(self.at).map(|own| Some((*number, own))),
             None => Ok(None),
         });
         if let Ok(values) = alone.collect() {
             let file = self.group.file.clone();
-            (self.group, self.at) = (Arc::new(Group { file, rows: 1, values }), 0);
+            (self.group, self.at) = (Arc::new(Group { file, values }), 0);
         }
     }
 }

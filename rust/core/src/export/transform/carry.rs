@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use crate::array::Number;
 use crate::error::DataError;
 use crate::format::example::{self, Feature};
+use crate::format::tar::{Numbers, lower};
 use crate::format::write::example::{self as examples, List};
 use crate::format::write::{suffix, tar};
 use crate::image::{UPRIGHT_MARK, is_turned};
@@ -84,7 +85,9 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
             let members = sample.members.iter();
             return Ok(members
                 .filter_map(|member| {
-                    Some((member.field[..].into(), List::string(member.data.as_deref()?)))
+                    let data = member.data.as_deref()?;
+                    let numbers = member.numbers.and_then(|kind| parsed(kind, data));
+                    Some((member.field[..].into(), numbers.unwrap_or(List::string(data))))
                 })
                 .collect());
         }
@@ -112,6 +115,23 @@ pub fn values(stored: &Stored) -> Result<Values<'_>, String> {
     Ok(values)
 }
 
+/// `None` unless [`text`] would give the same bytes.
+fn parsed<'a>(kind: Numbers, data: &[u8]) -> Option<List<'a>> {
+    let words = str::from_utf8(data).ok()?.split_ascii_whitespace();
+    let list = match kind {
+        Numbers::Ints => List::Ints(words.map(|word| word.parse().ok()).collect::<Option<_>>()?),
+        Numbers::Floats => {
+            List::Floats(words.map(|word| word.parse().ok()).collect::<Option<_>>()?)
+        }
+    };
+    match &list {
+        List::Ints(ints) => text(ints) == data,
+        List::Floats(floats) => text(floats) == data,
+        _ => false,
+    }
+    .then_some(list)
+}
+
 pub fn list(feature: Feature<'_>) -> Result<List<'_>, example::ExampleError> {
     let (mut strings, mut floats, mut ints) = Default::default();
     Ok(match feature.kind {
@@ -130,9 +150,7 @@ pub fn list(feature: Feature<'_>) -> Result<List<'_>, example::ExampleError> {
 
 /// Makes a tar's `values` an Example's.
 pub fn from_tar(values: &mut Values, key: &[u8]) {
-    for (_, list) in
-        values.iter_mut().filter(|(name, _)| matches!(suffix(name), b"cls" | b"cls2" | b"class"))
-    {
+    for (_, list) in values.iter_mut().filter(|(name, _)| is_label(name)) {
         let List::Strings(strings) = list else { continue };
         let [string] = &strings[..] else { continue };
         let int =
@@ -160,12 +178,27 @@ pub fn key_of_place(place: &[u8]) -> Vec<u8> {
     place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()
 }
 
-pub fn members(values: Values<'_>) -> Vec<tar::Member<'_>> {
-    let mut members = Vec::with_capacity(values.len());
+/// With `marks_numbers`, a copy back into an Example can tell which members were numbers.
+pub fn write_members(
+    out: &mut Vec<u8>,
+    key: &[u8],
+    values: Values,
+    marks_numbers: bool,
+) -> Result<(), String> {
+    let (mut members, mut numbers) = (Vec::<tar::Member>::with_capacity(values.len()), Vec::new());
     for (mut name, list) in values {
         if name.contains(&b'/') {
             name = name.iter().map(|&byte| if byte == b'/' { b'_' } else { byte }).collect();
         }
+        let kind = match &list {
+            _ if !marks_numbers => None,
+            // Its name says so.
+            List::Ints(ints) if ints.len() == 1 && is_label(&name) => None,
+            List::Ints(_) => Some(Numbers::Ints),
+            List::Floats(_) => Some(Numbers::Floats),
+            _ => None,
+        };
+        numbers.extend(kind.map(|kind| (lower(&name).into_owned(), kind)));
         let data = match list {
             List::Strings(strings) if strings.len() > 1 => {
                 let numbered =
@@ -181,7 +214,12 @@ pub fn members(values: Values<'_>) -> Vec<tar::Member<'_>> {
         };
         members.push((name, data));
     }
-    members
+    numbers.sort_by(|a, b| a.0.cmp(&b.0));
+    tar::sample_with(out, key, &mut members, &numbers)
+}
+
+fn is_label(name: &[u8]) -> bool {
+    matches!(suffix(name), b"cls" | b"cls2" | b"class")
 }
 
 /// The shortest decimals that read back the same.

@@ -45,6 +45,7 @@ use crate::source::{Format, Indexed};
 use crate::storage::remote::Client;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
+use crate::wording::{REGROUP, SHARDS, SHUFFLE};
 use crate::{Interrupt, Result};
 use rewrite::Rewriter;
 
@@ -75,7 +76,9 @@ impl Job {
         let needs_plan = data.is_some() || options.shuffle || options.shards.is_some();
         require(
             !needs_plan || !options.regroup,
-            "regroup=True reads a tar in one pass, so it does not go with shuffle=True, shards= or a Dataset; regroup first",
+            &format!(
+                "{REGROUP} reads a tar in one pass, so it does not go with {SHUFFLE}, {SHARDS} or a Dataset; regroup first"
+            ),
         )?;
         let named = destination.target(0).ok().and_then(|target| routes::format_in(&target.name()));
         options.format = options.format.or(named.map(|(_, format)| format));
@@ -95,7 +98,7 @@ impl Job {
         require(
             options.shards.is_none_or(|count| count == 1)
                 || matches!(destination, Destination::Numbered { .. }),
-            "shards= needs a folder, or a number in the destination, as in out-%06d.tar",
+            &format!("{SHARDS} needs a folder, or a number in the destination, as in out-%06d.tar"),
         )?;
         let targets = routes::targets(&sources, &destination, &options, needs_plan)?;
         match &targets {

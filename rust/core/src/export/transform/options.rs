@@ -5,6 +5,7 @@ use crate::error::require;
 use crate::export::writer::WriterOptions;
 use crate::loader::MaxErrors;
 use crate::source::{Format, OnCorruption};
+use crate::wording::{MAX_BYTES, MAX_SAMPLES, SHARDS};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +43,9 @@ impl TransformOptions {
         require(self.shards != Some(0), "shards must be at least 1")?;
         require(
             self.shards.is_none() || !self.writing.rolls(),
-            "shards= decides the size of a shard, so it does not go with max_samples or max_bytes",
+            &format!(
+                "{SHARDS} decides the size of a shard, so it does not go with {MAX_SAMPLES} or {MAX_BYTES}"
+            ),
         )
     }
 

@@ -9,6 +9,7 @@ use crate::error::Place;
 use crate::export::writer::{RepeatedKey, Writer};
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
+use crate::wording::SHARDS;
 use crate::{Interrupt, Result};
 
 pub struct Output<'a, 'w> {
@@ -61,7 +62,7 @@ impl<'a, 'w> Output<'a, 'w> {
                         continue;
                     };
                     let url = Some(self.sources[number].url.clone());
-                    let loss = Place { url, offset: None, key: Some(key) }.blame(cause + TAKEN);
+                    let loss = Place { url, offset: None, key: Some(key) }.blame(taken(cause));
                     self.tally.count_loss(loss, origin)?;
                 }
             }
@@ -96,5 +97,8 @@ impl<'a, 'w> Output<'a, 'w> {
     }
 }
 
-pub const TAKEN: &str =
-    "; give each source a shard of its own, or pass shards=, which numbers such keys";
+pub fn taken(cause: String) -> String {
+    format!(
+        "{cause}; give each source a shard of its own, or pass {SHARDS}, which numbers such keys"
+    )
+}

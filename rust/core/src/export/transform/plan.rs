@@ -20,6 +20,7 @@ use crate::source::{
 };
 use crate::storage::look_up;
 use crate::storage::sink::Destination;
+use crate::wording::{SHARDS, SHUFFLE};
 use crate::{Error, Interrupt, Result};
 
 /// A sample's position is its place among all that are written.
@@ -133,7 +134,7 @@ impl Job {
         match opened.map(|opened| opened.data) {
             Ok(Data::Indexed(data)) => Ok(Some(data)),
             Err(Error::Invalid(cause)) if self.needs_plan() => {
-                let option = if self.options.shuffle { "shuffle=True" } else { "shards=" };
+                let option = if self.options.shuffle { SHUFFLE } else { SHARDS };
                 let cause = cause.split("; decompress").next().unwrap_or_default();
                 Err(Error::invalid(format!(
                     "{option} needs indexed data, and {cause}; first copy the sources to uncompressed shards, with transform and no such option"
@@ -216,7 +217,7 @@ impl Job {
             _ if self.options.writing.rolls() => return Ok(None),
             (Some(shards), ..) if shards > count.max(1) => {
                 return Err(Error::invalid(format!(
-                    "shards={shards}, but there are only {count} samples to write"
+                    "{shards} shards were asked for, but there are only {count} samples to write"
                 )));
             }
             (Some(shards), ..) => shards,

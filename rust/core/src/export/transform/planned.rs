@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::origin::Origin;
-use super::output::TAKEN;
+use super::output::taken;
 use super::plan::{Cutter, Plan, Span};
 use super::read::Work;
 use super::report::{Report, Tally, Warn};
@@ -14,6 +14,7 @@ use crate::export::writer::{Leftovers, RepeatedKey, Writer, WriterOptions};
 use crate::progress_bar::ProgressBar;
 use crate::storage::Location;
 use crate::storage::sink::Destination;
+use crate::wording::{MAX_BYTES, MAX_SAMPLES, OVERWRITE, SHARDS};
 use crate::{Error, Interrupt, Result};
 
 /// One run's writing.
@@ -105,7 +106,7 @@ impl Run<'_, '_> {
                         match writer.append(&key, &bytes[range], job.needs_plan())? {
                             Ok(()) => self.tally.count_good(true, &mut origin),
                             Err(RepeatedKey(cause)) => self.tally.count_loss(
-                                Place::default().with_key(&key).blame(cause + TAKEN),
+                                Place::default().with_key(&key).blame(taken(cause)),
                                 &mut origin,
                             )?,
                         }
@@ -157,8 +158,8 @@ impl Run<'_, '_> {
 }
 
 pub fn misfit() -> Error {
-    Error::invalid(
+    Error::invalid(format!(
         "the samples no longer fill their shards as they did before; map= and apply= must give the same \
-         result each time for max_samples and max_bytes, so pass shards= instead, with overwrite=True",
-    )
+         result each time for {MAX_SAMPLES} and {MAX_BYTES}, so pass {SHARDS} instead, with {OVERWRITE}",
+    ))
 }

@@ -110,7 +110,7 @@ impl<'a, 'w> Tally<'a, 'w> {
 
     fn note(&mut self, loss: DataError) -> Result<()> {
         if self.options.raises() {
-            return Err(loss.skippable());
+            return Err(loss.skippable_beside(self.report.samples + self.report.filtered > 0));
         }
         self.report.skipped.push(loss.clone());
         ProgressBar::above(self.bar.as_ref(), || (self.warn)(Notice::Loss(loss)))
@@ -125,7 +125,8 @@ impl<'a, 'w> Tally<'a, 'w> {
     /// A shard of nothing but losses must not pass for finished work.
     pub fn check_shard(&mut self) -> Result<()> {
         let has_good = std::mem::take(&mut self.has_good);
-        let Some(DataError { place, cause }) = self.latest_loss.take().filter(|_| !has_good) else {
+        let Some(DataError { place, cause, .. }) = self.latest_loss.take().filter(|_| !has_good)
+        else {
             return Ok(());
         };
         Err(place
@@ -140,7 +141,7 @@ impl<'a, 'w> Tally<'a, 'w> {
         let Report { samples, filtered, earlier, .. } = self.report;
         match self.latest_loss.take() {
             _ if samples + filtered + earlier.0 > 0 => Ok(()),
-            Some(DataError { place, cause }) => {
+            Some(DataError { place, cause, .. }) => {
                 Err(place.blame(format!("every sample is bad; the latest: {cause}")).into())
             }
             None if earlier.1 > 0 => Err(Place::default().blame("every sample is bad").into()),

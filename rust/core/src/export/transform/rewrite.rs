@@ -13,13 +13,15 @@ use super::origin::sample_hash;
 use super::storage::{self, Storage};
 use crate::array::{DType, Layout};
 use crate::error::{DataError, Quoted};
-use crate::field::{Item, Shape};
+use crate::field::{Item, Shape, Unpacking};
 use crate::format::tar::lower;
 use crate::format::write::example::{self, List};
-use crate::format::write::{keys, tar};
+use crate::format::write::keys;
 use crate::image::optimize_jpeg;
 use crate::loader::{Column, Condition, Decoder, Output, Outputs};
+use crate::source::tar::TarSample;
 use crate::source::{Format, Names, PackedForm, Sample, Stored};
+use crate::wording::Term;
 use crate::{Error, Result};
 
 const MAX_SMALL_BYTES: usize = 1 << 10;
@@ -249,14 +251,17 @@ impl Rewriter {
             is_chosen && !is_dropped && !aliases.iter().any(|(alias, _)| **alias == **name)
         });
         if let Some(name) = self.remove_inputs(&mut values, kind, aliases, format) {
-            let name = Quoted(name.as_bytes());
+            let (name, to) = (Quoted(name.as_bytes()), Term("", " with --to"));
             // A mistake of the call and not of the data, so `on_error` does not skip it.
             return Err(Error::invalid(place.blame(format!(
                 "the output {name} would be stored over the sample's own field of that name, which \
-                 no output reads; give the output another name, or keep the field under another \
+                 no output reads; give the output another name{to}, or keep the field under another \
                  with sl.Bytes({name})"
             )).to_string()));
         }
+        let has_marks = |own: &TarSample| own.members.iter().any(|member| member.numbers.is_some());
+        let was_example =
+            kind == Kind::Record || matches!(&stored, Stored::Members(own) if has_marks(own));
         let write = || {
             let key = written_key(sample, kind, packed, format, &mut values)?;
             for (product, column) in self.edits.products.iter().zip(columns) {
@@ -270,7 +275,7 @@ impl Rewriter {
                 strings.iter_mut().for_each(optimize_jpeg);
             }
             match format {
-                Format::Tar => tar::sample(out, &key, &mut carry::members(values)),
+                Format::Tar => carry::write_members(out, &key, values, was_example),
                 Format::TfRecord => example::sample(out, &mut values),
             }
             .map(|()| key)
@@ -325,10 +330,11 @@ impl Rewriter {
             Storage::of_output(&product.output, layout, format, self.quality)?
                 .encode(layout, data, format)
         };
-        let string = |item| match item {
+        let string = |item: Item| match item.into_plain() {
             Item::Text(bytes) | Item::Bytes(bytes) => Ok(bytes.into()),
             _ => Err("parsed JSON cannot be stored; use Bytes"),
         };
+        let is_default = matches!(column, Column::List(items) if matches!(items[at], Some(Item::Default) | None));
         let list = match column {
             Column::Array { layout, buffer } => {
                 Some(array(layout, &buffer.bytes_mut()[at * layout.bytes()..][..layout.bytes()])?)
@@ -350,7 +356,9 @@ impl Rewriter {
                 Some(item) => Some(List::string(string(item)?)),
             },
         };
-        values.extend(list.map(|list| (name, list)));
+        let packs = product.output.field.unpacking() != Unpacking::Never && !is_default;
+        let list = list.map(|list| if packs { storage::packed(&name, list) } else { Ok(list) });
+        values.extend(list.transpose()?.map(|list| (name, list)));
         Ok(())
     }
 }

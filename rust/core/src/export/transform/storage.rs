@@ -4,13 +4,14 @@ use super::carry::{self, Values};
 use super::edit::Named;
 use crate::array::{DType, Layout};
 use crate::error::Quoted;
-use crate::field::{Number, Shape};
+use crate::field::Number;
 use crate::format::tar::lower;
 use crate::format::write::example::List;
 use crate::format::write::{given, npy, suffix};
 use crate::image::Encoder;
 use crate::loader::Output;
 use crate::source::{Format, Value};
+use crate::storage::sink::{compress, is_compressed};
 
 pub enum Storage {
     /// With its header.
@@ -31,8 +32,10 @@ impl Storage {
         quality: u8,
     ) -> Result<Storage, String> {
         let name = lower(output.name.as_bytes());
+        let packing = if is_compressed(&output.name) { suffix(&name).len() + 1 } else { 0 };
+        let name = &name[..name.len() - packing];
         let is_image = output.field.example_layout().is_some();
-        let is_array = is_image || output.field.shape() == Shape::Inferred;
+        let is_array = is_image || output.field.keeps_shape();
         let fits = |encoder: Encoder| {
             encoder.takes(layout)
                 && output.field.example_layout().is_none_or(|least| {
@@ -41,7 +44,7 @@ impl Storage {
         };
         let jpeg = Encoder::Jpeg { quality };
         let npy = || npy::header(layout).map(Storage::Npy).ok_or(NO_BFLOAT16);
-        let storage = match (suffix(&name), Encoder::for_suffix(suffix(&name), quality)) {
+        let storage = match (suffix(name), Encoder::for_suffix(suffix(name), quality)) {
             (b"npy", _) => npy(),
             (_, Some(encoder)) if fits(encoder) => Ok(Storage::Image(encoder)),
             (_, Some(_)) => Err(NO_PIXELS),
@@ -90,6 +93,22 @@ impl Storage {
             Storage::Numbers => numbers(layout.dtype, data, format)?,
         })
     }
+}
+
+/// Compressed, if its name says so.
+pub fn packed<'a>(name: &[u8], list: List<'a>) -> Result<List<'a>, String> {
+    let name = String::from_utf8_lossy(name);
+    if !is_compressed(&name) {
+        return Ok(list);
+    }
+    let strings = match list {
+        List::Strings(strings) => strings,
+        List::Ints(ints) => [carry::text(&ints).into()].into(),
+        List::Floats(floats) => [carry::text(&floats).into()].into(),
+        List::Unset => return Ok(list),
+    };
+    let packed = strings.iter().map(|own| compress(&name, own).map(Into::into));
+    packed.collect::<Result<_, _>>().map(List::Strings).map_err(|error| error.to_string())
 }
 
 pub fn lists(named: &Named, format: Format, quality: u8) -> Result<Values<'_>, String> {

@@ -5,6 +5,7 @@ use crate::error::require;
 use crate::format::write::tar::end_bytes;
 use crate::source::Format;
 use crate::storage::sink::{Destination, Target, is_compressed};
+use crate::wording::{APPEND, INDEX, MAX_BYTES, MAX_SAMPLES, OVERWRITE};
 
 /// The limits of numbered shards, for a caller that chooses none.
 pub const USUAL_SAMPLES: u64 = 10_000;
@@ -37,14 +38,18 @@ impl WriterOptions {
     pub fn check(&self, destination: &Destination) -> Result<()> {
         let first = destination.target(0)?;
         let has_zero = self.max_samples == Some(0) || self.max_bytes == Some(0);
-        require(!has_zero, "max_samples and max_bytes must be at least 1")?;
+        require(!has_zero, &format!("{MAX_SAMPLES} and {MAX_BYTES} must be at least 1"))?;
         require(
             !self.rolls() || matches!(destination, Destination::Numbered { .. }),
-            "max_samples and max_bytes need a number in the destination, as in out-%06d.tar",
+            &format!(
+                "{MAX_SAMPLES} and {MAX_BYTES} need a number in the destination, as in out-%06d.tar"
+            ),
         )?;
         require(
             !self.append || !self.overwrite,
-            "append=True keeps the shards that exist, and overwrite=True replaces them; choose one",
+            &format!(
+                "{APPEND} keeps the shards that exist, and {OVERWRITE} replaces them; choose one"
+            ),
         )?;
         require(
             !self.append
@@ -52,9 +57,11 @@ impl WriterOptions {
                     (destination, &first),
                     (Destination::Numbered { .. }, Target::Location(_))
                 ),
-            "append=True adds shards after the last one, so it needs a file or URL with a number, as in out-%06d.tar",
+            &format!(
+                "{APPEND} adds shards after the last one, so it needs a file or URL with a number, as in out-%06d.tar"
+            ),
         )?;
         let can_index = matches!(first, Target::Location(_)) && !is_compressed(&first.name());
-        require(!self.index || can_index, "index=True needs an uncompressed file or URL")
+        require(!self.index || can_index, &format!("{INDEX} needs an uncompressed file or URL"))
     }
 }

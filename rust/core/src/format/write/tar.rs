@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use crate::error::Quoted;
-use crate::format::tar::{BLOCK, Header, Pax, Role, checksum, lower, padding, role};
+use crate::format::tar::{
+    BLOCK, GROUP, Header, Numbers, Pax, Role, checksum, lower, padding, role,
+};
 
 /// GNU tar's default.
 const RECORD: u64 = 20 * BLOCK as u64;
@@ -13,6 +15,16 @@ pub type Member<'a> = (Cow<'a, [u8]>, Cow<'a, [u8]>);
 
 /// Appends a sample's members, sorted by field, or says why they would not read back as given.
 pub fn sample(out: &mut Vec<u8>, key: &[u8], members: &mut [Member]) -> Result<(), String> {
+    sample_with(out, key, members, &[])
+}
+
+/// Likewise, with the fields that hold numbers, sorted and in lower case.
+pub fn sample_with(
+    out: &mut Vec<u8>,
+    key: &[u8],
+    members: &mut [Member],
+    numbers: &[(Vec<u8>, Numbers)],
+) -> Result<(), String> {
     for (field, _) in members.iter_mut() {
         if let Cow::Owned(lowered) = lower(field) {
             *field = lowered.into();
@@ -52,7 +64,9 @@ pub fn sample(out: &mut Vec<u8>, key: &[u8], members: &mut [Member]) -> Result<(
         crate::limits::NAME_BYTES
             .check(name.len() as u64)
             .map_err(|exceeded| format!("the name {} {exceeded}", Quoted(&name)))?;
-        headers(out, &name, data.len() as u64);
+        let kind =
+            numbers.binary_search_by(|own| own.0[..].cmp(field)).ok().map(|at| numbers[at].1);
+        headers(out, &name, data.len() as u64, kind);
         padded(out, data);
     }
     Ok(())
@@ -74,7 +88,7 @@ pub fn with_key(mut bytes: &[u8], old: &[u8], key: &[u8]) -> Vec<u8> {
         let name = std::mem::take(&mut pax)
             .path
             .map_or_else(|| [own.prefix(), slash, own.name()].concat(), Vec::from);
-        headers(&mut out, &[key, &name[old.len()..]].concat(), size);
+        headers(&mut out, &[key, &name[old.len()..]].concat(), size, own.numbers());
         padded(&mut out, data);
     }
     out
@@ -90,7 +104,7 @@ pub fn end_bytes(length: u64) -> u64 {
     (length + 2 * BLOCK as u64).next_multiple_of(RECORD) - length
 }
 
-fn headers(out: &mut Vec<u8>, name: &[u8], size: u64) {
+fn headers(out: &mut Vec<u8>, name: &[u8], size: u64, numbers: Option<Numbers>) {
     let (parts, mut records) = (split(name), Vec::new());
     if parts.is_none() {
         if std::str::from_utf8(name).is_err() {
@@ -102,11 +116,11 @@ fn headers(out: &mut Vec<u8>, name: &[u8], size: u64) {
         pax_record(&mut records, "size", size.to_string().as_bytes());
     }
     if !records.is_empty() {
-        header(out, (b"", b"././@PaxHeader"), records.len() as u64, b'x');
+        header(out, (b"", b"././@PaxHeader"), records.len() as u64, b'x', None);
         padded(out, &records);
     }
     let size = if size > LARGEST_OCTAL_SIZE { 0 } else { size };
-    header(out, parts.unwrap_or_else(|| (b"", &name[..100])), size, b'0');
+    header(out, parts.unwrap_or_else(|| (b"", &name[..100])), size, b'0', numbers);
 }
 
 /// As ustar's prefix and name.
@@ -118,7 +132,13 @@ fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     (slash <= 155).then(|| (&name[..slash], &name[slash + 1..]))
 }
 
-fn header(out: &mut Vec<u8>, (prefix, name): (&[u8], &[u8]), size: u64, kind: u8) {
+fn header(
+    out: &mut Vec<u8>,
+    (prefix, name): (&[u8], &[u8]),
+    size: u64,
+    kind: u8,
+    numbers: Option<Numbers>,
+) {
     let mut block = [0; BLOCK];
     block[..name.len()].copy_from_slice(name);
     block[100..124].copy_from_slice(b"0000644\x000000000\x000000000\x00");
@@ -126,6 +146,8 @@ fn header(out: &mut Vec<u8>, (prefix, name): (&[u8], &[u8]), size: u64, kind: u8
     octal(&mut block[136..147], 0);
     block[156] = kind;
     block[257..265].copy_from_slice(b"ustar\x0000");
+    let group = numbers.map_or(&[][..], Numbers::group);
+    block[GROUP..][..group.len()].copy_from_slice(group);
     block[345..][..prefix.len()].copy_from_slice(prefix);
     let sum = checksum(&block);
     octal(&mut block[148..154], sum);

@@ -137,6 +137,10 @@ fn unfilled() -> ImageError {
 fn fault(error: DecodingError) -> ImageError {
     match error {
         DecodingError::IoError(_) => ImageError::Cut("PNG"),
+        // The crate shows a chunk as Rust's structure, and keeps the parts of its errors private.
+        error if error.to_string().contains('{') => {
+            ImageError::Corrupt("PNG", "a chunk is malformed, repeated or out of place".into())
+        }
         error => ImageError::Corrupt("PNG", error.to_string()),
     }
 }

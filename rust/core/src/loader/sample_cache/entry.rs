@@ -155,7 +155,7 @@ impl CachedSample {
         decode: impl FnOnce(&mut Pictures) -> Result<()>,
     ) -> Result<()> {
         let Contents { crops, was_decoded, .. } = &*self.contents;
-        let mut pictures = Pictures { crops, wants_crops: !was_decoded, rendered: Vec::new() };
+        let mut pictures = Pictures { crops, wants_crops: !was_decoded, ..Pictures::default() };
         decode(&mut pictures)?;
         if !was_decoded && pictures.rendered.iter().any(|(_, image)| image.cached.is_some()) {
             let mut crops: Vec<_> = outputs.fields().map(|_| None).collect();

@@ -10,8 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::columns;
 use crate::format::column::{Path, Schema};
+use crate::format::foreign::wrong_format;
 use crate::format::ipc::{self, Content, Dictionaries, PREFIX_BYTES, TRAILER_BYTES};
-use crate::format::signature::{Signature, wrong_format};
+use crate::format::signature::Signature;
 use crate::runtime::memory::zeroed;
 use crate::source::has_shard_header;
 use crate::source::table::{Part, Reader, Span, TableFile, overlapping};

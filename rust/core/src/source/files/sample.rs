@@ -138,7 +138,9 @@ impl Sample for WithFile {
         let data = Some(bytes.clone());
         match own {
             Some(own) => members[own].data = data,
-            None => members.push(Member { field: name.into(), data, end: sample.end }),
+            None => {
+                members.push(Member { numbers: None, field: name.into(), data, end: sample.end })
+            }
         }
         Ok(Stored::Members(sample))
     }

@@ -154,7 +154,12 @@ impl Folder {
                 if bounds.is_some() && members.iter().any(|other| other.field[..] == field[..]) {
                     blame(format!("field {} occurs twice in one sample", Quoted(field)));
                 }
-                members.push(Member { field: field[..].into(), data: data.clone(), end });
+                members.push(Member {
+                    numbers: None,
+                    field: field[..].into(),
+                    data: data.clone(),
+                    end,
+                });
             }
         }
         if let Some(flaw) = flaw {
@@ -166,7 +171,12 @@ impl Folder {
         let class = class.map(|name| ("class", name.as_encoded_bytes().to_vec().into()));
         for (field, data) in label.into_iter().chain(class) {
             members.retain(|member| member.field[..] != *field.as_bytes());
-            members.push(Member { field: field.as_bytes().into(), data: Some(data), end });
+            members.push(Member {
+                numbers: None,
+                field: field.as_bytes().into(),
+                data: Some(data),
+                end,
+            });
         }
         let members = TarSample { url, key: key[..].into(), start: 0, end, members };
         Ok(Ok(Box::new(FileSample { members, listing: self.listing.clone(), id })))

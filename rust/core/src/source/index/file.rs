@@ -26,7 +26,7 @@ struct Corruption {
 
 pub fn encode(ShardIndex { summary, spans, head }: &ShardIndex) -> Vec<u8> {
     let Summary { format, stamp, count, probe, corruption } = summary;
-    let corruption = corruption.iter().cloned().map(|DataError { place, cause }| Corruption {
+    let corruption = corruption.iter().cloned().map(|DataError { place, cause, .. }| Corruption {
         offset: place.offset,
         key: place.key,
         cause,

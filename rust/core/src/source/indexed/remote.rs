@@ -50,7 +50,8 @@ impl Plan {
     fn complete(&self, mut sample: Box<TarSample>) -> Option<Box<TarSample>> {
         let mut fetched = std::mem::take(&mut sample.members).into_iter().peekable();
         for (field, end) in &self.members {
-            let unwanted = || Member { field: field[..].into(), data: None, end: *end };
+            let unwanted =
+                || Member { numbers: None, field: field[..].into(), data: None, end: *end };
             sample.members.push(
                 fetched.next_if(|member| member.field[..] == *field).unwrap_or_else(unwanted),
             );

@@ -153,7 +153,7 @@ impl Rows {
                 prefetch(content.record(at));
                 Ok(Box::new(Row { rows: self.clone(), at }))
             }
-            Err(DataError { place, cause }) => {
+            Err(DataError { place, cause, .. }) => {
                 Err(Box::new(place.clone().with_key(&self.key(at)).blame(cause)))
             }
         }

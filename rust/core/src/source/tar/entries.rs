@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::Name;
 use crate::error::Quoted;
+use crate::format::foreign::beginning;
 use crate::format::tar::{self, BLOCK, Header, Kind, Pax, Role};
 use crate::source::{corrupt_at, scan_for};
 use crate::storage::Input;
@@ -16,6 +17,7 @@ pub struct Entry {
     pub name: Name,
     pub link: Vec<u8>,
     pub kind: Kind,
+    pub numbers: Option<tar::Numbers>,
     pub size: u64,
     /// The offset of its first header, extensions included.
     pub start: u64,
@@ -96,7 +98,9 @@ impl Entries {
                 Err(fault) => {
                     let header = Header::unverified(block);
                     let foreign = offset == 0 && !tar::has_magic(block);
-                    let foreign = if foreign { ", or this is not a tar file" } else { "" };
+                    let foreign = foreign
+                        .then(|| format!(", or this is not a tar file: it {}", beginning(block)));
+                    let foreign = foreign.unwrap_or_default();
                     let hint = header
                         .size()
                         .ok()
@@ -120,7 +124,7 @@ impl Entries {
             self.input.advance(BLOCK);
             let itself = || {
                 let (name, link, data) = (Name::new(), Vec::new(), offset + BLOCK as u64);
-                Some(Entry { name, link, kind, size, start, data })
+                Some(Entry { name, link, kind, numbers: None, size, start, data })
             };
             if let Err(exceeded) = limits::HEADER_BYTES.check(size) {
                 let cause = format!("a long name or PAX header of {size} bytes {exceeded}");
@@ -275,7 +279,7 @@ fn entry(header: &Header, size: u64, overrides: Overrides, start: u64, offset: u
         Kind::Empty => (0, Vec::new()),
         _ => (overrides.size.unwrap_or(size), Vec::new()),
     };
-    Entry { name, link, kind, size, start, data: offset + BLOCK as u64 }
+    Entry { name, link, kind, numbers: header.numbers(), size, start, data: offset + BLOCK as u64 }
 }
 
 impl Overrides {

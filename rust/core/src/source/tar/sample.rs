@@ -40,6 +40,7 @@ pub struct Member {
     pub field: SmallVec<[u8; 16]>,
     /// `None` if the field was not wanted.
     pub data: Option<Bytes>,
+    pub numbers: Option<crate::format::tar::Numbers>,
     pub end: u64,
 }
 
@@ -116,7 +117,12 @@ impl Draft {
         let data = data.map_err(|error| with_key(error, Some(&self.sample.key)))?.transpose();
         let data = data.inspect_err(|why| self.reject(entry, why)).unwrap_or(None);
         let end = entries.input.offset();
-        self.sample.members.push(Member { field: SmallVec::from_slice(field), data, end });
+        self.sample.members.push(Member {
+            field: SmallVec::from_slice(field),
+            data,
+            numbers: entry.numbers,
+            end,
+        });
         self.sample.end = end;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::NAME_THE_ENCODING;
 use super::storage::Storage;
 use crate::Interrupt;
-use crate::error::Place;
+use crate::error::{DataError, Fault, Place};
 use crate::format::csv::{Cell, Dialect, breaks};
 use crate::{Error, Result, limits};
 
@@ -65,8 +65,13 @@ impl<'a> Cursor<'a> {
             let length = dialect.row(text, offset + known == size, &mut self.cells);
             let length = length.map_err(|fault| {
                 let advice = "mend that, or if quotes are plain text there, pass quotes=False";
-                self.blame(format!("{fault}; {advice}"))
+                self.malformed(format!("{fault}; {advice}"))
             })?;
+            if let Err(exceeded) = limits::LINE_BYTES.check(length.unwrap_or(text.len()) as u64) {
+                let may_be =
+                    if dialect.has_quotes { ", or a quote that is never closed," } else { "" };
+                return Err(self.malformed(format!("the row{may_be} {exceeded}")));
+            }
             if let Some(row) = length.map(|length| &text[..length]) {
                 if std::str::from_utf8(row).is_err() || memchr::memchr(0, row).is_some() {
                     return Err(self.blame(format!("the text is not UTF-8; {NAME_THE_ENCODING}")));
@@ -76,13 +81,32 @@ impl<'a> Cursor<'a> {
                 self.next = Mark { offset: offset + row.len() as u64, line };
                 return Ok(true);
             }
-            if let Err(exceeded) = limits::RECORD_BYTES.check(known) {
-                return Err(self.blame(format!("a row of over {known} bytes {exceeded}")));
-            }
             self.interrupt.check()?;
-            let more = offset..size.min(offset + READ_BYTES.max(2 * known));
-            (self.window, self.window_at) =
-                (self.storage.read_stored(self.number, &[more])?, offset);
+            self.load(offset, (2 * known).min(limits::LINE_BYTES.get().saturating_add(2)))?;
+        }
+    }
+
+    fn load(&mut self, offset: u64, least: u64) -> Result<()> {
+        let size = self.storage.files[self.number].size;
+        self.window = Vec::new();
+        let more = offset..size.min(offset + READ_BYTES.max(least));
+        (self.window, self.window_at) = (self.storage.read_stored(self.number, &[more])?, offset);
+        Ok(())
+    }
+
+    /// Moves `next` to the line after the one with which the present row begins.
+    pub fn skip_line(&mut self) -> Result<()> {
+        let (Mark { mut offset, line }, size) = (self.mark, self.storage.files[self.number].size);
+        loop {
+            let text = &self.window[(offset - self.window_at) as usize..];
+            let is_all = offset + text.len() as u64 == size;
+            if let Ok(Some(length)) = Dialect::LINES.row(text, is_all, &mut self.cells) {
+                self.next = Mark { offset: offset + length as u64, line: line + 1 };
+                return Ok(());
+            }
+            // Its last byte may be half of a line break.
+            offset += text.len().saturating_sub(1) as u64;
+            self.interrupt.check().and_then(|()| self.load(offset, 0))?;
         }
     }
 
@@ -108,8 +132,17 @@ impl<'a> Cursor<'a> {
             ..(self.next.offset - self.window_at) as usize]
     }
 
+    /// For what is wrong with the whole file, or with the options.
     pub fn blame(&self, cause: String) -> Error {
+        self.fault(cause).of_kind(Fault::Misfit).into()
+    }
+
+    pub fn malformed(&self, cause: String) -> Error {
+        self.fault(cause).into()
+    }
+
+    pub fn fault(&self, cause: String) -> DataError {
         let (url, Mark { offset, line }) = (&self.storage.files[self.number].url, self.mark);
-        Place::at(url, offset).blame(format!("line {line}: {cause}")).into()
+        Place::at(url, offset).blame(format!("line {line}: {cause}"))
     }
 }

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::table::{key_parts, last_parts};
 use super::{Fetched, Indexed, Names};
-use crate::error::{Place, Quoted};
+use crate::error::{DataError, Place, Quoted};
 use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::Source;
@@ -43,6 +43,7 @@ pub struct TextRows {
     missing: Vec<String>,
     /// The ids of every file's lookalikes.
     lookalikes: Vec<u64>,
+    malformed: Vec<DataError>,
     fingerprint: u64,
 }
 
@@ -75,8 +76,17 @@ impl TextRows {
             let head = start..end.min(start + 4096);
             hash.update(&storage.read_stored(number, &[head])?);
         }
+        let malformed = tables.iter().flat_map(|table| table.malformed.clone()).collect();
         let missing = options.table.map(|table| table.missing).unwrap_or_default();
-        Ok(TextRows { storage, tables, firsts, missing, lookalikes, fingerprint: hash.digest() })
+        Ok(TextRows {
+            storage,
+            tables,
+            firsts,
+            missing,
+            lookalikes,
+            malformed,
+            fingerprint: hash.digest(),
+        })
     }
 
     /// The columns of the first file.
@@ -136,6 +146,10 @@ impl Indexed for TextRows {
 
     fn content_hash(&self, _: &Interrupt) -> Result<u64> {
         Ok(self.count())
+    }
+
+    fn corruption(&self) -> &[DataError] {
+        &self.malformed
     }
 
     fn restored(&self) -> &[u64] {

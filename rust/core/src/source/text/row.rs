@@ -69,6 +69,7 @@ impl Sample for Row {
         let Table { url, names, .. } = &*self.block.table;
         let (start, end) = (self.mark.offset, self.mark.offset + self.bytes);
         let members = names.iter().enumerate().map(|(column, name)| Member {
+            numbers: None,
             field: name[..].into(),
             data: Some(Bytes::copy_from_slice(self.cell(column))),
             end,

@@ -7,15 +7,18 @@ use std::sync::{Arc, OnceLock};
 use super::TextOptions;
 use super::cursor::{Cursor, Mark};
 use super::storage::Storage;
-use crate::error::Quoted;
+use crate::error::{DataError, Fault, Quoted};
 use crate::format::csv::Dialect;
 use crate::format::numerals::Numerals;
 use crate::format::tar::lower;
 use crate::format::without_bom;
+use crate::source::OnCorruption;
 use crate::source::samples::list;
 use crate::{Error, Interrupt, Result};
 
 const DELIMITERS: &[u8] = b",;\t|";
+/// Past so many, there must be more good rows than bad ones.
+const MAX_MALFORMED: usize = 10_000;
 const PROBED_ROWS: usize = 50;
 const TITLE: &str = "if there are lines above the header, pass their number as skip=";
 
@@ -30,6 +33,7 @@ pub struct TableOptions {
     pub thousands: Option<char>,
     /// Cells that count as empty.
     pub missing: Vec<String>,
+    pub on_error: OnCorruption,
 }
 
 impl TableOptions {
@@ -64,6 +68,8 @@ pub struct Table {
     pub trims: bool,
     /// The numbers of the rows of data that look like the names of the columns.
     pub lookalikes: Vec<usize>,
+    /// The rows that were skipped.
+    pub malformed: Vec<DataError>,
 }
 
 impl Table {
@@ -85,9 +91,13 @@ impl Table {
             columns: OnceLock::new(),
             trims: false,
             lookalikes: Vec::new(),
+            malformed: Vec::new(),
         };
         if let Some(options) = &options.table {
             table.scan_csv(cursor, options)?;
+            if table.malformed.len() > table.marks.len().max(2) {
+                return Err(mostly_malformed(table.malformed.swap_remove(0)));
+            }
         } else {
             table.names.push("text".into());
             let advance =
@@ -115,7 +125,7 @@ impl Table {
             None if cursor.advance_to_text(self.dialect)? => self.take_header(cursor),
             None => return Err(cursor.blame("the file ends before its header".into())),
         }
-        let (names, header_line) = (&self.names, cursor.mark.line);
+        let (names, header_line) = (&self.names.clone(), cursor.mark.line);
         let mut sorted: Vec<_> = names.iter().filter(|name| !name.is_empty()).collect();
         sorted.sort_unstable();
         if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -126,17 +136,31 @@ impl Table {
         }
         // Delimiters at the end of a line add nothing.
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        while cursor.advance_to_text(self.dialect)? {
+        loop {
+            match cursor.advance_to_text(self.dialect) {
+                Ok(true) => {}
+                Ok(false) => return Ok(()),
+                // The quote that began it may be a stray one, with good rows after it.
+                Err(Error::Data(fault)) if fault.kind == Fault::Corruption => {
+                    self.skip(*fault, options).and_then(|()| cursor.skip_line())?;
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
             let cells = cursor.cells.len();
             if cells < named || (named..cells).any(|column| !cursor.cell(column).is_empty()) {
                 let (source, advice) = match options.names {
                     Some(_) => ("names= has".into(), "check that"),
                     None => (format!("the header in line {header_line} names"), TITLE),
                 };
-                return Err(cursor.blame(format!(
-                    "the row has {cells} cells, but {source} {named}; {advice}; otherwise check \
-                     delimiter= and decimal=, and that cells which hold one are quoted"
-                )));
+                let lines = cursor.next.line - cursor.mark.line;
+                let lines = if lines > 1 { format!(" in {lines} lines") } else { String::new() };
+                let fault = cursor.fault(format!(
+                    "the row has {cells} cells{lines}, but {source} {named}; {advice}; otherwise \
+                     check delimiter= and decimal=, and that cells which hold one are quoted"
+                ));
+                self.skip(fault.of_kind(Fault::Value), options)?;
+                continue;
             }
             if is_like(cursor, &names[..named], <[u8]>::eq_ignore_ascii_case) {
                 // A header comes again where files were joined. One in another case may be data,
@@ -149,6 +173,16 @@ impl Table {
             }
             self.marks.push(cursor.mark);
         }
+    }
+
+    fn skip(&mut self, fault: DataError, options: &TableOptions) -> Result<()> {
+        let (bad, good) = (self.malformed.len(), self.marks.len());
+        if options.on_error == OnCorruption::Stop {
+            return Err(fault.skippable_beside(good > 0));
+        } else if bad >= MAX_MALFORMED && bad > good {
+            return Err(mostly_malformed(fault));
+        }
+        self.malformed.push(fault);
         Ok(())
     }
 
@@ -193,6 +227,11 @@ impl Table {
     pub fn span(&self, row: usize) -> Range<u64> {
         self.marks[row].offset..self.marks[row + 1].offset
     }
+}
+
+/// The header or the options are then what is wrong.
+fn mostly_malformed(DataError { place, cause, .. }: DataError) -> Error {
+    place.blame(format!("most rows are malformed, so none is skipped; {cause}")).into()
 }
 
 /// Whether the row has `names` for its cells. One cell alone is taken for a value, unless it begins a file.

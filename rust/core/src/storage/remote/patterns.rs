@@ -8,6 +8,7 @@ use super::look_up::FEW;
 use super::runtime::run;
 use super::stores::Scheme;
 use super::{Client, Object};
+use crate::storage::folder_advice;
 use crate::storage::own_files::drop_indexes;
 use crate::storage::{braces, paths};
 use crate::{Error, Interrupt, Result};
@@ -35,7 +36,14 @@ pub fn expand(pattern: &str, client: &Client, interrupt: &Interrupt) -> Result<V
                 return refuse("an HTTP server cannot list its files; use braces, or %2A for a *");
             }
             (false, key) if key.is_empty() || key.ends_with('/') => {
-                return refuse("this is a folder; name the shards in it, as with *.tar");
+                let listing =
+                    Listing::read(client.object(address.clone())?, true, folder_advice::FILES);
+                let Ok(listing) = run(listing, interrupt) else {
+                    return refuse("this is a folder; name the shards in it, as with *.tar");
+                };
+                let files = listing.sizes.keys().filter_map(|own| own.strip_prefix(key));
+                let files = files.map(String::from);
+                return Err(Error::invalid(folder_advice::advice(&address.shown(), files)));
             }
             (false, key) if key.contains(WILD) => {
                 let pattern = paths::name_pattern(key);

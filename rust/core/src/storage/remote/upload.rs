@@ -13,6 +13,7 @@ use super::stores::{Condition, Store, Upload, Writing};
 use super::{Object, RemoteFile};
 use crate::error::ENOENT;
 use crate::storage::Seekable;
+use crate::wording::OVERWRITE;
 use crate::{Error, Interrupt, Result};
 
 const PART_BYTES: usize = 16 << 20;
@@ -89,9 +90,11 @@ impl Object {
             let attempt = || async {
                 let outcome = match object.attempt(&conditional).await {
                     Err(failure) if !overwrite && failure.status() == Some(501) => {
-                        let cause = "the store cannot refuse to replace an object, and does not tell \
-                                     whether this one exists; pass overwrite=True";
-                        exists.ok_or(Failure::Lasting(cause.into()))?;
+                        let cause = format!(
+                            "the store cannot refuse to replace an object, and does not tell \
+                                     whether this one exists; pass {OVERWRITE}"
+                        );
+                        exists.ok_or(Failure::Lasting(cause))?;
                         object.attempt(&plain).await
                     }
                     outcome => outcome,

@@ -54,6 +54,13 @@ pub fn for_name(name: &str) -> Option<Start> {
     })
 }
 
+/// All at once, as `name` says.
+pub fn compress(name: &str, bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let Some(start) = for_name(name) else { return Ok(bytes.into()) };
+    let mut compressor = start(Vec::new())?;
+    compressor.write_all(bytes).and_then(|()| compressor.end())
+}
+
 pub fn is_compressed(name: &str) -> bool {
     for_name(name).is_some()
 }

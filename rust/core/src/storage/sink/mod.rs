@@ -9,7 +9,7 @@ mod unnamed;
 
 use std::sync::Arc;
 
-pub use compressor::is_compressed;
+pub use compressor::{compress, is_compressed};
 pub use destination::{CallerSink, Destination, Target};
 pub use pending::Pending;
 

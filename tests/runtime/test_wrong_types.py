@@ -1,0 +1,115 @@
+"""Every public argument, given values of the wrong type."""
+
+import inspect
+import re
+import warnings
+
+import numpy as np
+import pytest
+import shardline as sl
+import shardline.hdf5
+from builders import example_bytes, jpeg, tar_shard, tfrecord_shard, write
+
+WRONG = [None, "text", b"x", 1.5, -1, True, [[None]], {"a": None}, object(), np.ones((2, 2))]
+FOREIGN = re.compile(
+    r"\b(usize|isize|[uif](8|16|32|64)|invalid (type|value|length)|null|sequence,|variant|struct)\b"
+    r"|`|\w \{ |^\.|(?<![\w/.-])_[A-Za-z]\w*|Py[A-Z]"
+)
+
+
+@pytest.fixture(scope="module")
+def calls(tmp_path_factory):
+    """For each callable, arguments that are right."""
+    import h5py
+
+    folder = tmp_path_factory.mktemp("right")
+    tar = tar_shard(folder / "a.tar", [{"cls": b"1", "txt": b"a.jpg"}] * 2)
+    photo, data = write(folder / "photos/cat/a.jpg", jpeg(8, 8)), sl.Dataset(tar)
+    with h5py.File(hdf5 := folder / "a.h5", "w") as file:
+        file["x"] = [1]
+    fields, named, record = {"n": sl.Int("cls")}, {"name": "a"}, example_bytes({"n": 1})
+    loader, csv = sl.Loader(tar, fields, 1), write(folder / "a.csv", b"a,b\n1,2\n")
+    return {
+        **dict.fromkeys([sl.Array, sl.Bytes, sl.Float, sl.Int, sl.Json, sl.Mask, sl.Text], named),
+        sl.Image: {"name": "a", "size": 8},
+        sl.Packed: {"name": "a", "stored": "u1"},
+        sl.Geometry: {"like": "a"},
+        sl.Shape: {"of": "a"},
+        sl.Resize: {"side": 8},
+        sl.Loader: {"sources": tar, "fields": fields, "batch_size": 1},
+        sl.Mix: {"sources": [tar]},
+        **{own: {"sources": tar} for own in (sl.Dataset, sl.read_tar, sl.write_index)},
+        sl.read_tfrecord: {"sources": tfrecord_shard(folder / "a.tfrecord", [{"n": 1}])},
+        sl.Folder: {"sources": photo.parents[1]},
+        sl.Csv: {"sources": csv},
+        sl.Lines: {"sources": csv},
+        **{
+            own: {"destination": "out", "overwrite": True}
+            for own in (sl.TarWriter, sl.TFRecordWriter)
+        },
+        sl.transform: {"sources": tar, "destination": "out.tar", "overwrite": True},
+        sl.decode_image: {"data": photo.read_bytes()},
+        sl.decode_images: {"buffers": [photo.read_bytes()], "image": sl.Image(size=8)},
+        sl.parse_example: {"record": record},
+        sl.parse_sequence_example: {"record": record},
+        data.select: {"which": [0]},
+        data.split: {"validation": 0.5},
+        data.column: {"field": sl.Key()},
+        data.with_files: {"name": "txt", "root": photo.parent},
+        loader.set_epoch: {"epoch": 0},
+        loader.load_state_dict: {"state": loader.state_dict()},
+        shardline.hdf5.open: {"source": hdf5},
+        shardline.hdf5.Rows: {"sources": hdf5, "names": "x"},
+    }
+
+
+def messages(function, right):
+    """Each argument's name, with what each wrong value of it raises."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        for value in (
+            WRONG if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) else ()
+        ):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    getattr(function(**right | {name: value}), "close", bool)()
+            except (OSError, sl.DataError, KeyError, IndexError):
+                pass  # A value of the right type, which names nothing.
+            except Exception as error:
+                yield name, value, error
+
+
+def test_each_message_names_its_argument_and_nothing_private(calls, tmp_path, monkeypatch, cache):
+    monkeypatch.chdir(tmp_path)
+    others = {getattr(sl, name) for name in sl.__all__} - {
+        *calls,
+        sl.Field,
+        sl.Tfds,
+        sl.Arrow,
+        sl.Arrays,
+    }
+    others = [
+        own
+        for own in others
+        if callable(own) and not (inspect.isclass(own) and issubclass(own, Exception))
+    ]
+    limits, faults = sl.limits(), set()
+    try:
+        for function, right in [*calls.items(), *((own, {}) for own in others)]:
+            if (
+                inspect.isclass(function)
+                and "__init__" not in vars(function)
+                and function not in calls
+            ):
+                continue
+            getattr(function(**right), "close", bool)()
+            for name, value, error in messages(function, right):
+                text = str(error).replace(str(tmp_path), "")
+                is_named = re.search(rf"\b{name.removesuffix('s')}", text)
+                if not (isinstance(error, TypeError | ValueError) and is_named) or FOREIGN.search(
+                    text
+                ):
+                    faults.add(f"{function.__name__}({name}={value!r:.12}): {error!r:.140}")
+            sl.set_limits(**limits)
+    finally:
+        sl.set_limits(**limits)
+    assert not faults, "\n".join(sorted(faults))
