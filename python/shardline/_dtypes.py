@@ -15,7 +15,7 @@ def is_bfloat16(dtype: object) -> bool:
     return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.") == "bfloat16"
 
 
-def name_of(dtype: "DTypeLike") -> str:
+def name_of(dtype: "DTypeLike", argument: str = "dtype") -> str:
     if is_bfloat16(dtype):
         return "bfloat16"
     try:
@@ -24,7 +24,7 @@ def name_of(dtype: "DTypeLike") -> str:
     except TypeError:
         error = ValueError if isinstance(dtype, str) else TypeError
         advice = hint(str(dtype), ["uint8", "int32", "int64", "float16", "bfloat16", "float32"])
-        raise error(f"dtype: {dtype!r} is not a NumPy type{advice}") from None
+        raise error(f"{argument}: {dtype!r} is not a NumPy type{advice}") from None
 
 
 def resolve(name: str) -> "np.dtype[Any]":

@@ -17,7 +17,7 @@ def _plain(name: str, value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and tensors
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(name if key == "kind" else key, item) for key, item in value.items()}
+        return {key: _plain(key, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(name, item) for item in value]
     if isinstance(value, float) and not np.isfinite(value):

@@ -1,8 +1,9 @@
-"""Suggests the right name for a mistyped one."""
+"""Suggests the right name for a mistyped one, and names an argument of the wrong type."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from shardline import _native
 
@@ -47,6 +48,32 @@ def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parame
         for name in kwargs.keys() - names:
             called = type(args[0]).__name__ if function.__name__ == "__init__" else title
             raise TypeError(f"{called}() has no argument {name!r}{hint(name, sorted(names))}")
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except (TypeError, ValueError, AttributeError) as error:
+            if type(error).__module__ != "builtins" or isinstance(error, UnicodeError):
+                raise
+            given = dict(zip(code.co_varnames, args, strict=False)) | kwargs
+            if blame := _blame(error, given, function.__annotations__):
+                raise blame from error
+            raise
 
     return checked
+
+
+def _blame(
+    error: Exception, given: dict[str, Any], annotations: dict[str, Any]
+) -> Exception | None:
+    """For an argument of the wrong type, unless `error` names that already."""
+    import reprlib
+
+    from shardline._annotations import fits
+
+    # A note marks what the user's own function has raised.
+    if any(note.startswith("in ") for note in getattr(error, "__notes__", ())):
+        return None
+    wrong = [name for name, value in given.items() if not fits(value, annotations.get(name, Any))]
+    if not wrong or any(re.search(rf"\b{name.removesuffix('s')}", str(error)) for name in wrong):
+        return None
+    kind = TypeError if isinstance(error, AttributeError) else type(error)
+    return kind(f"{wrong[0]}={reprlib.repr(given[wrong[0]])}: {error}")

@@ -403,3 +403,30 @@ def test_state_follows_keras_through_repeat_and_after_fit(shards):
     model.fit(dataset, steps_per_epoch=2, epochs=4, shuffle=False, **options)
     assert saved == [divmod(step, len(loader)) for step in (2, 4, 6, 8)]
     assert position(loader) == saved[-1]
+
+
+def test_serialized_tensors_of_every_type(tf, tmp_path):
+    names = (
+        "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64"
+    )
+    for name in names.split():
+        for shape in (), (0, 2), (2, 3):
+            array = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(name)
+            with sl.TFRecordWriter(tmp_path / "a", overwrite=True) as writer:
+                writer.write({"t": tf.io.serialize_tensor(array).numpy()})
+            [batch] = sl.Loader(tmp_path / "a", {"t": sl.Array("t")}, 1, index=False)
+            np.testing.assert_array_equal(batch["t"][0], array, strict=True)
+
+
+def test_padded_outputs_and_a_tokenizers_dicts_have_open_shapes(tf, tmp_path):
+    with sl.TarWriter(tmp_path / "a.tar") as writer:
+        for n in range(1, 5):
+            writer.write({"__key__": str(n), "txt": "1 " * n})
+    fields = {
+        "padded": sl.Int("txt", shape=None, pad=0),
+        "shape": sl.Shape("padded"),
+        "tokens": sl.Text("txt", ragged=True, apply=lambda text, _: {"ids": [*text.encode()]}),
+    }
+    batches = list(as_dataset(sl.Loader(tmp_path / "a.tar", fields, 2)))
+    assert [tuple(own["padded"].shape) for own in batches] == [(2, 2), (2, 4)]
+    assert batches[1]["tokens"]["ids"].row_lengths().numpy().tolist() == [6, 8]

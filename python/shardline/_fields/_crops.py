@@ -15,10 +15,13 @@ PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 class _Crop(Settings):
     def _options(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **vars(self)}
+        return dict(vars(self))
+
+    def _named(self) -> dict[str, Any]:
+        return {type(self).__name__: self._options() or None}
 
     def _check(self) -> None:
-        _native.check_crop(encode(self._options()))
+        _native.check_crop(encode(self._named()))
 
 
 class RandomResizedCrop(_Crop):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _WHOLE_RGB = encode(Image()._options())
 
 
+@suggests_keywords
 def decode_image(data: "ReadableBuffer") -> "NDArray[np.uint8]":
     """Decode an image, of any format that `Image` takes, into an (H, W, 3) uint8 array."""
     return _native.decode_images([data], _WHOLE_RGB, None, 0, 1, None)[0]

@@ -181,7 +181,7 @@ class Image(Field):
         is_several = isinstance(self.interpolation, list | tuple)
         return {
             "size": size,
-            "crop": self.crop and self.crop._options(),
+            "crop": self.crop and self.crop._named(),
             "hflip": self.hflip,
             "vflip": self.vflip,
             "interpolation": self.interpolation if is_several else [self.interpolation],

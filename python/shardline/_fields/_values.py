@@ -235,7 +235,7 @@ class Packed(_Numbers):
         )
 
     def _options(self) -> dict[str, Any]:
-        stored = _dtypes.name_of(self.stored)
+        stored = _dtypes.name_of(self.stored, "stored")
         return self._shaping() | {
             "stored": stored,
             "big_endian": getattr(self.stored, "byteorder", str(self.stored))[0] == ">",

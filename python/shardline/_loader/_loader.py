@@ -261,6 +261,7 @@ class Loader:
     def __bool__(self) -> bool:
         return True
 
+    @suggests_keywords
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop start with this epoch. A loaded state is not rewound by it."""
         if not 0 <= operator.index(epoch) < 2**32:
@@ -287,7 +288,7 @@ class Loader:
         other data, of another seed or shuffle, or of a stream on another world size.
         """
         if not isinstance(state_dict, Mapping):
-            raise TypeError(f"a state is a dict, not {type(state_dict).__name__}")
+            raise TypeError(f"state_dict must be a dict, not {type(state_dict).__name__}")
         if "version" in state_dict and ("batch_sampler" in state_dict) != bool(self._lists):
             raise ValueError(f"the state was saved with{'out' * bool(self._lists)} batch_sampler=")
         self._ready().load_state(encode(state_dict))

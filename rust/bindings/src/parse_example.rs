@@ -17,7 +17,14 @@ use crate::strings::text;
 /// becomes an empty list.
 #[pyfunction]
 pub fn parse_example<'py>(record: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-    features(record.py(), &Lent::new(record)?)
+    features(record.py(), &lent(record)?)
+}
+
+fn lent(record: &Bound<PyAny>) -> PyResult<Lent> {
+    let py = record.py();
+    Lent::new(record).map_err(|error| {
+        PyErr::from_type(error.get_type(py), format!("record: {}", error.value(py)))
+    })
 }
 
 /// Parse a serialized `tf.train.SequenceExample` into `(context, feature_lists)`.
@@ -28,7 +35,7 @@ pub fn parse_example<'py>(record: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyD
 pub fn parse_sequence_example<'py>(
     record: &Bound<'py, PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyDict>)> {
-    let (py, record) = (record.py(), Lent::new(record)?);
+    let (py, record) = (record.py(), lent(record)?);
     let mut found = Vec::new();
     checked(
         py,

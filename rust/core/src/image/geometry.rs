@@ -41,7 +41,7 @@ impl Rect {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(tag = "kind", deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub enum Crop {
     RandomResizedCrop {
         scale: [f64; 2],

@@ -81,7 +81,7 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
         version: u32,
         order_version: OrderVersion,
     }
-    let unreadable = |error| Error::invalid(format!("this is not a loader's state: {error}"));
+    let unreadable = |error| Error::invalid(format!("this is not a loader's state_dict: {error}"));
     let Versions { version, order_version } = options::parse(json).map_err(unreadable)?;
     if !(1..=VERSION).contains(&version) || !order_version.is_known() {
         return Err(Error::invalid(format!(

@@ -80,6 +80,14 @@ impl de::Error for Fault {
         Fault::Value { wanted: wanted(expected), given, advice: String::new() }
     }
 
+    fn missing_field(name: &'static str) -> Fault {
+        Fault::Other(format!("it lacks \"{name}\""))
+    }
+
+    fn unknown_field(name: &str, _: &'static [&'static str]) -> Fault {
+        Fault::Other(format!("it cannot have {}", Quoted(name.as_bytes())))
+    }
+
     fn unknown_variant(name: &str, choices: &'static [&'static str]) -> Fault {
         let advice = hint(name, choices.iter().copied()).unwrap_or_default();
         Fault::Value { wanted: one_of(choices), given: given(Unexpected::Str(name)), advice }

@@ -17,12 +17,11 @@ pub fn parse<T: DeserializeOwned>(options: &str) -> Result<T> {
 
 fn from_value<T: DeserializeOwned>(options: &Value) -> Result<T> {
     serde_path_to_error::deserialize(Reader(options)).map_err(|error| {
-        let name = match error.path().iter().next() {
-            Some(_) => error.path().to_string(),
-            None => "the value".into(),
-        };
+        let is_whole = error.path().iter().next().is_none();
+        let name = if is_whole { "it".into() } else { error.path().to_string() };
         match error.into_inner() {
             fault @ Fault::Type { .. } => Error::Mistyped(format!("{name} {fault}")),
+            Fault::Other(cause) if is_whole => Error::Invalid(cause),
             Fault::Other(cause) => Error::Invalid(format!("{name}: {cause}")),
             fault => Error::Invalid(format!("{name} {fault}")),
         }
