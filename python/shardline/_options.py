@@ -50,7 +50,10 @@ def seed_of(seed: int) -> int:
 
 
 def name_bytes(name: str) -> bytes:
-    return name.encode("utf-8", "surrogateescape")
+    try:
+        return name.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:  # Half a surrogate pair, as JSON can hold.
+        return name.encode("utf-8", "surrogatepass")
 
 
 def field_names(fields: Iterable[str] | None) -> list[bytes] | None:

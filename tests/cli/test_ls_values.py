@@ -5,6 +5,7 @@ import io
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import PIL.Image
 import pytest
@@ -91,7 +92,15 @@ def folder():
     return Path("photos")
 
 
+def hdf5():
+    with h5py.File("a.h5", "w") as file:
+        file["g/x"], file["y"], file["t"] = np.ones((3, 4)), [1, 2, 3], ["a", "b", "c"]
+        file["jpeg"], file["other"] = [np.frombuffer(jpeg(8, 8), "u1")] * 3, [0.5]
+    return "a.h5"
+
+
 SOURCES = {
+    hdf5: "Array Int Text Image",
     a_tar: "Image Int Float Json Array Bytes Text",
     examples: "Image Int Float Text",
     sequences: "Bytes Float Int",
@@ -115,6 +124,12 @@ def test_the_suggestion_loads_the_samples(cli, make):
     assert len(batch["key"]) == 3
     assert {type(own).__name__ for own in names["fields"].values()} == {*SOURCES[make].split()}
     assert json.loads(cli(["ls", "--values", "--json", path]).out)["fields"] in out
+
+
+def test_codes_and_long_ids_are_not_made_floats(cli):
+    path = write(Path("a.csv"), b"id,zip,time\n12345678901234567890,00501,1700000000.5\n")
+    out = cli(["ls", "--values", path]).out
+    assert (out.count("sl.Text"), out.count("float64")) == (2, 1)
 
 
 def test_values_are_shown(cli):

@@ -201,3 +201,54 @@ def test_results_of_two_kinds_are_refused_though_no_batch_has_both(shard):
 def test_documents_stay_a_list(shard):
     [batch] = sl.Loader(shard, {"x": sl.Json("json", apply=keep)}, 4)
     assert batch["x"][0]["grid"] == [[7, 7, 7]]
+
+
+@pytest.mark.parametrize("options", [{"pad": 0}, {"ragged": True}, {"ragged": True, "shape": 2}])
+def test_an_empty_list_or_default_fits_any_batch(tmp_path, options):
+    samples = [{"a": b""}, {"npy": npy(np.ones((3, 2), "i2"))}, {"a": b""}, {"npy": b"[]"}]
+    loader = sl.Loader(
+        tar_shard(tmp_path / "a.tar", samples),
+        {"x": sl.Array("npy", default=[], **options), "shape": sl.Shape("x")},
+        2,
+        threads=1,
+    )
+    batches = list(loader)
+    values = [own["x"] if "pad" in options else own["x"][0] for own in batches]
+    assert {(own.dtype.name, own.ndim) for own in values} == {("int16", 2 + ("pad" in options))}
+    assert [own["shape"][:, 0].tolist() for own in batches] == [[0, 3], [0, 0]]
+
+
+def test_lists_in_json_have_one_dtype_and_lose_no_digits(tmp_path):
+    samples = [{"json": own} for own in (b"[1]", b"[true, 1.5]", b"[9007199254740993]")]
+    data = sl.Dataset(tar_shard(tmp_path / "a.tar", samples))
+    assert data[:2].column(sl.Array("json", pad=0)).tolist() == [[1, 0], [1, 1.5]]
+    with pytest.raises(sl.DataError, match="integer dtype="):
+        data.column(sl.Array("json", pad=0))
+
+
+def test_other_results_stay_what_they_are(shard):
+    def results(result, **options):
+        return sl.Dataset(shard).column(
+            sl.Int("json", path="grid.0.0", apply=lambda *_: result, **options)
+        )
+
+    assert results([(1, "a")], ragged=True)[0] == [(1, "a")] * 4
+    assert results([[1], [2, 3]], ragged=True)[0][:2] == [[1], [2, 3]]
+    assert results({"id": 1, "tags": []}) == [{"id": 1, "tags": []}] * 4
+
+
+def test_a_function_never_gets_both_strings_and_lists(tmp_path):
+    path = tar_shard(tmp_path / "a.tar", [{"json": b'{"c": ["a"]}'}, {"json": b'{"c": "bird"}'}])
+    with pytest.raises(TypeError, match="both strings and lists"):
+        load(path, sl.Text("json", path="c", ragged=True, apply=keep))
+
+
+def test_transform_stores_results_in_the_shape_that_a_loader_gives(shard, tmp_path):
+    field = sl.Text("txt", apply=lambda text, _: tokenizer(text, _)["input_ids"], shape=2, pad=9)
+    sl.transform(shard, tmp_path / "b.tar", {"ids.npy": field})
+    stored = sl.Dataset(tmp_path / "b.tar").column(sl.Array("ids.npy"))
+    assert (
+        stored.tolist()
+        == sl.Dataset(shard).column(field).tolist()
+        == [[1, 9], [1, 2], [9, 9], [1, 2]]
+    )

@@ -30,7 +30,7 @@ def failure(source, fields=None, size=4, **options):
         ("a.txt", b"one line\nand another\n", "text that begins with 'one line'.*sl.Lines"),
         ("a.jsonl", b'{"a": 1}\n{"a": 2}\n', "sl.Lines"),
         ("a.npy", npy(np.ones(999)), ".npy array.*sl.Arrays"),
-        ("a.bin", np.arange(1, 999, dtype="u2").tobytes(), r"begins with '.u.1.*np.memmap"),
+        ("records.bin", np.arange(1, 999, dtype="u2").tobytes(), r"begins with '.u.1.*np.memmap"),
         ("a.cdf", b"CDF\1" + bytes(999), "netCDF.*nccopy"),
         ("a.zip", zipped(), "zip archive"),
         ("a.tar.slidx", b"SLINDEX\0" + bytes(99), "index files"),

@@ -122,7 +122,7 @@ def test_no_pickle_is_loaded(one):
     objects = saved(np.savez)(x=np.array([{}], object))
     with pytest.raises(sl.DataError, match="only numbers and booleans"):
         one(objects, sl.Array("npz"))
-    with pytest.raises(sl.DataError, match=r"pickle.*apply=lambda data, rng: torch.load"):
+    with pytest.raises(sl.DataError, match=r"pickle.*apply=lambda data, rng: pickle.loads"):
         one(pickle.dumps(GRID), sl.Array("pth"))
 
 
@@ -186,3 +186,33 @@ def test_a_wrong_header_is_no_reason_to_skip_the_rows(tmp_path):
     path = write(tmp_path / "a.csv", b"title\n" + b"1,2\n" * 9)
     with pytest.raises(sl.DataError, match=r"most rows are malformed.*skip="):
         sl.Csv(path, delimiter=",", on_error="skip")
+
+
+def test_two_stray_quotes_do_not_take_the_rows_between_them(tmp_path):
+    path = write(tmp_path / "a.csv", b'a,b,c\n1,"x,3\n' + b"1,2,3\n" * 100 + b'1,2,5"\n')
+    with pytest.warns(sl.DataWarning, match="line 2"):
+        assert len(sl.Csv(path, on_error="skip")) == 101
+    path = write(tmp_path / "b.csv", b"a,b\n" + b'1,2\n3,4\n5","x\n' * 50_000)
+    with pytest.raises(sl.DataError, match="too many quotes"):
+        sl.Csv(path, on_error="skip")
+
+
+def test_a_default_hides_neither_a_compressed_name_nor_a_record_of_another_kind(tmp_path):
+    packed = tar_shard(tmp_path / "a.tar", [{"cls.gz": gzip.compress(b"1")}])
+    tensors = write(tmp_path / "b", tfrecord_bytes([b"\x08\x01\x12\x00\x22\x04" + bytes(4)]))
+    for path, words in (packed, "cls.gz"), (tensors, "no tf.train.Example"):
+        with pytest.raises((ValueError, sl.DataError), match=words):
+            list(sl.Loader(path, {"n": sl.Int("cls", default=0)}, 1))
+
+
+def test_a_default_stands_for_an_array_that_its_whole_batch_lacks(one):
+    assert one(saved(np.savez)(a=GRID), sl.Array("npz", path="b", default=[7])).tolist() == [7]
+
+
+def test_a_uri_as_pathlib_writes_it(tmp_path):
+    assert len(sl.Dataset(tar_shard(tmp_path / "a b%.tar", [{"a": b""}]).as_uri())) == 1
+
+
+def test_a_shard_is_not_told_to_name_its_encoding(tmp_path):
+    with pytest.raises(sl.DataError, match="not text but a shard"):
+        sl.Lines(tar_shard(tmp_path / "a.tar", [{"a": b""}]))

@@ -12,7 +12,9 @@ from shardline import _native
 from shardline._cli._samples import Steps, Value, images_in, kind_of, strings_of
 
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf|NaN|nan")
-_INTEGER = re.compile(rb"[-+]?(0|[1-9]\d{0,17})|True|False|true|false|TRUE|FALSE")
+_INTEGER = re.compile(rb"[-+]?(0|[1-9]\d{0,18})|True|False|true|false|TRUE|FALSE")
+# From here on float32 has hardly a fraction, as for a Unix time.
+_LARGE = 2**20
 
 
 def fields_for(samples: Sequence[dict[str, Value]], *, has_text_numbers: bool) -> list[str]:
@@ -63,13 +65,20 @@ def _fields(
     if len(kinds) == 1 and kinds < {"npy", "npz", "safetensors", "tensor"}:
         return _arrays(name, strings, is_optional) or [(name, "Bytes", {}, None)]
     words = [bytes(data).split() for data in strings] if is_text and has_text_numbers else []
-    if any(words) and all(_INTEGER.fullmatch(word) for own in words for word in own):
+    flat = [word for own in words for word in own]
+    if flat and all(_is_integer(word) or (name == "cls" and word.isdigit()) for word in flat):
         return [_numbers(name, [np.zeros(len(own), int) for own in words])]
-    if any(words) and all(_NUMBER.fullmatch(word) for own in words for word in own):
-        return [_numbers(name, [np.zeros(len(own)) for own in words])]
+    # Codes and long ids would lose digits as floats.
+    has_codes = any(word.lstrip(b"-").isdigit() and not _is_integer(word) for word in flat)
+    if flat and not has_codes and all(map(_NUMBER.fullmatch, flat)):
+        return [_numbers(name, [np.array([*map(float, own)]) for own in words])]
     if is_text and kinds == {"json"} and all(map(_is_json, strings)):
         return [(name, "Json", {}, None)]
     return [(name, "Text", {}, "") if is_text else (name, "Bytes", {}, None)]
+
+
+def _is_integer(word: bytes) -> bool:
+    return bool(_INTEGER.fullmatch(word)) and (word.isalpha() or -(2**63) <= int(word) < 2**63)
 
 
 def _content(name: str, data: Any) -> Any:
@@ -103,6 +112,8 @@ def _numbers(name: str, arrays: list[Any]) -> Suggestion:
     options: dict[str, Any] = {}
     if any(own.dtype == np.uint64 for own in arrays):
         options["dtype"] = "uint64"
+    elif kind == "Float" and any(own.itemsize == 8 and (abs(own) > _LARGE).any() for own in arrays):
+        options["dtype"] = "float64"
     if len(lengths) > 1 or lengths == {0}:
         return name, kind, options | {"ragged": True}, []
     return name, kind, options | ({} if lengths == {1} else {"shape": lengths.pop()}), 0
@@ -119,11 +130,12 @@ def _arrays(name: str, files: list[Any], is_optional: bool) -> list[Suggestion]:
         dtypes, shapes = (set(part) for part in zip(*filter(None, layouts), strict=True))
         options: dict[str, Any] = {"path": path} if path else {}
         if len(dtypes) > 1 or dtypes == {"bfloat16"}:
-            options["dtype"], dtypes = "float32", {"float32"}
+            dtypes = {np.result_type(*(own.replace("bfloat16", "float32") for own in dtypes)).name}
+            options["dtype"] = min(dtypes)
         shape = shapes.pop()
         options |= {"pad": 0} if shapes else {}
         if is_optional:
-            options |= {"dtype": dtypes.pop(), "pad": 0}
+            options |= {"dtype": dtypes.pop(), "shape": (None,) * len(shape), "pad": 0}
         suggestions.append(
             (f"{name}.{path}" if path else name, "Array", options, [] if shape else 0)
         )

@@ -1,7 +1,9 @@
 """`ls --values`: what a few samples hold, and the fields that load them."""
 
+import io
 import itertools
 import json
+import math
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -13,12 +15,22 @@ import shardline as sl
 from shardline import _native
 from shardline._cli import _arguments, _suggestion
 from shardline._cli._console import Console
-from shardline._cli._samples import Steps, Value, as_array, kind_of, reading, strings_of, type_of
+from shardline._cli._samples import (
+    CODECS,
+    Steps,
+    Value,
+    as_array,
+    kind_of,
+    reading,
+    strings_of,
+    type_of,
+)
 
 _SHOWN = 3
 # The suggestion rests on so many samples, or on as many as have so many bytes.
 _SAMPLES, _BYTES = 200, 64 << 20
 _WIDTH, _ITEMS = 100, 8
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".nc")
 _TEXT_READERS: dict[str, Any] = {
     **dict.fromkeys((".csv", ".tsv"), sl.Csv),
     **dict.fromkeys((".jsonl", ".ndjson", ".txt"), sl.Lines),
@@ -60,6 +72,8 @@ def _dataset(args: Namespace) -> tuple[sl.Dataset | None, list[str]]:
             return sl.Folder(sources), [f"data = sl.Folder({sources!r})"]
         except (ValueError, FileNotFoundError):  # The error for a folder of shards says more.
             return None, []
+    if isinstance(sources, str) and name.endswith(_HDF5_SUFFIXES):
+        return _hdf5_rows(sources, args), []
     if not reader:
         return None, []
     shown = _native.Sources.shown(sources) if isinstance(sources, str) else "..."
@@ -67,12 +81,37 @@ def _dataset(args: Namespace) -> tuple[sl.Dataset | None, list[str]]:
     return data, [f"data = sl.{reader.__name__}({shown!r})"]
 
 
+def _hdf5_rows(source: str, args: Namespace) -> sl.Dataset:
+    """Those of the datasets that are as long as the largest."""
+    from shardline import hdf5
+
+    options = _arguments.remote_options(args)
+    with hdf5.open(source, **options) as file:
+        tables = (own for own in file.datasets().values() if own.shape and not own.dtype.names)
+        found = {own.name.lstrip("/"): own.shape for own in tables if own.shape}
+    if not found:
+        raise ValueError("the file has no dataset with rows; see shardline hdf5 inspect")
+    count = max(found.values(), key=math.prod)[0]
+    return hdf5.Rows(source, [name for name, own in found.items() if own[0] == count], **options)
+
+
+def _as_stored(row: Any) -> Value:
+    """A row of an array, as a shard would have it."""
+    if not isinstance(row, np.ndarray):
+        return row
+    if row.ndim == 1 and row.dtype == np.uint8 and kind_of(row.tobytes()) in CODECS:
+        return row.tobytes()
+    np.save(file := io.BytesIO(), row)
+    return file.getvalue() if row.ndim else row.reshape(1)
+
+
 def _of_dataset(data: sl.Dataset, count: int, least: int) -> Iterator[Contents]:
     size = 0
     for number, sample in enumerate(itertools.islice(data, count)):
         if size > _BYTES and number >= least:
             return
-        key, _ = sample.pop("__key__"), sample.pop("__url__")
+        key, _ = sample.pop("__key__", str(number)), sample.pop("__url__", None)
+        sample = {name: _as_stored(value) for name, value in sample.items()}
         if isinstance(data, sl.Folder):
             sample = {name: sample[name] for name in ("data", "cls") if name in sample}
         size += sum(map(len, sample.values()))

@@ -15,7 +15,7 @@ USAGE = "SOURCE..."
 DESCRIPTION = """
 Show how many samples each shard holds, and each field's types and sizes.
 Types are guessed from the first bytes of each value. --values also takes CSV
-files, JSON lines and a folder of images.
+and HDF5 files, JSON lines and a folder of images.
 """
 JSON = "one JSON object, or with --samples one on each line"
 EXAMPLES = """

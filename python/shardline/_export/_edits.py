@@ -8,6 +8,7 @@ import numpy as np
 from shardline import _native
 from shardline._export import _encoders
 from shardline._loader._functions import call, call_apply
+from shardline._loader._results import Joiner, split
 from shardline._options import name_bytes
 
 Entries = list[tuple[bytes, Any]]
@@ -40,7 +41,14 @@ def mapped(function: Callable[[dict[str, Any]], Any], key: str, stored: Any) -> 
 
 def applied(name: str, function: Callable[..., Any], value: Any, key: str, seed: int) -> Entries:
     result = call_apply(name, function, value, key, seed)
+    result = dict(result) if isinstance(result, Mapping) else result
     return list(call(f"apply= of {name!r}", key, list, _entries(name, result)))
+
+
+def fitted(joiner: Joiner, function: Callable[..., Any], value: Any, rng: Any) -> Any:
+    """Padded and cut to the field's shape, as in a batch of one."""
+    result = function(value, rng)
+    return None if result is None else split(joiner.join([result]))[0]
 
 
 def as_json(function: Callable[..., Any], value: Any, rng: Any) -> Any:

@@ -15,6 +15,7 @@ from shardline._fields._dependent import Mask, Shape
 from shardline._fields._field import Field, Output, outputs_of
 from shardline._fields._image import Image
 from shardline._fields._values import Bytes, Json
+from shardline._loader._results import Joiner
 from shardline._options import encode, seed_of
 from shardline._sources._dataset import Dataset
 from shardline._sources._names import Expanded, Sources
@@ -205,6 +206,8 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     keeps_input = getattr(field, "path", None) is not None
     suffix = output.name.lower().removesuffix(".gz").rpartition(".")[2]
     if function := field._apply_to_column():
+        if (uneven := field._uneven()).shape is not None and not uneven.ragged:
+            function = functools.partial(_edits.fitted, Joiner.of(output, field), function)
         if isinstance(field, Json) and suffix in ("json", "jsn"):
             function = functools.partial(_edits.as_json, function)
         apply = functools.partial(_edits.applied, output.name, function)

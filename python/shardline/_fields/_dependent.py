@@ -127,7 +127,7 @@ class Shape(Field):
         is_native = not leader._apply_to_column()
         default = _shape_of_default(leader, leader._output(self.of, others)) if is_native else []
         field = _native.Field("Shape", encode({"default": default}), None, None)
-        joining = "stacked" if is_native else None
+        joining = "0" if is_native else None
         return Output(name, [], field, "none", None, self.of, joining=joining)
 
 

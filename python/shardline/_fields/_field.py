@@ -37,7 +37,7 @@ class Output(NamedTuple):
     default: Any
     leader: str | None = None
     apply: Callable[[Any, str, int], Any] | None = None
-    # How a list of arrays becomes one: "stacked", "ragged", or the padding.
+    # How a list of arrays becomes one: "ragged", or the padding.
     joining: str | None = None
 
 

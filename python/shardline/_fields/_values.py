@@ -261,7 +261,7 @@ class Array(Field):
     Args:
         shape: The one that each must have, or with `pad` is padded and cut to. An axis that is None
             is as long as the longest in its batch. With `ragged` it is that of one row.
-        dtype: What to convert them to.
+        dtype: What to convert them to. Lists in JSON are float64 by default.
         path: The name of one array among several, or the place of a list in JSON.
         ragged: Give `(values, offsets)`, for arrays that differ only in their first axis.
         pad: The number to fill up with. Without `shape`, every axis is padded to its longest.
@@ -299,12 +299,9 @@ class Array(Field):
             apply=apply,
         )
 
-    def _check(self) -> None:
-        _check_uneven(self._uneven())
-        super()._check()
-
     def _options(self) -> dict[str, Any]:
-        return _uneven_options(Uneven() if self.apply else self._uneven()) | {
+        return _uneven_options(self._uneven()) | {
+            "is_raw": self.apply is not None,
             "dtype": None if self.dtype is None else _dtypes.name_of(self.dtype),
             "path": _steps(self.path),
         }

@@ -37,6 +37,14 @@ class Functions:
             for output in outputs_of(fields)
             if output.name in self._applies
         }
+        # Those whose function gets a string or a list, as it is stored.
+        self._takes_lists: dict[str, dict[str, bool]] = {
+            name: {}
+            for name in self._applies
+            if fields[name]._holds == "text"
+            and fields[name]._uneven().ragged
+            and getattr(fields[name], "path", None)
+        }
         # The outputs that are the `Shape` of a function's results.
         self._measured = {
             name: of
@@ -58,6 +66,13 @@ class Functions:
         return weakref.proxy(self) if self._applies or self._map else None
 
     def _apply(self, name: str, value: Any, key: str, seed: int) -> Any:
+        if name in self._takes_lists and value:
+            is_list = isinstance(value, list)
+            if self._takes_lists[name].setdefault("seen", is_list) != is_list:
+                raise TypeError(
+                    f"apply= of {name!r} would get both strings and lists of them, as for sample "
+                    f"{key!r}; use sl.Json, whose function can tell them apart"
+                )
         return call_apply(name, self._applies[name], value, key, seed)
 
     def __call__(self, batch: Batch, seed: int) -> Any:

@@ -26,7 +26,8 @@ class Joiner:
 
     @classmethod
     def of(cls, output: Output, field: Field) -> "Joiner":
-        uneven, holds, no_rows = field._uneven(), str(field._holds), ()
+        uneven, holds = field._uneven(), str(field._holds)
+        no_rows: Any = ()
         if layout := output.field.row_layout():
             dtype = _dtypes.bfloat16() if layout[0] == "bfloat16" else layout[0]
             no_rows = np.empty((0, *layout[1]), dtype)
@@ -73,12 +74,7 @@ class Joiner:
         pad, ragged, _ = self._uneven
         if isinstance(value, Mapping):
             is_asked = pad is not None or ragged or "input_ids" in value
-            has_arrays = self._holds != "objects" and all(map(_is_numbers, value.values()))
-            return (
-                "dicts"
-                if is_asked or (has_arrays and any(map(_shape, value.values())))
-                else "objects"
-            )
+            return "dicts" if is_asked or self._looks_like_tensors(value) else "objects"
         if ragged and _shape(value):
             return "rows"
         if isinstance(value, list | tuple) and pad is None and self._holds != "entries":
@@ -86,6 +82,14 @@ class Joiner:
         if self._holds == "uneven arrays" and _shape(value):
             return "objects"
         return "numbers" if _is_numbers(value) else "objects"
+
+    def _looks_like_tensors(self, value: Mapping[Any, Any]) -> bool:
+        """A list's items could differ from sample to sample, so there its name tells."""
+        if self._holds == "objects":
+            return False
+        is_tokens = any(str(key).endswith(("ids", "mask")) for key in value)
+        arrays = (hasattr(own, "__array__") and np.ndim(own) for own in value.values())
+        return (is_tokens or any(arrays)) and all(map(_is_numbers, value.values()))
 
     def _columns(
         self, values: Sequence[Mapping[Any, Any]]
@@ -164,7 +168,10 @@ class Joiner:
         has_type = offsets[-1] or any(hasattr(part, "__array__") for part in parts)
         if not has_type and not isinstance(self._no_rows, np.ndarray) and self._holds != "entries":
             return [], offsets
-        if not all(map(_is_numbers, parts)):
+        is_nested = any(
+            isinstance(part, list) and part and isinstance(part[0], list | tuple) for part in parts
+        )
+        if not all(map(_is_numbers, parts)) or (is_nested and self._holds != "entries"):
             self._no_rows = ()
             return list(itertools.chain(*parts)), offsets
         arrays = self._arrays(parts)
@@ -178,14 +185,12 @@ class Joiner:
 
 
 def _is_numbers(value: Any) -> bool:
-    """Of a list, it looks at the first item alone."""
-    while isinstance(value, list | tuple):
-        if not value:
-            return True
-        value = value[0]
-    if hasattr(value, "__array__"):
+    if not isinstance(value, list | tuple) and not hasattr(value, "__array__"):
+        return isinstance(value, int | float)
+    try:
         return is_numeric(as_array(value).dtype)
-    return isinstance(value, int | float)
+    except ValueError:  # Its rows differ in length.
+        return all(map(_is_numbers, value))
 
 
 def _shape(value: Any) -> tuple[int, ...]:

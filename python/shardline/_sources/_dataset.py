@@ -138,8 +138,8 @@ class Dataset:
         chosen, count = self._as_numbers(which), len(self)
         if chosen.ndim != 1 or (chosen.dtype == bool and len(chosen) != count):
             raise ValueError(
-                f"select takes indices or a mask of {count}, not shape {chosen.shape}; to choose which "
-                "by a column of text, compare np.array(column)"
+                f"select takes indices or a mask of {count}, not shape {chosen.shape}; to choose "
+                "which by a column of text, compare np.array(column)"
             )
         if chosen.dtype != bool:
             if chosen.size and chosen.dtype.kind not in "iu":

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from shardline import _native
 from shardline._fields._field import Field
 from shardline._fields._values import Text
-from shardline._options import encode
+from shardline._options import check_choice, encode
 from shardline._sources._dataset import Dataset
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -117,6 +117,7 @@ class Csv(Dataset):
     ) -> None:
         if isinstance(names, str):
             raise TypeError(f"names must be a list of the columns' names, not {names!r}")
+        check_choice("on_error", on_error, ("raise", "skip"))
         table = {
             "delimiter": delimiter,
             "decimal": decimal,

@@ -34,7 +34,9 @@ pub fn is_near(given: &[u8], other: &[u8]) -> bool {
         3..7 => 1,
         _ => 2,
     };
+    let is_packed = |suffix: &&str| other.strip_suffix(suffix) == Some(&given);
     given == other
+        || [".gz", ".zst", ".bz2", ".xz"].iter().any(is_packed)
         || given.len().abs_diff(other.len()) <= slips
             && letters(&given) != letters(&other)
             && strsim::damerau_levenshtein(&given, &other) <= slips

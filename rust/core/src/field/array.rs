@@ -9,6 +9,7 @@ use super::stored::{as_array, as_saved_array, is_bytes};
 use super::{Context, Field, FieldError, Item, Number, Shape, Slot, advice, bad, one_string};
 use crate::Result;
 use crate::array::{DType, Layout};
+use crate::error::require;
 use crate::format::column::Element;
 use crate::format::example::Kind;
 use crate::format::tensors::Tensor;
@@ -23,6 +24,9 @@ pub struct ArrayOptions {
     pub path: Option<Vec<String>>,
     pub ragged: bool,
     pub pad: Option<String>,
+    /// Whether it gives each array in its own shape, for the caller's function.
+    #[serde(default)]
+    pub is_raw: bool,
 }
 
 pub struct Array {
@@ -32,8 +36,15 @@ pub struct Array {
 }
 
 impl Array {
-    pub fn new(ArrayOptions { shape, dtype, path, ragged, pad }: ArrayOptions) -> Result<Array> {
-        Ok(Array { extent: Extent::new(shape, pad_of(pad)?, ragged)?, dtype, path })
+    pub fn new(
+        ArrayOptions { shape, dtype, path, ragged, pad, is_raw }: ArrayOptions,
+    ) -> Result<Array> {
+        let advice = "ragged=True pads nothing, so pad= needs shape=, that of a row, beside it";
+        require(!ragged || pad.is_none() || shape.is_some(), advice)?;
+        let extent = Extent::new(shape, pad_of(pad)?, ragged)?;
+        let extent =
+            if is_raw { Extent { shape: None, is_ragged: false, ..extent } } else { extent };
+        Ok(Array { extent, dtype, path })
     }
 
     /// Lists have the field's dtype already.

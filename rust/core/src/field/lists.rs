@@ -11,7 +11,7 @@ use crate::limits::DECOMPRESSED_BYTES;
 use crate::runtime::memory::zeroed;
 
 pub enum Lists {
-    /// With the type that it is stored in.
+    /// With the type that it is stored in. JSON's have none, and count as float64.
     Number(Number, DType),
     List(Vec<Lists>),
 }
@@ -19,12 +19,13 @@ pub enum Lists {
 impl Lists {
     pub fn of_json(value: &JsonValue) -> Result<Lists, FieldError> {
         Ok(match value {
-            JsonValue::Bool(flag) => Lists::Number(Number::Int((*flag).into()), DType::Bool),
-            JsonValue::Int(int) => Lists::Number(Number::Int((*int).into()), DType::Int64),
+            JsonValue::Bool(flag) => Lists::Number(Number::Int((*flag).into()), DType::Float64),
+            JsonValue::Int(int) => Lists::Number(Number::Int((*int).into()), DType::Float64),
             JsonValue::Float(float) => Lists::Number(Number::Float(*float), DType::Float64),
-            JsonValue::BigInt(int) => {
-                Lists::Number(Number::parse(&int.to_string()).expect("it is digits"), DType::Uint64)
-            }
+            JsonValue::BigInt(int) => Lists::Number(
+                Number::parse(&int.to_string()).expect("it is digits"),
+                DType::Float64,
+            ),
             JsonValue::Array(items) => {
                 Lists::List(items.iter().map(Lists::of_json).collect::<Result<_, _>>()?)
             }
@@ -85,8 +86,7 @@ impl Lists {
 
     fn measure(&self, depth: usize, shape: &mut Vec<usize>, dtype: &mut Option<DType>) {
         match self {
-            Lists::Number(_, own) if dtype.is_none() || own.is_float() => *dtype = Some(*own),
-            Lists::Number(..) => {}
+            Lists::Number(_, own) => *dtype = Some(*own),
             Lists::List(items) => {
                 shape.resize(shape.len().max(depth + 1), 0);
                 shape[depth] = shape[depth].max(items.len());
@@ -103,6 +103,13 @@ impl Lists {
         out: &mut [u8],
     ) -> Result<(), FieldError> {
         match (self, shape) {
+            (Lists::Number(Number::Int(int), _), [])
+                if dtype == DType::Float64 && int.abs() > 1 << 53 =>
+            {
+                Err(FieldError::Misfit(format!(
+                    "float64 cannot hold {int}; pass an integer dtype="
+                )))
+            }
             (Lists::Number(number, _), []) => number.store(dtype, out),
             (Lists::List(items), [length, rest @ ..]) => {
                 let row = out.len() / length.max(&1);

@@ -29,7 +29,9 @@ impl Number {
             Number::Int(int) => int,
             Number::Float(float) if float.fract() == 0.0 => float as i128,
             Number::Float(float) => {
-                return Err(bad(format!("{float} is not an integer; for such values use Float")));
+                return Err(bad(format!(
+                    "{float} is not an integer; for such values use Float, or a float dtype"
+                )));
             }
         };
         if !(least..=most).contains(&int) {

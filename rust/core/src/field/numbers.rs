@@ -62,7 +62,14 @@ fn build(
     let Some(row) = shape[usize::from(is_open)..].iter().copied().collect() else {
         let is_plain = one_hot.is_none() && classes.is_none();
         require(is_plain, "with one_hot or classes, only the first axis of shape can be None")?;
-        let options = ArrayOptions { shape: Some(shape), dtype: Some(dtype), path, ragged, pad };
+        let options = ArrayOptions {
+            shape: Some(shape),
+            dtype: Some(dtype),
+            path,
+            ragged,
+            pad,
+            is_raw: false,
+        };
         return Ok(Arc::new(Array::new(options)?));
     };
     let needs_shape =

@@ -8,7 +8,7 @@ use crate::error::Quoted;
 use crate::format::column::{Element, Nested};
 use crate::format::example::{self, Kind};
 use crate::format::signature::Signature;
-use crate::format::tensors::{Container, PICKLE, Tensor, is_pickle};
+use crate::format::tensors::{Container, Tensor, is_pickle, pickle_advice};
 use crate::image::UPRIGHT_MARK;
 use crate::source::Value;
 use crate::source::samples::list;
@@ -199,7 +199,7 @@ fn each_step_string<'a>(
 /// Names the field that suits `data`, if its kind shows.
 pub fn advice(data: &[u8]) -> String {
     if is_pickle(data) {
-        return format!("; {PICKLE}");
+        return format!("; {}", pickle_advice(data));
     }
     match Signature::of(data) {
         Some(
@@ -208,7 +208,9 @@ pub fn advice(data: &[u8]) -> String {
         Some(Signature::Npy) => "; it is a .npy array, so use Array",
         _ if Container::of(data).is_some() => "; it holds saved arrays, so use Array",
         Some(Signature::Json) => "; it looks like JSON, so use Json, or path= to pick a value",
-        _ if std::str::from_utf8(data).is_err() => "; for binary data use Packed or Bytes",
+        _ if std::str::from_utf8(data).is_err() || data.contains(&0) => {
+            "; for binary data use Packed or Bytes"
+        }
         _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
         _ => "; for text use Text",
     }

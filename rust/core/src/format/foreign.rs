@@ -16,6 +16,10 @@ pub fn wrong_format(head: &[u8]) -> Option<String> {
         (_, [b'C', b'D', b'F', 1 | 2 | 5, ..]) => {
             "classic netCDF; `nccopy -k nc4` converts it for shardline.hdf5"
         }
+        (
+            _,
+            [0xff, 0xfe, 1..=255, 0, 1..=255, 0, ..] | [0xfe, 0xff, 0, 1..=255, 0, 1..=255, ..],
+        ) => "UTF-16 text; read it with sl.Csv or sl.Lines",
         _ if is_pickle(head) => "a pickle; load it yourself, and pass its arrays to sl.Arrays",
         // A TFRecord's length can begin with the first two bytes alone.
         (Some(Signature::Jpeg), [_, _, 0xff, 0xdb | 0xe0..=0xef, ..]) => return image("JPEG"),
@@ -45,7 +49,7 @@ pub fn wrong_format(head: &[u8]) -> Option<String> {
         }
         (Some(Signature::Zip), _) => "a zip archive; unpack it for sl.Folder, or repack it as tar",
         (Some(Signature::Json), _) => {
-            "JSON; read JSON lines with sl.Lines, or narrow the pattern, as in *.tar"
+            "JSON; read a document on each line with sl.Lines, pass one whole list of dicts as json.load gives it, or narrow the pattern, as in *.tar"
         }
         (Some(Signature::Html), _) => "an HTML page; the download may need a login",
         (Some(Signature::Xml), _) => "an XML document, perhaps a server's error message",
@@ -64,7 +68,7 @@ fn has_npy_first(zip: &[u8]) -> bool {
 
 fn text(head: &[u8]) -> Option<String> {
     let start = without_bom(&head[..head.len().min(1024)]);
-    let is_control = |byte: &u8| *byte < b' ' && !byte.is_ascii_whitespace();
+    let is_control = |byte: &u8| *byte < b' ' && !byte.is_ascii_whitespace() && *byte != 0x1b;
     // A tar that is cut within its first name is text too.
     if !start.contains(&b'\n') || start.iter().any(is_control) {
         return None;

@@ -14,8 +14,14 @@ use crate::limits::DECOMPRESSED_BYTES;
 /// In C order and little-endian.
 pub type Tensor<'a> = (Layout, Cow<'a, [u8]>);
 
-pub const PICKLE: &str = "it is a pickle, which could run code, so no field loads it; if you trust \
-    it, use sl.Bytes(name, apply=lambda data, rng: torch.load(io.BytesIO(data))), or pickle.loads";
+pub fn pickle_advice(file: &[u8]) -> String {
+    let is_torch = file.starts_with(b"PK") || file.starts_with(&[0x80, 2, 0x8a]);
+    let load = if is_torch { "torch.load(io.BytesIO(data))" } else { "pickle.loads(data)" };
+    format!(
+        "it is a pickle, which could run code, so no field loads it; if you trust it, use \
+         sl.Bytes(name, apply=lambda data, rng: {load})"
+    )
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Container {
@@ -93,7 +99,7 @@ fn choose(wanted: Option<&str>, names: Vec<String>) -> Result<String, String> {
 
 fn in_npz(file: &[u8], name: Option<&str>) -> Result<Tensor<'static>, String> {
     if is_pickle(file) {
-        return Err(PICKLE.into());
+        return Err(pickle_advice(file));
     }
     let corrupt = |fault: &dyn std::fmt::Display| format!("the .npz file is corrupt: {fault}");
     let mut archive = zip::ZipArchive::new(Cursor::new(file)).map_err(|fault| corrupt(&fault))?;

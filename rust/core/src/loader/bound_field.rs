@@ -28,6 +28,8 @@ pub struct BoundField {
     pub is_apart: bool,
     verbatim: Option<Verbatim>,
     unpacking: Unpacking,
+    /// For an output that is joined: the layout of an empty value, once another has told it.
+    pub empty: std::sync::Mutex<Option<Layout>>,
     /// An output of one number's first name, and the type that needs no decoding.
     pub number: Option<(usize, DType)>,
 }
@@ -71,6 +73,7 @@ impl BoundField {
         };
         Ok(BoundField {
             verbatim,
+            empty: Default::default(),
             unpacking: output.field.unpacking(),
             number: sources
                 .first()
@@ -98,12 +101,15 @@ impl BoundField {
 
     /// The layout that `values` would give, if it can be told.
     pub fn layout_in(&self, values: &[Option<Value>]) -> Option<Layout> {
-        let (name, value) = match (self.find(values), &self.output.fallback) {
-            (None, Fallback::Stored(bytes)) => (&[][..], Value::Bytes(bytes)),
-            (found, _) => found?,
-        };
-        let content = unpacked(name, value, self.unpacking).ok()?;
-        self.output.field.layout_of(content.as_deref().map_or(value, Value::Bytes))
+        let field = &self.output.field;
+        let own = self.find(values).and_then(|(name, value)| {
+            let content = unpacked(name, value, self.unpacking).ok()?;
+            field.layout_of(content.as_deref().map_or(value, Value::Bytes))
+        });
+        match &self.output.fallback {
+            Fallback::Stored(default) => own.or_else(|| field.layout_of(Value::Bytes(default))),
+            _ => own,
+        }
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Config;
 use super::batch::{Batch, Column};
+use super::bound_field::BoundField;
 use super::buffers::{Divided, Piece};
 use super::decode::{copy_numbers, fetch, fill, for_writer, sample};
 use super::progress::Position;
@@ -180,13 +181,14 @@ impl Task {
 }
 
 fn join_uneven(config: &Config, batch: &mut Batch) -> Result<()> {
-    for (number, output, joining) in config.outputs.joined() {
+    for (number, BoundField { output, empty, .. }, joining) in config.outputs.joined() {
         let Column::List(items) = &batch.columns[number] else { continue };
         if let Some((_, cause)) = joining.misfits(items).first() {
             let cause = format!("output {:?}, of a bad sample's replacement: {cause}", output.name);
             return Err(Place::default().blame(cause).into());
         }
-        batch.columns[number] = joining.join(items, &*output.field, &config.pools[number])?;
+        batch.columns[number] =
+            joining.join(items, &*output.field, empty, &config.pools[number])?;
     }
     Ok(())
 }
@@ -200,7 +202,7 @@ impl Job {
         failures: &[(usize, DataError)],
     ) -> Result<BTreeMap<usize, DataError>> {
         let mut found = BTreeMap::new();
-        for (number, output, joining) in config.outputs.joined() {
+        for (number, BoundField { output, .. }, joining) in config.outputs.joined() {
             let Column::List(items) = &mut batch.columns[number] else { continue };
             failures.iter().for_each(|&(at, _)| items[at] = None);
             found.keys().for_each(|&at| items[at] = None);

@@ -87,9 +87,9 @@ impl Outputs {
     }
 
     /// The outputs whose lists become arrays, with their numbers.
-    pub(super) fn joined(&self) -> impl Iterator<Item = (usize, &Output, Joining)> {
+    pub(super) fn joined(&self) -> impl Iterator<Item = (usize, &BoundField, Joining)> {
         let all = self.bound.iter().enumerate().filter(|(_, bound)| !bound.is_apart);
-        all.filter_map(|(number, own)| Some((number, &own.output, own.output.joining?)))
+        all.filter_map(|(number, own)| Some((number, own, own.output.joining?)))
     }
 
     /// The outputs that have an `apply`, with their numbers.

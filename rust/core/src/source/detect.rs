@@ -67,8 +67,9 @@ pub fn open_shard(
             let by_name = is_named([".tar", ".tgz"]).then_some(Format::Tar);
             // An Example begins with this tag.
             let has_record = head.len() <= tfrecord::HEADER || head[tfrecord::HEADER] == 0x0a;
-            let by_name =
-                by_name.or((is_named(["rec", "-of-"]) || has_record).then_some(Format::TfRecord));
+            let by_name = by_name
+                .or((is_named([".tfrec", ".rec"]) || name.contains("-of-") || has_record)
+                    .then_some(Format::TfRecord));
             match (wrong_format(head), expected.or_else(|| by_later_header(head)).or(by_name)) {
                 (Some(what), _) => return refuse(format!("this is not a shard but {what}")),
                 (None, Some(format)) => format,

@@ -1,5 +1,7 @@
 //! Tar samples and Example records as [`Sample`]s.
 
+use std::fmt::Display;
+
 use bytes::Bytes;
 
 use super::{Names, Sample, Stored, Value};
@@ -111,7 +113,9 @@ impl Sample for Record {
         if names.exact.len() == usize::from(names.whole_record.is_some()) {
             return Ok(());
         }
+        let mut has_features = false;
         let parsed = example::features(data, |name, message| {
+            has_features = true;
             if let Some(&at) = names.exact.get(name) {
                 values[at] = Some(Value::List(Feature::parse(message)?));
             }
@@ -129,8 +133,12 @@ impl Sample for Record {
                 Ok(())
             }),
         });
-        let blame = |fault| self.place().blame(format!("{fault}; {READ_WHOLE}"));
-        parsed.map_err(|fault| blame(fault).of_kind(Fault::Value))
+        let blame = |fault: &dyn Display| self.place().blame(format!("{fault}; {READ_WHOLE}"));
+        // Another message would pass for an Example that lacks every feature.
+        if parsed.is_ok() && !has_features && !example::is_example(data) {
+            return Err(blame(&"the record is no tf.train.Example").of_kind(Fault::Value));
+        }
+        parsed.map_err(|fault| blame(&fault).of_kind(Fault::Value))
     }
 
     fn names(&self) -> Vec<Vec<u8>> {

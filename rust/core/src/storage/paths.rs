@@ -13,6 +13,7 @@ use crate::{Error, Result};
 
 /// Takes `file:` off `text`, and gives `~` its meaning.
 pub fn local(text: &str) -> PathBuf {
+    let given = text;
     let of_host = text.strip_prefix("file://localhost").filter(|rest| rest.starts_with('/'));
     // As in webdataset, `file:` needs no slashes, unless a file has such a name.
     let bare = || text.strip_prefix("file:").filter(|_| !Path::new(text).exists());
@@ -20,6 +21,11 @@ pub fn local(text: &str) -> PathBuf {
         Some(rest) if cfg!(windows) && rest.get(2..3) == Some(":") => rest.trim_start_matches('/'),
         rest => rest.unwrap_or(text),
     };
+    // As `Path.as_uri` writes a name. One that is there as it stands comes first.
+    let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+    if text.len() < given.len() && !Path::new(text).exists() && Path::new(&*decoded).exists() {
+        return (*decoded).into();
+    }
     let below_home =
         text.strip_prefix('~').and_then(|rest| rest.strip_prefix(std::path::is_separator));
     below_home

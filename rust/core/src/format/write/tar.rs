@@ -184,8 +184,8 @@ mod tests {
     #[test]
     fn a_size_of_8_gib_goes_into_a_pax_record() {
         let (mut fitting, mut larger) = (Vec::new(), Vec::new());
-        headers(&mut fitting, b"a.b", (8 << 30) - 1);
-        headers(&mut larger, b"a.b", 8 << 30);
+        headers(&mut fitting, b"a.b", (8 << 30) - 1, None);
+        headers(&mut larger, b"a.b", 8 << 30, None);
         assert_eq!(
             Header::parse(fitting[..].try_into().unwrap()).unwrap().size(),
             Ok((8 << 30) - 1)

@@ -5,6 +5,8 @@ use super::storage::Storage;
 use crate::Interrupt;
 use crate::error::{DataError, Fault, Place};
 use crate::format::csv::{Cell, Dialect, breaks};
+use crate::format::foreign::wrong_format;
+use crate::source::has_shard_header;
 use crate::{Error, Result, limits};
 
 const READ_BYTES: u64 = 1 << 20;
@@ -74,7 +76,7 @@ impl<'a> Cursor<'a> {
             }
             if let Some(row) = length.map(|length| &text[..length]) {
                 if std::str::from_utf8(row).is_err() || memchr::memchr(0, row).is_some() {
-                    return Err(self.blame(format!("the text is not UTF-8; {NAME_THE_ENCODING}")));
+                    return Err(self.blame(self.not_text()));
                 }
                 let spans_lines = self.cells.iter().any(|cell| cell.is_quoted);
                 let line = line + if spans_lines { breaks(row) } else { 1 };
@@ -83,6 +85,18 @@ impl<'a> Cursor<'a> {
             }
             self.interrupt.check()?;
             self.load(offset, (2 * known).min(limits::LINE_BYTES.get().saturating_add(2)))?;
+        }
+    }
+
+    fn not_text(&self) -> String {
+        let head = if self.window_at == 0 { &self.window[..] } else { &[] };
+        let is_binary = head.iter().take(1024).any(|&byte| byte == 0);
+        match wrong_format(head).filter(|_| is_binary) {
+            _ if has_shard_header(head) => {
+                "this is not text but a shard, which sl.Dataset reads".into()
+            }
+            Some(what) => format!("this is not text but {what}"),
+            None => format!("the text is not UTF-8; {NAME_THE_ENCODING}"),
         }
     }
 

@@ -19,6 +19,7 @@ use crate::{Error, Interrupt, Result};
 const DELIMITERS: &[u8] = b",;\t|";
 /// Past so many, there must be more good rows than bad ones.
 const MAX_MALFORMED: usize = 10_000;
+const MAX_REREAD_BYTES: u64 = 256 << 20;
 const PROBED_ROWS: usize = 50;
 const TITLE: &str = "if there are lines above the header, pass their number as skip=";
 
@@ -136,12 +137,20 @@ impl Table {
         }
         // Delimiters at the end of a line add nothing.
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let mut reread = 0;
         loop {
             match cursor.advance_to_text(self.dialect) {
                 Ok(true) => {}
                 Ok(false) => return Ok(()),
                 // The quote that began it may be a stray one, with good rows after it.
                 Err(Error::Data(fault)) if fault.kind == Fault::Corruption => {
+                    // Quotes can be so placed that each row seems to reach the end.
+                    reread += cursor.cells.last().map_or(0, |cell| cell.span.end as u64);
+                    if reread > MAX_REREAD_BYTES + 4 * cursor.mark.offset {
+                        let cause =
+                            format!("too many quotes are astray to skip them; {}", fault.cause);
+                        return Err(fault.place.blame(cause).into());
+                    }
                     self.skip(*fault, options).and_then(|()| cursor.skip_line())?;
                     continue;
                 }
@@ -153,13 +162,19 @@ impl Table {
                     Some(_) => ("names= has".into(), "check that"),
                     None => (format!("the header in line {header_line} names"), TITLE),
                 };
+                let advice =
+                    if self.marks.is_empty() { format!("{advice}; otherwise ") } else { "".into() };
                 let lines = cursor.next.line - cursor.mark.line;
                 let lines = if lines > 1 { format!(" in {lines} lines") } else { String::new() };
                 let fault = cursor.fault(format!(
-                    "the row has {cells} cells{lines}, but {source} {named}; {advice}; otherwise \
+                    "the row has {cells} cells{lines}, but {source} {named}; {advice}\
                      check delimiter= and decimal=, and that cells which hold one are quoted"
                 ));
                 self.skip(fault.of_kind(Fault::Value), options)?;
+                if has_rows_within(cursor.row(), delimiter, named) {
+                    reread += cursor.row().len() as u64;
+                    cursor.skip_line()?;
+                }
                 continue;
             }
             if is_like(cursor, &names[..named], <[u8]>::eq_ignore_ascii_case) {
@@ -220,13 +235,20 @@ impl Table {
             Some(_) => format!(
                 "its columns are {names} (if that is no header, see skip=, names= and delimiter=)"
             ),
-            None => format!("a line has only {names}"),
+            None => format!("a line has only {names} (path= picks a value out of its JSON)"),
         }
     }
 
     pub fn span(&self, row: usize) -> Range<u64> {
         self.marks[row].offset..self.marks[row + 1].offset
     }
+}
+
+/// Whether its inner lines are rows of so many `cells` that two stray quotes have enclosed.
+fn has_rows_within(row: &[u8], delimiter: u8, cells: usize) -> bool {
+    let lines = Vec::from_iter(row.trim_ascii_end().split(|&byte| byte == b'\n'));
+    let is_row = |line: &&[u8]| memchr::memchr_iter(delimiter, line).count() + 1 == cells;
+    lines.len() > 2 && lines[1..lines.len() - 1].iter().all(is_row)
 }
 
 /// The header or the options are then what is wrong.
