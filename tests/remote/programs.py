@@ -33,7 +33,8 @@ def _is_free(port):
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         return False
-    return True
+    # SeaweedFS names a socket after it, which other network namespaces see too.
+    return not any(Path("/tmp").glob(f"seaweedfs-*-{port}.sock"))
 
 
 def _free_ports(count):
