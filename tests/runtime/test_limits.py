@@ -43,6 +43,7 @@ DEFAULTS = {
     "header_bytes": 16 << 20,
     "record_bytes": 16 << 30,
     "decompressed_bytes": 2 << 30,
+    "line_bytes": 64 << 20,
 }
 GNU, PAX = tarfile.GNU_FORMAT, tarfile.PAX_FORMAT
 STREAMING = [way for way in WAYS if way not in INDEXED]

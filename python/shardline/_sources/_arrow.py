@@ -56,4 +56,4 @@ def _open_hugging_face(data: Any) -> _native.Data:
     whole = _native.open_arrow(table.__arrow_c_stream__())
     if data._indices is None:
         return whole
-    return whole.select(data._indices.column(0).to_numpy().astype("uint64"))
+    return whole.select(_native.Ids(data._indices.column(0).to_numpy().astype("uint64")))

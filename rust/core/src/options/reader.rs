@@ -16,10 +16,45 @@ impl<'de> IntoDeserializer<'de, Fault> for Reader<'de> {
     }
 }
 
+/// JSON has text for a key, even where that is a number.
+struct Key<'a>(&'a str);
+
+impl<'de> IntoDeserializer<'de, Fault> for Key<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Key<'de> {
+    type Error = Fault;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_borrowed_str(self.0)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self.0.parse() {
+            Ok(number) => visitor.visit_u64(number),
+            Err(_) => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.deserialize_u64(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
 fn entries(
     map: &serde_json::Map<String, Value>,
-) -> MapDeserializer<'_, impl Iterator<Item = (&str, Reader<'_>)>, Fault> {
-    MapDeserializer::new(map.iter().map(|(key, value)| (&key[..], Reader(value))))
+) -> MapDeserializer<'_, impl Iterator<Item = (Key<'_>, Reader<'_>)>, Fault> {
+    MapDeserializer::new(map.iter().map(|(key, value)| (Key(key), Reader(value))))
 }
 
 impl Reader<'_> {
