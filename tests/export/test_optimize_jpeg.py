@@ -117,8 +117,10 @@ def test_report_suggests_it_only_for_jpegs_that_lack_it(tmp_path):
             threads=1,
         )
         # A busy machine may hold up one read for longer than all decoding takes.
-        while list(loader) and "Limited by read" in loader.report():
-            pass
+        # With a crop of an optimized JPEG, reading can be the limit for good.
+        for _ in range(20):
+            if list(loader) and "Limited by read" not in loader.report():
+                break
         return loader.report()
 
     large = jpeg(600, 800, progressive=True)
