@@ -30,6 +30,7 @@ LAYOUTS: dict[Layout, str] = {
     "plain.parquet": "plain pages with an index",
 }
 MIB = 1 << 20
+WINDOW = 48 * MIB
 
 
 def _images(layout: Layout) -> Race:
@@ -46,17 +47,21 @@ def _images(layout: Layout) -> Race:
         )
         for label, streams in [("from its cache", False), ("streaming", True)]
     )
+    ours, window = ("shardline",), dict[str, object](window=WINDOW)
     return Race(
         f"Parquet: {LAYOUTS[layout]}",
-        f"The train transform, shuffled, in batches of {BATCH}. Every pass of shardline reads and "
-        "decompresses the files anew. `datasets` runs in one persistent DataLoader worker for each "
-        "core, from which batches come as uint8.",
+        f"The train transform, shuffled, in batches of {BATCH}. The shuffle window holds "
+        f"{WINDOW // MIB} MiB, a small part of the data as in most training, so every pass reads "
+        "and decompresses the files again. A new loader, with the default window, also pays for "
+        "the first use of the memory that it fills. `datasets` runs in one persistent DataLoader "
+        "worker for each core, from which batches come as uint8.",
         lambda settings: settings.photos,
         lambda settings: 4 * settings.cores,
         Views(((BATCH, 3, SIZE, SIZE),)),
         (
-            Contender("shardline", "shardline, Parquet", "parquet:images", ("shardline",), layout),
-            Contender("tar", "shardline, tar", "parquet:images", ("shardline",)),
+            Contender("shardline", "shardline, Parquet", "parquet:images", ours, layout, window),
+            Contender("anew", "the same, in a new loader", "parquet:images_anew", ours, layout),
+            Contender("tar", "shardline, tar", "parquet:images", ours, options=window),
             *peers,
         ),
         (Target(0.85, ("tar",)), Target(5, ("datasets",))),

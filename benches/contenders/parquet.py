@@ -21,7 +21,12 @@ def _anew(loader: sl.Loader) -> Iterator[Any]:
         yield from loader
 
 
-def images(job: Job) -> Reader:
+def images(job: Job, *, window: int) -> Reader:
+    loader = image_loader(job.paths, job.threads, shuffle_window=window)
+    return Reader(lambda: iter(loader), dict.values)
+
+
+def images_anew(job: Job) -> Reader:
     return Reader(lambda: _anew(image_loader(job.paths, job.threads)), dict.values)
 
 
