@@ -1,6 +1,7 @@
 """The commands that prepare a data set, check it as a whole, and report to scripts."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from builders import (
     tfrecord_shard,
     write,
 )
+from golden_jobs import GOLDEN
 from written import numbered, tar_samples, writer_of, written
 
 
@@ -163,7 +165,8 @@ def test_without_hashes_it_says_so_and_still_finds_gaps(cli, shards):
     for entry in manifest["shards"].values():
         del entry["xxh128"]
     Path("out", MANIFEST).write_text(json.dumps(manifest))
-    assert "no manifest has the hash of 4 shards" in cli("verify out/").err
+    shutil.copytree("out", "copy", copy_function=shutil.copy)
+    assert "there is no hash of 4 shards" in cli("verify copy/").err
     Path("out", MANIFEST).write_text("{")
     assert "it is corrupt" in faults(cli, "verify out/")[0]
     Path("out", MANIFEST).unlink()
@@ -171,6 +174,40 @@ def test_without_hashes_it_says_so_and_still_finds_gaps(cli, shards):
     unfinished, gap = faults(cli, "verify out/")
     assert "its writer was stopped before the end" in unfinished
     assert gap.startswith(f"{shards[1]}: the shard is missing")
+
+
+needs_attributes = pytest.mark.skipif(not hasattr(os, "setxattr"), reason="no extended attributes")
+
+
+@needs_attributes
+def test_local_shards_are_checked_without_a_manifest(cli):
+    def write_all(samples, **options):
+        return written(sl.TarWriter("out/%d.tar", max_samples=30, **options), samples).shards
+
+    first, middle, _ = map(Path, write_all(numbered(90)))
+    [last] = write_all(numbered(99)[90:], append=True)
+    assert cli("verify out/").err == "99 samples in 4 shards: no faults\n"
+    golden = json.loads((GOLDEN / "checksum-1" / "middle.json").read_text())
+    assert json.loads(os.getxattr(middle, "user.shardline.checksum")) == golden
+    with middle.open("r+b") as file:
+        file.seek(17 * 1024 + 512)
+        file.write(b"0")
+    for gone in (first, last, "out/2.tar"):
+        os.unlink(gone)
+    before, after, changed = faults(cli, "verify out/")
+    assert before == f"{middle}: the shards before this one are missing"
+    assert after.startswith(f"{middle}: the shards after this one are missing")
+    assert changed.startswith(f"{middle}: the shard has changed since it was written")
+
+
+@needs_attributes
+def test_a_writer_that_was_stopped_shows(cli):
+    with pytest.raises(ZeroDivisionError):
+        written(
+            sl.TarWriter("out/%d.tar", max_samples=2),
+            ({"__key__": f"{n}", "cls": 1 // (4 - n)} for n in range(9)),
+        )
+    assert faults(cli, "verify out/")[0].endswith("or its writer was stopped")
 
 
 @pytest.mark.parametrize("gone", [range(2, 9), [9]])

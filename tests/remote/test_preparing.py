@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import pytest
 import shardline as sl
@@ -24,6 +25,7 @@ def test_a_shuffle_fetches_only_its_samples_and_can_be_taken_up_again(store_of, 
     store, stops = store_of(kind), [RuntimeError]
     data, name = sl.Dataset(fill(store), **store.options)[::2], store.url("out/") + "%d.tar"
     calls = []
+    store.back.inject(lambda _, reply: time.sleep(0.03) or reply, when=lambda _: True)
 
     def count(sample):
         calls.append(sample)

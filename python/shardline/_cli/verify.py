@@ -15,8 +15,8 @@ from shardline._sources._names import expand
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Check tar headers and end markers, both CRCs of each TFRecord, every page of
-Parquet and Arrow files, the checksums of compression, and the hash of each shard
-that was written with --index. Each fault is a line on standard output.
+Parquet and Arrow files, the checksums of compression, and the hash that a
+writer noted for each shard. Each fault is a line on standard output.
 
 A folder/ is checked as one data set: also for shards that are missing, that its
 manifest does not list, or that have changed, and for keys that come twice.
@@ -90,8 +90,8 @@ def run(args: Namespace, console: Console) -> Status:
         checked += f", with {counted(totals['images'], 'image')}"
     if totals["unhashed"]:
         console.warn(
-            f"no manifest has the hash of {counted(totals['unhashed'], 'shard')}, so a changed "
-            "value may go unnoticed; shards that are written with --index have one"
+            f"there is no hash of {counted(totals['unhashed'], 'shard')}, so a changed value may "
+            "go unnoticed; --index writes hashes that stay with shards wherever they are copied"
         )
     result = {
         "samples": counts.total(),

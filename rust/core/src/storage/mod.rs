@@ -1,5 +1,6 @@
 //! Getting at bytes: naming sources, opening them, and undoing compression.
 
+pub(crate) mod attributes;
 mod braces;
 mod buffer_pool;
 mod buffered_file;

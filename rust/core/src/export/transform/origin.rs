@@ -13,11 +13,11 @@ use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
 use crate::source::{Lost, Sample, Stored, hash_words};
 use crate::storage::sink::Pending;
-use crate::storage::{Location, Seekable, Source};
+use crate::storage::{Location, Seekable, Source, attributes};
 use crate::{Interrupt, Result};
 
 const VERSION: u32 = 1;
-const MAX_NOTE_BYTES: usize = 1024;
+const ATTRIBUTE: &str = "user.shardline.origin";
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Origin {
@@ -56,7 +56,7 @@ impl Origin {
     pub fn write(self, shard: &Location, pending: &Pending, interrupt: &Interrupt) -> Result<()> {
         let note = Note { version: VERSION, shard: shard_hash(&pending.open()?)?, origin: self };
         let note = serde_json::to_vec(&note).expect("it is plain data");
-        match pending.local_path().is_some_and(|path| os::set(path, &note)) {
+        match pending.local_path().is_some_and(|path| attributes::set(path, ATTRIBUTE, &note)) {
             true => Ok(()),
             false => beside(shard).write(&note, interrupt),
         }
@@ -65,13 +65,13 @@ impl Origin {
     /// `None` if the shard has no note, or has changed since.
     pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
         let mut text = match shard {
-            Location::Local(path) => os::get(path).unwrap_or_default(),
+            Location::Local(path) => attributes::get(path, ATTRIBUTE).unwrap_or_default(),
             Location::Remote(_) => Vec::new(),
         };
         if text.is_empty()
             && let Some(file) = beside(shard).side_file(&[b"{"], interrupt)?
         {
-            _ = file.take(MAX_NOTE_BYTES as u64).read_to_end(&mut text);
+            _ = file.take(attributes::MAX_BYTES as u64).read_to_end(&mut text);
         }
         let Ok(Note { version: VERSION, shard: hash, origin }) = serde_json::from_slice(&text)
         else {
@@ -136,29 +136,4 @@ pub fn sample_hash(sample: &dyn Sample) -> u64 {
         }
     }
     hash
-}
-
-#[cfg(any(target_os = "linux", target_os = "macos"))]
-mod os {
-    const NAME: &str = "user.shardline.origin";
-
-    pub fn set(path: &std::path::Path, value: &[u8]) -> bool {
-        rustix::fs::setxattr(path, NAME, value, rustix::fs::XattrFlags::empty()).is_ok()
-    }
-
-    pub fn get(path: &std::path::Path) -> Option<Vec<u8>> {
-        let mut value = [0; super::MAX_NOTE_BYTES];
-        rustix::fs::getxattr(path, NAME, &mut value).ok().map(|length| value[..length].into())
-    }
-}
-
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-mod os {
-    pub fn set(_: &std::path::Path, _: &[u8]) -> bool {
-        false
-    }
-
-    pub fn get(_: &std::path::Path) -> Option<Vec<u8>> {
-        None
-    }
 }

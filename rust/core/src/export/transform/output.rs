@@ -87,9 +87,9 @@ impl<'a, 'w> Output<'a, 'w> {
             return Ok(());
         };
         self.tally.check_shard()?;
-        writer.close_with(&|location, pending, xxh128| {
+        writer.close_with(&|location, pending, hash| {
             origin.map_or(Ok(()), |own| {
-                Origin { xxh128, ..own }.write(location, pending, self.interrupt)
+                Origin { xxh128: Some(hash), ..own }.write(location, pending, self.interrupt)
             })
         })?;
         self.tally.report.written.extend(writer.finished);

@@ -148,9 +148,9 @@ impl Run<'_, '_> {
             part: Some([start, end, outline.count]),
             ..origin
         };
-        writer.finish_shard(&|location, pending, xxh128| match self.job.destination {
+        writer.finish_shard(&|location, pending, hash| match self.job.destination {
             Destination::Numbered { .. } => {
-                Origin { xxh128, ..origin }.write(location, pending, self.interrupt)
+                Origin { xxh128: Some(hash), ..origin }.write(location, pending, self.interrupt)
             }
             _ => Ok(()),
         })

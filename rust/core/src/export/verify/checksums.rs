@@ -1,4 +1,4 @@
-//! Hashes shards while they are read anyway, and compares them with their manifests.
+//! Hashes shards while they are read anyway, and compares them with what their writers noted.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
@@ -9,8 +9,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::fault;
 use crate::error::DataError;
+use crate::export::writer::Checksum;
 use crate::runtime::process::lock;
-use crate::source::index::manifest::{self, Entry};
+use crate::source::index::manifest;
 use crate::storage::own_files::manifest_name;
 use crate::storage::{Input, Source, look_up};
 use crate::{Error, Interrupt, Result};
@@ -19,10 +20,16 @@ use crate::{Error, Interrupt, Result};
 const MAX_UNREAD_BYTES: u64 = 1 << 20;
 
 pub struct Checksums {
-    /// Each shard that a manifest lists, with its size now.
-    listed: Vec<(Arc<str>, Option<u64>, Entry)>,
-    /// For those that it has a hash of, theirs once they have been read to the end.
+    listed: Vec<Listed>,
+    /// For those that have a hash, theirs once they have been read to the end.
     found: Mutex<HashMap<Arc<str>, Option<u128>>>,
+}
+
+struct Listed {
+    url: Arc<str>,
+    /// Its size now and when it was written, if they differ.
+    sizes: Option<(u64, u64)>,
+    xxh128: Option<String>,
 }
 
 impl Checksums {
@@ -41,16 +48,24 @@ impl Checksums {
                     }),
                 };
             let entry = entries.as_ref().and_then(|all| all.get(shard.name().to_str()?));
-            listed.extend(entry.map(|entry| (source.url.clone(), source.size(), entry.clone())));
+            let (now, own) = (source.size(), Checksum::read(&shard));
+            let then = entry.map(|entry| entry.size).or(own.as_ref().map(|own| own.size));
+            // A file that another tool has written over keeps its attributes.
+            let own = own.filter(|own| Some(own.size) == now).and_then(|own| own.xxh128);
+            listed.push(Listed {
+                url: source.url.clone(),
+                sizes: now.zip(then).filter(|(now, then)| now != then),
+                xxh128: entry.and_then(|entry| entry.xxh128.clone()).or(own),
+            });
         }
-        let hashed = listed.iter().filter(|(.., entry)| entry.xxh128.is_some());
+        let hashed = listed.iter().filter(|own| own.xxh128.is_some());
         Ok(Checksums {
-            found: Mutex::new(hashed.map(|(url, ..)| (url.clone(), None)).collect()),
+            found: Mutex::new(hashed.map(|own| (own.url.clone(), None)).collect()),
             listed,
         })
     }
 
-    /// How many shards a manifest has a hash of.
+    /// How many shards have a hash.
     pub fn count(&self) -> usize {
         lock(&self.found).len()
     }
@@ -69,12 +84,12 @@ impl Checksums {
     /// Once all have been read. With `is_strict`, an entry without a hash must fit too.
     pub fn changed(&self, is_strict: bool) -> Vec<DataError> {
         let found = lock(&self.found);
-        let listed = self.listed.iter().filter(|(.., entry)| is_strict || entry.xxh128.is_some());
-        let faults = listed.filter_map(|(url, size, entry)| {
+        let listed = self.listed.iter().filter(|own| is_strict || own.xxh128.is_some());
+        let faults = listed.filter_map(|Listed { url, sizes, xxh128 }| {
             let hash = found.get(url).copied().flatten().map(|hash| format!("{hash:032x}"));
-            let how = match size.filter(|&size| size != entry.size) {
-                Some(size) => format!("it has {size} bytes, and the manifest lists {}", entry.size),
-                None if hash != entry.xxh128 => "its hash is not that in the manifest".into(),
+            let how = match sizes {
+                Some((now, then)) => format!("it has {now} bytes, and had {then}"),
+                None if hash != *xxh128 => "its hash is not the one that its writer noted".into(),
                 None => return None,
             };
             Some(fault(url.clone(), format!("the shard has changed since it was written: {how}")))

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fault;
 use crate::error::DataError;
 use crate::export::transform::{Origin, format_in};
+use crate::export::writer::Checksum;
 use crate::format::signature::table_named;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
@@ -61,12 +62,12 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             for name in present.difference(listed).filter(|name| !is_compressed(name)) {
                 add(name, "the shard is extra: the manifest does not list it");
             }
-        } else {
-            let has_index = |name: &&String| {
-                beside.as_ref().is_some_and(|all| all.contains(&format!("{name}.{INDEX_SUFFIX}")))
-            };
-            present.iter().rfind(has_index).into_iter().for_each(|name| add(name, UNFINISHED));
         }
+        let has_index = |name: &&String| {
+            beside.as_ref().is_some_and(|all| all.contains(&format!("{name}.{INDEX_SUFFIX}")))
+        };
+        let unfinished = present.iter().rfind(has_index).filter(|_| listed.is_none());
+        unfinished.into_iter().for_each(|name| add(name, UNFINISHED));
         let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
         for names in series(&present).into_iter().filter(|_| !is_short) {
             let parts = in_parallel(names.len(), 32, interrupt, |n, interrupt| {
@@ -75,6 +76,14 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             let gaps = if listed.is_none() { gaps(&names) } else { Vec::new() };
             for name in &gaps {
                 add(name, "the shard is missing, though the numbers of the others call for it");
+            }
+            let (first, last) = (names[0].0, names[names.len() - 1].0);
+            let noted = |name| Checksum::read(&folder.join(name)).filter(|_| unfinished.is_none());
+            if noted(first).is_some_and(|own| own.has_previous) {
+                add(first, "the shards before this one are missing");
+            }
+            if noted(last).is_some_and(|own| own.has_next) {
+                add(last, "the shards after this one are missing, or its writer was stopped");
             }
             // The notes of a plan tell where each shard began and ended.
             let mut end = Some(0);

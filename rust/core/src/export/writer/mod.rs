@@ -1,5 +1,6 @@
 //! Appends encoded samples to shards, and starts new ones by count or size.
 
+mod checksum;
 mod finished;
 mod leftovers;
 mod options;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
+pub use checksum::Checksum;
 pub use finished::Finished;
 pub use leftovers::{Leftovers, delete_shards};
 pub use options::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
@@ -20,12 +22,12 @@ use crate::format::write::{keys, tar};
 use crate::source::Format;
 use crate::source::index::Store;
 use crate::source::tar::Keys;
-use crate::storage::Location;
-use crate::storage::sink::{Destination, Pending, Sink, Target};
+use crate::storage::sink::{Destination, Pending, Sink, Target, is_compressed};
+use crate::storage::{Location, Seekable};
 use crate::{Error, Interrupt, Result};
 
-/// Sees a shard when it is whole and does not have its name yet, with its hash if it is to be indexed.
-pub type BeforeCommit<'a> = &'a dyn Fn(&Location, &Pending, Option<u128>) -> Result<()>;
+/// Sees a shard when it is whole and does not have its name yet, with its hash.
+pub type BeforeCommit<'a> = &'a dyn Fn(&Location, &Pending, u128) -> Result<()>;
 
 const NOTHING: BeforeCommit = &|_, _, _| Ok(());
 
@@ -38,11 +40,13 @@ pub struct Writer {
     open: Option<Open>,
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
-    held_back: Vec<(Location, Pending, Option<u128>)>,
+    held_back: Vec<(Location, Pending, u128)>,
     /// Whether all do, whatever is there.
     pub holds_back: bool,
     /// That of the first shard.
     first_number: u64,
+    /// Whether it is the only writer of numbered shards, and so knows which is the last.
+    is_series: bool,
     pub finished: Finished,
     pub samples: u64,
     /// How many have got a number after their key.
@@ -69,12 +73,12 @@ struct Open {
     keys: Keys,
     /// For each key that has come again, how often.
     copies: HashMap<Vec<u8>, u64>,
-    hash: Option<Box<Xxh3>>,
+    hash: Box<Xxh3>,
 }
 
 impl Open {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.hash.iter_mut().for_each(|hash| hash.update(bytes));
+        self.hash.update(bytes);
         self.bytes += bytes.len() as u64;
         self.sink.write(bytes)
     }
@@ -100,6 +104,7 @@ impl Writer {
         }
         let mut writer = Writer {
             leftovers,
+            is_series: options.rolls() || options.append,
             ..Writer::from_number(first, destination, format, options, interrupt)
         };
         if first == 0 {
@@ -126,6 +131,7 @@ impl Writer {
             held_back: Vec::new(),
             holds_back: false,
             first_number,
+            is_series: false,
             finished: Finished::default(),
             samples: 0,
             renamed: 0,
@@ -175,6 +181,13 @@ impl Writer {
                     self.commit(location, pending, hash)?;
                 }
                 let count = self.finished.names.len() as u64;
+                if self.is_series
+                    && count > 0
+                    && let Target::Location(last) =
+                        self.destination.target(self.next_number() - 1)?
+                {
+                    Checksum::mark_as_last(&last);
+                }
                 match self.options.rolls() && !self.options.append {
                     true => self.leftovers.delete(&self.destination, count, &self.interrupt),
                     false => Ok(()),
@@ -247,11 +260,16 @@ impl Writer {
         if self.format == Format::Tar {
             open.write(&vec![0; tar::end_bytes(open.bytes) as usize])?;
         }
-        let (target, sink, hash) = (open.target, open.sink, open.hash.map(|hash| hash.digest128()));
+        let (target, sink, hash) = (open.target, open.sink, open.hash.digest128());
         let (Target::Location(location), Some(pending)) = (target.clone(), sink.finish()?) else {
             self.finished.names.push(target.shown());
             return Ok(());
         };
+        let (size, has_previous) =
+            (pending.open()?.stamp().size, self.is_series && self.next_number() > 0);
+        let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
+        let checksum = Checksum::new(size, plain, has_previous, self.is_series);
+        pending.local_path().into_iter().for_each(|path| checksum.write(path));
         before_commit(&location, &pending, hash)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
         if self.holds_back
@@ -264,14 +282,14 @@ impl Writer {
         self.commit(location, pending, hash)
     }
 
-    fn commit(&mut self, location: Location, pending: Pending, hash: Option<u128>) -> Result<()> {
+    fn commit(&mut self, location: Location, pending: Pending, hash: u128) -> Result<()> {
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
         // What described the name's former shard would take a shorter one for truncated.
         store.forget_cached(&location);
         if self.options.index {
             let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
-            self.finished.add_indexed(&location, summary, hash);
+            self.finished.add_indexed(&location, summary, Some(hash));
         } else {
             store.forget(&location, &self.interrupt)?;
             self.finished.replaced.push(location.clone());
@@ -290,15 +308,17 @@ impl Writer {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
-                let number = self.finished.names.len() + self.held_back.len();
-                let target = self.destination.target(self.first_number + number as u64)?;
+                let target = self.destination.target(self.next_number())?;
                 let sink = Sink::open(&target, self.options.overwrite, &self.interrupt)?;
-                let (keys, copies) = Default::default();
-                let hash = self.options.index.then(Box::default);
+                let (keys, copies, hash) = Default::default();
                 Open { target, sink, samples: 0, bytes: 0, keys, copies, hash }
             }
         };
         Ok(self.open.insert(open))
+    }
+
+    fn next_number(&self) -> u64 {
+        self.first_number + (self.finished.names.len() + self.held_back.len()) as u64
     }
 
     fn fits(&self, open: &Open, more: usize) -> bool {
