@@ -12,15 +12,7 @@ class Error(Exception):
     __module__ = "shardline"
 
 
-class DataError(Error):
-    """Corrupt data. `on_error` can skip it.
-
-    `url`, `offset` and `key` say where it is, and are None where that does not apply. In a
-    compressed shard the offset counts decompressed bytes.
-    """
-
-    __module__ = "shardline"
-
+class _Placed(Exception):
     def __init__(
         self,
         message: str,
@@ -29,9 +21,17 @@ class DataError(Error):
         key: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.url = url
-        self.offset = offset
-        self.key = key
+        self.url, self.offset, self.key = url, offset, key
+
+
+class DataError(_Placed, Error):
+    """Corrupt data. `on_error` can skip it.
+
+    `url`, `offset` and `key` say where it is, and are None where that does not apply. In a
+    compressed shard the offset counts decompressed bytes.
+    """
+
+    __module__ = "shardline"
 
 
 class _TransferError(Error, OSError):
@@ -92,23 +92,13 @@ def write_error(message: str, url: str, errno: int | None) -> WriteError:
     return _WRITE_ERRORS.get(errno or 0, WriteError)(message, url, errno)
 
 
-class DataWarning(UserWarning):
+class DataWarning(_Placed, UserWarning):
     """Corrupt data that was skipped, as `on_error` allows, or that indexing came upon.
 
     `url`, `offset` and `key` say where it is, as those of a `DataError` do.
     """
 
     __module__ = "shardline"
-
-    def __init__(
-        self,
-        message: str,
-        url: str | None = None,
-        offset: int | None = None,
-        key: str | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.url, self.offset, self.key = url, offset, key
 
 
 class Fault(TypedDict):

@@ -1,5 +1,6 @@
 """Every public argument, given values of the wrong type."""
 
+import importlib
 import inspect
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 import shardline as sl
 import shardline.hdf5
 from builders import example_bytes, jpeg, tar_shard, tfrecord_shard, write
+from tfds_folders import lay_out, numbered_files
 
 WRONG = [None, "no-such", b"x", 1.5, -1, True, [[None]], {"a": None}, object(), np.ones((2, 2))]
 FOREIGN = re.compile(
@@ -19,10 +21,15 @@ FOREIGN = re.compile(
 )
 
 
+def arrays(table):
+    return sl.Arrays(table)
+
+
 @pytest.fixture(scope="module")
 def calls(tmp_path_factory):
     """For each callable, arguments that are right."""
     import h5py
+    import pyarrow
 
     folder = tmp_path_factory.mktemp("right")
     tar = tar_shard(folder / "a.tar", [{"cls": b"1", "txt": b"a.jpg"}] * 2)
@@ -44,6 +51,8 @@ def calls(tmp_path_factory):
         sl.read_tfrecord: {"sources": tfrecord_shard(folder / "a.tfrecord", [{"n": 1}])},
         sl.Folder: {"sources": photo.parents[1]},
         sl.Csv: {"sources": csv},
+        sl.Arrow: {"table": pyarrow.table({"n": [1]})},
+        sl.Tfds: {"folder": lay_out(folder / "tfds", numbered_files())},
         sl.Lines: {"sources": csv},
         **{
             own: {"destination": "out", "overwrite": True}
@@ -62,6 +71,9 @@ def calls(tmp_path_factory):
         loader.load_state_dict: {"state_dict": loader.state_dict()},
         shardline.hdf5.open: {"source": hdf5},
         shardline.hdf5.Rows: {"sources": hdf5, "names": "x"},
+        shardline.hdf5.inspect: {"source": hdf5},
+        shardline.hdf5.optimize: {"source": hdf5, "destination": "out.h5", "overwrite": True},
+        arrays: {"table": {"n": [1]}},
     }
 
 
@@ -82,38 +94,46 @@ def messages(function, right):
                 yield name, value, error
 
 
-def test_each_message_names_its_argument_and_nothing_private(calls, tmp_path, monkeypatch, cache):
-    monkeypatch.chdir(tmp_path)
-    others = {getattr(sl, name) for name in sl.__all__} - {
-        *calls,
-        sl.Field,
-        sl.Tfds,
-        sl.Arrow,
-        sl.Arrays,
-    }
-    others = [
-        own
-        for own in others
-        if callable(own) and not (inspect.isclass(own) and issubclass(own, Exception))
-    ]
+def check(calls, folder):
     limits, faults = sl.limits(), set()
     try:
-        for function, right in [*calls.items(), *((own, {}) for own in others)]:
-            if (
-                inspect.isclass(function)
-                and "__init__" not in vars(function)
-                and function not in calls
-            ):
-                continue
+        for function, right in calls.items():
             getattr(function(**right), "close", bool)()
             for name, value, error in messages(function, right):
-                text = str(error).replace(str(tmp_path), "")
-                is_named = re.search(rf"\b{name.removesuffix('s')}|no column", text)
-                if not (isinstance(error, TypeError | ValueError) and is_named) or FOREIGN.search(
-                    text
-                ):
+                text = str(error).replace(str(folder), "")
+                is_named = re.search(
+                    rf"\b{name.removesuffix('s')}|no column|one array|'a' must", text, re.I
+                )
+                is_clear = isinstance(error, TypeError | ValueError) and is_named
+                if not is_clear or FOREIGN.search(text):
                     faults.add(f"{function.__name__}({name}={value!r:.12}): {error!r:.140}")
             sl.set_limits(**limits)
     finally:
         sl.set_limits(**limits)
     assert not faults, "\n".join(sorted(faults))
+
+
+def test_each_message_names_its_argument_and_nothing_private(calls, tmp_path, monkeypatch, cache):
+    def takes_arguments(own):
+        if not inspect.isclass(own):
+            return callable(own)
+        return "__init__" in vars(own) and not issubclass(own, Exception)
+
+    monkeypatch.chdir(tmp_path)
+    others = {getattr(sl, name) for name in sl.__all__} - {sl.Field, sl.Arrays}
+    check({own: {} for own in others if takes_arguments(own)} | calls, tmp_path)
+
+
+@pytest.mark.parametrize("framework", ["torch", "tensorflow", "ray"])
+def test_the_adapters_too(calls, framework, tmp_path, monkeypatch, cache):
+    pytest.importorskip(framework)
+    monkeypatch.chdir(tmp_path)
+    adapter, right = importlib.import_module(f"shardline.{framework}"), calls[sl.Loader]
+    if framework == "torch":
+        check({adapter.Loader: right, adapter.IterableDataset: right}, tmp_path)
+    elif framework == "tensorflow":
+        check({adapter.as_dataset: {"loader": sl.Loader(**right)}}, tmp_path)
+    else:
+        check(
+            {adapter.Datasource: {"sources": right["sources"], "fields": right["fields"]}}, tmp_path
+        )

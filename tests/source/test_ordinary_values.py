@@ -209,6 +209,12 @@ def test_a_default_stands_for_an_array_that_its_whole_batch_lacks(one):
     assert one(saved(np.savez)(a=GRID), sl.Array("npz", path="b", default=[7])).tolist() == [7]
 
 
+@pytest.mark.parametrize("field", [sl.Array, sl.Int, sl.Float])
+def test_a_path_into_one_array_without_a_name_is_refused(one, field):
+    with pytest.raises(sl.DataError, match="no name; leave out path="):
+        one(npy(np.array(3)), field("npz", path="b"))
+
+
 def test_a_uri_as_pathlib_writes_it(tmp_path):
     assert len(sl.Dataset(tar_shard(tmp_path / "a b%.tar", [{"a": b""}]).as_uri())) == 1
 

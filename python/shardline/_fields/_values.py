@@ -39,10 +39,21 @@ def _lengths(shape: Lengths) -> Any:
     return [None] if shape is None else as_list(shape)
 
 
-def _npy_default(default: Any) -> tuple[Fallback, Any]:
+def _saved_default(default: Any, path: JsonPath) -> tuple[Fallback, Any]:
     if np.asarray(default).dtype.kind not in "biufc":
         raise TypeError(f"default must be an array of numbers, not {default!r}")
-    np.save(file := io.BytesIO(), default)
+    file = io.BytesIO()
+    if path is None:
+        np.save(file, default)
+    else:
+        import zipfile
+
+        name = ".".join(_steps(path) or [])
+        with (
+            zipfile.ZipFile(file, "w") as npz,
+            npz.open(zipfile.ZipInfo(f"{name}.npy"), "w") as own,
+        ):
+            np.save(own, default)
     return "stored", file.getvalue()
 
 
@@ -110,7 +121,7 @@ class _Numbers(Field):
         return ("array", (stored, dtype, shape)) if is_open else ("slot", stored)
 
     def _open_default(self, axes: int) -> tuple[Fallback, Any]:
-        return _npy_default(self.default)
+        return _saved_default(self.default, self.path)
 
     def _with(self, changes: dict[str, Any]) -> _native.Field:
         return _native.Field(type(self).__name__, encode(self._options() | changes), None, None)
@@ -314,7 +325,9 @@ class Array(Field):
         return self._uneven().joining() if is_open or self.ragged else None
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
-        return ("none", None) if self.default is REQUIRED else _npy_default(self.default)
+        return (
+            ("none", None) if self.default is REQUIRED else _saved_default(self.default, self.path)
+        )
 
 
 def _uneven_options(uneven: Uneven) -> dict[str, Any]:

@@ -77,7 +77,9 @@ def _columns_of(table: Any) -> dict[str, Any]:
     names = getattr(table, "column_names", None) or getattr(table, "columns", None)
     names = table.dtype.names if isinstance(table, np.ndarray) else names
     if names is None:
-        raise TypeError("arrays need names, as in sl.Arrays(x=x, y=y), or a DataFrame or a dict")
+        raise TypeError(
+            "table must be a DataFrame or a dict; arrays need names, as in sl.Arrays(x=x, y=y)"
+        )
     if len(set(names)) < len(names):
         raise ValueError(f"two columns have the same name: {list(names)}")
     return {str(name): table[name] for name in names}

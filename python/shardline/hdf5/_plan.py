@@ -45,7 +45,7 @@ def _given_shapes(source: Catalog, paths: list[str], chunks: Chunks) -> dict[str
     for name, sides in chunks.items():
         path, kind = source.resolve("/", name) or (name, None)
         if kind != "dataset":
-            raise ValueError(f"{source.url} has no dataset {name!r}{hint(name, paths)}")
+            raise ValueError(f"chunks: {source.url} has no dataset {name!r}{hint(name, paths)}")
         given[source.library().path_of(source.library().get(path).id) or path] = sides
     return given
 

@@ -12,6 +12,18 @@ use crate::storage::Input;
 use crate::storage::compression::Compression;
 use crate::storage::sink::is_compressed;
 
+impl Unpacking {
+    /// The same for values of these names, at less cost for each.
+    pub fn for_names(self, names: &[Vec<u8>]) -> Unpacking {
+        let is_plain = |name: &Vec<u8>| !is_compressed(&String::from_utf8_lossy(name));
+        if self == Unpacking::ByName && names.iter().all(is_plain) {
+            Unpacking::Never
+        } else {
+            self
+        }
+    }
+}
+
 /// The content of the value `name`, if that is compressed.
 #[inline]
 pub fn unpacked(name: &[u8], value: Value, when: Unpacking) -> Result<Option<Vec<u8>>, FieldError> {

@@ -47,6 +47,9 @@ impl Container {
     /// `name` chooses among several arrays.
     pub fn read<'a>(self, file: &'a [u8], name: Option<&str>) -> Result<Tensor<'a>, String> {
         match self {
+            Container::Npy | Container::TensorProto if name.is_some() => {
+                Err("it is one array, which has no name; leave out path=".into())
+            }
             Container::Npy => Ok(Npy::parse(file).map_err(|fault| fault.to_string())?.plain()),
             Container::Npz => in_npz(file, name),
             Container::Safetensors => in_safetensors(file, name),

@@ -74,7 +74,7 @@ impl BoundField {
         Ok(BoundField {
             verbatim,
             empty: Default::default(),
-            unpacking: output.field.unpacking(),
+            unpacking: output.field.unpacking().for_names(&output.sources),
             number: sources
                 .first()
                 .copied()
