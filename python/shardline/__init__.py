@@ -6,6 +6,7 @@ from shardline._build import __version__, build_info
 from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
 from shardline._export._transform import transform
 from shardline._export._writers import TarWriter, TFRecordWriter
+from shardline._fields._audio import Audio
 from shardline._fields._augment import (
     Augmentation,
     ColorJitter,
@@ -47,6 +48,7 @@ __all__ = [
     "Array",
     "Arrays",
     "Arrow",
+    "Audio",
     "Augmentation",
     "Bytes",
     "CenterCrop",

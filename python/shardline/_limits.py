@@ -22,6 +22,8 @@ def set_limits(
     record_bytes: int | None = None,
     decompressed_bytes: int | None = None,
     line_bytes: int | None = None,
+    audio_seconds: int | None = None,
+    sample_rate: int | None = None,
 ) -> dict[str, int]:
     """Change limits for the whole process, and return all as they were.
 
@@ -34,8 +36,11 @@ def set_limits(
         name_bytes: In a tar member's name.
         header_bytes: In one PAX header or GNU long name.
         record_bytes: In one record or member that has to be held in memory.
-        decompressed_bytes: Likewise, within a compressed shard, or if it is compressed by itself.
+        decompressed_bytes: Likewise, within a compressed shard, or if it is compressed by itself;
+            and in the decoded part of an audio clip.
         line_bytes: In one line of text, or one row of a CSV file.
+        audio_seconds: In one audio clip.
+        sample_rate: Of an audio clip, in Hz.
     """
     given = {name: value for name, value in locals().items() if value is not None}
     for name, value in given.items():

@@ -22,6 +22,6 @@ class Settings:
         shown = [
             repr(value) if name in code.co_varnames[: code.co_argcount] else f"{name}={value!r}"
             for name, value in vars(self).items()
-            if repr(value) != repr(defaults.get(name))
+            if repr(value) != repr(defaults.get(name)) and not name.startswith("_")
         ]
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -15,12 +15,12 @@ from ray.data.block import Block, BlockAccessor, BlockMetadata
 from shardline import _dtypes, _native
 from shardline._errors import DataError
 from shardline._export._ray import threads_for, transform
-from shardline._fields._field import Field, outputs_of
+from shardline._fields._field import Field, in_windows, outputs_of
 from shardline._fields._values import Key
 from shardline._loader._functions import Functions
 from shardline._loader._results import split
 from shardline._options import check_choice, encode, seed_of
-from shardline._sources._dataset import Dataset
+from shardline._sources._dataset import Dataset, window_of
 from shardline._sources._index import Index, mode_of
 from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -75,7 +75,7 @@ class Datasource(ray.data.Datasource):
             "last": "pad" if on_error == "skip" or batch_size == 1 else "short",
         }
         _native.Loader.check_options(encode(options))
-        self._row_bytes = _row_bytes(fields)
+        self._row_bytes = _row_bytes(fields := in_windows(fields, window_of([sources])))
         self._decoder = _Decoder(dict(fields), options)
         if isinstance(sources, Dataset):
             self._shards = sources._opened

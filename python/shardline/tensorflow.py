@@ -133,6 +133,7 @@ def _specs(loader: sl.Loader) -> Any:
         if isinstance(field := fields[output.name], sl.Array | sl.Shape)
         or field._apply_to_column()
         or output.joining
+        or (output.parts and not output.field.layout())
     ]
     first = next(_peeked(loader), None) if learned or loader._map else {}
     if first is None:

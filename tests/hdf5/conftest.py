@@ -5,6 +5,7 @@ import sys
 
 import hdf5plugin  # noqa: F401 (before netCDF4, whose own plugins h5py would otherwise load)
 import pytest
+from cli.conftest import cli  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

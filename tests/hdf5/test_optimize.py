@@ -12,7 +12,7 @@ import pytest
 import shardline as sl
 from builders import run_code
 from shardline import hdf5
-from shardline.hdf5 import _optimize
+from shardline.hdf5 import _copy
 
 from .files import ATTRIBUTES, PACKED, assert_same, corruption, values, write, write_sampler
 
@@ -153,13 +153,13 @@ def test_unwritten_parts_stay_unwritten():
 def test_only_the_written_chunks_of_a_very_sparse_dataset_are_visited(monkeypatch):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("a", (2**40, 2**20), "u1", chunks=(4, 4))[2**30, 77] = 1
-    copy, blocks = _optimize.copy_values, []
+    copy, blocks = _copy.copy_values, []
 
     def copy_and_note(source, plan, new, translated):
         blocks.extend(plan.core.blocks())
         copy(source, plan, new, translated)
 
-    monkeypatch.setattr(_optimize, "copy_values", copy_and_note)
+    monkeypatch.setattr(_copy, "copy_values", copy_and_note)
     hdf5.optimize("a.h5", "b.h5")
     assert blocks == [[(2**30, 2**30 + 4), (76, 80)]]
     assert hdf5.open("b.h5")["a"][2**30, 76:79].tolist() == [0, 1, 0]
@@ -219,13 +219,13 @@ def test_corrupt_input_leaves_no_copy(chunks):
 
 
 def test_copy_that_differs_is_not_kept(monkeypatch):
-    copy = _optimize.copy_values
+    copy = _copy.copy_values
 
     def copy_and_spoil(source, plan, new, translated):
         copy(source, plan, new, translated)
         new[8] = new[0] + 1
 
-    monkeypatch.setattr(_optimize, "copy_values", copy_and_spoil)
+    monkeypatch.setattr(_copy, "copy_values", copy_and_spoil)
     with pytest.raises(sl.Error, match="differs in the values of '/a'"):
         hdf5.optimize(write("a.h5", {"chunks": (2,)}, a=values(9)), "b.h5")
     assert os.listdir() == ["a.h5"]

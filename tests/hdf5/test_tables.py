@@ -109,8 +109,8 @@ def test_optimized_file_that_was_changed_is_refused(path, change):
 
 def test_later_format_is_refused(path):
     hdf5.optimize(path, "b.h5")
-    Path("b.h5").write_bytes(Path("b.h5").read_bytes().replace(b'format="1"', b'format="2"'))
-    with pytest.raises(sl.DataError, match="format 2; a later shardline"):
+    Path("b.h5").write_bytes(Path("b.h5").read_bytes().replace(b'format="1"', b'format="3"'))
+    with pytest.raises(sl.DataError, match="format 3; a later shardline"):
         hdf5.open("b.h5")
 
 

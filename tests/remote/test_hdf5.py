@@ -60,6 +60,19 @@ def test_table_of_any_size_opens_in_two_requests(server, files, tmp_path):
     assert len(server.take_log()) <= 8
 
 
+def test_netcdf_with_much_metadata_opens_in_two_requests(server, files, tmp_path, monkeypatch):
+    hdf5.optimize(files[0], tmp_path / "c.nc", chunks={"a": (3, 4)}, page_size=4 * MIB)
+    url, report = (
+        server.put("c.nc", (tmp_path / "c.nc").read_bytes()),
+        hdf5.inspect(tmp_path / "c.nc"),
+    )
+    assert (report["table"], report["metadata_bytes"] > MIB / 2) == ("end", True)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    file = hdf5.open(url)
+    assert len(server.take_log()) == report["requests"] == 2
+    assert_same(file["a"][:9], A[:9])
+
+
 def test_report_counts_the_requests_that_h5py_makes_through_us(server, files):
     url = server.put("a.h5", files[0].read_bytes())
     assert hdf5.inspect(url)["requests"] == len(server.log)

@@ -39,7 +39,9 @@ def calls(tmp_path_factory):
     fields, named, record = {"n": sl.Int("cls")}, {"name": "a"}, example_bytes({"n": 1})
     loader, csv = sl.Loader(tar, fields, 1), write(folder / "a.csv", b"a,b\n1,2\n")
     return {
-        **dict.fromkeys([sl.Array, sl.Bytes, sl.Float, sl.Int, sl.Json, sl.Mask, sl.Text], named),
+        **dict.fromkeys(
+            [sl.Array, sl.Audio, sl.Bytes, sl.Float, sl.Int, sl.Json, sl.Mask, sl.Text], named
+        ),
         sl.Image: {"name": "a", "size": 8},
         sl.Packed: {"name": "a", "stored": "u1"},
         sl.Geometry: {"like": "a"},
@@ -65,6 +67,7 @@ def calls(tmp_path_factory):
         sl.parse_sequence_example: {"record": record},
         data.select: {"which": [0]},
         data.split: {"validation": 0.5},
+        data.windows: {"size": 1},
         data.column: {"field": sl.Key()},
         data.with_files: {"name": "txt", "root": photo.parent},
         loader.set_epoch: {"epoch": 0},

@@ -5,7 +5,9 @@ from typing import Any
 
 import shardline as sl
 from shardline import _native
-from shardline._cli._samples import Sample, images_in, kind_of, strings_of
+from shardline._cli._samples import AUDIO, Sample, images_in, kind_of, strings_of
+
+_AUDIO_SUFFIXES = _native.audio_suffixes()
 
 
 def check(sample: Sample) -> tuple[str | None, int, list[sl.DataError]]:
@@ -41,3 +43,5 @@ def _parse(name: str, data: Any) -> None:
             raise ValueError(f"invalid JSON: {error}") from None
     elif suffix == "npy" or kind_of(data) == "npy":
         _native.check_npy(data)
+    elif suffix in _AUDIO_SUFFIXES or kind_of(data) in AUDIO:
+        _native.audio_info(data, True)

@@ -16,6 +16,7 @@ from shardline._cli._rows import flattened
 
 # Other data can begin as JPEG XL does, so only its name makes that an image.
 CODECS = ("jpeg", "png", "webp", "gif", "tiff", "avif", "heif", "jpeg2000")
+AUDIO = ("wav", "flac", "mp3", "ogg")
 # The same goes for these, unless a whole header follows.
 _HEADERS = {
     "bmp": re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0", re.DOTALL),
@@ -134,13 +135,28 @@ def type_of(value: Value) -> str:
     kind = kind_of(strings[0])
     if kind == "npy" and (array := as_array(strings[0])) is not None:
         kind += f" {array.dtype.name}[{','.join(map(str, array.shape))}]"
+    elif clip := clip_of(value):
+        kind += f" {clip[0]} Hz " + {1: "mono", 2: "stereo"}.get(clip[1], f"{clip[1]} channels")
     return kind if len(strings) == 1 else f"{kind} x{len(strings)}"
+
+
+def clip_of(value: Value) -> tuple[int, int, float] | None:
+    """The rate, channels and seconds of its first string, if that is valid audio."""
+    for data in strings_of(value)[:1]:
+        with contextlib.suppress(sl.DataError):
+            if _native.signature(bytes(data[:16])) in AUDIO and (
+                own := _native.audio_info(data, False)
+            ):
+                return own[0], own[1], own[2] / own[0]
+    return None
 
 
 def kind_of(data: bytes | memoryview) -> str:
     """A guess from the first bytes."""
     head = bytes(data[:_HEAD])
-    if (kind := _native.signature(head)) in (*CODECS, "npy"):
+    if (kind := _native.signature(head)) in (*CODECS, "wav", "flac", "ogg", "npy"):
+        return kind
+    if kind == "mp3" and (head.startswith(b"ID3") or clip_of(data)):  # Raw bytes can begin so.
         return kind
     if kind in _HEADERS and _HEADERS[kind].match(head):
         return kind

@@ -9,7 +9,7 @@ import numpy as np
 
 import shardline as sl
 from shardline import _native
-from shardline._cli._samples import Steps, Value, images_in, kind_of, strings_of
+from shardline._cli._samples import Steps, Value, clip_of, images_in, kind_of, strings_of
 
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf|NaN|nan")
 _INTEGER = re.compile(rb"[-+]?(0|[1-9]\d{0,18})|True|False|true|false|TRUE|FALSE")
@@ -62,6 +62,8 @@ def _fields(
     kinds = {kind_of(data) for data in strings}
     if all(any(images_in({name: [data]})) for data in strings) and kinds != {"text"}:
         return [(name, "Image", {"size": 224}, 0)]
+    if clips := [*filter(None, map(clip_of, strings))]:
+        return [(name, "Audio", {"rate": min(clip[0] for clip in clips)}, 0)]
     if len(kinds) == 1 and kinds < {"npy", "npz", "safetensors", "tensor"}:
         return _arrays(name, strings, is_optional) or [(name, "Bytes", {}, None)]
     words = [bytes(data).split() for data in strings] if is_text and has_text_numbers else []

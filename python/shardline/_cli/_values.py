@@ -3,7 +3,6 @@
 import io
 import itertools
 import json
-import math
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -13,13 +12,14 @@ import numpy as np
 
 import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments, _suggestion
+from shardline._cli import _arguments, _hdf5_files, _suggestion
 from shardline._cli._console import Console
 from shardline._cli._samples import (
     CODECS,
     Steps,
     Value,
     as_array,
+    clip_of,
     kind_of,
     reading,
     strings_of,
@@ -30,7 +30,6 @@ _SHOWN = 3
 # The suggestion rests on so many samples, or on as many as have so many bytes.
 _SAMPLES, _BYTES = 200, 64 << 20
 _WIDTH, _ITEMS = 100, 8
-_HDF5_SUFFIXES = (".h5", ".hdf5", ".nc")
 _TEXT_READERS: dict[str, Any] = {
     **dict.fromkeys((".csv", ".tsv"), sl.Csv),
     **dict.fromkeys((".jsonl", ".ndjson", ".txt"), sl.Lines),
@@ -72,27 +71,15 @@ def _dataset(args: Namespace) -> tuple[sl.Dataset | None, list[str]]:
             return sl.Folder(sources), [f"data = sl.Folder({sources!r})"]
         except (ValueError, FileNotFoundError):  # The error for a folder of shards says more.
             return None, []
-    if isinstance(sources, str) and name.endswith(_HDF5_SUFFIXES):
-        return _hdf5_rows(sources, args), []
-    if not reader:
-        return None, []
     shown = _native.Sources.shown(sources) if isinstance(sources, str) else "..."
+    if not reader:
+        if not _hdf5_files.are_hdf5(files := _arguments.open_sources(args)):
+            return None, []
+        rows, is_packed = _hdf5_files.rows(files, args)
+        opener = f"data = hdf5.Rows({shown!r}, {rows._opened.names}, decode_cf=True)"
+        return rows, ["from shardline import hdf5", opener] if is_packed else []
     data = reader(sources, **_arguments.remote_options(args))
     return data, [f"data = sl.{reader.__name__}({shown!r})"]
-
-
-def _hdf5_rows(source: str, args: Namespace) -> sl.Dataset:
-    """Those of the datasets that are as long as the largest."""
-    from shardline import hdf5
-
-    options = _arguments.remote_options(args)
-    with hdf5.open(source, **options) as file:
-        tables = (own for own in file.datasets().values() if own.shape and not own.dtype.names)
-        found = {own.name.lstrip("/"): own.shape for own in tables if own.shape}
-    if not found:
-        raise ValueError("the file has no dataset with rows; see shardline hdf5 inspect")
-    count = max(found.values(), key=math.prod)[0]
-    return hdf5.Rows(source, [name for name, own in found.items() if own[0] == count], **options)
 
 
 def _as_stored(row: Any) -> Value:
@@ -162,6 +149,8 @@ def _string(name: str, data: Any) -> str:
         return json.dumps(head.decode(errors="replace"), ensure_ascii=False)
     if kind == "npy" and (array := as_array(data)) is not None:
         return f"{type_of(data)} {_numbers(array)}"
+    if clip := clip_of(data):
+        return f"{type_of(data)}, {clip[2]:.2f} s"
     names = (_native.saved_arrays(data) or ("", []))[1]
     layouts = {own: _native.array_layout(data, own or None) for own in names or [""]}
     if arrays := [f"{own} {at[0]}{[*at[1]]}".strip() for own, at in layouts.items() if at]:

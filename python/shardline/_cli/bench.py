@@ -7,15 +7,16 @@ from typing import Any
 
 import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments, _image
+from shardline._cli import _arguments, _hdf5_files, _image
 from shardline._cli._console import Console, Status, counted
-from shardline._cli._samples import Steps, Value, main_image, reading, strings_of
+from shardline._cli._samples import Steps, Value, clip_of, main_image, reading, strings_of
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Run a shuffled Loader over the shards with no model behind it, and report its
 rate and where the time went. Images become random 224-pixel crops unless flags
-say otherwise. Shards without images are loaded as bytes.
+say otherwise. Without images, audio becomes random 4 s crops at 16 kHz, other
+values stay bytes, and HDF5 files give the rows of their largest datasets.
 """
 EXAMPLES = """
 shardline bench 'train-{000..146}.tar'
@@ -49,7 +50,16 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, console: Console) -> Status:
     if "-" in args.sources:
         raise ValueError("bench reads its shards more than once; name a file, URL or pipe:COMMAND")
-    fields = _fields(args, console)
+    if _hdf5_files.are_hdf5(files := _arguments.open_sources(args)):
+        args.sources, _ = _hdf5_files.rows(files, args)
+        first = args.sources[0] if len(args.sources) else {}
+        fields = (
+            _fields(args, console)
+            if args.image
+            else {name: _of_row(name, row) for name, row in first.items()}
+        )
+    else:
+        fields = _fields(args, console)
     counts = _thread_counts(args.threads or _native.cores()) if args.scaling else [args.threads]
     runs = [_measure(args, console, fields, threads) for threads in counts]
     report = runs[-1] | ({"scaling": _scaling(runs)} if args.scaling else {})
@@ -90,11 +100,17 @@ def _fields(args: Namespace, console: Console) -> dict[str, sl.Field]:
     return {"images": sl.Bytes(name, ragged=True, apply=decode)}
 
 
+def _of_row(name: str, row: Any) -> sl.Field:
+    return sl.Bytes(name) if isinstance(row, bytes) else sl.Array(name, ragged=row.ndim == 1)
+
+
 def _undecoded(name: str, value: Value) -> sl.Field | None:
     if isinstance(value, Steps) and not strings_of(value):
         return sl.Float(name, shape=(None, None), pad=0, default=[])
     if isinstance(value, Steps) or len(strings_of(value)) > 1:
         return sl.Bytes(name, ragged=True, default=[])
+    if clip_of(value):
+        return sl.Audio(name, rate=16_000, seconds=4)
     return sl.Bytes(name, default=b"") if strings_of(value) else None
 
 

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardline._cli import _arguments, _values
+from shardline._cli import _arguments, _hdf5_files, _values
 from shardline._cli._console import Console, Status, counted, in_units, some
-from shardline._cli._samples import RECORD, Sample, Value, reading, size_of, type_of
+from shardline._cli._samples import RECORD, Sample, Value, clip_of, reading, size_of, type_of
 
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Show how many samples each shard holds, and each field's types and sizes.
-Types are guessed from the first bytes of each value. --values also takes CSV
-and HDF5 files, JSON lines and a folder of images.
+Types are guessed from the first bytes of each value. An HDF5 file shows its
+datasets. --values also takes CSV files, JSON lines and a folder of images or audio.
 """
 JSON = "one JSON object, or with --samples one on each line"
 EXAMPLES = """
@@ -42,7 +42,9 @@ def run(args: Namespace, console: Console) -> Status:
         _values.show(args, console)
         return Status.CORRUPT if console.faults else Status.OK
     sources = _arguments.open_sources(args)
-    if args.samples:
+    if _hdf5_files.are_hdf5(sources):
+        _hdf5_files.list_datasets(sources, args, console)
+    elif args.samples:
         console.quiet = True  # The lines are the progress.
         with reading(sources, console, "reading") as samples:
             for sample in itertools.islice(samples, args.limit):
@@ -62,13 +64,19 @@ def run(args: Namespace, console: Console) -> Status:
 
 def _show_sample(sample: Sample, console: Console, as_json: bool) -> None:
     key, values = sample.contents()
+    fields: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        fields[name] = {"type": type_of(value), "bytes": size_of(value)}
+        fields[name] |= {"seconds": clip[2]} if (clip := clip_of(value)) else {}
     if as_json:
-        fields = {name: {"type": type_of(v), "bytes": size_of(v)} for name, v in values.items()}
         line = {"url": sample.url, "offset": sample.offset, "key": key, "fields": fields}
         console.json(line, indent=None)
-    else:
-        parts = (f"{name}: {type_of(v)}, {in_units(size_of(v))}" for name, v in values.items())
-        console.result("  ".join([key or f"{sample.url}:{sample.offset}", *parts]))
+        return
+    parts = [key or f"{sample.url}:{sample.offset}"]
+    for name, own in fields.items():
+        seconds = f", {own['seconds']:.2f} s" if "seconds" in own else ""
+        parts.append(f"{name}: {own['type']}{seconds}, {in_units(own['bytes'])}")
+    console.result("  ".join(parts))
 
 
 @dataclass
@@ -77,12 +85,18 @@ class _Field:
     total: int = 0
     smallest: int = 2**64
     largest: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
 
     def add(self, value: Value) -> None:
         size = size_of(value)
         self.types[type_of(value)] += 1
         self.total += size
         self.smallest, self.largest = min(self.smallest, size), max(self.largest, size)
+        if clip := clip_of(value):
+            own, length = self.seconds, clip[2]
+            own["seconds"] = own.get("seconds", 0) + length
+            own["min_seconds"] = min(own.get("min_seconds", length), length)
+            own["max_seconds"] = max(own.get("max_seconds", length), length)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -91,7 +105,7 @@ class _Field:
             "bytes": self.total,
             "min_bytes": self.smallest,
             "max_bytes": self.largest,
-        }
+        } | self.seconds
 
 
 def _summarize(samples: Iterable[Sample], sizes: list[tuple[str, int | None]]) -> dict[str, Any]:
@@ -124,6 +138,10 @@ def _show_summary(summary: dict[str, Any], console: Console) -> None:
     if summary["fields"]:
         console.result()
         console.table(rows, "<>>>>><")
+    for name, one in summary["fields"].items():
+        if "seconds" in one:
+            lengths = f"{one['min_seconds']:.2f} to {one['max_seconds']:.2f} s"
+            console.result(f"{name} has clips of {lengths}, and {one['seconds']:,.1f} s in all")
     if RECORD in summary["fields"]:
         console.result()
         console.result(f'Records that are no tf.train.Example load whole, as sl.Bytes("{RECORD}").')

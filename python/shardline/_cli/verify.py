@@ -4,10 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import shardline as sl
 from shardline import _native
-from shardline._cli import _arguments, _contents
+from shardline._cli import _arguments, _contents, _hdf5_files
 from shardline._cli._console import Console, Status, counted
 from shardline._cli._samples import Sample, reading
 from shardline._sources._names import expand
@@ -15,8 +16,9 @@ from shardline._sources._names import expand
 USAGE = "SOURCE..."
 DESCRIPTION = """
 Check tar headers and end markers, both CRCs of each TFRecord, every page of
-Parquet and Arrow files, the checksums of compression, and the hash that a
-writer noted for each shard. Each fault is a line on standard output.
+Parquet and Arrow files, every chunk of HDF5 files, the checksums of compression,
+and the hash that a writer noted for each shard. Each fault is a line on standard
+output.
 
 A folder/ is checked as one data set: also for shards that are missing, that its
 manifest does not list, or that have changed, and for keys that come twice.
@@ -39,7 +41,9 @@ Checked = tuple[Sample, str | None, int, list[sl.DataError]]
 def configure(parser: ArgumentParser) -> None:
     _arguments.add_sources(parser, folders=True)
     parser.add_argument(
-        "--decode", action="store_true", help="also parse or decode Examples, JSON, .npy and images"
+        "--decode",
+        action="store_true",
+        help="also parse or decode Examples, JSON, .npy, images and audio",
     )
     _arguments.add_threads(parser)
 
@@ -48,7 +52,7 @@ def run(args: Namespace, console: Console) -> Status:
     console.faults_are_results = True
     counts: Counter[str] = Counter()
     shards, keys, totals = dict[str, int](), _native.KeySet(), Counter[str]()
-    urls: list[str] = []
+    urls, hdf5_files = list[str](), list[dict[str, Any]]()
 
     def check(sample: Sample) -> Checked:
         if args.decode:
@@ -66,6 +70,9 @@ def run(args: Namespace, console: Console) -> Status:
             console.fault(fault)
 
     for sources, is_folder in _groups(args, console):
+        if not is_folder and _hdf5_files.are_hdf5(sources):
+            hdf5_files += _hdf5_files.verify(sources, args, console)
+            continue
         urls += (own := [url for url, _ in sources.describe()])
         shards |= {url: len(urls) - len(own) + number for number, url in enumerate(own)}
         # A table's keys are its files and rows.
@@ -86,7 +93,10 @@ def run(args: Namespace, console: Console) -> Status:
             if not counts[url]:
                 console.warn(f"{url} holds no samples")
     checked = f"{counted(counts.total(), 'sample')} in {counted(len(urls), 'shard')}"
-    if args.decode:
+    if hdf5_files:
+        datasets = counted(sum(file["datasets"] for file in hdf5_files), "dataset")
+        checked = f"{checked}, " * bool(urls) + f"{datasets} in {counted(len(hdf5_files), 'file')}"
+    if args.decode and urls:
         checked += f", with {counted(totals['images'], 'image')}"
     if totals["unhashed"]:
         console.warn(
@@ -99,7 +109,7 @@ def run(args: Namespace, console: Console) -> Status:
         "hashes_checked": totals["hashed"],
         "images_decoded": totals["images"],
         "faults": list(console.faults.values()),
-    }
+    } | ({"files": hdf5_files} if hdf5_files else {})
     faults = counted(len(console.faults), "fault") if console.faults else "no faults"
     console.report(result, f"{checked}: {faults}")
     return Status.CORRUPT if console.faults else Status.OK

@@ -57,6 +57,17 @@ def as_json(function: Callable[..., Any], value: Any, rng: Any) -> Any:
     return _encoders.json_bytes(result) if isinstance(result, str) else result
 
 
+def as_wav(function: Callable[..., Any], rate: int, clip: Any, rng: Any) -> bytes | None:
+    if (result := function(clip, rng)) is None:
+        return None
+    samples = np.atleast_2d(result)
+    if samples.ndim > 2 or samples.dtype.kind != "f":
+        raise TypeError(
+            f"a wav takes floats of (channels, samples), not {samples.dtype} {samples.shape}"
+        )
+    return _native.encode_wav(samples.astype(np.float32), rate)
+
+
 def _scalar(value: Any) -> Any:
     return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
 

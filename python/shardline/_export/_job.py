@@ -11,8 +11,9 @@ from shardline._errors import DataError, Fault, as_fault, warn_of_usage
 from shardline._export import _classes, _edits, _encoders, _recipe
 from shardline._export._writers import Destination, flush_stdout_for
 from shardline._fields import _where
+from shardline._fields._audio import Audio
 from shardline._fields._dependent import Mask, Shape
-from shardline._fields._field import Field, Output, outputs_of
+from shardline._fields._field import Fallback, Field, Output, outputs_of
 from shardline._fields._image import Image
 from shardline._fields._values import Bytes, Json
 from shardline._loader._results import Joiner
@@ -47,6 +48,8 @@ class Job:
         if not (map is None or callable(map)):
             raise TypeError(f"map must be a function of a sample's dict, not {map!r}")
         self._remote = Remote(**{name: options.pop(name) for name in RemoteOptions.__annotations__})
+        if isinstance(sources, Dataset):
+            sources._refuse_windows("transform", "store the rows, and make windows of the shards")
         outputs_of(fields := {} if fields is None else fields)
         for name, field in fields.items():
             if isinstance(field, Shape) and fields[field.of]._apply_to_column():
@@ -201,10 +204,24 @@ def _upright(field: Field) -> Field:
     return field
 
 
+def _as_wav(output: Output, field: Audio, suffix: str) -> Output:
+    if suffix != "wav":
+        raise ValueError(f"output {output.name!r}: audio is stored as wav or npy; name it so")
+    if not field.apply:  # A sample without a clip gets none, whatever the default.
+        fallback: Fallback = "none" if output.fallback == "none" else "object"
+        return output._replace(field=field._as_wav(), fallback=fallback, joining=None)
+    if field.rate is None:
+        raise ValueError(f"output {output.name!r}: with apply=, a wav needs the Audio's rate=")
+    function = functools.partial(_edits.as_wav, field.apply, field.rate)
+    return output._replace(apply=functools.partial(_edits.applied, output.name, function))
+
+
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     """The output, the bytes of its default, and whether its input stays."""
     keeps_input = getattr(field, "path", None) is not None
     suffix = output.name.lower().removesuffix(".gz").rpartition(".")[2]
+    if isinstance(field, Audio) and suffix in _native.audio_suffixes():
+        return _as_wav(output, field, suffix), None, False
     if function := field._apply_to_column():
         if (uneven := field._uneven()).shape is not None and not uneven.ragged:
             function = functools.partial(_edits.fitted, Joiner.of(output, field), function)

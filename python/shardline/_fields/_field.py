@@ -1,5 +1,6 @@
 """What all fields share, and how a dict of them reaches the Rust core."""
 
+import copy
 import enum
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -39,6 +40,18 @@ class Output(NamedTuple):
     apply: Callable[[Any, str, int], Any] | None = None
     # How a list of arrays becomes one: "ragged", or the padding.
     joining: str | None = None
+    parts: "Parts | None" = None
+
+    def readers(self) -> "list[Output]":
+        return self.parts.columns if self.parts else [self]
+
+
+class Parts(NamedTuple):
+    """What an output stacks. `steps` has the first row of a window, a stride and a count."""
+
+    columns: list[Output]
+    is_vector: bool
+    steps: tuple[int, int, int] | None
 
 
 class Uneven(NamedTuple):
@@ -67,26 +80,34 @@ class Field(Settings):
     `DataError`, the sample is a bad one under `on_error`.
     """
 
-    name: str | None
+    name: Any
     default: Any
     apply: Apply
+    steps: slice | None = None
+    # The size of the windows that it is to read.
+    _window: int | None = None
     # What a sample's value is made of, for the adapters.
     _holds: ClassVar[Literal["numbers", "text", "bytes", "objects"]] = "numbers"
 
     def _options(self) -> dict[str, Any]:
         """What the Rust field of the same name is built from."""
-        shared = ("name", "default", "apply")
+        shared = ("name", "default", "apply", "_window")
         return {key: value for key, value in vars(self).items() if key not in shared}
 
     def _build(self) -> _native.Field:
         return _native.Field(type(self).__name__, encode(self._options()), None, None)
 
     def _check(self) -> None:
-        if not isinstance(self.name, str) and not self._may_lack_name():
+        if not all(isinstance(own, str) for own in self._columns()) and not self._may_lack_name():
             raise TypeError(f"a field's name must be a string, not {type(self.name).__name__}")
         if not (self.apply is None or callable(self.apply)):
             raise TypeError(f"apply must be a function of (value, rng), not {self.apply!r}")
+        if not isinstance(self.steps, slice | None) or not _is_valid(self.steps):
+            raise TypeError(f"steps must be a slice, such as slice(0, 24), not {self.steps!r}")
         self._fallback(self._build())
+
+    def _columns(self) -> list[Any]:
+        return [self.name]
 
     def _may_lack_name(self) -> bool:
         return False
@@ -94,7 +115,7 @@ class Field(Settings):
     def _sources(self) -> list[bytes]:
         if self.name is None:
             raise ValueError("a Loader's field needs a name, as in sl.Image('jpg')")
-        return [name_bytes(name) for name in self.name.split(";")]
+        return _alternatives(self._columns()[0])
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         if self.default is REQUIRED:
@@ -120,6 +141,50 @@ class Field(Settings):
             name, self._sources(), field, *self._fallback(field), joining=self._joining(field)
         )
 
+    def _stacked(self, output: Output) -> Output:
+        """With an axis for a window's steps, and one for several columns."""
+        is_vector, steps = isinstance(self.name, list), self._steps_in_window(output.name)
+        if not (output.sources and (is_vector or steps)):
+            return output
+        if output.joining or output.leader or getattr(self, "ragged", False):
+            what = "a window" if steps else "several columns"
+            raise ValueError(
+                f"{output.name!r}: {what} must stack values of one shape, not {self!r}"
+            )
+        columns = [output._replace(sources=_alternatives(name)) for name in self._columns()]
+        field = output.field.stacked([*(steps or ())[2:], *[len(columns)] * is_vector])
+        parts = Parts(columns, is_vector, steps)
+        return Output(output.name, [], field, "none", output.default, parts=parts)
+
+    def _steps_in_window(self, name: str) -> tuple[int, int, int] | None:
+        if self._window is None:
+            if self.steps is not None:
+                raise ValueError(f"{name!r}: steps= needs windows, as from data.windows(size)")
+            return None
+        rows, ends = range(self._window)[own := self.steps or slice(None)], (own.start, own.stop)
+        if not rows or any(end is not None and abs(end) > self._window for end in ends):
+            raise ValueError(f"{name!r}: steps={own} does not fit windows of {self._window}")
+        return rows.start, rows.step, len(rows)
+
+
+def _alternatives(name: str) -> list[bytes]:
+    return [name_bytes(own) for own in name.split(";")]
+
+
+def _is_valid(steps: slice | None) -> bool:
+    parts = (steps.start, steps.stop, steps.step) if steps else ()
+    return all(isinstance(own, int | np.integer | None) for own in parts) and parts[2:] != (0,)
+
+
+def in_windows(fields: Mapping[str, Field], size: int | None) -> Mapping[str, Field]:
+    """The same fields for windows of that size, if there is one."""
+    if size is None or not isinstance(fields, Mapping):
+        return fields
+    copies = {name: copy.copy(field) for name, field in fields.items()}
+    for field in filter(lambda own: isinstance(own, Field), copies.values()):
+        vars(field)["_window"] = size
+    return copies
+
 
 def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
     example = 'as in {"label": sl.Int("cls")}'
@@ -132,7 +197,7 @@ def outputs_of(fields: Mapping[str, Field]) -> list[Output]:
             raise TypeError(f"fields maps names to fields, {example}, not {name!r} to {field!r}")
         if name == "__mask__":
             raise ValueError('"__mask__" is reserved for last="pad"')
-    return [field._output(name, fields) for name, field in fields.items()]
+    return [field._stacked(field._output(name, fields)) for name, field in fields.items()]
 
 
 def slot_bytes(default: Any, dtype: str, shape: list[int]) -> bytes:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +73,15 @@ def _labels(classes: Sequence[str | int] | None) -> list[str | int] | None:
     return labels
 
 
+def _names(name: Any) -> Any:
+    """Several may come as a DataFrame's columns."""
+    return (
+        name
+        if isinstance(name, str | bytes | AbstractSet | Mapping) or not isinstance(name, Iterable)
+        else list(name)
+    )
+
+
 class _Numbers(Field):
     shape: Lengths
     dtype: "DTypeLike"
@@ -87,6 +96,9 @@ class _Numbers(Field):
             "path": _steps(self.path),
             "one_hot": self.one_hot,
         }
+
+    def _columns(self) -> list[Any]:
+        return self.name if self.name and isinstance(self.name, list) else [self.name]
 
     def _shaping(self) -> dict[str, Any]:
         shape, pad = _lengths(self.shape), pad_text(self.pad)
@@ -131,6 +143,7 @@ class Int(_Numbers):
     """Integers as one array, from text, an Example or SequenceExample, JSON, a column or an array.
 
     Args:
+        name: A list of names makes a vector of those columns, in each of which `default` applies.
         shape: That of one sample's values, or with `ragged` that of one row. With `pad`, an axis
             that is None is as long as the longest in its batch.
         path: Picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys. Or it
@@ -141,6 +154,7 @@ class Int(_Numbers):
             may be a float.
         classes: The labels that the values are, such as `["cat", "dog"]`. Each becomes its place
             in this list.
+        steps: That part of a window, such as `slice(0, 24)`. See `Dataset.windows`.
     """
 
     classes: Sequence[str | int] | None
@@ -148,7 +162,7 @@ class Int(_Numbers):
     @suggests_keywords
     def __init__(
         self,
-        name: str,
+        name: str | Sequence[str],
         *,
         shape: Lengths = (),
         dtype: "DTypeLike" = "int64",
@@ -157,11 +171,12 @@ class Int(_Numbers):
         pad: int | None = None,
         one_hot: int | None = None,
         classes: Sequence[str | int] | None = None,
+        steps: slice | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
         self._set(
-            name=name,
+            name=_names(name),
             shape=shape,
             dtype=dtype,
             path=path,
@@ -169,6 +184,7 @@ class Int(_Numbers):
             pad=pad,
             one_hot=one_hot,
             classes=_labels(classes),
+            steps=steps,
             default=default,
             apply=apply,
         )
@@ -183,23 +199,25 @@ class Float(_Numbers):
     @suggests_keywords
     def __init__(
         self,
-        name: str,
+        name: str | Sequence[str],
         *,
         shape: Lengths = (),
         dtype: "DTypeLike" = "float32",
         path: JsonPath = None,
         ragged: bool = False,
         pad: float | None = None,
+        steps: slice | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
         self._set(
-            name=name,
+            name=_names(name),
             shape=shape,
             dtype=dtype,
             path=path,
             ragged=ragged,
             pad=pad,
+            steps=steps,
             default=default,
             apply=apply,
         )
@@ -209,7 +227,7 @@ class Packed(_Numbers):
     """Raw numbers of type `stored`, as one array of `x * scale + bias`.
 
     `dtype` defaults to `stored`, or to float32 if `scale` or `bias` is given. `shape`,
-    `ragged` and `pad` are as for `Int`.
+    `ragged`, `pad` and `steps` are as for `Int`.
     """
 
     stored: "DTypeLike"
@@ -229,6 +247,7 @@ class Packed(_Numbers):
         pad: float | None = None,
         scale: float = 1,
         bias: float = 0,
+        steps: slice | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -241,6 +260,7 @@ class Packed(_Numbers):
             pad=pad,
             scale=scale,
             bias=bias,
+            steps=steps,
             default=default,
             apply=apply,
         )
@@ -276,6 +296,7 @@ class Array(Field):
         path: The name of one array among several, or the place of a list in JSON.
         ragged: Give `(values, offsets)`, for arrays that differ only in their first axis.
         pad: The number to fill up with. Without `shape`, every axis is padded to its longest.
+        steps: That part of a window, as for `Int`.
         apply: Its function is given each array as it is stored, in `dtype`. `shape`, `ragged` and
             `pad` then hold for the results.
     """
@@ -296,6 +317,7 @@ class Array(Field):
         path: JsonPath = None,
         ragged: bool = False,
         pad: float | None = None,
+        steps: slice | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -306,6 +328,7 @@ class Array(Field):
             path=path,
             ragged=ragged,
             pad=pad,
+            steps=steps,
             default=default,
             apply=apply,
         )

@@ -46,7 +46,13 @@ def _compared(field: Field) -> Field:
     if not isinstance(field, Int | Float | Text | Key):
         raise TypeError(f"where= compares an Int, Float, Text or Key, not {field!r}")
     is_list = isinstance(field, Text) and as_list(field.shape)
-    if field.apply or is_list or field._joining(field._build()):
+    if (
+        field.apply
+        or is_list
+        or field.steps
+        or isinstance(field.name, list)
+        or field._joining(field._build())
+    ):
         raise ValueError(f"where= compares one stored value of each sample, not {field!r}")
     return field
 

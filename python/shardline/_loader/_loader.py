@@ -11,14 +11,14 @@ from typing import Any, ClassVar, Literal, Self, cast
 from shardline import _callers, _dtypes, _native
 from shardline._errors import Error, log, warn_of_usage
 from shardline._fields import _where
-from shardline._fields._field import Field, outputs_of
+from shardline._fields._field import Field, in_windows, outputs_of
 from shardline._fields._values import Array
 from shardline._loader import _accelerate, _ranks, _store, _tf_data
 from shardline._loader._batch_sampler import BatchSampler
 from shardline._loader._functions import Batch, Functions
 from shardline._loader._peers import CheckedLoop, Loop, Peers
 from shardline._options import encode, seed_of
-from shardline._sources._dataset import Dataset
+from shardline._sources._dataset import Dataset, window_of
 from shardline._sources._index import Index, mode_of
 from shardline._sources._iterables import Dicts
 from shardline._sources._mix import Mix
@@ -193,7 +193,12 @@ class Loader:
             "memory_cache_size": memory_cache_size if cache else None,
         }
         _native.Loader.check_options(encode(self._options))
-        outputs = outputs_of(fields)
+        window = window_of(sources.sources if isinstance(sources, Mix) else [sources])
+        if window and (where or cache):
+            raise ValueError(
+                "windows take neither where= nor cache=; choose among them with select()"
+            )
+        outputs = outputs_of(fields := in_windows(fields, window))
         self._fields, self._where, self._map = dict(fields), _where.checked(where), map
         self._functions = Functions(self._fields, map, self._converter())
         dtypes = (getattr(field, "dtype", None) for field in fields.values())

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from shardline import _native
-from shardline._objects import as_array, dense, is_numeric, simplify
+from shardline._objects import as_array, is_numeric, simplify
 from shardline._options import name_bytes
 from shardline._sources._dataset import Dataset
 from shardline._sources._subsets import Reopened
@@ -17,9 +17,9 @@ from shardline._sources._subsets import Reopened
 class Arrays(Dataset):
     """A `Dataset` in which each row of some equally long arrays is a sample, and each a field.
 
-    C-ordered arrays of numbers, such as memory maps, are not copied, and must not be changed while
-    a loader runs. Other columns may hold strings, encoded images, or arrays of uneven length. None
-    counts as missing. `data[i]` is a dict of each column's row.
+    Arrays of numbers, memory maps and strided views included, are not copied, and must not be
+    changed while a loader runs. Other columns may hold strings, encoded images, or arrays of uneven
+    length. None counts as missing. `data[i]` is a dict of each column's row.
 
     Args:
         table: A DataFrame, a structured array, or a dict of columns.
@@ -43,30 +43,50 @@ class _Columns:
 
     def __call__(self, is_again: bool) -> tuple[_native.Data, list[str]]:
         columns = [
-            (name_bytes(name), column if isinstance(column, list) else dense(column))
+            (name_bytes(name), column if isinstance(column, list) else _view(column))
             for name, column in self.by_name.items()
         ]
         return _native.open_arrays(columns, simplify), []
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"by_name": {name: _Mapped.of(column) for name, column in self.by_name.items()}}
+        return {"by_name": {name: _for_pickle(column) for name, column in self.by_name.items()}}
 
 
-class _Mapped:
-    """Pickles a memory map as its file, where NumPy would pickle its contents."""
+def _view(array: Any) -> tuple[Any, str, tuple[int, ...], tuple[int, ...], int]:
+    """The bytes in which its elements lie, its dtype, shape and strides, and its offset in those."""
+    array = np.asarray(array, array.dtype.newbyteorder("="))
+    if not (array.ndim and array.size):
+        return np.empty(0, np.uint8), array.dtype.name, array.shape, array.strides, 0
+    spans = [(length - 1) * by for length, by in zip(array.shape, array.strides, strict=True)]
+    lowest = array[tuple(slice(-1, None) if span < 0 else slice(1) for span in spans)]
+    first, size = lowest.reshape(1).view(np.uint8), sum(map(abs, spans)) + array.itemsize
+    memory = np.lib.stride_tricks.as_strided(first, (size,), (1,), writeable=False)
+    return memory, array.dtype.name, array.shape, array.strides, -sum(min(own, 0) for own in spans)
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
 
-    @staticmethod
-    def of(column: Any) -> Any:
-        is_whole = isinstance(column, np.memmap) and isinstance(column.base, mmap.mmap)
-        is_as_stored = is_whole and column.filename and column.mode != "c"
-        return _Mapped(column) if is_as_stored and column.flags.c_contiguous else column
+class _Reduced:
+    def __init__(self, *reduced: Any) -> None:
+        self._reduced = reduced
 
     def __reduce__(self) -> tuple[Any, ...]:
-        array = self._array
-        return np.memmap, (array.filename, array.dtype, "r", array.offset, array.shape)
+        return self._reduced
+
+
+def _for_pickle(column: Any) -> Any:
+    """A memory map as its file, and a sliding view as its memory, where NumPy would copy each row."""
+    if isinstance(column, list):
+        return column
+    is_whole = isinstance(column, np.memmap) and isinstance(column.base, mmap.mmap)
+    if is_whole and column.filename and column.mode != "c" and column.flags.c_contiguous:
+        return _Reduced(
+            np.memmap, (column.filename, column.dtype, "r", column.offset, column.shape)
+        )
+    memory, _, shape, strides, offset = _view(column)
+    if memory.size < column.nbytes:
+        return _Reduced(
+            np.ndarray, (shape, column.dtype.newbyteorder("="), memory, offset, strides)
+        )
+    return column
 
 
 def _columns_of(table: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
 import numpy as np
 
 from shardline import _native
-from shardline._fields._field import Field, outputs_of
+from shardline._fields._field import Field, in_windows, outputs_of
 from shardline._options import check_choice, field_names, name_bytes, seed_of
 from shardline._sources import _keys
 from shardline._sources._column import column_of
@@ -50,6 +50,9 @@ class Dataset:
     _fields: list[bytes] | None = None
     _has_lines = False
     _on_error: Literal["raise", "skip"] = "raise"
+    # If its samples are windows: their size, and whether they share rows.
+    _window: int | None = None
+    _overlaps = False
 
     @suggests_keywords
     def __init__(
@@ -174,6 +177,11 @@ class Dataset:
         stays there as the data grows; the share is then only near the one given.
         """
         check_choice("by", by, ("index", "key"))
+        if self._overlaps:
+            raise ValueError(
+                "these windows overlap, so both parts would have the same rows; cut the rows "
+                "first, as in data[:n].windows(size) and data[n:].windows(size)"
+            )
         if not 0 <= validation <= 1:
             raise ValueError(f"validation must be a share from 0 to 1, not {validation!r}")
         if by == "key":
@@ -182,6 +190,23 @@ class Dataset:
         else:
             held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
         return self.select(~held), self.select(held)
+
+    @suggests_keywords
+    def windows(self, size: int, step: int = 1, dilation: int = 1) -> "Dataset":
+        """Runs of `size` samples that are `dilation` apart, of which one starts every `step`.
+
+        Only whole windows count, and none crosses from one file into the next. Nothing is read.
+        Every field gains a leading axis, of which `steps=` takes a part, except that `Key` gives
+        the key of the window's first sample.
+        """
+        from shardline._sources._windows import Windows
+
+        self._refuse_windows("windows", "make windows of the rows")
+        return Windows(self, size=size, step=step, dilation=dilation)
+
+    def _refuse_windows(self, what: str, advice: str) -> None:
+        if self._window is not None:
+            raise ValueError(f"{what} takes no windows; {advice}")
 
     @suggests_keywords
     def with_files(
@@ -209,6 +234,7 @@ class Dataset:
             storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for a URL, as
                 for `read_tar`.
         """
+        self._refuse_windows("with_files", "call it before windows()")
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         files = Files(self._opened, name, self._has_lines, root, follow_links, remote)
         return _WithFiles(self, files)
@@ -228,9 +254,17 @@ class Dataset:
         in a list.
         """
         check_choice("on_error", on_error := on_error or self._on_error, ("raise", "skip"))
-        outputs_of({"column": field})
+        outputs_of(fields := in_windows({"column": field}, self._window))
         self._check_fields([field])
-        return column_of(self._opened.data, field, threads, on_error)
+        return column_of(self._opened.data, fields["column"], threads, on_error)
+
+
+def window_of(sources: Iterable[object]) -> int | None:
+    """The size of their samples, if those are windows."""
+    size, *others = {own._window if isinstance(own, Dataset) else None for own in sources}
+    if others:
+        raise ValueError("windows go only with other windows of the same size")
+    return size
 
 
 class _WithFiles(Dataset):
@@ -255,6 +289,8 @@ class _WithFiles(Dataset):
 class _Concat(Dataset):
     def __init__(self, datasets: list[Dataset]) -> None:
         self._parts = [part for one in datasets for part in _Concat._parts_of(one)]
+        self._window = window_of(self._parts)
+        self._overlaps = any(part._overlaps for part in self._parts)
         self._starts = [0, *itertools.accumulate(map(len, self._parts))]
         self._opened = Joined([part._opened for part in self._parts])
         self._has_lines = any(part._has_lines for part in self._parts)

@@ -36,8 +36,8 @@ class Folder(Dataset):
             training split's, followed by any that only the other splits have.
         classes: The classes' names, by number. By default they are in sorted order, and a `val/` or
             `test/` folder has the numbers of the `train/` beside it.
-        extensions: Those of a folder's samples. By default images, or `txt` if most files are that.
-            By stem, those of the files to take; by default all.
+        extensions: Those of a folder's samples. By default images, or `txt` if most files are that,
+            or else audio. By stem, those of the files to take; by default all.
         labels: For each of a list of files, its `cls`, or the name of its class.
         storage_options: With `timeout`, `retries`, `cache_dir` and `cache_size`, for URLs, as for
             `read_tar`.

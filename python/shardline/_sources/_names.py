@@ -75,11 +75,12 @@ class Expanded:
         return self._files[0][0] if self._files else ""
 
     def each(self) -> list[Self]:
-        parts = []
-        for native in self.native.each():
-            parts.append(part := object.__new__(type(self)))
-            part._adopt(native, [], self._remote)
-        return parts
+        return [self.of(native, self._remote) for native in self.native.each()]
+
+    @classmethod
+    def of(cls, native: _native.Sources, remote: Remote) -> Self:
+        (sources := object.__new__(cls))._adopt(native, [], remote)
+        return sources
 
     def __getstate__(self) -> dict[str, Any]:
         if not (self._files or self._given):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ class Catalog:
         self._library: Library | None = None
         self._arrays: dict[str, _native.Hdf5Array | str] = {}
         self._variables: dict[str, Variable] = {}
+        self._attributes: dict[str, dict[str, Any]] = {}
         self._opening = threading.Lock()
         self._is_closed = False
 
@@ -161,17 +162,21 @@ class Catalog:
                 return None
         return self.library().kind(group, name)
 
-    def attribute_names(self, path: str) -> list[str]:
-        if path not in self._nodes:
-            return self.library().attribute_names(path)
-        return [unescaped(one["name"]) for one in self._nodes[path].attributes]
+    def attribute_names(self, path: str) -> Mapping[str, Any]:
+        """Each with its entry in the stored table, if there is one."""
+        if path not in self._attributes:
+            self._attributes[path] = (
+                {unescaped(one["name"]): one for one in self._nodes[path].attributes}
+                if path in self._nodes
+                else dict.fromkeys(self.library().attribute_names(path))
+            )
+        return self._attributes[path]
 
     def attribute(self, path: str, name: str) -> Any:
         what = f"attribute {quoted(name)} of {quoted(path)}"
         if path in self._nodes:
-            stored = self._nodes[path].attributes
             with self.reading_table(what):
-                value = _attributes.decode(next(x for x in stored if x["name"] == escaped(name)))
+                value = _attributes.decode(self.attribute_names(path)[name])
         else:
             value = self.library().attribute(path, name)
         if isinstance(value, _attributes.Unreadable):

@@ -12,6 +12,7 @@ from shardline._suggest import suggests_keywords
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._library import Library
+from shardline.hdf5._netcdf import is_netcdf
 from shardline.hdf5._options import Options
 from shardline.hdf5._table import Link, dtype_from_json, quoted
 
@@ -52,7 +53,8 @@ def inspect(
         properties = library.file.id.get_create_plist()
         is_paged = properties.get_file_space_strategy()[0] == library.h5py.h5f.FSPACE_STRATEGY_PAGE
         page_size = properties.get_file_space_page_size() if is_paged else None
-    origin = catalog.origin
+        origin, catalog.reads.log = catalog.origin, None
+        hides_signature = origin.get("place") == "user block" and is_netcdf(catalog, [catalog.url])
     own = [read for read in reads if read[0] >= catalog.user_block]
     report = {
         "url": catalog.url,
@@ -61,13 +63,13 @@ def inspect(
         "page_size": page_size,
         "metadata_bytes": sum(end - start for start, end in _native.merged_reads(own, 0)),
         "metadata_regions": len(_native.merged_reads(own, _GAP_BYTES)),
-        "table": ("user block" if origin["is_in_user_block"] else "beside") if origin else None,
+        "table": origin.get("place"),
         "table_error": fault,
         "requests": origin["requests"] if origin else catalog.native.requests_for(reads),
         "h5py_reads": len(reads),
         "datasets": datasets,
     }
-    return {**report, "advice": _advice(report)}
+    return {**report, "advice": _advice(report, hides_signature)}
 
 
 def _dataset(library: Library, path: str) -> dict[str, Any]:
@@ -95,14 +97,19 @@ def _dataset(library: Library, path: str) -> dict[str, Any]:
     }
 
 
-def _advice(report: dict[str, Any]) -> list[str]:
+def _advice(report: dict[str, Any], hides_signature: bool) -> list[str]:
     (least, most), datasets, advice = _native.Hdf5Plan.good_chunk_bytes(), report["datasets"], []
     if report["table_error"]:
         advice.append("Its chunk table cannot be used. `shardline hdf5 optimize` makes a new one.")
-    elif report["table"] != "user block":
+    elif report["table"] in (None, "beside"):
         advice.append(
-            "Its user block has no chunk table. `shardline hdf5 optimize` writes a copy that opens "
+            "It holds no chunk table. `shardline hdf5 optimize` writes a copy that opens "
             "in one or two requests, and without h5py."
+        )
+    elif hides_signature:
+        advice.append(
+            "Its user block keeps xarray from recognizing it. `shardline hdf5 optimize` moves the "
+            "table to its end."
         )
     if report["page_size"] is None and report["metadata_regions"] > 1:
         advice.append(

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +15,9 @@ from shardline._options import name_bytes
 from shardline.hdf5._attributes import Unreadable
 from shardline.hdf5._selection import Axis, count_of
 from shardline.hdf5._table import Kind, Link, join, quoted
+
+# libhdf5 takes about 6 KB for each chunk of a selection.
+_MAX_CHUNKS = 4096
 
 
 def import_h5py() -> Any:
@@ -47,7 +51,7 @@ class Reads(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._native.read(self._at, len(buffer))
+            data = self._native.read(self._at, len(buffer), True)
         except BaseException as error:
             self.failure = error
             raise
@@ -167,6 +171,9 @@ class Library:
             dataset, counts = self.get(path), [*map(count_of, axes)]
             if 0 in counts:
                 return np.empty(counts, dataset.dtype)
+            if split := halves(axes, dataset.chunks):
+                parts = [self.read(path, own) for own in split[1:]]
+                return np.concatenate(parts, split[0], dtype=parts[0].dtype)
             key: list[Any] = []
             orders: list[Any] = []
             for axis in axes:
@@ -189,6 +196,30 @@ class Library:
             for number, order in enumerate(orders):
                 block = block[(*[slice(None)] * number, order)]
             return with_references(self.h5py, block, self.target_of)  # type: ignore[no-any-return]
+
+
+def halves(
+    axes: list[Axis], sides: tuple[int, ...] | None
+) -> tuple[int, list[Axis], list[Axis]] | None:
+    """An axis, and the selection cut in two along it, if it has too many chunks for one call."""
+
+    def chunks_along(axis: Axis, side: int) -> int:
+        if isinstance(axis, tuple):
+            return min(axis[2], abs(axis[1]) * axis[2] // side + 1)
+        return len(axis) if axis is first_list else int(axis.max() - axis.min()) // side + 1
+
+    first_list = next((axis for axis in axes if not isinstance(axis, tuple)), None)
+    counts = [*map(chunks_along, axes, sides or ())]
+    if math.prod(counts) <= _MAX_CHUNKS:
+        return None
+    own = axes[at := counts.index(max(counts))]
+    half, parts = count_of(own) // 2, list[Axis]()
+    if isinstance(own, tuple):
+        start, step, count = own
+        parts += [(start, step, half), (start + step * half, step, count - half)]
+    else:
+        parts += [own[:half], own[half:]]
+    return at, [*axes[:at], parts[0], *axes[at + 1 :]], [*axes[:at], parts[1], *axes[at + 1 :]]
 
 
 def _text(name: str | bytes) -> str:

@@ -40,7 +40,7 @@ class Member:
 class _Attributes(Mapping[str, Any]):
     def __init__(self, catalog: Catalog, path: str) -> None:
         self._catalog, self._path = catalog, path
-        self._names = dict.fromkeys(catalog.attribute_names(path))
+        self._names = catalog.attribute_names(path)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:

@@ -1,17 +1,21 @@
 """Tells the core what libhdf5 knows of each dataset, for it to plan the copy."""
 
 import dataclasses
+import numbers
 import sys
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from shardline import _native
 from shardline._options import encode
 from shardline._suggest import hint
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
+from shardline.hdf5._netcdf import dimensions
 from shardline.hdf5._table import Variable, quoted
 
-Chunks = Sequence[int] | Mapping[str, Sequence[int]] | None
+Chunks = Sequence[int] | Mapping[str, Sequence[int] | int] | None
 
 # These lose nothing, and libhdf5 can apply them to chunks of another shape.
 _REAPPLIED = {*_describe.FILTERS, 4, 307, 32001, 32004}
@@ -41,12 +45,22 @@ def _given_shapes(source: Catalog, paths: list[str], chunks: Chunks) -> dict[str
         if not fitting or not len(chunks):
             raise ValueError(f"no dataset has {len(chunks)} axes, as the chunk shape has")
         return dict.fromkeys(fitting, chunks)
-    given = {}
-    for name, sides in chunks.items():
+    lengths = {name: own for name, own in chunks.items() if isinstance(own, numbers.Integral)}
+    axes = {path: dimensions(source, path) for path in paths} if lengths else {}
+    known = {name for own in axes.values() for axis in own for name in axis}
+    given: dict[str, Sequence[int]] = {
+        path: [next((int(lengths[name]) for name in lengths if name in axis), -1) for axis in own]
+        for path, own in axes.items()
+        if any(axis & lengths.keys() for axis in own)
+    }
+    for name in (name for name in chunks if name not in known or name not in lengths):
         path, kind = source.resolve("/", name) or (name, None)
         if kind != "dataset":
-            raise ValueError(f"chunks: {source.url} has no dataset {name!r}{hint(name, paths)}")
-        given[source.library().path_of(source.library().get(path).id) or path] = sides
+            what = "dimension or dataset" if name in lengths else "dataset"
+            advice = hint(name, [*sorted(known), *paths])
+            raise ValueError(f"chunks: {source.url} has no {what} {name!r}{advice}")
+        path = source.library().path_of(source.library().get(path).id) or path
+        given[path] = np.atleast_1d(chunks[name]).tolist()
     return given
 
 

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, cast
 from shardline import _native
 from shardline._errors import DataError
 from shardline._fields._field import Output
-from shardline._options import name_bytes
+from shardline._options import check_choice, name_bytes
 from shardline._sources import _dataset
 from shardline._sources._names import Expanded, Sources, listed
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -17,6 +17,7 @@ from shardline._suggest import suggests_keywords
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._file import File, Group
+from shardline.hdf5._netcdf import Packing, packing
 from shardline.hdf5._options import CHUNK_CACHE_SIZE, Allow, Options, Table
 from shardline.hdf5._table import quoted
 
@@ -32,6 +33,9 @@ class Rows(_dataset.Dataset):
     Args:
         sources: Files as for `read_tar`, whose rows follow each other; or open files or groups.
         names: The datasets' paths, which are the fields' names.
+        decode_cf: True applies each file's own `scale_factor`, `add_offset` and `_Unsigned`, and
+            makes NaN of `_FillValue` and `missing_value`, as xarray does. False gives the stored
+            numbers. By default a packed variable is an error.
         table: With the other options, as for `open`. Open files keep their own.
     """
 
@@ -43,6 +47,7 @@ class Rows(_dataset.Dataset):
         sources: Sources | Group | Iterable[Group],
         names: str | Iterable[str],
         *,
+        decode_cf: bool | None = None,
         table: Table = "auto",
         allow: Allow = (),
         chunk_cache_size: int = CHUNK_CACHE_SIZE,
@@ -52,6 +57,7 @@ class Rows(_dataset.Dataset):
         cache_dir: CacheDir = None,
         cache_size: int | None = None,
     ) -> None:
+        check_choice("decode_cf", decode_cf, (True, False, None))
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = Options.checked(remote, table, allow, chunk_cache_size)
         # A group has `read`, and so counts as one source.
@@ -60,7 +66,8 @@ class Rows(_dataset.Dataset):
         files = given if is_open else options.expand(given).each()
         columns = [[name] for name in ([names] if isinstance(names, str) else names)]
         self._opened = Reopened(
-            functools.partial(_open, files, options, columns, []), [] if is_open else files
+            functools.partial(_open, files, options, decode_cf, columns, []),
+            [] if is_open else files,
         )
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
@@ -74,17 +81,18 @@ def for_loader(
 ) -> Reopened:
     """The rows of the datasets that `outputs` name."""
     required, optional = list[list[str]](), list[list[str]]()
-    for output in outputs:
+    for output in (own for whole in outputs for own in whole.readers()):
         names = [name.decode(errors="surrogateescape") for name in output.sources]
         (required if output.fallback == "none" else optional).extend([names] if names else [])
     files = source.each() if isinstance(source, Expanded) else source
     options = Options(remote) if isinstance(source, Expanded) else source[0]._catalog.options
-    return Reopened(functools.partial(_open, files, options, required, optional))
+    return Reopened(functools.partial(_open, files, options, None, required, optional))
 
 
 def _open(
     files: Sequence[Expanded | Group],
     options: Options,
+    decode_cf: bool | None,
     required: list[list[str]],
     optional: list[list[str]],
     is_again: bool,
@@ -99,14 +107,20 @@ def _open(
     for names in optional:
         found += [name for name in names if name in first][:1]
     chosen = list(dict.fromkeys(found))
-    arrays = [_arrays(first, chosen)]
+    arrays = [_arrays(first, chosen, decode_cf)]
     _native.in_order(
-        lambda file: _arrays(opened(file), chosen), files[1:], _FILES_AT_ONCE, arrays.append
+        lambda file: _arrays(opened(file), chosen, decode_cf),
+        files[1:],
+        _FILES_AT_ONCE,
+        arrays.append,
     )
-    return _native.open_hdf5_rows([*map(name_bytes, chosen)], arrays, options.cache_bytes), chosen
+    encoded = [*map(name_bytes, chosen)]
+    return _native.open_hdf5_rows(encoded, arrays, options.cache_bytes, decode_cf), chosen
 
 
-def _arrays(group: Group, names: list[str]) -> list[_native.Hdf5Array]:
+def _arrays(
+    group: Group, names: list[str], decode_cf: bool | None
+) -> list[tuple[_native.Hdf5Array, Packing]]:
     url, arrays = group._catalog.url, []
     for name in names:
         try:
@@ -115,5 +129,6 @@ def _arrays(group: Group, names: list[str]) -> list[_native.Hdf5Array]:
             raise DataError(error.args[0], url) from None
         if not isinstance(member, Dataset):
             raise DataError(f"{url}: {quoted(member.name)} is not a dataset", url)
-        arrays.append(member._rows())
+        own = Packing() if decode_cf is False else packing(group._catalog, member._path)
+        arrays.append((member._rows(), own))
     return arrays

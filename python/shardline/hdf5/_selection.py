@@ -16,6 +16,10 @@ def count_of(axis: Axis) -> int:
     return axis[2] if isinstance(axis, tuple) else len(axis)
 
 
+def as_axes(spans: list[tuple[int, int]]) -> list[Axis]:
+    return [(start, 1, end - start) for start, end in spans]
+
+
 class Selection:
     def __init__(self, key: Any, shape: tuple[int, ...]) -> None:
         items, self._fields = _split(key)

@@ -10,7 +10,9 @@ from shardline import _native
 from shardline._errors import Error
 from shardline.hdf5 import _describe
 from shardline.hdf5._catalog import Catalog
+from shardline.hdf5._library import halves
 from shardline.hdf5._plan import Plan
+from shardline.hdf5._selection import as_axes
 from shardline.hdf5._table import Placed, escaped, quoted
 
 
@@ -38,11 +40,15 @@ def _through_library(
         raise Error(f"{source.url}: copying {quoted(plan.path)} needs the filter {missing}")
     old = library.get(plan.path)
     in_memory = library.h5py.h5t.py_create(old.dtype)
-    for block in plan.core.blocks():
-        counts = tuple(end - start for start, end in block)
+    waiting: list[Any] = [as_axes(block) for block in reversed(plan.core.blocks())]
+    while waiting:
+        if split := halves(block := waiting.pop(), old.chunks):
+            waiting += split[:0:-1]
+            continue
+        counts = tuple(count for *_, count in block)
         values, space = np.zeros(counts, old.dtype), old.id.get_space()
         if block:
-            space.select_hyperslab(tuple(start for start, _ in block), counts)
+            space.select_hyperslab(tuple(start for start, *_ in block), counts)
         dense = library.h5py.h5s.create_simple(counts)
         with library.guard(f"dataset {quoted(plan.path)}"):
             old.id.read(dense, space, values, in_memory)

@@ -10,6 +10,7 @@ from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._library import Library
 from shardline.hdf5._plan import Plan
+from shardline.hdf5._selection import as_axes
 from shardline.hdf5._table import Link, quoted
 
 
@@ -20,6 +21,7 @@ def verify(
         if not is_same:
             raise Error(f"{source.url}: the copy differs in {what}, so it was not kept")
 
+    check(bool(copy.origin), "its table")
     old, new = source.library(), copy.library()
     for entry, other in itertools.zip_longest(old.walk(), new.walk()):
         path, kind = entry or other
@@ -53,7 +55,7 @@ def _has_same_values(source: Catalog, copy: Catalog, plan: Plan) -> bool:
         return _has_same_chunks(old, old.get(path), new.get(path))
     for spans in plan.core.blocks():
         block = tuple(itertools.starmap(slice, spans))
-        axes: Any = [(start, 1, end - start) for start, end in spans]
+        axes = as_axes(spans)
         try:
             wanted = old.read(path, axes) if has_library else None
         except DataError:

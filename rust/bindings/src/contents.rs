@@ -1,7 +1,10 @@
 //! What the command line asks about a stored value.
 
+use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
+use shardline_core::Error;
+use shardline_core::audio::{AudioError, Clip, wav};
 use shardline_core::error::Place;
 use shardline_core::field::{self, FieldError, Unpacking};
 use shardline_core::format::example;
@@ -39,13 +42,7 @@ pub fn unpacked<'py>(
 ) -> PyResult<Option<Bound<'py, PyBytes>>> {
     let (py, data) = (data.py(), Lent::new(data)?);
     let content = field::unpacked(name.as_bytes(), Value::Bytes(&data), Unpacking::ByContent);
-    let content = content.map_err(|fault| match fault {
-        FieldError::Bad(cause) | FieldError::Missing(cause) | FieldError::Misfit(cause) => {
-            Place::default().blame(cause).into()
-        }
-        FieldError::Other(error) => *error,
-    });
-    content.or_raise(py)?.map(|bytes| copy_of(py, &bytes)).transpose()
+    content.map_err(blamed).or_raise(py)?.map(|bytes| copy_of(py, &bytes)).transpose()
 }
 
 /// The dtype and shape of a saved array, if it can be read.
@@ -57,4 +54,45 @@ pub fn array_layout<'py>(
     let (py, file) = (file.py(), Lent::new(file)?);
     let found = Container::of(&file).and_then(|container| container.read(&file, name).ok());
     found.map(|(layout, _)| Ok((layout.dtype.name(), PyTuple::new(py, layout.shape)?))).transpose()
+}
+
+/// The rate, channels and frames of an audio clip, or `None` for a codec that is not built in.
+/// With `checks`, all of it is decoded.
+#[pyfunction]
+pub fn audio_info(file: &Bound<PyAny>, checks: bool) -> PyResult<Option<(u32, usize, u64)>> {
+    let (py, file) = (file.py(), Lent::new(file)?);
+    let info = py.detach(|| {
+        let mut clip = Clip::open(&file)?;
+        if checks { clip.check() } else { Ok(()) }.map(|()| clip.info)
+    });
+    match info {
+        Err(AudioError::Unsupported(..)) => Ok(None),
+        info => {
+            info.map(|own| Some((own.rate, own.channels, own.frames))).map_err(blamed).or_raise(py)
+        }
+    }
+}
+
+#[pyfunction]
+pub fn audio_suffixes() -> Vec<&'static str> {
+    shardline_core::format::signature::AUDIO_SUFFIXES.into()
+}
+
+#[pyfunction]
+pub fn encode_wav<'py>(
+    samples: PyReadonlyArray2<'py, f32>,
+    rate: u32,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (py, rows) = (samples.py(), samples.as_array());
+    let file = wav::encode(&Vec::from_iter(rows.iter().copied()), rows.nrows(), rate, false);
+    copy_of(py, &file.map_err(blamed).or_raise(py)?)
+}
+
+fn blamed(fault: impl Into<FieldError>) -> Error {
+    match fault.into() {
+        FieldError::Bad(cause) | FieldError::Missing(cause) | FieldError::Misfit(cause) => {
+            Place::default().blame(cause).into()
+        }
+        FieldError::Other(error) => *error,
+    }
 }

@@ -11,6 +11,7 @@ use shardline_core::Error;
 use shardline_core::error::Notice;
 use shardline_core::runtime::process::cores;
 use shardline_core::sampler;
+use shardline_core::source::windows::{Geometry, Windows};
 use shardline_core::source::{self, Concat, IndexMode, Indexed, Names, Opened, Subset, Value};
 use shardline_core::storage::Location;
 
@@ -73,6 +74,17 @@ impl Data {
     fn select(&self, py: Python, ids: &Ids) -> PyResult<Data> {
         let subset = Subset::new(self.indexed()?.clone(), ids.0.clone()).or_raise(py)?;
         Ok(Data(source::Data::Indexed(Arc::new(subset))))
+    }
+
+    fn windows(&self, py: Python, size: u64, step: u64, dilation: u64) -> PyResult<Data> {
+        let windows = Windows::new(self.indexed()?.clone(), Geometry { size, step, dilation });
+        Ok(Data(source::Data::Indexed(Arc::new(windows.or_raise(py)?))))
+    }
+
+    /// For what `windows` gave.
+    fn first_row(&self, id: u64) -> PyResult<u64> {
+        let windows = (&**self.indexed()? as &dyn std::any::Any).downcast_ref::<Windows>();
+        Ok(windows.expect("they are windows").first_row(id))
     }
 
     #[staticmethod]

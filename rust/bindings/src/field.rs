@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use shardline_core::error::Place;
 use shardline_core::field::{self, Extras, Shape};
 use shardline_core::image::{AugmentOptions, Crop, CropFunction};
-use shardline_core::loader::{Condition, Fallback, Joining, Output};
+use shardline_core::loader::{Condition, Fallback, Joining, Output, Parts, Steps};
 use shardline_core::options;
 
 use crate::buffers::Lent;
@@ -34,6 +34,11 @@ impl Field {
         field::build(kind, options, Extras { function: function.map(crop_function), frame })
             .map(Field)
             .or_raise(py)
+    }
+
+    /// The field of an output that has these `axes` before its parts' own.
+    fn stacked(&self, py: Python, axes: Vec<usize>) -> PyResult<Field> {
+        field::stacked(self.0.clone(), &axes).map(Field).or_raise(py)
     }
 
     /// The dtype and shape of one sample, if they are fixed.
@@ -88,13 +93,18 @@ pub struct OutputSpec {
     joining: Option<String>,
     /// Takes a value, its sample's key and a seed.
     pub apply: Option<Py<PyAny>>,
+    parts: Option<PartsSpec>,
 }
+
+/// The fields of [`Parts`].
+type PartsSpec = (Vec<Py<PyAny>>, bool, Option<(usize, isize, usize)>);
 
 impl OutputSpec {
     /// As a tuple, since deriving this would intern names at first use (see `warm_up`).
     pub fn new(output: &Bound<PyAny>) -> PyResult<Self> {
-        let (name, sources, field, fallback, default, leader, apply, joining) = output.extract()?;
-        Ok(OutputSpec { name, sources, field, fallback, default, leader, apply, joining })
+        let (name, sources, field, fallback, default, leader, apply, joining, parts) =
+            output.extract()?;
+        Ok(OutputSpec { name, sources, field, fallback, default, leader, apply, joining, parts })
     }
 
     pub fn is_ragged_list(&self) -> bool {
@@ -112,7 +122,13 @@ impl OutputSpec {
             "object" => Fallback::Object,
             _ => Fallback::None,
         };
+        let parts = self.parts.as_ref().map(|&(ref columns, is_vector, steps)| {
+            let columns = columns.iter().map(|own| OutputSpec::new(own.bind(py))?.output(py));
+            let steps = steps.map(|(first, by, count)| Steps { first, by, count });
+            columns.collect::<PyResult<_>>().map(|columns| Parts { columns, is_vector, steps })
+        });
         Ok(Output {
+            parts: parts.transpose()?,
             name: self.name.clone(),
             sources: self.sources.clone(),
             field: self.field.get().0.clone(),

@@ -8,15 +8,17 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use shardline_core::error::Notice;
 use shardline_core::storage::Source;
 use shardline_core::{Error, Interrupt, options, source};
+use shardline_hdf5::format::cf::Packing;
 use shardline_hdf5::format::selection::Axis;
 use shardline_hdf5::format::table::{Kind, Node};
 use shardline_hdf5::source::{self as hdf5, Array, File, Hdf5Options, Reading, Rows, TableMode};
 
 use crate::buffers::{LentMut, copy_of};
 use crate::dataset::Data;
-use crate::error::OrRaise;
+use crate::error::{OrRaise, warn};
 use crate::interpreter::signals;
 use crate::sources::Sources;
 
@@ -65,13 +67,16 @@ impl Hdf5File {
         known.to_string()
     }
 
+    #[pyo3(signature = (offset, length, is_for_h5py=false))]
     fn read<'py>(
         &self,
         py: Python<'py>,
         offset: u64,
         length: u64,
+        is_for_h5py: bool,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = py.detach(|| self.0.read(offset..offset.saturating_add(length), &signals()));
+        let read = if is_for_h5py { File::read_checked } else { File::read };
+        let bytes = py.detach(|| read(&self.0, offset..offset.saturating_add(length), &signals()));
         copy_of(py, &bytes.or_raise(py)?)
     }
 
@@ -133,6 +138,12 @@ impl Hdf5Array {
         py.detach(read).or_raise(py)
     }
 
+    /// Warns of each.
+    fn find_corrupt_chunks(&self, py: Python, threads: usize) -> PyResult<()> {
+        let found = py.detach(|| self.array.corrupt_chunks(&self.reading(threads, &signals())));
+        found.or_raise(py)?.into_iter().try_for_each(|own| warn(py, Notice::Corruption(own)))
+    }
+
     fn agrees_with(&self, other: &Hdf5Array) -> bool {
         self.array.agrees_with(&other.array)
     }
@@ -150,20 +161,26 @@ pub fn is_hdf5(py: Python, sources: &Sources, wants_arrays: bool) -> PyResult<bo
     py.detach(|| hdf5::is_hdf5(&sources.0[0], wants_arrays, &signals())).or_raise(py)
 }
 
+/// The fields of a [`Packing`].
+type Attributes = (Option<(f64, bool)>, Option<(f64, bool)>, Vec<f64>, Option<bool>);
+
 /// Each of `files` has an array for each of `names`.
 #[pyfunction]
 pub fn open_hdf5_rows(
     py: Python,
     names: Vec<Vec<u8>>,
-    files: Vec<Vec<Py<Hdf5Array>>>,
+    files: Vec<Vec<(Py<Hdf5Array>, Attributes)>>,
     cache_bytes: u64,
+    decode_cf: Option<bool>,
 ) -> PyResult<Data> {
     if names.is_empty() || files.is_empty() || files.iter().any(|file| file.len() != names.len()) {
         return Err(PyValueError::new_err("name at least one dataset, whose rows are the samples"));
     }
-    let arrays =
-        |file: Vec<Py<Hdf5Array>>| file.iter().map(|one| one.get().array.clone()).collect();
-    let files = files.into_iter().map(arrays).collect();
+    let variable = |(array, (scale, offset, fills, is_unsigned)): (Py<Hdf5Array>, Attributes)| {
+        let packing = Packing { scale, offset, fills, is_unsigned };
+        hdf5::Variable { array: array.get().array.clone(), packing, decode_cf }
+    };
+    let files = files.into_iter().map(|file| file.into_iter().map(variable).collect()).collect();
     let rows = py.detach(|| Rows::new(names, files, cache_bytes, &signals())).or_raise(py)?;
     Ok(Data(source::Data::Indexed(Arc::new(rows))))
 }

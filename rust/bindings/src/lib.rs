@@ -59,7 +59,10 @@ mod _native {
     use crate::{
         arrays::open_arrays,
         buffers::{Memory, View},
-        contents::{array_layout, is_example, saved_arrays, unpacked},
+        contents::{
+            array_layout, audio_info, audio_suffixes, encode_wav, is_example, saved_arrays,
+            unpacked,
+        },
         dataset::{Data, hash_keys, held_out, held_out_by_key, write_dali_index, write_index},
         decode_images::{ImageDecoder, crop_boxes, decode_images},
         destination::{read_file, upload_file, write_file},

@@ -4,6 +4,7 @@
 extern crate self as shardline_core;
 
 pub mod array;
+pub mod audio;
 pub mod error;
 pub mod export;
 pub mod field;
@@ -17,6 +18,7 @@ pub mod runtime;
 pub mod sampler;
 pub mod source;
 pub mod storage;
+pub mod strided;
 pub mod suggest;
 pub mod wording;
 

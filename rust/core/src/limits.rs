@@ -22,9 +22,21 @@ pub static DECOMPRESSED_BYTES: Limit = Limit::new("decompressed_bytes", 2 << 30)
 
 /// In one line of text, or one row of a CSV file.
 pub static LINE_BYTES: Limit = Limit::new("line_bytes", 64 << 20);
+/// In one audio clip.
+pub static AUDIO_SECONDS: Limit = Limit::new("audio_seconds", 6 * 3600);
+pub static SAMPLE_RATE: Limit = Limit::new("sample_rate", 768_000);
 
-pub static ALL: [&Limit; 7] =
-    [&PIXELS, &SCANS, &NAME_BYTES, &HEADER_BYTES, &RECORD_BYTES, &DECOMPRESSED_BYTES, &LINE_BYTES];
+pub static ALL: [&Limit; 9] = [
+    &PIXELS,
+    &SCANS,
+    &NAME_BYTES,
+    &HEADER_BYTES,
+    &RECORD_BYTES,
+    &DECOMPRESSED_BYTES,
+    &LINE_BYTES,
+    &AUDIO_SECONDS,
+    &SAMPLE_RATE,
+];
 
 impl Limit {
     const fn new(name: &'static str, value: u64) -> Limit {

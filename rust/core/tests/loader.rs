@@ -145,6 +145,7 @@ impl Job {
             joining: None,
             leader: None,
             apply: None,
+            parts: None,
         };
         let options = LoaderOptions {
             threads: Some(rng.usize(1..5)),

@@ -101,6 +101,11 @@ impl Field for Array {
         true
     }
 
+    fn converts(&self, layout: &Layout, parsed: bool) -> Option<DType> {
+        let keeps_shape = self.extent.shape_of(&layout.shape).is_ok_and(|own| own == layout.shape);
+        (keeps_shape && !parsed && self.path.is_none()).then(|| self.dtype.unwrap_or(layout.dtype))
+    }
+
     fn layout_of(&self, value: Value) -> Option<Layout> {
         let (Layout { dtype, shape }, _) = self.stored(value).ok()?;
         Layout::new(self.dtype.unwrap_or(dtype), self.extent.shape_of(&shape).ok()?)

@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod array;
+mod audio;
 mod classes;
 mod extent;
 mod geometry;
@@ -15,6 +16,7 @@ mod number;
 mod numbers;
 mod packed;
 mod shape;
+mod stacked;
 mod stored;
 mod strings;
 mod unpack;
@@ -23,6 +25,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub(crate) use extent::{misfit, pad_of, stored_pad};
+pub use stacked::stacked;
 pub use stored::one_string;
 use stored::{advice, each_string};
 pub use unpack::unpacked;
@@ -35,7 +38,7 @@ use crate::image::{CachedCrop, CropFunction, Frame, Placement, Rendered, Scratch
 use crate::options::parse;
 use crate::runtime::memory::OutOfMemory;
 use crate::sampler::Rng;
-use crate::source::{Sample, Value};
+use crate::source::{Names, Sample, Value};
 use crate::{Error, Result};
 
 /// What some kinds of field take beside their options.
@@ -51,6 +54,7 @@ type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
 
 const TYPES: &[(&str, Build)] = &[
     ("Array", |options, _| Ok(Arc::new(array::Array::new(parse(options)?)?))),
+    ("Audio", |options, _| Ok(Arc::new(audio::Audio::new(parse(options)?)?))),
     ("Bytes", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, false)?))),
     ("Float", |options, _| numbers::floats(parse(options)?)),
     ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(followed("Geometry", extras)?)))),
@@ -98,6 +102,11 @@ pub trait Field: Send + Sync {
         false
     }
 
+    /// For [`Shape::List`]: whether an item may be far larger than its stored value.
+    fn expands(&self) -> bool {
+        self.example_layout().is_some()
+    }
+
     /// Whether it reads the shape of the output that it follows, and not its crop.
     fn measures(&self) -> bool {
         false
@@ -122,8 +131,9 @@ pub trait Field: Send + Sync {
         None
     }
 
-    /// For a field of one number: the type whose single numbers it gives just as they are.
-    fn verbatim_number(&self) -> Option<DType> {
+    /// If it would only convert each number of a value with this layout: the type that it gives.
+    /// The number of a table's cell is `parsed`.
+    fn converts(&self, _layout: &Layout, _parsed: bool) -> Option<DType> {
         None
     }
 
@@ -178,6 +188,7 @@ pub struct Context<'a, 's> {
     pub sample: &'a dyn Sample,
     /// All that the outputs read of it.
     pub values: &'a [Option<Value<'a>>],
+    pub names: &'a Names,
     /// This sample's own random numbers for this output.
     pub rng: Rng,
     pub scratch: &'a mut Scratch,

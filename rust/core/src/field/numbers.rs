@@ -212,10 +212,10 @@ impl Field for Numbers {
         self.arrangement.pad.as_deref()
     }
 
-    fn verbatim_number(&self) -> Option<DType> {
+    fn converts(&self, layout: &Layout, _: bool) -> Option<DType> {
         let Arrangement { dtype, shape, is_ragged, classes, .. } = &self.arrangement;
         let is_plain = self.path.is_none() && self.classes.is_none() && classes.is_none();
-        (is_plain && !is_ragged && shape.is_empty()).then_some(*dtype)
+        (is_plain && !is_ragged && *shape == layout.shape).then_some(*dtype)
     }
 
     fn verbatim(&self) -> Option<Kind> {

@@ -205,6 +205,7 @@ pub fn advice(data: &[u8]) -> String {
         Some(
             Signature::Jpeg | Signature::Png | Signature::Webp | Signature::Gif | Signature::Tiff,
         ) => "; it is an image, so use Image",
+        Some(own) if own.is_audio() => "; it is audio, so use Audio",
         Some(Signature::Npy) => "; it is a .npy array, so use Array",
         _ if Container::of(data).is_some() => "; it holds saved arrays, so use Array",
         Some(Signature::Json) => "; it looks like JSON, so use Json, or path= to pick a value",

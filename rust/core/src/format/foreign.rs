@@ -29,6 +29,10 @@ pub fn wrong_format(head: &[u8]) -> Option<String> {
         (Some(Signature::Tiff), [_, _, _, _, a, b, c, d, ..]) if a | b | c | d != 0 => {
             return image("TIFF");
         }
+        // A TFRecord's length can begin as an MP3 frame does.
+        (Some(own), [..=0xfe, ..] | [_, _, _, 1..=255, ..]) if own.is_audio() => {
+            "an audio file; read such files with sl.Folder, or pack them with `shardline pack`"
+        }
         (Some(Signature::Npy), _) => {
             "a .npy array; read it with sl.Arrays(x=np.load(path, mmap_mode=\"r\"))"
         }

@@ -4,7 +4,7 @@ pub mod column;
 pub(crate) mod csv;
 pub mod example;
 pub mod foreign;
-mod guarded;
+pub(crate) mod guarded;
 pub(crate) mod ipc;
 pub(crate) mod json;
 pub mod npy;

@@ -14,6 +14,11 @@ pub enum Signature {
     Heif,
     Jxl,
     Jpeg2000,
+    Wav,
+    Flac,
+    /// Or anything else behind an ID3 tag.
+    Mp3,
+    Ogg,
     /// MP4 and the like.
     Video,
     Npy,
@@ -42,6 +47,12 @@ impl Signature {
             [0xff, 0xd8, ..] => Signature::Jpeg,
             [0x89, b'P', b'N', b'G', ..] => Signature::Png,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Signature::Webp,
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..]
+            | [b'R', b'F', b'6', b'4', _, _, _, _, b'W', b'A', b'V', b'E', ..] => Signature::Wav,
+            [b'f', b'L', b'a', b'C', ..] => Signature::Flac,
+            [b'I', b'D', b'3', 2..=4, 0, ..]
+            | [0xff, 0xe2 | 0xe3 | 0xf2 | 0xf3 | 0xfa | 0xfb, 0x10..0xf0, ..] => Signature::Mp3,
+            [b'O', b'g', b'g', b'S', 0, ..] => Signature::Ogg,
             [b'G', b'I', b'F', b'8', ..] => Signature::Gif,
             [b'B', b'M', ..] => Signature::Bmp,
             [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Signature::Tiff,
@@ -80,6 +91,10 @@ impl Signature {
         matches!(self, Jpeg | Png | Webp | Gif | Bmp | Tiff | Pnm | Avif | Heif | Jxl | Jpeg2000)
     }
 
+    pub fn is_audio(self) -> bool {
+        matches!(self, Signature::Wav | Signature::Flac | Signature::Mp3 | Signature::Ogg)
+    }
+
     /// By the first box of an ISO media file.
     fn of_brands(first: &[u8]) -> Signature {
         let has =
@@ -115,6 +130,10 @@ pub const IMAGE_SUFFIXES: [&str; 20] = [
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff", "ppm", "pgm", "pbm",
     "pnm", "avif", "heic", "heif", "jxl", "jp2", "j2k",
 ];
+
+/// Those of audio files, whether or not they can be decoded.
+pub const AUDIO_SUFFIXES: [&str; 11] =
+    ["wav", "wave", "flac", "mp3", "ogg", "oga", "opus", "m4a", "aac", "aif", "aiff"];
 
 /// The format of a file whose suffix is one of Parquet's or Arrow's.
 pub fn table_named(name: impl AsRef<std::path::Path>) -> Option<Signature> {

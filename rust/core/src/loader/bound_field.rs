@@ -8,7 +8,7 @@ use crate::array::{DType, Layout};
 use crate::error::{Fault, Quoted};
 use crate::field::{Context, FieldError, Item, Relations, Shape, Slot, Unpacking, unpacked};
 use crate::sampler::Rng;
-use crate::source::{ListKind, Value};
+use crate::source::{ListKind, Names, Sample, Value};
 use crate::wording::Term;
 use crate::{Error, Result};
 
@@ -32,6 +32,8 @@ pub struct BoundField {
     pub empty: std::sync::Mutex<Option<Layout>>,
     /// An output of one number's first name, and the type that needs no decoding.
     pub number: Option<(usize, DType)>,
+    /// One for each of the output's.
+    pub parts: Vec<BoundField>,
 }
 
 /// A ragged output's first name, where that needs no decoding.
@@ -71,14 +73,18 @@ impl BoundField {
             }
             _ => None,
         };
+        let parts = output.parts.iter().flat_map(|own| own.columns.clone());
+        let parts = parts.map(|own| BoundField::new(own, Relations::default(), names));
         Ok(BoundField {
+            parts: parts.collect::<Result<_>>()?,
             verbatim,
             empty: Default::default(),
             unpacking: output.field.unpacking().for_names(&output.sources),
             number: sources
                 .first()
                 .copied()
-                .zip(output.field.verbatim_number())
+                // Only a field of one number takes any number, wherever that is from.
+                .zip(output.field.converts(DType::Bool.scalar(), true))
                 .filter(|_| !relations.is_measured),
             is_apart: output.apply.is_some(),
             presence: Presence::default(),
@@ -109,6 +115,19 @@ impl BoundField {
         match &self.output.fallback {
             Fallback::Stored(default) => own.or_else(|| field.layout_of(Value::Bytes(default))),
             _ => own,
+        }
+    }
+
+    /// Likewise, also for an output that has parts.
+    pub fn layout_for(
+        &self,
+        sample: &dyn Sample,
+        names: &Names,
+        values: &[Option<Value>],
+    ) -> Option<Layout> {
+        match &self.output.parts {
+            Some(parts) => self.stacked_layout(parts, sample, names),
+            None => self.layout_in(values),
         }
     }
 
@@ -160,7 +179,10 @@ impl BoundField {
         context: &mut Context,
         mut slot: Slot,
     ) -> Result<Option<Item>> {
-        let Output { name, field, sources, .. } = &self.output;
+        let Output { name, field, sources, parts, .. } = &self.output;
+        if let Some(parts) = parts {
+            return self.decode_parts(parts, context, slot);
+        }
         let nothing = || sources.is_empty().then_some((name.as_bytes(), Value::Bytes(&[])));
         let Some((name, value)) = self.find(values).or_else(nothing) else {
             self.presence.note_missing(&self.output, context.sample, None);

@@ -10,7 +10,7 @@ use crate::array::DType;
 use crate::field::{Context, Item, Number, Pictures, Shape, Slot};
 use crate::image::Scratch;
 use crate::sampler::{Purpose, Rng};
-use crate::source::{Sample, Value};
+use crate::source::{Names, Sample, Value};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -138,12 +138,20 @@ impl Test {
     pub fn passes(
         &self,
         sample: &dyn Sample,
+        names: &Names,
         values: &[Option<Value>],
         scratch: &mut Scratch,
     ) -> Result<bool> {
         let (rng, relations) = (Rng::new(0, Purpose::Sample), &self.bound.relations);
-        let mut context =
-            Context { sample, values, rng, scratch, relations, pictures: &mut Pictures::default() };
+        let mut context = Context {
+            sample,
+            values,
+            names,
+            rng,
+            scratch,
+            relations,
+            pictures: &mut Pictures::default(),
+        };
         let bytes = &mut [0; 8][..self.dtype.map_or(0, DType::size)];
         let item =
             self.bound.decode(values, &mut context, Slot { layout: None, bytes, rows: None })?;

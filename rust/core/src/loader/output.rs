@@ -32,6 +32,32 @@ pub struct Output {
     /// The name of the output whose crop it follows, or whose shape it gives.
     pub leader: Option<String>,
     pub apply: Option<Apply>,
+    /// If it has any, it reads nothing itself.
+    pub parts: Option<Parts>,
+}
+
+/// What is decoded for each step and column of an output that stacks several values.
+#[derive(Clone)]
+pub struct Parts {
+    pub columns: Vec<Output>,
+    /// Whether those make an axis.
+    pub is_vector: bool,
+    /// The rows of a window, if the samples are windows.
+    pub steps: Option<Steps>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub first: usize,
+    pub by: isize,
+    pub count: usize,
+}
+
+impl Parts {
+    pub fn axes(&self) -> Vec<usize> {
+        let steps = self.steps.map(|own| own.count);
+        steps.into_iter().chain(self.is_vector.then_some(self.columns.len())).collect()
+    }
 }
 
 /// The caller's function of each decoded value. For each it gives an item, or why the sample is bad.

@@ -18,7 +18,7 @@ use crate::runtime::cpu::prefetch;
 use crate::sampler::Rng;
 use crate::source::{Names, NumberColumn, Sample, Value};
 
-type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
+pub(super) type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
 
 /// The next slot of this size is fetched into the cache while this one is filled.
 const SMALL_SLOT_BYTES: usize = 8 << 10;
@@ -63,7 +63,7 @@ impl Outputs {
         let mut values: Values = smallvec![None; names.count()];
         sample.values(names, &mut values)?;
         for test in &self.tests {
-            if !test.passes(sample, &values, scratch)? {
+            if !test.passes(sample, names, &values, scratch)? {
                 return Ok(false);
             }
         }
@@ -113,7 +113,8 @@ impl Outputs {
     }
 
     fn all(&self) -> impl Iterator<Item = &BoundField> + Clone {
-        self.bound.iter().chain(self.tests.iter().map(|test| &test.bound))
+        let whole = self.bound.iter().chain(self.tests.iter().map(|test| &test.bound));
+        whole.flat_map(|own| std::iter::once(own).chain(&own.parts))
     }
 
     fn with_defaults(&self) -> impl Iterator<Item = &BoundField> {
@@ -140,13 +141,16 @@ impl Outputs {
 
     /// The layout that `sample` would give output `number`, if it can be told.
     pub fn layout_in(&self, number: usize, sample: &dyn Sample) -> Option<Layout> {
-        self.bound[number].layout_in(&self.values(sample).ok()?)
+        self.bound[number].layout_for(sample, &self.names, &self.values(sample).ok()?)
     }
 
     /// Whether any output still reads the value of name `index`, given these `crops`.
     pub(super) fn needs(&self, index: usize, crops: &[Option<CachedCrop>]) -> bool {
         self.bound.iter().enumerate().any(|(number, bound)| {
-            (bound.sources.contains(&index) || bound.relations.also_read.contains(&index))
+            let reads = |own: &BoundField| own.sources.contains(&index);
+            (reads(bound)
+                || bound.parts.iter().any(reads)
+                || bound.relations.also_read.contains(&index))
                 && crops.get(number).is_none_or(Option::is_none)
         })
     }
@@ -187,8 +191,15 @@ impl Outputs {
                 return Ok(());
             }
             let (rng, relations) = (rng.with(bound.rng_key), &bound.relations);
-            let mut context =
-                Context { sample, values: &values, rng, scratch, relations, pictures };
+            let mut context = Context {
+                sample,
+                values: &values,
+                names: &self.names,
+                rng,
+                scratch,
+                relations,
+                pictures,
+            };
             if bound.is_apart {
                 decode_apart(bound, &values, &mut context).map(|item| sink.items[at] = item)
             } else {
@@ -253,7 +264,9 @@ fn decode_apart(
     values: &Values,
     context: &mut Context,
 ) -> Result<Option<Item>> {
-    let mut cell = Cell::new(bound.output.field.shape(), || bound.layout_in(values))?;
+    let mut cell = Cell::new(bound.output.field.shape(), || {
+        bound.layout_for(context.sample, context.names, values)
+    })?;
     decode_output(bound, values, context, &mut cell.sink(), 0).map(|()| cell.into_item())
 }
 

@@ -22,16 +22,19 @@ pub fn prefetch_at(address: usize, length: usize) {
     let _ = (address, length);
 }
 
-/// Runs `work`, which must be inlined, with wider vectors if the CPU has them.
+/// Runs `work`, which must be inlined, with wider vectors and faster shifts if the CPU has them.
 #[inline]
-pub fn vectorized(work: impl FnOnce()) {
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn wide(work: impl FnOnce()) {
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+    {
+        #[target_feature(enable = "avx2,bmi2,lzcnt")]
+        fn wide<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: the CPU has AVX2.
+        // SAFETY: the CPU has all three.
         return unsafe { wide(work) };
     }
     work()

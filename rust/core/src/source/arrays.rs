@@ -1,6 +1,5 @@
 //! Columns in memory, of which each row is a sample.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
@@ -8,37 +7,46 @@ use xxhash_rust::xxh3::Xxh3;
 use super::samples::list;
 use super::{Fetched, Indexed, Names, OwnedValue, Sample, Stored, Value};
 use crate::Interrupt;
-use crate::array::Layout;
 use crate::error::{DataError, Place, Quoted};
 use crate::runtime::cpu::prefetch;
+use crate::strided::Strided;
 use crate::{Error, Result};
 
 pub enum Column {
-    /// `row` is the layout of one sample.
-    Dense {
-        row: Layout,
-        count: u64,
-        bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
-    },
+    Dense(Strided),
     Objects(Vec<Option<OwnedValue>>),
 }
 
 impl Column {
     fn count(&self) -> u64 {
         match self {
-            Column::Dense { count, .. } => *count,
+            Column::Dense(rows) => rows.count,
             Column::Objects(values) => values.len() as u64,
         }
     }
 
+    /// `copy` is for a row whose elements are scattered.
     #[inline]
-    fn get(&self, id: u64) -> Option<Value<'_>> {
+    fn get<'a>(&'a self, id: u64, copy: &'a [u8]) -> Option<Value<'a>> {
         match self {
-            Column::Dense { row, bytes, .. } => {
-                Some(Value::Array(row, &bytes[id as usize * row.bytes()..][..row.bytes()]))
+            Column::Dense(rows) => {
+                Some(Value::Array(&rows.row, rows.as_slice(id, 1, 1).unwrap_or(copy)))
             }
             Column::Objects(values) => values[id as usize].as_ref().map(OwnedValue::value),
         }
+    }
+
+    /// It is empty unless the row is scattered.
+    fn copy(&self, id: u64) -> Vec<u8> {
+        let mut copy = Vec::new();
+        if let Column::Dense(rows) = self {
+            rows.get(id, 1, 1, &mut copy);
+        }
+        copy
+    }
+
+    fn is_scattered(&self) -> bool {
+        matches!(self, Column::Dense(rows) if rows.count > 0 && rows.as_slice(0, 1, 1).is_none())
     }
 }
 
@@ -66,7 +74,9 @@ impl Arrays {
                     "{name} has {own} rows, but {first_name} has {count}"
                 )));
             }
-            for value in (0..probed).filter_map(|n| column.get(n * count / probed)) {
+            for id in (0..probed).map(|n| n * count / probed) {
+                let copy = column.copy(id);
+                let Some(value) = column.get(id, &copy) else { continue };
                 hash.update(value.bytes());
                 bytes += value.bytes().len() as u64;
             }
@@ -101,12 +111,31 @@ impl Indexed for Arrays {
         let number = |name: &[u8]| self.columns.iter().position(|(own, _)| own == name);
         let wanted: Vec<_> = names.exact().into_iter().map(number).collect();
         for &number in wanted.iter().flatten() {
-            let rows = ids.iter().filter_map(|&id| self.columns[number].1.get(id));
+            let rows = ids.iter().filter_map(|&id| self.columns[number].1.get(id, &[]));
             rows.for_each(|row| prefetch(&row.bytes()[..row.bytes().len().min(MAX_PREFETCHED)]));
         }
+        let columns = wanted.iter().map(|own| own.map(|number| &self.columns[number].1));
+        let scatters = columns.clone().flatten().any(Column::is_scattered);
+        let columns = Vec::from_iter(columns.filter(|_| scatters));
+        let copies =
+            |id| columns.iter().map(|own| own.map_or(Vec::new(), |own| own.copy(id))).collect();
         let table =
             Arc::new(Table { columns: self.columns.clone(), wanted, row_bytes: self.sample_bytes });
-        Ok(ids.iter().map(|&id| Ok(Box::new(Row { table: table.clone(), id }) as _)).collect())
+        Ok(ids
+            .iter()
+            .map(|&id| Ok(Box::new(Row { table: table.clone(), id, copies: copies(id) }) as _))
+            .collect())
+    }
+
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        Some(vec![0, self.count()])
+    }
+
+    fn array(&self, name: &[u8]) -> Option<Strided> {
+        match &self.columns.iter().find(|(own, _)| own == name)?.1 {
+            Column::Dense(rows) => Some(rows.clone()),
+            Column::Objects(_) => None,
+        }
     }
 }
 
@@ -120,6 +149,8 @@ struct Table {
 struct Row {
     table: Arc<Table>,
     id: u64,
+    /// One for each name, if any is of a scattered array.
+    copies: Box<[Vec<u8>]>,
 }
 
 impl Sample for Row {
@@ -136,8 +167,9 @@ impl Sample for Row {
     }
 
     fn values<'a>(&'a self, _: &Names, values: &mut [Option<Value<'a>>]) -> Result<(), DataError> {
-        for (value, number) in values.iter_mut().zip(&self.table.wanted) {
-            *value = number.and_then(|number| self.table.columns[number].1.get(self.id));
+        for (at, (value, number)) in values.iter_mut().zip(&self.table.wanted).enumerate() {
+            let copy = self.copies.get(at).map_or(&[][..], Vec::as_slice);
+            *value = number.and_then(|number| self.table.columns[number].1.get(self.id, copy));
         }
         Ok(())
     }
@@ -148,13 +180,15 @@ impl Sample for Row {
 
     fn stored(&self) -> Result<Stored, DataError> {
         let columns = self.table.columns.iter();
-        let values =
-            columns.filter_map(|(name, column)| Some((name.clone(), column.get(self.id)?.into())));
+        let values = columns.filter_map(|(name, column)| {
+            Some((name.clone(), column.get(self.id, &column.copy(self.id))?.into()))
+        });
         Ok(Stored::Values(values.collect()))
     }
 
     fn describe_names(&self) -> String {
-        let present = self.table.columns.iter().filter(|(_, column)| column.get(self.id).is_some());
+        let present =
+            self.table.columns.iter().filter(|(_, column)| column.get(self.id, &[]).is_some());
         format!("its values are {}", list(&present.map(|(name, _)| name).collect::<Vec<_>>()))
     }
 }

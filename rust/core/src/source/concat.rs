@@ -82,6 +82,14 @@ impl Indexed for Concat {
         Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))
     }
 
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        let mut all = vec![0];
+        for (part, first) in self.parts.iter().zip(&self.bounds) {
+            all.extend(part.file_bounds()?.iter().map(|bound| first + bound));
+        }
+        Some(all)
+    }
+
     fn check_fields(&self, fields: &[&[Vec<u8>]]) -> Result<()> {
         // A field that one part lacks may have a default for that very reason.
         let mut checks = self.parts.iter().map(|part| part.check_fields(fields));
@@ -143,6 +151,10 @@ impl Indexed for Concat {
 impl BlockCache for Caches {
     fn blocks_decoded(&self) -> u64 {
         self.0.iter().map(|cache| cache.blocks_decoded()).sum()
+    }
+
+    fn keep_blocks(&self) {
+        self.0.iter().for_each(|cache| cache.keep_blocks());
     }
 
     fn clear(&self) {

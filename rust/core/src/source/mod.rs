@@ -25,6 +25,7 @@ pub mod text;
 pub mod tfds;
 pub mod tfrecord;
 mod walker;
+pub mod windows;
 
 use std::sync::Arc;
 
@@ -46,6 +47,7 @@ use crate::format::column::{Classes, Column, Element, Nested};
 use crate::format::example::Feature;
 pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
+use crate::strided::Strided;
 use crate::{Interrupt, Result};
 pub use detect::{Format, Shard, has_shard_header, open_shard};
 pub use sequence::{Next, Sequence, Walker};
@@ -102,6 +104,9 @@ pub trait BlockCache: Send + Sync {
     fn blocks_decoded(&self) -> u64;
 
     fn clear(&self);
+
+    /// For a consumer that fetches a block's samples many times, and not all at once.
+    fn keep_blocks(&self) {}
 }
 
 pub type WithBlockCache = (Arc<dyn Indexed>, Arc<dyn BlockCache>);
@@ -144,7 +149,7 @@ impl ShardKind {
 }
 
 /// Samples that can be fetched by number. Neighbouring numbers are cheap to fetch together.
-pub trait Indexed: Send + Sync {
+pub trait Indexed: std::any::Any + Send + Sync {
     fn count(&self) -> u64;
 
     /// The mean stored size of a sample, which sets how many make a block.
@@ -166,6 +171,18 @@ pub trait Indexed: Send + Sync {
     /// The first id of each shard and then the count, for data that [`open`] gave.
     fn shard_bounds(&self) -> &[u64] {
         &[]
+    }
+
+    /// The first id of each run of rows that a window may lie in, and then the count. A run ends with
+    /// its file, and where a row was lost. `None` if there can be no windows.
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        Some(self.shard_bounds().to_vec())
+            .filter(|bounds| !bounds.is_empty() && self.corruption().is_empty())
+    }
+
+    /// All values of this name, if they are an array in memory.
+    fn array(&self, _name: &[u8]) -> Option<Strided> {
+        None
     }
 
     /// Corruption that was found on opening. What it cost is not among the samples.

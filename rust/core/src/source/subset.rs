@@ -10,6 +10,7 @@ use super::{
 };
 use crate::Interrupt;
 use crate::format::column::Classes;
+use crate::strided::Strided;
 use crate::{Error, Result};
 
 /// The numbers of samples, each in four bytes if all fit.
@@ -49,6 +50,15 @@ impl Ids {
 
     pub fn iter(&self) -> impl Iterator<Item = u64> + Clone {
         (0..self.count()).map(|place| self.get(place))
+    }
+
+    /// The places of those that do not lie between the same two `bounds` as the one before.
+    fn starts(&self, bounds: &[u64]) -> Vec<u64> {
+        let mut last = None;
+        let block = |id| Some(bounds.partition_point(|&bound| bound <= id));
+        let begins = |own: Option<usize>| std::mem::replace(&mut last, own) != own;
+        let places = (0..).zip(self.iter().map(block).map(begins));
+        Vec::from_iter(places.filter_map(|(place, begins)| begins.then_some(place)))
     }
 
     /// That of eight bytes for each, however they are held, since saved states have it.
@@ -110,6 +120,25 @@ impl Indexed for Subset {
         if self.ids.is_none() { self.whole.restored() } else { &[] }
     }
 
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        let whole = self.whole.file_bounds()?;
+        Some(
+            self.ids
+                .as_ref()
+                .map_or(whole.clone(), |ids| [ids.starts(&whole), vec![ids.count()]].concat()),
+        )
+    }
+
+    fn array(&self, name: &[u8]) -> Option<Strided> {
+        let (whole, Some(ids)) = (self.whole.array(name)?, &self.ids) else {
+            return self.whole.array(name);
+        };
+        let first = ids.iter().next()?;
+        let step = ids.iter().nth(1).map_or(1, |second| second as i64 - first as i64);
+        let is_even = ids.iter().zip(0..).all(|(id, n)| id as i64 - first as i64 == n * step);
+        is_even.then(|| whole.slice(first, step, ids.count()))
+    }
+
     fn classes(&self) -> &Classes {
         self.whole.classes()
     }
@@ -124,15 +153,8 @@ impl Indexed for Subset {
                 BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, is_whole }),
                 Some(ids),
             ) => {
-                let starts = |bounds: &[u64]| {
-                    let mut last = None;
-                    let block = |id| Some(bounds.partition_point(|&bound| bound <= id));
-                    let begins = |own: Option<usize>| std::mem::replace(&mut last, own) != own;
-                    let places = (0..).zip(ids.iter().map(block).map(begins));
-                    Vec::from_iter(places.filter_map(|(place, begins)| begins.then_some(place)))
-                };
-                let bounds = [starts(&bounds), vec![ids.count()]].concat().into();
-                let chains = chains.map(|chains| starts(&chains).into());
+                let bounds = [ids.starts(&bounds), vec![ids.count()]].concat().into();
+                let chains = chains.map(|chains| ids.starts(&chains).into());
                 BlockLayout::Stored(StoredBlocks { bounds, mean_bytes, chains, is_whole })
             }
             (whole, _) => whole,

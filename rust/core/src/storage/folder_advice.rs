@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::Printable;
-use crate::format::signature::IMAGE_SUFFIXES;
+use crate::format::signature::{AUDIO_SUFFIXES, IMAGE_SUFFIXES};
 use crate::wording::Term;
 
 /// So many of its files tell enough.
@@ -13,6 +13,7 @@ pub const FILES: usize = 1000;
 enum Kind {
     Lines,
     Csv,
+    Audio,
     Images,
     Shards,
 }
@@ -43,6 +44,7 @@ pub fn advice(folder: &str, files: impl Iterator<Item = String>) -> String {
         }
         Kind::Shards => ("shards", name_them.clone(), &*name_them),
         Kind::Images => ("images", format!("read it with sl.Folder(\"{folder}\")"), pack),
+        Kind::Audio => ("audio files", format!("read it with sl.Folder(\"{folder}\")"), pack),
         Kind::Csv => {
             ("CSV files", format!("read them with sl.Csv({all})"), "read them with sl.Csv")
         }
@@ -67,6 +69,7 @@ fn kind_of(name: &str) -> Option<(Kind, String)> {
         "csv" | "tsv" => Kind::Csv,
         "jsonl" | "ndjson" | "txt" => Kind::Lines,
         own if IMAGE_SUFFIXES.contains(&own) => Kind::Images,
+        own if AUDIO_SUFFIXES.contains(&own) => Kind::Audio,
         _ => return None,
     };
     Some((kind, format!("*{}", &name[stem.len()..])))

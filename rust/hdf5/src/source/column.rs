@@ -8,20 +8,30 @@ use shardline_core::error::{DataError, Place};
 use shardline_core::format::npy;
 use shardline_core::runtime::memory::{OutOfMemory, copied, zeroed};
 use shardline_core::source::Value;
-use shardline_core::{Interrupt, Result};
+use shardline_core::{Error, Interrupt, Result};
 
 use super::{Array, ChunkCache, Reading, heap};
+use crate::format::cf::Packing;
 use crate::format::selection::Axis;
 
 /// Comes before the type of the elements, or before `S` for text, where rows vary in length.
 const VARIABLE: &str = "vlen:";
 const PROBED_ROWS: u64 = 256;
 
+pub struct Variable {
+    pub array: Arc<Array>,
+    pub packing: Packing,
+    /// Whether to apply that. Unless the caller says, packed numbers are refused.
+    pub decode_cf: Option<bool>,
+}
+
 pub struct Column {
     pub array: Arc<Array>,
     /// `None` for strings.
     row: Option<Layout>,
     is_big_endian: bool,
+    /// With the stored type, if `row` has the decoded one.
+    packing: Option<(Packing, DType)>,
     /// For rows of variable length: about how many bytes each has.
     heap_bytes: Option<u64>,
 }
@@ -34,10 +44,11 @@ pub enum Values {
 }
 
 impl Column {
-    pub fn new(array: Arc<Array>, interrupt: &Interrupt) -> Result<Column> {
+    pub fn new(variable: Variable, interrupt: &Interrupt) -> Result<Column> {
+        let Variable { array, packing, decode_cf } = variable;
         let (whole, shape) = (array.descr.as_deref().unwrap_or("compound"), &array.grid.shape);
         let descr = whole.strip_prefix(VARIABLE).unwrap_or(whole);
-        let row = npy::dtype(descr)
+        let mut row = npy::dtype(descr)
             .and_then(|dtype| Layout::new(dtype, shape[1..].iter().map(|&n| n as usize).collect()));
         if row.is_none() && !(descr.get(1..2) == Some("S") && shape.len() == 1) {
             let cause = format!(
@@ -47,7 +58,24 @@ impl Column {
             return Err(Place::at(&array.store().url, 0).blame(cause).into());
         }
         let (is_big_endian, is_variable) = (descr.starts_with('>'), descr != whole);
-        let mut column = Column { is_big_endian, array: array.clone(), row, heap_bytes: None };
+        let packing = match (row.as_mut().filter(|_| !is_variable), decode_cf) {
+            (Some(row), None) if packing.changes_numbers(row.dtype) => {
+                return Err(Error::invalid(format!(
+                    "{}: {} is packed by scale_factor, add_offset or _Unsigned; for the values that \
+                     xarray gives, load shardline.hdf5.Rows(files, names, decode_cf=True), or for \
+                     the stored numbers decode_cf=False",
+                    array.store().url,
+                    array.name
+                )));
+            }
+            (Some(Layout { dtype, .. }), Some(true)) => {
+                let stored = std::mem::replace(dtype, packing.dtype(*dtype));
+                Some((packing, stored))
+            }
+            _ => None,
+        };
+        let mut column =
+            Column { is_big_endian, array: array.clone(), row, packing, heap_bytes: None };
         if is_variable {
             let rows = Vec::from_iter(0..shape[0].min(PROBED_ROWS));
             let how =
@@ -60,8 +88,10 @@ impl Column {
         Ok(column)
     }
 
+    /// As it is stored.
     fn dtype(&self) -> DType {
-        self.row.as_ref().map_or(DType::Uint8, |row| row.dtype)
+        let row = self.row.as_ref().map_or(DType::Uint8, |row| row.dtype);
+        self.packing.as_ref().map_or(row, |own| own.1)
     }
 
     pub fn row_bytes(&self) -> u64 {
@@ -110,16 +140,20 @@ impl Column {
             if self.is_big_endian {
                 dtype.swap_bytes(&mut bytes);
             }
-            Bytes::from(bytes)
+            bytes
         };
         if self.heap_bytes.is_none() {
-            return Ok(Values::Even(native(stored), rows.len()));
+            let bytes = match &self.packing {
+                Some((packing, _)) => packing.decode(dtype, native(stored))?,
+                None => native(stored),
+            };
+            return Ok(Values::Even(bytes.into(), rows.len()));
         }
         let references = heap::references(&stored);
         let values = heap::read(&self.array, &references, dtype.size() as u64, how.interrupt)?;
         let each = values.into_iter().zip(errors).map(|(value, error)| {
             let bytes = value.map_err(|fault| _ = error.get_or_insert(fault)).unwrap_or_default();
-            let bytes = if self.is_big_endian { native(bytes.into()) } else { bytes };
+            let bytes = if self.is_big_endian { native(bytes.into()).into() } else { bytes };
             (Layout { dtype, shape: vec![bytes.len() / dtype.size()] }, bytes)
         });
         Ok(Values::Uneven(each.collect()))

@@ -12,8 +12,8 @@ use super::staleness::names_its_chunks;
 use super::store::{REMOTE_HEAD_BYTES, Store};
 use crate::format::dmrpp::{self, Checksum};
 use crate::format::grid::Grid;
-use crate::format::superblock;
 use crate::format::table::{Kind, Node, Variable};
+use crate::format::{local_heap, superblock};
 use shardline_core::error::{Place, Quoted};
 use shardline_core::format::foreign::wrong_format;
 use shardline_core::storage::remote::Client;
@@ -26,7 +26,7 @@ const STALE: Term =
     Term("; pass table=False to read the file through h5py, or make its table anew", "");
 
 pub enum TableMode {
-    /// From the user block, or from beside the file.
+    /// From the user block, from after the file's end, or from beside the file.
     Auto,
     Never,
     At(Source),
@@ -40,10 +40,19 @@ pub struct Hdf5Options {
     pub cache_bytes: u64,
 }
 
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum TablePlace {
+    #[serde(rename = "user block")]
+    UserBlock,
+    End,
+    Beside,
+}
+
 /// Where a table is from.
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Origin {
-    is_in_user_block: bool,
+    place: TablePlace,
     /// Only a sealed table is sure to be whole and to match.
     is_sealed: bool,
     /// Whether the file has its chunks where the table says, as far as that can be told.
@@ -123,7 +132,7 @@ impl File {
                 format!("the file is truncated, and should have {whole} bytes; get it again");
             return Err(Place::at(file.url(), file.size()).blame(cause).into());
         }
-        let is_in_user_block = is_auto && text.is_none() && start.is_some();
+        let mut place = TablePlace::Beside;
         let text = match (&file.options.table, text, start) {
             (TableMode::Never, ..) => None,
             (TableMode::At(table), ..) => {
@@ -133,20 +142,30 @@ impl File {
             (_, Some(text), _) => Some(text),
             (_, _, Some(offset)) => {
                 let bytes = file.pages.read_at_once(offset..file.data.start, interrupt)?;
+                place = TablePlace::UserBlock;
                 Some(Text { bytes, url: source.url.clone(), offset })
             }
-            _ => file.beside(interrupt)?,
+            _ => match file.table_after(at + length, interrupt)? {
+                None => file.beside(interrupt)?,
+                text => {
+                    place = TablePlace::End;
+                    text
+                }
+            },
         };
         if let Some(text) = text {
             let checksum = Checksum::find(&text.bytes).map_err(|fault| text.unreadable(fault))?;
             if let Some(checksum) = &checksum {
                 file.check(checksum, &text, &file.read(checksum.metadata.clone(), interrupt)?)?;
             }
-            let rest =
-                if is_in_user_block { (file.data.start > REMOTE_HEAD_BYTES).into() } else { 2 };
+            let rest = match place {
+                TablePlace::UserBlock => (file.data.start > REMOTE_HEAD_BYTES).into(),
+                TablePlace::End => (file.size() > REMOTE_HEAD_BYTES).into(),
+                TablePlace::Beside => 2,
+            };
             let requests = 1 + file.probes() + rest;
             let is_sealed = checksum.is_some();
-            let origin = Origin { is_in_user_block, is_sealed, is_current: Some(true), requests };
+            let origin = Origin { place, is_sealed, is_current: Some(true), requests };
             file.adopt(&text, origin, interrupt)?;
         }
         Ok(file)
@@ -175,8 +194,12 @@ impl File {
         text.bytes.truncate(checksum.body.end);
         self.data = start..size;
         let requests = 1 + u32::from(end > REMOTE_HEAD_BYTES);
-        let origin =
-            Origin { is_in_user_block: true, is_sealed: true, is_current: Some(true), requests };
+        let origin = Origin {
+            place: TablePlace::UserBlock,
+            is_sealed: true,
+            is_current: Some(true),
+            requests,
+        };
         self.adopt(&text, origin, interrupt).map(|()| true)
     }
 
@@ -224,6 +247,19 @@ impl File {
         let what =
             wrong_format(&self.pages.head).map_or(String::new(), |what| format!(" but {what}"));
         Place::at(self.url(), 0).blame(format!("this is not an HDF5 file{what}")).into()
+    }
+
+    /// libhdf5 ignores what follows the `end` that its superblock gives, and cuts it off if it writes.
+    fn table_after(&self, end: u64, interrupt: &Interrupt) -> Result<Option<Text>> {
+        /// So much is fetched without a look at its start, which would cost a request.
+        const MAX_UNSEEN_BYTES: u64 = 64 << 20;
+        let read = |stop| self.pages.read_at_once(end..stop, interrupt);
+        let is_large = self.size() - end > MAX_UNSEEN_BYTES;
+        if self.data.start > 0 || is_large && !dmrpp::is_dmrpp(&read(end + 1024)?) {
+            return Ok(None);
+        }
+        let bytes = Some(read(self.size())?).filter(|bytes| dmrpp::is_dmrpp(bytes));
+        Ok(bytes.map(|bytes| Text { bytes, url: self.url().clone(), offset: end }))
     }
 
     fn beside(&self, interrupt: &Interrupt) -> Result<Option<Text>> {
@@ -287,6 +323,21 @@ impl File {
     /// As much of `range` as there is, through a cache.
     pub fn read(&self, range: Range<u64>, interrupt: &Interrupt) -> Result<Vec<u8>> {
         self.pages.read(range, interrupt)
+    }
+
+    /// Likewise for libhdf5, which is refused what would make it run without end.
+    pub fn read_checked(&self, range: Range<u64>, interrupt: &Interrupt) -> Result<Vec<u8>> {
+        let (base, bytes) = (self.data.start, self.read(range.clone(), interrupt)?);
+        let read = |range: Range<u64>| {
+            self.read(base.saturating_add(range.start)..base.saturating_add(range.end), interrupt)
+        };
+        match local_heap::is_endless(&bytes, read)? {
+            true => {
+                let cause = "a group's list of names is corrupt; get the file again";
+                Err(Place::at(self.url(), range.start).blame(cause).into())
+            }
+            false => Ok(bytes),
+        }
     }
 
     /// What it would take a remote file without a table to open, and then to serve `reads`.

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod array;
+mod check;
 mod column;
 mod detect;
 mod file;
@@ -15,6 +16,7 @@ mod staleness;
 mod store;
 
 pub use array::{Array, ChunkCache};
+pub use column::Variable;
 pub use detect::is_hdf5;
 pub use file::{File, Hdf5Options, Origin, TableMode};
 pub use read::Reading;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::column::{Column, Values};
-use super::{Array, ChunkCache, Reading};
+use super::column::{Column, Values, Variable};
+use super::{ChunkCache, Reading};
 use shardline_core::error::{DataError, Place};
 use shardline_core::source::samples::list;
 use shardline_core::source::{
@@ -42,7 +42,7 @@ impl FileRows {
     fn new(
         names: Arc<[Vec<u8>]>,
         first: u64,
-        arrays: Vec<Arc<Array>>,
+        arrays: Vec<Variable>,
         max_bytes: u64,
         interrupt: &Interrupt,
     ) -> Result<FileRows> {
@@ -105,7 +105,7 @@ impl Rows {
     /// Each of `files` has a dataset for each of `names`, of which there is at least one.
     pub fn new(
         names: Vec<Vec<u8>>,
-        files: Vec<Vec<Arc<Array>>>,
+        files: Vec<Vec<Variable>>,
         cache_bytes: u64,
         interrupt: &Interrupt,
     ) -> Result<Rows> {
@@ -208,6 +208,10 @@ impl Indexed for Rows {
             Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))
         };
         content_hash::of_files(&layouts, content_hash::MAX_PROBES, name, probe, interrupt)
+    }
+
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        Some(self.files.iter().map(|file| file.first).chain([self.count()]).collect())
     }
 
     fn block_layout(&self) -> BlockLayout {

@@ -130,7 +130,7 @@ impl Rewriter {
     pub fn may_expand(&self) -> bool {
         self.edits.products.iter().any(|Product { output, .. }| match output.field.shape() {
             Shape::Fixed(layout) => layout.bytes() > MAX_SMALL_BYTES,
-            Shape::List => output.field.example_layout().is_some(),
+            Shape::List => output.field.expands(),
             _ => true,
         })
     }

@@ -53,7 +53,7 @@ impl Storage {
                 Err("images can be encoded as jpg and png only")
             }
             _ if format == Format::Tar => {
-                Err("in a tar, its name must end in npy, jpg, jpeg or png")
+                Err("in a tar, its name must end in npy, jpg, jpeg or png, or for audio in wav")
             }
             _ if is_image && fits(jpeg) => Ok(Storage::Image(jpeg)),
             _ => npy(),

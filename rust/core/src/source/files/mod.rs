@@ -115,6 +115,10 @@ impl Indexed for WithFiles {
         Ok(hash_words(&[self.rows.content_hash(interrupt)?, self.file_bytes]))
     }
 
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        self.rows.file_bounds()
+    }
+
     fn corruption(&self) -> &[DataError] {
         self.rows.corruption()
     }

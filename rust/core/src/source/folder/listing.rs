@@ -9,7 +9,7 @@ use super::classes::Splits;
 use super::stems;
 use super::tree::Tree;
 use crate::error::require;
-use crate::format::signature::IMAGE_SUFFIXES;
+use crate::format::signature::{AUDIO_SUFFIXES, IMAGE_SUFFIXES};
 use crate::runtime::process::cores;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::Location;
@@ -66,7 +66,8 @@ pub struct Listing {
 /// Whether the text of a URL names a folder, and not files.
 pub fn is_remote_folder(url: &str) -> bool {
     remote::names_folder(url, |path| {
-        IMAGE_SUFFIXES.iter().chain(&["txt"]).any(|suffix| extension(path) == *suffix)
+        let mut suffixes = IMAGE_SUFFIXES.iter().chain(&AUDIO_SUFFIXES).chain(&["txt"]);
+        suffixes.any(|suffix| extension(path) == *suffix)
     })
 }
 
@@ -171,6 +172,9 @@ impl Listing {
         let extensions: Vec<&str> = match &extensions {
             Some(given) => given.iter().map(String::as_str).collect(),
             None if count(&["txt"]) > 2 * count(&IMAGE_SUFFIXES) => vec!["txt"],
+            None if count(&IMAGE_SUFFIXES) == 0 && count(&AUDIO_SUFFIXES) > 0 => {
+                AUDIO_SUFFIXES.into()
+            }
             None => IMAGE_SUFFIXES.into(),
         };
         let is_taken = |path: &PathBuf| {
@@ -202,7 +206,7 @@ impl Listing {
             let below = taken.iter().map(|path| path.strip_prefix(root).unwrap_or(path));
             listing.files.extend(below.map(|path| File { path: path.into(), object: None }));
         }
-        if is_default && by == By::File && extensions != ["txt"] {
+        if is_default && by == By::File && extensions == IMAGE_SUFFIXES {
             let files = (0..).zip(&listing.files);
             listing.restored = files
                 .filter(|(_, file)| !FIRST_IMAGES.contains(&&extension(&file.path)[..]))

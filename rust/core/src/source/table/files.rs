@@ -30,7 +30,7 @@ pub struct Files {
     key_parts: usize,
     summaries: Vec<Summary>,
     /// The id of each file's first row.
-    firsts: Vec<u64>,
+    pub firsts: Vec<u64>,
     pub row_bytes: u64,
     pub is_remote: bool,
     pub corruption: Vec<DataError>,

@@ -47,6 +47,8 @@ pub struct Table {
     decoded: Cache<Vec<Arc<Rows>>>,
     blocks_decoded: AtomicU64,
     reads_in_order: bool,
+    /// Those of a loader's window.
+    window_rows: u64,
 }
 
 impl Table {
@@ -59,7 +61,14 @@ impl Table {
         let blocks = blocks::blocks(files.spans(), files.row_bytes, window);
         let decoded =
             Cache::new(if files.is_in_memory() { u64::MAX } else { IDLE_BYTES / files.row_bytes });
-        Table { files, blocks, decoded, blocks_decoded: 0.into(), reads_in_order: false }
+        Table {
+            files,
+            blocks,
+            decoded,
+            blocks_decoded: 0.into(),
+            reads_in_order: false,
+            window_rows: 0,
+        }
     }
 
     fn decode(
@@ -121,6 +130,10 @@ impl BlockCache for Table {
         self.blocks_decoded.load(Relaxed)
     }
 
+    fn keep_blocks(&self) {
+        self.decoded.set_budget(self.window_rows);
+    }
+
     fn clear(&self) {
         self.decoded.clear();
         self.files.pages.clear();
@@ -138,6 +151,10 @@ impl Indexed for Table {
 
     fn fingerprint(&self) -> u64 {
         hash_words(&self.files.identity())
+    }
+
+    fn file_bounds(&self) -> Option<Vec<u64>> {
+        Some([&self.files.firsts[..], &[self.count()]].concat())
     }
 
     fn corruption(&self) -> &[DataError] {
@@ -174,11 +191,12 @@ impl Indexed for Table {
         let rows = window.unwrap_or(0) / self.files.row_bytes;
         self.files.pages.fit_to(window);
         table.reads_in_order = window.is_none() && !self.files.is_remote;
+        table.window_rows = (rows + rows / 32).max(block) + 2 * block;
         // The read stage takes remote blocks whole, and holds their samples itself.
         table.decoded.set_budget(match window {
             None => (2 * cores() as u64 + 2) * block,
             Some(_) if self.files.is_remote && self.files.row_bytes >= SMALL_ROW_BYTES => 0,
-            Some(_) => (rows + rows / 32).max(block) + 2 * block,
+            Some(_) => table.window_rows,
         });
         let table = Arc::new(table);
         Some((table.clone(), table))

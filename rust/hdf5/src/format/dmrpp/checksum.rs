@@ -6,7 +6,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::xml::{self, Element, XmlError};
 
-pub const VERSION: u32 = 1;
+/// Of a table in the user block, and of one after the file's end.
+pub(super) const VERSIONS: [u32; 2] = [1, 2];
 
 pub struct Checksum {
     pub file_bytes: u64,
@@ -25,7 +26,7 @@ impl Checksum {
             return Ok(None);
         };
         let version: u32 = root.number("format")?;
-        if version != VERSION {
+        if !VERSIONS.contains(&version) {
             return Err((0, format!("it has format {version}; a later shardline can read it")));
         }
         match root.numbers(root.require("seal")?)?[..] {
@@ -41,11 +42,19 @@ impl Checksum {
         text.get(self.body.clone()).is_some_and(|body| hash(body, metadata) == self.hash)
     }
 
-    /// The root's attributes. `metadata` lies at `offset` in the file.
-    pub(super) fn attributes(file_bytes: u64, body: &str, offset: u64, metadata: &[u8]) -> String {
+    /// The root's attributes, by the file's size. `metadata` lies at `offset` in the file.
+    pub(super) fn attributes(
+        body: &str,
+        offset: u64,
+        metadata: &[u8],
+    ) -> impl Fn(u64) -> String + use<> {
         let (length, end) = (body.len(), offset + metadata.len() as u64);
-        let hash = hash(body.as_bytes(), metadata);
-        format!(r#"sl:format="{VERSION}" sl:seal="{file_bytes} {length} {offset} {end} {hash}""#)
+        let (version, hash) = (VERSIONS[usize::from(offset == 0)], hash(body.as_bytes(), metadata));
+        move |file_bytes| {
+            format!(
+                r#"sl:format="{version}" sl:seal="{file_bytes} {length} {offset} {end} {hash}""#
+            )
+        }
     }
 }
 

@@ -8,22 +8,33 @@ use super::xml::escaped;
 use super::{Checksum, NUMBERS};
 use crate::format::table::{Attribute, Kind, Node, Variable};
 
-/// `metadata` has each byte range of it with its offset, beginning with the superblock's.
+/// `metadata` has each byte range of it with its offset, beginning with the superblock's. If that
+/// leaves no room for a user block, the table is to follow the file's `file_bytes`.
 pub fn write(nodes: &[Node], name: &str, file_bytes: u64, metadata: &[(u64, Vec<u8>)]) -> String {
     let (offset, first) = metadata.first().map_or((0, &[][..]), |(offset, bytes)| (*offset, bytes));
     let mut body = String::from("\n");
     body.extend(metadata.iter().skip(1).map(|(start, bytes)| RangeHash::element(*start, bytes)));
     body += &contents(nodes);
+    let seal = Checksum::attributes(&body, offset, first);
     // Servers put the file's own address in place of this href.
-    format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+    let head = |size| {
+        format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
          <Dataset xmlns=\"http://xml.opendap.org/ns/DAP/4.0#\" \
          xmlns:dmrpp=\"http://xml.opendap.org/dap/dmrpp/1.0.0#\" xmlns:sl=\"urn:shardline:dmrpp\" \
          dapVersion=\"4.0\" dmrVersion=\"1.0\" name=\"{}\" \
-         dmrpp:href=\"OPeNDAP_DMRpp_DATA_ACCESS_URL\" dmrpp:version=\"1.0.0\" {}>{body}",
-        escaped(name),
-        Checksum::attributes(file_bytes, &body, offset, first),
-    )
+         dmrpp:href=\"OPeNDAP_DMRpp_DATA_ACCESS_URL\" dmrpp:version=\"1.0.0\" {}>",
+            escaped(name),
+            seal(size),
+        )
+    };
+    // The size counts its own digits.
+    let with_table = |size| file_bytes + (head(size).len() + body.len()) as u64;
+    let mut size = file_bytes;
+    while offset == 0 && with_table(size) != size {
+        size = with_table(size);
+    }
+    head(size) + &body
 }
 
 fn contents(nodes: &[Node]) -> String {

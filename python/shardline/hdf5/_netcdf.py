@@ -1,0 +1,76 @@
+"""What netCDF-4 keeps in attributes: its marks, its dimensions, and how values are packed."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shardline._errors import DataError
+from shardline.hdf5._catalog import Catalog
+from shardline.hdf5._table import quoted
+
+_MARKS = {"_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"}
+_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+
+
+def is_netcdf(file: Catalog, names: list[str]) -> bool:
+    """Old libraries may have left no mark, so a name counts too."""
+    if any(name.partition("?")[0].lower().endswith(_SUFFIXES) for name in names):
+        return True
+    return any(_MARKS & file.attribute_names(path).keys() for path in ["/", *file.datasets("/")])
+
+
+def dimensions(file: Catalog, path: str) -> list[set[str]]:
+    """The names of each axis of a dataset: those of its dimension scales, and its label."""
+    axes = [set[str]() for _ in file.variable(path)["shape"] or ()]
+    names = file.attribute_names(path)
+
+    def listed(name: str) -> list[Any]:
+        return [*np.atleast_1d(file.attribute(path, name))] if name in names else []
+
+    for axis, label in zip(axes, listed("DIMENSION_LABELS"), strict=False):
+        axis.add(_text(label))
+    is_scale = [*map(_text, listed("CLASS"))] == ["DIMENSION_SCALE"]
+    for axis, scales in zip(axes, [path] if is_scale else listed("DIMENSION_LIST"), strict=False):
+        axis.update(
+            os.path.basename(own) for own in np.ravel(scales).tolist() if isinstance(own, str)
+        )
+    return [axis - {""} for axis in axes]
+
+
+class Packing(NamedTuple):
+    """As the core's struct of this name."""
+
+    scale: tuple[float, bool] | None = None
+    offset: tuple[float, bool] | None = None
+    fills: tuple[float, ...] = ()
+    is_unsigned: bool | None = None
+
+
+def packing(file: Catalog, path: str) -> Packing:
+    names = file.attribute_names(path)
+
+    def numbers(name: str) -> Any:
+        return np.ravel(file.attribute(path, name) if name in names else [])
+
+    def factor(name: str) -> tuple[float, bool] | None:
+        if name not in names:
+            return None
+        if (own := numbers(name)).size == 1 and own.dtype.kind in "iuf":
+            return float(own[0]), own.dtype.name == "float32"
+        cause = f"the {name} of {quoted(path)} is not one number; pass decode_cf=False to Rows"
+        raise DataError(f"{file.url}: {cause}", file.url)
+
+    fills = (
+        own for own in map(numbers, ("_FillValue", "missing_value")) if own.dtype.kind in "iuf"
+    )
+    return Packing(
+        factor("scale_factor"),
+        factor("add_offset"),
+        tuple(float(fill) for own in fills for fill in own if not np.isnan(fill)),
+        {"true": True, "false": False}.get("".join(map(_text, numbers("_Unsigned"))).lower()),
+    )
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
