@@ -15,7 +15,8 @@ UNUSED = re.compile(r"\s*GNU (LESSER )?GENERAL PUBLIC LICENSE")
 HEAD = """\
 This build of shardline contains the Rust standard library (MIT OR Apache-2.0, The Rust Project
 Developers) and the crates below, with the C libraries that they bundle. It is based in part on the
-work of the Independent JPEG Group.
+work of the Independent JPEG Group. The source of each crate is at crates.io, and those under the
+MPL-2.0 are used unchanged.
 """
 
 Crate = dict[str, Any]

@@ -10,6 +10,8 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import pytest
+import soundfile
+import xarray as xr
 from builders import encode, jpeg, run_python, tar_shard, tfrecord_shard, write
 
 pytestmark = pytest.mark.slow
@@ -132,3 +134,34 @@ def test_recommender_pools_every_id(tmp_path):
     ]
     output = run_python(EXAMPLES / "recommender.py", tfrecord_shard(tmp_path / "a", samples))
     assert output.splitlines() == ["(2, 640) 126 ids"]
+
+
+def test_spoken_digits_are_told_apart_whatever_their_rates_and_lengths(tmp_path):
+    rng = np.random.default_rng(0)
+    for digit, take in np.ndindex(10, 10):
+        rate = [8000, 16000, 44100][take % 3]
+        time = np.arange(int(rate * rng.uniform(0.6, 1.4))) / rate
+        tone = 0.3 * np.sin(2 * np.pi * 300 * (digit + 1) * time) + rng.normal(0, 0.001, len(time))
+        soundfile.write(write(tmp_path / f"{digit}/{take}.wav", b""), tone, rate)
+    assert run_python(EXAMPLES / "spoken_digits.py", tmp_path) == "100% of 20 held-out clips\n"
+
+
+def test_forecast_beats_the_last_value(tmp_path):
+    hours = np.arange(2000)
+    lines = [f"{hour},{np.sin(hour / 4):.4f},{hour % 7}" for hour in hours]
+    path = write(tmp_path / "a.csv", "\n".join(["hour,load,day", *lines]).encode())
+    ours, last = re.findall(r"\d\.\d+", run_python(EXAMPLES / "forecast.py", path, "load", "day"))
+    assert float(ours) < float(last) / 50
+
+
+def test_next_step_finds_the_rule_of_a_wave_in_packed_files(tmp_path):
+    for year in range(2):
+        wave = (year + 1) * np.sin(
+            np.arange(30)[:, None, None] * np.pi / 3 + np.arange(12).reshape(3, 4)
+        )
+        wave[:, 0, 0] = np.nan
+        packing = {"dtype": "i2", "scale_factor": (year + 1) / 30000, "_FillValue": -32767}
+        data = xr.Dataset({"t": (("time", "lat", "lon"), wave)})
+        data.to_netcdf(tmp_path / f"{year}.nc", encoding={"t": packing})
+    output = run_python(EXAMPLES / "next_step.py", tmp_path / "*.nc", "t")
+    assert output == "56 windows: next = 1.00 * last -1.00 * the one before\n"

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import shardline as sl
 from builders import jpeg, png, tar_shard, write
+from clips import clip
+from hdf5.files import write_netcdf
 from remote.hub import Hub
 from remote.server import Server
 
@@ -159,6 +161,23 @@ def test_sources():
         assert count(page.python(paths=paths, label_of=lambda path: int(path.stem))["loader"]) == 6
 
 
+def test_audio():
+    write(Path("clips/dog/1.wav"), clip("WAV", 4000, 8000))
+    write(Path("clips/rain/2.flac"), clip("FLAC", 70_000))
+    with documented("audio.md") as page:
+        assert page.python()["clips"].shape == (2, 1, 64000)
+        assert page.python()["lengths"].tolist() == [8000, 70_000]
+        page.python()
+        assert sl.Dataset("16k/*.tar").column(sl.Audio("wav")).shape == (2, 1, 70_000)
+
+
+def test_time_series():
+    write(Path("weather.csv"), b"temperature,pressure\n" + b"1,2\n" * 1000)
+    with documented("time-series.md") as page:
+        names = page.python()
+        assert (names["past"].shape, names["future"].shape) == ((771 % 256, 24, 2), (771 % 256, 6))
+
+
 def test_writing(train):
     with documented("writing.md") as page:
         page.python(jpeg_bytes=jpeg(8, 8))
@@ -215,10 +234,12 @@ def test_hdf5():
     for part in range(4):
         with h5py.File(f"part-{part}.h5", "w") as file:
             file["train/x"], file["train/y"] = np.ones((5, 3)), np.arange(5)
+    write_netcdf("era5-0.nc", name="t2m")
     with documented("hdf5.md") as page:
         np.testing.assert_array_equal(page.python()["part"], air[10:20, ::2])
         names = page.python()
         assert (names["x"].shape, len(names["validation"])) == ((20, 3), 2)
+        assert count(page.python()["loader"], "t2m") == 4
         assert "model/air" in page.shell()
     with h5py.File("by-time.nc") as file:
         assert file["model/air"].chunks == (1, 6, 8)

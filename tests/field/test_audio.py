@@ -241,7 +241,9 @@ def test_transform_writes_wav_or_npy(tmp_path):
     }
     sl.transform(source, tmp_path / "b.tar", fields)
     kinds = ["PCM_16", "FLOAT", "FLOAT"]
-    for sample, file, kind in zip(tar_samples(tmp_path / "b.tar"), files, kinds, strict=True):
+    for sample, file, kind in zip(
+        tar_samples(tmp_path / "b.tar").values(), files, kinds, strict=True
+    ):
         wanted, infos = (
             one(file, rate=8000),
             [soundfile.info(io.BytesIO(own)) for own in (sample["wav"], sample["own.wav"], file)],

@@ -148,11 +148,11 @@ def assert_same(got, wanted):
         assert (got.dtype, got.tobytes()) == (wanted.dtype, wanted.tobytes())
 
 
-def write_netcdf(path, **options):
+def write_netcdf(path, name="air", **options):
     import xarray as xr
 
     variables = {
-        "air": (
+        name: (
             ("time", "lat", "lon"),
             np.arange(120, dtype="f4").reshape(6, 4, 5),
             {"units": "K"},
@@ -160,5 +160,5 @@ def write_netcdf(path, **options):
         "height": (("lon", "lat"), np.arange(20, dtype="i2").reshape(5, 4)),
     }
     data = xr.Dataset(variables, {"lat": np.arange(4.0), "lon": np.arange(5.0)}, {"title": "air"})
-    data.to_netcdf(path, encoding={"air": {"zlib": True, "chunksizes": (1, 4, 5)}}, **options)
+    data.to_netcdf(path, encoding={name: {"zlib": True, "chunksizes": (1, 4, 5)}}, **options)
     return data

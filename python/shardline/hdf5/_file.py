@@ -124,7 +124,7 @@ def open(
     Args:
         source: A path, URL, pipe or file object; or the file's `.dmrpp`.
         threads: How many decode chunks; by default one for each core.
-        table: Where the chunks' places come from. "auto" looks in the user block, then for
+        table: Where the chunks' places come from. "auto" looks in the file, then for
             `NAME.dmrpp`, and then asks h5py. False always asks h5py. Or a DMR++ file's path or URL.
         allow: URLs and folders under which a DMR++ table may name other files.
         chunk_cache_size: The most bytes of decoded chunks that are kept.

@@ -5,7 +5,7 @@
 #![no_main]
 
 use npyz::{Endianness, NpyFile, Order, TypeChar};
-use shardline_core::format::npy::{NpyError, Npy};
+use shardline_core::format::npy::{Npy, NpyError};
 
 const MAX_BYTES: usize = 1 << 14;
 /// `npyz` takes exponential time over nested brackets.

@@ -39,7 +39,10 @@ fn check(data: &[u8]) {
             let columns = row.columns.iter().map(|(_, column)| Element::to_json(column.get(0)));
             format!("{:?}", columns.collect::<Vec<_>>())
         };
-        samples.into_iter().map(|sample| sample.ok().map(|own| row(own.stored().unwrap()))).collect()
+        samples
+            .into_iter()
+            .map(|sample| sample.ok().map(|own| row(own.stored().unwrap())))
+            .collect()
     };
     let table = match table::open(&[source], 1, &Store::new(None), &interrupt) {
         Err(Error::Invalid(_) | Error::OutOfMemory(_)) => return,

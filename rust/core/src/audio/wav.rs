@@ -106,8 +106,10 @@ impl Wav<'_> {
         for channel in 0..count {
             match count {
                 1 => out.put(0, first, samples, &float),
-                2 => out
-                    .put(channel, first, samples.as_chunks::<2>().0, |pair| float(&pair[channel])),
+                2 if channel == 0 => {
+                    out.put(0, first, samples.as_chunks().0, |[left, _]| float(left))
+                }
+                2 => out.put(1, first, samples.as_chunks().0, |[_, right]| float(right)),
                 _ => out.put_each(
                     channel,
                     first,

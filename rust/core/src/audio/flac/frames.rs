@@ -50,7 +50,8 @@ impl Frame {
 
 /// It is 0 for a frame with its CRC.
 pub fn crc16(bytes: &[u8]) -> u64 {
-    checksum(CrcAlgorithm::Crc16Umts, bytes)
+    // A fuzzer would never get past it.
+    if cfg!(fuzzing) { 0 } else { checksum(CrcAlgorithm::Crc16Umts, bytes) }
 }
 
 fn crc8(bytes: &[u8]) -> u8 {
