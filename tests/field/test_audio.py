@@ -51,9 +51,13 @@ def test_lossy_formats_have_the_same_length_and_no_shift(format, rate, channels)
         np.testing.assert_allclose(ours, decoded(file), rtol=0, atol=1e-4)
 
 
-def test_vorbis_with_six_channels_keeps_their_order():
-    file = clip("OGG", 9000, channels=6)
-    np.testing.assert_allclose(one(file, channels=6), decoded(file), rtol=0, atol=1e-4)
+@pytest.mark.parametrize("channels", [2, 3, 6, 8, 12])
+def test_vorbis_with_many_channels_and_a_sudden_onset(channels):
+    noise = np.random.default_rng(0).uniform(-0.3, 0.3, (20_000, channels))
+    noise[:9000] = 0
+    soundfile.write(file := io.BytesIO(), noise, 44100, format="OGG")
+    ours = one(file.getvalue(), channels=channels)
+    np.testing.assert_allclose(ours, decoded(file.getvalue()), rtol=0, atol=1e-4)
 
 
 def test_mp3_with_less_of_a_header():
@@ -152,6 +156,8 @@ def test_files_as_taggers_and_pipes_leave_them():
     assert np.array_equal(
         one(wav[:36] + b"LIST\3\0\0\0abc\0" + wav[36:] + b"id3 \0\0\0\0"), one(wav)
     )
+    for own in wav[:32] + b"\4" + wav[33:], wav[:40] + bytes(4) + wav[44:]:
+        assert np.array_equal(one(own), one(wav))
     assert np.array_equal(one(flac[:22] + bytes(4) + flac[26:]), one(flac))
 
 
@@ -175,6 +181,12 @@ def test_a_hole_is_never_closed_in_silence(format):
     ):
         with pytest.raises(sl.DataError, match="the clip is (corrupt|truncated)"):
             one(own)
+
+
+@pytest.mark.parametrize("format", ["FLAC", "MP3", "OGG"])
+def test_files_that_were_joined_are_refused(format):
+    with pytest.raises(sl.DataError, match="joined|another file|several streams"):
+        one(clip(format, 40_000) + clip(format, 30_000))
 
 
 @pytest.mark.parametrize("format", CODECS)
@@ -203,7 +215,7 @@ def test_other_codecs_are_named_with_a_field_that_reads_them(format, subtype, na
         data.column(sl.Audio("a"))
     code = str(caught.value).partition("use ")[2].partition("pad=0)")
     field = eval(code[0] + code[1], {"sl": sl, "soundfile": soundfile, "io": io, "name": "a"})
-    np.testing.assert_allclose(data.column(field), decoded(file), atol=1e-6)
+    np.testing.assert_allclose(data.column(field)[0], decoded(file), atol=1e-6)
 
 
 def test_other_data_is_named():

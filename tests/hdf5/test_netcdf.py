@@ -139,3 +139,4 @@ def test_a_scale_that_is_no_number_is_refused():
         file["t"].attrs["scale_factor"] = "large"
     with pytest.raises(sl.DataError, match="scale_factor of '/t' is not one number"):
         hdf5.Rows("a.h5", "t", decode_cf=True)
+    assert len(hdf5.Rows("a.h5", "t")) == 3

@@ -189,6 +189,7 @@ def test_what_windows_refuse(tmp_path):
     data = rows.windows(3)
     for call, words in [
         (lambda: data.split(0.2), "overlap"),
+        (lambda: rows.split(0.2)[0].windows(2), "no neighbours"),
         (lambda: data + rows, "same size"),
         (
             lambda: sl.Loader(sl.Mix([data, rows.windows(2)]), fields, 1, steps_per_epoch=1),
@@ -253,3 +254,17 @@ def test_a_sliding_view_is_neither_copied_nor_pickled_row_by_row():
     assert len(pickle.dumps(data)) < 1.1 * series.nbytes
     series[63] = 7
     assert data[:1].column(sl.Array("x"))[0, :, -1].tolist() == [7] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("a\n1\n2\n\n4\n5\n\n", [[1, 2], [4, 5]]),
+        ("a,b\n1,0\n2,0\n,\n4,0\n5,0\n", [[1, 2], [4, 5]]),
+        ("a,b\n1,0\n2,0\n\n3,0\n", [[1, 2], [2, 3]]),
+        ("a\r\r\n1\r\r\n2\r\r\n3\r\r\n", [[1, 2], [2, 3]]),
+    ],
+)
+def test_no_window_crosses_a_row_of_empty_cells(tmp_path, text, wanted):
+    (path := tmp_path / "a.csv").write_bytes(text.encode())
+    assert sl.Csv(path).windows(2).column(sl.Float("a")).tolist() == wanted

@@ -1,6 +1,7 @@
 """`verify --decode`: whether each value of a sample is what its name or its start says."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import shardline as sl
@@ -10,25 +11,26 @@ from shardline._cli._samples import AUDIO, Sample, images_in, kind_of, strings_o
 _AUDIO_SUFFIXES = _native.audio_suffixes()
 
 
-def check(sample: Sample) -> tuple[str | None, int, list[sl.DataError]]:
-    """Its key, how many images it has, and its faults."""
+def check(sample: Sample) -> tuple[str | None, Counter[str], list[sl.DataError]]:
+    """Its key, how many images and clips it has, and its faults."""
     try:
         key, fields = sample.contents(strict=True)
     except sl.DataError as error:
-        return None, 0, [sample.blame(None, error)]
-    images, faults = 0, []
+        return None, Counter(), [sample.blame(None, error)]
+    decoded, faults = Counter[str](), []
     for name, value in fields.items():
         strings = strings_of(value)
         # In a list that has images, a value that is none is a corrupt one.
         has_images = any(images_in({name: value}))
-        images += len(strings) * has_images
+        decoded["image"] += len(strings) * has_images
+        decoded["clip"] += sum(kind_of(data) in AUDIO for data in strings)
         for number, data in enumerate(strings):
             try:
                 sl.decode_image(data) if has_images else _parse(name, data)
             except (sl.DataError, ValueError, RecursionError) as error:
                 item = f", item {number}" if len(strings) > 1 else ""
                 faults.append(sample.blame(key, f"field '{name}'{item}: {error}"))
-    return key, images, faults
+    return key, decoded, faults
 
 
 def _parse(name: str, data: Any) -> None:

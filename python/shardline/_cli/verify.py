@@ -35,7 +35,7 @@ shardline verify --json s3://bucket/train/ s3://bucket/val/
 shardline verify --decode 'train-{000..146}.tar' > faults.txt
 """
 
-Checked = tuple[Sample, str | None, int, list[sl.DataError]]
+Checked = tuple[Sample, str | None, Counter[str], list[sl.DataError]]
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -57,12 +57,12 @@ def run(args: Namespace, console: Console) -> Status:
     def check(sample: Sample) -> Checked:
         if args.decode:
             return sample, *_contents.check(sample)
-        return sample, sample.contents()[0] if compares_keys else None, 0, []
+        return sample, sample.contents()[0] if compares_keys else None, Counter(), []
 
     def count(result: Checked) -> None:
-        sample, key, images, faults = result
+        sample, key, decoded, faults = result
         counts[sample.url] += 1
-        totals["images"] += images
+        totals.update(decoded)
         first = keys.add(key, shards[sample.url]) if compares_keys and key is not None else None
         if first is not None:
             faults.append(sample.blame(key, f"the key is repeated: {urls[first]} has it too"))
@@ -97,7 +97,8 @@ def run(args: Namespace, console: Console) -> Status:
         datasets = counted(sum(file["datasets"] for file in hdf5_files), "dataset")
         checked = f"{checked}, " * bool(urls) + f"{datasets} in {counted(len(hdf5_files), 'file')}"
     if args.decode and urls:
-        checked += f", with {counted(totals['images'], 'image')}"
+        kinds = [kind for kind in ("image", "clip") if totals[kind]] or ["image"]
+        checked += ", with " + " and ".join(counted(totals[kind], kind) for kind in kinds)
     if totals["unhashed"]:
         console.warn(
             f"there is no hash of {counted(totals['unhashed'], 'shard')}, so a changed value may "
@@ -107,7 +108,8 @@ def run(args: Namespace, console: Console) -> Status:
         "samples": counts.total(),
         "shards": [{"url": url, "samples": counts[url]} for url in urls],
         "hashes_checked": totals["hashed"],
-        "images_decoded": totals["images"],
+        "images_decoded": totals["image"],
+        "clips_decoded": totals["clip"],
         "faults": list(console.faults.values()),
     } | ({"files": hdf5_files} if hdf5_files else {})
     faults = counted(len(console.faults), "fault") if console.faults else "no faults"
@@ -126,8 +128,11 @@ def _groups(args: Namespace, console: Console) -> Iterator[tuple[_native.Sources
     for folder in folders:
         files, faults = _native.list_shards(folder.removeprefix("file://"), remote.native)
         if not (files or faults):
-            shown = _native.Sources.shown(folder)
-            raise FileNotFoundError(f"{shown} has no shards; name each folder that has some")
+            try:
+                expand([folder], remote)
+            except ValueError as advice:
+                raise FileNotFoundError(str(advice)) from None
+            raise FileNotFoundError(f"{_native.Sources.shown(folder)} has no shards")
         for fault in faults:
             console.fault(fault)
         kinds: dict[bool, list[tuple[str, str]]] = {}

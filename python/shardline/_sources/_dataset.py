@@ -21,6 +21,7 @@ from shardline._sources._names import Expanded, Sources
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
 from shardline._sources._shards import Shards
 from shardline._sources._subsets import Joined, Opened
+from shardline._sources._windows import Windowed, stacked
 from shardline._suggest import suggests_keywords
 
 if TYPE_CHECKING:
@@ -53,6 +54,8 @@ class Dataset:
     # If its samples are windows: their size, and whether they share rows.
     _window: int | None = None
     _overlaps = False
+    # Whether its samples are a random part of some others.
+    _is_drawn = False
 
     @suggests_keywords
     def __init__(
@@ -189,7 +192,9 @@ class Dataset:
             held = _native.held_out_by_key(hashes, validation, seed_of(seed))
         else:
             held = _native.held_out(len(self), round(validation * len(self)), seed_of(seed))
-        return self.select(~held), self.select(held)
+        train, rest = self.select(~held), self.select(held)
+        train._is_drawn = rest._is_drawn = True
+        return train, rest
 
     @suggests_keywords
     def windows(self, size: int, step: int = 1, dilation: int = 1) -> "Dataset":
@@ -199,10 +204,13 @@ class Dataset:
         Every field gains a leading axis, of which `steps=` takes a part, except that `Key` gives
         the key of the window's first sample.
         """
-        from shardline._sources._windows import Windows
-
         self._refuse_windows("windows", "make windows of the rows")
-        return Windows(self, size=size, step=step, dilation=dilation)
+        if self._is_drawn:
+            raise ValueError(
+                "split() chose these rows at random, so they are no neighbours; for windows, cut "
+                "the rows as in data[:n] and data[n:]"
+            )
+        return _Windows(self, size=size, step=step, dilation=dilation)
 
     def _refuse_windows(self, what: str, advice: str) -> None:
         if self._window is not None:
@@ -254,6 +262,8 @@ class Dataset:
         in a list.
         """
         check_choice("on_error", on_error := on_error or self._on_error, ("raise", "skip"))
+        if not isinstance(field, Field):
+            raise TypeError(f"column takes a field, such as sl.Float(name), not {field!r}")
         outputs_of(fields := in_windows({"column": field}, self._window))
         self._check_fields([field])
         return column_of(self._opened.data, fields["column"], threads, on_error)
@@ -265,6 +275,32 @@ def window_of(sources: Iterable[object]) -> int | None:
     if others:
         raise ValueError("windows go only with other windows of the same size")
     return size
+
+
+class _Windows(Dataset):
+    _opened: Windowed
+
+    def __init__(self, rows: Dataset, **geometry: int) -> None:
+        for name, number in geometry.items():
+            if not isinstance(number, SupportsIndex):
+                raise TypeError(f"{name} must be an integer, not {number!r}")
+            if not 1 <= number < 2**31:
+                raise ValueError(f"{name} must be from 1 to 2**31 - 1, not {number}")
+        size, step, dilation = map(operator.index, geometry.values())
+        self._rows, self._window, self._on_error = rows, size, rows._on_error
+        self._opened = Windowed(rows._opened, (size, step, dilation))
+        self._overlaps = step <= (size - 1) * dilation
+        vars(self).update({n: getattr(rows, n) for n in ("classes", "names") if hasattr(rows, n)})
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        numbers = range(len(self))
+        return [stacked(self._rows.__getitems__(self._opened.rows_of(numbers[n]))) for n in indices]
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} windows of {self._window}>"
+
+    def _check_fields(self, fields: Iterable[Field]) -> None:
+        self._rows._check_fields(fields)
 
 
 class _WithFiles(Dataset):

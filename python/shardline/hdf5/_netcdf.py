@@ -47,7 +47,8 @@ class Packing(NamedTuple):
     is_unsigned: bool | None = None
 
 
-def packing(file: Catalog, path: str) -> Packing:
+def packing(file: Catalog, path: str, *, is_asked: bool = False) -> Packing:
+    """Unless it `is_asked` for, attributes that break the conventions mean something else."""
     names = file.attribute_names(path)
 
     def numbers(name: str) -> Any:
@@ -58,6 +59,8 @@ def packing(file: Catalog, path: str) -> Packing:
             return None
         if (own := numbers(name)).size == 1 and own.dtype.kind in "iuf":
             return float(own[0]), own.dtype.name == "float32"
+        if not is_asked:
+            return None
         cause = f"the {name} of {quoted(path)} is not one number; pass decode_cf=False to Rows"
         raise DataError(f"{file.url}: {cause}", file.url)
 

@@ -129,6 +129,10 @@ def _arrays(
             raise DataError(error.args[0], url) from None
         if not isinstance(member, Dataset):
             raise DataError(f"{url}: {quoted(member.name)} is not a dataset", url)
-        own = Packing() if decode_cf is False else packing(group._catalog, member._path)
+        own = (
+            Packing()
+            if decode_cf is False
+            else packing(group._catalog, member._path, is_asked=bool(decode_cf))
+        )
         arrays.append((member._rows(), own))
     return arrays

@@ -3,10 +3,10 @@
 mod flac;
 mod mp3;
 mod ogg;
-mod packets;
 mod planes;
 mod resample;
 mod tags;
+mod vorbis;
 pub mod wav;
 
 use std::ops::Range;
@@ -41,9 +41,10 @@ pub enum AudioError {
 
 type Result<T> = std::result::Result<T, AudioError>;
 
-const SOUNDFILE: &str = "lambda data, rng: soundfile.read(io.BytesIO(data))[0], pad=0";
-const PYAV: &str = "lambda data, rng: np.concatenate([frame.to_ndarray() for frame in \
-    av.open(io.BytesIO(data)).decode(audio=0)], 1), pad=0";
+const SOUNDFILE: &str = "lambda data, rng: soundfile.read(io.BytesIO(data), dtype=\"float32\", \
+    always_2d=True)[0].T, pad=0";
+const PYAV: &str = "lambda data, rng: np.concatenate([own.to_ndarray() for frame in \
+    av.open(io.BytesIO(data)).decode(audio=0) for own in av.AudioResampler(\"fltp\").resample(frame)], 1), pad=0";
 
 fn corrupt(cause: impl ToString) -> AudioError {
     AudioError::Corrupt(cause.to_string())

@@ -1,46 +1,22 @@
-//! Vorbis in Ogg.
+//! Ogg's pages. Libraries skip one that is corrupt or missing.
 
 use symphonia::core::checksum::Crc32;
-use symphonia::core::formats::FormatReader;
 use symphonia::core::io::Monitor;
-use symphonia::default::codecs::VorbisDecoder;
-use symphonia::default::formats::OggReader;
 
-use super::packets::{self, Packets};
+use super::vorbis::{self, Packet};
 use super::{AudioError, Clip, PYAV, Result, SOUNDFILE, corrupt};
 
 const HEADER_BYTES: usize = 27;
 
 pub fn open(file: &[u8]) -> Result<Clip<'_>> {
     let (what, how) = match page(file)?.1 {
-        [1, b'v', b'o', b'r', b'b', b'i', b's', ..] => return open_vorbis(file),
+        [1, b'v', b'o', b'r', b'b', b'i', b's', ..] => return vorbis::open(packets(file)?),
         [b'O', b'p', b'u', b's', ..] => ("Opus", SOUNDFILE),
         [0x7f, b'F', b'L', b'A', b'C', ..] => ("FLAC in Ogg", PYAV),
         [b'S', b'p', b'e', b'e', b'x', ..] => ("Speex", PYAV),
         _ => ("Ogg with video or an unknown codec", PYAV),
     };
     Err(AudioError::Unsupported(what.into(), how))
-}
-
-fn open_vorbis(file: &[u8]) -> Result<Clip<'_>> {
-    let mut reader = OggReader::try_new(packets::stream(checked(file)?), Default::default())?;
-    let track = reader.tracks().first().ok_or_else(|| corrupt("it has no stream"))?.clone();
-    let all = packets::all(&mut reader).collect::<Result<Vec<_>>>()?;
-    let parameters = packets::parameters(&track)?;
-    let decoder = VorbisDecoder::try_new(parameters, &packets::decoder_options())?;
-    let delay = all.iter().map(|packet| packet.trim_start.get()).sum();
-    let info = packets::info(parameters, all.iter().map(|packet| packet.dur.get()).sum());
-    let mut body = Packets::new(Box::new(decoder), all, delay, |_| 1);
-    // The decoder puts surround channels in the order of WAV.
-    match info.channels {
-        3 => body.order = vec![0, 2, 1],
-        5 => body.order = vec![0, 2, 1, 3, 4],
-        6 => body.order = vec![0, 2, 1, 4, 5, 3],
-        7 => body.order = vec![0, 2, 1, 5, 6, 4, 3],
-        8 => body.order = vec![0, 2, 1, 6, 7, 4, 5, 3],
-        _ => {}
-    }
-    Ok(Clip { info, body: Box::new(body) })
 }
 
 /// The first page's header with its table of lengths, its content, and what follows.
@@ -54,10 +30,11 @@ fn page(bytes: &[u8]) -> Result<(&[u8], &[u8], &[u8])> {
     split().ok_or(AudioError::Truncated)
 }
 
-/// All its pages. The library would skip one that is corrupt or missing.
-fn checked(file: &[u8]) -> Result<&[u8]> {
+/// Those that are not empty.
+fn packets(file: &[u8]) -> Result<Vec<Packet<'_>>> {
     const IS_LAST: u8 = 4;
     let (mut rest, mut expected) = (file, None);
+    let (mut packets, mut begun) = (Vec::new(), Vec::new());
     let several = || AudioError::Unsupported("Ogg with several streams".into(), PYAV);
     loop {
         let (at, (header, content, after)) = (file.len() - rest.len(), page(rest)?);
@@ -75,9 +52,27 @@ fn checked(file: &[u8]) -> Result<&[u8]> {
             Some((_, own)) if own != number => {
                 return Err(corrupt(format!("a page is missing at byte {at}")));
             }
-            _ if header[5] & IS_LAST == 0 => rest = after,
-            _ if after.starts_with(b"OggS") => return Err(several()),
-            _ => return Ok(&file[..file.len() - after.len()]),
+            _ => rest = after,
+        }
+        let (before, mut content) = (packets.len(), content);
+        for lengths in header[HEADER_BYTES..].split_inclusive(|&length| length < 255) {
+            let length = lengths.iter().map(|&own| usize::from(own)).sum();
+            let part = content.split_off(..length).expect("the lengths make up the page");
+            if lengths.ends_with(&[255]) {
+                begun.extend_from_slice(part);
+            } else if !begun.is_empty() {
+                let data = [&std::mem::take(&mut begun), part].concat().into();
+                packets.push(Packet { data, position: None });
+            } else if !part.is_empty() {
+                packets.push(Packet { data: part.into(), position: None });
+            }
+        }
+        if let Some(last) = packets[before..].last_mut() {
+            let position = u64::from(word(6)) | u64::from(word(10)) << 32;
+            last.position = (position < 1 << 62).then_some(position as i64);
+        }
+        if header[5] & IS_LAST != 0 {
+            return if after.starts_with(b"OggS") { Err(several()) } else { Ok(packets) };
         }
     }
 }

@@ -25,18 +25,16 @@ pub(super) fn open(file: &[u8]) -> Result<Clip<'_>> {
     };
     let (codec, channels, rate, frame_bytes, bits) =
         fields().ok_or_else(|| corrupt("it has no format"))?;
-    let sample_bytes = frame_bytes / channels.max(1);
+    let sample_bytes = usize::from(bits).div_ceil(8);
     let what = match (codec, sample_bytes) {
-        (PCM | FLOAT | A_LAW | MU_LAW, _)
-            if sample_bytes * channels != frame_bytes
-                || !(1..=8 * sample_bytes).contains(&bits.into()) =>
-        {
+        // Writers get that size wrong, but 24 bits may also lie in 32, at either end.
+        (PCM, _) if bits > 16 && sample_bytes * channels != frame_bytes => {
             return Err(corrupt(format!(
                 "{channels} channels of {bits} bits are not {frame_bytes} bytes"
             )));
         }
         (PCM, 1..=4) | (FLOAT, 4 | 8) | (A_LAW | MU_LAW, 1) => {
-            let frames = (data.len() / frame_bytes) as u64;
+            let frames = (data.len() / (sample_bytes * channels).max(1)) as u64;
             let info = Info { rate, channels, frames, is_deep: sample_bytes > 2 };
             return Ok(Clip { info, body: Box::new(Wav { data, codec, channels, sample_bytes }) });
         }
@@ -56,14 +54,17 @@ fn chunks(file: &[u8]) -> Result<(&[u8], &[u8])> {
         let size = u32::from_le_bytes([a, b, c, d]) as usize;
         if &name == b"data" {
             // What ffmpeg, sox, arecord and others leave if they cannot go back to give the size.
+            let size = long_size.unwrap_or(size);
             let is_unknown = match size {
                 0 => {
-                    file.len()
-                        != 8 + u32::from_le_bytes([file[4], file[5], file[6], file[7]]) as usize
+                    !body.first_chunk::<4>().is_some_and(|name| [b"LIST", b"id3 "].contains(&name))
                 }
-                _ => size > body.len() && matches!(size, 0x7fff_0000..=0x8000_0000 | 0xffff_ff00..),
+                _ => {
+                    size > body.len()
+                        && matches!(size, 0x7fff_0000..=0x8000_0000 | 0xffff_ff00..=0xffff_ffff)
+                }
             };
-            let size = long_size.unwrap_or(if is_unknown { body.len() } else { size });
+            let size = if is_unknown { body.len() } else { size };
             return Ok((format, body.get(..size).ok_or(AudioError::Truncated)?));
         }
         let chunk = body.get(..size).ok_or(AudioError::Truncated)?;

@@ -115,6 +115,10 @@ impl<'a> Stream<'a> {
         self.candidates(0, self.bytes.len()).rev().take(MAX_CANDIDATES).find(is_whole)
     }
 
+    pub fn has_frame_after(&self, frame: &Frame) -> bool {
+        self.candidates(frame.body, self.bytes.len()).next().is_some()
+    }
+
     /// Other bytes can pass for one header, but not for two that follow each other.
     fn is_followed(&self, frame: &Frame) -> bool {
         let mut later = self.candidates(frame.body, self.bytes.len()).take(MAX_CANDIDATES);

@@ -9,7 +9,7 @@ mod subframe;
 
 use std::cell::RefCell;
 
-use super::{AudioError, Clip, Decode, Info, Planes, Result, SOUNDFILE, corrupt};
+use super::{AudioError, Clip, Decode, Info, PYAV, Planes, Result, corrupt};
 use crate::runtime::cpu::vectorized;
 use bits::Bits;
 use frames::{Frame, Stereo, Stream, crc16};
@@ -34,7 +34,7 @@ pub fn open(file: &[u8]) -> Result<Clip<'_>> {
     let (rate, channels) = ((fields >> 44) as u32, (fields >> 41 & 7) as usize + 1);
     let (depth, count) = ((fields >> 36 & 31) as u32 + 1, fields & ((1 << 36) - 1));
     if depth > 24 {
-        return Err(AudioError::Unsupported(format!("FLAC of {depth} bits"), SOUNDFILE));
+        return Err(AudioError::Unsupported(format!("FLAC of {depth} bits"), PYAV));
     }
     let mut stream = Stream::new(rest, channels, depth);
     // An encoder that writes to a pipe cannot give the count.
@@ -46,7 +46,14 @@ pub fn open(file: &[u8]) -> Result<Clip<'_>> {
         }
     };
     if count > 0 || !rest.is_empty() {
-        stream.count = stream.last_frame(is_whole).ok_or(AudioError::Truncated)?.end();
+        let last = stream.last_frame(is_whole).ok_or(AudioError::Truncated)?;
+        stream.count = last.end();
+        let is_joined = || memchr::memmem::find(rest, b"fLaC\0\0\0\x22").is_some();
+        if crc16(&rest[last.at..]) != 0 && stream.has_frame_after(&last)
+            || count == 0 && is_joined()
+        {
+            return Err(corrupt("more frames follow its end, as where files were joined"));
+        }
     }
     let info = Info { rate, channels, frames: stream.count, is_deep: depth > 16 };
     Ok(Clip { info, body: Box::new(stream) })

@@ -50,8 +50,7 @@ impl Checksums {
             let entry = entries.as_ref().and_then(|all| all.get(shard.name().to_str()?));
             let (now, own) = (source.size(), Checksum::read(&shard));
             let then = entry.map(|entry| entry.size).or(own.as_ref().map(|own| own.size));
-            // A file that another tool has written over keeps its attributes.
-            let own = own.filter(|own| Some(own.size) == now).and_then(|own| own.xxh128);
+            let own = own.filter(|own| own.fits(&shard)).and_then(|own| own.xxh128);
             listed.push(Listed {
                 url: source.url.clone(),
                 sizes: now.zip(then).filter(|(now, then)| now != then),

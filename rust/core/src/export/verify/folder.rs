@@ -78,7 +78,11 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
                 add(name, "the shard is missing, though the numbers of the others call for it");
             }
             let (first, last) = (names[0].0, names[names.len() - 1].0);
-            let noted = |name| Checksum::read(&folder.join(name)).filter(|_| unfinished.is_none());
+            let is_unlisted = listed.is_none() && unfinished.is_none();
+            let noted = |name| {
+                Checksum::read(&folder.join(name))
+                    .filter(|own| is_unlisted && own.fits(&folder.join(name)))
+            };
             if noted(first).is_some_and(|own| own.has_previous) {
                 add(first, "the shards before this one are missing");
             }

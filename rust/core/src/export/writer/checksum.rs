@@ -37,6 +37,11 @@ impl Checksum {
         (found.version == VERSION).then_some(found)
     }
 
+    /// A file that another tool has written over keeps its attributes.
+    pub fn fits(&self, shard: &Location) -> bool {
+        matches!(shard, Location::Local(path) if path.metadata().is_ok_and(|own| own.len() == self.size))
+    }
+
     pub fn mark_as_last(shard: &Location) {
         if let (Location::Local(path), Some(own)) = (shard, Checksum::read(shard)) {
             Checksum { has_next: false, ..own }.write(path);

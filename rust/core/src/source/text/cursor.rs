@@ -30,6 +30,8 @@ pub struct Cursor<'a> {
     pub mark: Mark,
     pub next: Mark,
     pub cells: Vec<Cell>,
+    /// The most cells of any empty row that `advance_to_text` has just passed.
+    pub passed_cells: usize,
 }
 
 impl<'a> Cursor<'a> {
@@ -48,6 +50,7 @@ impl<'a> Cursor<'a> {
             mark,
             next: mark,
             cells: Vec::new(),
+            passed_cells: 0,
         })
     }
 
@@ -126,12 +129,14 @@ impl<'a> Cursor<'a> {
 
     /// Like `advance`, past rows that have nothing but spaces in their cells.
     pub fn advance_to_text(&mut self, dialect: Dialect) -> Result<bool> {
+        self.passed_cells = 0;
         while self.advance(dialect)? {
             // A writer quotes a row's only cell to tell it from an empty line.
             let is_marked = matches!(self.cells[..], [Cell { is_quoted: true, .. }]);
             if is_marked || (0..self.cells.len()).any(|column| !self.cell(column).is_empty()) {
                 return Ok(true);
             }
+            self.passed_cells = self.passed_cells.max(self.cells.len());
         }
         Ok(false)
     }

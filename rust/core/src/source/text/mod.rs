@@ -151,11 +151,7 @@ impl Indexed for TextRows {
     fn file_bounds(&self) -> Option<Vec<u64>> {
         let mut bounds = self.firsts.clone();
         for (table, first) in self.tables.iter().zip(&self.firsts) {
-            let rows = &table.marks[..table.marks.len() - 1];
-            let lost = table.malformed.iter().filter_map(|fault| fault.place.offset);
-            bounds.extend(
-                lost.map(|at| first + rows.partition_point(|mark| mark.offset < at) as u64),
-            );
+            bounds.extend(table.gaps.iter().map(|row| first + row));
         }
         bounds.sort_unstable();
         Some(bounds)

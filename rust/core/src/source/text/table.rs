@@ -69,6 +69,8 @@ pub struct Table {
     pub trims: bool,
     /// The numbers of the rows of data that look like the names of the columns.
     pub lookalikes: Vec<usize>,
+    /// The numbers of the rows that follow a skipped one, or one whose cells are all there but empty.
+    pub gaps: Vec<u64>,
     /// The rows that were skipped.
     pub malformed: Vec<DataError>,
 }
@@ -92,10 +94,15 @@ impl Table {
             columns: OnceLock::new(),
             trims: false,
             lookalikes: Vec::new(),
+            gaps: Vec::new(),
             malformed: Vec::new(),
         };
         if let Some(options) = &options.table {
             table.scan_csv(cursor, options)?;
+            // Doubled line ends put an empty line before every row.
+            if table.malformed.is_empty() && table.gaps.len() == table.marks.len() {
+                table.gaps = Vec::new();
+            }
             if table.malformed.len() > table.marks.len().max(2) {
                 return Err(mostly_malformed(table.malformed.swap_remove(0)));
             }
@@ -156,6 +163,9 @@ impl Table {
                 }
                 Err(error) => return Err(error),
             }
+            if cursor.passed_cells >= named {
+                self.gaps.push(self.marks.len() as u64);
+            }
             let cells = cursor.cells.len();
             if cells < named || (named..cells).any(|column| !cursor.cell(column).is_empty()) {
                 let (source, advice) = match options.names {
@@ -197,6 +207,7 @@ impl Table {
         } else if bad >= MAX_MALFORMED && bad > good {
             return Err(mostly_malformed(fault));
         }
+        self.gaps.push(good as u64);
         self.malformed.push(fault);
         Ok(())
     }
