@@ -80,8 +80,9 @@ type Four<'a> = (&'a mut [i32], &'a mut [i32], &'a mut [i32], &'a mut [i32]);
 #[inline(always)]
 fn transpose(rows: &[Row], wasted: [u32; LANES], (a, b, c, d): Four, (e, f, g, h): Four) {
     for (at, row) in rows.iter().enumerate() {
-        [a[at], b[at], c[at], d[at], e[at], f[at], g[at], h[at]] =
-            std::array::from_fn(|lane| row[lane] << wasted[lane]);
+        let own = |lane: usize| row[lane] << wasted[lane];
+        (a[at], b[at], c[at], d[at]) = (own(0), own(1), own(2), own(3));
+        (e[at], f[at], g[at], h[at]) = (own(4), own(5), own(6), own(7));
     }
 }
 
@@ -92,32 +93,20 @@ fn restore<const ORDER: usize, const IS_WIDE: bool>(
     // The oldest sample comes first, so that only one product waits for the latest.
     let weights: [Row; ORDER] =
         std::array::from_fn(|at| predictors.map(|own| own.weights[ORDER - 1 - at]));
-    let (shifts, orders) =
-        (predictors.map(|own| own.shift % 32), predictors.map(|own| own.order as i32));
-    vectorized(
-        #[inline(always)]
-        || {
-            for at in MAX_ORDER..rows.len() {
-                let (before, rest) = rows.split_at_mut(at);
-                let before: &[Row; ORDER] = before.last_chunk().expect("there is room before all");
-                let (mut narrow, mut wide) = ([0i32; LANES], [0i64; LANES]);
-                for (weights, samples) in weights.iter().zip(before) {
-                    for lane in 0..LANES {
-                        narrow[lane] =
-                            narrow[lane].wrapping_add(weights[lane].wrapping_mul(samples[lane]));
-                        wide[lane] += i64::from(weights[lane]) * i64::from(samples[lane]);
-                    }
-                }
-                rest[0] = std::array::from_fn(|lane| {
-                    let predicted = match IS_WIDE {
-                        true => (wide[lane] as u64 >> shifts[lane]) as i32,
-                        false => narrow[lane] >> shifts[lane],
-                    };
-                    // The first samples are stored as they are.
-                    let is_predicted = -i32::from((at - MAX_ORDER) as i32 >= orders[lane]);
-                    rest[0][lane].wrapping_add(predicted & is_predicted)
-                });
-            }
-        },
-    )
+    let shifts = predictors.map(|own| own.shift % 32);
+    for at in MAX_ORDER..rows.len() {
+        // From here on, every lane is predicted.
+        #[cfg(target_arch = "x86_64")]
+        if at == MAX_ORDER + ORDER
+            && super::avx2::restore::<ORDER, IS_WIDE>(&weights, shifts, &mut rows[MAX_ORDER..])
+        {
+            return;
+        }
+        // The first samples are stored as they are.
+        for lane in (0..LANES).filter(|&lane| at - MAX_ORDER >= predictors[lane].order) {
+            let pairs = weights.iter().zip(&rows[at - ORDER..at]);
+            let sum: i64 = pairs.map(|(a, b)| i64::from(a[lane]) * i64::from(b[lane])).sum();
+            rows[at][lane] = rows[at][lane].wrapping_add((sum >> shifts[lane]) as i32);
+        }
+    }
 }

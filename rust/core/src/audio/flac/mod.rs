@@ -2,6 +2,8 @@
 //!
 //! Libraries restore one sample at a time. Here eight subframes are restored side by side.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod bits;
 mod frames;
 mod lanes;
