@@ -23,7 +23,7 @@ class Corpus(Protocol):
     """Names a folder of the cache, and changes whenever the samples would."""
     description: str
     member: str
-    """The data's field in a tar; the label's is `cls`."""
+    """The data's field in a tar; the label's is `cls`. A method `members` may make several."""
     feature: str
     """The data's feature in an Example; the label's is `label`. Empty if the data is an Example."""
 

@@ -38,6 +38,12 @@ CLIP_RATE: Final = 44_100
 CLIP_SECONDS: Final = 15
 MODEL_RATE: Final = 16_000
 
+BUCKET_SIDE: Final = 512
+LARGE_BATCH: Final = 16
+PAIR_SIZE: Final = 256
+STORED_FRAMES: Final = 16
+FRAMES: Final = 8
+
 WINDOW_BATCH: Final = 256
 WINDOW: Final = 120
 

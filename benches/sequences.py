@@ -60,7 +60,7 @@ def _audio(channels: int, seconds: int | None) -> Race:
     return Race(
         f"Audio: {what}, from {'mono' if channels == 1 else 'stereo'} FLAC",
         f"Shuffled mono batches of {CLIP_BATCH} at 16 kHz. webdataset runs in one persistent "
-        "DataLoader worker for each core. soundfile seeks to the crop, and soxr resamples only that.",
+        "DataLoader worker for each core. soundfile seeks to the crop, and soxr resamples that.",
         lambda _: Clips(channels),
         lambda settings: 2 * settings.cores,
         partial(_check_clips, seconds or CLIP_SECONDS),

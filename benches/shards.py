@@ -77,12 +77,14 @@ def _write(corpus: Corpus, format: Format, number: int, path: Path) -> None:
 def _write_tar(corpus: Corpus, samples: Iterable[Sample], path: Path) -> Sequence[bytes]:
     import webdataset
 
-    payloads = []
+    payloads: list[bytes] = []
     with path.open("wb") as file, webdataset.TarWriter(file, encoder=False) as writer:
         for sample in samples:
             label = str(sample.label).encode()
-            writer.write({"__key__": sample.key, corpus.member: sample.data, "cls": label})
-            payloads += [sample.data, label]
+            derive = getattr(corpus, "members", lambda data: {corpus.member: data})
+            members = {**derive(sample.data), "cls": label}
+            writer.write({"__key__": sample.key, **members})
+            payloads += members.values()
     return payloads
 
 

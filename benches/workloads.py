@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from benches import bucket, drop_in, encodings, parquet, preparing, sequences, sources
+from benches import bucket, drop_in, encodings, grouped, parquet, preparing, sequences, sources
 from benches.checks import Batches, Decoded, Payloads
 from benches.corpora import Corpus, Digits
 from benches.gpu import GpuTraining
@@ -404,6 +404,7 @@ WORKLOADS: dict[str, Workload] = {
     "remote-faults": RemoteFaults(),
     "hdf5-local": LocalHdf5(),
     "hdf5-remote": RemoteHdf5(),
+    **grouped.RACES,
     **sequences.RACES,
     "transform": TransformCommand(),
     "reshuffle": preparing.Reshuffle(),

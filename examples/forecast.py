@@ -29,5 +29,6 @@ later = rows[cut:].windows(54)
 past, future = later.column(fields["past"]), later.column(fields["future"])
 error = abs(past.reshape(-1, width) @ weights - future).mean()
 print(
-    f"mean error {error:.3f}; repeating the last value gives {abs(past[:, -1:, 0] - future).mean():.3f}"
+    f"mean error {error:.3f}; repeating the last value gives "
+    f"{abs(past[:, -1:, 0] - future).mean():.3f}"
 )

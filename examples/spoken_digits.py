@@ -16,7 +16,8 @@ fields = {"clip": sl.Audio("data", rate=8000, seconds=1), "label": sl.Int("cls")
 def spectra(clips: NDArray[np.float32]) -> NDArray[np.float64]:
     """The mean loudness of each frequency, over frames of 25 ms."""
     frames = clips.reshape(len(clips), -1, 200)
-    return np.log(abs(np.fft.rfft(frames * np.hanning(200))).mean(1) + 1e-3)
+    loudness: NDArray[np.float64] = abs(np.fft.rfft(frames * np.hanning(200))).mean(1)
+    return np.log(loudness + 1e-3)
 
 
 # Each class is the mean spectrum of its clips.

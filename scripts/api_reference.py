@@ -17,7 +17,7 @@ These names are the public interface, and later releases keep them. `make api` w
 the docstrings. `shardline.webdataset` has [webdataset's interface](from-webdataset.md)."""
 
 KINDS: dict[str, Any] = {
-    "Loading": (sl.Loader, sl.Mix, sl.Dataset),
+    "Loading": (sl.Loader, sl.Mix, sl.Dataset, sl.Buckets, sl.Budget),
     "Fields": sl.Field,
     "Crops": Crop,
     "Augmentations": sl.Augmentation,

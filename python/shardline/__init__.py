@@ -17,6 +17,8 @@ from shardline._fields._augment import (
     Solarize,
     TrivialAugmentWide,
 )
+from shardline._fields._boxes import Boxes
+from shardline._fields._buckets import Buckets
 from shardline._fields._crops import (
     CenterCrop,
     Letterbox,
@@ -28,9 +30,10 @@ from shardline._fields._crops import (
 from shardline._fields._decode_images import decode_image, decode_images
 from shardline._fields._dependent import Geometry, Mask, Shape
 from shardline._fields._field import Field
-from shardline._fields._image import Image
+from shardline._fields._image import Image, ImageSize
 from shardline._fields._values import Array, Bytes, Float, Int, Json, Key, Packed, Text
 from shardline._limits import limits, set_limits
+from shardline._loader._grouping import Budget
 from shardline._loader._loader import Loader
 from shardline._native import parse_example, parse_sequence_example
 from shardline._sources._arrays import Arrays
@@ -50,6 +53,9 @@ __all__ = [
     "Arrow",
     "Audio",
     "Augmentation",
+    "Boxes",
+    "Buckets",
+    "Budget",
     "Bytes",
     "CenterCrop",
     "ColorJitter",
@@ -65,6 +71,7 @@ __all__ = [
     "Geometry",
     "Grayscale",
     "Image",
+    "ImageSize",
     "Int",
     "Json",
     "Key",

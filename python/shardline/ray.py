@@ -15,6 +15,7 @@ from ray.data.block import Block, BlockAccessor, BlockMetadata
 from shardline import _dtypes, _native
 from shardline._errors import DataError
 from shardline._export._ray import threads_for, transform
+from shardline._fields._boxes import Boxes
 from shardline._fields._field import Field, in_windows, outputs_of
 from shardline._fields._values import Key
 from shardline._loader._functions import Functions
@@ -196,6 +197,8 @@ def _row_bytes(fields: Mapping[str, Field]) -> int | None:
                 f"{output.name!r}: Arrow would force all documents into one shape; take them as "
                 "sl.Text, or single values with sl.Int, sl.Float or sl.Text and path="
             )
+        if isinstance(field, Boxes) and not field.apply:
+            raise TypeError(f"{output.name!r}: Boxes are for a Loader, or need apply= here")
         if _dtypes.is_bfloat16(getattr(field, "dtype", None)):
             raise TypeError(f"{output.name!r}: Arrow has no bfloat16; use float16 or float32")
         if layout and not field._apply_to_column():

@@ -126,6 +126,7 @@ def _peeked(loader: sl.Loader) -> Iterator[Any]:
 def _specs(loader: sl.Loader) -> Any:
     options, fields = loader._options, loader._fields
     ends_short = options["last"] in ("short", "uneven") and options["steps_per_epoch"] is None
+    ends_short |= bool(loader._grouping and "budget" in loader._grouping.rule)
     size = None if ends_short or options["on_error"] == "skip" else options["batch_size"]
     learned = [
         output.name
@@ -133,6 +134,8 @@ def _specs(loader: sl.Loader) -> Any:
         if isinstance(field := fields[output.name], sl.Array | sl.Shape)
         or field._apply_to_column()
         or output.joining
+        or output.field.is_bucketed()
+        or (field.like and field._holds == "text")
         or (output.parts and not output.field.layout())
     ]
     first = next(_peeked(loader), None) if learned or loader._map else {}
@@ -187,7 +190,10 @@ def _spec(output: Output, field: sl.Field, size: int | None) -> tf.TypeSpec:
     name = output.name
     if layout := output.field.layout():
         return tf.TensorSpec([size, *layout[1]], layout[0])
-    if getattr(field, "ragged", False):
+    is_list = getattr(field, "ragged", False) or getattr(field, "frames", None)
+    if is_list and field._holds == "numbers" and not output.field.row_layout():
+        raise TypeError(f"{name!r}: a list of images needs a size here")
+    if is_list or output.field.row_layout():
         dtype, row = output.field.row_layout() or ("string", [])
         return tf.RaggedTensorSpec([size, None, *row], dtype, ragged_rank=1)
     if field._holds not in ("text", "bytes") and not isinstance(field, sl.Image | sl.Mask):

@@ -165,3 +165,41 @@ def test_next_step_finds_the_rule_of_a_wave_in_packed_files(tmp_path):
         data.to_netcdf(tmp_path / f"{year}.nc", encoding={"t": packing})
     output = run_python(EXAMPLES / "next_step.py", tmp_path / "*.nc", "t")
     assert output == "56 windows: next = 1.00 * last -1.00 * the one before\n"
+
+
+def test_text_to_image_has_a_size_for_each_batch_and_drops_captions(tmp_path):
+    samples = [{"jpg": jpeg(*own), "txt": b"a cat"} for own in [(30, 40), (40, 30)] * 16]
+    output = run_python(EXAMPLES / "text_to_image.py", tar_shard(tmp_path / "a.tar", samples))
+    assert sorted(re.findall(r"\(16, 3, (\d+), (\d+)\)", output)) == [
+        ("448", "576"),
+        ("576", "448"),
+    ]
+    assert 0 < sum(map(int, re.findall(r"(\d+) without", output))) < 10
+
+
+def test_controlnet_gives_pairs(tmp_path):
+    samples = [{"jpg": jpeg(60, 80), "depth.png": jpeg(30, 40), "txt": b"a"}] * 2
+    output = run_python(EXAMPLES / "controlnet.py", tar_shard(tmp_path / "a.tar", samples))
+    assert output == "(2, 3, 512, 512) (2, 3, 512, 512)\n"
+
+
+def test_detection_takes_a_step_of_a_torchvision_detector(tmp_path):
+    pytest.importorskip("torchvision")
+    objects = json.dumps({"annotations": [{"bbox": [9, 9, 30, 30], "category_id": 3}]}).encode()
+    shard = tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(60, 80), "json": objects}] * 2)
+    assert re.fullmatch(r"2 boxes, loss [\d.]+\n", run_python(EXAMPLES / "detection.py", shard))
+
+
+def test_clips_come_from_frames_and_from_mp4_without_the_corrupt_file(tmp_path):
+    av = pytest.importorskip("av")
+    with av.open(tmp_path / "a.mp4", "w") as file:
+        stream = file.add_stream("mpeg4", 25, width=64, height=48)
+        frames = [av.VideoFrame.from_ndarray(np.full((48, 64, 3), n, "u1")) for n in range(20)]
+        for frame in [*frames, None]:
+            file.mux(stream.encode(frame))
+    video = (tmp_path / "a.mp4").read_bytes()
+    videos = [{"mp4": own, "cls": b"1"} for own in [video] * 9 + [video[:99]]]
+    frames = [{f"{n}.jpg": jpeg(20, 20) for n in range(16)} | {"cls": b"1"}] * 9
+    for samples, flags in (frames, []), (videos, ["--mp4"]):
+        output = run_python(EXAMPLES / "clips.py", tar_shard(tmp_path / "a.tar", samples), *flags)
+        assert output == "(9, 8, 224, 224, 3)\n"

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, png, tar_shard, write
+from builders import jpeg, npy, png, tar_shard, tfrecord_shard, write
 from clips import clip
 from hdf5.files import write_netcdf
 from remote.hub import Hub
@@ -169,6 +169,32 @@ def test_audio():
         assert page.python()["lengths"].tolist() == [8000, 70_000]
         page.python()
         assert sl.Dataset("16k/*.tar").column(sl.Audio("wav")).shape == (2, 1, 70_000)
+
+
+def test_batching():
+    tar_shard(Path("photos-0.tar"), [{"jpg": jpeg(30, 40), "txt": b"a cat"}] * 3)
+    tokens = [{"tokens": [1] * (n + 1), "cls": n % 2} for n in range(9)]
+    tfrecord_shard(Path("text.tfrecord"), tokens)
+    with documented("batching.md") as page:
+        assert page.python()["images"].shape == (3, 448, 576, 3)
+        assert page.python()["tokens"].shape == (9, 9)
+        assert len(page.python()["loader"]) == 1
+
+
+def test_pairs_clips_and_boxes():
+    objects = {"annotations": [{"bbox": [90, 90, 20, 20], "category_id": 3}]}
+    frames = {f"{n}.jpg": jpeg(20, 20) for n in range(16)}
+    sample = {"hr.png": jpeg(256, 256), "lr.png": jpeg(64, 64), "jpg": jpeg(200, 200), **frames}
+    more = {"json": json.dumps(objects).encode(), "actions.npy": npy(np.ones((16, 7)))}
+    tar_shard(Path("train.tar"), [sample | more])
+    with documented("pairs-clips-boxes.md") as page:
+        batches = [next(iter(sl.Loader("train.tar", page.python()["fields"], 1))) for _ in range(3)]
+    assert batches[0]["low"].shape == (1, 48, 48, 3)
+    assert (batches[1]["clip"].shape, batches[1]["actions"].shape) == (
+        (1, 8, 224, 224, 3),
+        (1, 8, 7),
+    )
+    assert batches[2]["target"][0]["labels"].tolist() == [3]
 
 
 def test_time_series():

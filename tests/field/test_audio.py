@@ -47,7 +47,8 @@ def test_lossless_formats_equal_soundfile(format, subtype):
 def test_lossy_formats_have_the_same_length_and_no_shift(format, rate, channels):
     for frames in 100, 1152, 30_001:
         file = clip(format, frames, rate, channels, loudness=1)
-        assert (ours := one(file, channels=channels)).shape == (channels, frames)
+        ours = one(file, channels=channels)
+        assert ours.shape == (channels, frames)
         np.testing.assert_allclose(ours, decoded(file), rtol=0, atol=1e-4)
 
 
@@ -179,13 +180,13 @@ def test_a_hole_is_never_closed_in_silence(format):
         file[:middle] + bytes(900) + file[middle + 900 :],
         file[:middle] + file[middle + 901 :],
     ):
-        with pytest.raises(sl.DataError, match="the clip is (corrupt|truncated)"):
+        with pytest.raises(sl.DataError, match=r"the clip is (corrupt|truncated)"):
             one(own)
 
 
 @pytest.mark.parametrize("format", ["FLAC", "MP3", "OGG"])
 def test_files_that_were_joined_are_refused(format):
-    with pytest.raises(sl.DataError, match="joined|another file|several streams"):
+    with pytest.raises(sl.DataError, match=r"joined|another file|several streams"):
         one(clip(format, 40_000) + clip(format, 30_000))
 
 
@@ -219,7 +220,7 @@ def test_other_codecs_are_named_with_a_field_that_reads_them(format, subtype, na
 
 
 def test_other_data_is_named():
-    with pytest.raises(sl.DataError, match="not audio.*it is an image, so use Image"):
+    with pytest.raises(sl.DataError, match=r"not audio.*it is an image, so use Image"):
         one(jpeg(8, 8))
     with pytest.raises(sl.DataError, match="it is audio, so use Audio"):
         sl.Arrays(a=[clip("FLAC", 9)]).column(sl.Array("a"))
@@ -231,7 +232,7 @@ def test_other_data_is_named():
 def test_limits(limit):
     earlier = sl.set_limits(**limit)
     try:
-        with pytest.raises(sl.DataError, match=rf"set_limits\({[*limit][0]}="):
+        with pytest.raises(sl.DataError, match=rf"set_limits\({next(iter(limit))}="):
             one(clip("FLAC", 20_000))
     finally:
         sl.set_limits(**earlier)

@@ -7,7 +7,7 @@ import numpy as np
 
 from shardline import _dtypes, _native
 from shardline._fields._field import REQUIRED, Apply, Fallback, Field, Output, array_default
-from shardline._fields._image import Image
+from shardline._fields._image import pixels_default
 from shardline._options import as_list, encode
 from shardline._suggest import hint, suggests_keywords
 
@@ -28,19 +28,16 @@ class _Follower(Field):
         return "none", None
 
     def _output(self, name: str, others: Mapping[str, Field]) -> Output:
-        kind, leader = type(self).__name__, others.get(self.like)
-        if not isinstance(leader, Image):
-            images = [key for key, field in others.items() if isinstance(field, Image)]
-            raise ValueError(
-                f"{name!r}: a {kind} follows an Image by its key among the fields, but "
-                f"{self.like!r} is none of {images}{hint(self.like, images)}"
-            )
+        kind = type(self).__name__
+        leader = self._leader(name, others, "" if isinstance(self, Mask) else "one image or a clip")
         field = _native.Field(kind, encode(self._options()), None, leader._build())
-        output = Output(name, self._sources(), field, *super()._fallback(field), self.like)
+        output = Output(name, self._sources(), field, *pixels_default(self, field), self.like)
         if not isinstance(self, Mask) or leader.pad is None:
             return output
+        if self.ragged:
+            raise ValueError(f"{name!r}: ragged=True cannot follow an Image with pad=")
         if self.default is not REQUIRED:
-            axes, dtype = 2 + bool(leader.views), _dtypes.name_of(self.dtype)
+            axes, dtype = 2 + bool(leader.views or leader.frames), _dtypes.name_of(self.dtype)
             fallback, default = array_default(self.default, dtype, axes)
             output = output._replace(fallback=fallback, default=default)
         return output._replace(joining=str(self.fill))
@@ -50,11 +47,15 @@ class Mask(_Follower):
     """Class ids, under the crop and flips of the image output `like`, resized by the nearest pixel.
 
     A PNG's palette indices and grey values, of up to 16 bits, are kept as they are stored. The mask
-    must have its image's size. `fill` is the id where the image is padded.
+    must have its image's size. `fill` is the id where the image is padded, or is rotated away.
+
+    It takes a list of masks where the image has `frames` or `ragged`. With its own `ragged=True`
+    it gives `(masks, offsets)` of a list for one image, such as a mask for each object.
     """
 
     dtype: "DTypeLike"
     fill: int
+    ragged: bool
 
     @suggests_keywords
     def __init__(
@@ -64,13 +65,22 @@ class Mask(_Follower):
         like: str = "image",
         dtype: "DTypeLike" = "int64",
         fill: int = 0,
+        ragged: bool = False,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
-        self._set(name=name, like=like, dtype=dtype, fill=fill, default=default, apply=apply)
+        self._set(
+            name=name,
+            like=like,
+            dtype=dtype,
+            fill=fill,
+            ragged=ragged,
+            default=default,
+            apply=apply,
+        )
 
     def _options(self) -> dict[str, Any]:
-        return {"dtype": _dtypes.name_of(self.dtype), "fill": self.fill}
+        return {"dtype": _dtypes.name_of(self.dtype), "fill": self.fill, "ragged": self.ragged}
 
 
 class Geometry(_Follower):

@@ -11,6 +11,7 @@ from shardline import _dtypes, _native
 from shardline._objects import as_array
 from shardline._options import encode, name_bytes
 from shardline._settings import Settings
+from shardline._suggest import hint
 
 Fallback = Literal["none", "stored", "slot", "array", "object"]
 Apply = Callable[[Any, "np.random.Generator"], Any] | None
@@ -84,14 +85,16 @@ class Field(Settings):
     default: Any
     apply: Apply
     steps: slice | None = None
+    like: str | None = None
     # The size of the windows that it is to read.
     _window: int | None = None
+    _is_image: ClassVar[bool] = False
     # What a sample's value is made of, for the adapters.
     _holds: ClassVar[Literal["numbers", "text", "bytes", "objects"]] = "numbers"
 
     def _options(self) -> dict[str, Any]:
         """What the Rust field of the same name is built from."""
-        shared = ("name", "default", "apply", "_window")
+        shared = ("name", "default", "apply", "like", "_window")
         return {key: value for key, value in vars(self).items() if key not in shared}
 
     def _build(self) -> _native.Field:
@@ -104,6 +107,8 @@ class Field(Settings):
             raise TypeError(f"apply must be a function of (value, rng), not {self.apply!r}")
         if not isinstance(self.steps, slice | None) or not _is_valid(self.steps):
             raise TypeError(f"steps must be a slice, such as slice(0, 24), not {self.steps!r}")
+        if not isinstance(self.like, str | None):
+            raise TypeError(f"like is the key of an Image among the fields, not {self.like!r}")
         self._fallback(self._build())
 
     def _columns(self) -> list[Any]:
@@ -136,17 +141,50 @@ class Field(Settings):
         return self.apply
 
     def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
+        if self.like:
+            return self._per_step(name, self._leader(name, others, "a clip").frames)
         field = self._build()
         return Output(
             name, self._sources(), field, *self._fallback(field), joining=self._joining(field)
         )
+
+    def _leader(self, name: str, others: Mapping[str, "Field"], wanted: str = "") -> Any:
+        """The `Image` that `like` names. If it is to be one image or a clip, `wanted` says so."""
+        images = {key: own for key, own in others.items() if own._is_image and not own.like}
+        kind, like = type(self).__name__, str(self.like)
+        if (leader := images.get(like)) is None:
+            raise ValueError(
+                f"{name!r}: a {kind} follows an Image by its key among the fields, but "
+                f"{like!r} is none of {[*images]}{hint(like, [*images])}"
+            )
+        given = vars(leader)
+        if (wanted and given["ragged"]) or (wanted == "a clip" and not given["frames"]):
+            raise ValueError(f"{name!r}: a {kind} follows {wanted}, and not {leader!r}")
+        return leader
+
+    def _per_step(self, name: str, frames: int) -> Output:
+        """The steps that belong to the frames of a clip."""
+        if self._uneven().joining() or isinstance(self.name, list):
+            raise ValueError(f"{name!r}: like= takes one name, and neither ragged= nor pad=")
+        options = self._options() | self._all_steps()
+        field = _native.Field(type(self).__name__, encode(options), None, None).per_step(frames)
+        fallback, default = Field._fallback(self, field)
+        joining = None if field.layout() or self._holds != "numbers" else "0"
+        if joining and self.default is not REQUIRED:
+            raise ValueError(f"{name!r}: with like=, Int and Float take a default, but not Array")
+        return Output(name, self._sources(), field, fallback, default, self.like, joining=joining)
+
+    def _all_steps(self) -> dict[str, Any]:
+        """The options with which it gives every step of a value."""
+        return {"ragged": True}
 
     def _stacked(self, output: Output) -> Output:
         """With an axis for a window's steps, and one for several columns."""
         is_vector, steps = isinstance(self.name, list), self._steps_in_window(output.name)
         if not (output.sources and (is_vector or steps)):
             return output
-        if output.joining or output.leader or getattr(self, "ragged", False):
+        is_uneven = output.field.is_bucketed() or getattr(self, "ragged", False)
+        if output.joining or output.leader or is_uneven:
             what = "a window" if steps else "several columns"
             raise ValueError(
                 f"{output.name!r}: {what} must stack values of one shape, not {self!r}"

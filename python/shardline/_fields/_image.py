@@ -1,7 +1,8 @@
 """The image field."""
 
+import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,8 +11,17 @@ import numpy as np
 from shardline import _dtypes, _native
 from shardline._errors import DataError
 from shardline._fields._augment import Augmentation
+from shardline._fields._buckets import Buckets
 from shardline._fields._crops import Crop, Fill
-from shardline._fields._field import REQUIRED, Apply, Fallback, Field, array_default, pad_text
+from shardline._fields._field import (
+    REQUIRED,
+    Apply,
+    Fallback,
+    Field,
+    Output,
+    array_default,
+    pad_text,
+)
 from shardline._fields._translation._translate import as_function, translate
 from shardline._loader import _torchvision
 from shardline._loader._functions import change_crop
@@ -32,8 +42,9 @@ class Image(Field):
     with Pillow installed also AVIF, JPEG 2000, JPEG XL and HEIF.
 
     Args:
-        name: The tar field or Example feature; `;` separates alternatives.
-        size: The output's side, or its (height, width).
+        name: The tar field or Example feature; `;` separates alternatives. For `frames` and
+            `ragged`, `"*.jpg"` stands for several tar members.
+        size: The output's side, or its (height, width), or `Buckets`.
         crop: Which part of the image fills the output. The default is `CenterCrop()`.
         hflip: The probability of a left-right flip.
         vflip: That of a top-bottom flip.
@@ -59,6 +70,11 @@ class Image(Field):
             is a number, or the name of a feature that holds it.
         augment: Changes to the crop, such as `sl.RandAugment()`, made in this order.
         views: So many outputs with draws of their own from one decode, along a second axis.
+        like: The key of another `Image`, whose crop, flips, warps and frames this one takes at its
+            own scale. `size` is by default that one's.
+        frames: From a list of images, a random clip of so many under one crop, along a second axis.
+        dilation: How far apart those frames are.
+        ragged: Give `(images, offsets)` of all images in a list, each with its own crop.
         pad: Without `size`: pad the images of a batch to the largest, at the right and the bottom,
             with this value of the output.
         default: For samples that lack the field: an encoded image, or the output's values.
@@ -67,7 +83,8 @@ class Image(Field):
             also be a torchvision transform, which gets a Pillow image and draws from the seed.
     """
 
-    size: int | tuple[int, int] | None
+    _is_image = True
+    size: int | tuple[int, int] | Buckets | None
     crop: Crop | None
     hflip: float
     vflip: float
@@ -85,6 +102,9 @@ class Image(Field):
     raw: Raw | None
     augment: Sequence[Augmentation]
     views: int | None
+    frames: int | None
+    dilation: int
+    ragged: bool
     pad: float | None
 
     @suggests_keywords
@@ -92,7 +112,7 @@ class Image(Field):
         self,
         name: str | None = None,
         *,
-        size: int | tuple[int, int] | None = None,
+        size: int | tuple[int, int] | Buckets | None = None,
         crop: Crop | None = None,
         hflip: float = 0,
         vflip: float = 0,
@@ -110,6 +130,10 @@ class Image(Field):
         raw: Raw | None = None,
         augment: Sequence[Augmentation] = (),
         views: int | None = None,
+        like: str | None = None,
+        frames: int | None = None,
+        dilation: int = 1,
+        ragged: bool = False,
         pad: float | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
@@ -141,6 +165,10 @@ class Image(Field):
             raw=raw,
             augment=tuple(augment),
             views=views,
+            like=like,
+            frames=frames,
+            dilation=dilation,
+            ragged=ragged,
             pad=pad,
             default=default,
             apply=apply,
@@ -172,7 +200,8 @@ class Image(Field):
     def _options(self) -> dict[str, Any]:
         if not isinstance(self.crop, Crop | None):
             raise TypeError(f"crop must be a crop such as sl.CenterCrop(), not {self.crop!r}")
-        size = (self.size, self.size) if isinstance(self.size, int | np.integer) else self.size
+        size = self.size.sizes[0] if isinstance(self.size, Buckets) else self.size
+        size = (size, size) if isinstance(size, int | np.integer) else size
         if isinstance(size, Sequence) and not isinstance(size, str) and len(size) != 2:
             raise ValueError(f"size must be an int or (height, width), not {size!r}")
         for name, flip in {"hflip": self.hflip, "vflip": self.vflip}.items():
@@ -198,6 +227,10 @@ class Image(Field):
             "exif_transpose": self.exif_transpose,
             "augment": [one._options() for one in self.augment],
             "views": self.views,
+            "frames": self.frames,
+            "dilation": self.dilation,
+            "ragged": self.ragged,
+            "is_bucketed": isinstance(self.size, Buckets),
         }
 
     def _function(self) -> Callable[..., Any] | None:
@@ -207,12 +240,53 @@ class Image(Field):
     def _build(self) -> _native.Field:
         return _native.Field("Image", encode(self._options()), self._function(), None)
 
+    def _output(self, name: str, others: Mapping[str, Field]) -> Output:
+        leader = self._leader(name, others) if self.like else None
+        options = self._options() | {"grid": self._grid(name, others)}
+        field = _native.Field(
+            "Image", encode(options), self._function(), leader and leader._build()
+        )
+        if leader and self.pad is not None and (leader.size or leader.ragged):
+            raise ValueError(f"{name!r}: pad= cannot follow an Image with a size or ragged=True")
+        fallback = self._fallback(field)
+        return Output(
+            name, self._sources(), field, *fallback, self.like, joining=self._joining(field)
+        )
+
+    def _grid(self, name: str, others: Mapping[str, Field]) -> list[int]:
+        """How many times smaller the images that follow it are, where that is a whole number."""
+        own, grid = self._options()["size"], [1, 1]
+        for other in others.values():
+            size = isinstance(other, Image) and other.like == name and other._options()["size"]
+            if own and size and not (own[0] % size[0] or own[1] % size[1]):
+                grid = [math.lcm(n, a // b) for n, a, b in zip(grid, own, size, strict=True)]
+        return grid
+
+    def _size_field(self) -> Field:
+        if self.raw:
+            raise ValueError("raw pixels have no header; give their Buckets by=")
+        is_stored = isinstance(self.default, bytes)
+        size = ImageSize(
+            self.name,
+            exif_transpose=self.exif_transpose,
+            default=self.default if is_stored else REQUIRED,
+        )
+        size._set(_extra={"lenient": self.lenient, "is_list": bool(self.frames)})
+        return size
+
     def _apply_to_column(self) -> Apply:
         return None
 
     def _check(self) -> None:
         if pad_text(self.pad) and self.size is not None:
             raise ValueError("pad= is for an Image without size; to pad to a size, see the crops")
+        if self.ragged and self.pad is not None:
+            raise ValueError("pad= does not go with ragged=True")
+        own = self.crop or self.hflip or self.vflip or self.views or self.frames
+        if self.like and (own or self.dilation != 1 or isinstance(self.size, Buckets)):
+            raise ValueError(
+                "with like=, give the crop, flips, views, frames and Buckets to that Image"
+            )
         super()._check()
 
     def _joining(self, field: _native.Field) -> str | None:
@@ -226,5 +300,53 @@ class Image(Field):
                 raise ValueError(f"default: {error}") from None
             return "stored", self.default
         if self.pad is not None and self.default is not REQUIRED:
-            return array_default(self.default, _dtypes.name_of(self.dtype), 3 + bool(self.views))
-        return super()._fallback(field)
+            axes = 3 + bool(self.views or self.frames)
+            return array_default(self.default, _dtypes.name_of(self.dtype), axes)
+        return pixels_default(self, field)
+
+
+def pixels_default(own: Field, field: _native.Field) -> tuple[Fallback, Any]:
+    if own.default is REQUIRED:
+        return "none", None
+    if field.is_bucketed():
+        raise ValueError("with Buckets, only an Image takes a default, and only an encoded image")
+    if field.row_layout():
+        if np.size(own.default):
+            raise ValueError(f"with ragged=True, default can only be [], not {own.default!r}")
+        return "slot", b""
+    return Field._fallback(own, field)
+
+
+class ImageSize(Field):
+    """Each image's height and width, from its header, as int64 `(batch, 2)`.
+
+    Args:
+        side: "shorter", "longer", "height" or "width" gives that one number, as `where=` needs.
+        exif_transpose: As for `Image`.
+    """
+
+    side: Literal["shorter", "longer", "height", "width"] | None
+    exif_transpose: bool | None
+
+    @suggests_keywords
+    def __init__(
+        self,
+        name: str,
+        side: Literal["shorter", "longer", "height", "width"] | None = None,
+        *,
+        exif_transpose: bool | None = None,
+        default: Any = REQUIRED,
+        apply: Apply = None,
+    ) -> None:
+        self._set(name=name, side=side, exif_transpose=exif_transpose, default=default, apply=apply)
+
+    def _options(self) -> dict[str, Any]:
+        options = {"side": self.side, "exif_transpose": self.exif_transpose}
+        return {**options, **vars(self).get("_extra", {})}
+
+    def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
+        return (
+            ("stored", self.default)
+            if isinstance(self.default, bytes)
+            else super()._fallback(field)
+        )

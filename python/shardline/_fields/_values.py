@@ -146,8 +146,9 @@ class Int(_Numbers):
         name: A list of names makes a vector of those columns, in each of which `default` applies.
         shape: That of one sample's values, or with `ragged` that of one row. With `pad`, an axis
             that is None is as long as the longest in its batch.
-        path: Picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys. Or it
-            names one array of an `.npz` or safetensors file.
+        path: Picks a value out of JSON: `"size.width"`, `"boxes.0"`, or a sequence of keys. A `*`
+            stands for every item of a list. Or it names one array of an `.npz` or safetensors
+            file.
         ragged: Give `(values, offsets)`, where sample i has `values[offsets[i] : offsets[i + 1]]`.
         pad: Fill up to `shape` with this number, and cut what lies beyond it.
         one_hot: The number of classes. Each value becomes a row with a single one, and `dtype`
@@ -155,6 +156,8 @@ class Int(_Numbers):
         classes: The labels that the values are, such as `["cat", "dog"]`. Each becomes its place
             in this list.
         steps: That part of a window, such as `slice(0, 24)`. See `Dataset.windows`.
+        like: The key of an `Image` with `frames`. Of a value with a step for each stored frame, it
+            gives those of the chosen frames. `shape` is then that of one step.
     """
 
     classes: Sequence[str | int] | None
@@ -172,6 +175,7 @@ class Int(_Numbers):
         one_hot: int | None = None,
         classes: Sequence[str | int] | None = None,
         steps: slice | None = None,
+        like: str | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -185,6 +189,7 @@ class Int(_Numbers):
             one_hot=one_hot,
             classes=_labels(classes),
             steps=steps,
+            like=like,
             default=default,
             apply=apply,
         )
@@ -207,6 +212,7 @@ class Float(_Numbers):
         ragged: bool = False,
         pad: float | None = None,
         steps: slice | None = None,
+        like: str | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -218,6 +224,7 @@ class Float(_Numbers):
             ragged=ragged,
             pad=pad,
             steps=steps,
+            like=like,
             default=default,
             apply=apply,
         )
@@ -227,7 +234,7 @@ class Packed(_Numbers):
     """Raw numbers of type `stored`, as one array of `x * scale + bias`.
 
     `dtype` defaults to `stored`, or to float32 if `scale` or `bias` is given. `shape`,
-    `ragged`, `pad` and `steps` are as for `Int`.
+    `ragged`, `pad`, `steps` and `like` are as for `Int`.
     """
 
     stored: "DTypeLike"
@@ -248,6 +255,7 @@ class Packed(_Numbers):
         scale: float = 1,
         bias: float = 0,
         steps: slice | None = None,
+        like: str | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -261,6 +269,7 @@ class Packed(_Numbers):
             scale=scale,
             bias=bias,
             steps=steps,
+            like=like,
             default=default,
             apply=apply,
         )
@@ -296,7 +305,7 @@ class Array(Field):
         path: The name of one array among several, or the place of a list in JSON.
         ragged: Give `(values, offsets)`, for arrays that differ only in their first axis.
         pad: The number to fill up with. Without `shape`, every axis is padded to its longest.
-        steps: That part of a window, as for `Int`.
+        steps: With `like`, as for `Int`.
         apply: Its function is given each array as it is stored, in `dtype`. `shape`, `ragged` and
             `pad` then hold for the results.
     """
@@ -318,6 +327,7 @@ class Array(Field):
         ragged: bool = False,
         pad: float | None = None,
         steps: slice | None = None,
+        like: str | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -329,6 +339,7 @@ class Array(Field):
             ragged=ragged,
             pad=pad,
             steps=steps,
+            like=like,
             default=default,
             apply=apply,
         )
@@ -342,6 +353,9 @@ class Array(Field):
 
     def _uneven(self) -> Uneven:
         return Uneven(self.pad, self.ragged, as_list(self.shape))
+
+    def _all_steps(self) -> dict[str, Any]:
+        return {"ragged": True, "is_raw": self.shape is None}
 
     def _joining(self, field: _native.Field) -> str | None:
         is_open = self.shape is None or None in as_list(self.shape)
@@ -366,6 +380,9 @@ class _Strings(Field):
     shape: Lengths
     ragged: bool
     pad: str | bytes | float | None
+
+    def _all_steps(self) -> dict[str, Any]:
+        return {"ragged": True, "keeps_one": False}
 
     def _pads_results(self) -> bool:
         return bool(self.apply) and isinstance(self.pad, int | float | np.number)
@@ -417,7 +434,7 @@ class Text(_Strings):
     """UTF-8 text, or with `path` a string out of JSON, as a list of str.
 
     Where a sample has a list of strings, `ragged=True` gives `(strings, offsets)`, and `shape=N`
-    a list of N for each sample, which `pad` fills up or cuts.
+    a list of N for each sample, which `pad` fills up or cuts. `like` is as for `Int`.
 
     With a tokenizer as `apply`, `ragged`, or a number as `pad` with or without `shape`, holds for
     its results.
@@ -434,11 +451,19 @@ class Text(_Strings):
         shape: Lengths = (),
         ragged: bool = False,
         pad: str | float | None = None,
+        like: str | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
         self._set(
-            name=name, path=path, shape=shape, ragged=ragged, pad=pad, default=default, apply=apply
+            name=name,
+            path=path,
+            shape=shape,
+            ragged=ragged,
+            pad=pad,
+            like=like,
+            default=default,
+            apply=apply,
         )
 
 

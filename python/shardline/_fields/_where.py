@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shardline._fields._field import Field, Output
+from shardline._fields._image import ImageSize
 from shardline._fields._values import Float, Int, Key, Text
 from shardline._options import as_list, encode
 
@@ -31,25 +32,29 @@ def for_core(conditions: list[Condition]) -> list[tuple[Output, str]]:
 
 
 def _comparison(field: Field, operator: Operator, operands: list[Any]) -> str:
-    default = field.default.decode() if isinstance(field.default, bytes) else field.default
+    is_bytes = isinstance(field.default, bytes) and not isinstance(field, ImageSize)
+    default = field.default.decode() if is_bytes else field.default
     return encode(
         {
             "where": operator,
             "operands": [int(x) if isinstance(x, bool | np.bool_) else x for x in operands],
             "default": default if isinstance(default, str) else None,
-            "path": field._options().get("path"),
+            "path": [str(field.side), str(field.exif_transpose)]
+            if isinstance(field, ImageSize)
+            else field._options().get("path"),
         }
     )
 
 
 def _compared(field: Field) -> Field:
-    if not isinstance(field, Int | Float | Text | Key):
-        raise TypeError(f"where= compares an Int, Float, Text or Key, not {field!r}")
+    if not isinstance(field, Int | Float | Text | Key | ImageSize):
+        raise TypeError(f"where= compares an Int, Float, Text, Key or ImageSize, not {field!r}")
     is_list = isinstance(field, Text) and as_list(field.shape)
     if (
         field.apply
         or is_list
         or field.steps
+        or field.like
         or isinstance(field.name, list)
         or field._joining(field._build())
     ):

@@ -16,6 +16,7 @@ from shardline._fields._values import Array
 from shardline._loader import _accelerate, _ranks, _store, _tf_data
 from shardline._loader._batch_sampler import BatchSampler
 from shardline._loader._functions import Batch, Functions
+from shardline._loader._grouping import Budget, Weights, grouping_of
 from shardline._loader._peers import CheckedLoop, Loop, Peers
 from shardline._options import encode, seed_of
 from shardline._sources._dataset import Dataset, window_of
@@ -43,6 +44,8 @@ LoaderSources = Sources | Dataset | Mix | Dicts | Columns
 class LoaderOptions(RemoteOptions, total=False):
     """`Loader`'s keywords, so that editors know them where an adapter hands them on."""
 
+    batch_by: Budget | None
+    weights: Weights | None
     shuffle: bool | Literal["global"]
     seed: int
     shuffle_window: int | None
@@ -80,6 +83,9 @@ class Loader:
         batch_sampler: In place of `batch_size` and `shuffle`, an iterable of lists of indices,
             which are this rank's batches. It is iterated once in each epoch, after its
             `set_epoch` or that of its `sampler`.
+        batch_by: A `Budget`, under which `batch_size` is the most that a batch may have.
+        weights: One for each sample. An epoch then draws as many samples as there are, in random
+            order, and each as often as its share of the weights says.
         shuffle: True shuffles blocks of all shards, and samples within a window of blocks.
             "global" is a full permutation.
         seed: With the epoch, decides the order and every random draw.
@@ -131,6 +137,8 @@ class Loader:
         batch_size: int | None = None,
         *,
         batch_sampler: Iterable[Iterable[int]] | None = None,
+        batch_by: Budget | None = None,
+        weights: Weights | None = None,
         shuffle: bool | Literal["global"] = False,
         seed: int = 0,
         shuffle_window: int | None = None,
@@ -160,6 +168,8 @@ class Loader:
             raise ValueError(f'shuffle must be False, True or "global", not {shuffle!r}{advice}')
         if (batch_size is None) == (batch_sampler is None):
             raise TypeError("a Loader takes either batch_size or batch_sampler=")
+        if weights is not None and batch_sampler is None:
+            shuffle = "global"
         self._lists = None if batch_sampler is None else BatchSampler(batch_sampler, epochs)
         if isinstance(sources, Mix) and self._lists:
             raise ValueError("batch_sampler= takes no Mix; join Datasets with a + b")
@@ -212,6 +222,8 @@ class Loader:
         lists = (part for part in mix.sources if isinstance(part, list))
         remote.admit([mode, *(source for part in lists for source in part)])
         outputs += [output for output, _ in _where.for_core(self._where)]
+        grouping = grouping_of(fields, batch_by, weights, window)
+        outputs += grouping.outputs() if grouping else []
         arrays = any(isinstance(field, Array) for field in fields.values())
         for source in mix.sources if map is None else ():
             if isinstance(source, Dataset):
@@ -226,6 +238,11 @@ class Loader:
         self._closed = False
         self._finds_ranks = given is None
         self._place = given and _ranks.place(*given, threads)
+        if grouping:
+            cores = (self._place or _ranks.place(0, 1, threads)).threads
+            known = [] if self._where or self._lists else [own.data for own in self._shards]
+            grouping = grouping.measured(known, on_error != "raise", cores)
+        self._grouping = grouping
         # Until the ranks are known, this one checks the arguments and has empty statistics.
         self._core = self._build(self._place or _ranks.place(0, 1, threads))
         log("info", self._core.describe_data())
@@ -260,7 +277,7 @@ class Loader:
             loop.confirm()
 
     def __len__(self) -> int:
-        """The steps of one whole loop."""
+        """The steps of one whole loop: of the one that runs, or else of the next."""
         return self._steps()
 
     def __bool__(self) -> bool:
@@ -448,6 +465,7 @@ class Loader:
             encode({**self._options, **self._core_options, "threads": place.threads}),
             (place.rank, place.world_size),
             conditions=_where.for_core(self._where),
+            grouping=self._grouping and self._grouping.for_core(),
             finish=self._functions.for_core(),
             allocator=self._allocator(),
             bfloat16_as_bits=self._bfloat16_as_bits,

@@ -32,9 +32,9 @@ class Joiner:
         if layout := output.field.row_layout():
             dtype = _dtypes.bfloat16() if layout[0] == "bfloat16" else layout[0]
             no_rows = np.empty((0, *layout[1]), dtype)
-        if output.leader and output.joining:  # The mask of a padded image.
+        if output.leader and output.joining:  # The mask of a padded image, or a clip's steps.
             uneven = Uneven(int(output.joining))
-        elif output.leader and not output.field.layout():
+        elif output.leader and not (output.field.layout() or output.field.is_bucketed()):
             holds = "uneven arrays"
         return cls(f"apply= of {output.name!r}", uneven, no_rows=no_rows, holds=holds)
 

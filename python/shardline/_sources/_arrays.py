@@ -53,7 +53,7 @@ class _Columns:
 
 
 def _view(array: Any) -> tuple[Any, str, tuple[int, ...], tuple[int, ...], int]:
-    """The bytes in which its elements lie, its dtype, shape and strides, and its offset in those."""
+    """The bytes that hold its elements, its dtype, shape and strides, and its offset in those."""
     array = np.asarray(array, array.dtype.newbyteorder("="))
     if not (array.ndim and array.size):
         return np.empty(0, np.uint8), array.dtype.name, array.shape, array.strides, 0
@@ -73,7 +73,7 @@ class _Reduced:
 
 
 def _for_pickle(column: Any) -> Any:
-    """A memory map as its file, and a sliding view as its memory, where NumPy would copy each row."""
+    """A memory map as its file, and a sliding view as its memory, where NumPy would copy rows."""
     if isinstance(column, list):
         return column
     is_whole = isinstance(column, np.memmap) and isinstance(column.base, mmap.mmap)

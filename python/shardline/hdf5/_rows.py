@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, cast
 from shardline import _native
 from shardline._errors import DataError
 from shardline._fields._field import Output
-from shardline._options import check_choice, name_bytes
+from shardline._options import name_bytes
 from shardline._sources import _dataset
 from shardline._sources._names import Expanded, Sources, listed
 from shardline._sources._remote import RETRIES, TIMEOUT, CacheDir, Remote, StorageOptions
@@ -57,7 +57,8 @@ class Rows(_dataset.Dataset):
         cache_dir: CacheDir = None,
         cache_size: int | None = None,
     ) -> None:
-        check_choice("decode_cf", decode_cf, (True, False, None))
+        if not isinstance(decode_cf, bool | None):
+            raise TypeError(f"decode_cf must be True or False, not {decode_cf!r}")
         remote = Remote(storage_options, timeout, retries, cache_dir, cache_size)
         options = Options.checked(remote, table, allow, chunk_cache_size)
         # A group has `read`, and so counts as one source.

@@ -103,6 +103,13 @@ impl Presenter {
                 let items = items.into_iter().map(|item| self.item(item, default));
                 items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
             }
+            Item::Dict(entries) => {
+                let dict = PyDict::new(py);
+                entries
+                    .into_iter()
+                    .try_for_each(|(key, own)| dict.set_item(key, self.item(own, default)?))?;
+                Ok(dict.into_any())
+            }
             Item::Object(object) => {
                 Ok(object.downcast_ref::<Py<PyAny>>().expect("apply made it").bind(py).clone())
             }

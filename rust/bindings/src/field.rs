@@ -41,6 +41,16 @@ impl Field {
         field::stacked(self.0.clone(), &axes).map(Field).or_raise(py)
     }
 
+    /// The field that takes those of this one's steps that belong to a clip's `frames`.
+    fn per_step(&self, frames: usize) -> Field {
+        Field(field::per_step(self.0.clone(), frames))
+    }
+
+    /// Whether each batch's bucket tells its shape.
+    fn is_bucketed(&self) -> bool {
+        self.0.layout_in_bucket(Default::default()).is_some()
+    }
+
     /// The dtype and shape of one sample, if they are fixed.
     fn layout(&self) -> Option<(String, Vec<usize>)> {
         match self.0.shape() {

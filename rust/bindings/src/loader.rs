@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use bytemuck::pod_collect_to_vec;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator};
+use pyo3::types::{PyBytes, PyDict, PyIterator};
 use shardline_core::array::DType;
 use shardline_core::loader::{
-    self, Allocator, Batch, Config, Consumer, Figure, Finisher, Heads, LoaderOptions, LoopId, Next,
-    Outputs, Ranks, Upcoming,
+    self, Allocator, Batch, Config, Consumer, Figure, Finisher, Grouping, Heads, LoaderOptions,
+    LoopId, Next, Outputs, Ranks, Upcoming,
 };
 use shardline_core::options;
 use shardline_core::runtime::process::ForkAwareMutex;
@@ -19,6 +20,15 @@ use crate::dataset::Data;
 use crate::error::{OrRaise, flush_log, warn};
 use crate::field::OutputSpec;
 use crate::interpreter::{Held, in_python, in_user_code, signals};
+
+/// The rule, the output that is measured and whether it is a size, each source's measures, and the
+/// weights as float64.
+type GroupingSpec<'py> = (
+    String,
+    Option<(Bound<'py, PyAny>, bool)>,
+    Vec<Bound<'py, PyBytes>>,
+    Option<Bound<'py, PyBytes>>,
+);
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
@@ -35,7 +45,7 @@ impl Loader {
     #[new]
     #[pyo3(signature = (
         sources, outputs, options, ranks, *,
-        conditions = Vec::new(), finish = None, allocator = None, bfloat16_as_bits = false,
+        conditions = Vec::new(), grouping = None, finish = None, allocator = None, bfloat16_as_bits = false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "Python names them")]
     fn new(
@@ -45,6 +55,7 @@ impl Loader {
         options: &str,
         ranks: (u64, u64),
         conditions: Vec<(Bound<PyAny>, String)>,
+        grouping: Option<GroupingSpec>,
         finish: Option<Py<PyAny>>,
         allocator: Option<Py<PyAny>>,
         bfloat16_as_bits: bool,
@@ -67,16 +78,44 @@ impl Loader {
         let bound = presenter.outputs.iter().enumerate().map(output).collect::<PyResult<_>>()?;
         let ranks = Ranks { rank: ranks.0, world_size: ranks.1 };
         let finisher = finish.map(|finish| finish_with(finish, presenter.clone()));
-        let bound = Outputs::new(bound, crate::field::conditions(&conditions)?);
+        let mut bound = Outputs::new(bound, crate::field::conditions(&conditions)?).or_raise(py)?;
+        if let Some((_, Some((output, is_size)), ..)) = &grouping {
+            bound =
+                bound.with_measure(OutputSpec::new(output)?.output(py)?, *is_size).or_raise(py)?;
+        }
+        let grouping = grouping.map(|(rule, _, measures, weights)| {
+            let measures = measures.iter().map(|own| pod_collect_to_vec(own.as_bytes())).collect();
+            let weights = weights.map(|own| pod_collect_to_vec(own.as_bytes()));
+            Grouping::new(options::parse(&rule)?, measures, weights)
+        });
+        let grouping = grouping.transpose().or_raise(py)?;
         let allocator = allocator.map(allocate_with);
         // Checking the fields may read.
-        let config =
-            py.detach(|| Config::new(sources, bound?, options, ranks, allocator, finisher));
+        let config = py
+            .detach(|| Config::new(sources, bound, options, ranks, grouping, allocator, finisher));
         Ok(Loader {
             core: ForkAwareMutex::new(loader::Loader::new(config.or_raise(py)?)),
             presenter,
             first_source,
         })
+    }
+
+    /// A float32 for each sample, or none for a stream.
+    #[staticmethod]
+    fn measure<'py>(
+        py: Python<'py>,
+        data: &Data,
+        output: &Bound<PyAny>,
+        options: &str,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let output = OutputSpec::new(output)?.output(py)?;
+        let all = py.detach(|| match data.0.indexed() {
+            Some(data) => {
+                loader::measure_all(&**data, output, options::parse(options)?, &signals())
+            }
+            None => Ok(Vec::new()),
+        });
+        Ok(PyBytes::new(py, bytemuck::cast_slice(&all.or_raise(py)?)))
     }
 
     #[staticmethod]

@@ -156,7 +156,9 @@ impl Job {
         let sources = self.sources.iter().map(|&(source, weight)| (source.data(), weight));
         let outputs = Outputs::new(vec![output], Vec::new()).unwrap();
         let ranks = Ranks { rank, world_size: self.world_size };
-        Loader::new(Config::new(sources.collect(), outputs, options, ranks, None, None).unwrap())
+        Loader::new(
+            Config::new(sources.collect(), outputs, options, ranks, None, None, None).unwrap(),
+        )
     }
 
     /// Each rank's batches in one loop.

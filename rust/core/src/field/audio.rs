@@ -138,3 +138,29 @@ impl Field for Audio {
         }))
     }
 }
+
+/// A clip's seconds, from its header.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Duration {
+    /// Longer clips are cropped to this.
+    seconds: Option<f64>,
+}
+
+impl Field for Duration {
+    fn shape(&self) -> Shape {
+        Shape::Fixed(DType::Float64.scalar().clone())
+    }
+
+    fn decode(
+        &self,
+        value: Value,
+        _: &mut Context,
+        slot: Slot,
+    ) -> Result<Option<Item>, FieldError> {
+        let info = Clip::open(one_string(value)?)?.info;
+        let seconds = info.frames as f64 / f64::from(info.rate);
+        slot.bytes.copy_from_slice(&seconds.min(self.seconds.unwrap_or(seconds)).to_le_bytes());
+        Ok(None)
+    }
+}

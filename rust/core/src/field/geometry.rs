@@ -22,7 +22,7 @@ impl Field for Geometry {
     ) -> Result<Option<Item>, FieldError> {
         let rows = slot.bytes.chunks_exact_mut(4 * COLUMNS);
         for (&Placement { image, view, size, flip, .. }, out) in
-            context.placements()?.iter().zip(rows)
+            context.followed(0)?.placements.iter().zip(rows)
         {
             let (top, height) = view.rows.extent(size.height);
             let (left, width) = view.columns.extent(size.width);

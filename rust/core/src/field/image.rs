@@ -1,16 +1,20 @@
 //! `Image`: encoded or raw pixels, decoded and transformed.
 
+use super::frames::{Picture, Pixels};
 use super::numbers::Numbers;
-use super::stored::{as_image, is_upright};
 use super::{Context, Field, FieldError, Item, Shape, Slot, Unpacking, bad};
 use crate::array::Layout;
 use crate::error::Quoted;
-use crate::image::{Frame, RawSide, Request, Size, Transform};
+use crate::image::{Frame, OwnArray, RawSide, Request, Size, Transform};
 use crate::source::Value;
 
 impl Field for Transform {
     fn shape(&self) -> Shape {
-        self.layout().map_or(Shape::List, Shape::Fixed)
+        self.column()
+    }
+
+    fn layout_in_bucket(&self, size: Size) -> Option<Layout> {
+        Transform::frame(self).is_bucketed.then(|| self.sample_layout(size))
     }
 
     fn example_layout(&self) -> Option<Layout> {
@@ -39,27 +43,59 @@ impl Field for Transform {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let (raw, data) = as_image(value)?;
+        let Frame { size, is_bucketed, .. } = Transform::frame(self);
+        let size = slot.layout.filter(|_| is_bucketed).map(|own| self.size_in(own)).or(size);
+        self.render_all(value, size, context, slot)
+    }
+}
+
+impl Pixels for Transform {
+    fn frame(&self) -> Frame {
+        Transform::frame(self)
+    }
+
+    fn layout_at(&self, size: Size) -> Layout {
+        Transform::layout_at(self, size)
+    }
+
+    fn render(
+        &self,
+        picture: &Picture,
+        number: usize,
+        size: Option<Size>,
+        context: &mut Context,
+        out: &mut [u8],
+    ) -> Result<Option<OwnArray>, FieldError> {
         let has_crop =
             context.pictures.crops.get(context.relations.number).is_some_and(Option::is_some);
         let named_sides = if has_crop { Vec::new() } else { named_sides(self, context)? };
         let Context { sample, rng, scratch, relations, pictures, .. } = context;
+        let frame = Transform::frame(self);
         let request = Request {
-            data,
-            raw: raw.as_deref(),
-            is_upright: is_upright(value),
+            data: picture.data,
+            raw: picture.raw.as_deref(),
+            is_upright: picture.is_upright,
             named_sides: &named_sides,
-            is_shared: relations.is_shared,
+            is_shared: relations.is_shared && !frame.is_list(),
             cached: pictures.crops.get(relations.number).and_then(Option::as_ref),
-            wants_cached: pictures.wants_crops,
+            wants_cached: pictures.wants_crops && !frame.is_list() && !frame.is_bucketed,
+            size,
+            leader: relations.leader.map(|own| pictures.image(own, number)).transpose()?,
             name: &|| sample.key(),
         };
-        let mut rendered = self.apply(&request, rng, scratch, slot.bytes)?;
+        let mut rendered = self.apply(&request, rng, scratch, out)?;
+        if frame.frames.is_some()
+            && number > 0
+            && pictures.image(relations.number, 0)?.placements[0].image
+                != rendered.placements[0].image
+        {
+            return Err(bad("it has another size than the clip's first frame"));
+        }
         let own = rendered.own.take();
-        if relations.is_followed || pictures.wants_crops {
+        if relations.is_followed || pictures.wants_crops || frame.frames.is_some() {
             pictures.rendered.push((relations.number, rendered));
         }
-        Ok(own.map(|(layout, array)| Item::Array(layout, array)))
+        Ok(own)
     }
 }
 

@@ -5,6 +5,9 @@ use crate::format::column::{Element, Nested};
 use crate::format::json::{self, JsonValue};
 use crate::source::Value;
 
+/// The step of a path that stands for each item of a list.
+pub const EVERY: &str = "*";
+
 pub struct Json;
 
 impl Field for Json {
@@ -35,11 +38,30 @@ pub fn at_path<'a>(value: Value<'a>, path: &[String]) -> Result<JsonValue<'a>, F
 }
 
 fn find<'a>(value: Value<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, FieldError> {
-    if let Value::Nested(nested) = value {
+    if let Some(star) = path.iter().position(|step| step == EVERY) {
+        return find(value, &path[..star])?.map_or(Ok(None), |own| pick(&own, &path[star..]));
+    } else if let Value::Nested(nested) = value {
         return within(nested, path);
     }
     let data = one_string(value)?;
     json::find(data, path).map_err(|fault| invalid(data, fault))
+}
+
+fn pick<'a>(value: &JsonValue<'a>, path: &[String]) -> Result<Option<JsonValue<'a>>, FieldError> {
+    let Some((step, rest)) = path.split_first() else { return Ok(Some(value.clone())) };
+    let inner = match value {
+        JsonValue::Array(items) if step == EVERY => {
+            let each = items.iter().enumerate().map(|(at, item)| {
+                let lacks = || bad(format!("its item {at} has no value at {:?}", rest.join(".")));
+                pick(item, rest)?.ok_or_else(lacks)
+            });
+            return Ok(Some(JsonValue::Array(each.collect::<Result<Vec<_>, _>>()?.into())));
+        }
+        JsonValue::Array(items) => step.parse().ok().and_then(|at: usize| items.get(at)),
+        JsonValue::Object(entries) => entries.iter().rfind(|own| own.0 == **step).map(|own| &own.1),
+        _ => None,
+    };
+    inner.map_or(Ok(None), |own| pick(own, rest))
 }
 
 /// The text of the value at `path`, once the document is found valid.

@@ -1,10 +1,10 @@
 //! `Mask`: class ids under an image output's crop and flip.
 
-use super::stored::{as_image, is_upright};
+use super::frames::{Picture, Pixels};
 use super::{Context, Field, FieldError, Item, Number, Shape, Slot, bad};
 use crate::array::{DType, Layout};
 use crate::error::require;
-use crate::image::{Frame, Labels, Placement, Size, pixels_in};
+use crate::image::{Frame, Labels, OwnArray, Placement, Size, pixels_in};
 use crate::runtime::memory::zeroed;
 use crate::source::Value;
 use crate::{Error, Result};
@@ -14,6 +14,7 @@ use crate::{Error, Result};
 pub struct MaskOptions {
     dtype: DType,
     fill: i64,
+    ragged: bool,
 }
 
 pub struct Mask {
@@ -24,17 +25,17 @@ pub struct Mask {
 }
 
 impl Mask {
-    pub fn new(MaskOptions { dtype, fill: id }: MaskOptions, frame: Frame) -> Result<Mask> {
+    pub fn new(
+        MaskOptions { dtype, fill: id, ragged }: MaskOptions,
+        leader: Frame,
+    ) -> Result<Mask> {
+        let frame = leader.for_follower(ragged)?;
         let mut fill = vec![0; dtype.size()];
         require(dtype.range().is_some(), "Mask needs an integer dtype")?;
         if Number::Int(id.into()).store(dtype, &mut fill).is_err() {
             return Err(Error::invalid(format!("fill={id} does not fit dtype {}", dtype.name())));
         }
         Ok(Mask { frame, dtype, fill })
-    }
-
-    fn layout_at(&self, size: Size) -> Layout {
-        self.frame.layout(self.dtype, &[size.height, size.width])
     }
 
     fn write(
@@ -69,8 +70,10 @@ impl Mask {
     }
 }
 
-fn labels(value: Value, turns_upright: bool) -> Result<Labels, FieldError> {
-    let (layout, data) = as_image(value)?;
+fn labels(
+    Picture { raw: layout, data, .. }: &Picture,
+    turns_upright: bool,
+) -> Result<Labels, FieldError> {
     let Some((layout, bytes)) = pixels_in(data, layout.as_deref(), None, &[])? else {
         return Ok(Labels::decode(data, turns_upright)?);
     };
@@ -95,7 +98,11 @@ fn widen<const BYTES: usize>(ids: &[u16], out: &mut [u8]) {
 
 impl Field for Mask {
     fn shape(&self) -> Shape {
-        self.frame.size.map_or(Shape::List, |size| Shape::Fixed(self.layout_at(size)))
+        self.column()
+    }
+
+    fn layout_in_bucket(&self, size: Size) -> Option<Layout> {
+        self.frame.is_bucketed.then(|| self.sample_layout(size))
     }
 
     fn example_layout(&self) -> Option<Layout> {
@@ -108,20 +115,42 @@ impl Field for Mask {
         context: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let (placements, labels) = (
-            context.placements()?,
-            labels(value, self.frame.exif_transpose.unwrap_or(is_upright(value)))?,
-        );
-        if self.frame.size.is_none() {
-            let layout = self.layout_at(placements[0].size);
-            let mut own = zeroed(layout.bytes())?;
-            self.write(&labels, &placements[0], &mut own)?;
-            return Ok(Some(Item::Array(layout, own)));
-        }
-        let views = slot.bytes.chunks_exact_mut(slot.bytes.len() / placements.len());
-        for (placement, out) in placements.iter().zip(views) {
+        let size = match self.frame.is_bucketed {
+            true => Some(context.followed(0)?.placements[0].size),
+            false => self.frame.size,
+        };
+        self.render_all(value, size, context, slot)
+    }
+}
+
+impl Pixels for Mask {
+    fn frame(&self) -> Frame {
+        self.frame
+    }
+
+    fn layout_at(&self, size: Size) -> Layout {
+        self.frame.layout(self.dtype, &[size.height, size.width])
+    }
+
+    fn render(
+        &self,
+        picture: &Picture,
+        number: usize,
+        size: Option<Size>,
+        context: &mut Context,
+        out: &mut [u8],
+    ) -> Result<Option<OwnArray>, FieldError> {
+        let image = context.followed(number)?;
+        let labels = labels(picture, self.frame.exif_transpose.unwrap_or(picture.is_upright))?;
+        let layout = self.layout_at(image.placements[0].size);
+        let mut own = size.is_none().then(|| zeroed(layout.bytes())).transpose()?;
+        let each = layout.bytes() / image.placements.len();
+        let views = own.as_deref_mut().unwrap_or(out).chunks_exact_mut(each);
+        for (view, (placement, out)) in image.placements.iter().zip(views).enumerate() {
             self.write(&labels, placement, out)?;
+            let size = placement.size;
+            image.warps_of(view).for_each(|warp| warp.repeat(size, size, out, &self.fill));
         }
-        Ok(None)
+        Ok(own.map(|bytes| (layout, bytes)))
     }
 }

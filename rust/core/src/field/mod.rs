@@ -3,10 +3,13 @@
 mod arrangement;
 mod array;
 mod audio;
+mod boxes;
 mod classes;
 mod extent;
+mod frames;
 mod geometry;
 mod image;
+mod image_size;
 mod json;
 mod key;
 mod lists;
@@ -15,6 +18,7 @@ pub(crate) mod near_names;
 mod number;
 mod numbers;
 mod packed;
+mod per_step;
 mod shape;
 mod stacked;
 mod stored;
@@ -34,7 +38,7 @@ pub(crate) use crate::array::Number;
 use crate::array::{DType, Layout};
 use crate::format::example::Kind;
 use crate::format::json::JsonValue;
-use crate::image::{CachedCrop, CropFunction, Frame, Placement, Rendered, Scratch, Transform};
+use crate::image::{CachedCrop, CropFunction, Frame, Rendered, Scratch, Size, Transform};
 use crate::options::parse;
 use crate::runtime::memory::OutOfMemory;
 use crate::sampler::Rng;
@@ -55,15 +59,23 @@ type Build = fn(&str, Extras) -> Result<Arc<dyn Field>>;
 const TYPES: &[(&str, Build)] = &[
     ("Array", |options, _| Ok(Arc::new(array::Array::new(parse(options)?)?))),
     ("Audio", |options, _| Ok(Arc::new(audio::Audio::new(parse(options)?)?))),
+    ("Boxes", |options, _| Ok(Arc::new(boxes::Boxes::new(parse(options)?)?))),
     ("Bytes", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, false)?))),
+    ("Duration", |options, _| Ok(Arc::new(parse::<audio::Duration>(options)?))),
     ("Float", |options, _| numbers::floats(parse(options)?)),
-    ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(followed("Geometry", extras)?)))),
-    ("Image", |options, extras| Ok(Arc::new(Transform::new(parse(options)?, extras.function)?))),
+    ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(flat(extras)?)))),
+    ("Image", |options, Extras { function, frame }| {
+        Ok(Arc::new(match frame {
+            Some(leader) => Transform::following(parse(options)?, function, leader)?,
+            None => Transform::new(parse(options)?, function)?,
+        }))
+    }),
+    ("ImageSize", |options, _| Ok(Arc::new(parse::<image_size::ImageSize>(options)?))),
     ("Int", |options, _| numbers::ints(parse(options)?)),
     ("Json", |_, _| Ok(Arc::new(json::Json))),
     ("Key", |_, _| Ok(Arc::new(key::Key))),
     ("Mask", |options, extras| {
-        Ok(Arc::new(mask::Mask::new(parse(options)?, followed("Mask", extras)?)?))
+        Ok(Arc::new(mask::Mask::new(parse(options)?, extras.frame.unwrap_or_default())?))
     }),
     ("Packed", |options, _| Ok(Arc::new(packed::Packed::new(parse(options)?)?))),
     ("Shape", |options, _| Ok(Arc::new(parse::<shape::ShapeOf>(options)?))),
@@ -76,13 +88,19 @@ pub fn build(kind: &str, options: &str, extras: Extras) -> Result<Arc<dyn Field>
     build(options, extras)
 }
 
-fn followed(kind: &str, extras: Extras) -> Result<Frame> {
+/// `inner` gives all the steps of a value, of which this takes those of a clip's `frames`.
+pub fn per_step(inner: Arc<dyn Field>, frames: usize) -> Arc<dyn Field> {
+    Arc::new(per_step::PerStep { inner, frames })
+}
+
+/// The frame of an image that `Geometry` can describe.
+fn flat(extras: Extras) -> Result<Frame> {
     match extras.frame.unwrap_or_default() {
-        Frame { is_warped: true, .. } => Err(Error::invalid(format!(
-            "{kind} follows an image's crop and flip, but not the shears, shifts and rotations of \
-             RandAugment and TrivialAugmentWide; use ColorJitter there"
-        ))),
-        Frame { has_vflip: true, .. } if kind == "Geometry" => Err(Error::invalid(
+        Frame { is_warped: true, .. } => Err(Error::invalid(
+            "Geometry's seven floats have no place for the shears, shifts and rotations of \
+             RandAugment and TrivialAugmentWide; use ColorJitter there, or Boxes or a Mask",
+        )),
+        Frame { has_vflip: true, .. } => Err(Error::invalid(
             "Geometry's seven floats have no place for vflip; flip in map=, or use a Mask",
         )),
         frame => Ok(frame),
@@ -94,6 +112,11 @@ pub trait Field: Send + Sync {
 
     /// For [`Shape::Inferred`]: the layout that `value` would have.
     fn layout_of(&self, _value: Value) -> Option<Layout> {
+        None
+    }
+
+    /// For [`Shape::Inferred`], if the batch's bucket tells the layout.
+    fn layout_in_bucket(&self, _size: Size) -> Option<Layout> {
         None
     }
 
@@ -205,12 +228,18 @@ impl Context<'_, '_> {
         }
     }
 
-    /// Those of the image that this output follows.
-    fn placements(&self) -> Result<&[Placement], FieldError> {
-        let mut rendered = self.pictures.rendered.iter();
-        let found = rendered.find(|(number, _)| Some(*number) == self.relations.leader);
+    /// The image that this output follows, or the `number`th of those.
+    pub fn followed(&self, number: usize) -> Result<&Rendered, FieldError> {
+        self.pictures.image(self.relations.leader.unwrap_or(usize::MAX), number)
+    }
+}
+
+impl Pictures<'_> {
+    /// The `number`th image of an output, or its only one.
+    fn image(&self, output: usize, number: usize) -> Result<&Rendered, FieldError> {
+        let all = self.rendered.iter().filter(|own| own.0 == output);
         let missing = || FieldError::Missing("the image that it follows is missing".into());
-        found.map(|(_, image)| &image.placements[..]).ok_or_else(missing)
+        all.take(number + 1).last().map(|own| &own.1).ok_or_else(missing)
     }
 }
 
@@ -236,6 +265,8 @@ pub struct Pictures<'a> {
     pub wants_crops: bool,
     /// By output: those that are followed, or have made a crop for the cache.
     pub rendered: Vec<(usize, Rendered)>,
+    /// By output: the steps that were taken of a list of images.
+    pub choices: Vec<(usize, frames::Choice)>,
     /// By output: the shapes of those that are measured. A default has none.
     pub shapes: Vec<(usize, Option<Vec<usize>>)>,
 }
@@ -266,6 +297,7 @@ pub enum Item {
     JsonText(Vec<u8>),
     Array(Layout, Vec<u8>),
     List(Vec<Item>),
+    Dict(Vec<(&'static str, Item)>),
     /// What the caller's function has made.
     Object(Arc<dyn std::any::Any + Send + Sync>),
     /// Stands for the caller's own default object.

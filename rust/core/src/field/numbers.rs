@@ -271,6 +271,11 @@ impl Numbers {
             (Value::Cell(text, numerals), _) => self.write_cell(text, numerals, writer)?,
             (Value::Array(layout, bytes), _) => self.write_array(layout, bytes, writer)?,
             (Value::Nested(nested), _) => self.write_nested(nested, writer)?,
+            (Value::Members(members), _) => {
+                for (number, text) in members.all().enumerate() {
+                    writer.row(number, |writer| write_text(text, writer).map_err(bad))?;
+                }
+            }
             (Value::Steps(steps), _) => {
                 for (number, step) in example::steps(steps).map_err(bad)?.into_iter().enumerate() {
                     writer.row(number, |writer| write_list(step, writer))?;

@@ -22,7 +22,7 @@ pub fn one_string(value: Value<'_>) -> Result<&[u8], FieldError> {
         0 => Err(FieldError::Missing("it is empty".into())),
         1 => Ok(string),
         _ => Err(bad(format!(
-            "it holds {count} strings, not one; Bytes and Text take lists with ragged=True or shape="
+            "it holds {count} strings, not one; Bytes and Text take lists with ragged=True or shape=, and Image with ragged=True or frames="
         ))),
     }
 }
@@ -54,6 +54,10 @@ pub fn each_string<'a>(
         }
         Value::Array(layout, _) => {
             Err(bad(format!("it is an array of {layout}, not a string; use Array, Int or Float")))
+        }
+        Value::Members(members) => {
+            members.all().for_each(visit);
+            Ok(())
         }
         Value::Steps(steps) => each_step_string(steps, visit),
         Value::Nested(nested) => each_nested_string(nested, visit),

@@ -1,6 +1,6 @@
 //! `Bytes` and `Text`: a string as it is stored or as UTF-8, a string within JSON, or a list of them.
 
-use super::json::{at_path, source};
+use super::json::{EVERY, at_path, source};
 use super::stored::is_row_of_bytes;
 use super::{
     Context, Field, FieldError, Item, Shape, Slot, Unpacking, advice, bad, each_string, one_string,
@@ -91,7 +91,11 @@ fn json_text(
 ) -> Result<Item, FieldError> {
     match found {
         // It may stand for half a surrogate pair.
-        JsonValue::Str(text) if text.contains('\u{fffd}') && !matches!(value, Value::Nested(_)) => {
+        JsonValue::Str(text)
+            if text.contains('\u{fffd}')
+                && !matches!(value, Value::Nested(_))
+                && !path.iter().any(|step| step == EVERY) =>
+        {
             let path = Vec::from_iter(path.iter().cloned().chain(item.map(|at| at.to_string())));
             Ok(Item::JsonText(source(value, &path)?.expect("it was found")))
         }

@@ -141,6 +141,16 @@ impl Axis {
         (self.start as f64 + offset * self.scale(), side as f64 * self.scale())
     }
 
+    /// Where two rising coordinates of the source lie in an output of `side` pixels, clipped to the
+    /// part that shows the image.
+    pub fn place(&self, ends: [f64; 2], side: usize, flips: bool) -> [f64; 2] {
+        let [low, high] = ends.map(|own| {
+            let resized = (own - self.start as f64) / self.scale() - self.first as f64;
+            resized.clamp(0.0, self.count as f64) + self.target as f64
+        });
+        if flips { [side as f64 - high, side as f64 - low] } else { [low, high] }
+    }
+
     pub fn scale(&self) -> f64 {
         self.length as f64 / self.resized as f64
     }

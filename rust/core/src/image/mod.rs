@@ -8,6 +8,7 @@ mod deep;
 mod encode;
 mod exif;
 mod filter;
+mod following;
 mod geometry;
 mod kernels;
 mod labels;
@@ -23,7 +24,7 @@ mod source;
 mod transform;
 mod whole;
 
-pub use augment::AugmentOptions;
+pub use augment::{Affine, AugmentOptions};
 pub use codec::turbo::{
     HAS_SIMD as TURBO_HAS_SIMD, VERSION as TURBO_VERSION, optimize as optimize_jpeg,
 };
@@ -38,6 +39,7 @@ pub use own_jpeg::name as jpeg_kernels;
 pub use pixels::{Depth, PixelFormat};
 pub use raw::{RawSide, pixels_in};
 pub use render::{CachedCrop, OwnArray, Rendered, Request, Scratch};
+pub use source::size_of_image;
 pub use transform::{CropFunction, Frame, ImageOptions, Transform};
 
 use crate::limits::Exceeded;

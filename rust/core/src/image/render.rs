@@ -4,11 +4,12 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::augment::Workspace;
+use super::augment::{Affine, Workspace};
 use super::canvas::Canvas;
 use super::codec::check_size;
 use super::geometry::{Placement, View};
 use super::kernels::{Best, Kernels, Plain};
+use super::output::Order;
 use super::pixels::Depth;
 use super::resample::{Recipe, Resampler};
 use super::source::Source;
@@ -68,6 +69,10 @@ pub struct Request<'a> {
     /// With this, `data` is not looked at.
     pub cached: Option<&'a CachedCrop>,
     pub wants_cached: bool,
+    /// That of its batch's bucket, or else the transform's.
+    pub size: Option<Size>,
+    /// The image whose crop it takes.
+    pub leader: Option<&'a Rendered>,
     /// Names the image to the caller's function.
     pub name: &'a dyn Fn() -> Vec<u8>,
 }
@@ -77,7 +82,15 @@ pub struct Rendered {
     pub own: Option<OwnArray>,
     /// One for each view.
     pub placements: SmallVec<[Placement; 1]>,
+    /// In order, each with the number of its view.
+    warps: Vec<(usize, Affine)>,
     pub cached: Option<CachedCrop>,
+}
+
+impl Rendered {
+    pub fn warps_of(&self, view: usize) -> impl Iterator<Item = &Affine> {
+        self.warps.iter().filter(move |own| own.0 == view).map(|own| &own.1)
+    }
 }
 
 impl Transform {
@@ -89,7 +102,8 @@ impl Transform {
         scratch: &mut Scratch,
         slot: &mut [u8],
     ) -> Result<Rendered, ImageError> {
-        let (views, is_fixed) = (self.views.unwrap_or(1), self.is_fixed());
+        let (views, is_fixed) =
+            (self.views.unwrap_or(1), self.is_fixed() && request.leader.is_none());
         let is_shared = request.is_shared || views > 1 && !is_fixed;
         let raw = request.cached.is_none().then(|| {
             raw::pixels_in(request.data, request.raw, self.raw.as_ref(), request.named_sides)
@@ -114,9 +128,9 @@ impl Transform {
         let is_cacheable = is_fixed && !keeps_depth && (request.wants_cached || views > 1);
         for view in 0..views {
             let rng = if self.views.is_some() { rng.with(view as u64) } else { rng.clone() };
-            let (placement, interpolation) = self.draw(image, rng.clone())?;
+            let (placement, interpolation) = self.draw(image, request, view, rng.clone())?;
             rendered.placements.push(placement);
-            let slot = match self.size {
+            let slot = match request.size {
                 Some(_) => &mut slot[view * view_bytes..][..view_bytes],
                 None => {
                     let layout = self.layout_at(placement.size);
@@ -142,6 +156,7 @@ impl Transform {
                 (None, None) => unreachable!("it is opened unless there is a cached crop"),
                 (None, Some(source)) if is_direct => {
                     resampler.run(source, &recipe, slot, counters)?;
+                    self.repeat_warps(request, view, placement.size, slot)?;
                     self.erase(placement.size, &rng, counters, slot);
                     continue;
                 }
@@ -157,7 +172,11 @@ impl Transform {
                     }
                 }
             }
+            scratch.workspace.warps.clear();
             self.finish(request, &placement, &rng, scratch, slot)?;
+            rendered.warps.extend(scratch.workspace.warps.drain(..).map(|own| (view, own)));
+            self.repeat_warps(request, view, placement.size, slot)?;
+            self.erase(placement.size, &rng, &mut scratch.counters, slot);
         }
         Ok(rendered)
     }
@@ -184,10 +203,56 @@ impl Transform {
         Ok(is_deep && has_room && !is_changed)
     }
 
-    fn draw(&self, image: Size, mut rng: Rng) -> Result<(Placement, Interpolation), ImageError> {
+    /// Those of the image that it follows, on the finished output, so that depth keeps its bits.
+    fn repeat_warps(
+        &self,
+        request: &Request,
+        view: usize,
+        size: Size,
+        slot: &mut [u8],
+    ) -> Result<(), ImageError> {
+        let Some(leader) = request.leader else { return Ok(()) };
+        for warp in leader.warps_of(view) {
+            let (channels, element) = (self.output.moments.len(), self.element_bytes());
+            let (mut black, mut canvas) = ([0f32; 4], Canvas::default());
+            let fill = &mut bytemuck::cast_slice_mut(&mut black)[..channels * element];
+            if self.output.dtype.is_float() {
+                canvas.reshape(Size { height: 1, width: 1 }, channels)?;
+                canvas.levels.fill(0);
+                self.write(Plain, &mut canvas, fill);
+            }
+            let each =
+                if matches!(self.output.order, Order::Planar) { element } else { fill.len() };
+            for (plane, fill) in slot.chunks_exact_mut(size.area() * each).zip(fill.chunks(each)) {
+                warp.repeat(leader.placements[view].size, size, plane, fill);
+            }
+        }
+        Ok(())
+    }
+
+    fn draw(
+        &self,
+        image: Size,
+        request: &Request,
+        view: usize,
+        mut rng: Rng,
+    ) -> Result<(Placement, Interpolation), ImageError> {
+        let placement = match request.leader {
+            Some(leader) => leader.placements[view].for_follower(image, request.size)?,
+            None => self.place(image, request.size, &mut rng)?,
+        };
+        Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))
+    }
+
+    fn place(
+        &self,
+        image: Size,
+        size: Option<Size>,
+        rng: &mut Rng,
+    ) -> Result<Placement, ImageError> {
         let vflip = self.vflip > 0.0 && rng.with(VFLIP).unit() < self.vflip;
-        let (size, view) = match self.size {
-            Some(size) => (size, self.crop.view(image, size, &mut rng)),
+        let (size, view) = match size {
+            Some(size) => (size, self.crop.view(image, size, rng)),
             None => {
                 let size = check_size(self.crop.size_for(image))?;
                 (size, View::stretch(image.rect(), size))
@@ -198,8 +263,9 @@ impl Transform {
             return Err(ImageError::Corrupt("image", cause.into()));
         }
         let (flip, padding_mode) = (rng.unit() < self.hflip, self.crop.padding_mode());
-        let placement = Placement { image, view, size, flip, vflip, padding_mode };
-        Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))
+        let rows = view.rows.on_grid(self.grid[0], image.height);
+        let view = View { rows, columns: view.columns.on_grid(self.grid[1], image.width) };
+        Ok(Placement { image, view, size, flip, vflip, padding_mode })
     }
 
     /// From the canvas to `slot`.
@@ -241,9 +307,10 @@ impl Transform {
         counters.augment += augmented - started;
         counters.python += changed - augmented;
         counters.resize += changed.elapsed();
-        self.erase(size, rng, counters, slot);
         if canvas.levels.capacity() > MAX_KEPT_BYTES / 8 {
+            let warps = std::mem::take(&mut workspace.warps);
             (*canvas, *workspace) = Default::default();
+            workspace.warps = warps;
         }
         Ok(())
     }

@@ -30,6 +30,20 @@ pub struct Source<'a> {
     pub is_raw: bool,
 }
 
+/// `data` is encoded, or pixels of the layout `raw`.
+pub fn size_of_image(
+    data: &[u8],
+    raw: Option<&Layout>,
+    exif_transpose: bool,
+    is_lenient: bool,
+) -> Result<Size, ImageError> {
+    let reading = Reading { exif_transpose, is_lenient, alpha: Alpha::Drop };
+    match super::raw::pixels_in(data, raw, None, &[])? {
+        Some((layout, pixels)) => Source::raw(&pixels, &layout, reading).map(|own| own.size),
+        None => Source::open(data, reading).map(|own| own.orientation.upright(own.size)),
+    }
+}
+
 impl<'a> Source<'a> {
     pub fn open(data: &'a [u8], reading: Reading) -> Result<Self, ImageError> {
         let own = OwnJpeg::open(data);

@@ -51,6 +51,15 @@ pub struct ImageOptions {
     /// Makes 16-bit grey an error, for a caller who leaves that to Pillow, which clips it to 8 bits.
     #[serde(default)]
     pub refuses_deep_grey: bool,
+    pub frames: Option<usize>,
+    pub dilation: Option<usize>,
+    #[serde(default)]
+    pub ragged: bool,
+    /// Whether each batch has a size of its own. Then `size` is one of them.
+    #[serde(default)]
+    pub is_bucketed: bool,
+    /// How many times smaller an output that follows this one may be, down and across.
+    pub grid: Option<[usize; 2]>,
 }
 
 /// The caller's change to a crop. It takes uint8 HWC pixels with their layout, a seed and the
@@ -66,9 +75,28 @@ pub struct Frame {
     pub is_warped: bool,
     pub has_vflip: bool,
     pub exif_transpose: Option<bool>,
+    pub frames: Option<usize>,
+    pub dilation: usize,
+    pub is_ragged: bool,
+    pub is_bucketed: bool,
 }
 
 impl Frame {
+    pub fn is_list(&self) -> bool {
+        self.frames.is_some() || self.is_ragged
+    }
+
+    /// That of an output which follows this one, and may have a list where this has one image.
+    pub fn for_follower(self, is_ragged: bool) -> Result<Frame> {
+        let frame = Frame { is_ragged: is_ragged || self.is_ragged, ..self };
+        require(
+            !frame.is_ragged
+                || frame.frames.is_none() && frame.views.is_none() && !frame.is_bucketed,
+            "ragged=True goes with none of frames=, views= and Buckets",
+        )?;
+        Ok(frame)
+    }
+
     /// For one sample, from the shape of one view.
     pub fn layout(&self, dtype: DType, view: &[usize]) -> Layout {
         Layout { dtype, shape: self.views.iter().chain(view).copied().collect() }
@@ -76,6 +104,8 @@ impl Frame {
 }
 
 pub struct Transform {
+    frame: Frame,
+    pub(super) grid: [usize; 2],
     pub(super) exif_transpose: Option<bool>,
     pub(super) size: Option<Size>,
     pub(super) crop: Crop,
@@ -98,6 +128,30 @@ pub struct Transform {
 }
 
 impl Transform {
+    /// For an image that takes its crop from another, and by default its size.
+    pub fn following(
+        options: ImageOptions,
+        function: Option<CropFunction>,
+        leader: Frame,
+    ) -> Result<Transform> {
+        let Frame { size, views, frames, is_ragged, is_bucketed, .. } =
+            leader.for_follower(options.ragged)?;
+        require(
+            options.size.is_none() || !is_bucketed,
+            "an Image that is like one with Buckets has their size, so it takes no size=",
+        )?;
+        let exif_transpose = options.exif_transpose.or(leader.exif_transpose);
+        let (size, ragged) = (options.size.or(size), is_ragged);
+        let own =
+            ImageOptions { size, views, frames, ragged, is_bucketed, exif_transpose, ..options };
+        let own = Transform::new(own, function)?;
+        require(
+            !own.frame.is_warped,
+            "an Image with like= is rotated and sheared with that one; give RandAugment to that",
+        )?;
+        Ok(own)
+    }
+
     pub fn new(options: ImageOptions, function: Option<CropFunction>) -> Result<Transform> {
         const LONGEST_SIDE: usize = 1 << 15;
         let ImageOptions {
@@ -120,7 +174,19 @@ impl Transform {
             augment,
             views,
             refuses_deep_grey,
+            frames,
+            dilation,
+            ragged,
+            is_bucketed,
+            grid,
         } = options;
+        let is_count = |count: Option<usize>| count.is_none_or(|own| (1..=1 << 16).contains(&own));
+        require(
+            is_count(frames) && is_count(dilation),
+            "frames and dilation must be from 1 to 65536",
+        )?;
+        require(frames.is_some() || dilation.unwrap_or(1) == 1, "dilation= needs frames=")?;
+        require(frames.is_none() || views.is_none(), "frames= does not go with views=")?;
         let fits = |size: Size| {
             [size.height, size.width].iter().all(|side| (1..=LONGEST_SIDE).contains(side))
         };
@@ -198,7 +264,20 @@ impl Transform {
             dtype != DType::Uint16 || augments.is_empty() && function.is_none(),
             "apply= and augmentations other than RandomErasing work on 8 bits, so they do not go with uint16; use the loader's map=",
         )?;
+        let frame = Frame {
+            size,
+            views,
+            is_warped: augments.iter().any(Augment::warps),
+            has_vflip: vflip > 0.0,
+            exif_transpose,
+            frames,
+            dilation: dilation.unwrap_or(1),
+            is_ragged: false,
+            is_bucketed,
+        };
         Ok(Transform {
+            frame: frame.for_follower(ragged)?,
+            grid: grid.unwrap_or([1, 1]).map(|own| own.max(1)),
             size,
             crop,
             hflip,
@@ -229,14 +308,19 @@ impl Transform {
     }
 
     pub fn frame(&self) -> Frame {
-        let is_warped = self.augments.iter().any(Augment::warps);
-        let (has_vflip, exif_transpose) = (self.vflip > 0.0, self.exif_transpose);
-        Frame { size: self.size, views: self.views, is_warped, has_vflip, exif_transpose }
+        self.frame
     }
 
     /// The layout of every output, if they have one size.
     pub fn layout(&self) -> Option<Layout> {
         self.size.map(|size| self.layout_at(size))
+    }
+
+    /// The size of an image in a slot of this layout.
+    pub fn size_in(&self, Layout { shape, .. }: &Layout) -> Size {
+        let (&[a, b, c], order) = (shape.last_chunk().expect("it has images"), self.output.order);
+        let (height, width) = if matches!(order, Order::Planar) { (b, c) } else { (a, b) };
+        Size { height, width }
     }
 
     pub fn element_bytes(&self) -> usize {

@@ -10,6 +10,7 @@ use super::batch::{Batch, Column};
 use super::bound_field::BoundField;
 use super::buffers::{Divided, Piece};
 use super::decode::{copy_numbers, fetch, fill, for_writer, sample};
+use super::grouping::Rule;
 use super::progress::Position;
 use super::replace::repair;
 use super::samplers::{Item, Step};
@@ -76,14 +77,20 @@ pub struct Task {
 pub fn divide(config: &Config, at: Position, step: Step) -> Result<Vec<Task>> {
     let count = step.refs.len();
     // A short last batch takes a whole buffer, so that the next epoch can use it.
-    let capacity = if at.step > 0 { config.options.batch_size.max(count) } else { count };
+    let is_budget = config.grouping.as_ref().is_some_and(|own| matches!(own.rule, Rule::Budget(_)));
+    let capacity =
+        if at.step > 0 && !is_budget { config.options.batch_size.max(count) } else { count };
     let mut layouts = Vec::new();
     let mut buffers = Vec::new();
     for (number, (shape, pool)) in config.outputs.shapes().zip(&config.pools).enumerate() {
         let layout = match shape {
             _ if count == 0 => None,
             Shape::Fixed(layout) => Some(layout),
-            Shape::Inferred => Some(infer_layout(config, &step, number)?),
+            Shape::Inferred => {
+                let own =
+                    step.size.and_then(|size| config.outputs.field(number).layout_in_bucket(size));
+                Some(own.map_or_else(|| infer_layout(config, &step, number), Ok)?)
+            }
             Shape::Ragged(_) | Shape::List | Shape::RaggedList => None,
         };
         let bytes = layout.as_ref().map(|layout| layout.bytes().saturating_mul(capacity));

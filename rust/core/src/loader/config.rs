@@ -8,6 +8,7 @@ use super::buffers::Pool;
 use super::checks::{check_descriptors, check_source, describe_data};
 use super::filter::filtered;
 use super::first_versions::FirstVersions;
+use super::grouping::{Grouping, Plans};
 use super::heads::Heads;
 use super::progress::Division;
 use super::read::WaitGauge;
@@ -55,6 +56,8 @@ pub struct Config {
     block_layouts: Vec<BlockLayout>,
     /// By source, the latest order that was costly to make, and the number of its pass.
     orders: PerProcess<Mutex<HashMap<usize, (u64, Order)>>>,
+    pub(super) grouping: Option<Grouping>,
+    pub(super) plans: PerProcess<Mutex<Plans>>,
     pub(super) block_caches: Vec<Arc<dyn BlockCache>>,
     pub(crate) outputs: Arc<Outputs>,
     pub(super) finisher: Option<Finisher>,
@@ -88,6 +91,7 @@ impl Config {
         mut outputs: Outputs,
         options: LoaderOptions,
         ranks: Ranks,
+        grouping: Option<Grouping>,
         allocator: Option<Allocator>,
         finisher: Option<Finisher>,
     ) -> Result<Config> {
@@ -132,6 +136,16 @@ impl Config {
             }
         });
         let sources: Vec<_> = sources.collect();
+        match &grouping {
+            Some(grouping) => grouping.check(&sources, &options)?,
+            None if outputs
+                .fields()
+                .any(|own| own.layout_in_bucket(Default::default()).is_some()) =>
+            {
+                return Err(Error::invalid("Buckets are for a Loader; give the Image one size"));
+            }
+            None => {}
+        }
         sources.iter().try_for_each(|(data, weight)| {
             check_source(data, *weight, sources.len(), &options, ranks)
         })?;
@@ -180,6 +194,8 @@ impl Config {
                 .map(|data| data.indexed().map_or(BlockLayout::None, |data| data.block_layout()))
                 .collect(),
             orders: PerProcess::default(),
+            grouping,
+            plans: PerProcess::default(),
             pass_lengths: sources.iter().map(|_| AtomicU64::new(0)).collect(),
             block_caches,
             // The consumer holds one batch while it asks for the next, and perhaps two that are on
@@ -285,7 +301,7 @@ impl Config {
     /// The steps of a whole epoch, if they can be known.
     pub(super) fn epoch_steps(&self) -> Result<Option<u64>> {
         match (self.options.steps_per_epoch, self.sources[0].indexed()) {
-            (None, Some(data)) if !self.options.is_listed() => {
+            (None, Some(data)) if !self.options.is_listed() && self.grouping.is_none() => {
                 Ok(Some(self.division().steps(data.count())?.count_of(self.ranks.rank)))
             }
             (steps, _) => Ok(steps),
@@ -324,14 +340,18 @@ impl Config {
 
     /// What is left of pass `number` over an indexed source of `count` samples.
     pub(super) fn pass(&self, source: usize, count: u64, cursor: &Cursor, number: u64) -> Pass {
-        let LoaderOptions { shuffle, seed, .. } = self.options;
-        let (key, window) = ([source as u64, number], self.window_bytes());
         let absent = match self.sources[source].indexed() {
             Some(data) if cursor.absent_from(number) > 0 => data.restored(),
             _ => &[],
         };
-        let count = count - cursor.absent_from(number);
-        let order = match (shuffle, &self.block_layouts[source]) {
+        let order = self.order(source, count - cursor.absent_from(number), number);
+        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
+    }
+
+    pub(super) fn order(&self, source: usize, count: u64, number: u64) -> Order {
+        let LoaderOptions { shuffle, seed, .. } = self.options;
+        let (key, window) = ([source as u64, number], self.window_bytes());
+        match (shuffle, &self.block_layouts[source]) {
             (Shuffling::None, _) => Order::new(count, Shuffle::None, seed, key),
             (Shuffling::Global, _) | (_, BlockLayout::None) => {
                 Order::new(count, Shuffle::Global, seed, key)
@@ -357,8 +377,7 @@ impl Config {
                 }
                 orders[&source].1.clone()
             }
-        };
-        Pass::new(order, cursor.cuts_of(number), self.ranks.world_size).without(absent)
+        }
     }
 
     /// The fingerprint of state version 1, which reads nothing.
@@ -367,7 +386,8 @@ impl Config {
             Data::Indexed(data) => [0, data.fingerprint()],
             Data::Streamed(data) => [1, data.fingerprint()],
         });
-        hash_words(&sources.chain(self.mixer.shares()).collect::<Vec<_>>())
+        let grouping = self.grouping.iter().map(|own| own.hash);
+        hash_words(&sources.chain(self.mixer.shares()).chain(grouping).collect::<Vec<_>>())
     }
 
     pub(super) fn fingerprint(&self, interrupt: &Interrupt) -> Result<u64> {

@@ -74,6 +74,8 @@ pub fn decode_image(
         is_shared: false,
         cached: None,
         wants_cached: false,
+        size: transform.frame().size,
+        leader: None,
         name,
     };
     let array = transform.apply(&request, rng, scratch, slot);

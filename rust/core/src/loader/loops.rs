@@ -9,6 +9,7 @@ use super::error_budget::ErrorBudget;
 use super::heads::Heads;
 use super::index_lists::IndexList;
 use super::name_search::search_other_shares;
+use super::planning::Planner;
 use super::progress::{Position, Progress, Reached};
 use super::report::{Figure, figures, read_counts};
 use super::samplers::{self, Item};
@@ -96,7 +97,16 @@ impl Loader {
 
     /// The steps of one whole loop.
     pub fn steps(&self) -> Result<u64> {
-        match (self.config.epoch_steps()?, self.config.options.epochs) {
+        let options = &self.config.options;
+        if let (Some(planner), None, Some(epochs)) =
+            (Planner::of(&self.config), options.steps_per_epoch, options.epochs)
+        {
+            let running = self.loops.iter().max_by_key(|(id, _)| id.0);
+            let first =
+                running.map_or(&self.tracker, |own| &own.1.before).upcoming(options).first_epoch;
+            return (first..first + epochs).map(|epoch| planner.length(epoch)).sum();
+        }
+        match (self.config.epoch_steps()?, options.epochs) {
             (Some(steps), Some(epochs)) => Ok(steps.saturating_mul(epochs)),
             (_, None) => Err(Error::Mistyped("a loader with epochs=None has no length".into())),
             (None, _) => Err(Error::Mistyped(

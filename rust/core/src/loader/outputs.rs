@@ -10,12 +10,12 @@ use super::sink::Sink;
 use super::typos::Typo;
 use super::uneven::Joining;
 use crate::Result;
-use crate::array::Layout;
-use crate::error::DataError;
+use crate::array::{Layout, Number};
+use crate::error::{DataError, Fault};
 use crate::field::{Context, Field, Item, Pictures, Relations, Shape, Slot};
 use crate::image::{CachedCrop, Scratch};
 use crate::runtime::cpu::prefetch;
-use crate::sampler::Rng;
+use crate::sampler::{Purpose, Rng};
 use crate::source::{Names, NumberColumn, Sample, Value};
 
 pub(super) type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
@@ -28,7 +28,9 @@ pub struct Outputs {
     /// Their numbers, with each that follows an image after all the others.
     order: Vec<usize>,
     pub(super) tests: Vec<Test>,
-    /// Those that the outputs and the tests read.
+    /// What batches are grouped by, and whether that is a size.
+    measure: Option<(BoundField, bool)>,
+    /// Those that the outputs, the tests and the measure read.
     pub names: Names,
 }
 
@@ -42,10 +44,51 @@ impl Outputs {
         let rank = |own: &BoundField| (own.output.field.measures(), own.relations.leader.is_some());
         order.sort_by_key(|&number| rank(&bound[number]));
         let tests = conditions.into_iter().map(|condition| Test::new(condition, &mut names));
-        let (tests, mut names) = (tests.collect::<Result<_>>()?, Vec::from_iter(names));
-        names.sort_unstable_by_key(|&(_, number)| number);
-        let names = Names::new(names.into_iter().map(|(name, _)| name).collect());
-        Ok(Outputs { bound, order, tests, names })
+        let (tests, names) = (tests.collect::<Result<_>>()?, in_order(names));
+        Ok(Outputs { bound, order, tests, measure: None, names })
+    }
+
+    pub fn with_measure(mut self, output: Output, is_size: bool) -> Result<Outputs> {
+        let mut names = self.names.exact().into_iter().map(Vec::from).zip(0..).collect();
+        let relations = Relations { is_measured: true, ..Relations::default() };
+        self.measure = Some((BoundField::new(output, relations, &mut names)?, is_size));
+        Ok(Outputs { names: in_order(names), ..self })
+    }
+
+    /// A size's width over its height, or else one number or the length of a list.
+    pub(super) fn measure(&self, sample: &dyn Sample, scratch: &mut Scratch) -> Result<f32> {
+        let (bound, is_size) = self.measure.as_ref().expect("it was given one");
+        let (values, pictures) = (&self.values(sample)?, &mut Pictures::default());
+        let (rng, names, relations) = (Rng::new(0, Purpose::Sample), &self.names, &bound.relations);
+        let context = &mut Context { sample, values, names, rng, scratch, relations, pictures };
+        let item = decode_apart(bound, values, context)?;
+        let number = |at: usize| match &item {
+            Some(Item::Array(Layout { dtype, .. }, bytes)) => {
+                Some(Number::load(*dtype, bytes.chunks_exact(dtype.size()).nth(at)?).float() as f32)
+            }
+            _ => None,
+        };
+        let length = pictures.shapes.first().and_then(|own| own.1.as_ref()?.first());
+        let (measure, wanted) = match is_size {
+            true => {
+                let ratio = number(1).zip(number(0)).map(|(width, height)| width / height);
+                (
+                    ratio.filter(|&own| own > 0.0 && number(2).is_none()),
+                    "a height and a width above 0",
+                )
+            }
+            false => {
+                (length.map(|&own| own as f32).or_else(|| number(0)), "a length of at least 0")
+            }
+        };
+        measure.filter(|own| own.is_finite() && *own >= 0.0).ok_or_else(|| {
+            let cause = format!("{} does not give {wanted}", bound.output.name);
+            sample.place().blame(cause).of_kind(Fault::Value).into()
+        })
+    }
+
+    pub(super) fn field(&self, number: usize) -> &dyn Field {
+        &*self.bound[number].output.field
     }
 
     pub fn has_conditions(&self) -> bool {
@@ -114,6 +157,7 @@ impl Outputs {
 
     fn all(&self) -> impl Iterator<Item = &BoundField> + Clone {
         let whole = self.bound.iter().chain(self.tests.iter().map(|test| &test.bound));
+        let whole = whole.chain(self.measure.iter().map(|own| &own.0));
         whole.flat_map(|own| std::iter::once(own).chain(&own.parts))
     }
 
@@ -146,7 +190,8 @@ impl Outputs {
 
     /// Whether any output still reads the value of name `index`, given these `crops`.
     pub(super) fn needs(&self, index: usize, crops: &[Option<CachedCrop>]) -> bool {
-        self.bound.iter().enumerate().any(|(number, bound)| {
+        let all = self.bound.iter().chain(self.measure.iter().map(|own| &own.0));
+        all.enumerate().any(|(number, bound)| {
             let reads = |own: &BoundField| own.sources.contains(&index);
             (reads(bound)
                 || bound.parts.iter().any(reads)
@@ -218,6 +263,12 @@ impl Outputs {
     }
 }
 
+fn in_order(names: Numbering) -> Names {
+    let mut names = Vec::from_iter(names);
+    names.sort_unstable_by_key(|&(_, number)| number);
+    Names::new(names.into_iter().map(|(name, _)| name).collect())
+}
+
 #[inline(always)]
 fn decode_output(
     bound: &BoundField,
@@ -265,7 +316,9 @@ fn decode_apart(
     context: &mut Context,
 ) -> Result<Option<Item>> {
     let mut cell = Cell::new(bound.output.field.shape(), || {
-        bound.layout_for(context.sample, context.names, values)
+        let size = context.followed(0).ok().map(|own| own.placements[0].size);
+        let own = size.and_then(|size| bound.output.field.layout_in_bucket(size));
+        own.or_else(|| bound.layout_for(context.sample, context.names, values))
     })?;
     decode_output(bound, values, context, &mut cell.sink(), 0).map(|()| cell.into_item())
 }

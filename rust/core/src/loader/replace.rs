@@ -77,8 +77,11 @@ fn replacements<'a>(
     let indexed = config.sources[source].indexed().map(|data| (source, data.count()));
     let count = indexed.map_or((step.refs.len() + step.spares.len()) as u64, |(_, count)| count);
     let order = Permutation::new(count, rng.clone());
-    (0..count.min(MAX_TRIES)).map(move |attempt| {
-        let id = order.get(attempt);
+    let suits = move |&(_, id): &(u64, u64)| {
+        config.grouping.as_ref().is_none_or(|own| own.may_replace(id, step.refs.len()))
+    };
+    let tried = (0..count).map(move |attempt| (attempt, order.get(attempt))).filter(suits);
+    tried.take(MAX_TRIES as usize).map(move |(attempt, id)| {
         let item = match (indexed, step.refs.get(id as usize)) {
             (Some((source, _)), _) => Item::Id { source, id },
             // It may have been decoded as it was read, with its own random numbers.

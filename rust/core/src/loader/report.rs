@@ -126,12 +126,16 @@ pub fn report(config: &Config, received: Received) -> String {
         stage == Stage::Decode && work.unoptimized_jpegs.load(Relaxed) > received.samples / 10;
     let optimize = "\nMany JPEGs are progressive or lack restart markers: transform(optimize_jpeg=True) rewrites them without loss, so that crops of them decode faster.";
     let optimize = if is_worth_it { optimize } else { "" };
+    let grouping = config.grouping.as_ref();
+    let cost =
+        grouping.and_then(|own| own.cost(&sources[0], &config.options, config.window_bytes()));
+    let cost = cost.map_or(String::new(), |own| format!("\n{own}"));
     format!(
         "{rate:.0} samples/s with threads={}, and the loop waited for {waiting:.0}% of its time.\n\
          {description}\n\
          Time for each sample, over all threads: {}.\n\
          Memory: up to {}.\n\
-         Limited by {}: {advice}.{optimize}",
+         Limited by {}: {advice}.{optimize}{cost}",
         config.threads,
         Vec::from_iter(times).join(", "),
         Vec::from_iter(memory).join(", "),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::planning::Planner;
 use super::progress::{Division, MAX_COUNT, Origin, Position, Progress, Reached};
 use super::{Config, Shuffling};
 use crate::sampler::{Cursor, OrderVersion};
@@ -99,8 +100,13 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
     let differences = [
         (
             saved.fingerprint != own.fingerprint,
-            "for other data, or for the same files in another order: the fingerprints differ"
-                .to_owned(),
+            format!(
+                "for other data, or for the same files in another order{}: the fingerprints differ",
+                config
+                    .grouping
+                    .as_ref()
+                    .map_or("", |_| ", or with other Buckets, batch_by= or weights=")
+            ),
         ),
         (saved.seed != own.seed, format!("with seed={}", saved.seed)),
         (saved.shuffle != own.shuffle, "with another shuffle=".into()),
@@ -115,6 +121,15 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
                 "with world_size={}, which batch_sampler= must keep",
                 saved.division.world_size
             ),
+        ),
+        (
+            config.grouping.is_some()
+                && Planner::of(config).is_none()
+                && saved.step > 0
+                && saved.division != own.division,
+            "with another batch_size, world_size, last= or steps_per_epoch=, which Buckets over a \
+             stream or a Mix must keep within an epoch"
+                .into(),
         ),
         (
             is_streamed && saved.division.world_size != own.division.world_size,
@@ -145,6 +160,9 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
     let mut cursors = cursors.filter(|_| epochs_done <= epoch).ok_or_else(|| {
         Error::invalid("the state is corrupt: its position does not lie in this data")
     })?;
+    if let Some(planner) = Planner::of(config) {
+        cursors = vec![planner.stop(division, &origin, at, interrupt)?];
+    }
     // A pass that has begun without some samples ends without them, so that none comes twice.
     let has_grown = (0..cursors.len()).any(|source| unread(source) > 0);
     for (source, cursor) in cursors.iter_mut().enumerate().filter(|_| has_grown) {
@@ -154,7 +172,9 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
         if own.division.steps_per_epoch.is_some_and(|steps| step >= steps) {
             at = at.next(true);
         }
-        if let (Data::Indexed(data), None) = (&config.sources[0], division.steps_per_epoch) {
+        if let (Data::Indexed(data), None, None) =
+            (&config.sources[0], division.steps_per_epoch, &config.grouping)
+        {
             own.division.steps(cursors[0].remaining(data.count()).unwrap_or(0))?;
         }
         origin = Origin { at, cursors, ..origin };
@@ -175,7 +195,9 @@ fn cursors_at(
     at: Position,
 ) -> Option<Vec<Cursor>> {
     let Division { world_size, batch_size, steps_per_epoch, .. } = division;
-    let plausible = [world_size, batch_size].iter().all(|size| (1..=1 << 31).contains(size))
+    let is_size = |size: u64| (1..=1 << 31).contains(&size);
+    let plausible = is_size(world_size)
+        && is_size(batch_size)
         && origin.at <= at
         && at.epoch.max(at.step) < 1 << 40
         && [0, config.sources.len()].contains(&origin.cursors.len())
@@ -183,10 +205,16 @@ fn cursors_at(
             cursor.pass.max(cursor.read) < MAX_COUNT
                 && [0, restored(config, source)].contains(&cursor.absent)
                 && cursor.remaining(counts[source]).is_some()
+                && cursor
+                    .stops
+                    .iter()
+                    .all(|own| is_size(own.slicing.lanes) && is_size(own.slicing.batch))
         })
         && steps_per_epoch.is_none_or(|steps| at.step.max(origin.at.step) < steps);
     if !plausible {
         return None;
+    } else if Planner::of(config).is_some() {
+        return Some(Vec::new());
     }
     if steps_per_epoch.is_none() {
         let (cursor, step) = origin.within_epoch(at);

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Cut;
+use super::{Cut, Slicing};
 
 /// How far a source had come when the present ranks took over.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,16 @@ pub struct Cursor {
     /// The samples that the pass lacks, since it began in a release that did not read them.
     #[serde(default)]
     pub absent: u64,
+    /// In place of `cuts`, for a pass that has a plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stops: Vec<Stop>,
+}
+
+/// The ranks stopped after so many steps of their plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub slicing: Slicing,
+    pub steps: u64,
 }
 
 impl Cursor {
@@ -50,6 +60,6 @@ impl Cursor {
     pub fn cut(&self, pass: u64, lanes: u64, taken: u64) -> Cursor {
         let mut cuts = self.cuts_of(pass);
         cuts.extend((taken > 0).then_some(Cut { lanes, taken }));
-        Cursor { pass, cuts, read: 0, absent: self.absent_from(pass) }
+        Cursor { pass, cuts, absent: self.absent_from(pass), ..Cursor::default() }
     }
 }

@@ -132,10 +132,7 @@ impl Rounds {
             next_index.resize(next_index.len().max(source + 1), 0);
             next_index[source] = index;
         }
-        let mut rng = self.rng.with(round);
-        for last in (1..slots.len()).rev() {
-            slots.swap(last, rng.below(last as u64 + 1) as usize);
-        }
+        self.rng.with(round).shuffle(slots);
         // A stream gives its samples in turn, wherever they have landed.
         for (source, index) in slots {
             *index = next_index[*source];

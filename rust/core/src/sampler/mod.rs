@@ -7,15 +7,17 @@ mod mixer;
 mod order;
 mod pass;
 mod permutation;
+mod plan;
 mod rng;
 mod steps;
 mod version;
 
-pub use cycle::Cursor;
+pub use cycle::{Cursor, Stop};
 pub use mixer::{Mixer, Rounds};
 pub use order::{Order, Shuffle};
 pub use pass::{Cut, Pass};
 pub use permutation::Permutation;
+pub use plan::{Plan, Ratios, Slicing, weighted};
 pub use rng::{Purpose, Rng};
 pub use steps::{Last, Steps};
 pub use version::OrderVersion;

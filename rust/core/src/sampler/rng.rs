@@ -15,6 +15,7 @@ pub enum Purpose {
     Pack = 9,
     Round = 10,
     Transform = 11,
+    Plan = 12,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +55,10 @@ impl Rng {
     /// Uniform in `[0, 1)`.
     pub fn unit(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    pub fn shuffle<T>(&mut self, all: &mut [T]) {
+        (1..all.len()).rev().for_each(|at| all.swap(at, self.below(at as u64 + 1) as usize));
     }
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {

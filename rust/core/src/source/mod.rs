@@ -410,6 +410,7 @@ pub enum Value<'a> {
     Array(&'a Layout, &'a [u8]),
     /// A list or struct in a table.
     Nested(Nested<'a>),
+    Members(tar::Members<'a>),
 }
 
 impl<'a> From<Element<'a>> for Value<'a> {

@@ -38,6 +38,7 @@ impl<'a> Value<'a> {
             Value::Nested(nested) => {
                 nested.as_file().and_then(|[bytes, _]| bytes).unwrap_or_default()
             }
+            Value::Members(_) => &[],
         }
     }
 }
@@ -51,6 +52,7 @@ impl From<Value<'_>> for OwnedValue {
             Value::Cell(_, numerals) => Kind::Cell(numerals),
             Value::Array(layout, _) => Kind::Array(Box::new(layout.clone())),
             Value::Nested(nested) => Kind::Nested(Box::new(nested.copy())),
+            Value::Members(own) => return OwnedValue::strings(own.all().map(Vec::from).collect()),
         };
         OwnedValue { kind, bytes: value.bytes().into() }
     }

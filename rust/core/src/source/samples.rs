@@ -8,7 +8,7 @@ use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Fault, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::{FOOTER, HEADER};
-use crate::source::tar::{Member, TarSample};
+use crate::source::tar::{Member, Members, TarSample};
 use crate::source::tfrecord::Record;
 use crate::storage::paths;
 use crate::suggest::is_near;
@@ -35,7 +35,10 @@ impl Sample for TarSample {
         values: &mut [Option<Value<'a>>],
     ) -> Result<(), DataError> {
         for (name, value) in names.lower.iter().zip(values) {
-            *value = self.member(name).and_then(|member| member.data.as_deref()).map(Value::Bytes);
+            *value = match self.member(name) {
+                Some(member) => member.data.as_deref().map(Value::Bytes),
+                None => Members::of(self, name).map(Value::Members),
+            };
         }
         Ok(())
     }

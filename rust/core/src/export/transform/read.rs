@@ -80,8 +80,15 @@ impl Job {
         options.batch_size = each as usize;
         let (data, ranks) =
             (vec![(Data::Indexed(plan.data.clone()), 1.0)], Ranks { rank: 0, world_size: 1 });
-        let config =
-            Arc::new(Config::new(data, self.rewriter.outputs(false)?, options, ranks, None, None)?);
+        let config = Arc::new(Config::new(
+            data,
+            self.rewriter.outputs(false)?,
+            options,
+            ranks,
+            None,
+            None,
+            None,
+        )?);
         let (end, spare) = (positions.end, Mutex::new(Vec::new()));
         let ids: StepIds = Box::new(
             positions.step_by(each as usize).map(move |at| order.ids(at..end.min(at + each))),

@@ -38,7 +38,7 @@ impl Job {
         let data = vec![(Data::Streamed(inputs.clone()), 1.0)];
         let options = self.loader_options(sources.len().max(1));
         let (ranks, outputs) = (Ranks { rank: 0, world_size: 1 }, self.rewriter.outputs(true)?);
-        let config = Arc::new(Config::new(data, outputs, options, ranks, None, None)?);
+        let config = Arc::new(Config::new(data, outputs, options, ranks, None, None, None)?);
         let tally = Tally::new(&self.options, report, bar.clone(), warn);
         let (spare, mut output) = (
             Mutex::new(Vec::new()),

@@ -39,9 +39,7 @@ impl Jitter {
             (saturation, self.saturation, 1.0),
             (hue, self.hue, 0.0),
         ];
-        for last in (1..changes.len()).rev() {
-            changes.swap(last, rng.below(last as u64 + 1) as usize);
-        }
+        rng.shuffle(&mut changes);
         for (change, [least, most], neutral) in changes {
             if [least, most] != [neutral; 2] {
                 change(canvas, rng.between(least, most) as f32);

@@ -12,6 +12,7 @@ mod warp;
 use serde::Deserialize;
 
 pub use erase::Erasing;
+pub use warp::Affine;
 
 use super::Size;
 use super::canvas::Canvas;
@@ -70,6 +71,8 @@ pub struct Workspace {
     spare: Canvas,
     floats: Vec<f32>,
     pixels: Vec<[u8; 4]>,
+    /// Those that have been made, for the caller to take.
+    pub warps: Vec<Affine>,
 }
 
 /// Those that change the crop, and those that change what is written to `output`.

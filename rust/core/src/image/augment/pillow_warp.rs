@@ -38,7 +38,7 @@ fn weights(at: fn(f32) -> [f32; 4]) -> Weights {
 pub fn warp(
     affine: &Affine,
     canvas: &mut Canvas,
-    Workspace { spare, pixels, floats }: &mut Workspace,
+    Workspace { spare, pixels, floats, .. }: &mut Workspace,
     resample: Resample,
     fill: Colour,
 ) {

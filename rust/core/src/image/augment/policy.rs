@@ -118,5 +118,6 @@ impl Space {
             _ => return,
         };
         affine.apply(canvas, spare, self.sampling, self.fill);
+        workspace.warps.push(affine);
     }
 }

@@ -130,6 +130,7 @@ impl TimmRandAugment {
         };
         let resample = self.interpolation[rng.below(self.interpolation.len() as u64) as usize];
         warp(&affine, canvas, workspace, resample, self.fill);
+        workspace.warps.push(affine);
     }
 }
 

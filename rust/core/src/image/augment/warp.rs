@@ -30,6 +30,33 @@ impl Affine {
         Affine([[cos, -sin, x - cos * x + sin * y], [sin, cos, y - sin * x - cos * y]])
     }
 
+    /// Where a point of the source goes.
+    pub fn forward(&self, [x, y]: [f64; 2]) -> [f64; 2] {
+        let [[a, b, c], [d, e, f]] = self.0;
+        let (x, y, determinant) = (x - c, y - f, a * e - b * d);
+        [(e * x - b * y) / determinant, (a * y - d * x) / determinant]
+    }
+
+    /// Moves the pixels of an image of `size` as it moved those of one of `own`, by the nearest.
+    /// A pixel has the bytes of `fill`.
+    pub fn repeat(&self, own: Size, size: Size, pixels: &mut [u8], fill: &[u8]) {
+        let (x, y) = (size.width as f64 / own.width as f64, size.height as f64 / own.height as f64);
+        let [[a, b, c], [d, e, f]] = self.0;
+        let (scaled, each) = (Affine([[a, b * x / y, c * x], [d * y / x, e, f * y]]), fill.len());
+        let source = pixels.to_vec();
+        for (y, row) in pixels.chunks_exact_mut(size.width * each).enumerate() {
+            let (mut from, step) = scaled.row(y);
+            for out in row.chunks_exact_mut(each) {
+                let [x, y] = from.map(|own| (own >> BITS) as usize);
+                out.copy_from_slice(match x < size.width && y < size.height {
+                    true => &source[(y * size.width + x) * each..][..each],
+                    false => fill,
+                });
+                from = [from[0] + step[0], from[1] + step[1]];
+            }
+        }
+    }
+
     /// Where row `y` of the output begins in the source, and the step from pixel to pixel.
     #[inline]
     pub fn row(&self, y: usize) -> ([i64; 2], [i64; 2]) {

@@ -1,9 +1,11 @@
 //! Turns a position into the samples of that step, by arithmetic or by reading on.
 
+mod bucketed;
 mod cycling;
 mod indexed;
 mod interleave;
 mod listed;
+mod planned;
 mod shard_counts;
 mod shard_readers;
 mod stream;
@@ -14,14 +16,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::activity::Activity;
 use super::error_budget::judge_known;
+use super::grouping::Grouping;
 use super::large::LargeSample;
 use super::progress::{Origin, Position};
 use super::{Config, OnError};
-use crate::Result;
 use crate::error::DataError;
+use crate::image::{Scratch, Size};
 use crate::runtime::memory::ensure_room;
 use crate::sampler::{Last, Purpose, Rng};
-use crate::source::{Data, Sample};
+use crate::source::{Data, Lost, Sample};
+use crate::{Error, Interrupt, Result};
 
 #[derive(Clone)]
 pub enum Item {
@@ -78,6 +82,8 @@ pub struct Step {
     pub known: Vec<DataError>,
     /// Streamed samples near this step, which can replace bad ones.
     pub spares: Vec<Item>,
+    /// That of its bucket.
+    pub size: Option<Size>,
 }
 
 impl Step {
@@ -112,6 +118,20 @@ pub trait Sampler: Send {
 
 pub fn new(config: &Arc<Config>, origin: &Origin, activity: &Arc<Activity>) -> Box<dyn Sampler> {
     let (config, origin) = (config.clone(), origin.clone());
+    let interrupt = activity.interrupt();
+    match (&config.grouping, &config.sources[..]) {
+        (None, _) => ungrouped(config, origin, activity),
+        (_, [Data::Indexed(_)]) => {
+            Box::new(planned::PlannedSampler { config, origin, interrupt, known: None })
+        }
+        _ => {
+            let inner = ungrouped(config.clone(), origin, activity);
+            Box::new(bucketed::BucketedSampler::new(config, inner, interrupt))
+        }
+    }
+}
+
+fn ungrouped(config: Arc<Config>, origin: Origin, activity: &Arc<Activity>) -> Box<dyn Sampler> {
     match config.sources[0].clone() {
         _ if config.options.is_listed() => {
             Box::new(listed::ListedSampler { config, activity: activity.clone() })
@@ -126,6 +146,31 @@ pub fn new(config: &Arc<Config>, origin: &Origin, activity: &Arc<Activity>) -> B
             let stream = stream::Stream::new(config.clone(), 0, origin.order, activity.clone());
             Box::new(streamed::StreamedSampler::new(config, origin, stream))
         }
+    }
+}
+
+/// The sample's measure. One that has none becomes a bad sample, which says why.
+fn measured(
+    config: &Config,
+    grouping: &Grouping,
+    SampleRef { item, .. }: &mut SampleRef,
+    interrupt: &Interrupt,
+) -> Result<f32> {
+    let (source, sample) = match *item {
+        Item::Fetched { source, ref sample } => (source, Ok(sample.clone())),
+        Item::Id { source, id } if grouping.measure(source, id).is_nan() => {
+            let data = config.sources[source].indexed().expect("it has ids");
+            (source, data.fetch(&[id], &config.outputs.names, interrupt)?.remove(0).map(Arc::from))
+        }
+        Item::Id { source, id } => return Ok(grouping.measure(source, id)),
+    };
+    let measure = |own: Arc<dyn Sample>| config.outputs.measure(&*own, &mut Scratch::default());
+    match sample.map_err(Error::Data).and_then(measure) {
+        Err(Error::Data(error)) => {
+            *item = Item::Fetched { source, sample: Arc::new(Lost(*error)) };
+            Ok(f32::NAN)
+        }
+        measured => measured,
     }
 }
 

@@ -30,9 +30,23 @@ impl Keep {
     pub fn wants(&self, field: &[u8]) -> bool {
         match self {
             Keep::All => true,
-            Keep::Only(fields) => fields.iter().any(|wanted| wanted == field),
+            Keep::Only(fields) => {
+                fields.iter().any(|wanted| wanted == field)
+                    || fields.iter().filter_map(|own| ends_of(own)).any(|own| matches(own, field))
+            }
         }
     }
+}
+
+/// What comes before and after the star of a name that has one.
+pub fn ends_of(name: &[u8]) -> Option<[&[u8]; 2]> {
+    name.iter().position(|&byte| byte == b'*').map(|star| [&name[..star], &name[star + 1..]])
+}
+
+/// A star stands for no dot, so that `*.png` leaves out `0.mask.png`.
+pub fn matches([before, after]: [&[u8]; 2], field: &[u8]) -> bool {
+    let middle = field.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
+    middle.is_some_and(|own| !own.contains(&b'.'))
 }
 
 #[derive(Clone)]
