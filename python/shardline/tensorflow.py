@@ -196,6 +196,8 @@ def _spec(output: Output, field: sl.Field, size: int | None) -> tf.TypeSpec:
     if is_list or output.field.row_layout():
         dtype, row = output.field.row_layout() or ("string", [])
         return tf.RaggedTensorSpec([size, None, *row], dtype, ragged_rank=1)
+    if isinstance(field, sl.Boxes):
+        raise TypeError(f"{name!r}: Boxes give a list of dicts; pad them to arrays in map=")
     if field._holds not in ("text", "bytes") and not isinstance(field, sl.Image | sl.Mask):
         raise TypeError(
             f"{name!r}: {field!r} has no tensor type; take single values out of JSON with"

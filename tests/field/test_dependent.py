@@ -157,12 +157,17 @@ def test_defaults_stand_in_for_a_missing_mask_or_image(tmp_path):
     [
         ({"images": sl.Image("jpg")}, "did you mean 'images'"),
         ({"image": sl.Int("cls")}, "follows an Image"),
-        ({"image": sl.Image("jpg", augment=[sl.RandAugment()])}, "not the shears"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(tmp_path, follower, others, words):
     with pytest.raises(ValueError, match=words):
         only_batch(tmp_path, [{"cls": b"1"}], others | {"follower": follower})
+
+
+def test_geometry_cannot_tell_a_rotation(tmp_path):
+    fields = {"image": sl.Image("jpg", augment=[sl.RandAugment()]), "own": sl.Geometry("image")}
+    with pytest.raises(ValueError, match="no place for the shears"):
+        only_batch(tmp_path, [{"cls": b"1"}], fields)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

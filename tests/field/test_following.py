@@ -271,3 +271,30 @@ def test_image_size_reads_headers_and_filters():
     where = [(sl.ImageSize("a", side="shorter"), ">=", 10)]
     [batch] = sl.Loader(data, {"x": sl.ImageSize("a", "longer")}, 3, where=where)
     assert batch["x"].tolist() == [30, 14]
+
+
+@pytest.mark.parametrize("padding", [2, 4, 6])
+def test_pairs_are_exact_under_padding(padding):
+    low, crop = noise(14, 17, 3), sl.RandomCrop(resize=False, padding=padding)
+    fields = {
+        "a": sl.Image("a", size=48, crop=crop, hflip=0.5),
+        "b": sl.Image("b", like="a", size=12),
+    }
+    batch = load({"a": png(enlarged(low)), "b": png(low)}, fields, 64)
+    np.testing.assert_array_equal(enlarged(batch["b"], 1), batch["a"])
+
+
+@pytest.mark.parametrize("crop", [sl.Letterbox(), sl.CenterCrop(), sl.RandomResizedCrop()])
+def test_a_small_follower_leaves_a_resized_leader_as_it_is(crop):
+    sample, fields = {"a": jpeg(75, 100)}, {"a": sl.Image("a", size=56, crop=crop)}
+    both = load(sample, fields | {"b": sl.Image("a", like="a", size=7)})
+    np.testing.assert_array_equal(both["a"], load(sample, fields)["a"])
+
+
+def test_instance_masks_have_the_size_of_their_bucket():
+    fields = {
+        "image": sl.Image("a", size=sl.Buckets([(8, 12), (12, 8)])),
+        "m": sl.Mask("m", ragged=True),
+    }
+    masks, offsets = load({"a": jpeg(20, 24), "m": FRAMES[:3]}, fields, 2)["m"]
+    assert ([own.shape for own in masks], offsets.tolist()) == ([(8, 12)] * 6, [0, 3, 6])

@@ -226,6 +226,8 @@ def test_sizes_are_cached_and_read_again_when_the_images_change(tmp_path, monkey
             write(tmp_path / "photos" / "a" / f"{number}.jpg", photo(*shape).ljust(2000, b"\0"))
         [batch] = sl.Loader(sl.Folder(tmp_path / "photos"), fields, 20)
         assert batch["x"].shape[1:3] == wanted
+    write(tmp_path / "photos" / "a" / "7.jpg", photo(40, 20).ljust(2000, b"\0"))
+    assert len(sl.Loader(sl.Folder(tmp_path / "photos"), fields, 20)) == 2
     golden = Path(__file__).parents[1] / "golden" / "measures-1" / "wide.slmeasures1"
     assert golden.read_bytes() in [own.read_bytes() for own in tmp_path.rglob("*.slmeasures1")]
 
@@ -261,7 +263,33 @@ def test_mistakes(tmp_path):
         "sample 6 has the length 6": lambda: sl.Loader(
             path, fields, 2, batch_by=sl.Budget("id", 5)
         ),
+        "one shape for all": lambda: sl.Loader(
+            path, fields, 2, batch_by=sl.Budget(sl.Int("cls", shape=9, pad=0), 50)
+        ),
         "for a Loader": lambda: sl.Dataset(path).column(sl.Image("jpg", size=sl.Buckets(SIZES))),
     }.items():
         with pytest.raises(ValueError, match=message):
             make()
+
+
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_many_samples_without_a_length_do_not_make_one_batch(on_error):
+    data = sl.Arrays(id=np.arange(600), n=["?" if n < 60 else "170" for n in range(600)])
+    options = {"batch_by": sl.Budget(sl.Int("n"), 2048), "on_error": on_error, "max_errors": 99}
+    with pytest.warns(sl.DataWarning):
+        batches = ids(sl.Loader(data, {"id": sl.Int("id")}, 512, shuffle=True, **options))
+    assert set(flat(batches)) == set(range(60, 600))
+    assert max(map(len, batches)) == 12
+
+
+def test_ranks_are_evened_out_in_every_epoch_where_most_samples_fill_a_batch():
+    data = sl.Arrays(id=np.arange(41), n=np.random.default_rng(0).integers(40, 100, 41))
+    options = {
+        "batch_by": sl.Budget(sl.Int("n"), 100),
+        "shuffle": True,
+        "epochs": 30,
+        "world_size": 4,
+    }
+    ranks = [ids(sl.Loader(data, {"id": sl.Int("id")}, 8, rank=n, **options)) for n in range(4)]
+    assert len({*map(len, ranks)}) == 1
+    assert flat(itertools.chain(*ranks)) == sorted([*range(41)] * 30)

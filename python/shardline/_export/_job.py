@@ -12,6 +12,7 @@ from shardline._export import _classes, _edits, _encoders, _recipe
 from shardline._export._writers import Destination, flush_stdout_for
 from shardline._fields import _where
 from shardline._fields._audio import Audio
+from shardline._fields._boxes import Boxes
 from shardline._fields._dependent import Mask, Shape
 from shardline._fields._field import Fallback, Field, Output, outputs_of
 from shardline._fields._image import Image
@@ -229,6 +230,8 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
             function = functools.partial(_edits.as_json, function)
         apply = functools.partial(_edits.applied, output.name, function)
         return output._replace(apply=apply), None, keeps_input
+    if isinstance(field, Boxes) or (isinstance(field, Image | Mask) and field.ragged):
+        raise ValueError(f"output {output.name!r}: {field!r} gives no single value to store")
     if field._holds in ("text", "objects") and suffix in ("npy", "jpg", "jpeg", "png"):
         raise ValueError(f"output {output.name!r}: text cannot be stored as {suffix}; name it txt")
     default = output.default if output.fallback == "object" else None

@@ -94,6 +94,8 @@ class Boxes(Field):
 
     def _output(self, name: str, others: Mapping[str, Field]) -> Output:
         leader = self._leader(name, others, "one image or a clip")
+        if getattr(leader.crop, "padding_mode", "") in ("reflect", "symmetric"):
+            raise ValueError(f"{name!r}: mirrored padding would show objects that have no box")
         masks = (own for own in others.values() if isinstance(own, Mask))
         kept = any(own.ragged and own.like == self.like for own in masks)
         options = self._options() | {"gives_kept": kept, "has_views": bool(leader.views)}

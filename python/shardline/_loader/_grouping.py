@@ -109,6 +109,11 @@ def grouping_of(
         raise ValueError(f"{by!r} is no key among the fields {[*fields]}{hint(by, list(fields))}")
     by = [fields[by]] if isinstance(by, str) else [by] if isinstance(by, Field) else by
     by = tuple(in_windows({"": _checked(own)}, window)[""] for own in by)
+    if batch_by and _is_fixed(by[0]):
+        raise ValueError(
+            f"{by[0]!r} has one shape for all samples; a Budget needs one number, or a length that "
+            "varies, as with shape=None or without seconds="
+        )
     if len(by) == 2 and not all(isinstance(own, Int | Float | ImageSize) for own in by):
         raise TypeError(f"a pair for by= has one number each, not {by!r}")
     if len({repr(own._build().layout()) for own in by}) > 1:
@@ -116,8 +121,15 @@ def grouping_of(
     return Grouping(rule, by, None if weights is None else _floats(weights))
 
 
+def _is_fixed(field: Field) -> bool:
+    layout = field._build().layout()
+    return bool(layout and layout[1]) or (isinstance(field, Audio) and field.seconds is not None)
+
+
 def _checked(field: Field) -> Field:
-    is_list = isinstance(field, Text | Bytes) and (field.ragged or field.shape != ())
+    if isinstance(field, Image) and field.ragged:
+        return Bytes(field.name, ragged=True, default=REQUIRED if field.default is REQUIRED else [])
+    is_list = isinstance(field, Text | Bytes) and field.ragged
     if not (is_list or isinstance(field, Int | Float | Packed | Array | Audio | ImageSize)):
         raise TypeError(f"batches are grouped by numbers, lists or audio, not by {field!r}")
     if field.like or (field.apply and not isinstance(field, Audio)):
@@ -131,7 +143,7 @@ def _checked(field: Field) -> Field:
 def _measuring(name: str, field: Field) -> Output:
     if not isinstance(field, Audio):
         return outputs_of({name: field})[0]
-    duration = _native.Field("Duration", encode({"seconds": field.seconds}), None, None)
+    duration = _native.Field("Duration", "{}", None, None)
     output = Output(name, field._sources(), duration, "none", None)
     return (
         output if field.default is REQUIRED else output._replace(fallback="slot", default=bytes(8))

@@ -185,7 +185,7 @@ impl Loader {
     }
 
     fn steps(&self, py: Python) -> PyResult<u64> {
-        self.with(py, |core| core.steps())?.or_raise(py)
+        self.with(py, |core| core.steps(&signals()))?.or_raise(py)
     }
 
     fn set_epoch(&self, py: Python, epoch: u32) -> PyResult<()> {

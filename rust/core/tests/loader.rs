@@ -261,7 +261,7 @@ fn a_state_of_indexed_data_resumes_on_another_world_size_with_each_sample_once()
         job.sources[0].0.storage.get_or_insert(Storage::Cached);
         job.options.last = Last::Pad;
         let mut loaders: Vec<_> = (0..job.world_size).map(|rank| job.loader(rank, rng)).collect();
-        let steps = rng.usize(..loaders[0].steps().unwrap() as usize);
+        let steps = rng.usize(..loaders[0].steps(&Interrupt::never()).unwrap() as usize);
         let mut seen: Vec<_> = loaders.iter_mut().map(|loader| take(loader, steps)).collect();
         let state = loaders[0].save_state(false, &Interrupt::never()).unwrap();
         (job.world_size, job.options.batch_size) = (rng.u64(1..6), rng.usize(1..9));

@@ -140,12 +140,7 @@ impl Field for Audio {
 }
 
 /// A clip's seconds, from its header.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Duration {
-    /// Longer clips are cropped to this.
-    seconds: Option<f64>,
-}
+pub struct Duration;
 
 impl Field for Duration {
     fn shape(&self) -> Shape {
@@ -160,7 +155,7 @@ impl Field for Duration {
     ) -> Result<Option<Item>, FieldError> {
         let info = Clip::open(one_string(value)?)?.info;
         let seconds = info.frames as f64 / f64::from(info.rate);
-        slot.bytes.copy_from_slice(&seconds.min(self.seconds.unwrap_or(seconds)).to_le_bytes());
+        slot.bytes.copy_from_slice(&seconds.to_le_bytes());
         Ok(None)
     }
 }

@@ -27,6 +27,9 @@ impl<'a> Picture<'a> {
 
     pub fn all(value: Value<'a>) -> Result<Vec<Picture<'a>>, FieldError> {
         if let Some((layout, bytes)) = as_array(value).filter(|own| own.0.shape.len() > 2) {
+            if matches!(layout.shape[..], [_, _, 3 | 4]) {
+                return Err(bad(format!("it is {layout}, which is one image and not a list")));
+            }
             let one = Layout { dtype: layout.dtype, shape: layout.shape[1..].into() };
             let each =
                 |data| Picture { raw: Some(Cow::Owned(one.clone())), data, is_upright: false };

@@ -61,7 +61,7 @@ const TYPES: &[(&str, Build)] = &[
     ("Audio", |options, _| Ok(Arc::new(audio::Audio::new(parse(options)?)?))),
     ("Boxes", |options, _| Ok(Arc::new(boxes::Boxes::new(parse(options)?)?))),
     ("Bytes", |options, _| Ok(Arc::new(strings::Strings::new(parse(options)?, false)?))),
-    ("Duration", |options, _| Ok(Arc::new(parse::<audio::Duration>(options)?))),
+    ("Duration", |_, _| Ok(Arc::new(audio::Duration))),
     ("Float", |options, _| numbers::floats(parse(options)?)),
     ("Geometry", |_, extras| Ok(Arc::new(geometry::Geometry(flat(extras)?)))),
     ("Image", |options, Extras { function, frame }| {

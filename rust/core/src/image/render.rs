@@ -238,7 +238,10 @@ impl Transform {
         mut rng: Rng,
     ) -> Result<(Placement, Interpolation), ImageError> {
         let placement = match request.leader {
-            Some(leader) => leader.placements[view].for_follower(image, request.size)?,
+            Some(Rendered { placements, .. }) => {
+                let usual = if self.frame().is_whole { image } else { placements[view].size };
+                placements[view].for_follower(image, request.size.unwrap_or(usual))?
+            }
             None => self.place(image, request.size, &mut rng)?,
         };
         Ok((placement, self.interpolations[rng.below(self.interpolations.len() as u64) as usize]))
@@ -263,8 +266,9 @@ impl Transform {
             return Err(ImageError::Corrupt("image", cause.into()));
         }
         let (flip, padding_mode) = (rng.unit() < self.hflip, self.crop.padding_mode());
-        let rows = view.rows.on_grid(self.grid[0], image.height);
-        let view = View { rows, columns: view.columns.on_grid(self.grid[1], image.width) };
+        let rows = view.rows.on_grid(self.grid[0], image.height, size.height);
+        let view =
+            View { rows, columns: view.columns.on_grid(self.grid[1], image.width, size.width) };
         Ok(Placement { image, view, size, flip, vflip, padding_mode })
     }
 

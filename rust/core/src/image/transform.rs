@@ -77,6 +77,8 @@ pub struct Frame {
     pub exif_transpose: Option<bool>,
     pub frames: Option<usize>,
     pub dilation: usize,
+    /// Whether each image keeps its size.
+    pub is_whole: bool,
     pub is_ragged: bool,
     pub is_bucketed: bool,
 }
@@ -88,13 +90,20 @@ impl Frame {
 
     /// That of an output which follows this one, and may have a list where this has one image.
     pub fn for_follower(self, is_ragged: bool) -> Result<Frame> {
-        let frame = Frame { is_ragged: is_ragged || self.is_ragged, ..self };
+        match is_ragged {
+            // Rows need one size for all batches.
+            true if self.is_bucketed => Frame { size: None, is_bucketed: false, is_ragged, ..self },
+            _ => Frame { is_ragged: is_ragged || self.is_ragged, ..self },
+        }
+        .checked()
+    }
+
+    fn checked(self) -> Result<Frame> {
         require(
-            !frame.is_ragged
-                || frame.frames.is_none() && frame.views.is_none() && !frame.is_bucketed,
+            !self.is_ragged || self.frames.is_none() && self.views.is_none() && !self.is_bucketed,
             "ragged=True goes with none of frames=, views= and Buckets",
         )?;
-        Ok(frame)
+        Ok(self)
     }
 
     /// For one sample, from the shape of one view.
@@ -144,7 +153,8 @@ impl Transform {
         let (size, ragged) = (options.size.or(size), is_ragged);
         let own =
             ImageOptions { size, views, frames, ragged, is_bucketed, exif_transpose, ..options };
-        let own = Transform::new(own, function)?;
+        let mut own = Transform::new(own, function)?;
+        own.frame.is_whole = leader.is_whole;
         require(
             !own.frame.is_warped,
             "an Image with like= is rotated and sheared with that one; give RandAugment to that",
@@ -191,6 +201,7 @@ impl Transform {
             [size.height, size.width].iter().all(|side| (1..=LONGEST_SIDE).contains(side))
         };
         require(size.is_none_or(fits), "size must be from 1 to 32768")?;
+        let is_whole = size.is_none() && crop.is_none();
         let sets_size = matches!(crop, Some(Crop::Resize { .. }));
         require(size.is_some() || crop.is_none() || sets_size, "crop needs a size")?;
         require(
@@ -272,11 +283,12 @@ impl Transform {
             exif_transpose,
             frames,
             dilation: dilation.unwrap_or(1),
-            is_ragged: false,
+            is_whole,
+            is_ragged: ragged,
             is_bucketed,
         };
         Ok(Transform {
-            frame: frame.for_follower(ragged)?,
+            frame: frame.checked()?,
             grid: grid.unwrap_or([1, 1]).map(|own| own.max(1)),
             size,
             crop,

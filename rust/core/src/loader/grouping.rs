@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{LoaderOptions, Shuffling};
 use crate::error::require;
 use crate::image::Size;
-use crate::sampler::{Plan, Ratios, Rng, Slicing};
+use crate::sampler::{Plan, Purpose, Ratios, Rng, Slicing};
 use crate::source::{Data, Storage};
 use crate::{Error, Result};
 
@@ -55,7 +55,7 @@ impl Grouping {
                 if let Some((id, length)) = all.find(|own| *own.1 > *total as f32) {
                     return Err(Error::invalid(format!(
                         "sample {id} has the length {length}, which alone is above the Budget's \
-                         total of {total}; raise that, crop the field, or leave it out with select()"
+                         total of {total}; raise that, or leave it out with select()"
                     )));
                 }
                 hash.update(&total.to_le_bytes());
@@ -97,6 +97,15 @@ impl Grouping {
         self.measures.get(source).and_then(|own| own.get(id as usize)).copied().unwrap_or(1.0)
     }
 
+    /// A bad sample borrows another's, so that bad ones are spread over the batches.
+    fn length(&self, id: u32) -> f32 {
+        const TRIES: usize = 64;
+        let (all, mut rng) = (&self.measures[0], Rng::new(id.into(), Purpose::Plan));
+        let others = std::iter::repeat_with(|| all[rng.below(all.len() as u64) as usize]);
+        let mut tried = std::iter::once(all[id as usize]).chain(others.take(TRIES));
+        tried.find(|own| !own.is_nan()).unwrap_or(0.0).abs()
+    }
+
     pub(super) fn size(&self, bucket: usize) -> Option<Size> {
         if let Rule::Buckets(sizes) = &self.rule { Some(sizes[bucket]) } else { None }
     }
@@ -113,7 +122,7 @@ impl Grouping {
     pub(super) fn plan(&self, line: Vec<u32>, slicing: Slicing, rng: Option<Rng>) -> Result<Plan> {
         let measure = |id: u32| self.measure(0, id.into());
         match self.rule {
-            Rule::Budget(total) => Plan::of_budget(line, total, measure, slicing, rng),
+            Rule::Budget(total) => Plan::of_budget(line, total, |id| self.length(id), slicing, rng),
             _ => Plan::of_buckets(line, &self.ratios, measure, slicing, rng),
         }
     }
@@ -136,8 +145,8 @@ impl Grouping {
             );
         }
         let Rule::Budget(total) = self.rule else { return None };
-        let sum: f64 = self.measures[0].iter().map(|&own| f64::from(own.max(0.0))).sum();
-        let pool = Plan::pool(total, sum / data.count() as f64, options.batch_size as u64) as u64;
+        let lengths = (0..data.count() as u32).map(|id| self.length(id));
+        let pool = Plan::pool(total, lengths, options.batch_size as u64) as u64;
         let bytes = pool.min(data.count()).saturating_mul(data.sample_bytes());
         let window = if options.shuffle == Shuffling::Window { window } else { 128 << 20 };
         (bytes > window / 2).then(|| {

@@ -96,7 +96,7 @@ impl Loader {
     }
 
     /// The steps of one whole loop.
-    pub fn steps(&self) -> Result<u64> {
+    pub fn steps(&self, interrupt: &Interrupt) -> Result<u64> {
         let options = &self.config.options;
         if let (Some(planner), None, Some(epochs)) =
             (Planner::of(&self.config), options.steps_per_epoch, options.epochs)
@@ -104,7 +104,12 @@ impl Loader {
             let running = self.loops.iter().max_by_key(|(id, _)| id.0);
             let first =
                 running.map_or(&self.tracker, |own| &own.1.before).upcoming(options).first_epoch;
-            return (first..first + epochs).map(|epoch| planner.length(epoch)).sum();
+            return match planner.grouping.is_steady() {
+                true => Ok(planner.length(first)?.saturating_mul(epochs)),
+                false => (first..first + epochs)
+                    .map(|own| interrupt.check().and_then(|()| planner.length(own)))
+                    .sum(),
+            };
         }
         match (self.config.epoch_steps()?, options.epochs) {
             (Some(steps), Some(epochs)) => Ok(steps.saturating_mul(epochs)),

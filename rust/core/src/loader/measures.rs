@@ -1,22 +1,17 @@
 //! One number for each sample of indexed data, from one parallel pass that is cached.
 
-use std::path::Path;
-
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Output, Outputs};
 use crate::image::Scratch;
 use crate::runtime::scheduler::in_parallel;
-use crate::sampler::{Permutation, Purpose, Rng};
+use crate::source::index::MeasuresFile;
 use crate::source::{BlockLayout, Indexed, Storage, hash_words};
-use crate::storage::own_files::{cache_folder, create_private_folder, write_atomically};
 use crate::{Error, Interrupt, Result};
 
 /// The stored bytes that one thread reads at a time.
 const TASK_BYTES: u64 = 8 << 20;
 const REMOTE_TASKS: usize = 16;
-/// So many samples are measured again, since files can change under one fingerprint.
-const PROBES: u64 = 16;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,25 +46,23 @@ pub fn measure_all(
         });
         each.collect::<Result<Vec<_>>>()
     };
-    let path = match cache_as.zip(cache_folder()).filter(|_| count > PROBES) {
-        Some((name, folder)) => {
-            let words = [data.fingerprint(), data.content_hash(interrupt)?, xxh3_64(name.as_ref())];
-            Some(folder.join(format!("measures/{:016x}.slmeasures1", hash_words(&words))))
-        }
+    let file = match cache_as {
+        Some(name) => data.version(interrupt)?.and_then(|version| {
+            MeasuresFile::named(hash_words(&[data.fingerprint(), version, xxh3_64(name.as_ref())]))
+        }),
         None => None,
     };
-    if let Some(known) = path.as_deref().and_then(read).filter(|own| own.len() as u64 == count) {
-        let order = Permutation::new(count, Rng::new(0, Purpose::Sample));
-        let bad = (0..count).filter(|&id| known[id as usize].is_nan());
-        let ids = Vec::from_iter((0..PROBES).map(|n| order.get(n)).chain(bad));
-        let mut is_same = true;
-        for ids in ids.chunks(64) {
-            let mut pairs = measure(ids, interrupt)?.into_iter().zip(ids);
-            is_same &= pairs.all(|(own, &id)| own.to_bits() == known[id as usize].to_bits());
+    if let Some(mut known) = file.as_ref().and_then(MeasuresFile::read)
+        && known.len() as u64 == count
+    {
+        // This loader may raise for them, or have other limits.
+        let bad = Vec::from_iter((0..count).filter(|&id| known[id as usize].is_nan()));
+        for ids in bad.chunks(64) {
+            ids.iter()
+                .zip(measure(ids, interrupt)?)
+                .for_each(|(&id, own)| known[id as usize] = own);
         }
-        if is_same {
-            return Ok(known);
-        }
+        return Ok(known);
     }
     let each = (TASK_BYTES / data.sample_bytes().max(1)).min(count / threads.max(1) as u64);
     let bounds = match data.block_layout() {
@@ -80,18 +73,6 @@ pub fn measure_all(
     let threads = if is_remote { threads.max(REMOTE_TASKS) } else { threads };
     let task = |n: usize, own: &Interrupt| measure(&Vec::from_iter(bounds[n]..bounds[n + 1]), own);
     let all = in_parallel(bounds.len() - 1, threads, interrupt, task)?.concat();
-    // A failure costs only time.
-    if let Some(path) = path
-        && path.parent().is_some_and(|folder| create_private_folder(folder).is_ok())
-    {
-        let bytes: &[u8] = bytemuck::cast_slice(&all);
-        _ = write_atomically(&path, &[bytes, &xxh3_64(bytes).to_le_bytes()].concat());
-    }
+    file.inspect(|file| file.write(&all));
     Ok(all)
-}
-
-fn read(path: &Path) -> Option<Vec<f32>> {
-    let file = std::fs::read(path).ok()?;
-    let (bytes, hash) = file.split_last_chunk()?;
-    (xxh3_64(bytes).to_le_bytes() == *hash).then(|| bytemuck::pod_collect_to_vec(bytes))
 }

@@ -178,6 +178,9 @@ pub fn load(config: &Config, json: &str, interrupt: &Interrupt) -> Result<Progre
             own.division.steps(cursors[0].remaining(data.count()).unwrap_or(0))?;
         }
         origin = Origin { at, cursors, ..origin };
+        if let Some(planner) = Planner::of(config) {
+            planner.locate(own.division, &origin, at, &mut None, interrupt)?;
+        }
     }
     Ok(Progress { at, origin, epochs_done, reached: Reached::Loaded })
 }

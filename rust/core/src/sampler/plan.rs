@@ -63,7 +63,7 @@ impl Plan {
         let mut groups = Vec::from_iter(counts.into_iter().map(Vec::with_capacity));
         line.into_iter().zip(buckets).for_each(|(id, own)| groups[usize::from(own)].push(id));
         join_small(&mut groups, ratios, if last == Last::Drop { lanes * batch } else { lanes });
-        if batch == 1 && last != Last::Drop {
+        if batch == 1 && matches!(last, Last::Short | Last::Uneven) {
             pass_on_remainders(&mut groups, lanes as usize);
         }
         let (mut cuts, mut timed) = (Vec::new(), Vec::new());
@@ -103,10 +103,18 @@ impl Plan {
         Slicing { lanes, batch, last }: Slicing,
         mut rng: Option<Rng>,
     ) -> Result<Plan> {
-        // An unknown length counts as none.
-        let (count, length_of) = (line.len() as u64, |id| length_of(id).max(0.0));
-        let sum: f64 = line.iter().map(|&id| f64::from(length_of(id))).sum();
-        let pool = Plan::pool(total, sum / count as f64, batch) as u64;
+        let count = line.len() as u64;
+        let pool = Plan::pool(total, line.iter().map(|&id| length_of(id)), batch) as u64;
+        let cut = |line: &mut [u32], Range { start, end }: Range<u64>| {
+            line[start as usize..end as usize].sort_by_cached_key(|&id| !length_of(id).to_bits());
+            let (mut all, mut at) = (Vec::new(), start);
+            while at < end {
+                let fitting = (total / f64::from(length_of(line[at as usize]))).min(batch as f64);
+                let next = end.min(at + (fitting as u64).max(1));
+                all.push(std::mem::replace(&mut at, next) as u32..next as u32);
+            }
+            all
+        };
         let pools = (count / lanes / pool).max(1);
         let (mut plan, mut partial) =
             (Plan { lanes: lanes as usize, ..Plan::default() }, Vec::new());
@@ -114,17 +122,7 @@ impl Plan {
             let mut batches = Vec::from_iter((0..lanes).map(|lane| {
                 let lane = share(count, lanes, lane);
                 let own = share(length(&lane), pools, pool);
-                let first = (lane.start + own.start) as usize;
-                let ids = &mut line[first..][..length(&own) as usize];
-                ids.sort_by_cached_key(|&id| !length_of(id).abs().to_bits());
-                let (mut all, mut at) = (Vec::new(), 0);
-                while let Some(&longest) = ids.get(at) {
-                    let fitting = (total / f64::from(length_of(longest))).min(batch as f64);
-                    let end = ids.len().min(at + (fitting as usize).max(1));
-                    all.push((first + at) as u32..(first + end) as u32);
-                    at = end;
-                }
-                all
+                cut(&mut line, lane.start + own.start..lane.start + own.end)
             }));
             let most = batches.iter().map(Vec::len).max().unwrap_or(0);
             batches.iter_mut().for_each(|own| split_until(own, most));
@@ -136,17 +134,29 @@ impl Plan {
             partial.extend((least..most).flat_map(parts).map(Option::unwrap_or_default));
         }
         if last == Last::Short && !partial.is_empty() {
-            return Err(Error::invalid(format!(
-                "{count} samples that each fill a batch cannot give {lanes} ranks the same number \
-                 of batches; pass last=\"pad\" or last=\"drop\""
-            )));
+            // Where most samples fill a batch, the ranks can only be evened out over all lanes.
+            let mut all = cut(&mut line, 0..count);
+            let wanted = all.len().next_multiple_of(plan.lanes);
+            split_until(&mut all, wanted);
+            if all.len() < wanted {
+                return Err(Error::invalid(format!(
+                    "{count} samples cannot give {lanes} ranks the same number of batches within \
+                     the Budget with none empty; pass last=\"pad\" or last=\"drop\""
+                )));
+            }
+            let mut steps = Vec::from_iter(all.chunks(plan.lanes));
+            rng.iter_mut().for_each(|rng| rng.shuffle(&mut steps));
+            plan.parts = steps.concat();
+        } else if last != Last::Drop {
+            plan.parts.extend(partial);
         }
-        plan.parts.extend(partial.into_iter().filter(|_| last != Last::Drop));
         Ok(Plan { group_of: vec![0; plan.parts.len() / plan.lanes], groups: vec![line], ..plan })
     }
 
     /// The samples that a rank sorts at once under a budget.
-    pub fn pool(total: f64, mean_length: f64, batch: u64) -> usize {
+    pub fn pool(total: f64, lengths: impl ExactSizeIterator<Item = f32>, batch: u64) -> usize {
+        let count = lengths.len() as f64;
+        let mean_length = lengths.map(f64::from).sum::<f64>() / count;
         ((BATCHES_IN_POOL * (total / mean_length).min(batch as f64)) as usize).max(MIN_POOL)
     }
 
@@ -217,9 +227,9 @@ pub fn weighted(weights: &[f64], mut rng: Rng) -> Vec<u32> {
     order.retain(|&id| weights[id as usize] > 0.0);
     rng.shuffle(&mut order);
     let (count, mut line) = (weights.len(), Vec::with_capacity(weights.len()));
-    let (scale, mut due) = (count as f64 / weights.iter().sum::<f64>(), rng.unit());
+    let (sum, mut due) = (weights.iter().sum::<f64>(), rng.unit());
     for &id in &order {
-        due += weights[id as usize] * scale;
+        due += weights[id as usize] / sum * count as f64;
         line.resize((due as usize).min(count), id);
     }
     // The sum may have been rounded down.

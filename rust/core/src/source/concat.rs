@@ -77,6 +77,14 @@ impl Indexed for Concat {
         hash_words(&Vec::from_iter(self.parts.iter().map(|part| part.fingerprint())))
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        self.parts
+            .iter()
+            .map(|part| part.version(interrupt))
+            .collect::<Result<_>>()
+            .map(super::versions::joined)
+    }
+
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
         let hashes = self.parts.iter().map(|part| part.content_hash(interrupt));
         Ok(hash_words(&hashes.collect::<Result<Vec<_>>>()?))

@@ -24,6 +24,7 @@ pub mod tar;
 pub mod text;
 pub mod tfds;
 pub mod tfrecord;
+mod versions;
 mod walker;
 pub mod windows;
 
@@ -161,6 +162,11 @@ pub trait Indexed: std::any::Any + Send + Sync {
     /// Tells apart what the fingerprint cannot without reading, such as files of one layout.
     fn content_hash(&self, _: &Interrupt) -> Result<u64> {
         Ok(0)
+    }
+
+    /// Changes whenever one of its files does. `None` if that cannot be told.
+    fn version(&self, _: &Interrupt) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     /// The sorted ids of the samples that were not read when states had version 1.

@@ -97,11 +97,7 @@ impl Streamed for StreamedShards {
 
     fn shard_version(&self, shard: usize, interrupt: &Interrupt) -> Option<u64> {
         let source = &self.sources[shard];
-        let location = source.location()?;
-        let stamp = location.open(&source.url, interrupt).ok()??.stamp();
-        let has_tag = stamp.modified != xxh3_64(b"");
-        let name = xxh3_64(location.identity().as_encoded_bytes());
-        has_tag.then(|| hash_words(&[name, stamp.size, stamp.modified]))
+        super::versions::of_file(&source.location()?, &source.url, interrupt)
     }
 
     fn by_position(&self, shard: usize, interrupt: &Interrupt) -> Option<IndexedRange> {

@@ -112,6 +112,10 @@ impl Indexed for Subset {
         self.ids.as_ref().map_or(whole, |ids| ids.hash(whole))
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        self.whole.version(interrupt)
+    }
+
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
         self.whole.content_hash(interrupt)
     }

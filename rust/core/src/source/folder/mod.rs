@@ -197,6 +197,11 @@ impl Indexed for Folder {
         self.fingerprint
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        let files = &self.listing.files;
+        super::versions::of_files(files.len(), |n| self.location(&files[n]), interrupt)
+    }
+
     fn content_hash(&self, _: &Interrupt) -> Result<u64> {
         Ok(self.content_hash)
     }

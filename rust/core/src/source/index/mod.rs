@@ -4,12 +4,14 @@ mod counts;
 pub mod file;
 pub mod foreign;
 pub mod manifest;
+mod measures;
 pub mod members;
 mod scan;
 mod spans;
 mod store;
 
 pub use counts::CountsFile;
+pub use measures::MeasuresFile;
 pub use scan::probe;
 pub use spans::Spans;
 pub use store::{Found, Obstacle, Store, check_end};

@@ -250,6 +250,10 @@ impl Indexed for IndexedShards {
         self.fingerprint
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        super::versions::of_files(self.shards.len(), |n| self.shards[n].location.clone(), interrupt)
+    }
+
     fn shard_bounds(&self) -> &[u64] {
         &self.firsts
     }

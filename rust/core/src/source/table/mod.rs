@@ -153,6 +153,11 @@ impl Indexed for Table {
         hash_words(&self.files.identity())
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        let places = &self.files.places;
+        super::versions::of_files(places.len(), |n| places[n].1.clone(), interrupt)
+    }
+
     fn file_bounds(&self) -> Option<Vec<u64>> {
         Some([&self.files.firsts[..], &[self.count()]].concat())
     }

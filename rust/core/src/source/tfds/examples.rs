@@ -123,6 +123,10 @@ impl Indexed for Examples {
         self.records.fingerprint()
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        self.records.version(interrupt)
+    }
+
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
         self.records.content_hash(interrupt)
     }

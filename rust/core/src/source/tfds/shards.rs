@@ -110,6 +110,10 @@ impl Indexed for Runs {
         hash_words(&[&[self.whole.fingerprint()], &self.starts[..], &self.bounds[..]].concat())
     }
 
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+        self.whole.version(interrupt)
+    }
+
     fn content_hash(&self, interrupt: &Interrupt) -> Result<u64> {
         self.whole.content_hash(interrupt)
     }
