@@ -26,7 +26,7 @@ pub fn of_files(
 ) -> Result<Option<u64>> {
     let all = in_parallel(count, FILES_AT_ONCE, interrupt, |number, interrupt| {
         let own = location(number);
-        Ok(of_file(&own, &own.shown().into(), interrupt))
+        Ok(of_file(&own, &own.shown(), interrupt))
     })?;
     Ok(joined(all))
 }
