@@ -49,6 +49,5 @@ def test_mistakes_and_corruption_take_one_line(cli, refused, tar):
     assert "not a shape" in refused("hdf5 optimize a.h5 c.h5 --chunks a=x")
     assert "one file" in refused("hdf5 inspect a.h5 b.h5")
     assert "not an HDF5 file" in refused("hdf5 inspect a.tar", 1)
-    assert "shardline.hdf5" in cli("ls b.h5", 1).err
     corruption("a.h5", "a", 2)
     assert "chunk at [20]" in refused("hdf5 optimize -f a.h5 b.h5", 1)

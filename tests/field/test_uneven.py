@@ -265,7 +265,7 @@ def test_transform_stores_results_in_the_shape_that_a_loader_gives(shard, tmp_pa
 )
 def test_results_keep_the_dtype_of_earlier_batches_while_no_value_changes(results, dtypes, options):
     field = sl.Int("n", apply=lambda n, _: [results[n[0]]] if options else results[n], **options)
-    columns = [own["x"] for own in sl.Loader(sl.Arrays(n=np.arange(4)), {"x": field}, 1)]
+    columns = [own["x"] for own in sl.Loader(sl.Arrays(n=np.arange(4)), {"x": field}, 1, threads=1)]
     columns = [own[0] for own in columns] if options else columns
     assert [own.dtype for own in columns] == dtypes
     assert [own.item() for own in columns] == results

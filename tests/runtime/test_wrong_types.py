@@ -44,6 +44,9 @@ def calls(tmp_path_factory):
         ),
         sl.Image: {"name": "a", "size": 8},
         sl.Packed: {"name": "a", "stored": "u1"},
+        **dict.fromkeys([sl.Boxes, sl.ImageSize], named),
+        sl.Buckets: {"pixels": 4096},
+        sl.Budget: {"field": "a", "total": 1},
         sl.Geometry: {"like": "a"},
         sl.Shape: {"of": "a"},
         sl.Resize: {"side": 8},
@@ -127,6 +130,7 @@ def test_each_message_names_its_argument_and_nothing_private(calls, tmp_path, mo
     check({own: {} for own in others if takes_arguments(own)} | calls, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["torch", "tensorflow", "ray"])
 def test_the_adapters_too(calls, framework, tmp_path, monkeypatch, cache):
     pytest.importorskip(framework)

@@ -71,6 +71,9 @@ class Boxes(Field):
             raise ValueError(f"Boxes takes one name or four, not {len(self.name)}")
         if self.default is not REQUIRED and np.size(self.default):
             raise ValueError(f"the default of Boxes can only be [], not {self.default!r}")
+        is_steps = isinstance(self.labels, list | tuple) and self.path is not None
+        if not (is_steps or isinstance(self.labels, str | Int | None)):
+            raise TypeError(f"labels is a name, a path or an Int, not {self.labels!r}")
         if not isinstance(self.like, str):
             raise TypeError(f"like is the key of an Image among the fields, not {self.like!r}")
         super()._check()
