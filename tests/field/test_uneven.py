@@ -254,18 +254,7 @@ def test_transform_stores_results_in_the_shape_that_a_loader_gives(shard, tmp_pa
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"ragged": True}])
-@pytest.mark.parametrize(
-    ("results", "dtypes"),
-    [
-        ([np.float32(0.5), 0, 0.25, 0.1], ["f4", "f4", "f4", "f8"]),
-        ([2**63, 1, -1, 0.5], ["u8", "u8", "i8", "f8"]),
-        ([0.5, 2**53 + 1, 1.0, 2], ["f8", "i8", "f8", "f8"]),
-    ],
-)
-def test_results_keep_the_dtype_of_earlier_batches_while_no_value_changes(results, dtypes, options):
-    field = sl.Int("n", apply=lambda n, _: [results[n[0]]] if options else results[n], **options)
-    columns = [own["x"] for own in sl.Loader(sl.Arrays(n=np.arange(4)), {"x": field}, 1, threads=1)]
-    columns = [own[0] for own in columns] if options else columns
-    assert [own.dtype for own in columns] == dtypes
-    assert [own.item() for own in columns] == results
+def test_the_dtype_of_results_follows_from_their_own_batch():
+    field = sl.Int("n", apply=lambda n, _: n / 2 if n % 2 else 0)
+    batches = sl.Loader(sl.Arrays(n=np.arange(8)), {"x": field}, 1)
+    assert [own["x"].dtype for own in batches] == ["i8", "f8"] * 4

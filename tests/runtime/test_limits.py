@@ -44,6 +44,8 @@ DEFAULTS = {
     "record_bytes": 16 << 30,
     "decompressed_bytes": 2 << 30,
     "line_bytes": 64 << 20,
+    "audio_seconds": 6 * 3600,
+    "sample_rate": 768_000,
 }
 GNU, PAX = tarfile.GNU_FORMAT, tarfile.PAX_FORMAT
 STREAMING = [way for way in WAYS if way not in INDEXED]

@@ -23,7 +23,6 @@ class Joiner:
         self._what, self._uneven, self._no_rows, self._holds = what, uneven, no_rows, holds
         self._seen: dict[Kind, Any] = {}
         self._entries: dict[Any, Joiner] = {}
-        self._dtype: np.dtype[Any] | None = None
 
     @classmethod
     def of(cls, output: Output, field: Field) -> "Joiner":
@@ -44,7 +43,7 @@ class Joiner:
             return {key: joiner.join(own) for key, joiner, own in self._columns(values)}
         if kind == "rows":
             return self._ragged(values)
-        return self._like_earlier(self._stacked(values)) if kind == "numbers" else list(values)
+        return self._stacked(values) if kind == "numbers" else list(values)
 
     def shapes(self, values: Sequence[Any]) -> Any:
         """Those of `values` in their column, before padding."""
@@ -182,22 +181,7 @@ class Joiner:
                 f"{self._what} gave rows of the shapes {rows[0]} and {rows[1]}; ragged=True is for "
                 "the first axis alone, and pad= for all"
             )
-        return self._like_earlier(np.concatenate(telling)), offsets
-
-    def _like_earlier(self, column: Any) -> Any:
-        """In the dtype of earlier batches if that holds it, as for `max(x, 0)` where all are 0."""
-        if not isinstance(column, np.ndarray):
-            return column
-        if (earlier := self._dtype) is not None and column.dtype != earlier:
-            is_alike = np.can_cast(column.dtype, earlier, "same_kind") or (
-                column.dtype.kind + earlier.kind == "iu" and (column >= 0).all()
-            )
-            with np.errstate(over="ignore"):
-                cast = column.astype(earlier) if is_alike else column
-            if np.array_equal(cast.astype(column.dtype), column, equal_nan=True):
-                column = cast
-        self._dtype = column.dtype if column.size else earlier
-        return column
+        return np.concatenate(telling), offsets
 
 
 def _is_numbers(value: Any) -> bool:
