@@ -9,6 +9,10 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+# If it is imported after init_process_group, its default arguments keep the group alive. Gloo's
+# threads then outlast destroy_process_group, and can abort the process while Python shuts down.
+import torch.distributed.nn  # noqa: F401
+
 RANK = int(os.environ.get("RANK", "0"))
 _CASES = []
 

@@ -15,6 +15,10 @@ import shardline.torch
 import torch
 import torch.distributed as dist
 
+# If it is imported after init_process_group, its default arguments keep the group alive. Gloo's
+# threads then outlast destroy_process_group, and can abort the process while Python shuts down.
+import torch.distributed.nn
+
 EPOCHS = 3
 CHECKPOINT_EVERY = 4
 FIELDS = {"n": sl.Int("cls")}
