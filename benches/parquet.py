@@ -164,7 +164,8 @@ def _epochs(paths: list[str], threads: int, options: dict[str, Any]) -> tuple[li
 
 class Remote(LinuxWorkload):
     title = "Parquet over HTTP"
-    SHARDS, EPOCHS = 48, 2
+    # The last epoch has no next one to read ahead, so it would flatter remote data.
+    SHARDS, EPOCHS = 48, 3
 
     def measure(self, settings: Settings) -> Section:
         os.environ.update(NO_PROXY=HOST, no_proxy=HOST)
@@ -176,7 +177,7 @@ class Remote(LinuxWorkload):
         finally:
             os.sched_setaffinity(0, cores)
         notes = [
-            f"Two shuffled epochs of the train transform in a new process, over {self.SHARDS} "
+            f"The first two of three shuffled epochs of the train transform in a new process, over {self.SHARDS} "
             "files of 256 photos whose footers are not cached. The first includes the "
             "construction, and filling the first shuffle window. Medians of "
             f"{settings.rounds} alternating rounds.",
@@ -199,7 +200,7 @@ class Remote(LinuxWorkload):
                     options = {"epochs": self.EPOCHS}
                     seconds.append(in_fresh_process(_epochs, names, job.threads, options)[0])
             fetched = server.traffic().body_bytes / settings.rounds / self.EPOCHS
-        first, second = np.median(np.divide(seconds[::2], seconds[1::2]), axis=0)
+        first, second, _ = np.median(np.divide(seconds[::2], seconds[1::2]), axis=0)
         share = fetched / sum(map(os.path.getsize, job.paths))
         targets = f"0.9 in the second: {verdict(second >= 0.9)}; 1.1: {verdict(share <= 1.1)}"
         rate = job.samples / median(local[1] for local in seconds[::2])

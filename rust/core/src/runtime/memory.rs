@@ -109,15 +109,37 @@ fn fault_in(memory: &mut [std::mem::MaybeUninit<u8>]) {
 
 /// Gives freed memory back to the system. glibc would keep it for the thread that had it, and with
 /// many threads that allocate in bursts, that comes to half as much again as is in use.
-#[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code))]
-pub fn release_freed() {
+#[derive(Default)]
+pub struct Trimmer {
+    /// The most that the process has held just after a trim.
+    peak: Mutex<u64>,
+}
+
+impl Trimmer {
+    /// Only if the process has grown by `slack` past its peak. What is given back must be faulted in
+    /// again, which takes a third as long as decoding the photos in it.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
+    #[expect(unsafe_code)]
+    pub fn trim(&self, slack: u64) {
         // SAFETY: This is its signature in malloc.h. It takes any value, and locks what it changes.
         unsafe extern "C" {
             safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
         }
-        malloc_trim(0);
+        let resident = || {
+            let counts = std::fs::read_to_string("/proc/self/statm").ok()?;
+            Some(counts.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+        };
+        if let Ok(mut peak) = self.peak.try_lock()
+            && resident().is_none_or(|bytes| bytes > *peak + slack)
+        {
+            malloc_trim(0);
+            *peak = resident().unwrap_or(0).max(*peak);
+        }
+    }
+
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    pub fn trim(&self, _slack: u64) {
+        _ = &self.peak;
     }
 }
 

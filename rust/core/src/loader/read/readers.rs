@@ -1,7 +1,7 @@
 //! The threads that fetch queued samples, under a budget of bytes. They mostly wait.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -10,13 +10,13 @@ use super::plan::{OVERHEAD_BYTES, ReadPlan};
 use super::queue::{ReadQueue, Run};
 use crate::error::guard;
 use crate::loader::{Config, Shuffling};
-use crate::runtime::memory::release_freed;
+use crate::runtime::memory::Trimmer;
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
 use crate::source::{Lost, Sample};
 use crate::{Error, Interrupt, Result};
 
-/// Freed memory is given back no more often than this.
+/// The least freed memory that is worth giving back.
 const MIN_RELEASE_BYTES: u64 = 16 << 20;
 
 /// `None` for a bad sample, which is left for a worker to fetch again and report.
@@ -33,8 +33,7 @@ struct Shared {
     state: Mutex<State>,
     has_arrived: Condvar,
     tasks: Arc<Queue<'static>>,
-    /// The bytes that have been copied out of their blocks.
-    compacted: AtomicU64,
+    trimmer: Trimmer,
 }
 
 struct State {
@@ -97,7 +96,7 @@ impl Readers {
                 state,
                 has_arrived,
                 tasks,
-                compacted: 0.into(),
+                trimmer: Trimmer::default(),
             }),
             _threads: threads,
         }
@@ -276,9 +275,8 @@ impl Shared {
             same.iter().map(move |&(_, place)| (place, sample.clone()))
         });
         let placed = placed.collect();
-        let period = (self.plan.window / 8).max(MIN_RELEASE_BYTES);
-        if compacts && self.compacted.fetch_add(cost, Relaxed) % period + cost >= period {
-            release_freed();
+        if compacts {
+            self.trimmer.trim((self.plan.window / 8).max(MIN_RELEASE_BYTES));
         }
         Ok(placed)
     }
