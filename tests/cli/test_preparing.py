@@ -210,6 +210,22 @@ def test_a_writer_that_was_stopped_shows(cli):
     assert faults(cli, "verify out/")[0].endswith("or its writer was stopped")
 
 
+@pytest.mark.parametrize("gone", ["0.tar", "2.tar", "val.tar"])
+def test_a_stopped_run_with_a_shard_for_each_source_shows(cli, gone):
+    for number, name in enumerate(["0", "1", "2", "val"]):
+        tar_shard(Path(f"{name}.tar"), [{"cls": b"1"}], first=number)
+    sl.transform("*.tar", "out/")
+    cli("verify out/")
+    Path("out", gone).unlink()
+    [fault] = faults(cli, "verify out/")
+    assert "has another shard, which is missing" in fault
+    sl.transform("*.tar", "out/")
+    cli("verify out/")
+    Path("out", gone).unlink()
+    cli(["index", *Path("out").glob("*.tar")])
+    cli("verify out/")
+
+
 @pytest.mark.parametrize("gone", [range(2, 9), [9]])
 def test_the_notes_of_a_plan_show_what_numbers_and_a_later_manifest_hide(cli, scored, gone):
     cli("convert a.tar out/ --shards 10")

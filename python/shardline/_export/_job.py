@@ -16,7 +16,7 @@ from shardline._fields._boxes import Boxes
 from shardline._fields._dependent import Mask, Shape
 from shardline._fields._field import Fallback, Field, Output, outputs_of
 from shardline._fields._image import Image
-from shardline._fields._values import Bytes, Json
+from shardline._fields._strings import Bytes, Json
 from shardline._loader._results import Joiner
 from shardline._options import encode, seed_of
 from shardline._sources._dataset import Dataset
@@ -79,6 +79,7 @@ class Job:
             "fields_hash": _recipe.hash_of(self._fields, self._where, map),
             "keeps_finished": not overwrite,
             "first_number": 0,
+            "next_shard": None,
             "is_part": False,
             "writing": {**writing, "overwrite": bool(overwrite)},
         }
@@ -142,19 +143,16 @@ class Job:
 
     def by_source(self) -> list[Self]:
         """A job for each source. Together they write what this one would."""
-        sources = self._sources
-        if not (
-            isinstance(sources, Expanded)
-            and sources.are_files
-            and self.core.has_a_shard_for_each_source()
-        ):
+        sources, nexts = self._sources, self.core.next_shards()
+        if not (isinstance(sources, Expanded) and sources.are_files) or nexts is None:
             raise ValueError(
                 "sources without an index are spread by shard, so they must be files or URLs, and "
                 "the destination a folder, or a name with %06d and no max_samples or max_bytes"
             )
         jobs = []
         for number, own in enumerate(sources.each()):
-            jobs.append(job := self.with_options(first_number=number, is_part=True))
+            job = self.with_options(first_number=number, next_shard=nexts[number], is_part=True)
+            jobs.append(job)
             job._sources = own
         return jobs
 

@@ -72,8 +72,8 @@ impl Transform {
         Ok(Transform { job: job.or_raise(py)?.into(), data: OnceLock::new() })
     }
 
-    fn has_a_shard_for_each_source(&self) -> bool {
-        self.job.has_a_shard_for_each_source()
+    fn next_shards(&self) -> Option<Vec<u64>> {
+        self.job.next_shards()
     }
 
     fn would_write(&self, py: Python, name: &str) -> PyResult<bool> {

@@ -29,7 +29,7 @@ pub(crate) use carry::from_tar;
 pub use carry::marked_upright;
 pub use edit::{Map, Named};
 pub use options::TransformOptions;
-pub(crate) use origin::Origin;
+pub(crate) use origin::{Origin, name_hash};
 pub use parts::Parts;
 pub use plan::{Outline, Span};
 pub use report::{Report, Warn};
@@ -116,8 +116,10 @@ impl Job {
         job.loader_options(1).validate().map(|()| job)
     }
 
-    pub fn has_a_shard_for_each_source(&self) -> bool {
-        self.targets.is_some()
+    /// If each source has a shard of its own, what each of those notes as [`Origin::next`].
+    pub fn next_shards(&self) -> Option<Vec<u64>> {
+        let names = self.targets.as_ref()?.iter().map(|own| name_hash(&own.name()));
+        Some(names.clone().skip(1).chain(names.take(1)).collect())
     }
 
     /// Whether a shard of this name in the destination's folder is one of its own.

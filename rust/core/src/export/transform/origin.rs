@@ -8,6 +8,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::export::writer::note_beside;
 use crate::source::index::probe;
 use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
@@ -34,6 +35,9 @@ pub struct Origin {
     /// For a shard of a plan: its first position, the one after its last, and the count of all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<[u64; 3]>,
+    /// With a shard for each source: the [`name_hash`] of the next, or for the last of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
     /// That of the shard, for the manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub xxh128: Option<u128>,
@@ -58,33 +62,41 @@ impl Origin {
         let note = serde_json::to_vec(&note).expect("it is plain data");
         match pending.local_path().is_some_and(|path| attributes::set(path, ATTRIBUTE, &note)) {
             true => Ok(()),
-            false => beside(shard).write(&note, interrupt),
+            false => note_beside(shard).write(&note, interrupt),
         }
     }
 
     /// `None` if the shard has no note, or has changed since.
     pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
+        let Some(note) = Note::read(shard, interrupt)? else { return Ok(None) };
+        let file = shard.open(&shard.shown(), interrupt)?;
+        let found = file.map(|file| shard_hash(&*file)).transpose()?;
+        Ok(found.is_none_or(|found| found == note.shard).then_some(note.origin))
+    }
+
+    /// What was noted when the shard was written, whatever has become of it.
+    pub fn as_written(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
+        Ok(Note::read(shard, interrupt)?.map(|note| note.origin))
+    }
+}
+
+impl Note {
+    fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Note>> {
         let mut text = match shard {
             Location::Local(path) => attributes::get(path, ATTRIBUTE).unwrap_or_default(),
             Location::Remote(_) => Vec::new(),
         };
         if text.is_empty()
-            && let Some(file) = beside(shard).side_file(&[b"{"], interrupt)?
+            && let Some(file) = note_beside(shard).side_file(&[b"{"], interrupt)?
         {
             _ = file.take(attributes::MAX_BYTES as u64).read_to_end(&mut text);
         }
-        let Ok(Note { version: VERSION, shard: hash, origin }) = serde_json::from_slice(&text)
-        else {
-            return Ok(None);
-        };
-        let file = shard.open(&shard.shown(), interrupt)?;
-        let found = file.map(|file| shard_hash(&*file)).transpose()?;
-        Ok(found.is_none_or(|found| found == hash).then_some(origin))
+        Ok(serde_json::from_slice(&text).ok().filter(|note: &Note| note.version == VERSION))
     }
 }
 
-pub fn beside(shard: &Location) -> Location {
-    shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
+pub fn name_hash(name: &str) -> u64 {
+    xxh3_64(name.as_bytes())
 }
 
 fn shard_hash(file: &dyn Seekable) -> Result<u64> {

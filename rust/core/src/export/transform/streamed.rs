@@ -1,5 +1,6 @@
 //! A job that reads its sources in one pass.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::inputs::Inputs;
@@ -74,9 +75,12 @@ impl Job {
     ) -> Result<Vec<(Target, Origin)>> {
         look_up(sources.iter(), interrupt)?;
         let recipe = self.options.recipe(false);
+        let names = self.targets.iter().flatten().map(Target::name);
+        let nexts: HashMap<_, _> = names.zip(self.next_shards().unwrap_or_default()).collect();
         let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
             let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
-            Ok(Origin { recipe, source_stamp, ..Origin::default() })
+            let next = self.options.next_shard.or(nexts.get(&targets[n].name()).copied());
+            Ok(Origin { recipe, source_stamp, next, ..Origin::default() })
         })?;
         Ok(targets.into_iter().zip(origins).collect())
     }

@@ -9,11 +9,14 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::fault;
 use crate::error::DataError;
+use crate::export::transform::Origin;
 use crate::export::writer::Checksum;
 use crate::runtime::process::lock;
+use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::own_files::manifest_name;
-use crate::storage::{Input, Source, look_up};
+use crate::storage::sink::is_compressed;
+use crate::storage::{Input, Location, Source, look_up};
 use crate::{Error, Interrupt, Result};
 
 /// A reader may stop before a tar's last zeros.
@@ -27,6 +30,8 @@ pub struct Checksums {
 
 struct Listed {
     url: Arc<str>,
+    /// Its location, if no size was noted for it and it could have a hash.
+    unlisted: Option<Location>,
     /// Its size now and when it was written, if they differ.
     sizes: Option<(u64, u64)>,
     xxh128: Option<String>,
@@ -51,11 +56,21 @@ impl Checksums {
             let (now, own) = (source.size(), Checksum::read(&shard));
             let then = entry.map(|entry| entry.size).or(own.as_ref().map(|own| own.size));
             let own = own.filter(|own| own.fits(&shard)).and_then(|own| own.xxh128);
+            let is_plain = !is_compressed(&shard.name().to_string_lossy());
             listed.push(Listed {
                 url: source.url.clone(),
+                unlisted: Some(shard).filter(|_| then.is_none() && is_plain),
                 sizes: now.zip(then).filter(|(now, then)| now != then),
                 xxh128: entry.and_then(|entry| entry.xxh128.clone()).or(own),
             });
+        }
+        // Where there are no extended attributes, as in a bucket, `transform` still leaves its note.
+        let noted = in_parallel(listed.len(), 32, interrupt, |n, interrupt| {
+            let Some(shard) = &listed[n].unlisted else { return Ok(None) };
+            Ok(Origin::as_written(shard, interrupt)?.and_then(|own| own.xxh128))
+        })?;
+        for (own, hash) in listed.iter_mut().zip(noted).filter(|(_, hash)| hash.is_some()) {
+            own.xxh128 = hash.map(|hash| format!("{hash:032x}"));
         }
         let hashed = listed.iter().filter(|own| own.xxh128.is_some());
         Ok(Checksums {
@@ -84,7 +99,7 @@ impl Checksums {
     pub fn changed(&self, is_strict: bool) -> Vec<DataError> {
         let found = lock(&self.found);
         let listed = self.listed.iter().filter(|own| is_strict || own.xxh128.is_some());
-        let faults = listed.filter_map(|Listed { url, sizes, xxh128 }| {
+        let faults = listed.filter_map(|Listed { url, sizes, xxh128, .. }| {
             let hash = found.get(url).copied().flatten().map(|hash| format!("{hash:032x}"));
             let how = match sizes {
                 Some((now, then)) => format!("it has {now} bytes, and had {then}"),

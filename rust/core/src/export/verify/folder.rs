@@ -1,10 +1,10 @@
 //! The shards in a folder, and those that are missing from it or do not belong.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::fault;
 use crate::error::DataError;
-use crate::export::transform::{Origin, format_in};
+use crate::export::transform::{Origin, format_in, name_hash};
 use crate::export::writer::Checksum;
 use crate::format::signature::table_named;
 use crate::runtime::scheduler::in_parallel;
@@ -19,6 +19,9 @@ const KINDS: [&str; 2] = ["a.tar", "a.parquet"];
 
 const UNFINISHED: &str = "it has an index file but the folder has no manifest, so its writer was \
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
+
+const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
+    run that again, or if the shard was moved on purpose, run `shardline index`";
 
 /// The shards by name, and the faults of the whole.
 pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
@@ -69,11 +72,13 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         let unfinished = present.iter().rfind(has_index).filter(|_| listed.is_none());
         unfinished.into_iter().for_each(|name| add(name, UNFINISHED));
         let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
+        let origins =
+            if is_short { BTreeMap::new() } else { origins(folder, &present, interrupt)? };
+        let mut has_gaps = false;
         for names in series(&present).into_iter().filter(|_| !is_short) {
-            let parts = in_parallel(names.len(), 32, interrupt, |n, interrupt| {
-                Ok(Origin::read(&folder.join(names[n].0), interrupt)?.and_then(|own| own.part))
-            })?;
+            let parts = Vec::from_iter(names.iter().map(|own| origins.get(own.0)?.part));
             let gaps = if listed.is_none() { gaps(&names) } else { Vec::new() };
+            has_gaps |= !gaps.is_empty();
             for name in &gaps {
                 add(name, "the shard is missing, though the numbers of the others call for it");
             }
@@ -104,9 +109,31 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
                 add(name, "the shards after this one are missing; run its transform again");
             }
         }
+        if listed.is_none() && !has_gaps {
+            // A shard may have any name, and not only one that is taken for a shard's.
+            let names = HashSet::<_>::from_iter(beside.iter().flatten().map(|own| name_hash(own)));
+            for (name, origin) in origins {
+                if origin.next.is_some_and(|next| !names.contains(&next)) {
+                    add(name, NEXT_MISSING);
+                }
+            }
+        }
         shards.extend(present.iter().map(|name| folder.join(name)));
     }
     Ok((shards, faults))
+}
+
+/// The notes that `transform` has left on any of these.
+fn origins<'a>(
+    folder: &Location,
+    names: &'a BTreeSet<String>,
+    interrupt: &Interrupt,
+) -> Result<BTreeMap<&'a String, Origin>> {
+    let names = Vec::from_iter(names);
+    let read =
+        |n: usize, interrupt: &Interrupt| Origin::as_written(&folder.join(names[n]), interrupt);
+    let found = in_parallel(names.len(), 32, interrupt, read)?;
+    Ok(names.into_iter().zip(found).filter_map(|(name, own)| Some((name, own?))).collect())
 }
 
 /// Unlike `a.tar.sha256` and `train.targets.csv`.
