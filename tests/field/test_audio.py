@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import random
+import re
 import struct
 
 import numpy as np
@@ -185,9 +186,30 @@ def test_a_hole_is_never_closed_in_silence(format):
 
 
 @pytest.mark.parametrize("format", ["FLAC", "MP3", "OGG"])
-def test_files_that_were_joined_are_refused(format):
+@pytest.mark.parametrize("second", [30_000, 40_000, 50_000])
+def test_files_that_were_joined_are_refused(format, second):
     with pytest.raises(sl.DataError, match=r"joined|another file|several streams"):
-        one(clip(format, 40_000) + clip(format, 30_000))
+        one(clip(format, 40_000) + clip(format, second))
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (22050, 2), (44100, 1), (48000, 2)])
+def test_an_mp3_that_was_cut_out_at_a_frame_equals_soundfile(rate, channels):
+    soundfile.write(
+        whole := io.BytesIO(),
+        signal(30_000, channels),
+        rate,
+        format="MP3",
+        bitrate_mode="CONSTANT",
+        compression_level=0.6,
+    )
+    file = whole.getvalue()
+    header = re.escape(file[:2]) + b"[%c%c]" % (file[2] & ~2, file[2] | 2)
+    starts = [own.start() for own in re.finditer(header, file)]
+    for start in starts[3:9]:
+        ours, theirs = one(file[start:], channels=channels), decoded(file[start:])
+        # Without a header, soundfile guesses the length from the bit rate.
+        assert 0 <= ours.shape[1] - theirs.shape[1] < 100
+        np.testing.assert_allclose(ours[:, : theirs.shape[1]], theirs, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("format", CODECS)

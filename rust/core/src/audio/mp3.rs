@@ -12,6 +12,7 @@ use symphonia::default::formats::MpaReader;
 use super::{AudioError, Clip, Decode, Info, Planes, Result, corrupt};
 
 const DECODER_DELAY: u32 = 529;
+const MAX_RESERVOIR_BYTES: usize = 511;
 /// So much may follow the frames that a header has counted, as a tag that is not known here would.
 const MAX_JUNK_BYTES: usize = 4 << 10;
 
@@ -53,6 +54,7 @@ pub fn open(file: &[u8]) -> Result<Clip<'_>> {
         all.push((total as i64, Packet::new(0, packet.pts, length.into(), packet.data)));
         total += u64::from(length);
     }
+    silence_headless(&mut all);
     let (delay, padding) = (track.delay.unwrap_or(0), track.padding.unwrap_or(0));
     let is_whole = track.num_frames.map(|frames| total >= frames + u64::from(delay + padding));
     let rest = rest.unwrap_or(file);
@@ -101,10 +103,32 @@ impl Decode for Mp3 {
     }
 }
 
+/// In a file that was cut from a longer one, the data of the first frames may begin before the
+/// start. Those become silent, as in mpg123, and still lend their bytes to later frames.
+fn silence_headless(packets: &mut [(i64, Packet)]) {
+    let mut available = 0;
+    for (_, Packet { data, .. }) in packets {
+        let (is_mpeg1, is_mono, has_crc) = (data[1] & 8 != 0, data[3] >> 6 == 3, data[1] & 1 == 0);
+        let side_bytes = [[17, 9], [32, 17]][usize::from(is_mpeg1)][usize::from(is_mono)];
+        let is_layer3 = data[1] & 6 == 2;
+        let split = data[4 + 2 * usize::from(has_crc)..].split_at_mut_checked(side_bytes);
+        let Some((side, main)) = split.filter(|_| is_layer3 && available < MAX_RESERVOIR_BYTES)
+        else {
+            return;
+        };
+        // The side information begins with how many bytes the frame takes from those before it.
+        let shift = if is_mpeg1 { 7 } else { 8 };
+        if usize::from(u16::from_be_bytes([side[0], side[1]]) >> shift) > available {
+            side.fill(0);
+            side[..2].copy_from_slice(&((available as u16) << shift).to_be_bytes());
+        }
+        available += main.len();
+    }
+}
+
 /// How many of the packets `before` one must be decoded for it to come out right.
 /// Two fill the filters, and the data of those may begin in the frames before.
 fn run_up(before: &[(i64, Packet)]) -> usize {
-    const MAX_RESERVOIR_BYTES: usize = 511;
     const MAX_HEADER_BYTES: usize = 38;
     let mut bytes = 0;
     let lends = |(_, packet): &&(i64, Packet)| {

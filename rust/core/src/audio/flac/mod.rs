@@ -17,6 +17,8 @@ use bits::Bits;
 use frames::{Frame, Stereo, Stream, crc16};
 use lanes::{LANES, Lanes};
 
+const STREAM_INFO_BYTES: u8 = 34;
+
 thread_local!(static SCRATCH: RefCell<Lanes> = RefCell::default());
 
 pub fn open(file: &[u8]) -> Result<Clip<'_>> {
@@ -50,15 +52,18 @@ pub fn open(file: &[u8]) -> Result<Clip<'_>> {
     if count > 0 || !rest.is_empty() {
         let last = stream.last_frame(is_whole).ok_or(AudioError::Truncated)?;
         stream.count = last.end();
-        let is_joined = || memchr::memmem::find(rest, b"fLaC\0\0\0\x22").is_some();
-        if crc16(&rest[last.at..]) != 0 && stream.has_frame_after(&last)
-            || count == 0 && is_joined()
-        {
+        if crc16(&rest[last.at..]) != 0 && stream.has_frame_after(&last) || has_header(rest) {
             return Err(corrupt("more frames follow its end, as where files were joined"));
         }
     }
     let info = Info { rate, channels, frames: stream.count, is_deep: depth > 16 };
     Ok(Clip { info, body: Box::new(stream) })
+}
+
+/// Whether another file begins in `frames`. Its frames could have the numbers of this one's.
+fn has_header(frames: &[u8]) -> bool {
+    memchr::memmem::find_iter(frames, b"fLaC")
+        .any(|at| matches!(frames[at + 4..], [0 | 0x80, 0, 0, STREAM_INFO_BYTES, ..]))
 }
 
 /// Reads its subframes into the lanes from `first` on, and gives the place of its end.
