@@ -134,6 +134,26 @@ def test_each_file_has_its_own_packing_and_none_is_applied_or_ignored_unasked(wi
         assert decoded.column(fields["t"])[::2, 0].tolist() == [-1896, F4(278.104)]
 
 
+@pytest.mark.parametrize("dimensions", [("time", "x"), ("x", "time")])
+def test_a_variable_that_was_partly_written_equals_xarray(dimensions, without_h5py):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("time", None)
+        file.createDimension("x", 5)
+        file.createVariable("other", "f4", "time")[:] = range(11)
+        short = file.createVariable("t", "i2", dimensions, fill_value=-9, chunksizes=(2, 2))
+        short.scale_factor = 0.5
+        short[:5, :5] = np.arange(25).reshape(5, 5)
+    wanted = xr.load_dataset("a.nc", engine="h5netcdf")["t"].values
+    assert np.isnan(wanted).sum() == 30
+    hdf5.optimize("a.nc", "b.nc")
+    np.testing.assert_array_equal(
+        hdf5.Rows("a.nc", "t", decode_cf=True).column(sl.Array("t")), wanted
+    )
+    with without_h5py():
+        rows = hdf5.Rows("b.nc", "t", decode_cf=True)
+        np.testing.assert_array_equal(rows.column(sl.Array("t")), wanted)
+
+
 def test_a_scale_that_is_no_number_is_refused():
     with h5py.File(write("a.h5", t=values(3)), "a") as file:
         file["t"].attrs["scale_factor"] = "large"

@@ -22,20 +22,41 @@ def is_netcdf(file: Catalog, names: list[str]) -> bool:
 
 def dimensions(file: Catalog, path: str) -> list[set[str]]:
     """The names of each axis of a dataset: those of its dimension scales, and its label."""
-    axes = [set[str]() for _ in file.variable(path)["shape"] or ()]
-    names = file.attribute_names(path)
-
-    def listed(name: str) -> list[Any]:
-        return [*np.atleast_1d(file.attribute(path, name))] if name in names else []
-
-    for axis, label in zip(axes, listed("DIMENSION_LABELS"), strict=False):
+    axes = [set(map(os.path.basename, own)) for own in _scales(file, path)]
+    for axis, label in zip(axes, _listed(file, path, "DIMENSION_LABELS"), strict=False):
         axis.add(_text(label))
-    is_scale = [*map(_text, listed("CLASS"))] == ["DIMENSION_SCALE"]
-    for axis, scales in zip(axes, [path] if is_scale else listed("DIMENSION_LIST"), strict=False):
-        axis.update(
-            os.path.basename(own) for own in np.ravel(scales).tolist() if isinstance(own, str)
-        )
     return [axis - {""} for axis in axes]
+
+
+def full_shapes(file: Catalog, paths: list[str]) -> list[list[int]]:
+    """An unlimited dimension is as long as the longest variable that has it."""
+    lengths: dict[str, int] = {}
+    if any(file.variable(path)["chunk_shape"] and any(_scales(file, path)) for path in paths):
+        for path in file.datasets("/"):
+            if (own := file.variable(path))["chunk_shape"]:
+                for scales, length in zip(_scales(file, path), own["shape"] or (), strict=True):
+                    lengths |= {scale: max(length, lengths.get(scale, 0)) for scale in scales}
+
+    def full(path: str) -> list[int]:
+        axes = zip(_scales(file, path), file.variable(path)["shape"] or (), strict=True)
+        return [max([length, *(lengths.get(own, 0) for own in scales)]) for scales, length in axes]
+
+    return [*map(full, paths)]
+
+
+def _scales(file: Catalog, path: str) -> list[list[str]]:
+    """The paths of the dimension scales of each axis."""
+    axes = [list[str]() for _ in file.variable(path)["shape"] or ()]
+    is_scale = [*map(_text, _listed(file, path, "CLASS"))] == ["DIMENSION_SCALE"]
+    stored = [path] if is_scale else _listed(file, path, "DIMENSION_LIST")
+    for axis, scales in zip(axes, stored, strict=False):
+        axis += (own for own in np.ravel(scales).tolist() if isinstance(own, str))
+    return axes
+
+
+def _listed(file: Catalog, path: str, name: str) -> list[Any]:
+    has_it = name in file.attribute_names(path)
+    return [*np.atleast_1d(file.attribute(path, name))] if has_it else []
 
 
 class Packing(NamedTuple):

@@ -17,7 +17,7 @@ from shardline._suggest import suggests_keywords
 from shardline.hdf5._catalog import Catalog
 from shardline.hdf5._dataset import Dataset
 from shardline.hdf5._file import File, Group
-from shardline.hdf5._netcdf import Packing, packing
+from shardline.hdf5._netcdf import Packing, full_shapes, packing
 from shardline.hdf5._options import CHUNK_CACHE_SIZE, Allow, Options, Table
 from shardline.hdf5._table import quoted
 
@@ -122,18 +122,23 @@ def _open(
 def _arrays(
     group: Group, names: list[str], decode_cf: bool | None
 ) -> list[tuple[_native.Hdf5Array, Packing]]:
-    url, arrays = group._catalog.url, []
-    for name in names:
-        try:
-            member = group[name]
-        except KeyError as error:
-            raise DataError(error.args[0], url) from None
-        if not isinstance(member, Dataset):
-            raise DataError(f"{url}: {quoted(member.name)} is not a dataset", url)
-        own = (
-            Packing()
-            if decode_cf is False
-            else packing(group._catalog, member._path, is_asked=bool(decode_cf))
-        )
-        arrays.append((member._rows(), own))
-    return arrays
+    file, members = group._catalog, [_dataset_in(group, name) for name in names]
+    paths, arrays = [own._path for own in members], [own._rows() for own in members]
+    if decode_cf is False:
+        return [(array, Packing()) for array in arrays]
+    for number, shape in enumerate(full_shapes(file, paths) if decode_cf else []):
+        if tuple(shape) != members[number].shape:
+            arrays[number] = arrays[number].extended(shape)
+    packings = (packing(file, path, is_asked=bool(decode_cf)) for path in paths)
+    return list(zip(arrays, packings, strict=True))
+
+
+def _dataset_in(group: Group, name: str) -> Dataset:
+    url = group._catalog.url
+    try:
+        member = group[name]
+    except KeyError as error:
+        raise DataError(error.args[0], url) from None
+    if not isinstance(member, Dataset):
+        raise DataError(f"{url}: {quoted(member.name)} is not a dataset", url)
+    return member

@@ -144,6 +144,11 @@ impl Hdf5Array {
         found.or_raise(py)?.into_iter().try_for_each(|own| warn(py, Notice::Corruption(own)))
     }
 
+    fn extended(&self, py: Python, shape: Vec<u64>) -> PyResult<Hdf5Array> {
+        let array = Arc::new(self.array.extended(shape).or_raise(py)?);
+        Ok(Hdf5Array { array, file: self.file.clone() })
+    }
+
     fn agrees_with(&self, other: &Hdf5Array) -> bool {
         self.array.agrees_with(&other.array)
     }

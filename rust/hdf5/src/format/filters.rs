@@ -39,6 +39,7 @@ pub enum FilterError {
     OutOfMemory(#[from] OutOfMemory),
 }
 
+#[derive(Clone)]
 pub struct Pipeline {
     /// In the order in which they were applied.
     pub filters: Vec<Filter>,

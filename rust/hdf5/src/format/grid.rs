@@ -15,6 +15,7 @@ const MAX_PLAIN_SLAB_BYTES: u64 = 64 << 20;
 const MAX_AXES: usize = 32;
 
 /// A scalar has one axis here.
+#[derive(Clone)]
 pub struct Grid {
     pub shape: Vec<u64>,
     pub chunk_shape: Vec<u64>,
@@ -28,6 +29,7 @@ pub struct Grid {
     pub storage: Storage,
 }
 
+#[derive(Clone)]
 pub enum Storage {
     /// By number. The others hold the fill value.
     Chunked(Vec<Stored>),
@@ -130,6 +132,24 @@ impl Grid {
             [one] if self.pipeline.filters.is_empty() => Ok(Storage::Contiguous(one.clone())),
             _ => Err("has filters or several chunks, but no chunk shape".into()),
         }
+    }
+
+    /// The same chunks in a `shape` that is no smaller. `None` unless it has chunks, and that is valid.
+    pub fn extended(&self, shape: Vec<u64>) -> Option<Grid> {
+        let Storage::Chunked(chunks) = &self.storage else { return None };
+        let bytes =
+            shape.iter().try_fold(self.element_bytes as u64, |n, &m| n.checked_mul(m.max(1)));
+        let is_larger = shape.iter().zip(&self.shape).all(|(new, old)| new >= old);
+        (is_larger && shape.len() == self.shape.len() && bytes? < 1 << 63).then(|| {
+            let counts = shape.iter().zip(&self.chunk_shape).map(|(n, &m)| n.div_ceil(m)).collect();
+            let mut grid = Grid { shape, counts, ..self.clone() };
+            let renumbered = chunks.iter().map(|chunk| {
+                let places = self.position(chunk.number).into_iter().zip(&self.chunk_shape);
+                Stored { number: grid.number(places.map(|(at, side)| at / side)), ..chunk.clone() }
+            });
+            grid.storage = Storage::Chunked(renumbered.collect());
+            grid
+        })
     }
 
     pub fn bytes(&self) -> u64 {
