@@ -6,6 +6,7 @@ from shardline._build import __version__, build_info
 from shardline._errors import DataError, DataWarning, Error, ReadError, WriteError
 from shardline._export._transform import transform
 from shardline._export._writers import TarWriter, TFRecordWriter
+from shardline._fields._array import Array
 from shardline._fields._audio import Audio
 from shardline._fields._augment import (
     Augmentation,
@@ -31,7 +32,8 @@ from shardline._fields._decode_images import decode_image, decode_images
 from shardline._fields._dependent import Geometry, Mask, Shape
 from shardline._fields._field import Field
 from shardline._fields._image import Image, ImageSize
-from shardline._fields._values import Array, Bytes, Float, Int, Json, Key, Packed, Text
+from shardline._fields._numbers import Float, Int, Packed
+from shardline._fields._strings import Bytes, Json, Key, Text
 from shardline._limits import limits, set_limits
 from shardline._loader._grouping import Budget
 from shardline._loader._loader import Loader

@@ -17,7 +17,7 @@ from shardline._errors import DataError
 from shardline._export._ray import threads_for, transform
 from shardline._fields._boxes import Boxes
 from shardline._fields._field import Field, in_windows, outputs_of
-from shardline._fields._values import Key
+from shardline._fields._strings import Key
 from shardline._loader._functions import Functions
 from shardline._loader._results import split
 from shardline._options import check_choice, encode, seed_of

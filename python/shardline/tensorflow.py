@@ -134,7 +134,6 @@ def _specs(loader: sl.Loader) -> Any:
         if isinstance(field := fields[output.name], sl.Array | sl.Shape)
         or field._apply_to_column()
         or output.joining
-        or output.field.is_bucketed()
         or (field.like and field._holds == "text")
         or (output.parts and not output.field.layout())
     ]
@@ -190,6 +189,8 @@ def _spec(output: Output, field: sl.Field, size: int | None) -> tf.TypeSpec:
     name = output.name
     if layout := output.field.layout():
         return tf.TensorSpec([size, *layout[1]], layout[0])
+    if layout := output.field.bucket_layout():
+        return tf.TensorSpec([size, *(side or None for side in layout[1])], layout[0])
     is_list = getattr(field, "ragged", False) or getattr(field, "frames", None)
     if is_list and field._holds == "numbers" and not output.field.row_layout():
         raise TypeError(f"{name!r}: a list of images needs a size here")

@@ -262,6 +262,32 @@ def test_doubtful_boxes_are_bad_samples(document, message):
         load({"a": jpeg(30, 30), "b": json.dumps(document)}, fields)
 
 
+def test_boxes_of_a_clip_are_for_each_frame_or_for_all():
+    track = np.array([[n, 1, n + 2, 5] for n in range(9)])
+    track[4] = 0
+    sample = {"a": [jpeg(20, 20)] * 9, "boxes": npy(track), "steps": npy(np.arange(9))}
+
+    def loaded(sample=sample, frames=3, **options):
+        fields = {
+            "image": sl.Image("a", frames=frames, dilation=2 if frames else 1, size=20),
+            "target": sl.Boxes("boxes", labels="steps", **options),
+        }
+        steps = {"steps": sl.Int("steps", like="image")} if frames else {}
+        return load(sample, fields | steps)
+
+    batch = loaded(per_frame=True)
+    for target, steps in zip(batch["target"], batch["steps"], strict=True):
+        assert target["labels"].tolist() == steps[target["kept"]].tolist() == [*steps[steps != 4]]
+        assert target["boxes"].tolist() == track[target["labels"]].tolist()
+    assert {len(own["boxes"]) for own in loaded(per_frame=False)["target"]} == {8}
+    with pytest.raises(ValueError, match="pass per_frame=True if"):
+        loaded()
+    with pytest.raises(ValueError, match="needs an Image with frames="):
+        loaded(frames=None, per_frame=True)
+    with pytest.raises(sl.DataError, match="'boxes': it has 9 steps, but the images"):
+        loaded(sample | {"a": sample["a"][:8]}, per_frame=True)
+
+
 def test_image_size_reads_headers_and_filters():
     turned = PIL.Image.Exif()
     turned[274] = 6

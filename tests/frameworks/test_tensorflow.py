@@ -71,6 +71,17 @@ def test_images_of_their_own_sizes_are_ragged(tmp_path, layout, mode):
     assert batch["image"].to_list() == [image.tolist() for image in expected["image"]]
 
 
+@pytest.mark.parametrize(("layout", "shape"), [("HWC", [None, None, 3]), ("CHW", [3, None, None])])
+def test_buckets_keep_their_channels(tmp_path, layout, shape):
+    shard = tar_shard(tmp_path / "a.tar", [{"jpg": jpeg(5, 9)}, {"jpg": jpeg(7, 4)}])
+    image = sl.Image("jpg", size=sl.Buckets([(4, 8), (8, 4)]), layout=layout)
+    loader = sl.Loader(shard, {"image": image}, 2)
+    dataset = as_dataset(loader)
+    assert dataset.element_spec["image"].shape.as_list() == [None, *shape]
+    for batch, expected in zip(dataset, list(loader), strict=True):
+        np.testing.assert_array_equal(batch["image"], expected["image"])
+
+
 def test_a_key_that_is_not_utf8_keeps_its_bytes(tmp_path):
     shard = write(tmp_path / "a.tar", tar_member("caf\udce9.cls", b"1") + TAR_END)
     [batch] = as_dataset(sl.Loader(shard, {"key": sl.Key()}, 1))

@@ -9,9 +9,10 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 import shardline as sl
-from builders import jpeg, tar_shard, write
+from builders import bytes_read, encode, jpeg, tar_shard, write
 from clips import clip
 
 SIZES = [(32, 16), (24, 24), (16, 32)]
@@ -195,6 +196,59 @@ def test_a_budget_takes_the_lengths_of_lists_and_clips():
         shapes = [batch["x"].shape for batch in sl.Loader(data, fields, 64, batch_by=budget)]
         assert shapes[:3] == [(2, 9), (2, 9), (2, 8)]
         assert sum(own[0] for own in shapes) == 40
+
+
+def test_a_budget_takes_the_pixels_of_images(tmp_path):
+    path, size = shard(tmp_path, 40), sl.ImageSize("jpg")
+    assert len(bucketed(path)) == 7  # Its cached proportions are not taken for pixels.
+    batches = [own["x"] for own in sl.Loader(path, {"x": size}, 64, batch_by=sl.Budget(size, 4000))]
+    assert sum(map(len, batches)) == 40
+    assert all(3000 < len(own) * own.prod(1).max() <= 4000 for own in batches[:-1])
+
+
+def large(format, **options):
+    pixels = np.random.default_rng(0).integers(0, 256, (300, 600, 3), "u1")
+    return encode(PIL.Image.fromarray(pixels), format, **options)
+
+
+def sources_of(folder, image):
+    (folder / "photos" / "a").mkdir(parents=True)
+    for number in range(10):
+        write(folder / "photos" / "a" / f"{number}.jpg", image)
+    return sl.Dataset(tar_shard(folder / "a.tar", [{"jpg": image}] * 10)), sl.Folder(
+        folder / "photos"
+    )
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "most"),
+    [
+        ("JPEG", {"quality": 100}, 20_000),
+        ("JPEG", {"quality": 100, "icc_profile": bytes(70_000)}, 130_000),
+        ("PNG", {}, 20_000),
+        ("WEBP", {"lossless": True}, 20_000),
+    ],
+)
+def test_sizes_come_from_headers(tmp_path, format, options, most):
+    for data in sources_of(tmp_path, large(format, **options)):
+        len(data)
+        before = bytes_read()
+        loader = sl.Loader(data, {"x": sl.Image("jpg", size=sl.Buckets(SIZES))}, 10)
+        assert len(loader) == 1
+        assert bytes_read() - before < 10 * most
+        assert [own["x"].shape for own in loader] == [(10, 16, 32, 3)]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("how", ["asked", "marked", "neither"])
+def test_a_size_is_turned_as_its_image_is_wherever_that_says_so(tmp_path, format, how):
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    mark = b"\0\0\0\x1bfreeshardline upright 1" * (how == "marked")
+    image = sl.Image("jpg", size=sl.Buckets(SIZES), exif_transpose=how == "asked" or None)
+    for data in sources_of(tmp_path, large(format, exif=exif) + mark):
+        [batch] = sl.Loader(data, {"x": image}, 10)
+        assert batch["x"].shape[1] == (16 if how == "neither" and format != "TIFF" else 32)
 
 
 def test_weights_give_each_sample_its_share_and_a_crop_for_each_draw():

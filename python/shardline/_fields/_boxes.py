@@ -6,14 +6,15 @@ from typing import Any, Literal
 import numpy as np
 
 from shardline import _native
-from shardline._fields._dependent import Mask
+from shardline._fields._arguments import JsonPath
+from shardline._fields._dependent import Follower, Mask
 from shardline._fields._field import REQUIRED, Apply, Fallback, Field, Output
-from shardline._fields._values import Float, Int, JsonPath
+from shardline._fields._numbers import Float, Int
 from shardline._options import encode
 from shardline._suggest import suggests_keywords
 
 
-class Boxes(Field):
+class Boxes(Follower):
     """Boxes under the crop, flips and warps of the image output `like`, for detection.
 
     Each sample gives a dict: `boxes`, as float32 `(n, 4)` with the left, top, right and bottom in
@@ -30,14 +31,16 @@ class Boxes(Field):
             both, and `classes`.
         normalized: Whether they go from 0 to 1. By default four lists do and other boxes do not,
             and coordinates that look otherwise are an error.
+        per_frame: Required with `frames=`. True takes one box for each stored frame, and gives
+            those of the clip, with their frames' places in `kept`. False gives all boxes.
         default: `[]` gives no boxes for a sample that lacks them.
     """
 
-    like: str
     path: JsonPath
     format: Literal["xyxy", "xywh", "cxcywh", "yxyx"]
     labels: JsonPath | Int
     normalized: bool | None
+    per_frame: bool | None
 
     @suggests_keywords
     def __init__(
@@ -49,6 +52,7 @@ class Boxes(Field):
         format: Literal["xyxy", "xywh", "cxcywh", "yxyx"] = "xyxy",
         labels: JsonPath | Int = None,
         normalized: bool | None = None,
+        per_frame: bool | None = None,
         default: Any = REQUIRED,
         apply: Apply = None,
     ) -> None:
@@ -59,6 +63,7 @@ class Boxes(Field):
             format=format,
             labels=labels,
             normalized=normalized,
+            per_frame=per_frame,
             default=default,
             apply=apply,
         )
@@ -74,8 +79,6 @@ class Boxes(Field):
         is_steps = isinstance(self.labels, list | tuple) and self.path is not None
         if not (is_steps or isinstance(self.labels, str | Int | None)):
             raise TypeError(f"labels is a name, a path or an Int, not {self.labels!r}")
-        if not isinstance(self.like, str):
-            raise TypeError(f"like is the key of an Image among the fields, not {self.like!r}")
         super()._check()
 
     def _options(self) -> dict[str, Any]:
@@ -93,14 +96,22 @@ class Boxes(Field):
             "normalized": self.normalized,
             "gives_kept": False,
             "has_views": False,
+            "per_frame": False if self.per_frame is None else self.per_frame,
         }
 
     def _output(self, name: str, others: Mapping[str, Field]) -> Output:
-        leader = self._leader(name, others, "one image or a clip")
+        leader = self._leader(name, others, takes_list=False)
+        if leader.frames and self.per_frame is None:
+            raise ValueError(
+                f"{name!r} follows a clip; pass per_frame=True if there is one box for each stored "
+                "frame, or per_frame=False if the boxes hold for the whole clip"
+            )
+        if self.per_frame and not leader.frames:
+            raise ValueError(f"{name!r}: per_frame=True needs an Image with frames=")
         if getattr(leader.crop, "padding_mode", "") in ("reflect", "symmetric"):
             raise ValueError(f"{name!r}: mirrored padding would show objects that have no box")
         masks = (own for own in others.values() if isinstance(own, Mask))
-        kept = any(own.ragged and own.like == self.like for own in masks)
+        kept = bool(self.per_frame) or any(own.ragged and own.like == self.like for own in masks)
         options = self._options() | {"gives_kept": kept, "has_views": bool(leader.views)}
         field = _native.Field("Boxes", encode(options), None, None)
         empty: dict[str, Any] = {"boxes": np.zeros((0, 4), np.float32)}

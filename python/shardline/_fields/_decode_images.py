@@ -44,7 +44,7 @@ def decode_images(
     """
     if not isinstance(image, Image):
         raise TypeError(f"image must be an sl.Image, not {type(image).__name__}")
-    if image.like or image.frames or image.ragged or image._build().is_bucketed():
+    if image.like or image.frames or image.ragged or image._build().bucket_layout():
         raise ValueError("like=, frames=, ragged= and Buckets are for a Loader")
     if isinstance(buffers, bytes | bytearray | memoryview):
         raise TypeError("buffers must be a list of images; for one, use decode_image")

@@ -15,13 +15,9 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class _Follower(Field):
+class Follower(Field):
     like: str
-
-    def _check(self) -> None:
-        if not isinstance(self.like, str):
-            raise TypeError(f"like is the key of an Image among the fields, not {self.like!r}")
-        super()._check()
+    _needs_like = True
 
     def _fallback(self, field: _native.Field) -> tuple[Fallback, Any]:
         """Whether the default fits shows only beside the image."""
@@ -29,7 +25,7 @@ class _Follower(Field):
 
     def _output(self, name: str, others: Mapping[str, Field]) -> Output:
         kind = type(self).__name__
-        leader = self._leader(name, others, "" if isinstance(self, Mask) else "one image or a clip")
+        leader = self._leader(name, others, takes_list=isinstance(self, Mask))
         field = _native.Field(kind, encode(self._options()), None, leader._build())
         output = Output(name, self._sources(), field, *pixels_default(self, field), self.like)
         if not isinstance(self, Mask) or leader.pad is None:
@@ -43,7 +39,7 @@ class _Follower(Field):
         return output._replace(joining=str(self.fill))
 
 
-class Mask(_Follower):
+class Mask(Follower):
     """Class ids, under the crop and flips of the image output `like`, resized by the nearest pixel.
 
     A PNG's palette indices and grey values, of up to 16 bits, are kept as they are stored. The mask
@@ -83,7 +79,7 @@ class Mask(_Follower):
         return {"dtype": _dtypes.name_of(self.dtype), "fill": self.fill, "ragged": self.ragged}
 
 
-class Geometry(_Follower):
+class Geometry(Follower):
     """For each sample, seven floats that tell how the image output `like` was made.
 
     They are the image's `height` and `width`; the `top`, `left`, `height` and `width` of the box

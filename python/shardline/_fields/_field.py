@@ -89,6 +89,7 @@ class Field(Settings):
     # The size of the windows that it is to read.
     _window: int | None = None
     _is_image: ClassVar[bool] = False
+    _needs_like: ClassVar[bool] = False
     # What a sample's value is made of, for the adapters.
     _holds: ClassVar[Literal["numbers", "text", "bytes", "objects"]] = "numbers"
 
@@ -107,7 +108,7 @@ class Field(Settings):
             raise TypeError(f"apply must be a function of (value, rng), not {self.apply!r}")
         if not isinstance(self.steps, slice | None) or not _is_valid(self.steps):
             raise TypeError(f"steps must be a slice, such as slice(0, 24), not {self.steps!r}")
-        if not isinstance(self.like, str | None):
+        if not isinstance(self.like, str) and (self._needs_like or self.like is not None):
             raise TypeError(f"like is the key of an Image among the fields, not {self.like!r}")
         self._fallback(self._build())
 
@@ -142,14 +143,14 @@ class Field(Settings):
 
     def _output(self, name: str, others: Mapping[str, "Field"]) -> Output:
         if self.like:
-            return self._per_step(name, self._leader(name, others, "a clip").frames)
+            return self._per_step(name, self._leader(name, others, takes_list=True))
         field = self._build()
         return Output(
             name, self._sources(), field, *self._fallback(field), joining=self._joining(field)
         )
 
-    def _leader(self, name: str, others: Mapping[str, "Field"], wanted: str = "") -> Any:
-        """The `Image` that `like` names. If it is to be one image or a clip, `wanted` says so."""
+    def _leader(self, name: str, others: Mapping[str, "Field"], *, takes_list: bool) -> Any:
+        """The `Image` that `like` names. It may be ragged if this field `takes_list`."""
         images = {key: own for key, own in others.items() if own._is_image and not own.like}
         kind, like = type(self).__name__, str(self.like)
         if (leader := images.get(like)) is None:
@@ -157,17 +158,19 @@ class Field(Settings):
                 f"{name!r}: a {kind} follows an Image by its key among the fields, but "
                 f"{like!r} is none of {[*images]}{hint(like, [*images])}"
             )
-        given = vars(leader)
-        if (wanted and given["ragged"]) or (wanted == "a clip" and not given["frames"]):
-            raise ValueError(f"{name!r}: a {kind} follows {wanted}, and not {leader!r}")
+        if vars(leader)["ragged"] and not takes_list:
+            raise ValueError(f"{name!r}: a {kind} follows one image or a clip, and not {leader!r}")
         return leader
 
-    def _per_step(self, name: str, frames: int) -> Output:
+    def _per_step(self, name: str, leader: Any) -> Output:
         """The steps that belong to the frames of a clip."""
+        kind = type(self).__name__
+        if not leader.frames:
+            raise ValueError(f"{name!r}: a {kind} follows a clip, and not {leader!r}")
         if self._uneven().joining() or isinstance(self.name, list):
             raise ValueError(f"{name!r}: like= takes one name, and neither ragged= nor pad=")
         options = self._options() | self._all_steps()
-        field = _native.Field(type(self).__name__, encode(options), None, None).per_step(frames)
+        field = _native.Field(kind, encode(options), None, None).per_step(leader.frames)
         fallback, default = Field._fallback(self, field)
         joining = None if field.layout() or self._holds != "numbers" else "0"
         if joining and self.default is not REQUIRED:
@@ -183,7 +186,7 @@ class Field(Settings):
         is_vector, steps = isinstance(self.name, list), self._steps_in_window(output.name)
         if not (output.sources and (is_vector or steps)):
             return output
-        is_uneven = output.field.is_bucketed() or getattr(self, "ragged", False)
+        is_uneven = output.field.bucket_layout() or getattr(self, "ragged", False)
         if output.joining or output.leader or is_uneven:
             what = "a window" if steps else "several columns"
             raise ValueError(

@@ -241,7 +241,7 @@ class Image(Field):
         return _native.Field("Image", encode(self._options()), self._function(), None)
 
     def _output(self, name: str, others: Mapping[str, Field]) -> Output:
-        leader = self._leader(name, others) if self.like else None
+        leader = self._leader(name, others, takes_list=True) if self.like else None
         options = self._options() | {"grid": self._grid(name, others)}
         field = _native.Field(
             "Image", encode(options), self._function(), leader and leader._build()
@@ -308,7 +308,7 @@ class Image(Field):
 def pixels_default(own: Field, field: _native.Field) -> tuple[Fallback, Any]:
     if own.default is REQUIRED:
         return "none", None
-    if field.is_bucketed():
+    if field.bucket_layout():
         raise ValueError("with Buckets, only an Image takes a default, and only an encoded image")
     if field.row_layout():
         if np.size(own.default):

@@ -7,7 +7,8 @@ import numpy as np
 
 from shardline._fields._field import Field, Output
 from shardline._fields._image import ImageSize
-from shardline._fields._values import Float, Int, Key, Text
+from shardline._fields._numbers import Float, Int
+from shardline._fields._strings import Key, Text
 from shardline._options import as_list, encode
 
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]

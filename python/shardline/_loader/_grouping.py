@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardline import _native
+from shardline._fields._array import Array
 from shardline._fields._audio import Audio
 from shardline._fields._buckets import Buckets
 from shardline._fields._field import REQUIRED, Field, Output, Parts, in_windows, outputs_of
 from shardline._fields._image import Image, ImageSize
-from shardline._fields._values import Array, Bytes, Float, Int, Packed, Text
+from shardline._fields._numbers import Float, Int, Packed
+from shardline._fields._strings import Bytes, Text
 from shardline._objects import as_array
 from shardline._options import encode
 from shardline._settings import Settings
@@ -25,7 +27,8 @@ class Budget(Settings):
 
     Args:
         field: A field, or a key among the loader's fields. A sample's length is the one number that
-            it gives, or the length of its list or array, or the seconds of an `Audio`.
+            it gives, the length of its list or array, the seconds of an `Audio`, or the pixels of
+            an `ImageSize`.
         total: The most that a batch's samples times its longest length may come to.
     """
 
@@ -52,9 +55,13 @@ class Grouping(NamedTuple):
     # For each source, a float32 for each sample.
     measures: Sequence[bytes] = ()
 
+    @property
+    def has_buckets(self) -> bool:
+        return "buckets" in self.rule
+
     def outputs(self) -> list[Output]:
         """One, unless there are only weights."""
-        name = "the by= of Buckets" if "buckets" in self.rule else "the field of the Budget"
+        name = "the by= of Buckets" if self.has_buckets else "the field of the Budget"
         each = [_measuring(name, field) for field in self.by]
         if len(each) < 2:
             return each
@@ -64,9 +71,16 @@ class Grouping(NamedTuple):
     def measured(self, sources: Sequence[_native.Data], skips: bool, threads: int) -> "Grouping":
         # Numbers are quick to read again.
         is_slow = any(isinstance(field, Audio | ImageSize) for field in self.by)
-        cache_as = repr([(own.name, own._options()) for own in self.by]) if is_slow else None
-        options = {"is_size": "buckets" in self.rule, "cache_as": cache_as, "skips": skips}
-        text, outputs = encode(options | {"threads": threads}), self.outputs()
+        what = [self.has_buckets, *((own.name, own._options()) for own in self.by)]
+        cache_as = repr(what) if is_slow else None
+        options = {
+            "is_size": self.has_buckets,
+            "reads_headers": [type(own) for own in self.by] == [ImageSize],
+            "cache_as": cache_as,
+            "skips": skips,
+            "threads": threads,
+        }
+        text, outputs = encode(options), self.outputs()
         return self._replace(
             measures=[
                 _native.Loader.measure(data, own, text) for own in outputs for data in sources
@@ -74,7 +88,7 @@ class Grouping(NamedTuple):
         )
 
     def for_core(self) -> Any:
-        by = next(((output, "buckets" in self.rule) for output in self.outputs()), None)
+        by = next(((output, self.has_buckets) for output in self.outputs()), None)
         rule = encode(self.rule) if self.rule else '"plain"'
         return rule, by, list(self.measures), self.weights
 
@@ -109,7 +123,7 @@ def grouping_of(
         raise ValueError(f"{by!r} is no key among the fields {[*fields]}{hint(by, list(fields))}")
     by = [fields[by]] if isinstance(by, str) else [by] if isinstance(by, Field) else by
     by = tuple(in_windows({"": _checked(own)}, window)[""] for own in by)
-    if batch_by and _is_fixed(by[0]):
+    if batch_by and _is_fixed(by[0]) and not isinstance(by[0], ImageSize):
         raise ValueError(
             f"{by[0]!r} has one shape for all samples; a Budget needs one number, or a length that "
             "varies, as with shape=None or without seconds="

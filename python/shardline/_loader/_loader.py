@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Literal, Self, cast
 from shardline import _callers, _dtypes, _native
 from shardline._errors import Error, log, warn_of_usage
 from shardline._fields import _where
+from shardline._fields._array import Array
 from shardline._fields._field import Field, in_windows, outputs_of
-from shardline._fields._values import Array
 from shardline._loader import _accelerate, _ranks, _store, _tf_data
 from shardline._loader._batch_sampler import BatchSampler
 from shardline._loader._functions import Batch, Functions

@@ -33,7 +33,7 @@ class Joiner:
             no_rows = np.empty((0, *layout[1]), dtype)
         if output.leader and output.joining:  # The mask of a padded image, or a clip's steps.
             uneven = Uneven(int(output.joining))
-        elif output.leader and not (output.field.layout() or output.field.is_bucketed()):
+        elif output.leader and not (output.field.layout() or output.field.bucket_layout()):
             holds = "uneven arrays"
         return cls(f"apply= of {output.name!r}", uneven, no_rows=no_rows, holds=holds)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from shardline import _native
 from shardline._fields._field import Field
-from shardline._fields._values import Text
+from shardline._fields._strings import Text
 from shardline._options import check_choice, encode
 from shardline._sources._dataset import Dataset
 from shardline._sources._names import Expanded, Sources

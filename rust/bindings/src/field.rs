@@ -46,9 +46,9 @@ impl Field {
         Field(field::per_step(self.0.clone(), frames))
     }
 
-    /// Whether each batch's bucket tells its shape.
-    fn is_bucketed(&self) -> bool {
-        self.0.layout_in_bucket(Default::default()).is_some()
+    /// If each batch's bucket tells a sample's shape: its dtype, and that shape with 0 for the sides.
+    fn bucket_layout(&self) -> Option<(String, Vec<usize>)> {
+        self.0.layout_in_bucket(Default::default()).map(|own| (own.dtype.name(), own.shape))
     }
 
     /// The dtype and shape of one sample, if they are fixed.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytemuck::pod_collect_to_vec;
+use bytes::Bytes;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyIterator};
 use shardline_core::array::DType;
 use shardline_core::loader::{
@@ -23,12 +25,8 @@ use crate::interpreter::{Held, in_python, in_user_code, signals};
 
 /// The rule, the output that is measured and whether it is a size, each source's measures, and the
 /// weights as float64.
-type GroupingSpec<'py> = (
-    String,
-    Option<(Bound<'py, PyAny>, bool)>,
-    Vec<Bound<'py, PyBytes>>,
-    Option<Bound<'py, PyBytes>>,
-);
+type GroupingSpec<'py> =
+    (String, Option<(Bound<'py, PyAny>, bool)>, Vec<PyBackedBytes>, Option<Bound<'py, PyBytes>>);
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Loader {
@@ -84,7 +82,7 @@ impl Loader {
                 bound.with_measure(OutputSpec::new(output)?.output(py)?, *is_size).or_raise(py)?;
         }
         let grouping = grouping.map(|(rule, _, measures, weights)| {
-            let measures = measures.iter().map(|own| pod_collect_to_vec(own.as_bytes())).collect();
+            let measures = measures.into_iter().map(Bytes::from_owner).collect();
             let weights = weights.map(|own| pod_collect_to_vec(own.as_bytes()));
             Grouping::new(options::parse(&rule)?, measures, weights)
         });

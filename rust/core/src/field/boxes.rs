@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::frames::Choice;
 use super::numbers::{self, NumberOptions};
 use super::{Context, Field, FieldError, Item, Shape, Slot, Unpacking, bad, unpacked};
 use crate::Result;
@@ -33,9 +34,11 @@ pub struct BoxOptions {
     labels: Option<(String, NumberOptions)>,
     format: Format,
     normalized: Option<bool>,
-    /// Whether to tell which of the stored boxes are left.
+    /// Whether to tell which of the boxes, or of the clip's frames, are left.
     gives_kept: bool,
     has_views: bool,
+    /// Whether there is one box for each stored frame of a clip.
+    per_frame: bool,
 }
 
 pub struct Boxes {
@@ -47,12 +50,13 @@ pub struct Boxes {
     normalized: Option<bool>,
     gives_kept: bool,
     has_views: bool,
+    per_frame: bool,
 }
 
 impl Boxes {
     pub fn new(options: BoxOptions) -> Result<Boxes> {
-        let BoxOptions { coordinates, others, labels, format, normalized, gives_kept, has_views } =
-            options;
+        let BoxOptions { coordinates, others, labels, format, normalized, .. } = options;
+        let BoxOptions { gives_kept, has_views, per_frame, .. } = options;
         let (name, labels) = labels.unzip();
         Ok(Boxes {
             coordinates: numbers::floats(coordinates)?,
@@ -62,6 +66,7 @@ impl Boxes {
             normalized,
             gives_kept,
             has_views,
+            per_frame,
         })
     }
 
@@ -90,7 +95,9 @@ impl Boxes {
             ) => cause,
             Err(error) => return Err(error),
         };
-        Err(bad(format!("{}: {cause}", Quoted(name))))
+        let is_labels = self.labels.is_some() && number + 1 == self.names.len();
+        let what = if is_labels { "the labels in" } else { "the coordinates in" };
+        Err(bad(format!("{what} {}: {cause}", Quoted(name))))
     }
 
     fn stored(&self, value: Value, context: &mut Context) -> Result<Vec<Corners>, FieldError> {
@@ -197,16 +204,21 @@ impl Field for Boxes {
         let stored = self.stored(value, context)?;
         let labels = self.labels.as_deref().map(|own| (own, self.names.len() - 1));
         let labels = labels.map(|own| self.other::<i64>(own, stored.len(), context)).transpose()?;
+        let clip = self.per_frame.then(|| Choice::followed(context, stored.len())).transpose()?;
+        let chosen: Vec<_> = match clip.flatten() {
+            Some(clip) => clip.steps().collect(),
+            None => (0..stored.len()).collect(),
+        };
         let image = context.followed(0)?;
         let all = self.in_pixels(stored, image.placements[0].image)?;
         let mut views = image.placements.iter().enumerate().map(|(view, placement)| {
-            let each = all.iter().zip(0i64..).filter_map(|(&own, at)| {
-                Some((placed(own, placement, image.warps_of(view))?.map(|x| x as f32), at))
+            let each = chosen.iter().zip(0i64..).filter_map(|(&own, at)| {
+                Some((placed(all[own], placement, image.warps_of(view))?.map(|x| x as f32), at))
             });
             let (boxes, kept): (Vec<_>, Vec<_>) = each.unzip();
             let mut entries = vec![("boxes", array(DType::Float32, &[4], &boxes))];
             if let Some(labels) = &labels {
-                let own = Vec::from_iter(kept.iter().map(|&at| labels[at as usize]));
+                let own = Vec::from_iter(kept.iter().map(|&at| labels[chosen[at as usize]]));
                 entries.push(("labels", array(DType::Int64, &[], &own)));
             }
             entries.extend(self.gives_kept.then(|| ("kept", array(DType::Int64, &[], &kept))));

@@ -3,6 +3,7 @@
 use super::frames::Picture;
 use super::{Context, Field, FieldError, Item, Shape, Slot};
 use crate::array::{DType, Layout};
+use crate::format::signature::Signature;
 use crate::image::{Size, size_of_image};
 use crate::source::Value;
 
@@ -27,10 +28,28 @@ pub struct ImageSize {
     is_list: bool,
 }
 
+impl ImageSize {
+    fn picture<'a>(&self, value: Value<'a>) -> Result<Picture<'a>, FieldError> {
+        let first = if self.is_list { Picture::all(value)?.into_iter().next() } else { None };
+        first.map_or_else(|| Picture::of(value), Ok)
+    }
+}
+
 impl Field for ImageSize {
     fn shape(&self) -> Shape {
         let shape = if self.side.is_some() { vec![] } else { vec![2] };
         Shape::Fixed(Layout { dtype: DType::Int64, shape })
+    }
+
+    fn needs_middle(&self, value: Value, cut_to: u64) -> bool {
+        let Ok(Picture { data, is_upright, .. }) = self.picture(value) else { return true };
+        let has_all_in_header = match Signature::of(data) {
+            Some(Signature::Jpeg) => true,
+            // Their EXIF may follow the pixels.
+            Some(Signature::Png | Signature::Webp) => !self.exif_transpose.unwrap_or(is_upright),
+            _ => false,
+        };
+        data.len() as u64 == cut_to && (self.lenient || !has_all_in_header)
     }
 
     fn decode(
@@ -39,8 +58,7 @@ impl Field for ImageSize {
         _: &mut Context,
         slot: Slot,
     ) -> Result<Option<Item>, FieldError> {
-        let first = if self.is_list { Picture::all(value)?.into_iter().next() } else { None };
-        let Picture { raw, data, is_upright } = first.map_or_else(|| Picture::of(value), Ok)?;
+        let Picture { raw, data, is_upright } = self.picture(value)?;
         let is_turned = self.exif_transpose.unwrap_or(is_upright);
         let Size { height, width } = size_of_image(data, raw.as_deref(), is_turned, self.lenient)?;
         let first = match self.side {

@@ -170,6 +170,12 @@ pub trait Field: Send + Sync {
         Vec::new()
     }
 
+    /// Whether it may give a wrong result for `value`, which has lost its middle if it has exactly
+    /// `cut_to` bytes. See [`Names::ends`].
+    fn needs_middle(&self, _value: Value, _cut_to: u64) -> bool {
+        true
+    }
+
     /// For a field that crops an image.
     fn frame(&self) -> Option<Frame> {
         None

@@ -51,7 +51,7 @@ impl Placement {
                  EXIF orientation, pass exif_transpose=True",
                 image.width, image.height, own.width, own.height
             );
-            return Err(ImageError::Corrupt("image", cause));
+            return Err(ImageError::Mismatch(cause));
         }
         let View { rows, columns } = self.view;
         let rows = rows.scaled([own.height, image.height], [output.height, size.height]);

@@ -65,6 +65,9 @@ pub enum ImageError {
     OutOfMemory(#[from] OutOfMemory),
     #[error("the {0} cannot be decoded: {1}")]
     Corrupt(&'static str, String),
+    /// It does not fit the image that it follows.
+    #[error("{0}")]
+    Mismatch(String),
     #[error("{0}; Image(lenient=True) loads what there is of it")]
     Salvageable(Box<ImageError>),
     /// The caller's function failed, which is no fault of the data.

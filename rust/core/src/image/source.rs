@@ -1,6 +1,6 @@
 //! An image whose size is known: encoded, or pixels as they are.
 
-use super::codec::{Encoded, check_size};
+use super::codec::{Encoded, check_size, size_in_header};
 use super::exif::Orientation;
 use super::own_jpeg::OwnJpeg;
 use super::pixels::{Alpha, Depth, PixelFormat, Pixels};
@@ -38,8 +38,11 @@ pub fn size_of_image(
     is_lenient: bool,
 ) -> Result<Size, ImageError> {
     let reading = Reading { exif_transpose, is_lenient, alpha: Alpha::Drop };
-    match super::raw::pixels_in(data, raw, None, &[])? {
-        Some((layout, pixels)) => Source::raw(&pixels, &layout, reading).map(|own| own.size),
+    if let Some((layout, pixels)) = super::raw::pixels_in(data, raw, None, &[])? {
+        return Source::raw(&pixels, &layout, reading).map(|own| own.size);
+    }
+    match size_in_header(data) {
+        Some(size) => Ok(Orientation::to_apply(data, None, exif_transpose).upright(size)),
         None => Source::open(data, reading).map(|own| own.orientation.upright(own.size)),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use serde::Deserialize;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -27,8 +28,8 @@ pub enum Rule {
 pub struct Grouping {
     pub(super) rule: Rule,
     pub(super) ratios: Ratios,
-    /// For each source that is indexed, what [`super::measure_all`] gave.
-    measures: Vec<Vec<f32>>,
+    /// For each source that is indexed, the bytes of what [`super::measure_all`] gave.
+    measures: Vec<Bytes>,
     pub(super) weights: Option<Vec<f64>>,
     pub(super) hash: u64,
 }
@@ -40,8 +41,13 @@ pub(super) struct Plans {
     pub lengths: HashMap<u64, u64>,
 }
 
+/// The caller's memory is used in place, since it has four bytes for each of many samples.
+fn floats(bytes: &[u8]) -> &[f32] {
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
 impl Grouping {
-    pub fn new(rule: Rule, measures: Vec<Vec<f32>>, weights: Option<Vec<f64>>) -> Result<Grouping> {
+    pub fn new(rule: Rule, measures: Vec<Bytes>, weights: Option<Vec<f64>>) -> Result<Grouping> {
         let (mut ratios, mut hash) = (vec![1.0], Xxh3::new());
         match &rule {
             Rule::Plain => {}
@@ -51,7 +57,7 @@ impl Grouping {
                 hash.update(bytemuck::cast_slice(&ratios));
             }
             Rule::Budget(total) => {
-                let mut all = measures.iter().flatten().enumerate();
+                let mut all = measures.iter().flat_map(|own| floats(own)).enumerate();
                 if let Some((id, length)) = all.find(|own| *own.1 > *total as f32) {
                     return Err(Error::invalid(format!(
                         "sample {id} has the length {length}, which alone is above the Budget's \
@@ -67,7 +73,7 @@ impl Grouping {
             require(is_valid, "weights must be finite and at least 0, and not all 0")?;
             hash.update(bytemuck::cast_slice(weights));
         }
-        measures.iter().for_each(|own| hash.update(bytemuck::cast_slice(own)));
+        measures.iter().for_each(|own| hash.update(own));
         Ok(Grouping { rule, ratios: Ratios(ratios), measures, weights, hash: hash.digest() })
     }
 
@@ -94,13 +100,17 @@ impl Grouping {
 
     /// NaN for a sample that could not be measured.
     pub(super) fn measure(&self, source: usize, id: u64) -> f32 {
-        self.measures.get(source).and_then(|own| own.get(id as usize)).copied().unwrap_or(1.0)
+        self.measures
+            .get(source)
+            .and_then(|own| floats(own).get(id as usize))
+            .copied()
+            .unwrap_or(1.0)
     }
 
     /// A bad sample borrows another's, so that bad ones are spread over the batches.
     fn length(&self, id: u32) -> f32 {
         const TRIES: usize = 64;
-        let (all, mut rng) = (&self.measures[0], Rng::new(id.into(), Purpose::Plan));
+        let (all, mut rng) = (floats(&self.measures[0]), Rng::new(id.into(), Purpose::Plan));
         let others = std::iter::repeat_with(|| all[rng.below(all.len() as u64) as usize]);
         let mut tried = std::iter::once(all[id as usize]).chain(others.take(TRIES));
         tried.find(|own| !own.is_nan()).unwrap_or(0.0).abs()

@@ -1,23 +1,35 @@
 //! One number for each sample of indexed data, from one parallel pass that is cached.
 
+use std::sync::Mutex;
+
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::outputs::decode_apart;
 use super::{Output, Outputs};
+use crate::array::{Layout, Number};
+use crate::error::Fault;
+use crate::field::{Context, Item, Pictures};
 use crate::image::Scratch;
+use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
+use crate::sampler::{Purpose, Rng};
 use crate::source::index::MeasuresFile;
-use crate::source::{BlockLayout, Indexed, Storage, hash_words};
+use crate::source::{BlockLayout, Indexed, Names, Sample, Storage, hash_words};
 use crate::{Error, Interrupt, Result};
 
 /// The stored bytes that one thread reads at a time.
 const TASK_BYTES: u64 = 8 << 20;
 const REMOTE_TASKS: usize = 16;
+/// What is read of an image before all of it: a plain header, and then one with a camera's metadata.
+const HEADER_BYTES: [u64; 2] = [3 << 10, 96 << 10];
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MeasureOptions {
     /// Whether the output gives a height and a width, and not a length.
     is_size: bool,
+    /// Whether it needs only the header of an image.
+    reads_headers: bool,
     /// Tells the output from any other, if its results are worth a file.
     cache_as: Option<String>,
     /// Whether a bad sample gets a NaN, and does not raise.
@@ -28,24 +40,17 @@ pub struct MeasureOptions {
 pub fn measure_all(
     data: &dyn Indexed,
     output: Output,
-    MeasureOptions { is_size, cache_as, skips, threads }: MeasureOptions,
+    MeasureOptions { is_size, reads_headers, cache_as, skips, threads }: MeasureOptions,
     interrupt: &Interrupt,
 ) -> Result<Vec<f32>> {
     let outputs = Outputs::new(Vec::new(), Vec::new())?.with_measure(output, is_size)?;
     data.check_fields(&outputs.sources())?;
     let (names, count) =
         (outputs.names.only(&Vec::from_iter(0..outputs.names.count())), data.count());
-    let measure = |ids: &[u64], interrupt: &Interrupt| {
-        let mut scratch = Scratch::default();
-        let each = data.fetch(ids, &names, interrupt)?.into_iter().map(|sample| {
-            match sample.map_err(Error::Data).and_then(|own| outputs.measure(&*own, &mut scratch)) {
-                Err(Error::Data(_)) if skips => Ok(f32::NAN),
-                Err(Error::Data(error)) => Err(error.skippable()),
-                measured => measured,
-            }
-        });
-        each.collect::<Result<Vec<_>>>()
-    };
+    let is_remote = matches!(data.storage(), Storage::Remote { .. });
+    // A request for each header would take longer than large requests for whole photos.
+    let cuts = if reads_headers && !is_remote { &HEADER_BYTES[..] } else { &[] };
+    let pass = Pass { data, outputs, names, cuts, skips };
     let file = match cache_as {
         Some(name) => data.version(interrupt)?.and_then(|version| {
             MeasuresFile::named(hash_words(&[data.fingerprint(), version, xxh3_64(name.as_ref())]))
@@ -59,7 +64,7 @@ pub fn measure_all(
         let bad = Vec::from_iter((0..count).filter(|&id| known[id as usize].is_nan()));
         for ids in bad.chunks(64) {
             ids.iter()
-                .zip(measure(ids, interrupt)?)
+                .zip(pass.measure(ids, interrupt)?)
                 .for_each(|(&id, own)| known[id as usize] = own);
         }
         return Ok(known);
@@ -69,10 +74,90 @@ pub fn measure_all(
         BlockLayout::Stored(blocks) => blocks.bounds.to_vec(),
         _ => (0..count).step_by(each.clamp(1, 1 << 16) as usize).chain([count]).collect(),
     };
-    let is_remote = matches!(data.storage(), Storage::Remote { .. });
     let threads = if is_remote { threads.max(REMOTE_TASKS) } else { threads };
-    let task = |n: usize, own: &Interrupt| measure(&Vec::from_iter(bounds[n]..bounds[n + 1]), own);
-    let all = in_parallel(bounds.len() - 1, threads, interrupt, task)?.concat();
+    let all = Mutex::new(vec![0.0; count as usize]);
+    in_parallel(bounds.len() - 1, threads, interrupt, |n, interrupt| {
+        let own = pass.measure(&Vec::from_iter(bounds[n]..bounds[n + 1]), interrupt)?;
+        lock(&all)[bounds[n] as usize..][..own.len()].copy_from_slice(&own);
+        Ok(())
+    })?;
+    let all = std::mem::take(&mut *lock(&all));
     file.inspect(|file| file.write(&all));
     Ok(all)
+}
+
+struct Pass<'a> {
+    data: &'a dyn Indexed,
+    outputs: Outputs,
+    names: Names,
+    /// The lengths to which values are cut for a try, before they are read whole.
+    cuts: &'a [u64],
+    skips: bool,
+}
+
+impl Pass<'_> {
+    fn measure(&self, ids: &[u64], interrupt: &Interrupt) -> Result<Vec<f32>> {
+        let (mut all, scratch) = (vec![f32::NAN; ids.len()], &mut Scratch::default());
+        for cut in self.cuts.iter().copied().map(Some).chain([None]) {
+            let left = (0..ids.len()).filter(|&at| all[at].is_nan());
+            let (places, ids): (Vec<_>, Vec<_>) = left.map(|at| (at, ids[at])).unzip();
+            if ids.is_empty() {
+                break;
+            }
+            let names = cut.map_or_else(|| self.names.clone(), |bytes| self.names.ends(bytes));
+            for (at, sample) in places.into_iter().zip(self.data.fetch(&ids, &names, interrupt)?) {
+                let measure = |own: Box<dyn Sample>| match cut {
+                    Some(bytes) if self.outputs.needs_middle(&*own, bytes)? => Ok(f32::NAN),
+                    _ => self.outputs.measure(&*own, scratch),
+                };
+                all[at] = match sample.map_err(Error::Data).and_then(measure) {
+                    Err(Error::Data(_)) if self.skips || cut.is_some() => f32::NAN,
+                    Err(Error::Data(error)) => return Err(error.skippable()),
+                    measured => measured?,
+                };
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Outputs {
+    fn needs_middle(&self, sample: &dyn Sample, cut_to: u64) -> Result<bool> {
+        let (bound, _) = self.measure.as_ref().expect("it was given one");
+        let value = bound.find(&self.values(sample)?);
+        Ok(value.is_some_and(|(_, own)| bound.output.field.needs_middle(own, cut_to)))
+    }
+
+    /// A size's width over its height, or else the length of a list, one number, or a size's pixels.
+    pub(super) fn measure(&self, sample: &dyn Sample, scratch: &mut Scratch) -> Result<f32> {
+        let (bound, is_size) = self.measure.as_ref().expect("it was given one");
+        let (values, pictures) = (&self.values(sample)?, &mut Pictures::default());
+        let (rng, names, relations) = (Rng::new(0, Purpose::Sample), &self.names, &bound.relations);
+        let context = &mut Context { sample, values, names, rng, scratch, relations, pictures };
+        let item = decode_apart(bound, values, context)?;
+        let number = |at: usize| match &item {
+            Some(Item::Array(Layout { dtype, .. }, bytes)) => {
+                Some(Number::load(*dtype, bytes.chunks_exact(dtype.size()).nth(at)?).float() as f32)
+            }
+            _ => None,
+        };
+        let length = pictures.shapes.first().and_then(|own| own.1.as_ref()?.first());
+        let (measure, wanted) = match is_size {
+            true => {
+                let ratio = number(1).zip(number(0)).map(|(width, height)| width / height);
+                (
+                    ratio.filter(|&own| own > 0.0 && number(2).is_none()),
+                    "a height and a width above 0",
+                )
+            }
+            false => {
+                let product = || Some(number(0)? * number(1).unwrap_or(1.0));
+                (length.map(|&own| own as f32).or_else(product), "a length of at least 0")
+            }
+        };
+        measure.filter(|own| own.is_finite() && *own >= 0.0).ok_or_else(|| {
+            let cause = format!("{} does not give {wanted}", bound.output.name);
+            sample.place().blame(cause).of_kind(Fault::Value).into()
+        })
+    }
 }

@@ -10,12 +10,12 @@ use super::sink::Sink;
 use super::typos::Typo;
 use super::uneven::Joining;
 use crate::Result;
-use crate::array::{Layout, Number};
-use crate::error::{DataError, Fault};
+use crate::array::Layout;
+use crate::error::DataError;
 use crate::field::{Context, Field, Item, Pictures, Relations, Shape, Slot};
 use crate::image::{CachedCrop, Scratch};
 use crate::runtime::cpu::prefetch;
-use crate::sampler::{Purpose, Rng};
+use crate::sampler::Rng;
 use crate::source::{Names, NumberColumn, Sample, Value};
 
 pub(super) type Values<'a> = SmallVec<[Option<Value<'a>>; 8]>;
@@ -29,7 +29,7 @@ pub struct Outputs {
     order: Vec<usize>,
     pub(super) tests: Vec<Test>,
     /// What batches are grouped by, and whether that is a size.
-    measure: Option<(BoundField, bool)>,
+    pub(super) measure: Option<(BoundField, bool)>,
     /// Those that the outputs, the tests and the measure read.
     pub names: Names,
 }
@@ -53,38 +53,6 @@ impl Outputs {
         let relations = Relations { is_measured: true, ..Relations::default() };
         self.measure = Some((BoundField::new(output, relations, &mut names)?, is_size));
         Ok(Outputs { names: in_order(names), ..self })
-    }
-
-    /// A size's width over its height, or else one number or the length of a list.
-    pub(super) fn measure(&self, sample: &dyn Sample, scratch: &mut Scratch) -> Result<f32> {
-        let (bound, is_size) = self.measure.as_ref().expect("it was given one");
-        let (values, pictures) = (&self.values(sample)?, &mut Pictures::default());
-        let (rng, names, relations) = (Rng::new(0, Purpose::Sample), &self.names, &bound.relations);
-        let context = &mut Context { sample, values, names, rng, scratch, relations, pictures };
-        let item = decode_apart(bound, values, context)?;
-        let number = |at: usize| match &item {
-            Some(Item::Array(Layout { dtype, .. }, bytes)) => {
-                Some(Number::load(*dtype, bytes.chunks_exact(dtype.size()).nth(at)?).float() as f32)
-            }
-            _ => None,
-        };
-        let length = pictures.shapes.first().and_then(|own| own.1.as_ref()?.first());
-        let (measure, wanted) = match is_size {
-            true => {
-                let ratio = number(1).zip(number(0)).map(|(width, height)| width / height);
-                (
-                    ratio.filter(|&own| own > 0.0 && number(2).is_none()),
-                    "a height and a width above 0",
-                )
-            }
-            false => {
-                (length.map(|&own| own as f32).or_else(|| number(0)), "a length of at least 0")
-            }
-        };
-        measure.filter(|own| own.is_finite() && *own >= 0.0).ok_or_else(|| {
-            let cause = format!("{} does not give {wanted}", bound.output.name);
-            sample.place().blame(cause).of_kind(Fault::Value).into()
-        })
     }
 
     pub(super) fn field(&self, number: usize) -> &dyn Field {
@@ -310,7 +278,7 @@ fn shape_in(bound: &BoundField, sink: &Sink, at: usize) -> Vec<usize> {
 }
 
 #[inline(never)]
-fn decode_apart(
+pub(super) fn decode_apart(
     bound: &BoundField,
     values: &Values,
     context: &mut Context,

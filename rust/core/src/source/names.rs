@@ -52,6 +52,13 @@ impl Names {
         Names { exact, keep, is_sparse: true, ..self.clone() }.hashed()
     }
 
+    /// The same, where a source that gains by it may leave out the middle of a value, so that
+    /// exactly `bytes` remain: its beginning, and a few bytes of its end.
+    pub fn ends(&self, bytes: u64) -> Names {
+        let Keep::Only(fields) = &self.keep else { return self.clone() };
+        Names { keep: Keep::Ends(fields.clone(), bytes), ..self.clone() }
+    }
+
     /// The number of `name`, which gets the next one if it is new.
     pub fn add(&mut self, name: &[u8]) -> usize {
         if let Some(&number) = self.exact.get(name) {

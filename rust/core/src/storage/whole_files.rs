@@ -3,17 +3,21 @@
 use std::path::Path;
 
 use super::remote::{Contents, Unreadable};
-use super::{LocalFile, Location};
+use super::{LocalFile, Location, Seekable};
 use crate::{Error, Interrupt, Result, limits};
 
-/// The contents of each file.
+/// What is kept of the end of a value whose middle is left out. It covers an image's upright mark.
+pub const TAIL_BYTES: u64 = 32;
+
+/// The contents of each file. A local one of more than `max_bytes` loses its middle.
 pub fn read<'a>(
     files: impl Iterator<Item = &'a Location>,
+    max_bytes: u64,
     interrupt: &Interrupt,
 ) -> Result<Vec<Contents>> {
     let begin = |file: &'a Location| -> Result<Box<dyn FnOnce() -> Result<Contents>>> {
         Ok(match file {
-            Location::Local(path) => Box::new(move || read_local(path)),
+            Location::Local(path) => Box::new(move || read_local(path, max_bytes)),
             Location::Remote(object) => {
                 let pending = object.begin_read()?;
                 Box::new(move || pending.wait(interrupt))
@@ -24,13 +28,16 @@ pub fn read<'a>(
     begun.into_iter().map(|finish| interrupt.check().and_then(|()| finish())).collect()
 }
 
-fn read_local(path: &Path) -> Result<Contents> {
+fn read_local(path: &Path, max_bytes: u64) -> Result<Contents> {
     let file = match LocalFile::open(path, &path.to_string_lossy().into()) {
         Err(error @ Error::NotFound(_)) => return Ok(Err(Unreadable::Missing(error))),
         file => file?,
     };
     if limits::RECORD_BYTES.check(file.stamp.size).is_err() {
         return Ok(Err(Unreadable::TooLarge(file.stamp.size)));
+    } else if file.stamp.size > max_bytes {
+        let ends = [0..max_bytes - TAIL_BYTES, file.stamp.size - TAIL_BYTES..file.stamp.size];
+        return Ok(Ok(file.read_joined(&ends)?.into()));
     }
     Ok(Ok(file.into_bytes()?.into()))
 }

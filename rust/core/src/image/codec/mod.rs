@@ -114,6 +114,16 @@ impl<'a> Encoded<'a> {
     }
 }
 
+/// For the formats that are checked to their end when they are opened: the stored size, without that.
+pub fn size_in_header(data: &[u8]) -> Option<Size> {
+    let size = match Signature::of(data)? {
+        Signature::Png => guarded(|| png::Png::open(data, true)).ok()?.size(),
+        Signature::Webp => webp::WebP::open_header(data).ok()?.size(),
+        _ => return None,
+    };
+    check_size(size).ok()
+}
+
 /// Whether its orientation would turn or mirror it.
 pub fn is_turned(data: &[u8]) -> bool {
     let is_foreign =

@@ -25,6 +25,11 @@ impl<'a> WebP<'a> {
         if (data.len() as u64) < u64::from(declared) + 8 {
             return Err(ImageError::Cut("WebP"));
         }
+        WebP::open_header(data)
+    }
+
+    /// `data` may lack its pixels.
+    pub fn open_header(data: &'a [u8]) -> Result<Self, ImageError> {
         let mut features = config().input;
         // SAFETY: the pointer and length are those of one slice, and `features` is writable.
         check(unsafe { sys::WebPGetFeatures(data.as_ptr(), data.len(), &mut features) })?;

@@ -179,7 +179,9 @@ impl Indexed for WithFiles {
         }
         let files =
             rows.iter().flatten().filter_map(|(.., location)| location.as_ref().ok()?.as_ref());
-        let mut contents = whole_files::read(files, interrupt).map_err(not_skippable)?.into_iter();
+        let mut contents = whole_files::read(files, names.keep.max_bytes(), interrupt)
+            .map_err(not_skippable)?
+            .into_iter();
         let mut read = |location: Location| {
             let url = location.shown();
             match contents.next().expect("each was read") {

@@ -225,8 +225,8 @@ impl Indexed for Folder {
         };
         let samples = Vec::from_iter(ids.iter().map(parts_of));
         let wanted = samples.iter().flatten().filter(|part| part.is_wanted);
-        let mut contents =
-            whole_files::read(wanted.map(|part| &part.location), interrupt)?.into_iter();
+        let (wanted, max_bytes) = (wanted.map(|part| &part.location), names.keep.max_bytes());
+        let mut contents = whole_files::read(wanted, max_bytes, interrupt)?.into_iter();
         let sample = |(&id, parts): (&u64, &Vec<Part>)| {
             let count = parts.iter().filter(|part| part.is_wanted).count();
             self.sample(id as usize, parts, contents.by_ref().take(count).collect())

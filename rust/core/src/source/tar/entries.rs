@@ -10,6 +10,7 @@ use crate::format::foreign::beginning;
 use crate::format::tar::{self, BLOCK, Header, Kind, Pax, Role};
 use crate::source::{corrupt_at, scan_for};
 use crate::storage::Input;
+use crate::storage::whole_files::TAIL_BYTES;
 use crate::{Error, Result, limits};
 
 /// A member whose headers have been read. The cursor stands at its data.
@@ -162,6 +163,17 @@ impl Entries {
             }
             None => Err(self.cut_in(entry)),
         }
+    }
+
+    /// Like `take`, for `count` bytes: its first ones, and then its last [`TAIL_BYTES`].
+    #[cold]
+    pub fn take_ends(&mut self, entry: &Entry, count: u64) -> Result<Bytes> {
+        let head = self.input.take(count - TAIL_BYTES)?;
+        let has_middle = self.input.skip(entry.size - count)?;
+        let tail = self.input.take(TAIL_BYTES + tar::padding(entry.size))?;
+        let (head, tail) =
+            head.zip(tail).filter(|_| has_middle).ok_or_else(|| self.cut_in(entry))?;
+        Ok([&head[..], &tail[..TAIL_BYTES as usize]].concat().into())
     }
 
     pub fn skip(&mut self, entry: &Entry) -> Result<()> {

@@ -20,6 +20,8 @@ pub enum Keep {
     All,
     /// In lower case.
     Only(Arc<[Vec<u8>]>),
+    /// Likewise, with a value of more bytes than this cut as by [`Names::ends`](crate::source::Names::ends).
+    Ends(Arc<[Vec<u8>]>, u64),
 }
 
 impl Keep {
@@ -27,10 +29,14 @@ impl Keep {
         Keep::Only(fields.into_iter().map(|field| tar::lower(field).into_owned()).collect())
     }
 
+    pub fn max_bytes(&self) -> u64 {
+        if let Keep::Ends(_, bytes) = self { *bytes } else { u64::MAX }
+    }
+
     pub fn wants(&self, field: &[u8]) -> bool {
         match self {
             Keep::All => true,
-            Keep::Only(fields) => {
+            Keep::Only(fields) | Keep::Ends(fields, _) => {
                 fields.iter().any(|wanted| wanted == field)
                     || fields.iter().filter_map(|own| ends_of(own)).any(|own| matches(own, field))
             }
@@ -118,6 +124,9 @@ impl Draft {
             return entries.skip(entry);
         }
         let data = match entry.kind {
+            Kind::File if wanted && entry.size > keep.max_bytes() => {
+                entries.take_ends(entry, keep.max_bytes()).map(|data| Some(Ok(data)))
+            }
             Kind::File if wanted => entries.take(entry).map(|data| Some(Ok(data))),
             _ if !wanted => entries.skip(entry).map(|()| None),
             Kind::HardLink | Kind::Symlink => resolve(entry, &entries.input).map(Some),
