@@ -15,6 +15,9 @@ impl From<OutOfMemory> for crate::Error {
     }
 }
 
+/// Copies bytes into memory of their own.
+pub type Copier<'a> = dyn Fn(&[u8]) -> bytes::Bytes + 'a;
+
 /// Fresh zero pages cost nothing until they are touched.
 pub fn zeroed(bytes: usize) -> Result<Vec<u8>, OutOfMemory> {
     bytemuck::allocation::try_zeroed_vec(bytes).map_err(|()| OutOfMemory(Some(bytes)))

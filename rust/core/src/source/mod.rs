@@ -48,6 +48,7 @@ use crate::format::column::{Classes, Column, Element, Nested};
 use crate::format::example::Feature;
 pub use crate::format::example::Kind as ListKind;
 use crate::format::numerals::Numerals;
+use crate::runtime::memory::Copier;
 use crate::strided::Strided;
 use crate::{Interrupt, Result};
 pub use detect::{Format, Shard, has_shard_header, open_shard};
@@ -377,8 +378,9 @@ pub trait Sample: std::any::Any + Send + Sync {
         None
     }
 
-    /// Copies its bytes out of any larger buffer, so that it can be kept for long.
-    fn compact(&mut self) {}
+    /// Copies its bytes out of any larger buffer, so that it can be kept for long. Large values go
+    /// where `copy` puts them.
+    fn compact(&mut self, _copy: &Copier) {}
 }
 
 pub enum Stored {

@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
-use bytes::Bytes;
-
 use super::{Names, Sample, Stored, Value};
 use crate::error::{DataError, Fault, Place, Quoted};
 use crate::format::example::{self, Feature};
 use crate::format::tfrecord::{FOOTER, HEADER};
+use crate::runtime::memory::Copier;
 use crate::source::tar::{Member, Members, TarSample};
 use crate::source::tfrecord::Record;
 use crate::storage::paths;
@@ -73,9 +72,9 @@ impl Sample for TarSample {
         Ok(Stored::Members(Box::new(self.clone())))
     }
 
-    fn compact(&mut self) {
+    fn compact(&mut self, copy: &Copier) {
         for data in self.members.iter_mut().filter_map(|member| member.data.as_mut()) {
-            *data = Bytes::copy_from_slice(data);
+            *data = copy(data);
         }
     }
 }
@@ -169,8 +168,8 @@ impl Sample for Record {
         Ok(Stored::Record(self.body.slice_ref(data)))
     }
 
-    fn compact(&mut self) {
-        self.body = Bytes::copy_from_slice(&self.body);
+    fn compact(&mut self, copy: &Copier) {
+        self.body = copy(&self.body);
     }
 }
 

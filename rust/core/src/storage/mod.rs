@@ -31,6 +31,7 @@ mod stream;
 pub(crate) mod tree;
 pub(crate) mod whole_files;
 
+pub use buffer_pool::BufferPool;
 pub use file::LocalFile;
 pub use input::Input;
 pub use location::{Location, SideFile};

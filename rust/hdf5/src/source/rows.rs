@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use super::column::{Column, Values, Variable};
 use super::{ChunkCache, Reading};
 use shardline_core::error::{DataError, Place};
+use shardline_core::runtime::memory::Copier;
 use shardline_core::source::samples::list;
 use shardline_core::source::{
     BlockCache, BlockLayout, Fetched, Indexed, Names, Sample, Storage, Stored, StoredBlocks, Value,
@@ -319,7 +320,7 @@ impl Sample for Row {
         format!("its datasets are {}", list(&names))
     }
 
-    fn compact(&mut self) {
+    fn compact(&mut self, _: &Copier) {
         let alone = self.group.values.iter().map(|value| match value {
             Some((number, rows)) => rows.only(self.at).map(|own| Some((*number, own))),
             None => Ok(None),

@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 
+use bytes::Bytes;
 pub use schema::{Classes, Path, Schema, Type};
 
 use crate::array::{DType, Layout};
+use crate::runtime::memory::Copier;
 
 /// Whoever builds one sees to it that its offsets and indices lie within its children.
 #[derive(Clone)]
@@ -144,6 +146,10 @@ impl Column {
 
     /// `rows` in memory of their own, so that they do not keep the rest alive.
     pub fn copy(&self, rows: Range<usize>) -> Column {
+        self.copy_with(rows, &Bytes::copy_from_slice)
+    }
+
+    pub fn copy_with(&self, rows: Range<usize>, copy: &Copier) -> Column {
         let nulls = self.nulls.as_ref().filter(|_| self.has_nulls(rows.clone()));
         let nulls = nulls.map(|nulls| rows.clone().map(|row| nulls.is_valid(row)).collect());
         let kind = match &self.kind {
@@ -152,18 +158,18 @@ impl Column {
                 bytes[rows.start * dtype.size()..rows.end * dtype.size()].to_vec().into(),
             ),
             &Kind::Strings { ref strings, is_text } => {
-                let own: Vec<Box<[u8]>> = rows.map(|row| strings.get(row).into()).collect();
+                let own: Vec<Bytes> = rows.map(|row| copy(strings.get(row))).collect();
                 Kind::Strings { strings: Arc::new(own), is_text }
             }
             Kind::List(offsets, items) => {
                 let ends = (rows.start..=rows.end).map(|end| offsets.items(rows.start..end).len());
                 let ends = Offsets::Wide(ends.map(|end| end as i64).collect());
-                Kind::List(ends, items.copy(offsets.items(rows)).into())
+                Kind::List(ends, items.copy_with(offsets.items(rows), copy).into())
             }
             Kind::Struct(fields) => Kind::Struct(
                 fields
                     .iter()
-                    .map(|(name, field)| (name.clone(), field.copy(rows.clone())))
+                    .map(|(name, field)| (name.clone(), field.copy_with(rows.clone(), copy)))
                     .collect(),
             ),
             Kind::Dictionary(places, values) => {

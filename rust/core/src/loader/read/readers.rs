@@ -14,6 +14,7 @@ use crate::runtime::memory::Trimmer;
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
 use crate::source::{Lost, Sample};
+use crate::storage::BufferPool;
 use crate::{Error, Interrupt, Result};
 
 /// The least freed memory that is worth giving back.
@@ -33,6 +34,8 @@ struct Shared {
     state: Mutex<State>,
     has_arrived: Condvar,
     tasks: Arc<Queue<'static>>,
+    /// For samples that are copied out of their blocks.
+    copies: BufferPool,
     trimmer: Trimmer,
 }
 
@@ -88,6 +91,7 @@ impl Readers {
         };
         let threads = Pool::new("shardline-fetch", max_reads());
         let (config, plan, tasks) = (config.clone(), plan.clone(), threads.queue.clone());
+        let copies = BufferPool::keeping((plan.window / 16) as usize);
         let (state, has_arrived) = (Mutex::new(state), Condvar::new());
         Readers {
             shared: Arc::new(Shared {
@@ -96,6 +100,7 @@ impl Readers {
                 state,
                 has_arrived,
                 tasks,
+                copies,
                 trimmer: Trimmer::default(),
             }),
             _threads: threads,
@@ -266,7 +271,8 @@ impl Shared {
         let is_whole_block = self.config.stored_blocks(run.source).is_some();
         let compacts = is_whole_block && self.config.options.shuffle != Shuffling::None;
         let placed = repeats.zip(fetched).flat_map(|(same, mut sample)| {
-            sample.iter_mut().filter(|_| compacts).for_each(|sample| sample.compact());
+            let copy = |bytes: &[u8]| self.copies.copy(bytes);
+            sample.iter_mut().filter(|_| compacts).for_each(|sample| sample.compact(&copy));
             let sample: Arrival = match sample {
                 // Fetching it again would cost its whole block.
                 Err(loss) if is_whole_block => Some(Arc::new(Lost(*loss))),

@@ -64,7 +64,7 @@ impl Opener {
         let (this, mut streams) =
             (self.clone(), self.config.open(self.source, &shards, &self.options));
         let compact = |mut sample: Box<dyn Sample>| {
-            sample.compact();
+            sample.compact(&bytes::Bytes::copy_from_slice);
             sample
         };
         Box::new(shards.into_iter().map_while(move |shard| {

@@ -9,6 +9,7 @@ use super::column::{PathColumn, Request};
 use crate::error::{DataError, Place, Quoted};
 use crate::format::column::{Column, Kind};
 use crate::format::numerals::Numerals;
+use crate::runtime::memory::Copier;
 use crate::source::tar::Member;
 use crate::source::{Names, Sample, Stored, Value};
 
@@ -145,7 +146,7 @@ impl Sample for WithFile {
         Ok(Stored::Members(sample))
     }
 
-    fn compact(&mut self) {
-        self.row.compact();
+    fn compact(&mut self, copy: &Copier) {
+        self.row.compact(copy);
     }
 }

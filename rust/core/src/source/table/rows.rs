@@ -9,7 +9,7 @@ use crate::array::DType;
 use crate::error::{DataError, Place};
 use crate::format::column::{Column, Kind, Schema};
 use crate::runtime::cpu::prefetch;
-use crate::runtime::memory::{OutOfMemory, Zeros};
+use crate::runtime::memory::{Copier, OutOfMemory, Zeros};
 use crate::source::samples::list;
 use crate::source::{Fetched, Names, Sample, Stored, StoredRow, Value};
 
@@ -234,11 +234,15 @@ impl Sample for Row {
         Ok(Stored::Row(Box::new(StoredRow { url: origin.url.clone(), key: self.key(), columns })))
     }
 
-    fn compact(&mut self) {
+    fn compact(&mut self, copy: &Copier) {
         let (whole, row) = (self.content(), self.at..self.at + 1);
         let content = Content {
             slots: whole.slots.clone(),
-            columns: whole.columns.iter().map(|column| column.copy(row.clone())).collect(),
+            columns: whole
+                .columns
+                .iter()
+                .map(|column| column.copy_with(row.clone(), copy))
+                .collect(),
             records: Bytes::copy_from_slice(whole.record(self.at)),
             record_bytes: whole.record_bytes,
         };

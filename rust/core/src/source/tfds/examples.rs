@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::features::{Content, Feature};
 use crate::array::Layout;
 use crate::error::{DataError, Place, Printable, Quoted};
+use crate::runtime::memory::Copier;
 use crate::source::samples::list;
 use crate::source::{Fetched, Indexed, Names, Sample, Storage, Stored, Value};
 use crate::suggest::hint;
@@ -237,8 +238,8 @@ impl Sample for Example {
     }
 
     /// A shuffle buffer counts stored bytes, so it must not hold decompressed ones.
-    fn compact(&mut self) {
+    fn compact(&mut self, copy: &Copier) {
         self.arrays.fill_with(OnceLock::new);
-        self.record.compact();
+        self.record.compact(copy);
     }
 }
