@@ -29,15 +29,20 @@ GET_NASM := Install nasm (apt-get install nasm, dnf install nasm or brew install
 
 install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix --group ,$(1))
 
+# On Linux, a portable wheel is linked by zig against an old glibc, as clusters have.
+IS_LINUX := $(filter Linux,$(shell uname -s))
+ZIG = $(if $(and $(PORTABLE),$(IS_LINUX)),--zig --compatibility manylinux_2_17)
+BUILD_GROUP = $(if $(PORTABLE),portable,build)
+
 wheel = "$(BIN)/python" scripts/licences.py && \
-	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) --out $(1)
+	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) $(ZIG) --out $(1)
 
 # The tests of one file share fixtures that are costly to make.
 tests = cargo test --workspace --exclude shardline-bindings && \
 	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
 		-o cache_dir="$(CACHE)/pytest" $(1) $(PYTEST_ARGS)
 
-.PHONY: help build develop dist check-installs check-commands demo test test-all lint api fuzz bench
+.PHONY: help build develop dist check-installs check-commands demo test test-all lint api docs fuzz bench
 .PHONY: claim-target-dir needs-simd needs-photos
 
 help:
@@ -48,6 +53,7 @@ help:
 	@echo "make fuzz TARGET=jpeg   fuzz a parser against its oracle for SECONDS=$(SECONDS)"
 	@echo "make bench PHOTOS=DIR   compare with other loaders, write docs/benchmarks.md"
 	@echo "make api                write docs/api.md from the docstrings"
+	@echo "make docs               build the manual as a site with search, and check its links"
 	@echo "make build              build a wheel, and install it into $(VENV)"
 	@echo "make develop            install the checkout there instead, with the quick build"
 	@echo "make dist               build the sdist and the wheel into dist/, and check them"
@@ -74,7 +80,7 @@ claim-target-dir:
 	fi
 
 build: $(BIN)/uv claim-target-dir
-	$(call install,build)
+	$(call install,$(BUILD_GROUP))
 	rm -rf "$(VENV)/wheel"
 	$(call wheel,"$(VENV)/wheel")
 	$(call install) --reinstall-package shardline "$(VENV)"/wheel/*.whl
@@ -85,8 +91,9 @@ develop: $(BIN)/uv claim-target-dir
 	"$(BIN)/maturin" develop --uv $(if $(SIMD),--features require-simd)
 
 # The sdist has no third-party code, and so none of those licences.
+dist: PORTABLE = 1
 dist: needs-simd $(BIN)/uv claim-target-dir
-	$(call install,build)
+	$(call install,$(BUILD_GROUP))
 	rm -f dist/shardline-* LICENSE-THIRD-PARTY
 	"$(BIN)/maturin" sdist --out dist
 	$(call wheel,dist)
@@ -116,7 +123,7 @@ test-all: build
 
 # The test group brings the types that mypy checks the examples and scripts against.
 lint: build
-	$(call install,lint test)
+	$(call install,lint test docs)
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	cargo fmt --check
@@ -127,6 +134,11 @@ lint: build
 api: build
 	$(call install,test)
 	"$(BIN)/python" scripts/api_reference.py > docs/api.md
+
+docs: $(BIN)/uv
+	$(call install,docs)
+	"$(BIN)/mkdocs" build --site-dir "$(CACHE)/site"
+	@echo 'To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory "$(CACHE)/site"'
 
 # RUSTC_BOOTSTRAP lets stable Rust use a sanitizer. Where it has none, pass SANITIZER=none.
 # The corpus grows from run to run, and an input that fails is saved beside it.
@@ -147,4 +159,4 @@ needs-photos:
 
 bench: needs-photos needs-simd build
 	$(call install,bench)
-	"$(BIN)/python" -m benches --photos "$(PHOTOS)" --output docs/benchmarks.md $(BENCH_ARGS)
+	"$(BIN)/python" -m benches --photos "$(PHOTOS)" $(or $(BENCH_ARGS),--page docs/benchmarks.md)

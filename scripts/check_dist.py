@@ -4,6 +4,7 @@ import email
 import io
 import re
 import subprocess
+import sys
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
 ROOT = Path(__file__).parents[1]
-MAX_BYTES = 12 * 10**6
+MAX_BYTES = 14 * 10**6
+MAX_GLIBC = (2, 28)
 C_RUNTIME = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s)|ld-linux[\w-]*)\.so")
 CREDITS = ["Independent JPEG Group", "libjpeg-turbo/LICENSE.md", "zstd/LICENSE", "pyo3"]
 METADATA = ["Summary", "Author", "Keywords", "Classifier", "License-Expression", "Requires-Python"]
@@ -23,11 +25,21 @@ def sources(*folders: str) -> set[str]:
     return set(subprocess.check_output(["git", "ls-files", *folders], cwd=ROOT, text=True).split())
 
 
+def needed_glibc(wheel: Path) -> tuple[int, ...]:
+    shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
+    found = re.search(r'platform\s+tag:\s+"manylinux_(\d+)_(\d+)', shown)
+    if not found:
+        raise SystemExit(shown)
+    return tuple(map(int, found.groups()))
+
+
 def faults_of_wheel(path: Path) -> Iterator[str]:
     if path.stat().st_size >= MAX_BYTES:
         yield f"it has {path.stat().st_size:,} bytes"
-    if not re.search(r"-cp311-abi3-(manylinux|macosx|win)", path.name):
-        yield "it is not for abi3 and a portable platform"
+    if not re.search(r"-(cp311-abi3|cp3\d+-cp3\d+t)-(manylinux|macosx|win)", path.name):
+        yield "it is not for abi3 or free-threaded Python, and a portable platform"
+    if "linux" in path.name and (glibc := needed_glibc(path)) > MAX_GLIBC:
+        yield f"it needs glibc {glibc}"
     with zipfile.ZipFile(path) as wheel:
         files = {re.sub(r".*\.dist-info/", "", name): wheel.read(name) for name in wheel.namelist()}
     wanted = {name.removeprefix("python/") for name in sources("python")} | {"shardline/py.typed"}

@@ -6,6 +6,7 @@ import pickle
 import platform
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 from pathlib import Path
@@ -80,6 +81,18 @@ def check_corruption_is_found(records: Path) -> None:
     raise AssertionError("a flipped bit went unnoticed")
 
 
+def check_threads(shard: Path) -> None:
+    """Python functions run on the loader's threads, and on a free-threaded build all at once."""
+    fields = {"x": sl.Int("cls", apply=lambda number, rng: number + rng.random())}
+
+    def epochs(threads: int) -> list[Any]:
+        return list(sl.Loader(shard, fields, 3, epochs=20, threads=threads, map=lambda b: b["x"]))
+
+    assert_equal(epochs(8), epochs(1))
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        assert not vars(sys)["_is_gil_enabled"](), "an import has switched the GIL on"
+
+
 def main() -> None:
     pictures = [picture(number) for number in range(COUNT)]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -92,6 +105,7 @@ def main() -> None:
             check_pixels(shard, pictures)
             check_order_and_resume(shard)
         check_corruption_is_found(records)
+        check_threads(tar)
         subprocess.run([sys.executable, "-m", "shardline", "verify", "-q", records], check=True)
     print(f"Python {platform.python_version()}, NumPy {np.__version__}: {sl.build_info()}")
 

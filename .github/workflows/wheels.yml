@@ -63,17 +63,38 @@ jobs:
           manylinux: "2_28"
           before-script-linux: |
             if [ "$(uname -m)" = x86_64 ]; then dnf install -y --enablerepo=powertools nasm; fi
-      - run: python -m pip install pyelftools && python scripts/check_dist.py
+      - run: python -m pip install pyelftools auditwheel
+      - uses: actions/setup-python@v6
+        id: free-threaded
+        with:
+          python-version: "3.14t"
+          update-environment: false
+      # The stable ABI does not cover free-threaded Python, so that gets a wheel of its own.
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: >-
+            --release --locked --features require-simd --out dist --interpreter
+            ${{ runner.os == 'Linux' && 'python3.14t' || steps.free-threaded.outputs.python-path }}
+          manylinux: "2_28"
+          before-script-linux: |
+            if [ "$(uname -m)" = x86_64 ]; then dnf install -y --enablerepo=powertools nasm; fi
+      - run: python scripts/check_dist.py
+      - name: Run the main job without the GIL
+        env:
+          PYTHON: ${{ steps.free-threaded.outputs.python-path }}
+        run: |
+          "$PYTHON" -m pip install dist/*-cp314t-*.whl pillow
+          "$PYTHON" scripts/main_job.py
       - name: Run the main job with the oldest Python and NumPy
         run: |
-          python -m pip install dist/*.whl pillow numpy==1.24.0
+          python -m pip install dist/*-abi3-*.whl pillow numpy==1.24.0
           python scripts/main_job.py
       - uses: actions/setup-python@v6
         with:
           python-version: "3.x"
       - name: Run the main job with the newest Python and NumPy
         run: |
-          python -m pip install dist/*.whl pillow
+          python -m pip install dist/*-abi3-*.whl pillow
           python scripts/main_job.py
       - uses: actions/upload-artifact@v5
         with:

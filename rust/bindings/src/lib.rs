@@ -47,8 +47,8 @@ mod writer;
 
 use pyo3::prelude::*;
 
-// Buffers that the caller passes in are read with the GIL released, but are pinned while it is held.
-#[pymodule(gil_used = true)]
+// Every class is frozen, and keeps what changes behind a lock of its own.
+#[pymodule(gil_used = false)]
 mod _native {
     use pyo3::prelude::*;
     use pyo3::types::PyDict;

@@ -3,7 +3,7 @@
 //!
 //! It takes grey, 4:4:4, 4:2:2 and 4:2:0, progressive or in one interleaved scan. For anything else, and
 //! at the first sign of corruption, it gives [`Unsupported`], and the caller asks a general decoder, which
-//! has the last word on what is an error. docs/jpeg.md explains the method.
+//! has the last word on what is an error. docs/internals/jpeg.md explains the method.
 
 mod bits;
 mod blocks;
