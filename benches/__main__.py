@@ -9,7 +9,7 @@ from pathlib import Path
 
 import shardline
 
-from benches import chart, environment, report
+from benches import environment, page, report
 from benches.corpora import Photos
 from benches.race import Race
 from benches.shards import cache_dir
@@ -25,32 +25,34 @@ def main() -> int:
         photos = Photos(arguments.photos)
     except ValueError as error:
         parser.error(str(error))
+    if arguments.page and (arguments.only or arguments.contenders):
+        parser.error("a page comes from one whole run, so --page takes no --only or --contenders")
     if shardline.build_info()["debug"]:
         parser.error("this shardline is the quick build for development; run make build first")
     _allow_bytecode()
     contenders = frozenset(arguments.contenders) if arguments.contenders else None
     settings = Settings(photos, cores, arguments.rounds, contenders)
 
-    failed = []
-    for name in dict.fromkeys(arguments.only or (name for name in WORKLOADS if name != "gpu")):
+    everything = [name for name in WORKLOADS if name != "gpu"]
+    sections, failed = dict[str, Section](), []
+    for name in dict.fromkeys(page.WORKLOADS if arguments.page else arguments.only or everything):
         progress(name)
         start = time.monotonic()
         try:
-            section = WORKLOADS[name].run(settings)
+            sections[name] = WORKLOADS[name].run(settings)
         except Exception:
             traceback.print_exc()
             failed.append(name)
             continue
         progress(f"  took {time.monotonic() - start:.0f} s")
-        if section.failed:
+        if sections[name].failed:
             failed.append(name)
-        _publish(name, section, arguments.output)
-        if name == "train" and arguments.output and not section.failed:
-            title = f"Images a second: decode, random crop, flip and normalize on {cores} cores"
-            arguments.output.with_name("train.svg").write_text(chart.draw(section, title))
-    _publish("environment", environment.describe(settings), arguments.output)
+        print(f"{report.render(sections[name])}\n", flush=True)
+    print(method := environment.describe(settings))
     if failed:
         progress(f"Failed: {', '.join(failed)}")
+    elif arguments.page:
+        page.update(arguments.page, sections, method, cores)
     return 1 if failed else 0
 
 
@@ -66,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         add(option, nargs="+", action="extend", choices=choices, metavar="NAME", help="%(choices)s")
     add("--rounds", type=_positive, default=5, metavar="N", help="default: %(default)s")
     add("--cores", type=_positive, metavar="N", help="default: all that this process may use")
-    add("--output", type=Path, metavar="FILE", help="a Markdown page whose sections to rewrite")
+    add("--page", type=Path, metavar="FILE", help="run the manual's workloads, and update its page")
     return parser
 
 
@@ -96,13 +98,6 @@ def _allow_bytecode() -> None:
     """
     if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
         os.environ.setdefault("PYTHONPYCACHEPREFIX", str(cache_dir() / "bytecode"))
-
-
-def _publish(name: str, section: Section, output: Path | None) -> None:
-    body = report.render(section)
-    print(f"{body}\n", flush=True)
-    if output is not None:
-        report.update(output, name, body)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,21 @@
-"""The section that says how, on what and with which versions the figures were taken."""
+"""The text that says how, on what and with which versions the figures were taken."""
 
 import contextlib
 import platform
+import re
+import textwrap
 from importlib import metadata
 from pathlib import Path
 
 import psutil
 
 from benches.worker import TURN_SECONDS
-from benches.workload import Section, Settings
+from benches.workload import Settings
 
-# By prefix, since several are published under one name for each kind of hardware.
-DISTRIBUTIONS = (
-    "fsspec",
-    "h5py",
-    "numpy",
-    "nvidia-dali",
-    "opencv",
-    "pillow",
-    "simplejpeg",
-    "spdl",
-    "tensorflow",
-    "tfrecord",
-    "torch",
-    "torchvision",
-    "turboloader",
-    "webdataset",
+# Several are published under one name for each kind of hardware.
+DISTRIBUTIONS = re.compile(
+    r"(datasets|litdata|numpy|nvidia-dali.*|opencv.*|pillow|pyarrow|shardline|simplejpeg|soundfile"
+    r"|spdl-io|tensorflow(-cpu)?|tfrecord|torch|torchvision|turboloader|webdataset)$"
 )
 
 METHOD = (
@@ -38,19 +28,14 @@ METHOD = (
 )
 
 
-def describe(settings: Settings) -> Section:
-    rows = [
-        ["CPU", f"{_cpu_name()}, {settings.cores} of {psutil.cpu_count()} logical cores"],
-        ["Memory", f"{psutil.virtual_memory().total / 2**30:.0f} GiB"],
-        ["System", f"{platform.system()} {platform.machine()}"],
-        ["Python", platform.python_version()],
-        ["shardline", _shardline_build()],
-        *_versions(),
-    ]
-    command = f"python -m benches --photos DIR --rounds {settings.rounds} --cores {settings.cores}"
-    return Section(
-        "Method, hardware and versions", ["Part", "Used"], rows, [f"Command: `{command}`", METHOD]
+def describe(settings: Settings) -> str:
+    machine = (
+        f"The machine: {settings.cores} of {psutil.cpu_count()} logical cores, {_cpu_name()}, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()} "
+        f"{platform.machine()}. Rounds: {settings.rounds}. Versions: Python "
+        f"{platform.python_version()}, {', '.join(_versions())}."
     )
+    return "\n\n".join(textwrap.fill(own, 120, break_on_hyphens=False) for own in (METHOD, machine))
 
 
 def _cpu_name() -> str:
@@ -61,19 +46,6 @@ def _cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def _shardline_build() -> str:
-    try:
-        import shardline as sl
-    except ImportError:
-        return "not installed"
-    details = ", ".join(f"{k}: {v}" for k, v in sl.build_info().items() if k != "version")
-    return f"{sl.__version__} ({details})"
-
-
-def _versions() -> list[list[str]]:
+def _versions() -> list[str]:
     installed = {d.name.lower().replace("_", "-"): d.version for d in metadata.distributions()}
-    rows = []
-    for prefix in DISTRIBUTIONS:
-        names = sorted(name for name in installed if f"{name}-".startswith(f"{prefix}-"))
-        rows += [[name, installed[name]] for name in names] or [[prefix, "not installed"]]
-    return rows
+    return [f"{name} {installed[name]}" for name in sorted(installed) if DISTRIBUTIONS.match(name)]

@@ -33,18 +33,22 @@ MIB = 1 << 20
 WINDOW = 48 * MIB
 
 
+def datasets_contender(label: str, layout: Layout, *, streams: bool) -> Contender:
+    return Contender(
+        "datasets",
+        label,
+        "parquet:hugging_face",
+        ("datasets", "torchvision"),
+        layout,
+        {"streams": streams},
+        {"HF_HUB_OFFLINE": "1", "HF_HOME": str(cache_dir() / "huggingface")},
+        max_rounds=2,
+    )
+
+
 def _images(layout: Layout) -> Race:
     peers = (
-        Contender(
-            "datasets",
-            f"datasets, {label}",
-            "parquet:hugging_face",
-            ("datasets", "torchvision"),
-            layout,
-            {"streams": streams},
-            {"HF_HUB_OFFLINE": "1", "HF_HOME": str(cache_dir() / "huggingface")},
-            max_rounds=2,
-        )
+        datasets_contender(f"`datasets`, {label}", layout, streams=streams)
         for label, streams in [("from its cache", False), ("streaming", True)]
     )
     ours, window = ("shardline",), dict[str, object](window=WINDOW)
@@ -177,9 +181,9 @@ class Remote(LinuxWorkload):
         finally:
             os.sched_setaffinity(0, cores)
         notes = [
-            f"The first two of three shuffled epochs of the train transform in a new process, over {self.SHARDS} "
-            "files of 256 photos whose footers are not cached. The first includes the "
-            "construction, and filling the first shuffle window. Medians of "
+            "The first two of three shuffled epochs of the train transform in a new process, over "
+            f"{self.SHARDS} files of 256 photos whose footers are not cached. The first includes "
+            "the construction, and filling the first shuffle window. Medians of "
             f"{settings.rounds} alternating rounds.",
             f"{SERVER_NOTE} {APART_NOTE}",
         ]

@@ -12,7 +12,7 @@ from benches.job import Job
 from benches.process import ContenderFailed, ContenderProcess
 from benches.shards import WRITER_MODULES, Format, shards
 from benches.worker import Turn
-from benches.workload import Section, Settings, progress, verdict
+from benches.workload import Comparison, Section, Settings, progress, verdict
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,11 @@ class Race:
                 "Ratio is the first row's rate over that row's.",
             ],
             failed=any(entry.failed for entry in entries),
+            comparisons=[
+                Comparison(entries[0].rate, own.contender.label, own.rate, entries[0].ratio_to(own))
+                for own in entries[1:]
+                if own.turns and entries[0].turns and "shardline" not in own.contender.needs
+            ],
         )
 
     def _job(self, contender: Contender, corpus: Corpus, settings: Settings) -> Job:

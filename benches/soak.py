@@ -226,7 +226,6 @@ def main() -> int:
     add = parser.add_argument
     add("--photos", type=Path, required=True, metavar="DIR", help="a folder of JPEG photos")
     add("--minutes", type=float, default=30, metavar="N", help="default: %(default)s")
-    add("--output", type=Path, metavar="FILE", help="a Markdown page whose section to rewrite")
     arguments = parser.parse_args()
     if sys.platform != "linux":
         parser.error("the soak reads /proc, so it runs on Linux only")
@@ -253,8 +252,6 @@ def main() -> int:
     except ValueError as error:
         parser.error(str(error))
     print(body)
-    if arguments.output is not None:
-        report.update(arguments.output, "soak", body)
     return 0
 
 

@@ -12,7 +12,7 @@ def _both_imports(factory: str, **options: object) -> tuple[Contender, ...]:
             package.partition(".")[0],
             f"import {package}",
             f"wds:{factory}",
-            ("shardline", "webdataset", "torchvision"),
+            (package.partition(".")[0], "webdataset", "torchvision"),
             options={"package": package, **options},
             max_rounds=3 if package == "webdataset" else None,
         )

@@ -2,8 +2,9 @@
 
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from benches.corpora import Corpus
 
@@ -17,6 +18,15 @@ class Settings:
     """The keys of the contenders to run; None runs all."""
 
 
+class Comparison(NamedTuple):
+    """Our rate, a peer's, and the median of each round's ratio."""
+
+    ours: float
+    peer: str
+    theirs: float
+    ratio: float
+
+
 @dataclass(frozen=True)
 class Section:
     """A workload's result: a heading, a table, and paragraphs on how to read it."""
@@ -27,6 +37,7 @@ class Section:
     notes: list[str]
     failed: bool = False
     """Something could not be measured. A missed target is a result, not a failure."""
+    comparisons: Sequence[Comparison] = ()
 
 
 class Workload(Protocol):

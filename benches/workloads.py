@@ -62,6 +62,14 @@ def image_contenders(*, train: bool) -> tuple[Contender, ...]:
         Contender("dali", "DALI on CPU", "dali:images", ("nvidia.dali",)),
         Contender("tf.data", "tf.data", "tf_data:images", ("tensorflow",), "tfrecord"),
         Contender("torchvision", "torchvision decode_jpeg", "vision:images", ("torchvision",)),
+        Contender("spdl", "SPDL with FFmpeg", "spdl_images:images", ("spdl.pipeline", "torch")),
+        Contender(
+            "litdata",
+            "litdata with torchvision",
+            "lit_data:images",
+            ("litdata", "torchvision"),
+            environment={"LITDATA_DISABLE_VERSION_CHECK": "1"},
+        ),
         Contender(
             "webdataset",
             "webdataset with Pillow",
@@ -96,7 +104,7 @@ IMAGE_NOTE = (
     f"Every reader gives normalized float32 NumPy batches of {BATCH} x 3 x {SIZE} x {SIZE}. "
     "OpenCV and tf.data do less work than the others: they use the fast, less exact inverse DCT, "
     "and resize without antialiasing. "
-    "tf.data reads TFRecord, the others tar."
+    "SPDL and TurboLoader do not antialias either. Each reads its usual format."
 )
 TAR_NOTE = (
     "Nothing is decoded. `read_tar` reads ahead on a second thread, and the others use one. SPDL "
@@ -117,6 +125,9 @@ TRAIN = Race(
         Target(8, against=("webdataset",)),
     ),
 )
+
+DATASETS = parquet.datasets_contender("`datasets`, from its cache", "plain.parquet", streams=False)
+TRAIN_WITH_ALL = replace(TRAIN, contenders=(*TRAIN.contenders, DATASETS, encodings.TURBO_LOADER))
 
 TURBO = "libjpeg-turbo"
 NO_SLOWER = Target(1, against=(TURBO,))
@@ -276,7 +287,7 @@ REMOTE_SCAN = Race(
 
 
 WORKLOADS: dict[str, Workload] = {
-    "train": TRAIN,
+    "train": TRAIN_WITH_ALL,
     "eval": Race(
         f"Eval: resize 256, centre crop {SIZE}, normalize",
         IMAGE_NOTE,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from benches.job import Job, Reader
+from benches.job import MEAN, STD, Job, Reader
 
 
 def deferred(make: Callable[[], Iterable[Any]]) -> Callable[[], Iterator[Any]]:
@@ -29,6 +29,12 @@ def evict(paths: Iterable[str]) -> None:
             os.pread(file.fileno(), 1, file.seek(-1, os.SEEK_END))
             if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == before:
                 raise OSError(f"{path} is read without a disk, so it cannot be made cold")
+
+
+def normalized(pixels: Any) -> Any:
+    """A uint8 tensor of NCHW as normalized float32, in one allocation."""
+    mean, std = (pixels.new_tensor(own, dtype=float).float().view(3, 1, 1) for own in (MEAN, STD))
+    return pixels.float().mul_(1 / (255 * std)).add_(-mean / std).numpy()
 
 
 def single(record: object) -> list[object]:

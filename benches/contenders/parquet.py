@@ -5,8 +5,9 @@ from typing import Any
 
 import shardline as sl
 
+from benches.contenders.common import normalized
 from benches.contenders.ours import image_field
-from benches.job import BATCH, MEAN, NUMERIC_COLUMNS, SIZE, STD, TOKENS, Job, Reader
+from benches.job import BATCH, NUMERIC_COLUMNS, SIZE, TOKENS, Job, Reader
 
 
 def image_loader(paths: list[str], threads: int, **options: Any) -> sl.Loader:
@@ -36,7 +37,6 @@ def hugging_face(job: Job, *, streams: bool) -> Reader:
     from torchvision.transforms import v2
 
     crop = v2.Compose([v2.RandomResizedCrop(SIZE), v2.RandomHorizontalFlip(), v2.PILToTensor()])
-    mean, std = (255 * torch.tensor(own)[:, None, None] for own in (MEAN, STD))
 
     def collate(rows: list[dict[str, Any]]) -> tuple[Any, Any]:
         pixels = torch.stack([crop(row["image"].convert("RGB")) for row in rows])
@@ -56,7 +56,7 @@ def hugging_face(job: Job, *, streams: bool) -> Reader:
 
     def begin() -> Iterator[Any]:
         for pixels, labels in loader:
-            yield pixels.float().sub_(mean).div_(std).numpy(), labels.numpy()
+            yield normalized(pixels), labels.numpy()
 
     return Reader(begin)
 

@@ -23,7 +23,7 @@ Fill = Callable[[memoryview, Images], None]
 
 
 def reader(job: Job, fill: Fill, *, shuffle: bool) -> Reader:
-    samples = [sample for path in job.paths for sample in _index(path)]
+    samples = [sample for path in job.paths for sample in indexed_photos(path)]
     pool = ThreadPoolExecutor(job.threads)
     buffers = [np.zeros((BATCH, 3, SIZE, SIZE), np.float32) for _ in range(IN_FLIGHT + 1)]
     per_task = max(1, min(SAMPLES_PER_TASK, BATCH // job.threads))
@@ -70,7 +70,7 @@ def _centred(part: int, whole: int) -> slice:
     return slice(start, start + part)
 
 
-def _index(path: str) -> Iterator[tuple[memoryview, int]]:
+def indexed_photos(path: str) -> Iterator[tuple[memoryview, int]]:
     view = mapped(path, writable=True)  # torch.frombuffer warns of read-only memory.
     with tarfile.open(path) as archive:
         members = {m.name: view[m.offset_data : m.offset_data + m.size] for m in archive}

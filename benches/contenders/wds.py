@@ -8,8 +8,8 @@ import importlib
 import io
 from typing import Any
 
-from benches.contenders.common import deferred, tar_members
-from benches.job import BATCH, MEAN, RESIZE, SIZE, STD, Job, Reader
+from benches.contenders.common import deferred, normalized, tar_members
+from benches.job import BATCH, RESIZE, SIZE, Job, Reader
 
 
 def images(job: Job, *, train: bool, package: str = "webdataset", decodes: bool = False) -> Reader:
@@ -25,8 +25,6 @@ def images(job: Job, *, train: bool, package: str = "webdataset", decodes: bool 
         else [v2.Resize(RESIZE), v2.CenterCrop(SIZE)]
     )
     transform = v2.Compose([*geometry, v2.PILToTensor()])
-    mean, std = torch.tensor(MEAN).view(3, 1, 1), torch.tensor(STD).view(3, 1, 1)
-    scale, bias = 1 / (255 * std), -mean / std
 
     def decode(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
         photo = sample["jpg"] if decodes else Image.open(io.BytesIO(sample["jpg"]))
@@ -39,7 +37,7 @@ def images(job: Job, *, train: bool, package: str = "webdataset", decodes: bool 
 
     def finish(batch: list[torch.Tensor]) -> tuple[Any, Any]:
         # Here, not in the workers, so that a quarter of the bytes cross between processes.
-        return batch[0].float().mul_(scale).add_(bias).numpy(), batch[1].numpy()
+        return normalized(batch[0]), batch[1].numpy()
 
     dataset = importlib.import_module(package).WebDataset(job.paths, shardshuffle=False)
     if train:
