@@ -16,6 +16,7 @@ HEAD = """\
 These names are the public interface, and later releases keep them. `make api` writes this page from
 the docstrings. `shardline.webdataset` has [webdataset's interface](from-webdataset.md)."""
 
+ARGUMENTS = "\nArgs:\n"
 KINDS: dict[str, Any] = {
     "Loading": (sl.Loader, sl.Mix, sl.Dataset, sl.Buckets, sl.Budget),
     "Fields": sl.Field,
@@ -46,11 +47,16 @@ def signature(name: str, function: Any) -> str:
     return name + str(inspect.Signature(parameters)).replace("'", '"')
 
 
-def prose(docstring: str) -> Iterator[str]:
-    text, _, arguments = docstring.partition("\nArgs:\n")
-    yield from map(fill, text.strip().split("\n\n"))
+def listed_arguments(arguments: str, indent: str = "") -> Iterator[str]:
     if entries := re.findall(r"^    (\w+): (.*(?:\n        .*)*)", arguments, re.MULTILINE):
-        yield "\n".join(fill(f"`{name}`: {meaning}", "- ", "  ") for name, meaning in entries)
+        marks = f"{indent}- ", f"{indent}  "
+        yield "\n".join(fill(f"`{name}`: {meaning}", *marks) for name, meaning in entries)
+
+
+def prose(docstring: str) -> Iterator[str]:
+    text, _, arguments = docstring.partition(ARGUMENTS)
+    yield from map(fill, text.strip().split("\n\n"))
+    yield from listed_arguments(arguments)
 
 
 def documented(name: str, thing: Any) -> str:
@@ -67,8 +73,10 @@ def members(cls: type, exported: list[Any]) -> Iterator[str]:
             member = getattr(cls, name)
             if callable(member) or isinstance(member, property):
                 shown = signature(name, member) if callable(member) else name
-                text = documented(f"{cls.__name__}.{name}", member)
+                docstring = documented(f"{cls.__name__}.{name}", member)
+                text, _, arguments = docstring.partition(ARGUMENTS)
                 yield fill(f"`.{shown}`: {text}", "- ", "  ")
+                yield from listed_arguments(arguments, "    ")
 
 
 def entry(name: str, thing: Any, exported: list[Any]) -> Iterator[str]:

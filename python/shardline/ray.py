@@ -35,7 +35,7 @@ __all__ = ["Datasource", "transform"]
 class Datasource(ray.data.Datasource):
     """Decoded samples for `ray.data.read_datasource`: a row for each, and a column for each field.
 
-    Indexed data is split into ranges of samples, and has the draws of a `Loader`'s first epoch.
+    Indexed data is split into ranges of samples, and has the crops of a `Loader`'s first epoch.
     Streamed data is split by shard. Each task decodes with as many threads as it has CPUs.
 
     Args:

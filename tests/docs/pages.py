@@ -10,13 +10,16 @@ from pathlib import Path
 import shardline as sl
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {
+    path.relative_to(ROOT).as_posix().removeprefix("docs/"): path
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+}
 
 
 def blocks(name):
-    """Pairs of language and code, without diagrams."""
+    """Pairs of language and code, without diagrams and sample output."""
     found = re.findall(r"^```(\w*)\n(.*?)^```$", PAGES[name].read_text(), re.DOTALL | re.MULTILINE)
-    return [(language, code) for language, code in found if language != "mermaid"]
+    return [(language, code) for language, code in found if language != "text"]
 
 
 class Page:

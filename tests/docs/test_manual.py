@@ -36,8 +36,18 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"\]\((?:docs/)?([\w-]+\.md)\)", PAGES["README.md"].read_text())
+    listed = re.findall(r"\]\((?:docs/)?([\w/-]+\.md)\)", PAGES["README.md"].read_text())
     assert {*listed, "README.md"} == set(PAGES)
+
+
+def test_the_messages_under_troubleshooting_exist():
+    files = [*ROOT.glob("python/**/*.py"), *ROOT.glob("rust/*/src/**/*.rs")]
+    # Long strings continue on the next line.
+    code = re.sub(r'\\\n\s*|"\n\s*f?"', "", "".join(path.read_text() for path in files))
+    cells = re.findall(r'^\| (".*?") \|', PAGES["troubleshooting.md"].read_text(), re.MULTILINE)
+    messages = re.findall(r'"(.*?)"', "".join(cells))
+    assert messages
+    assert [own for own in messages if own not in code] == []
 
 
 @pytest.mark.slow

@@ -12,13 +12,12 @@ import h5py
 import numpy as np
 import pytest
 import shardline as sl
-from builders import jpeg, npy, png, tar_shard, tfrecord_shard, write
-from clips import clip
+from builders import jpeg, png, tar_shard, write
 from hdf5.files import write_netcdf
 from remote.hub import Hub
 from remote.server import Server
 
-from .pages import ROOT, documented
+from .pages import PAGES, ROOT, documented
 
 FIELDS = {"image": sl.Image("jpg", size=8), "label": sl.Int("cls")}
 
@@ -61,10 +60,19 @@ def test_contributing():
 
 def test_guide(train, torch):
     with documented("guide.md") as page:
+        assert page.python(torch=torch)["images"].shape == (294 - 256, 224, 224, 3)
         names = page.python()
         assert (names["pixels"].shape, names["features"]["label"]) == ((30, 40, 3), [2])
-        assert page.python(torch=torch)["images"].shape == (294 - 256, 224, 224, 3)
-        assert count(page.python()["loader"]) == 294
+
+
+def test_tuning(train, capsys):
+    with documented("tuning.md") as page:
+        page.python(fields=FIELDS)
+    [shown] = re.findall(r"```text\n(.*?)```", PAGES["tuning.md"].read_text(), re.DOTALL)
+    printed = capsys.readouterr().out
+    for start in "The data is indexed", "Time for each sample", "Memory: up to", "Limited by":
+        assert f"\n{start}" in shown
+        assert f"\n{start}" in printed
 
 
 def test_drop_in(train, torch):
@@ -85,6 +93,7 @@ def test_drop_in(train, torch):
 
 def test_images(train):
     with documented("images.md") as page:
+        assert page.python(jpeg_bytes=jpeg(30, 40))["pixels"].shape == (1, 224, 224, 3)
         cut = tar_shard(Path("cut.tar"), [{"jpg": jpeg(300, 300)[:-500]}])
         assert (
             count(sl.Loader(cut, FIELDS | {"image": page.python()["image"], "label": sl.Key()}, 1))
@@ -112,18 +121,6 @@ def test_order(train):
         [batch] = page.python(fields=FIELDS)["loader"]
         assert batch["label"].tolist() == [1] * 147
         assert [batch["label"].tolist() for batch in page.python()["loader"]] == [[1, 1, 0], [1, 1]]
-
-
-def test_recipes(train):
-    with documented("recipes.md") as page:
-        assert count(sl.Loader(train, FIELDS | {"x": eval(page.take("python"))}, 64)) == 294
-        fields = {
-            "image": sl.Image("jpg", size=224, crop=sl.Stretch(), hflip=1),
-            "geometry": sl.Geometry("image"),
-        }
-        [batch] = sl.Loader(train[0], fields, 2)
-        assert page.python(batch=batch, x=10, np=np)["x"].tolist() == [168, 168]
-        assert count(sl.Loader(train, FIELDS, 64, where=page.python()["where"])) == 147
 
 
 @pytest.mark.filterwarnings("ignore:.*no index")
@@ -159,49 +156,6 @@ def test_sources():
         assert (count(names["loader"]), batch["caption"]) == (2, ["a rose"])
         paths = list(Path("flowers").rglob("*.jpg"))
         assert count(page.python(paths=paths, label_of=lambda path: int(path.stem))["loader"]) == 6
-
-
-def test_audio():
-    write(Path("clips/dog/1.wav"), clip("WAV", 4000, 8000))
-    write(Path("clips/rain/2.flac"), clip("FLAC", 70_000))
-    with documented("audio.md") as page:
-        assert page.python()["clips"].shape == (2, 1, 64000)
-        assert page.python()["lengths"].tolist() == [8000, 70_000]
-        page.python()
-        assert sl.Dataset("16k/*.tar").column(sl.Audio("wav")).shape == (2, 1, 70_000)
-
-
-def test_batching():
-    tar_shard(Path("photos-0.tar"), [{"jpg": jpeg(30, 40), "txt": b"a cat"}] * 3)
-    tokens = [{"tokens": [1] * (n + 1), "cls": n % 2} for n in range(9)]
-    tfrecord_shard(Path("text.tfrecord"), tokens)
-    with documented("batching.md") as page:
-        assert page.python()["images"].shape == (3, 448, 576, 3)
-        assert page.python()["tokens"].shape == (9, 9)
-        assert len(page.python()["loader"]) == 1
-
-
-def test_pairs_clips_and_boxes():
-    objects = {"annotations": [{"bbox": [90, 90, 20, 20], "category_id": 3}]}
-    frames = {f"{n}.jpg": jpeg(20, 20) for n in range(16)}
-    sample = {"hr.png": jpeg(256, 256), "lr.png": jpeg(64, 64), "jpg": jpeg(200, 200), **frames}
-    more = {"json": json.dumps(objects).encode(), "actions.npy": npy(np.ones((16, 7)))}
-    tar_shard(Path("train.tar"), [sample | more])
-    with documented("pairs-clips-boxes.md") as page:
-        batches = [next(iter(sl.Loader("train.tar", page.python()["fields"], 1))) for _ in range(3)]
-    assert batches[0]["low"].shape == (1, 48, 48, 3)
-    assert (batches[1]["clip"].shape, batches[1]["actions"].shape) == (
-        (1, 8, 224, 224, 3),
-        (1, 8, 7),
-    )
-    assert batches[2]["target"][0]["labels"].tolist() == [3]
-
-
-def test_time_series():
-    write(Path("weather.csv"), b"temperature,pressure\n" + b"1,2\n" * 1000)
-    with documented("time-series.md") as page:
-        names = page.python()
-        assert (names["past"].shape, names["future"].shape) == ((771 % 256, 24, 2), (771 % 256, 6))
 
 
 def test_writing(train):

@@ -43,7 +43,7 @@ def transform(
         destination: A folder, or a name with `%d`, that every node can reach.
         fields: With `options` and the result, as for `sl.transform`.
         num_cpus: The CPUs of each task, and by default its threads.
-        max_retries: How often a shard is begun again after its worker dies or a read or write
+        max_retries: How often a shard is retried after its worker dies or a read or write
             fails. Corrupt data is not tried again.
     """
     given = sources if isinstance(sources, Dataset) else listed(sources)

@@ -76,7 +76,7 @@ class Field(Settings):
     """The base of all fields, for type annotations. It is not meant to be subclassed.
 
     `name` is a tar field or an Example feature; `;` separates alternatives, of which the first
-    that a sample has is taken. `default` stands in where a sample has none. `apply` is a function
+    that a sample has is taken. `default` is used where a sample has none. `apply` is a function
     `(value, rng)` of each decoded value, whose results take the values' place. If it raises
     `DataError`, the sample is a bad one under `on_error`.
     """

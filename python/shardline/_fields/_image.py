@@ -38,7 +38,7 @@ Raw = tuple[int | str, int | str, int | str]
 class Image(Field):
     """Images, as one array, or as a list of arrays if `size` is None.
 
-    The content tells the format: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM or a `.npy` of pixels, and
+    The format is detected: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM or a `.npy` of pixels, and
     with Pillow installed also AVIF, JPEG 2000, JPEG XL and HEIF.
 
     Args:
@@ -69,7 +69,7 @@ class Image(Field):
         raw: For a value that is uint8 pixels with no header: their (height, width, channels). Each
             is a number, or the name of a feature that holds it.
         augment: Changes to the crop, such as `sl.RandAugment()`, made in this order.
-        views: So many outputs with draws of their own from one decode, along a second axis.
+        views: So many outputs, each with its own crop, from one decode, along a second axis.
         like: The key of another `Image`, whose crop, flips, warps and frames this one takes at its
             own scale. `size` is by default that one's.
         frames: From a list of images, a random clip of so many under one crop, along a second axis.
@@ -80,7 +80,7 @@ class Image(Field):
         default: For samples that lack the field: an encoded image, or the output's values.
         apply: A function `(pixels, rng)` of the uint8 HWC crop, which returns a uint8 array of the
             same shape. It runs after `augment`, and before normalizing and erasing. It may
-            also be a torchvision transform, which gets a Pillow image and draws from the seed.
+            also be a torchvision transform, which gets a Pillow image and follows the seed.
     """
 
     _is_image = True

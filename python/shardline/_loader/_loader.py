@@ -75,7 +75,7 @@ class Loader:
     A batch's memory is reused only after it, and every view or tensor over it, is gone.
 
     Args:
-        sources: Shards or HDF5 files as for `read_tar`, whose format is told by content; an open
+        sources: Shards or HDF5 files as for `read_tar`, whose format is detected; an open
             HDF5 group; a `Dataset` or a `Mix`; or an iterable of dicts, or a function that gives
             one for each pass, or a list of such functions, of which each is a shard.
         fields: For each key of a batch, what to put there.

@@ -30,7 +30,7 @@ def read_tar(
 
     Args:
         sources: A path, a URL, `-`, `pipe:COMMAND`, a binary file object, or a list of them.
-            Strings expand braces, `::` and globs. Compression is told by content.
+            Strings expand braces, `::` and globs. Compression is detected.
         fields: Keep only these; the bytes of large other members are not read.
         copy: Give `bytes` instead of read-only memoryviews.
         on_error: With "skip", corruption gives a `DataWarning` and is counted in `.skipped`.

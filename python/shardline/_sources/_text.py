@@ -76,7 +76,7 @@ class Csv(Dataset):
     """A `Dataset` in which each row of some tables is a sample, and each column a field.
 
     A name finds its column in another case too. An empty cell counts as missing, so a field's
-    `default` stands in for it. Empty rows are no samples.
+    `default` is used. Empty rows are left out.
 
     Args:
         sources: As for `read_tar`. They are read once now, to find and check each row.

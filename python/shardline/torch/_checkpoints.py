@@ -13,11 +13,11 @@ _DATA_FILE = "shardline-cursors.distcp"
 
 
 def migrate_checkpoint(folder: str | os.PathLike[str]) -> bool:
-    """Mend a `torch.distributed.checkpoint` whose load fails with "Missing key ... origin.cursors".
+    """Fix a `torch.distributed.checkpoint` whose load fails with "Missing key ... origin.cursors".
 
     Call it once, from one process. It adds a small file to the folder and replaces `.metadata`;
     the files with the model are neither read nor changed. Like loading, it unpickles, so trust the
-    checkpoint. Returns whether there was anything to mend.
+    checkpoint. Returns whether there was anything to fix.
     """
     import torch.distributed.checkpoint
 
