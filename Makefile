@@ -74,6 +74,7 @@ claim-target-dir:
 		if [ -d "$(CARGO_TARGET_DIR)" ]; then \
 			cargo clean --quiet $$packages; \
 			cargo clean --quiet --release $$packages; \
+			cargo clean --quiet --release --target "$$(rustc --print host-tuple)" $$packages; \
 		fi; \
 		mkdir -p "$(CARGO_TARGET_DIR)"; \
 		echo "$(CURDIR)" > "$$owner"; \

@@ -221,9 +221,14 @@ def test_a_stopped_run_with_a_shard_for_each_source_shows(cli, gone):
     assert "has another shard, which is missing" in fault
     sl.transform("*.tar", "out/")
     cli("verify out/")
-    Path("out", gone).unlink()
-    cli(["index", *Path("out").glob("*.tar")])
+    for path in Path(gone), Path("out", gone):
+        path.unlink()
+    sl.transform("*.tar", "out/")
     cli("verify out/")
+    tar_shard(Path("z.tar"), [{"cls": b"1"}], first=9)
+    sl.transform("*.tar", "out/")
+    Path("out/z.tar").unlink()
+    assert faults(cli, "verify out/")
 
 
 @pytest.mark.parametrize("gone", [range(2, 9), [9]])

@@ -154,6 +154,13 @@ def test_a_variable_that_was_partly_written_equals_xarray(dimensions, without_h5
         np.testing.assert_array_equal(rows.column(sl.Array("t")), wanted)
 
 
+def test_a_longer_scale_adds_no_rows_outside_netcdf():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("edges", data=range(6), chunks=True).make_scale()
+        file.create_dataset("t", data=range(5), chunks=True).dims[0].attach_scale(file["edges"])
+    assert len(hdf5.Rows("a.h5", "t", decode_cf=True)) == 5
+
+
 def test_a_scale_that_is_no_number_is_refused():
     with h5py.File(write("a.h5", t=values(3)), "a") as file:
         file["t"].attrs["scale_factor"] = "large"

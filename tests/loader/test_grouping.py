@@ -198,6 +198,12 @@ def test_a_budget_takes_the_lengths_of_lists_and_clips():
         assert sum(own[0] for own in shapes) == 40
 
 
+@pytest.mark.parametrize("options", [{"ragged": True}, {"shape": None, "pad": 0}])
+def test_a_budget_takes_the_length_of_a_default(options):
+    data, field = sl.Arrays(x=[[1, 2], None] * 3), sl.Int("x", default=[101, 102], **options)
+    assert len(sl.Loader(data, {"x": field}, 64, batch_by=sl.Budget("x", 6))) == 2
+
+
 def test_a_budget_takes_the_pixels_of_images(tmp_path):
     path, size = shard(tmp_path, 40), sl.ImageSize("jpg")
     assert len(bucketed(path)) == 7  # Its cached proportions are not taken for pixels.

@@ -6,7 +6,7 @@ import time
 
 import pytest
 import shardline as sl
-from builders import noise, numbered_shards
+from builders import noise, numbered_shards, tar_bytes
 from loops import loaded
 from shardline._cli import main
 from written import numbered, written
@@ -85,16 +85,16 @@ def test_append_and_verify(store_of, capfd):
 @pytest.mark.parametrize("options", [{}, {"shards": 2}])
 def test_verify_checks_what_transform_wrote_without_a_manifest(store_of, capfd, tmp_path, options):
     store = store_of("s3-stand-in")
-    shards = numbered_shards(tmp_path, [20, 20])
+    shards = numbered_shards(tmp_path, [60, 60])
     sl.transform(shards, store.url("out/%d.tar"), **options, **store.options)
     line = ["verify", store.url("out/"), "--json", f"--storage-option=endpoint={store.front.url}"]
     assert main(line) == 0
     assert json.loads(capfd.readouterr().out)["hashes_checked"] == 2
     *_, shard = (own for path, own in store.back.objects.items() if path.endswith("out/1.tar"))
-    store.put("out/1.tar", shard.data.replace(b"\x0037\x00", b"\x0036\x00"))
+    store.put("out/1.tar", shard.data.replace(b"\x0077\x00", b"\x0076\x00"))
     assert main(line) == 1
     [fault] = json.loads(capfd.readouterr().out)["faults"]
     assert "1.tar: the shard has changed" in fault["message"]
-    writer = sl.TarWriter(store.url("out/%d.tar"), max_samples=9, overwrite=True, **store.options)
-    written(writer, numbered(12))
+    for name in "0.tar", "1.tar":  # Other shards are not held to the notes that stay behind.
+        store.put(f"out/{name}", tar_bytes([(f"{name[0]}.cls", b"1")]))
     assert main(line) == 0

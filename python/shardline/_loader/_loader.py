@@ -103,8 +103,8 @@ class Loader:
         read_ahead: The bytes that may be read ahead of those batches, from URLs or a slow disk. By
             default up to 128 MiB, plus the shuffle window for indexed URLs.
         index: "auto" indexes uncompressed files, and URLs that have index files, and streams the
-            rest. True refuses to stream, False always streams, and a path or URL names the folder
-            of index files.
+            rest. True refuses to stream, False streams tar and TFRecord files, and a path or URL
+            names the folder of index files.
         on_error: A bad sample raises, or is left out ("skip"), or gives its place to another
             ("replace").
         max_errors: A count or a fraction of bad samples in one epoch, past which they raise.

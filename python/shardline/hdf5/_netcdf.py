@@ -31,7 +31,9 @@ def dimensions(file: Catalog, path: str) -> list[set[str]]:
 def full_shapes(file: Catalog, paths: list[str]) -> list[list[int]]:
     """An unlimited dimension is as long as the longest variable that has it."""
     lengths: dict[str, int] = {}
-    if any(file.variable(path)["chunk_shape"] and any(_scales(file, path)) for path in paths):
+    used = {scale for path in paths for axis in _scales(file, path) for scale in axis}
+    # Only what is chunked can be unlimited.
+    if any(file.variable(own)["chunk_shape"] for own in used) and is_netcdf(file, [file.url]):
         for path in file.datasets("/"):
             if (own := file.variable(path))["chunk_shape"]:
                 for scales, length in zip(_scales(file, path), own["shape"] or (), strict=True):

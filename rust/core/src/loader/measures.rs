@@ -8,7 +8,7 @@ use super::outputs::decode_apart;
 use super::{Output, Outputs};
 use crate::array::{Layout, Number};
 use crate::error::Fault;
-use crate::field::{Context, Item, Pictures};
+use crate::field::{Context, Item, Pictures, Shape};
 use crate::image::Scratch;
 use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
@@ -141,7 +141,15 @@ impl Outputs {
             }
             _ => None,
         };
-        let length = pictures.shapes.first().and_then(|own| own.1.as_ref()?.first());
+        let noted = pictures.shapes.first().and_then(|own| own.1.as_ref()?.first()).copied();
+        let is_fixed = matches!(bound.output.field.shape(), Shape::Fixed(_));
+        // A default has no shape noted.
+        let length = match &item {
+            _ if is_fixed => None,
+            Some(Item::Array(layout, _)) => noted.or(layout.shape.first().copied()),
+            Some(Item::List(items)) => noted.or(Some(items.len())),
+            _ => noted,
+        };
         let (measure, wanted) = match is_size {
             true => {
                 let ratio = number(1).zip(number(0)).map(|(width, height)| width / height);
@@ -152,7 +160,7 @@ impl Outputs {
             }
             false => {
                 let product = || Some(number(0)? * number(1).unwrap_or(1.0));
-                (length.map(|&own| own as f32).or_else(product), "a length of at least 0")
+                (length.map(|own| own as f32).or_else(product), "a length of at least 0")
             }
         };
         measure.filter(|own| own.is_finite() && *own >= 0.0).ok_or_else(|| {

@@ -120,7 +120,7 @@ pub struct Trimmer {
 
 impl Trimmer {
     /// Only if the process has grown by `slack` past its peak. What is given back must be faulted in
-    /// again, which takes a third as long as decoding the photos in it.
+    /// again, which costs a tenth of an epoch of photos.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code)]
     pub fn trim(&self, slack: u64) {
@@ -133,7 +133,7 @@ impl Trimmer {
             Some(counts.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
         };
         if let Ok(mut peak) = self.peak.try_lock()
-            && resident().is_none_or(|bytes| bytes > *peak + slack)
+            && resident().is_some_and(|bytes| bytes > *peak + slack)
         {
             malloc_trim(0);
             *peak = resident().unwrap_or(0).max(*peak);

@@ -1,6 +1,7 @@
 //! Read buffers that are reused once the last view of them is gone, so that no page is faulted in
 //! or cleared.
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -16,18 +17,20 @@ const MAX_IDLE_BYTES: usize = 12 << 20;
 const MIN_COPY_BYTES: usize = 16 << 10;
 
 struct Idle {
-    /// The latest to come back is last. It is never waited for, so that a fork cannot block a view's drop.
-    buffers: Mutex<Vec<Vec<u8>>>,
+    /// The latest to come back is last.
+    buffers: VecDeque<Vec<u8>>,
+    bytes: usize,
     max_bytes: usize,
 }
 
+/// Its lock is never waited for, so that a fork cannot block a view's drop.
 #[derive(Clone)]
-pub struct BufferPool(Arc<Idle>);
+pub struct BufferPool(Arc<Mutex<Idle>>);
 
 impl BufferPool {
     /// `max_bytes` is the most that idle buffers may hold.
     pub fn keeping(max_bytes: usize) -> BufferPool {
-        BufferPool(Arc::new(Idle { buffers: Mutex::default(), max_bytes }))
+        BufferPool(Arc::new(Mutex::new(Idle { buffers: VecDeque::new(), bytes: 0, max_bytes })))
     }
 
     /// It outlasts a shard, so that the next one begins with warm buffers.
@@ -52,8 +55,9 @@ impl BufferPool {
         sizes: RangeInclusive<usize>,
         new_size: usize,
     ) -> Result<Buffer, OutOfMemory> {
-        let idle = self.0.buffers.try_lock().ok().and_then(|mut idle| {
-            idle.iter().rposition(|memory| sizes.contains(&memory.len())).map(|at| idle.remove(at))
+        let idle = self.0.try_lock().ok().and_then(|mut idle| {
+            let at = idle.buffers.iter().rposition(|memory| sizes.contains(&memory.len()))?;
+            idle.buffers.remove(at).inspect(|memory| idle.bytes -= memory.len())
         });
         let memory = idle.map_or_else(|| zeroed(new_size), Ok)?;
         Ok(Buffer { memory, pool: Arc::downgrade(&self.0) })
@@ -62,7 +66,7 @@ impl BufferPool {
 
 pub struct Buffer {
     pub memory: Vec<u8>,
-    pool: Weak<Idle>,
+    pool: Weak<Mutex<Idle>>,
 }
 
 impl Buffer {
@@ -85,11 +89,27 @@ impl Drop for Buffer {
         else {
             return;
         };
-        let Ok(mut idle) = pool.buffers.try_lock() else { return };
-        idle.push(std::mem::take(&mut self.memory));
-        let mut bytes: usize = idle.iter().map(Vec::len).sum();
-        while bytes > pool.max_bytes {
-            bytes -= idle.remove(0).len();
+        let Ok(mut idle) = pool.try_lock() else { return };
+        idle.bytes += self.memory.len();
+        idle.buffers.push_back(std::mem::take(&mut self.memory));
+        while idle.bytes > idle.max_bytes {
+            idle.bytes -= idle.buffers.pop_front().map_or(0, |oldest| oldest.len());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_reuses_a_buffer_that_fits_and_idle_ones_stay_within_their_limit() {
+        let (pool, bytes) = (BufferPool::keeping(100_000), vec![7; 40_000]);
+        let first = pool.copy(&bytes).as_ptr();
+        let (small, fitting) = (pool.copy(&bytes[..20_000]), pool.copy(&bytes[..38_000]));
+        assert!(small.as_ptr() != first && fitting.as_ptr() == first);
+        assert_eq!(fitting, bytes[..38_000]);
+        drop((small, fitting, pool.copy(&bytes), pool.copy(&bytes)));
+        assert_eq!(pool.0.lock().unwrap().bytes, 80_000);
     }
 }

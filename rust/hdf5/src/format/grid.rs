@@ -134,13 +134,14 @@ impl Grid {
         }
     }
 
-    /// The same chunks in a `shape` that is no smaller. `None` unless it has chunks, and that is valid.
+    /// The same chunks in a `shape` that is no smaller. `None` unless its fill value is known.
     pub fn extended(&self, shape: Vec<u64>) -> Option<Grid> {
         let Storage::Chunked(chunks) = &self.storage else { return None };
         let bytes =
             shape.iter().try_fold(self.element_bytes as u64, |n, &m| n.checked_mul(m.max(1)));
         let is_larger = shape.iter().zip(&self.shape).all(|(new, old)| new >= old);
-        (is_larger && shape.len() == self.shape.len() && bytes? < 1 << 63).then(|| {
+        let is_valid = is_larger && shape.len() == self.shape.len() && bytes? < 1 << 63;
+        (is_valid && !self.fill.is_empty()).then(|| {
             let counts = shape.iter().zip(&self.chunk_shape).map(|(n, &m)| n.div_ceil(m)).collect();
             let mut grid = Grid { shape, counts, ..self.clone() };
             let renumbered = chunks.iter().map(|chunk| {

@@ -103,7 +103,10 @@ impl Array {
 
     /// With the fill value where `shape` is larger than its own.
     pub fn extended(&self, shape: Vec<u64>) -> Result<Array> {
-        let cause = format!("{} is shorter than its dimensions, which are {shape:?}", self.name);
+        let cause = format!(
+            "{} is shorter than its dimensions, which are {shape:?}, and its fill value is not known; pass table=False",
+            self.name
+        );
         let grid = self.grid.extended(shape);
         let grid = grid.ok_or_else(|| Place::at(&self.store().url, 0).blame(cause))?;
         let (name, descr, stores) = (self.name.clone(), self.descr.clone(), self.stores.clone());

@@ -4,11 +4,11 @@
 
 use std::any::Any;
 use std::io::Read;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::export::writer::note_beside;
 use crate::source::index::probe;
 use crate::source::tar::TarSample;
 use crate::source::tfrecord::Record;
@@ -59,11 +59,15 @@ impl Origin {
     /// Comes before the commit, so that no shard is ever without its note.
     pub fn write(self, shard: &Location, pending: &Pending, interrupt: &Interrupt) -> Result<()> {
         let note = Note { version: VERSION, shard: shard_hash(&pending.open()?)?, origin: self };
-        let note = serde_json::to_vec(&note).expect("it is plain data");
-        match pending.local_path().is_some_and(|path| attributes::set(path, ATTRIBUTE, &note)) {
-            true => Ok(()),
-            false => note_beside(shard).write(&note, interrupt),
-        }
+        note.write(shard, pending.local_path(), interrupt)
+    }
+
+    /// Gives the note of a finished shard another `next`.
+    pub fn relink(shard: &Location, next: Option<u64>, interrupt: &Interrupt) -> Result<()> {
+        let Some(mut note) = Note::read(shard, interrupt)? else { return Ok(()) };
+        note.origin.next = next;
+        let path = if let Location::Local(path) = shard { Some(path.as_path()) } else { None };
+        note.write(shard, path, interrupt)
     }
 
     /// `None` if the shard has no note, or has changed since.
@@ -73,26 +77,34 @@ impl Origin {
         let found = file.map(|file| shard_hash(&*file)).transpose()?;
         Ok(found.is_none_or(|found| found == note.shard).then_some(note.origin))
     }
-
-    /// What was noted when the shard was written, whatever has become of it.
-    pub fn as_written(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
-        Ok(Note::read(shard, interrupt)?.map(|note| note.origin))
-    }
 }
 
 impl Note {
+    /// `path` is where the shard's file is now, if it is local.
+    fn write(&self, shard: &Location, path: Option<&Path>, interrupt: &Interrupt) -> Result<()> {
+        let text = serde_json::to_vec(self).expect("it is plain data");
+        match path.is_some_and(|path| attributes::set(path, ATTRIBUTE, &text)) {
+            true => Ok(()),
+            false => beside(shard).write(&text, interrupt),
+        }
+    }
+
     fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Note>> {
         let mut text = match shard {
             Location::Local(path) => attributes::get(path, ATTRIBUTE).unwrap_or_default(),
             Location::Remote(_) => Vec::new(),
         };
         if text.is_empty()
-            && let Some(file) = note_beside(shard).side_file(&[b"{"], interrupt)?
+            && let Some(file) = beside(shard).side_file(&[b"{"], interrupt)?
         {
             _ = file.take(attributes::MAX_BYTES as u64).read_to_end(&mut text);
         }
         Ok(serde_json::from_slice(&text).ok().filter(|note: &Note| note.version == VERSION))
     }
+}
+
+pub fn beside(shard: &Location) -> Location {
+    shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
 }
 
 pub fn name_hash(name: &str) -> u64 {

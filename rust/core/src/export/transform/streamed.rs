@@ -16,7 +16,7 @@ use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Data;
 use crate::storage::sink::Target;
-use crate::storage::{Source, look_up};
+use crate::storage::{Location, Source, look_up};
 use crate::{Interrupt, Result};
 
 impl Job {
@@ -74,15 +74,30 @@ impl Job {
         interrupt: &Interrupt,
     ) -> Result<Vec<(Target, Origin)>> {
         look_up(sources.iter(), interrupt)?;
-        let recipe = self.options.recipe(false);
-        let names = self.targets.iter().flatten().map(Target::name);
-        let nexts: HashMap<_, _> = names.zip(self.next_shards().unwrap_or_default()).collect();
+        let (recipe, nexts) = (self.options.recipe(false), self.nexts_by_name());
         let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
             let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
-            let next = self.options.next_shard.or(nexts.get(&targets[n].name()).copied());
+            let next = nexts.get(&targets[n].name()).copied();
             Ok(Origin { recipe, source_stamp, next, ..Origin::default() })
         })?;
         Ok(targets.into_iter().zip(origins).collect())
+    }
+
+    fn nexts_by_name(&self) -> HashMap<String, u64> {
+        let nexts = self.options.next_shard.map(|own| vec![own]).or_else(|| self.next_shards());
+        self.targets.iter().flatten().map(Target::name).zip(nexts.unwrap_or_default()).collect()
+    }
+
+    /// The sources may be others than when these shards were written.
+    fn relink(&self, kept: &[(Location, Origin)], interrupt: &Interrupt) -> Result<()> {
+        let nexts = self.nexts_by_name();
+        let relink = |n: usize, interrupt: &Interrupt| {
+            let (shard, origin) = &kept[n];
+            let next = nexts.get(&*shard.name().to_string_lossy()).copied();
+            let is_stale = origin.next.is_some() && origin.next != next;
+            if is_stale { Origin::relink(shard, next, interrupt) } else { Ok(()) }
+        };
+        in_parallel(kept.len(), 32, interrupt, relink).map(drop)
     }
 
     /// The sources to read, and their own targets if they have any.
@@ -103,6 +118,7 @@ impl Job {
                 (target, _) => left.extend([(source.clone(), target)]),
             }
         }
+        self.relink(&kept, interrupt)?;
         report.keep(&kept, self.options.writing.index, interrupt).map(|()| left)
     }
 }

@@ -67,7 +67,7 @@ impl Checksums {
         // Where there are no extended attributes, as in a bucket, `transform` still leaves its note.
         let noted = in_parallel(listed.len(), 32, interrupt, |n, interrupt| {
             let Some(shard) = &listed[n].unlisted else { return Ok(None) };
-            Ok(Origin::as_written(shard, interrupt)?.and_then(|own| own.xxh128))
+            Ok(Origin::read(shard, interrupt)?.and_then(|own| own.xxh128))
         })?;
         for (own, hash) in listed.iter_mut().zip(noted).filter(|(_, hash)| hash.is_some()) {
             own.xxh128 = hash.map(|hash| format!("{hash:032x}"));

@@ -21,7 +21,7 @@ const UNFINISHED: &str = "it has an index file but the folder has no manifest, s
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
 const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
-    run that again, or if the shard was moved on purpose, run `shardline index`";
+    run that again, with only the sources that belong here";
 
 /// The shards by name, and the faults of the whole.
 pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
@@ -130,8 +130,7 @@ fn origins<'a>(
     interrupt: &Interrupt,
 ) -> Result<BTreeMap<&'a String, Origin>> {
     let names = Vec::from_iter(names);
-    let read =
-        |n: usize, interrupt: &Interrupt| Origin::as_written(&folder.join(names[n]), interrupt);
+    let read = |n: usize, interrupt: &Interrupt| Origin::read(&folder.join(names[n]), interrupt);
     let found = in_parallel(names.len(), 32, interrupt, read)?;
     Ok(names.into_iter().zip(found).filter_map(|(name, own)| Some((name, own?))).collect())
 }

@@ -77,8 +77,3 @@ pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     };
     in_parallel(shards.len(), DELETES_AT_ONCE, interrupt, delete).map(drop)
 }
-
-/// Where `transform` keeps its note on a shard that cannot have extended attributes.
-pub fn note_beside(shard: &Location) -> Location {
-    shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
-}

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use checksum::Checksum;
 pub use finished::Finished;
-pub use leftovers::{Leftovers, delete_shards, note_beside};
+pub use leftovers::{Leftovers, delete_shards};
 pub use options::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
 pub use series::Series;
 
@@ -270,10 +270,6 @@ impl Writer {
         let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
         let checksum = Checksum::new(size, plain, has_previous, self.is_series);
         pending.local_path().into_iter().for_each(|path| checksum.write(path));
-        if self.options.overwrite {
-            // `verify` would hold the new shard to the old one's note. Deleting may be forbidden.
-            _ = note_beside(&location).delete(&self.interrupt);
-        }
         before_commit(&location, &pending, hash)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
         if self.holds_back
