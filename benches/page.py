@@ -49,6 +49,7 @@ def update(path: Path, sections: Mapping[str, Section], method: str, cores: int)
     nearest = {
         label: min(sections[name].comparisons, key=lambda own: own.ratio)
         for name, label in ROWS.items()
+        if sections[name].comparisons
     }
     rows = [
         [label, f"{own.ours:,.0f}", own.peer, f"{own.theirs:,.0f}", f"{own.ratio:.2f}x"]

@@ -23,7 +23,7 @@ class Contender:
     factory: str
     """`module:function` in `contenders/`: takes a `Job` and `options`, and returns a `Reader`."""
     needs: tuple[str, ...]
-    """Modules without which it is listed as not installed."""
+    """Modules without which it is listed as not installed. The first is the one that is timed."""
     format: Format = "tar"
     options: dict[str, object] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
@@ -32,6 +32,10 @@ class Contender:
     """One for each core, unless given."""
     max_rounds: int | None = None
     """For a contender so slow that more rounds would cost minutes and change no conclusion."""
+
+    @property
+    def is_peer(self) -> bool:
+        return self.needs[0] != "shardline"
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Race:
             comparisons=[
                 Comparison(entries[0].rate, own.contender.label, own.rate, entries[0].ratio_to(own))
                 for own in entries[1:]
-                if own.turns and entries[0].turns and "shardline" not in own.contender.needs
+                if own.turns and entries[0].turns and own.contender.is_peer
             ],
         )
 
