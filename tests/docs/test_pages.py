@@ -33,8 +33,8 @@ def lay_out_classes(folder):
 
 def test_readme(train):
     with documented("README.md") as page:
-        assert "import DataLoader" in page.take("python")  # The page that it links to runs it.
         assert re.search(r"demo\.py.*pytest", page.make(), re.DOTALL)
+        assert "import DataLoader" in page.take("python")  # The page that it links to runs it.
         assert page.python()["images"].shape == (294 - 256, 3, 224, 224)
         # `make check-commands` runs each of these ways, which take minutes and a package index.
         install = page.take("sh")

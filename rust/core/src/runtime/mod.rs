@@ -1,5 +1,6 @@
 //! Threads, budgets, cancellation and fork safety.
 
+pub mod buffer_pool;
 pub mod cache;
 pub mod cpu;
 pub mod interrupt;

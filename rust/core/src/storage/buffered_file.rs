@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::Seekable;
-use super::buffer_pool::{Buffer, BufferPool, MAX_POOLED_BYTES};
 use super::read_ahead::{BLOCK_BYTES, HEADROOM, ReadAhead};
 use crate::Result;
+use crate::runtime::buffer_pool::{Buffer, BufferPool, MAX_POOLED_BYTES};
 
 /// Read-ahead after a jump: enough for the headers and small members of one sample.
 const MIN_AHEAD: usize = 4 << 10;

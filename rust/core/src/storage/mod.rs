@@ -2,7 +2,6 @@
 
 pub(crate) mod attributes;
 mod braces;
-mod buffer_pool;
 mod buffered_file;
 mod command;
 pub mod compression;
@@ -31,7 +30,6 @@ mod stream;
 pub(crate) mod tree;
 pub(crate) mod whole_files;
 
-pub use buffer_pool::BufferPool;
 pub use file::LocalFile;
 pub use input::Input;
 pub use location::{Location, SideFile};

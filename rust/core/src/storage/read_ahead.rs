@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use super::Seekable;
-use super::buffer_pool::{Buffer, BufferPool};
 use crate::Result;
+use crate::runtime::buffer_pool::{Buffer, BufferPool};
 use crate::runtime::pool::Pool;
 
 /// With smaller blocks, waking the thread costs what it saves. Larger ones leave the CPU's cache.

@@ -10,11 +10,11 @@ use super::plan::{OVERHEAD_BYTES, ReadPlan};
 use super::queue::{ReadQueue, Run};
 use crate::error::guard;
 use crate::loader::{Config, Shuffling};
+use crate::runtime::buffer_pool::BufferPool;
 use crate::runtime::memory::Trimmer;
 use crate::runtime::pool::{Pool, Queue};
 use crate::runtime::process::{lock, max_reads};
 use crate::source::{Lost, Sample};
-use crate::storage::BufferPool;
 use crate::{Error, Interrupt, Result};
 
 /// The least freed memory that is worth giving back.

@@ -1,4 +1,4 @@
-//! Read buffers that are reused once the last view of them is gone, so that no page is faulted in
+//! Buffers that are reused once the last view of them is gone, so that no page is faulted in
 //! or cleared.
 
 use std::collections::VecDeque;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use crate::runtime::memory::{OutOfMemory, zeroed};
+use super::memory::{OutOfMemory, zeroed};
 
 /// A larger buffer is freed with its last view.
 pub const MAX_POOLED_BYTES: usize = 8 << 20;
