@@ -15,6 +15,7 @@ from builders import (
     feature_bytes,
     jpeg,
     npy,
+    png,
     tar_shard,
     tfrecord_bytes,
     tfrecord_shard,
@@ -124,6 +125,13 @@ def test_the_suggestion_loads_the_samples(cli, make):
     assert len(batch["key"]) == 3
     assert {type(own).__name__ for own in names["fields"].values()} == {*SOURCES[make].split()}
     assert json.loads(cli(["ls", "--values", "--json", path]).out)["fields"] in out
+
+
+def test_one_image_in_several_formats_is_one_field(cli):
+    tar_shard(Path("a.tar"), [{"jpg": jpeg(9, 9)}, {"png": png(9, 9)}])
+    assert '"jpg": sl.Image("jpg;png", size=224),' in cli("ls --values a.tar").out
+    tar_shard(Path("b.tar"), [{"jpg": jpeg(9, 9), "png": png(9, 9)}])
+    assert '"png": sl.Image("png", size=224),' in cli("ls --values b.tar").out
 
 
 def test_codes_and_long_ids_are_not_made_floats(cli):

@@ -40,7 +40,7 @@ def test_classification(train):
 
 
 def test_images_and_text(train):
-    def tokenizer(text):
+    def tokenizer(text, **options):
         return {"input_ids": [*text.encode()], "attention_mask": [1] * len(text)}
 
     tar_shard(Path("photos-0.tar"), [{"png": png(30, 40), "txt": b"a cat"}] * 3)

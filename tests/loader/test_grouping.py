@@ -209,7 +209,8 @@ def test_a_budget_takes_the_pixels_of_images(tmp_path):
     assert len(bucketed(path)) == 7  # Its cached proportions are not taken for pixels.
     batches = [own["x"] for own in sl.Loader(path, {"x": size}, 64, batch_by=sl.Budget(size, 4000))]
     assert sum(map(len, batches)) == 40
-    assert all(3000 < len(own) * own.prod(1).max() <= 4000 for own in batches[:-1])
+    *full, _ = (len(own) * own.prod(1).max() for own in batches)
+    assert 3000 < min(full) <= max(full) <= 4000
 
 
 def large(format, **options):

@@ -19,19 +19,30 @@ _LARGE = 2**20
 
 def fields_for(samples: Sequence[dict[str, Value]], *, has_text_numbers: bool) -> list[str]:
     """The lines of `fields = {...}`. With `has_text_numbers`, decimal text is taken for numbers."""
-    lines = []
-    for name in sorted({name for sample in samples for name in sample}):
-        values = [sample[name] for sample in samples if name in sample]
-        if ";" in name or name.endswith(" (list)"):
-            lines.append(f"    # No field can name {_literal(name)}.")
-            continue
+    names = sorted({name for sample in samples for name in sample})
+    unnamed = [name for name in names if ";" in name or name.endswith(" (list)")]
+    lines = [f"    # No field can name {_literal(name)}." for name in unnamed]
+    for group in _alternatives(samples, [name for name in names if name not in unnamed]):
+        name = ";".join(group)
+        values = [sample[own] for sample in samples for own in group if own in sample]
         is_optional = len(values) < len(samples)
-        for key, kind, options, default in _fields(name, values, is_optional, has_text_numbers):
+        for key, kind, options, default in _fields(group[0], values, is_optional, has_text_numbers):
             if is_optional:
                 options = options | {"default": default}
             arguments = [_literal(name), *(f"{own}={_literal(options[own])}" for own in options)]
             lines.append(f"    {_literal(key)}: sl.{kind}({', '.join(arguments)}),")
     return ["fields = {", *lines, "}"]
+
+
+def _alternatives(samples: Sequence[dict[str, Value]], names: list[str]) -> list[list[str]]:
+    """Images or clips of which no sample has two are one value in several formats."""
+    by_kind: dict[str, list[str]] = {}
+    for name in names:
+        values = [sample[name] for sample in samples if name in sample]
+        by_kind.setdefault(_fields(name, values, True, False)[0][1], []).append(name)
+    joined = [by_kind.get(kind, []) for kind in ("Image", "Audio")]
+    joined = [own for own in joined if own and all(len(one.keys() & own) < 2 for one in samples)]
+    return sorted([*joined, *([name] for name in names if not any(name in own for own in joined))])
 
 
 def _literal(value: Any) -> str:
