@@ -281,6 +281,14 @@ def test_wrong_count_in_a_header_shifts_no_rows(tmp_path):
         sl.Dataset(path)[100_000]
 
 
+def test_negative_count_in_a_header(tmp_path):
+    options = {"use_dictionary": False, "compression": "none", "data_page_version": "2.0"}
+    path = parquet(tmp_path / "a.parquet", {"a": np.arange(20_000)}, **options)
+    write(path, path.read_bytes().replace(varint(2 * 20_000), varint(2 * 20_000 + 1), 1))
+    with pytest.raises(sl.DataError, match="its count of values is negative"):
+        sl.Dataset(path)[0]
+
+
 def test_schema_that_is_nested_too_deep(tmp_path):
     depth, group = 30_000, b"\x35\x00\x18\x01a\x15\x02\x00"
     schema = b"\x19\xfc" + varint(depth + 1) + group * depth + b"\x15\x02\x25\x00\x18\x01a\x00"

@@ -100,6 +100,9 @@ impl<'a> Decoder<'a> {
         library(|| {
             let mut reader = self.page_reader(probe.clone())?;
             let values = reader.peek_next_page()?.and_then(|page| page.num_levels).unwrap_or(0);
+            if i32::try_from(values).is_err() {
+                return Err(ParquetError::General("its count of values is negative".into()));
+            }
             match (reader.get_next_page(), probe.end.load(Relaxed)) {
                 (page, 0) => page.and(Err(ParquetError::General("it has no header".into()))),
                 (_, length) => Ok(Header { length, values: values as u64 }),
