@@ -31,11 +31,13 @@ install = "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" $(addprefix -
 
 # On Linux, a portable wheel is linked by zig against an old glibc, as clusters have.
 IS_LINUX := $(filter Linux,$(shell uname -s))
-ZIG = $(if $(and $(PORTABLE),$(IS_LINUX)),--zig --compatibility manylinux_2_17)
+# zig would bring its own unwinder, which crashes when Python ends a daemon thread through libgcc's.
+ZIG = $(if $(and $(PORTABLE),$(IS_LINUX)),--zig --compatibility manylinux_2_17 \
+	-- -C link-arg=$(shell $(CC) -print-file-name=libgcc_s.so.1))
 BUILD_GROUP = $(if $(PORTABLE),portable,build)
 
 wheel = "$(BIN)/python" scripts/licences.py && \
-	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) $(ZIG) --out $(1)
+	"$(BIN)/maturin" build --release --locked $(if $(SIMD),--features require-simd) --out $(1) $(ZIG)
 
 # The tests of one file share fixtures that are costly to make.
 tests = cargo test --workspace --exclude shardline-bindings && \
