@@ -86,9 +86,10 @@ fn text(head: &[u8]) -> Option<String> {
     Some(format!("{what} that {}; read it with {reader}", beginning(first)))
 }
 
+pub const SHOWN_BYTES: usize = 32;
+
 pub fn beginning(head: &[u8]) -> String {
-    const SHOWN: usize = 32;
-    let start = &head[..head.len().min(SHOWN)];
+    let start = &head[..head.len().min(SHOWN_BYTES)];
     let end = start.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
     format!("begins with {}", Quoted(&start[..end.min(start.len())]))
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{OnCorruption, Walker, corrupt_at, scan_for};
 use crate::error::{DataError, Place};
-use crate::format::foreign::beginning;
+use crate::format::foreign::{SHOWN_BYTES, beginning};
 use crate::format::tfrecord::{self, FOOTER, HEADER};
 use crate::storage::Input;
 use crate::{Error, Result};
@@ -75,8 +75,11 @@ impl Records {
                 Ok(Some((offset, length.saturating_add(FOOTER as u64))))
             }
             Some(Err(fault)) => {
-                let cause = match (offset, beginning(self.input.peek(0)?)) {
-                    (0, start) => format!("{fault}, or this is not a TFRecord file: it {start}"),
+                let cause = match offset {
+                    0 => {
+                        let start = beginning(self.input.peek(SHOWN_BYTES)?);
+                        format!("{fault}, or this is not a TFRecord file: it {start}")
+                    }
                     _ => fault.to_string(),
                 };
                 if self.on_corruption == OnCorruption::Stop {
