@@ -14,7 +14,8 @@ use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::sampler::{Purpose, Rng};
 use crate::source::index::MeasuresFile;
-use crate::source::{BlockLayout, Indexed, Names, Sample, Storage, hash_words};
+use crate::source::{BlockLayout, Indexed, Names, Sample, Storage, Version, hash_words};
+use crate::storage::ranges::WORTH_A_REQUEST;
 use crate::{Error, Interrupt, Result};
 
 /// The stored bytes that one thread reads at a time.
@@ -22,6 +23,8 @@ const TASK_BYTES: u64 = 8 << 20;
 const REMOTE_TASKS: usize = 16;
 /// What is read of an image before all of it: a plain header, and then one with a camera's metadata.
 const HEADER_BYTES: [u64; 2] = [3 << 10, 96 << 10];
+/// A second try costs a request there, so the first takes more.
+const REMOTE_HEADER_BYTES: [u64; 2] = [16 << 10, 96 << 10];
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,18 +51,20 @@ pub fn measure_all(
     let (names, count) =
         (outputs.names.only(&Vec::from_iter(0..outputs.names.count())), data.count());
     let is_remote = matches!(data.storage(), Storage::Remote { .. });
-    // A request for each header would take longer than large requests for whole photos.
-    let cuts = if reads_headers && !is_remote { &HEADER_BYTES[..] } else { &[] };
+    let cuts: &[u64] = match (reads_headers, is_remote) {
+        (true, false) => &HEADER_BYTES,
+        (true, true) if data.sample_bytes() > WORTH_A_REQUEST => &REMOTE_HEADER_BYTES,
+        _ => &[],
+    };
     let pass = Pass { data, outputs, names, cuts, skips };
     let file = match cache_as {
-        Some(name) => data.version(interrupt)?.and_then(|version| {
-            MeasuresFile::named(hash_words(&[data.fingerprint(), version, xxh3_64(name.as_ref())]))
+        Some(name) => data.version(interrupt)?.map(|Version { hash, index_folder }| {
+            let hash = hash_words(&[data.fingerprint(), hash, xxh3_64(name.as_ref())]);
+            MeasuresFile::new(hash, count, index_folder)
         }),
         None => None,
     };
-    if let Some(mut known) = file.as_ref().and_then(MeasuresFile::read)
-        && known.len() as u64 == count
-    {
+    if let Some(mut known) = file.as_ref().map_or(Ok(None), |file| file.read(interrupt))? {
         // This loader may raise for them, or have other limits.
         let bad = Vec::from_iter((0..count).filter(|&id| known[id as usize].is_nan()));
         for ids in bad.chunks(64) {
@@ -82,7 +87,7 @@ pub fn measure_all(
         Ok(())
     })?;
     let all = std::mem::take(&mut *lock(&all));
-    file.inspect(|file| file.write(&all));
+    file.iter().try_for_each(|file| file.write(&all, interrupt))?;
     Ok(all)
 }
 

@@ -6,6 +6,7 @@ use super::{
     BlockCache, BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache,
     hash_words,
 };
+use crate::source::Version;
 use crate::{Interrupt, Result};
 
 /// Like a subset, it has no corruption.
@@ -77,7 +78,7 @@ impl Indexed for Concat {
         hash_words(&Vec::from_iter(self.parts.iter().map(|part| part.fingerprint())))
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         self.parts
             .iter()
             .map(|part| part.version(interrupt))

@@ -41,6 +41,7 @@ pub use scan::{KeyHashes, key_hash, key_hashes, lasting_hashes, scan};
 pub use streamed::AnyWalker;
 use streamed::StreamedShards;
 pub use subset::{Ids, Subset};
+pub use versions::Version;
 
 use crate::array::{DType, Layout};
 use crate::error::{DataError, Place};
@@ -166,7 +167,7 @@ pub trait Indexed: std::any::Any + Send + Sync {
     }
 
     /// Changes whenever one of its files does. `None` if that cannot be told.
-    fn version(&self, _: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, _: &Interrupt) -> Result<Option<Version>> {
         Ok(None)
     }
 

@@ -55,7 +55,7 @@ impl Names {
     /// The same, where a source that gains by it may leave out the middle of a value, so that
     /// exactly `bytes` remain: its beginning, and a few bytes of its end.
     pub fn ends(&self, bytes: u64) -> Names {
-        let Keep::Only(fields) = &self.keep else { return self.clone() };
+        let (Keep::Only(fields) | Keep::Ends(fields, _)) = &self.keep else { return self.clone() };
         Names { keep: Keep::Ends(fields.clone(), bytes), ..self.clone() }
     }
 

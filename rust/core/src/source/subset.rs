@@ -10,6 +10,7 @@ use super::{
 };
 use crate::Interrupt;
 use crate::format::column::Classes;
+use crate::source::Version;
 use crate::strided::Strided;
 use crate::{Error, Result};
 
@@ -112,7 +113,7 @@ impl Indexed for Subset {
         self.ids.as_ref().map_or(whole, |ids| ids.hash(whole))
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         self.whole.version(interrupt)
     }
 

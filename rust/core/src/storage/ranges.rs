@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// Reading through fewer unwanted bytes is quicker than another request.
+pub const WORTH_A_REQUEST: u64 = 128 << 10;
+
 /// Splits `items` into groups. `joins` is given a group so far, and the item after it.
 pub fn coalesce<T>(
     mut items: &[T],

@@ -9,7 +9,7 @@ use crate::{Error, Interrupt, Result, limits};
 /// What is kept of the end of a value whose middle is left out. It covers an image's upright mark.
 pub const TAIL_BYTES: u64 = 32;
 
-/// The contents of each file. A local one of more than `max_bytes` loses its middle.
+/// The contents of each file. One of more than `max_bytes` may lose its middle.
 pub fn read<'a>(
     files: impl Iterator<Item = &'a Location>,
     max_bytes: u64,
@@ -19,7 +19,7 @@ pub fn read<'a>(
         Ok(match file {
             Location::Local(path) => Box::new(move || read_local(path, max_bytes)),
             Location::Remote(object) => {
-                let pending = object.begin_read()?;
+                let pending = object.begin_read(Some(max_bytes).filter(|&own| own < u64::MAX))?;
                 Box::new(move || pending.wait(interrupt))
             }
         })

@@ -17,6 +17,7 @@ pub use listing::{By, Labels, Listing, is_remote_folder};
 use super::{BlockLayout, Fetched, Indexed, Names, Storage};
 use crate::error::{Place, Quoted};
 use crate::format::signature::JPEG_SUFFIXES;
+use crate::source::Version;
 use crate::source::tar::{Member, TarSample};
 use crate::storage::remote::{Contents, Object, Unreadable};
 use crate::storage::{Location, paths, whole_files};
@@ -197,9 +198,9 @@ impl Indexed for Folder {
         self.fingerprint
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         let files = &self.listing.files;
-        super::versions::of_files(files.len(), |n| self.location(&files[n]), interrupt)
+        super::versions::of_files(files.len(), |n| self.location(&files[n]), None, interrupt)
     }
 
     fn content_hash(&self, _: &Interrupt) -> Result<u64> {

@@ -11,7 +11,7 @@ mod spans;
 mod store;
 
 pub use counts::CountsFile;
-pub use measures::MeasuresFile;
+pub use measures::{IndexFolder, MeasuresFile};
 pub use scan::probe;
 pub use spans::Spans;
 pub use store::{Found, Obstacle, Store, check_end};

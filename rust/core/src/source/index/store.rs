@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::file::{self, IndexFile};
-use super::{ShardIndex, Spans, Summary, foreign, scan};
+use super::{IndexFolder, ShardIndex, Spans, Summary, foreign, scan};
 use crate::error::{DataError, Place};
 use crate::source::{self, Format, OnCorruption};
 use crate::storage::own_files::{
@@ -335,6 +335,10 @@ impl Store {
 
     pub fn folder_of(&self, shard: &Location) -> Location {
         self.folder.clone().unwrap_or_else(|| shard.parent())
+    }
+
+    pub fn index_folder(&self, shard: &Location) -> IndexFolder {
+        IndexFolder { location: self.folder_of(shard), is_named: self.has_folder() }
     }
 
     /// The index file that the user keeps.

@@ -15,6 +15,7 @@ use crate::error::{DataError, Place};
 use crate::runtime::cache::Cache;
 use crate::runtime::process::PerProcess;
 use crate::runtime::scheduler::in_parallel;
+use crate::source::Version;
 use crate::source::tar::{self, Links, TarSample};
 use crate::source::tfrecord::{Record, Records};
 use crate::source::{Format, OnCorruption, Walker, corrupt_at};
@@ -250,8 +251,14 @@ impl Indexed for IndexedShards {
         self.fingerprint
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
-        super::versions::of_files(self.shards.len(), |n| self.shards[n].location.clone(), interrupt)
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
+        let folder = self.shards.first().map(|first| self.store.index_folder(&first.location));
+        super::versions::of_files(
+            self.shards.len(),
+            |n| self.shards[n].location.clone(),
+            folder,
+            interrupt,
+        )
     }
 
     fn shard_bounds(&self) -> &[u64] {

@@ -3,15 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::{IndexedShards, Parser, SMALL_SAMPLE_BYTES, Wanted};
 use crate::error::Place;
+use crate::runtime::memory;
 use crate::runtime::process::lock;
 use crate::source::index::Spans;
 use crate::source::index::members::{self, WORTH_SKIPPING};
-use crate::source::tar::{Keep, Member, TarSample};
+use crate::source::tar::{self, Keep, Member, TarSample};
 use crate::source::{Fetched, Indexed, Names};
-use crate::storage::ranges::coalesce;
+use crate::storage::ranges::{WORTH_A_REQUEST, coalesce};
 use crate::storage::remote::{Object, RemoteFile};
+use crate::storage::whole_files::TAIL_BYTES;
 use crate::storage::{Input, Seekable};
 use crate::{Interrupt, Result, limits};
 
@@ -20,6 +24,10 @@ const REQUEST_BYTES: u64 = 16 << 20;
 /// With more small samples than this, a request for each would take far longer than all the bytes.
 const MANY_SAMPLES: u64 = 20_000;
 
+/// What a member's headers are taken to need at most, and what follows the tail of its data.
+const HEADERS_BYTES: u64 = 4 << 10;
+const PADDING_BYTES: u64 = 511;
+
 /// What to fetch of one sample.
 struct Plan {
     span: Range<u64>,
@@ -27,14 +35,20 @@ struct Plan {
     parts: Vec<Range<u64>>,
     /// Every member's field and end, if some are left out.
     members: Vec<(Vec<u8>, u64)>,
+    /// Whether the parts are instead the two ends of the only wanted member.
+    is_cut: bool,
 }
 
 impl Plan {
     fn new(page: &Spans, sample: usize, keep: &Keep) -> Plan {
         let span = page.get(sample);
-        let mut plan = Plan { parts: vec![span.clone()], members: Vec::new(), span };
+        let mut plan = Plan { parts: vec![span.clone()], members: Vec::new(), is_cut: false, span };
         let members = members::decode(&plan.span, page.members(sample)).unwrap_or_default();
-        if !members.iter().all(|(field, _)| keep.wants(field)) {
+        let head_bytes = keep.max_bytes().saturating_add(HEADERS_BYTES);
+        let is_large = |part: &Range<u64>| {
+            (part.end - part.start).saturating_sub(head_bytes) > WORTH_A_REQUEST
+        };
+        if members.iter().any(|(field, part)| !keep.wants(field) || is_large(part)) {
             let wanted = members.iter().filter(|(field, _)| keep.wants(field));
             plan.parts = wanted.map(|(_, part)| part.clone()).collect();
             plan.members =
@@ -42,6 +56,12 @@ impl Plan {
         }
         if plan.parts.iter().any(|part| part.end - part.start > limits::RECORD_BYTES.get()) {
             plan.parts.clear();
+        } else if let [only @ Range { start, end }] = &plan.parts[..]
+            && is_large(only)
+            && !plan.members.is_empty()
+        {
+            let ends = vec![*start..start + head_bytes, end - TAIL_BYTES - PADDING_BYTES..*end];
+            (plan.parts, plan.is_cut) = (ends, true);
         }
         plan
     }
@@ -80,7 +100,7 @@ impl IndexedShards {
     /// How many bytes of unwanted samples are worth reading through to save a request.
     pub(super) fn bridged_bytes(&self) -> u64 {
         let has_many_small = self.sample_bytes < SMALL_SAMPLE_BYTES && self.count() > MANY_SAMPLES;
-        if has_many_small { 128 << 10 } else { 0 }
+        if has_many_small { WORTH_A_REQUEST } else { 0 }
     }
 
     /// Opens the shard, and does as `locate` does.
@@ -118,11 +138,17 @@ impl IndexedShards {
         let remote = self.locate_remote(number, object, wanted, interrupt, plan)?;
         let file: Arc<dyn Seekable> = remote.clone();
         let mut bytes = remote.read_groups(requests(&plans, self.bridged_bytes()))?.into_iter();
-        let parser = Parser::new(self, number, &file, names);
-        let samples = plans.iter().map(|plan @ Plan { span, parts, members }| {
+        // A value that has been fetched whole loses nothing, since it might have to be fetched again.
+        let uncut = matches!(names.keep, Keep::Ends(..)).then(|| names.ends(u64::MAX));
+        let parser = Parser::new(self, number, &file, uncut.as_ref().unwrap_or(names));
+        let samples = plans.iter().map(|plan @ Plan { span, parts, members, is_cut }| {
             let mut own: Vec<_> = parts.iter().zip(&mut bytes).collect();
             if own.is_empty() {
                 return parser.walk(span);
+            }
+            if *is_cut {
+                return Parser::new(self, number, &file, names)
+                    .parse_ends(plan, &own[0].1, &own[1].1);
             }
             if members.is_empty() {
                 return parser.parse(span, own.remove(0).1);
@@ -136,6 +162,24 @@ impl IndexedShards {
     }
 }
 
+impl Parser<'_> {
+    fn parse_ends(&self, plan: &Plan, head: &Bytes, tail: &[u8]) -> Result<Fetched> {
+        let (start, end) = (plan.parts[0].start, plan.parts[1].end);
+        let input = |bytes| Input::from_memory(self.url.clone(), bytes, start);
+        if tar::data_offset(input(head.clone()), end)
+            .is_none_or(|data| data - start > HEADERS_BYTES)
+        {
+            return self.walk(&plan.span);
+        }
+        // The zeros in the middle are skipped, and so their pages are never touched.
+        let mut member = memory::zeroed((end - start) as usize)?;
+        member[..head.len()].copy_from_slice(head);
+        member[(plan.parts[1].start - start) as usize..].copy_from_slice(tail);
+        let sample = self.tar([(input(member.into()), end)]);
+        self.settle(&plan.span, sample.map(|sample| plan.complete(sample?)))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -145,6 +189,7 @@ mod tests {
             span: span.clone(),
             parts: vec![part.clone()],
             members: Vec::new(),
+            is_cut: false,
         };
         requests(&parts.iter().map(plan).collect::<Vec<_>>(), bridged)
             .iter()

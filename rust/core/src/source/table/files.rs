@@ -12,6 +12,7 @@ use crate::error::{DataError, Place, Quoted};
 use crate::format::column::Classes;
 use crate::runtime::cache::Cache;
 use crate::source::arrow::IpcFile;
+use crate::source::index::IndexFolder;
 use crate::source::index::manifest;
 use crate::source::parquet::{PageCache, ParquetFile};
 use crate::source::samples::list;
@@ -26,6 +27,7 @@ const FILES_SEARCHED: usize = 32;
 pub struct Files {
     /// Empty for data in memory.
     pub places: Vec<(Arc<str>, Location)>,
+    pub index_folder: Option<IndexFolder>,
     /// See [`super::key_parts`].
     key_parts: usize,
     summaries: Vec<Summary>,
@@ -49,6 +51,7 @@ impl Files {
             is_remote: places.iter().any(|(_, location)| location.is_remote()),
             descriptors: OpenFiles::new(places.len()),
             places,
+            index_folder: None,
             summaries: Vec::new(),
             firsts: Vec::new(),
             row_bytes: 1,

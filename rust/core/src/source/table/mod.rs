@@ -33,6 +33,7 @@ use crate::error::DataError;
 use crate::format::column::Classes;
 use crate::runtime::cache::Cache;
 use crate::runtime::process::cores;
+use crate::source::Version;
 use crate::{Interrupt, Result};
 
 /// What is kept for whoever asks for samples one by one, outside a loader.
@@ -153,9 +154,10 @@ impl Indexed for Table {
         hash_words(&self.files.identity())
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         let places = &self.files.places;
-        super::versions::of_files(places.len(), |n| places[n].1.clone(), interrupt)
+        let folder = self.files.index_folder.clone();
+        super::versions::of_files(places.len(), |n| places[n].1.clone(), folder, interrupt)
     }
 
     fn file_bounds(&self) -> Option<Vec<u64>> {

@@ -57,6 +57,7 @@ pub fn open(
 ) -> Result<Table> {
     let mut files = files_of(sources, key_parts)?;
     let locations: Vec<_> = files.places.iter().map(|(_, location)| location.clone()).collect();
+    files.index_folder = locations.first().map(|first| store.index_folder(first));
     let listed = manifest::listed(store, sources, &locations, summary_in, interrupt)?;
     let unlisted = sources.iter().zip(&listed).filter(|(_, summary)| summary.is_none());
     look_up(unlisted.map(|(source, _)| source), interrupt)?;

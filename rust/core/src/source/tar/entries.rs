@@ -39,6 +39,14 @@ impl Entry {
     }
 }
 
+/// Where the data of the member at the cursor begins, if that is a file which reaches to `end`.
+pub fn data_offset(input: Input, end: u64) -> Option<u64> {
+    match Entries::new(input).next() {
+        Ok(Step::Entry(own @ Entry { kind: Kind::File, .. })) if own.end() == end => Some(own.data),
+        _ => None,
+    }
+}
+
 pub enum Step {
     Entry(Entry),
     /// An end marker and the zeros after it. Another archive may follow.

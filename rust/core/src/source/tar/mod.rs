@@ -11,6 +11,7 @@ mod runs;
 mod sample;
 mod samples;
 
+pub use entries::data_offset;
 pub use keys::Keys;
 pub use links::Links;
 pub use listing::{members_by_key, regrouped};

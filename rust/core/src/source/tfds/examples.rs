@@ -9,6 +9,7 @@ use super::features::{Content, Feature};
 use crate::array::Layout;
 use crate::error::{DataError, Place, Printable, Quoted};
 use crate::runtime::memory::Copier;
+use crate::source::Version;
 use crate::source::samples::list;
 use crate::source::{Fetched, Indexed, Names, Sample, Storage, Stored, Value};
 use crate::suggest::hint;
@@ -124,7 +125,7 @@ impl Indexed for Examples {
         self.records.fingerprint()
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         self.records.version(interrupt)
     }
 

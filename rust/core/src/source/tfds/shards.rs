@@ -8,6 +8,7 @@ use super::folder::{INFO, corrupt};
 use super::info::Info;
 use super::splits::Slice;
 use crate::error::{DataError, Place};
+use crate::source::Version;
 use crate::source::{self, Fetched, IndexMode, Indexed, Names, Opened, Storage, hash_words};
 use crate::storage::remote::Client;
 use crate::storage::{Location, Source};
@@ -110,7 +111,7 @@ impl Indexed for Runs {
         hash_words(&[&[self.whole.fingerprint()], &self.starts[..], &self.bounds[..]].concat())
     }
 
-    fn version(&self, interrupt: &Interrupt) -> Result<Option<u64>> {
+    fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
         self.whole.version(interrupt)
     }
 

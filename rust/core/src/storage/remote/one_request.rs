@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 
 use super::Object;
 use super::failure::{Failure, is_missing_object};
 use super::runtime::{Task, wait};
 use crate::runtime::memory::reserve;
+use crate::storage::ranges::WORTH_A_REQUEST;
+use crate::storage::whole_files::TAIL_BYTES;
 use crate::{Error, Interrupt, Result, limits};
 
 /// Why a file gives no bytes, although its storage works.
@@ -30,10 +33,15 @@ impl<T> Pending<T> {
 }
 
 impl Object {
-    pub fn begin_read(self: &Arc<Self>) -> Result<Pending<Contents>> {
+    /// One of more than `max_bytes` may lose its middle, as a local file does.
+    pub fn begin_read(self: &Arc<Self>, max_bytes: Option<u64>) -> Result<Pending<Contents>> {
         let object = self.clone();
         let read = async move {
-            match object.contents().await {
+            let contents = match max_bytes {
+                Some(max_bytes) => object.ends(max_bytes).await,
+                None => object.contents().await,
+            };
+            match contents {
                 Err(error) if is_missing_object(&error) => Ok(Err(Unreadable::Missing(error))),
                 outcome => outcome,
             }
@@ -54,6 +62,27 @@ impl Object {
             }
         };
         Task::spawn(ask).map(Pending)
+    }
+
+    async fn ends(&self, max_bytes: u64) -> Result<Contents> {
+        let head = self.pin_with_start(max_bytes).await?;
+        let version = self.version().await?;
+        let Some(size) = version.size.filter(|&size| version.has_ranges && !is_too_large(size))
+        else {
+            return self.contents().await;
+        };
+        let middle = if size > max_bytes + WORTH_A_REQUEST {
+            max_bytes - TAIL_BYTES..size - TAIL_BYTES
+        } else {
+            size..size
+        };
+        let known = head.len().min(middle.start as usize);
+        let rest = [known as u64..middle.start, middle.end..size]
+            .into_iter()
+            .filter(|own| !own.is_empty());
+        let rest = try_join_all(rest.map(|own| async move { self.read(&[own]).await })).await?;
+        let parts = [&head[..known]].into_iter().chain(rest.iter().flatten().map(|own| &own[..]));
+        Ok(Ok(Vec::from_iter(parts).concat().into()))
     }
 
     async fn contents(&self) -> Result<Contents> {
