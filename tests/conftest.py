@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+import shardline as sl
 from builders import STORAGE, TAR, TFRECORD, numbered_shards
 from hypothesis import HealthCheck, settings
 
@@ -21,6 +22,12 @@ pytest_plugins = ["quick"]
 pytest.register_assert_rewrite("loops", "written")
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+if not sl.build_info()["libjpeg_turbo_simd"]:
+    # Tests read the standard error of child processes.
+    os.environ["PYTHONWARNINGS"] = "ignore:shardline was built without nasm"
+    # On corrupt data libjpeg-turbo's SIMD gives other pixels, so Pillow must not use its own.
+    os.environ["JSIMD_FORCENONE"] = "1"
 
 # A shell ignores SIGINT in background jobs, and child processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

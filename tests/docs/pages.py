@@ -46,7 +46,7 @@ class Page:
 
     def make(self):
         """A dry run, since these targets build the project and run these tests."""
-        make = 'make() { MAKEFLAGS= command make --dry-run "$@"; }\n'
+        make = 'make() { MAKEFLAGS= command make --dry-run SIMD=any "$@"; }\n'
         return _output(["bash", "-e", "-c", make + self.take("sh")], cwd=ROOT)
 
 
