@@ -143,3 +143,12 @@ def test_the_example_trains_from_the_hub(store_of, tmp_path, monkeypatch):
     first, *_, last = run_python(example, store.url("train-*.parquet")).splitlines()
     assert (first, last[:15]) == ("192 images of 3 classes", "epoch 2: 100.0%")
     assert sum("/resolve/" in request.path for request in store.front.log) <= 3 + 1
+
+
+def test_windows_cross_row_groups(server, tmp_path):
+    path = parquet(tmp_path / "a.parquet", {"n": range(5000)}, row_group_size=300)
+    data = sl.Dataset(server.put("a.parquet", path.read_bytes())).windows(10)
+    rows = np.concatenate(
+        [own["n"] for own in sl.Loader(data, {"n": sl.Int("n")}, 256, shuffle=True)]
+    )
+    assert sorted(rows.tolist()) == [[*range(n, n + 10)] for n in range(4991)]

@@ -39,7 +39,8 @@ def _alternatives(samples: Sequence[dict[str, Value]], names: list[str]) -> list
     by_kind: dict[str, list[str]] = {}
     for name in names:
         values = [sample[name] for sample in samples if name in sample]
-        by_kind.setdefault(_fields(name, values, True, False)[0][1], []).append(name)
+        if len(values) < len(samples):
+            by_kind.setdefault(_fields(name, values, True, False)[0][1], []).append(name)
     joined = [by_kind.get(kind, []) for kind in ("Image", "Audio")]
     joined = [own for own in joined if own and all(len(one.keys() & own) < 2 for one in samples)]
     return sorted([*joined, *([name] for name in names if not any(name in own for own in joined))])

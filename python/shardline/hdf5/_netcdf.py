@@ -1,5 +1,6 @@
 """What netCDF-4 keeps in attributes: its marks, its dimensions, and how values are packed."""
 
+import functools
 import os
 from typing import Any, NamedTuple
 
@@ -31,16 +32,17 @@ def dimensions(file: Catalog, path: str) -> list[set[str]]:
 def full_shapes(file: Catalog, paths: list[str]) -> list[list[int]]:
     """An unlimited dimension is as long as the longest variable that has it."""
     lengths: dict[str, int] = {}
-    used = {scale for path in paths for axis in _scales(file, path) for scale in axis}
+    scales_of = functools.cache(functools.partial(_scales, file))
+    used = {scale for path in paths for axis in scales_of(path) for scale in axis}
     # Only what is chunked can be unlimited.
     if any(file.variable(own)["chunk_shape"] for own in used) and is_netcdf(file, [file.url]):
         for path in file.datasets("/"):
             if (own := file.variable(path))["chunk_shape"]:
-                for scales, length in zip(_scales(file, path), own["shape"] or (), strict=True):
+                for scales, length in zip(scales_of(path), own["shape"] or (), strict=True):
                     lengths |= {scale: max(length, lengths.get(scale, 0)) for scale in scales}
 
     def full(path: str) -> list[int]:
-        axes = zip(_scales(file, path), file.variable(path)["shape"] or (), strict=True)
+        axes = zip(scales_of(path), file.variable(path)["shape"] or (), strict=True)
         return [max([length, *(lengths.get(own, 0) for own in scales)]) for scales, length in axes]
 
     return [*map(full, paths)]
