@@ -122,7 +122,7 @@ def _plan(pattern: str, step: int) -> tuple[float, int]:
         assert begun
         parts = begun[0]
         shards = parts.cut(parts.left()[0], np.empty(0, np.uint64))
-        total = sum(int(parts.ids(*shard[2:]).sum()) for shard in shards)
+        total = sum(int(parts.ids(*shard[-2:]).sum()) for shard in shards)
     if (len(shards), total) != (PLANNED_SHARDS, len(data) * (len(data) - 1) // 2):
         raise WrongOutput("the shards do not hold each sample once")
     return time.perf_counter() - start, memory_status()["VmHWM"] - resident

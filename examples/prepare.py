@@ -22,7 +22,7 @@ PHOTO = "jpg;jpeg;png"
 def choose(data: sl.Dataset, min_score: float) -> sl.Dataset:
     """The photos that score well and decode, each once. Each bad one gives a warning."""
     data = data.select(data.column(sl.Float("json", path="score"), on_error="skip") >= min_score)
-    # Left out now, so that no shard comes out short.
+    # Left out now, so that the transform need not count them first.
     pixels = data.column(sl.Image(PHOTO, size=1, crop=sl.Stretch()), on_error="skip")
     data = data.select(~np.ma.getmaskarray(pixels).any((1, 2, 3)))
     hashes = data.column(sl.Bytes(PHOTO, apply=lambda photo, _: hashlib.sha256(photo).hexdigest()))

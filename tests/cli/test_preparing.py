@@ -58,7 +58,7 @@ def test_shuffle_shards_and_drop(cli, refused, scored, command):
     line = f"{command} a.tar out/ --shuffle --seed 3 --shards 3 --drop meta --drop JSON --json"
     assert json.loads(cli(line).out)["samples"] == 10
     shards = [tar_samples(path) for path in sorted(Path("out").iterdir())]
-    assert [*map(len, shards)] == [3, 3, 4]
+    assert [*map(len, shards)] == [4, 3, 3]
     assert sorted(order := [*labels("out/*.tar").values()]) == list(range(10)) != order
     assert {tuple(own) for shard in shards for own in shard.values()} == {("cls", "jpg")}
     assert len(json.loads(cli(line).out)["kept"]) == 3

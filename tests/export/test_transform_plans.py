@@ -29,6 +29,7 @@ FORMS = {
     "max_bytes": {"max_bytes": 40_000, "shuffle": True},
     "where": {"shards": 7, "where": [(N, ">=", 10)]},
     "map": {"max_samples": 5, "map": lambda one: one if int(one["cls"]) % 3 else None},
+    "even map": {"shards": 7, "map": lambda one: one if int(one["cls"]) % 30 < 17 else None},
 }
 
 
@@ -194,7 +195,10 @@ def test_shuffled_parquet_is_read_once_and_written_as_tars_would_be(tmp_path):
             raise sl.DataError("no")
         return sample if int(sample["cls"]) % 5 else None
 
-    options, before = {"shuffle": True, "shards": 4, "on_error": "skip", "map": edit}, bytes_read()
+    options, before = (
+        {"shuffle": True, "max_samples": 60, "on_error": "skip", "map": edit},
+        bytes_read(),
+    )
     done = sl.transform(paths, f"{tmp_path}/a/", **options)
     assert bytes_read() - before < 2.5 * sum(path.stat().st_size for path in paths)
     assert (done["samples"], done["filtered"], done["skipped"]) == (239, 60, 1)
@@ -320,13 +324,10 @@ def test_shards_of_another_cut_are_not_kept(sources, tmp_path):
         sl.transform(tmp_path / "one.tar", f"{tmp_path}/out/", shuffle=True)
 
 
-def test_one_shard_of_a_plan_may_lose_all_its_samples_but_not_every_shard(tmp_path):
-    shards = numbered_shards(tmp_path / "in", [4], bad={0})
-    options = {"shards": 4, "on_error": "skip"}
-    with pytest.warns(sl.DataWarning):
-        assert sl.transform(shards, f"{tmp_path}/a/", {"cls": N}, **options)["samples"] == 3
+def test_a_plan_may_not_lose_every_sample(tmp_path):
+    data = sl.Dataset(numbered_shards(tmp_path / "in", [4]))
     with pytest.warns(sl.DataWarning), pytest.raises(sl.DataError, match="every sample is bad"):
-        sl.transform(shards, f"{tmp_path}/b/", {"x.cls": sl.Int("x")}, **options)
+        sl.transform(data, f"{tmp_path}/b/", {"x.cls": sl.Int("x")}, on_error="skip")
 
 
 @pytest.mark.parametrize(
@@ -356,7 +357,7 @@ def test_a_function_that_remembers_its_samples_cannot_go_on_from_an_earlier_run(
         def first_only(one):
             return None if one["cls"][-1] in seen else seen.add(one["cls"][-1]) or one
 
-        return sl.transform(sources, f"{tmp_path}/out/", shards=2, map=first_only, threads=1)
+        return sl.transform(sources, f"{tmp_path}/out/", max_samples=5, map=first_only, threads=1)
 
     assert run()["samples"] == 10
     (tmp_path / "out/shard-000001.tar").unlink()

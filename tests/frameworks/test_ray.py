@@ -154,6 +154,14 @@ def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
     assert numbers(cluster("read", source[1:], {"n": sl.Int(name)}, blocks=3)) == list(range(1, 9))
 
 
+def test_windows_cross_the_blocks_of_a_read(cluster, tmp_path):
+    data = sl.Dataset(parquet(tmp_path / "a.parquet", {"n": range(50)}, row_group_size=7))
+    fields = {"n": sl.Int("n", steps=slice(3, 5))}
+    batches = cluster("read", data.windows(5), fields, blocks=3)
+    rows = [row for batch in batches for row in batch["n"].tolist()]
+    assert sorted(rows) == [[n, n + 1] for n in range(3, 49)]
+
+
 def test_every_kind_of_column_arrives_unchanged(cluster, tmp_path):
     sizes = [(8, 9), (8, 9), (5, 4), (8, 9), (7, 7)]
     samples = [
@@ -416,6 +424,7 @@ def test_transform_refuses_what_cannot_be_split_by_shard(cluster, tmp_path, name
     "options",
     [
         {"shards": 5, "shuffle": True, "where": [(sl.Int("cls"), ">", 9)]},
+        {"shards": 7},
         {"max_samples": 40},
         {"max_bytes": 40_000, "shuffle": True, "map": dict},
     ],

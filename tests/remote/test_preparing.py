@@ -7,6 +7,7 @@ import time
 import pytest
 import shardline as sl
 from builders import noise, numbered_shards, tar_bytes
+from golden_jobs import GOLDEN
 from loops import loaded
 from shardline._cli import main
 from written import numbered, written
@@ -95,6 +96,47 @@ def test_verify_checks_what_transform_wrote_without_a_manifest(store_of, capfd, 
     assert main(line) == 1
     [fault] = json.loads(capfd.readouterr().out)["faults"]
     assert "1.tar: the shard has changed" in fault["message"]
-    for name in "0.tar", "1.tar":  # Other shards are not held to the notes that stay behind.
-        store.put(f"out/{name}", tar_bytes([(f"{name[0]}.cls", b"1")]))
+    for name in "0.tar", "1.tar":
+        writer = sl.TarWriter(store.url(f"out/{name}"), overwrite=True, **store.options)
+        written(writer, [{"__key__": name[0], "cls": 1}])
     assert main(line) == 0
+
+
+@pytest.mark.parametrize("writer", ["TarWriter", "transform"])
+def test_verify_finds_any_change_in_a_bucket_without_a_manifest(store_of, capfd, tmp_path, writer):
+    store = store_of("s3-stand-in")
+    name, options = store.url("out/%d.tar"), {"max_samples": 3, **store.options}
+    if writer == "TarWriter":
+        written(sl.TarWriter(name, **options), numbered(12))
+    else:
+        sl.transform(numbered_shards(tmp_path, [12]), name, **options)
+    line = ["verify", store.url("out/"), "--json", f"--storage-option=endpoint={store.front.url}"]
+    assert main(line) == 0
+    assert json.loads(capfd.readouterr().out)["hashes_checked"] == 4
+    objects = {path.rpartition("/")[2]: path for path in store.back.objects}
+    note = json.loads(store.back.objects[objects[".1.tar.origin"]].data)
+    if writer == "TarWriter":
+        assert note == json.loads((GOLDEN / "checksum-1" / "beside.json").read_text())
+    data = store.back.objects[objects["0.tar"]].data
+    store.put("out/0.tar", data[:512] + b"7" + data[513:])
+    store.put("out/1.tar", tar_bytes([("x.bin", bytes(20_000))]))
+    del store.back.objects[objects["3.tar"]]
+    assert main(line) == 1
+    gone, flipped, replaced = (
+        own["message"] for own in json.loads(capfd.readouterr().out)["faults"]
+    )
+    assert "2.tar: the shards after this one are missing" in gone
+    assert "0.tar: the shard has changed since it was written: its hash" in flipped
+    assert "1.tar: the shard has changed since it was written: it has" in replaced
+    written(sl.TarWriter(name, overwrite=True, **options), numbered(2))
+    left = {path.rpartition("/")[2] for path in store.back.objects}
+    assert left - {".3.tar.origin"} == {"0.tar", ".0.tar.origin"}
+
+
+@pytest.mark.parametrize("kind", ["s3-stand-in", "gs", "az"])
+def test_old_shards_without_notes_are_deleted(store_of, kind):
+    store = store_of(kind)
+    for count in 3, 1:
+        options = {"max_samples": 1, "overwrite": True, **store.options}
+        written(sl.TFRecordWriter(store.url("%d.tfrecord"), **options), numbered(count))
+    assert [path.rpartition("/")[2] for path in store.back.objects] == ["0.tfrecord"]

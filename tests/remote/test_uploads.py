@@ -45,7 +45,8 @@ def write_large(store, **options):
 
 
 def assert_is_stored(store):
-    assert [blob.data == TAR for blob in store.back.objects.values()] == [True]
+    shards = [blob for path, blob in store.back.objects.items() if not path.endswith(".origin")]
+    assert [blob.data == TAR for blob in shards] == [True]
     assert not any(store.back.uploads.values())
 
 

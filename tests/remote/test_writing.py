@@ -120,8 +120,9 @@ def test_object_is_replaced_only_if_asked_and_by_a_whole_shard(store):
 def test_passing_failure_sends_the_whole_shard_again(store, fault):
     store.back.inject(fault, times=1, when=is_put)
     written(sl.TarWriter(store.url("a.tar"), timeout=0.5, **store.options), numbered(5))
-    assert len(puts(store.back)) >= 2
-    assert {request.body for request in puts(store.back)} == {tar_of(numbered(5))}
+    bodies = [request.body for request in puts(store.back) if request.path.endswith(".tar")]
+    assert len(bodies) >= 2
+    assert set(bodies) == {tar_of(numbered(5))}
 
 
 @pytest.mark.parametrize("store", ["http", "s3-stand-in"], indirect=True)

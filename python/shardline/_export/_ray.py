@@ -59,9 +59,7 @@ def transform(
     folder = os.curdir if os.path.isabs(name) or "://" in name else os.getcwd()
     with _Tasks(folder, num_cpus, max_retries) as tasks:
         if begun:
-            report = whole.joined(
-                [begun[1], *_write_plan(tasks, whole.with_options(**in_task), begun[0])]
-            )
+            report = whole.joined(_write_plan(tasks, whole.with_options(**in_task), *begun))
         else:
             whole.core.delete_stale()
             report = whole.joined(tasks.run((_pickled(job), "run") for job in jobs))
@@ -78,7 +76,10 @@ def threads_for(cpus: float) -> int:
     return max(1, int(cpus))
 
 
-def _write_plan(tasks: "_Tasks", job: Job, parts: _native.Parts) -> list[Any]:
+def _write_plan(
+    tasks: "_Tasks", job: Job, parts: _native.Parts, begun: dict[str, Any]
+) -> list[Any]:
+    """The reports of the plan and of its parts."""
     shared, outline, spans = ray.put(_pickled(job)), parts.outline(), parts.left()
     shares = 4 * max(1, int(ray.cluster_resources().get("CPU", 1)))
     each = sum(end - start for *_, start, end in spans) // shares
@@ -92,8 +93,12 @@ def _write_plan(tasks: "_Tasks", job: Job, parts: _native.Parts) -> list[Any]:
     for span, own in zip(spans, runs, strict=True):
         measured = [np.empty(0, np.uint64), *(next(sizes) for _ in own)]
         shards += parts.cut(span, np.concatenate(measured))
-    calls = ((shared, "write_part", outline, own, parts.ids(*own[2:])) for own in shards)
-    return list(tasks.run(calls))
+    while True:
+        calls = ((shared, "write_part", outline, own, parts.ids(*own[-2:])) for own in shards)
+        results = list(tasks.run(calls))
+        if not (gaps := [own for _, own in results if len(own)]):
+            return [begun, *(report for report, _ in results)]
+        shards, begun["kept"] = parts.cut_again(np.concatenate(gaps))
 
 
 def _pickled(job: Job) -> tuple[str, bytes]:

@@ -25,8 +25,8 @@ use crate::sources::Sources;
 use crate::strings::text;
 use crate::values::strings;
 
-/// A span's first shard, its number of shards, and its first and end position.
-type PlainSpan = (u64, Option<u64>, u64, u64);
+/// A span's first shard, its numbers of shards and of written samples, and its first and end position.
+type PlainSpan = (u64, Option<u64>, Option<u64>, u64, u64);
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Transform {
@@ -111,13 +111,14 @@ impl Transform {
         outline: &str,
         own: PlainSpan,
         ids: PyReadonlyArray1<'py, u64>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+    ) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyArray1<u64>>)> {
         let (py, ids) = (ids.py(), ids.as_array().to_vec());
         let write = || {
             let part = (options::parse(outline)?, span(own));
             self.job.write_part(self.data()?, part, ids, &signals(), &mut warn_in_python)
         };
-        report(py, py.detach(write).or_raise(py)?)
+        let (done, gaps) = py.detach(write).or_raise(py)?;
+        Ok((report(py, done)?, PyArray1::from_vec(py, gaps)))
     }
 }
 
@@ -159,17 +160,23 @@ impl Parts {
             .collect())
     }
 
+    fn cut_again(&self, gaps: PyReadonlyArray1<u64>) -> PyResult<(Vec<PlainSpan>, Vec<String>)> {
+        let (py, gaps) = (gaps.py(), gaps.as_array().to_vec());
+        let (left, kept) = py.detach(|| self.0.cut_again(&gaps, &signals())).or_raise(py)?;
+        Ok((left.iter().map(plain).collect(), kept))
+    }
+
     fn finish(&self, py: Python) -> PyResult<()> {
         py.detach(|| self.0.finish(&signals())).or_raise(py)
     }
 }
 
-fn span((first_shard, shards, start, end): PlainSpan) -> Span {
-    Span { first_shard, shards, positions: start..end }
+fn span((first_shard, shards, written, start, end): PlainSpan) -> Span {
+    Span { first_shard, shards, written, positions: start..end }
 }
 
 fn plain(span: &Span) -> PlainSpan {
-    (span.first_shard, span.shards, span.positions.start, span.positions.end)
+    (span.first_shard, span.shards, span.written, span.positions.start, span.positions.end)
 }
 
 fn warn_in_python(notice: Notice) -> Result<(), Error> {

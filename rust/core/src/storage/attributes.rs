@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-pub const MAX_BYTES: usize = 1024;
-
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 pub fn set(path: &Path, name: &str, value: &[u8]) -> bool {
     rustix::fs::setxattr(path, name, value, rustix::fs::XattrFlags::empty()).is_ok()
@@ -11,7 +9,7 @@ pub fn set(path: &Path, name: &str, value: &[u8]) -> bool {
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 pub fn get(path: &Path, name: &str) -> Option<Vec<u8>> {
-    let mut value = [0; MAX_BYTES];
+    let mut value = [0; 1024];
     rustix::fs::getxattr(path, name, &mut value).ok().map(|length| value[..length].into())
 }
 

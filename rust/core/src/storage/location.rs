@@ -45,6 +45,10 @@ impl Location {
         matches!(self, Location::Remote(_))
     }
 
+    pub fn local_path(&self) -> Option<&Path> {
+        if let Location::Local(path) = self { Some(path) } else { None }
+    }
+
     pub fn name(&self) -> OsString {
         match self {
             Location::Local(path) => path.file_name().unwrap_or_default().into(),

@@ -1,8 +1,9 @@
 //! Finds the shards that an earlier run has finished, and refuses any other file in their place.
 
 use super::Job;
+use super::hashes::{sample_hash, source_stamp};
 use super::inputs::Inputs;
-use super::origin::{Origin, sample_hash, source_stamp};
+use crate::export::notes::Origin;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::{Names, OnCorruption, StreamOptions, Streamed, or_error};
 use crate::storage::sink::Target;

@@ -4,11 +4,13 @@
 //! write (`plan`), and then writes the shards that are missing (`planned`).
 
 mod carry;
+mod cutter;
 mod edit;
+mod even;
 mod finished;
+mod hashes;
 mod inputs;
 mod options;
-mod origin;
 mod output;
 mod parts;
 mod plan;
@@ -29,7 +31,6 @@ pub(crate) use carry::from_tar;
 pub use carry::marked_upright;
 pub use edit::{Map, Named};
 pub use options::TransformOptions;
-pub(crate) use origin::{Origin, name_hash};
 pub use parts::Parts;
 pub use plan::{Outline, Span};
 pub use report::{Report, Warn};
@@ -37,6 +38,7 @@ pub use rewrite::{Edits, Product};
 pub use routes::format_in;
 
 use crate::error::require;
+use crate::export::notes::name_hash;
 use crate::export::writer::Series;
 use crate::loader::{LoaderOptions, OnError};
 use crate::progress_bar::ProgressBar;
@@ -116,7 +118,7 @@ impl Job {
         job.loader_options(1).validate().map(|()| job)
     }
 
-    /// If each source has a shard of its own, what each of those notes as [`Origin::next`].
+    /// If each source has a shard of its own, the `next` of each of their origins.
     pub fn next_shards(&self) -> Option<Vec<u64>> {
         let names = self.targets.as_ref()?.iter().map(|own| name_hash(&own.name()));
         Some(names.clone().skip(1).chain(names.take(1)).collect())

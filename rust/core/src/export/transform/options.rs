@@ -32,7 +32,7 @@ pub struct TransformOptions {
     pub(super) knows_files: bool,
     /// The number of the first source, for a part of a larger job.
     pub(super) first_number: u64,
-    /// For such a part, what its shard notes as [`super::Origin::next`].
+    /// For such a part, the `next` of its shard's origin.
     pub(super) next_shard: Option<u64>,
     /// Whether other parts may write what this one does not.
     pub(super) is_part: bool,

@@ -2,10 +2,10 @@
 
 use super::Job;
 use super::inputs::Inputs;
-use super::origin::Origin;
 use super::report::{Report, Tally};
 use super::rewrite::{Outcome, Rewritten};
 use crate::error::Place;
+use crate::export::notes::Origin;
 use crate::export::writer::{RepeatedKey, Writer};
 use crate::storage::Source;
 use crate::storage::sink::{Destination, Target};
@@ -87,11 +87,7 @@ impl<'a, 'w> Output<'a, 'w> {
             return Ok(());
         };
         self.tally.check_shard()?;
-        writer.close_with(&|location, pending, hash| {
-            origin.map_or(Ok(()), |own| {
-                Origin { xxh128: Some(hash), ..own }.write(location, pending, self.interrupt)
-            })
-        })?;
+        writer.close_with(origin)?;
         self.tally.report.written.extend(writer.finished);
         Ok(())
     }

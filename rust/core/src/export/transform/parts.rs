@@ -5,21 +5,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::plan::{Cutter, Order, Outline, Plan, Span};
-use super::planned::{Run, misfit};
+use super::cutter::Cutter;
+use super::plan::{Order, Outline, Plan, Span};
+use super::planned::Run;
 use super::read::Work;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Outcome;
 use super::{Job, stale};
 use crate::error::{Notice, Place};
+use crate::export::notes::Origin;
 use crate::export::writer::{Leftovers, Series, USUAL_BYTES};
 use crate::source::{BlockLayout, Ids, Indexed};
+use crate::storage::Location;
 use crate::{Error, Interrupt, Result};
 
 /// The side that hands the parts out.
 pub struct Parts {
     job: Arc<Job>,
     plan: Plan,
+    kept: Vec<(Location, Origin)>,
     pub left: Vec<Span>,
 }
 
@@ -42,10 +46,13 @@ impl Parts {
                  tars first, and to shuffle those".into(),
             ))?;
         }
-        let mut tally = Tally::new(&job.options, report, None, warn);
+        let mut tally = Tally::new(&job.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
         stale::delete(&survey.old, interrupt)?;
-        Ok(Some((Parts { job: job.clone(), plan, left: survey.left }, tally.report)))
+        Ok(Some((
+            Parts { job: job.clone(), plan, kept: survey.kept, left: survey.left },
+            tally.report,
+        )))
     }
 
     /// As JSON.
@@ -66,19 +73,21 @@ impl Parts {
 
     /// A span for each shard of `span`. `sizes` is what [`Job::measure`] gave, if that is needed.
     pub fn cut(&self, span: &Span, sizes: &[u64]) -> Result<Vec<Span>> {
-        let Span { first_shard, positions, .. } = span;
-        let mut cutter =
-            Cutter::new(self.plan.outline, self.job.options.writing, *first_shard, positions.start);
         let sizes = sizes.iter().copied().chain(std::iter::repeat(1));
-        let mut ranges = Vec::from_iter(
-            positions.clone().zip(sizes).filter_map(|(at, bytes)| cutter.add(at, bytes)),
-        );
-        ranges.push(cutter.start..positions.end);
-        if span.shards.is_some_and(|count| count != ranges.len() as u64) {
-            return Err(misfit());
-        }
-        let alone = |(positions, first_shard)| Span { first_shard, shards: Some(1), positions };
-        Ok(ranges.into_iter().zip(*first_shard..).map(alone).collect())
+        Cutter::new(self.plan.outline, self.job.options.writing, span).cut(span, sizes)
+    }
+
+    /// After parts have met samples that are left out, which are at the positions `gaps`: deletes
+    /// what no longer fits, and gives the shards to write, and the names of those that are kept.
+    pub fn cut_again(
+        &self,
+        gaps: &[u64],
+        interrupt: &Interrupt,
+    ) -> Result<(Vec<Span>, Vec<String>)> {
+        let mut kept = self.kept.clone();
+        let left = self.job.cut_evenly(&self.plan, gaps, &mut kept, interrupt)?;
+        self.job.make_way(&left, interrupt)?;
+        Ok((left, kept.iter().map(|(shard, _)| shard.shown().to_string()).collect()))
     }
 
     /// Does what the parts leave to the whole: the checks of their sum, and the manifest.
@@ -96,7 +105,7 @@ impl Parts {
         }
         report.keep(&survey.kept, job.options.writing.index, interrupt)?;
         let quiet: Warn = &mut |_| Ok(());
-        let mut tally = Tally::new(&job.options, report, None, quiet);
+        let mut tally = Tally::new(&job.options, report, quiet);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
         tally.check_any_good()?;
         tally.check_whole(None)?;
@@ -120,23 +129,19 @@ impl Job {
         interrupt: &Interrupt,
     ) -> Result<Vec<u64>> {
         let (positions, mut sizes) = (0..ids.len() as u64, Vec::new());
-        self.read(
-            &part(data, outline, 0, ids)?,
-            positions,
-            Work::Rewrite,
-            interrupt,
-            &mut |outcome, _, _| {
-                sizes.push(outcome.bytes());
-                match outcome {
-                    Outcome::Lost(loss) if self.options.raises() => Err(loss.skippable()),
-                    _ => Ok(()),
-                }
-            },
-        )?;
+        let plan = part(data, outline, 0, ids)?;
+        self.read(&plan, positions, Work::Rewrite, interrupt, &mut |outcome, _, _| {
+            sizes.push(outcome.bytes());
+            match outcome {
+                Outcome::Lost(loss) if self.options.raises() => Err(loss.skippable()),
+                _ => Ok(()),
+            }
+        })?;
         Ok(sizes)
     }
 
-    /// Writes one shard, whose samples are `ids`, unless an earlier try has.
+    /// Writes one shard, whose samples are `ids`, unless an earlier try has. If it gives gaps, it
+    /// has written nothing, and they are for [`Parts::cut_again`].
     pub fn write_part(
         &self,
         data: Arc<dyn Indexed>,
@@ -144,7 +149,7 @@ impl Job {
         ids: Vec<u64>,
         interrupt: &Interrupt,
         warn: Warn,
-    ) -> Result<Report> {
+    ) -> Result<(Report, Vec<u64>)> {
         let (plan, mut report) =
             (part(data, outline, span.positions.start, ids)?, Report::default());
         let series = Series::of(&self.destination)?;
@@ -155,15 +160,18 @@ impl Job {
             let (origin, _) = self.origin_of_part(&plan, &shard, interrupt)?;
             (report.samples, report.filtered) = (origin.samples, origin.filtered);
             report.written.names.push(shard.shown());
-            return Ok(report);
+            return Ok((report, Vec::new()));
         }
         // Its share of bad samples is of the whole, whose sum is judged at the end.
         report.earlier.0 = outline.count - (span.positions.end - span.positions.start);
-        let tally = Tally::new(&self.options, report, None, warn);
-        let mut run = Run { job: self, plan: &plan, tally, bar: None, old: Vec::new(), interrupt };
+        let tally = Tally::new(&self.options, report, warn);
+        let mut run =
+            Run { job: self, plan: &plan, tally, old: Vec::new(), gaps: Vec::new(), interrupt };
         run.write(&span, true)?;
         // The manifest comes last, so that it lists no half of a data set.
-        if series.is_some() { Ok(run.tally.report) } else { run.tally.finish(interrupt) }
+        let report =
+            if series.is_some() { run.tally.report } else { run.tally.finish(interrupt)? };
+        Ok((report, run.gaps))
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::origin::source_stamp;
+use super::even::too_few;
+use super::hashes::source_stamp;
 use crate::error::DataError;
-use crate::export::writer::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
+use crate::export::writer::{USUAL_BYTES, USUAL_SAMPLES};
 use crate::image::Scratch;
 use crate::loader::Outputs;
 use crate::progress_bar::ProgressBar;
@@ -46,10 +47,11 @@ pub struct Outline {
 }
 
 impl Outline {
-    /// Those of one of so many even `shards`.
+    /// Those of one of so many even `shards`, if no sample is left out.
     pub fn positions_of(&self, shard: u64, shards: u64) -> Range<u64> {
-        let start = |shard: u128| (shard * u128::from(self.count) / u128::from(shards)) as u64;
-        start(shard.into())..start(u128::from(shard) + 1)
+        let start =
+            |shard: u64| shard.min(shards) * (self.count / shards) + shard.min(self.count % shards);
+        start(shard)..start(shard + 1)
     }
 }
 
@@ -69,6 +71,8 @@ pub struct Span {
     /// `None` for those that come last, if only their samples' sizes can tell.
     pub shards: Option<u64>,
     pub positions: Range<u64>,
+    /// How many of their samples will be written, if that was counted.
+    pub written: Option<u64>,
 }
 
 impl Order {
@@ -79,39 +83,6 @@ impl Order {
             ids.iter_mut().for_each(|id| *id = chosen.get(*id));
         }
         ids
-    }
-}
-
-/// Tells where shards end. It is the same whether samples are being written or were only measured.
-pub struct Cutter {
-    outline: Outline,
-    writing: WriterOptions,
-    /// The open one, with its first position.
-    pub shard: u64,
-    pub start: u64,
-    end: Option<u64>,
-    /// Its samples and bytes.
-    filled: (u64, u64),
-}
-
-impl Cutter {
-    pub fn new(outline: Outline, writing: WriterOptions, shard: u64, start: u64) -> Cutter {
-        let end = |shards| outline.positions_of(shard, shards).end;
-        Cutter { outline, writing, shard, start, end: outline.shards.map(end), filled: (0, 0) }
-    }
-
-    /// Takes the next position, whose `bytes` are 0 if nothing is written for it. If it begins a
-    /// shard, this gives the positions of the one before.
-    #[inline]
-    pub fn add(&mut self, position: u64, bytes: u64) -> Option<Range<u64>> {
-        let is_full = || bytes > 0 && !self.writing.fits(self.outline.format, self.filled, bytes);
-        let ended =
-            self.end.map_or_else(is_full, |end| position == end).then_some(self.start..position);
-        if ended.is_some() {
-            *self = Cutter::new(self.outline, self.writing, self.shard + 1, position);
-        }
-        self.filled = (self.filled.0 + u64::from(bytes > 0), self.filled.1 + bytes);
-        ended
     }
 }
 
@@ -216,9 +187,7 @@ impl Job {
         let usual = match (self.options.shards, &self.destination, &self.data) {
             _ if self.options.writing.rolls() => return Ok(None),
             (Some(shards), ..) if shards > count.max(1) => {
-                return Err(Error::invalid(format!(
-                    "{shards} shards were asked for, but there are only {count} samples to write"
-                )));
+                return Err(too_few(shards, count, ""));
             }
             (Some(shards), ..) => shards,
             (_, Destination::One(_), _) => 1,

@@ -1,31 +1,33 @@
 //! Writes the shards of a plan that are not finished.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::origin::Origin;
+use super::cutter::Cutter;
 use super::output::taken;
-use super::plan::{Cutter, Plan, Span};
+use super::plan::{Plan, Span};
 use super::read::Work;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Outcome;
-use super::{Job, stale};
+use super::{Job, even, stale};
 use crate::error::Place;
+use crate::export::notes::Origin;
 use crate::export::writer::{Leftovers, RepeatedKey, Writer, WriterOptions};
 use crate::progress_bar::ProgressBar;
 use crate::storage::Location;
 use crate::storage::sink::Destination;
-use crate::wording::{MAX_BYTES, MAX_SAMPLES, OVERWRITE, SHARDS};
-use crate::{Error, Interrupt, Result};
+use crate::{Interrupt, Result};
 
 /// One run's writing.
 pub struct Run<'a, 'w> {
     pub job: &'a Job,
     pub plan: &'a Plan,
     pub tally: Tally<'a, 'w>,
-    pub bar: Option<ProgressBar>,
     /// Local ones stay until all that replace them are whole. Remote ones go before the first new
     /// one comes, since a mix of two runs would repeat some samples and lose others.
     pub old: Vec<Location>,
+    /// The positions of samples that are left out, where that calls for another cut.
+    pub gaps: Vec<u64>,
     pub interrupt: &'a Interrupt,
 }
 
@@ -36,15 +38,23 @@ impl Job {
         interrupt: &Interrupt,
         warn: Warn,
     ) -> Result<Report> {
-        let (survey, mut report) = (self.survey(plan, false, interrupt)?, Report::default());
+        let (mut survey, mut report) = (self.survey(plan, false, interrupt)?, Report::default());
         report.keep(&survey.kept, self.options.writing.index, interrupt)?;
-        let left = survey.left.iter().map(|span| span.positions.end - span.positions.start).sum();
-        let bar = self.bar(|| ProgressBar::new("transforming", Some(left)));
-        let mut tally = Tally::new(&self.options, report, bar.clone(), warn);
+        let mut tally = Tally::new(&self.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
-        let mut run = Run { job: self, plan, tally, bar, old: survey.old, interrupt };
-        for (number, span) in survey.left.iter().enumerate() {
-            run.write(span, number + 1 == survey.left.len())?;
+        let mut run = Run { job: self, plan, tally, old: survey.old, gaps: Vec::new(), interrupt };
+        run.write_all(&survey.left)?;
+        if !run.gaps.is_empty() {
+            let gaps = std::mem::take(&mut run.gaps);
+            let left = self.cut_evenly(plan, &gaps, &mut survey.kept, interrupt)?;
+            // While old shards stand, none has been written.
+            if run.old.is_empty() {
+                self.make_way(&left, interrupt)?;
+            }
+            let mut report = Report::default();
+            report.keep(&survey.kept, self.options.writing.index, interrupt)?;
+            run.tally.start_over(report);
+            run.write_all(&even::joined(&left))?;
         }
         if survey.left.is_empty() {
             run.tally.check_any_good()?;
@@ -66,7 +76,17 @@ impl Job {
 }
 
 impl Run<'_, '_> {
-    /// With `ends_run`, the last shard waits for the checks of the whole run.
+    fn write_all(&mut self, spans: &[Span]) -> Result<()> {
+        let count = spans.iter().map(|span| span.positions.end - span.positions.start).sum();
+        // An earlier bar ends before the next is drawn.
+        self.tally.bar = None;
+        self.tally.bar = self.job.bar(|| ProgressBar::new("transforming", Some(count)));
+        let mut spans = spans.iter().enumerate().map(|(n, span)| (span, n + 1 == spans.len()));
+        spans.try_for_each(|(span, ends_run)| self.write(span, ends_run))
+    }
+
+    /// With `ends_run`, the last shard waits for the checks of the whole run. Once there are `gaps`,
+    /// it only looks for more.
     pub fn write(&mut self, span: &Span, ends_run: bool) -> Result<()> {
         let (job @ Job { options, destination, .. }, plan) = (self.job, self.plan);
         let unlimited = WriterOptions { max_samples: None, max_bytes: None, ..options.writing };
@@ -79,26 +99,36 @@ impl Run<'_, '_> {
         );
         writer.holds_back = self.old.iter().any(|shard| !shard.is_remote());
         writer.open_shard()?;
-        let mut cutter =
-            Cutter::new(plan.outline, options.writing, span.first_shard, span.positions.start);
+        let mut cutter = Cutter::new(plan.outline, options.writing, span);
         let (mut position, mut origin) = (span.positions.start, Origin::default());
-        let end_shard = span.shards.map(|count| span.first_shard + count);
+        let (notes_gaps, skips_fields) = (job.notes_gaps(span), AtomicBool::new(false));
         let typo = job.read(
             plan,
             span.positions.clone(),
-            Work::Rewrite,
+            Work::RewriteUntil(&skips_fields),
             self.interrupt,
             &mut |outcome, bytes, hash| {
-                if let Some(positions) = cutter.add(position, outcome.bytes()) {
-                    if Some(cutter.shard) == end_shard {
-                        return Err(misfit());
-                    }
-                    self.finish_shard(&mut writer, std::mem::take(&mut origin), positions)?;
+                self.tally.bar.iter().for_each(|bar| bar.advance(1));
+                if let (Outcome::Lost(loss), true) =
+                    (&outcome, options.raises() && !self.gaps.is_empty())
+                {
+                    return Err(loss.clone().skippable());
+                }
+                let is_gap = outcome.bytes() == 0
+                    && (!options.raises() || matches!(outcome, Outcome::Filtered));
+                self.gaps.extend(Some(position).filter(|_| notes_gaps && is_gap));
+                if !self.gaps.is_empty() {
+                    // The fields cannot leave a sample out, unless bad ones are skipped.
+                    skips_fields.store(options.raises(), Relaxed);
+                    position += 1;
+                    return Ok(());
+                }
+                if let Some(shard) = cutter.add(position, outcome.bytes())? {
+                    self.finish_shard(&mut writer, std::mem::take(&mut origin), shard.positions)?;
                     writer.open_shard()?;
                 }
                 position += 1;
                 origin.add(hash);
-                self.bar.iter().for_each(|bar| bar.advance(1));
                 match outcome {
                     Outcome::Filtered => self.tally.count_good(false, &mut origin),
                     Outcome::Lost(loss) => self.tally.count_loss(*loss, &mut origin)?,
@@ -115,13 +145,15 @@ impl Run<'_, '_> {
                 Ok(())
             },
         )?;
-        if end_shard.is_some_and(|end| cutter.shard + 1 != end) {
-            return Err(misfit());
-        } else if ends_run {
+        if !self.gaps.is_empty() {
+            return Ok(());
+        }
+        let last = cutter.finish(position)?;
+        if ends_run {
             self.tally.check_any_good()?;
             self.tally.check_whole(typo)?;
         }
-        self.finish_shard(&mut writer, origin, cutter.start..position)?;
+        self.finish_shard(&mut writer, origin, last.positions)?;
         writer.close()?;
         self.tally.report.renamed += writer.renamed;
         self.tally.report.written.extend(writer.finished);
@@ -148,18 +180,7 @@ impl Run<'_, '_> {
             part: Some([start, end, outline.count]),
             ..origin
         };
-        writer.finish_shard(&|location, pending, hash| match self.job.destination {
-            Destination::Numbered { .. } => {
-                Origin { xxh128: Some(hash), ..origin }.write(location, pending, self.interrupt)
-            }
-            _ => Ok(()),
-        })
+        let is_numbered = matches!(self.job.destination, Destination::Numbered { .. });
+        writer.finish_shard(is_numbered.then_some(origin))
     }
-}
-
-pub fn misfit() -> Error {
-    Error::invalid(format!(
-        "the samples no longer fill their shards as they did before; map= and apply= must give the same \
-         result each time for {MAX_SAMPLES} and {MAX_BYTES}, so pass {SHARDS} instead, with {OVERWRITE}",
-    ))
 }

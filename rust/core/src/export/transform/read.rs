@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::Job;
@@ -25,9 +26,11 @@ const MIN_SPILL_BYTES: u64 = 1 << 30;
 /// Takes a sample's outcome, the bytes that its range counts in, and its hash as it was read.
 pub type Consume<'a> = &'a mut dyn FnMut(Outcome, &[u8], u64) -> Result<()>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Work {
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
     Rewrite,
+    /// Once that is set, a sample that the function keeps may come as one byte, without its fields.
+    RewriteUntil(&'a AtomicBool),
     /// Every sample comes as filtered.
     HashOnly,
 }
@@ -93,12 +96,21 @@ impl Job {
         let ids: StepIds = Box::new(
             positions.step_by(each as usize).map(move |at| order.ids(at..end.min(at + each))),
         );
-        let encode = |samples: Vec<_>, decoder: Decoder| {
+        let encode = |samples: Vec<_>, mut decoder: Decoder| {
             let bytes = lock(&spare).pop().unwrap_or_default();
-            let all = Rewritten::of(&samples, true, bytes);
+            let mut all = Rewritten::of(&samples, true, bytes);
             match work {
                 Work::HashOnly => Ok(all),
-                Work::Rewrite => self.rewriter.rewrite_all(
+                Work::RewriteUntil(skips_fields) if skips_fields.load(Relaxed) => {
+                    let kept =
+                        self.rewriter.edit_all(samples, &config.outputs, &mut decoder, &mut all)?;
+                    all.bytes.push(0);
+                    kept.0
+                        .into_iter()
+                        .for_each(|at| all.outcomes[at] = Outcome::Written(Vec::new(), 0..1));
+                    Ok(all)
+                }
+                Work::Rewrite | Work::RewriteUntil(_) => self.rewriter.rewrite_all(
                     samples,
                     &config.outputs,
                     decoder,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::options::TransformOptions;
-use super::origin::Origin;
 use crate::error::{DataError, Notice, Place};
+use crate::export::notes::Origin;
 use crate::export::writer::Finished;
 use crate::loader::ErrorBudget;
 use crate::progress_bar::ProgressBar;
@@ -56,7 +56,7 @@ impl Report {
 pub struct Tally<'a, 'w> {
     options: &'a TransformOptions,
     pub report: Report,
-    bar: Option<ProgressBar>,
+    pub bar: Option<ProgressBar>,
     warn: Warn<'w>,
     budget: ErrorBudget,
     /// The good samples of which that knows.
@@ -69,14 +69,9 @@ pub struct Tally<'a, 'w> {
 }
 
 impl<'a, 'w> Tally<'a, 'w> {
-    pub fn new(
-        options: &'a TransformOptions,
-        report: Report,
-        bar: Option<ProgressBar>,
-        warn: Warn<'w>,
-    ) -> Self {
+    pub fn new(options: &'a TransformOptions, report: Report, warn: Warn<'w>) -> Self {
         let budget = ErrorBudget::of_export(report.earlier.0, report.earlier.1);
-        let (charged, known, has_good, latest_loss) = Default::default();
+        let (bar, charged, known, has_good, latest_loss) = Default::default();
         Tally { options, report, bar, warn, budget, charged, known, has_good, latest_loss }
     }
 
@@ -89,6 +84,13 @@ impl<'a, 'w> Tally<'a, 'w> {
         }
         let mut whole = ErrorBudget::of_export(count + filtered, 0);
         Ok(whole.charge(self.options.max_errors, false, 0, 0, losses, true)?)
+    }
+
+    /// Forgets what was written since [`Tally::begin`]. `report` has the shards that are kept.
+    pub fn start_over(&mut self, report: Report) {
+        self.budget = ErrorBudget::of_export(report.earlier.0, report.earlier.1);
+        let Report { filtered, skipped, .. } = std::mem::take(&mut self.report);
+        self.report = Report { filtered, skipped, ..report };
     }
 
     pub fn count_good(&mut self, is_written: bool, origin: &mut Origin) {

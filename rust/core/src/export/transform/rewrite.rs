@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::carry::{self, Kind, Values};
 use super::edit::{Edited, Map, Named, map_all};
+use super::hashes::sample_hash;
 use super::options::TransformOptions;
-use super::origin::sample_hash;
 use super::storage::{self, Storage};
 use crate::array::{DType, Layout};
 use crate::error::{DataError, Quoted};
@@ -42,6 +42,9 @@ pub struct Edits {
     pub map: Option<Map>,
     pub products: Vec<Product>,
 }
+
+/// The places of a step's samples that are not left out, and those samples.
+type Kept = (Vec<usize>, Vec<Arc<dyn Sample>>);
 
 pub struct Rewriter {
     pub edits: Edits,
@@ -163,15 +166,14 @@ impl Rewriter {
         })
     }
 
-    /// Fills in `all`, which is of these `samples`. Without a `format`, they keep their own.
-    pub fn rewrite_all(
+    /// Applies the conditions and the function.
+    pub fn edit_all(
         &self,
         samples: Vec<Arc<dyn Sample>>,
         outputs: &Outputs,
-        mut decoder: Decoder,
-        format: Option<Format>,
-        mut all: Rewritten,
-    ) -> Result<Rewritten> {
+        decoder: &mut Decoder,
+        all: &mut Rewritten,
+    ) -> Result<Kept> {
         let mut kept = (Vec::with_capacity(samples.len()), Vec::with_capacity(samples.len()));
         for (place, sample) in samples.into_iter().enumerate() {
             match outputs
@@ -194,6 +196,19 @@ impl Rewriter {
                 }
             }
         }
+        Ok(kept)
+    }
+
+    /// Fills in `all`, which is of these `samples`. Without a `format`, they keep their own.
+    pub fn rewrite_all(
+        &self,
+        samples: Vec<Arc<dyn Sample>>,
+        outputs: &Outputs,
+        mut decoder: Decoder,
+        format: Option<Format>,
+        mut all: Rewritten,
+    ) -> Result<Rewritten> {
+        let kept = self.edit_all(samples, outputs, &mut decoder, &mut all)?;
         let mut batch = decoder.decode(kept.1)?;
         for (at, (place, (sample, failure))) in kept.0.into_iter().zip(batch.samples).enumerate() {
             let start = all.bytes.len();

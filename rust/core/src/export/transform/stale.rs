@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 
 use super::Job;
-use super::origin::{self, Origin};
 use super::routes::name_for;
+use crate::export::notes::Origin;
 use crate::export::writer::delete_shards;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
@@ -140,9 +140,6 @@ fn origin_of(location: &Location, interrupt: &Interrupt) -> Result<Option<Origin
 pub fn delete(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let Some(first) = shards.first() else { return Ok(()) };
     delete_shards(shards, interrupt)?;
-    in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-        origin::beside(&shards[n]).delete(interrupt)
-    })?;
     let names: HashSet<_> = shards.iter().map(Location::name).collect();
     manifest::remove(first, |name| names.contains(&OsString::from(name)), interrupt)
 }

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use super::hashes::source_stamp;
 use super::inputs::Inputs;
-use super::origin::{self, Origin};
 use super::output::Output;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Rewritten;
 use super::{Job, stale};
+use crate::export::notes::{Notes, Origin};
 use crate::export::writer::Leftovers;
 use crate::loader::{self, Config, Decoder, Ranks};
 use crate::progress_bar::ProgressBar;
@@ -40,7 +41,8 @@ impl Job {
         let options = self.loader_options(sources.len().max(1));
         let (ranks, outputs) = (Ranks { rank: 0, world_size: 1 }, self.rewriter.outputs(true)?);
         let config = Arc::new(Config::new(data, outputs, options, ranks, None, None, None)?);
-        let tally = Tally::new(&self.options, report, bar.clone(), warn);
+        let mut tally = Tally::new(&self.options, report, warn);
+        tally.bar = bar.clone();
         let (spare, mut output) = (
             Mutex::new(Vec::new()),
             Output::new(self, &sources, &inputs, targets, tally, interrupt),
@@ -76,7 +78,7 @@ impl Job {
         look_up(sources.iter(), interrupt)?;
         let (recipe, nexts) = (self.options.recipe(false), self.nexts_by_name());
         let origins = in_parallel(targets.len(), 32, interrupt, |n, interrupt| {
-            let source_stamp = origin::source_stamp(&sources[n], interrupt)?;
+            let source_stamp = source_stamp(&sources[n], interrupt)?;
             let next = nexts.get(&targets[n].name()).copied();
             Ok(Origin { recipe, source_stamp, next, ..Origin::default() })
         })?;
@@ -94,8 +96,15 @@ impl Job {
         let relink = |n: usize, interrupt: &Interrupt| {
             let (shard, origin) = &kept[n];
             let next = nexts.get(&*shard.name().to_string_lossy()).copied();
-            let is_stale = origin.next.is_some() && origin.next != next;
-            if is_stale { Origin::relink(shard, next, interrupt) } else { Ok(()) }
+            if origin.next.is_none() || origin.next == next {
+                return Ok(());
+            }
+            let mut notes = Notes::read(shard, interrupt)?;
+            notes.origin = Some(Origin { next, ..*origin });
+            match notes.set_attributes(shard.local_path()) {
+                true => Ok(()),
+                false => notes.write_file(shard, interrupt),
+            }
         };
         in_parallel(kept.len(), 32, interrupt, relink).map(drop)
     }

@@ -1,9 +1,9 @@
 //! Which shards of a plan an earlier run has finished, and which are left.
 
 use super::Job;
-use super::origin::Origin;
 use super::plan::{Plan, Span};
 use super::read::Work;
+use crate::export::notes::Origin;
 use crate::export::writer::Series;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::Location;
@@ -43,7 +43,8 @@ impl Job {
         let (mut shard, mut position) = (0, 0);
         for ((number, location), (origin, positions)) in found.into_iter().zip(origins) {
             let is_cut_alike = |all| positions == plan.outline.positions_of(number, all);
-            if !plan.outline.shards.is_none_or(is_cut_alike) {
+            // A number of shards that was asked for is part of the recipe.
+            if self.options.shards.is_none() && !plan.outline.shards.is_none_or(is_cut_alike) {
                 return Err(Error::exists_and(
                     location.shown(),
                     "is one of another number of shards",
@@ -60,6 +61,7 @@ impl Job {
                     first_shard: shard,
                     shards: Some(number - shard),
                     positions: position..positions.start,
+                    written: None,
                 });
             }
             (shard, position) = (number + 1, positions.end);
@@ -71,6 +73,7 @@ impl Job {
                 first_shard: shard,
                 shards,
                 positions: position..plan.outline.count,
+                written: None,
             });
         }
         if !is_ours {

@@ -9,14 +9,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::fault;
 use crate::error::DataError;
-use crate::export::transform::Origin;
-use crate::export::writer::Checksum;
+use crate::export::notes::Notes;
 use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::own_files::manifest_name;
-use crate::storage::sink::is_compressed;
-use crate::storage::{Input, Location, Source, look_up};
+use crate::storage::{Input, Source, look_up};
 use crate::{Error, Interrupt, Result};
 
 /// A reader may stop before a tar's last zeros.
@@ -30,8 +28,6 @@ pub struct Checksums {
 
 struct Listed {
     url: Arc<str>,
-    /// Its location, if no size was noted for it and it could have a hash.
-    unlisted: Option<Location>,
     /// Its size now and when it was written, if they differ.
     sizes: Option<(u64, u64)>,
     xxh128: Option<String>,
@@ -40,7 +36,7 @@ struct Listed {
 impl Checksums {
     pub fn new(sources: &[Source], interrupt: &Interrupt) -> Result<Checksums> {
         look_up(sources.iter(), interrupt)?;
-        let (mut manifests, mut listed) = (HashMap::new(), Vec::new());
+        let (mut manifests, mut shards) = (HashMap::new(), Vec::new());
         for (source, shard) in
             sources.iter().filter_map(|source| Some((source, source.location()?)))
         {
@@ -53,25 +49,21 @@ impl Checksums {
                     }),
                 };
             let entry = entries.as_ref().and_then(|all| all.get(shard.name().to_str()?));
-            let (now, own) = (source.size(), Checksum::read(&shard));
-            let then = entry.map(|entry| entry.size).or(own.as_ref().map(|own| own.size));
-            let own = own.filter(|own| own.fits(&shard)).and_then(|own| own.xxh128);
-            let is_plain = !is_compressed(&shard.name().to_string_lossy());
-            listed.push(Listed {
-                url: source.url.clone(),
-                unlisted: Some(shard).filter(|_| then.is_none() && is_plain),
-                sizes: now.zip(then).filter(|(now, then)| now != then),
-                xxh128: entry.and_then(|entry| entry.xxh128.clone()).or(own),
-            });
+            shards.push((source, shard, entry.map(|own| (own.size, own.xxh128.clone()))));
         }
-        // Where there are no extended attributes, as in a bucket, `transform` still leaves its note.
-        let noted = in_parallel(listed.len(), 32, interrupt, |n, interrupt| {
-            let Some(shard) = &listed[n].unlisted else { return Ok(None) };
-            Ok(Origin::read(shard, interrupt)?.and_then(|own| own.xxh128))
+        let listed = in_parallel(shards.len(), 32, interrupt, |n, interrupt| {
+            let (source, shard, entry) = &shards[n];
+            let (now, (mut then, mut xxh128)) = (source.size(), entry.clone().unzip());
+            if xxh128.as_ref().is_none_or(Option::is_none)
+                && let Some(noted) = Notes::read(shard, interrupt)?.checksum
+            {
+                then = then.or(Some(noted.size));
+                // A file that another tool has written over keeps its notes.
+                xxh128 = (now == Some(noted.size)).then_some(noted.xxh128);
+            }
+            let sizes = now.zip(then).filter(|(now, then)| now != then);
+            Ok(Listed { url: source.url.clone(), sizes, xxh128: xxh128.flatten() })
         })?;
-        for (own, hash) in listed.iter_mut().zip(noted).filter(|(_, hash)| hash.is_some()) {
-            own.xxh128 = hash.map(|hash| format!("{hash:032x}"));
-        }
         let hashed = listed.iter().filter(|own| own.xxh128.is_some());
         Ok(Checksums {
             found: Mutex::new(hashed.map(|own| (own.url.clone(), None)).collect()),

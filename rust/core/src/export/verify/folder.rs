@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::fault;
 use crate::error::DataError;
-use crate::export::transform::{Origin, format_in, name_hash};
-use crate::export::writer::Checksum;
+use crate::export::notes::{Notes, name_hash};
+use crate::export::transform::format_in;
 use crate::format::signature::table_named;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
@@ -72,11 +72,10 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         let unfinished = present.iter().rfind(has_index).filter(|_| listed.is_none());
         unfinished.into_iter().for_each(|name| add(name, UNFINISHED));
         let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
-        let origins =
-            if is_short { BTreeMap::new() } else { origins(folder, &present, interrupt)? };
+        let notes = if is_short { BTreeMap::new() } else { notes(folder, &present, interrupt)? };
         let mut has_gaps = false;
         for names in series(&present).into_iter().filter(|_| !is_short) {
-            let parts = Vec::from_iter(names.iter().map(|own| origins.get(own.0)?.part));
+            let parts = Vec::from_iter(names.iter().map(|own| notes[own.0].origin?.part));
             let gaps = if listed.is_none() { gaps(&names) } else { Vec::new() };
             has_gaps |= !gaps.is_empty();
             for name in &gaps {
@@ -84,10 +83,7 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             }
             let (first, last) = (names[0].0, names[names.len() - 1].0);
             let is_unlisted = listed.is_none() && unfinished.is_none();
-            let noted = |name| {
-                Checksum::read(&folder.join(name))
-                    .filter(|own| is_unlisted && own.fits(&folder.join(name)))
-            };
+            let noted = |name| notes[name].checksum.as_ref().filter(|_| is_unlisted);
             if noted(first).is_some_and(|own| own.has_previous) {
                 add(first, "the shards before this one are missing");
             }
@@ -112,8 +108,8 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         if listed.is_none() && !has_gaps {
             // A shard may have any name, and not only one that is taken for a shard's.
             let names = HashSet::<_>::from_iter(beside.iter().flatten().map(|own| name_hash(own)));
-            for (name, origin) in origins {
-                if origin.next.is_some_and(|next| !names.contains(&next)) {
+            for (name, own) in notes {
+                if own.origin.and_then(|own| own.next).is_some_and(|next| !names.contains(&next)) {
                     add(name, NEXT_MISSING);
                 }
             }
@@ -123,16 +119,19 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
     Ok((shards, faults))
 }
 
-/// The notes that `transform` has left on any of these.
-fn origins<'a>(
+/// The notes of each of these, without an origin that is another shard's.
+fn notes<'a>(
     folder: &Location,
     names: &'a BTreeSet<String>,
     interrupt: &Interrupt,
-) -> Result<BTreeMap<&'a String, Origin>> {
-    let names = Vec::from_iter(names);
-    let read = |n: usize, interrupt: &Interrupt| Origin::read(&folder.join(names[n]), interrupt);
-    let found = in_parallel(names.len(), 32, interrupt, read)?;
-    Ok(names.into_iter().zip(found).filter_map(|(name, own)| Some((name, own?))).collect())
+) -> Result<BTreeMap<&'a String, Notes>> {
+    let shards = Vec::from_iter(names.iter().map(|name| folder.join(name)));
+    let found = in_parallel(shards.len(), 32, interrupt, |n, interrupt| {
+        let mut notes = Notes::read(&shards[n], interrupt)?;
+        notes.origin = notes.current_origin(&shards[n], interrupt)?;
+        Ok(notes)
+    })?;
+    Ok(names.iter().zip(found).collect())
 }
 
 /// Unlike `a.tar.sha256` and `train.targets.csv`.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::series::Series;
+use crate::export::notes::file_beside;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::{Store, manifest};
 use crate::storage::Location;
@@ -60,7 +61,7 @@ impl Leftovers {
     }
 }
 
-/// Deletes shards of an earlier run, and their index files.
+/// Deletes shards of an earlier run, and their notes and index files.
 pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let explain = |error| match error {
         Error::Write { url, cause, errno } => {
@@ -72,6 +73,7 @@ pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let store = Store::new(None);
     let delete = |n: usize, interrupt: &Interrupt| {
         shards[n].delete(interrupt).map_err(explain)?;
+        file_beside(&shards[n]).delete(interrupt)?;
         store.forget(&shards[n], interrupt)?;
         store.forget_foreign(&shards[n], interrupt)
     };

@@ -1,35 +1,29 @@
 //! Appends encoded samples to shards, and starts new ones by count or size.
 
-mod checksum;
+mod commit;
 mod finished;
 mod leftovers;
 mod options;
 mod series;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
-pub use checksum::Checksum;
 pub use finished::Finished;
 pub use leftovers::{Leftovers, delete_shards};
 pub use options::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
 pub use series::Series;
 
 use crate::error::{Quoted, require};
+use crate::export::notes::{Checksum, Notes, Origin};
 use crate::format::write::{keys, tar};
 use crate::source::Format;
-use crate::source::index::Store;
 use crate::source::tar::Keys;
-use crate::storage::sink::{Destination, Pending, Sink, Target, is_compressed};
+use crate::storage::sink::{Destination, Sink, Target, is_compressed};
 use crate::storage::{Location, Seekable};
 use crate::{Error, Interrupt, Result};
-
-/// Sees a shard when it is whole and does not have its name yet, with its hash.
-pub type BeforeCommit<'a> = &'a dyn Fn(&Location, &Pending, u128) -> Result<()>;
-
-const NOTHING: BeforeCommit = &|_, _, _| Ok(());
+use commit::Whole;
 
 /// Dropping it discards the shard that is open.
 pub struct Writer {
@@ -40,7 +34,9 @@ pub struct Writer {
     open: Option<Open>,
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
-    held_back: Vec<(Location, Pending, u128)>,
+    held_back: Vec<Whole>,
+    /// The latest that has its name.
+    latest: Option<(Location, Notes)>,
     /// Whether all do, whatever is there.
     pub holds_back: bool,
     /// That of the first shard.
@@ -129,6 +125,7 @@ impl Writer {
             open: None,
             leftovers: Leftovers::default(),
             held_back: Vec::new(),
+            latest: None,
             holds_back: false,
             first_number,
             is_series: false,
@@ -170,24 +167,19 @@ impl Writer {
 
     /// Finishes the last shard.
     pub fn close(&mut self) -> Result<()> {
-        self.close_with(NOTHING)
+        self.close_with(None)
     }
 
-    pub fn close_with(&mut self, before_commit: BeforeCommit) -> Result<()> {
+    /// `origin` is that of the last shard.
+    pub fn close_with(&mut self, origin: Option<Origin>) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
             State::Open => {
-                self.finish_shard(before_commit).inspect_err(|_| self.discard())?;
-                for (location, pending, hash) in std::mem::take(&mut self.held_back) {
-                    self.commit(location, pending, hash)?;
+                self.finish_shard(origin).inspect_err(|_| self.discard())?;
+                for shard in std::mem::take(&mut self.held_back) {
+                    self.commit(shard)?;
                 }
+                self.mark_last()?;
                 let count = self.finished.names.len() as u64;
-                if self.is_series
-                    && count > 0
-                    && let Target::Location(last) =
-                        self.destination.target(self.next_number() - 1)?
-                {
-                    Checksum::mark_as_last(&last);
-                }
                 match self.options.rolls() && !self.options.append {
                     true => self.leftovers.delete(&self.destination, count, &self.interrupt),
                     false => Ok(()),
@@ -223,7 +215,7 @@ impl Writer {
 
     fn add(&mut self, key: &[u8], sample: &[u8], renames: bool) -> Result<Result<(), RepeatedKey>> {
         if self.open.as_ref().is_some_and(|open| !self.fits(open, sample.len())) {
-            self.finish_shard(NOTHING)?;
+            self.finish_shard(None)?;
         }
         let (is_tar, most) = (self.format == Format::Tar, self.options.max_samples);
         let open = self.shard()?;
@@ -247,7 +239,7 @@ impl Writer {
         }
         open.samples += 1;
         if Some(open.samples) == most {
-            self.finish_shard(NOTHING)?;
+            self.finish_shard(None)?;
         }
         self.samples += 1;
         self.renamed += u64::from(is_repeat);
@@ -255,7 +247,7 @@ impl Writer {
     }
 
     /// Does nothing unless one is open.
-    pub fn finish_shard(&mut self, before_commit: BeforeCommit) -> Result<()> {
+    pub fn finish_shard(&mut self, origin: Option<Origin>) -> Result<()> {
         let Some(mut open) = self.open.take() else { return Ok(()) };
         if self.format == Format::Tar {
             open.write(&vec![0; tar::end_bytes(open.bytes) as usize])?;
@@ -265,43 +257,20 @@ impl Writer {
             self.finished.names.push(target.shown());
             return Ok(());
         };
-        let (size, has_previous) =
-            (pending.open()?.stamp().size, self.is_series && self.next_number() > 0);
+        let (file, has_previous) = (pending.open()?, self.is_series && self.next_number() > 0);
         let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
-        let checksum = Checksum::new(size, plain, has_previous, self.is_series);
-        pending.local_path().into_iter().for_each(|path| checksum.write(path));
-        before_commit(&location, &pending, hash)?;
+        let checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
+        let origin = origin.map(|own| Origin { xxh128: Some(hash), ..own });
+        let notes = Notes::new(&file, checksum, origin)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
         if self.holds_back
             || !self.held_back.is_empty()
             || is_first && self.leftovers.may_be_read(&self.destination)?
         {
-            self.held_back.push((location, pending.park()?, hash));
+            self.held_back.push(Whole { location, pending: pending.park()?, hash, notes });
             return Ok(());
         }
-        self.commit(location, pending, hash)
-    }
-
-    fn commit(&mut self, location: Location, pending: Pending, hash: u128) -> Result<()> {
-        let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
-        self.finished.names.push(location.shown());
-        // What described the name's former shard would take a shorter one for truncated.
-        store.forget_cached(&location);
-        if self.options.index {
-            let summary = store.publish(&location, Arc::new(file), &self.interrupt)?;
-            self.finished.add_indexed(&location, summary, Some(hash));
-        } else {
-            store.forget(&location, &self.interrupt)?;
-            self.finished.replaced.push(location.clone());
-        }
-        if self.options.overwrite {
-            match store.forget_foreign(&location, &self.interrupt) {
-                // Credentials may not allow deleting, and our own index outranks the others.
-                Err(Error::Write { errno: Some(_), .. }) if self.options.index => {}
-                outcome => outcome?,
-            }
-        }
-        Ok(())
+        self.commit(Whole { location, pending, hash, notes })
     }
 
     fn shard(&mut self) -> Result<&mut Open> {

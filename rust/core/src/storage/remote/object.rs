@@ -140,6 +140,11 @@ impl Object {
         self.bucket.scheme.writing != super::stores::Writing::None
     }
 
+    /// Whether it is in an object store, and not on a web server.
+    pub fn is_in_bucket(&self) -> bool {
+        !self.bucket.scheme.names.contains(&"http")
+    }
+
     pub(super) fn version_now(self: &Arc<Self>, interrupt: &Interrupt) -> Result<&Version> {
         if self.pinned.get().is_none() {
             wait(self.begin_look_up()?, interrupt)?;

@@ -228,7 +228,11 @@ impl<S: ObjectStore + PaginatedListStore + MultipartStore + Signer> Store for Cl
                 IF_NEW.scope(if_new, store.complete_multipart(path, &id, parts.collect())).await?;
             }
             Upload::Abort { id } => store.abort_multipart(path, &id).await?,
-            Upload::Delete => store.delete(path).await?,
+            Upload::Delete => match store.delete(path).await {
+                // Azure reports it within a reply that succeeds.
+                Err(object_store::Error::NotFound { .. }) => {}
+                outcome => outcome?,
+            },
         }
         Ok(String::new())
     }

@@ -1,0 +1,149 @@
+//! What writers note about each shard: in its extended attributes, or else in a hidden file beside it.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::source::hash_words;
+use crate::source::index::probe;
+use crate::storage::{Location, Seekable, attributes};
+use crate::{Interrupt, Result};
+
+const VERSION: u32 = 1;
+const ORIGIN_ATTRIBUTE: &str = "user.shardline.origin";
+const CHECKSUM_ATTRIBUTE: &str = "user.shardline.checksum";
+const MAX_FILE_BYTES: u64 = 4096;
+
+/// The layout of the hidden file, and without `checksum` that of the origin's attribute.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Notes {
+    version: u32,
+    /// Ties the origin to the shard that it was written for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shard: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<Checksum>,
+}
+
+/// What a shard was made from, so that a later transform can tell whether to keep it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// A hash of the fields and of the options that change the output.
+    pub recipe: u64,
+    /// While this stays the same, so does the source's content.
+    pub source_stamp: Option<u64>,
+    /// The hash of each of the source's samples, joined by [`Origin::add`].
+    pub source_content: u64,
+    pub samples: u64,
+    pub skipped: u64,
+    #[serde(default)]
+    pub filtered: u64,
+    /// For a shard of a plan: its first position, the one after its last, and the count of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<[u64; 3]>,
+    /// With a shard for each source: the [`name_hash`] of the next, or for the last of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
+    /// That of the shard, for the manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xxh128: Option<u128>,
+}
+
+/// What lets `verify` check a shard without a manifest.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checksum {
+    version: u32,
+    pub size: u64,
+    /// As in the manifest. A compressed shard has none.
+    pub xxh128: Option<String>,
+    pub has_previous: bool,
+    /// It holds for the latest shard too, until its writer has closed.
+    pub has_next: bool,
+}
+
+impl Checksum {
+    pub fn new(size: u64, hash: Option<u128>, has_previous: bool, has_next: bool) -> Checksum {
+        let xxh128 = hash.map(|hash| format!("{hash:032x}"));
+        Checksum { version: VERSION, size, xxh128, has_previous, has_next }
+    }
+}
+
+impl Origin {
+    pub fn add(&mut self, sample_hash: u64) {
+        self.source_content = hash_words(&[self.source_content, sample_hash]);
+    }
+
+    /// `None` if the shard has no such note, or has changed since.
+    pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
+        Notes::read(shard, interrupt)?.current_origin(shard, interrupt)
+    }
+}
+
+impl Notes {
+    pub fn new(file: &dyn Seekable, checksum: Checksum, origin: Option<Origin>) -> Result<Notes> {
+        let shard = origin.map(|_| shard_hash(file)).transpose()?;
+        Ok(Notes { version: VERSION, shard, origin, checksum: Some(checksum) })
+    }
+
+    /// They may be of an earlier shard of this name, if another tool has written over that.
+    pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Notes> {
+        let mut notes: Option<Notes> = attribute(shard, ORIGIN_ATTRIBUTE);
+        if notes.is_none()
+            && let Some(file) = file_beside(shard).side_file(&[b"{"], interrupt)?
+        {
+            notes =
+                serde_json::from_reader(std::io::BufReader::new(file.take(MAX_FILE_BYTES))).ok();
+        }
+        let notes = notes.filter(|own| own.version == VERSION).unwrap_or_default();
+        let checksum = attribute(shard, CHECKSUM_ATTRIBUTE).or(notes.checksum);
+        Ok(Notes { checksum: checksum.filter(|own| own.version == VERSION), ..notes })
+    }
+
+    pub fn current_origin(
+        &self,
+        shard: &Location,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Origin>> {
+        let Some(origin) = self.origin else { return Ok(None) };
+        let file = shard.open(&shard.shown(), interrupt)?;
+        let found = file.map(|file| shard_hash(&*file)).transpose()?;
+        Ok((found.is_none() || found == self.shard).then_some(origin))
+    }
+
+    /// Whether the local file at `path` could take them.
+    pub fn set_attributes(&self, path: Option<&Path>) -> bool {
+        let Some(path) = path else { return false };
+        let origin = self.origin.map(|_| Notes { checksum: None, ..self.clone() });
+        self.checksum.iter().all(|own| attributes::set(path, CHECKSUM_ATTRIBUTE, &json(own)))
+            && origin.iter().all(|own| attributes::set(path, ORIGIN_ATTRIBUTE, &json(own)))
+    }
+
+    pub fn write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
+        file_beside(shard).write(&json(self), interrupt)
+    }
+}
+
+pub fn file_beside(shard: &Location) -> Location {
+    shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
+}
+
+pub fn name_hash(name: &str) -> u64 {
+    xxh3_64(name.as_bytes())
+}
+
+fn shard_hash(file: &dyn Seekable) -> Result<u64> {
+    Ok(hash_words(&[file.stamp().size, probe(file)?]))
+}
+
+fn attribute<T: DeserializeOwned>(shard: &Location, name: &str) -> Option<T> {
+    serde_json::from_slice(&attributes::get(shard.local_path()?, name)?).ok()
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("it is plain data")
+}
