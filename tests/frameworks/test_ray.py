@@ -157,8 +157,7 @@ def test_other_sources_give_each_row_once(cluster, tmp_path, kind):
 def test_windows_cross_the_blocks_of_a_read(cluster, tmp_path):
     data = sl.Dataset(parquet(tmp_path / "a.parquet", {"n": range(50)}, row_group_size=7))
     fields = {"n": sl.Int("n", steps=slice(3, 5))}
-    batches = cluster("read", data.windows(5), fields, blocks=3)
-    rows = [row for batch in batches for row in batch["n"].tolist()]
+    rows = [row["n"].tolist() for row in cluster("read", data.windows(5), fields, blocks=3)]
     assert sorted(rows) == [[n, n + 1] for n in range(3, 49)]
 
 
