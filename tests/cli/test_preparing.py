@@ -201,6 +201,18 @@ def test_local_shards_are_checked_without_a_manifest(cli):
 
 
 @needs_attributes
+@pytest.mark.parametrize("index", [False, True])
+def test_appended_shards_belong_to_the_earlier_ones(cli, index):
+    written(sl.TarWriter("out/%d.tar", max_samples=3), numbered(6))
+    written(sl.TarWriter("out/%d.tar", append=True, index=index), numbered(9)[6:])
+    assert json.loads(cli("verify out/ --json").out)["hashes_checked"] == 3
+    write(Path("new/a.txt"), b"a")
+    assert "name the shards that it should continue" in cli("pack new out/ --append", 2).err
+    Path("out/2.tar").unlink()
+    assert "missing" in faults(cli, "verify out/")[0]
+
+
+@needs_attributes
 def test_a_writer_that_was_stopped_shows(cli):
     with pytest.raises(ZeroDivisionError):
         written(

@@ -69,7 +69,7 @@ def test_a_function_that_answers_differently_is_an_error(tmp_path, count):
         number = int(one["cls"]) // 2
         return None if number in seen else seen.add(number) or one
 
-    with pytest.raises(ValueError, match="must keep no state"):
+    with pytest.raises(ValueError, match="must keep no state|has left out the others"):
         sl.transform(sources, f"{tmp_path}/out/", shards=2, map=first_only, threads=1)
 
 
@@ -79,3 +79,19 @@ def test_too_few_samples_are_left(tmp_path):
         sl.transform(sources, out, shards=3, map=lambda one: one if one["cls"] == b"1" else None)
     with pytest.raises(sl.DataError, match="only 2 samples are good, for 3 shards; the first bad"):
         sl.transform(sources, out, FIELDS, shards=3, on_error="skip")
+
+
+def test_too_many_bad_samples_cost_no_finished_shard(tmp_path):
+    sources, out = numbered_shards(tmp_path / "in", [60], bad=range(40, 60)), tmp_path / "out"
+    with pytest.raises(sl.DataError, match="max_errors"):
+        sl.transform(sources, f"{out}/", FIELDS, shards=6, on_error="skip", max_errors=5)
+    assert [*map(len, shards_in(out))] == [10] * 3
+
+
+def test_mended_samples_are_spread_over_all_shards(tmp_path):
+    out, options = tmp_path / "out", {"shards": 4, "on_error": "skip", "max_errors": 1.0}
+    for bad in range(60, 80), ():
+        sources = numbered_shards(tmp_path / "in", [80], bad=bad)
+        done = sl.transform(sources, f"{out}/", FIELDS, **options)
+        assert_even(out, 4, sorted({*range(80)} - {*bad}))
+        (out / done["written"][-1]).unlink()

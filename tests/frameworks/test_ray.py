@@ -445,6 +445,18 @@ def test_a_plan_has_the_bytes_and_the_report_of_one_machine(cluster, tmp_path, o
     assert main(["verify", "-q", str(tmp_path / "out")]) == 0
 
 
+@pytest.mark.filterwarnings("ignore::shardline.DataWarning")
+def test_even_shards_are_cut_again_when_more_samples_are_left_out(cluster, tmp_path):
+    options = {"fields": {"cls": sl.Int("cls")}, "shards": 3, "on_error": "skip", "max_errors": 1.0}
+    name, early = tmp_path / "out/%d.tar", [*range(0, 60, 4)]
+    for late in [], [*range(70, 90)]:
+        shards = numbered_shards(tmp_path / "in", [90], bad=early + late)
+        done = cluster("transform", shards, name, **options)
+        counts = [len(tar_samples(Path(own))) for own in done["written"]]
+        assert counts == ([19, 18, 18] if late else [25] * 3)
+        os.remove(done["written"][-1])
+
+
 def test_the_example_prepares_a_messy_folder_in_s3_though_it_is_killed(cluster, tmp_path):
     if not WEED:
         pytest.skip(f"SeaweedFS is not installed: {GET_WEED}")

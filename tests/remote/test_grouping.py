@@ -108,3 +108,17 @@ def test_machines_share_sizes_through_an_index_folder_that_is_named(
     assert (reads > 20, writes) == (True, 0)
     assert requests_on("a", index=store.url("data/"))[1] == 1
     assert requests_on("b")[0] < 10
+
+
+@pytest.mark.parametrize("kind", ["s3-stand-in", "gs", "az"])
+def test_a_folders_listing_tells_whether_its_cached_sizes_hold(store_of, kind):
+    store, fields = store_of(kind), {"x": sl.Image("jpg", size=sl.Buckets(SHAPES))}
+    for shape in SHAPES[::2]:
+        for number in range(30):
+            store.put(f"photos/a/{number}.jpg", jpeg(*shape).ljust(2000, b"\0"))
+        [batch] = sl.Loader(sl.Folder(store.url("photos/"), **store.options), fields, 30)
+        assert batch["x"].shape[1:3] == shape
+    data = sl.Folder(store.url("photos/"), **store.options)
+    store.take_log()
+    assert len(sl.Loader(data, fields, 30)) == 1
+    assert not store.take_log()

@@ -12,6 +12,8 @@ from loops import loaded
 from shardline._cli import main
 from written import numbered, written
 
+from .server import Reply
+
 
 def fill(store, count=60):
     samples = [own | {"bin": noise(60_000, own["cls"])} for own in numbered(count)]
@@ -64,6 +66,12 @@ def test_a_rewrite_that_fails_leaves_no_mix_of_two_runs(store_of):
     assert 0 < len(left) < 45
 
 
+def verified(store, capfd, status):
+    line = ["verify", store.url("out/"), "--json", f"--storage-option=endpoint={store.front.url}"]
+    assert main(line) == status
+    return json.loads(capfd.readouterr().out)
+
+
 def test_append_and_verify(store_of, capfd):
     store = store_of("s3-stand-in")
     fill(store, 30)
@@ -88,18 +96,15 @@ def test_verify_checks_what_transform_wrote_without_a_manifest(store_of, capfd, 
     store = store_of("s3-stand-in")
     shards = numbered_shards(tmp_path, [60, 60])
     sl.transform(shards, store.url("out/%d.tar"), **options, **store.options)
-    line = ["verify", store.url("out/"), "--json", f"--storage-option=endpoint={store.front.url}"]
-    assert main(line) == 0
-    assert json.loads(capfd.readouterr().out)["hashes_checked"] == 2
+    assert verified(store, capfd, 0)["hashes_checked"] == 2
     *_, shard = (own for path, own in store.back.objects.items() if path.endswith("out/1.tar"))
     store.put("out/1.tar", shard.data.replace(b"\x0077\x00", b"\x0076\x00"))
-    assert main(line) == 1
-    [fault] = json.loads(capfd.readouterr().out)["faults"]
+    [fault] = verified(store, capfd, 1)["faults"]
     assert "1.tar: the shard has changed" in fault["message"]
     for name in "0.tar", "1.tar":
         writer = sl.TarWriter(store.url(f"out/{name}"), overwrite=True, **store.options)
         written(writer, [{"__key__": name[0], "cls": 1}])
-    assert main(line) == 0
+    verified(store, capfd, 0)
 
 
 @pytest.mark.parametrize("writer", ["TarWriter", "transform"])
@@ -110,9 +115,7 @@ def test_verify_finds_any_change_in_a_bucket_without_a_manifest(store_of, capfd,
         written(sl.TarWriter(name, **options), numbered(12))
     else:
         sl.transform(numbered_shards(tmp_path, [12]), name, **options)
-    line = ["verify", store.url("out/"), "--json", f"--storage-option=endpoint={store.front.url}"]
-    assert main(line) == 0
-    assert json.loads(capfd.readouterr().out)["hashes_checked"] == 4
+    assert verified(store, capfd, 0)["hashes_checked"] == 4
     objects = {path.rpartition("/")[2]: path for path in store.back.objects}
     note = json.loads(store.back.objects[objects[".1.tar.origin"]].data)
     if writer == "TarWriter":
@@ -121,10 +124,7 @@ def test_verify_finds_any_change_in_a_bucket_without_a_manifest(store_of, capfd,
     store.put("out/0.tar", data[:512] + b"7" + data[513:])
     store.put("out/1.tar", tar_bytes([("x.bin", bytes(20_000))]))
     del store.back.objects[objects["3.tar"]]
-    assert main(line) == 1
-    gone, flipped, replaced = (
-        own["message"] for own in json.loads(capfd.readouterr().out)["faults"]
-    )
+    gone, flipped, replaced = (own["message"] for own in verified(store, capfd, 1)["faults"])
     assert "2.tar: the shards after this one are missing" in gone
     assert "0.tar: the shard has changed since it was written: its hash" in flipped
     assert "1.tar: the shard has changed since it was written: it has" in replaced
@@ -140,3 +140,30 @@ def test_old_shards_without_notes_are_deleted(store_of, kind):
         options = {"max_samples": 1, "overwrite": True, **store.options}
         written(sl.TFRecordWriter(store.url("%d.tfrecord"), **options), numbered(count))
     assert [path.rpartition("/")[2] for path in store.back.objects] == ["0.tfrecord"]
+
+
+@pytest.mark.parametrize("count", [6, 7])
+def test_each_note_is_written_once(store_of, capfd, count):
+    """Credentials may allow creating objects, and not replacing them."""
+    store = store_of("s3-stand-in")
+    written(sl.TarWriter(store.url("out/%d.tar"), max_samples=3, **store.options), numbered(count))
+    puts = [own.path for own in store.take_log() if own.method == "PUT"]
+    assert len(puts) == len(set(puts)) == 2 * verified(store, capfd, 0)["hashes_checked"]
+
+
+@pytest.mark.parametrize("refused", [".tar", ".origin"])
+def test_a_failed_overwrite_leaves_no_wrong_hash(store_of, capfd, tmp_path, refused):
+    store = store_of("s3-stand-in")
+    name, answer = store.url("out/%d.tar"), store.back.answer
+    sl.transform(numbered_shards(tmp_path, [5]), name, **store.options)
+
+    def refusing(one):
+        return Reply(403) if one.method == "PUT" and one.path.endswith(refused) else answer(one)
+
+    store.back.answer, options = refusing, {"overwrite": True, **store.options}
+    if refused == ".tar":
+        with pytest.raises(sl.WriteError):
+            sl.transform(numbered_shards(tmp_path, [4]), name, **options)
+    else:
+        written(sl.TarWriter(name, **options), numbered(4))
+    assert verified(store, capfd, 0)["hashes_checked"] == 0

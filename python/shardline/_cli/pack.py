@@ -67,6 +67,8 @@ def run(args: Namespace, console: Console) -> Status:
     if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
     remote = _arguments.remote(args)
+    if args.append and "shard-%06d." in destination and "%" not in args.destination:
+        _check_same_series(shards_beside(destination, remote))
     classes = labels or found.classes()
     names = NamesFile((args.classes or beside(destination)) if classes else None, remote)
     has_numbers = bool(labels) and all(re.fullmatch(r"-?\d{1,18}", label) for label in labels)
@@ -120,6 +122,14 @@ def run(args: Namespace, console: Console) -> Status:
     elif classes:
         console.warn("the names of the classes were not saved; --classes FILE does that")
     return Status.OK
+
+
+def _check_same_series(names: list[str]) -> None:
+    if names and not any(name.startswith("shard-") for name in names):
+        raise ValueError(
+            f"--append would begin shard-000000 beside {some([*map(repr, names)])}; name the "
+            "shards that it should continue, as in FOLDER/train-%04d.tar"
+        )
 
 
 def _destination(args: Namespace) -> tuple[str, str]:

@@ -25,6 +25,7 @@ from shardline._sources._names import Sources, listed
 # Each holds the ids of its samples while it waits.
 _MAX_PENDING = 2000
 _MEASURED_IN_TASK = range(64, 10_000)
+_NO_NUMBERS = np.empty(0, np.uint64)
 
 
 def transform(
@@ -80,25 +81,32 @@ def _write_plan(
     tasks: "_Tasks", job: Job, parts: _native.Parts, begun: dict[str, Any]
 ) -> list[Any]:
     """The reports of the plan and of its parts."""
-    shared, outline, spans = ray.put(_pickled(job)), parts.outline(), parts.left()
+    shared = ray.put(_pickled(job))
+    results = _write_spans(tasks, shared, parts, parts.left())
+    if again := parts.cut_again(np.concatenate([_NO_NUMBERS, *(gaps for _, gaps in results)])):
+        spans, begun["kept"] = again
+        results = _write_spans(tasks, shared, parts, spans)
+    return [begun, *(report for report, _ in results)]
+
+
+def _write_spans(tasks: "_Tasks", job: Any, parts: _native.Parts, spans: list[Any]) -> list[Any]:
+    """For each shard, its report and the positions of the samples that call for another cut."""
+    outline = parts.outline()
     shares = 4 * max(1, int(ray.cluster_resources().get("CPU", 1)))
     each = sum(end - start for *_, start, end in spans) // shares
     each = min(max(each, _MEASURED_IN_TASK.start), _MEASURED_IN_TASK.stop)
     runs = [
-        [(at, min(at + each, end)) for at in range(start, end, each) if parts.needs_sizes()]
-        for *_, start, end in spans
+        [(at, min(at + each, span[-1])) for at in range(span[-2], span[-1], each)]
+        if parts.needs_sizes(span)
+        else []
+        for span in spans
     ]
-    sizes = tasks.run((shared, "measure", outline, parts.ids(*run)) for own in runs for run in own)
+    sizes = tasks.run((job, "measure", outline, parts.ids(*run)) for own in runs for run in own)
     shards = []
     for span, own in zip(spans, runs, strict=True):
-        measured = [np.empty(0, np.uint64), *(next(sizes) for _ in own)]
-        shards += parts.cut(span, np.concatenate(measured))
-    while True:
-        calls = ((shared, "write_part", outline, own, parts.ids(*own[-2:])) for own in shards)
-        results = list(tasks.run(calls))
-        if not (gaps := [own for _, own in results if len(own)]):
-            return [begun, *(report for report, _ in results)]
-        shards, begun["kept"] = parts.cut_again(np.concatenate(gaps))
+        shards += parts.cut(span, np.concatenate([_NO_NUMBERS, *(next(sizes) for _ in own)]))
+    calls = ((job, "write_part", outline, own, parts.ids(*own[-2:])) for own in shards)
+    return list(tasks.run(calls))
 
 
 def _pickled(job: Job) -> tuple[str, bytes]:

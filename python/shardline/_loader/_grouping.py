@@ -73,9 +73,11 @@ class Grouping(NamedTuple):
         is_slow = any(isinstance(field, Audio | ImageSize) for field in self.by)
         what = [self.has_buckets, *((own.name, own._options()) for own in self.by)]
         cache_as = repr(what) if is_slow else None
+        # Whether a broken image has a size shows only when all of it is read.
+        kinds = [(type(own), bool(own._options().get("lenient"))) for own in self.by]
         options = {
             "is_size": self.has_buckets,
-            "reads_headers": [type(own) for own in self.by] == [ImageSize],
+            "reads_headers": kinds == [(ImageSize, False)],
             "cache_as": cache_as,
             "skips": skips,
             "threads": threads,

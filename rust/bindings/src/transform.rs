@@ -142,8 +142,8 @@ impl Parts {
         self.0.left.iter().map(plain).collect()
     }
 
-    fn needs_sizes(&self) -> bool {
-        self.0.needs_sizes()
+    fn needs_sizes(&self, own: PlainSpan) -> bool {
+        self.0.needs_sizes(&span(own))
     }
 
     fn ids<'py>(&self, py: Python<'py>, start: u64, end: u64) -> Bound<'py, PyArray1<u64>> {
@@ -160,10 +160,13 @@ impl Parts {
             .collect())
     }
 
-    fn cut_again(&self, gaps: PyReadonlyArray1<u64>) -> PyResult<(Vec<PlainSpan>, Vec<String>)> {
+    fn cut_again(
+        &self,
+        gaps: PyReadonlyArray1<u64>,
+    ) -> PyResult<Option<(Vec<PlainSpan>, Vec<String>)>> {
         let (py, gaps) = (gaps.py(), gaps.as_array().to_vec());
-        let (left, kept) = py.detach(|| self.0.cut_again(&gaps, &signals())).or_raise(py)?;
-        Ok((left.iter().map(plain).collect(), kept))
+        let cut = py.detach(|| self.0.cut_again(&gaps, &signals())).or_raise(py)?;
+        Ok(cut.map(|(left, kept)| (left.iter().map(plain).collect(), kept)))
     }
 
     fn finish(&self, py: Python) -> PyResult<()> {

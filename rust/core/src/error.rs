@@ -74,7 +74,9 @@ impl Error {
 
     /// `reason` tells why it cannot be kept.
     pub fn exists_and(url: Arc<str>, reason: &str) -> Self {
-        let cause = format!("it exists already, and {reason}; {OVERWRITE} writes all anew");
+        let cause = format!(
+            "it exists already, and {reason}; {OVERWRITE} writes all anew, and deletes the other shards of its name"
+        );
         Error::Write { url, cause, errno: Some(EEXIST) }
     }
 
@@ -84,6 +86,11 @@ impl Error {
             Error::Read { url, cause, errno } => Error::Write { url, cause, errno },
             other => other,
         }
+    }
+
+    /// For a write that the work can do without. An interruption still counts.
+    pub fn unless_write(self) -> Result<()> {
+        if matches!(self, Error::Write { .. }) { Ok(()) } else { Err(self) }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

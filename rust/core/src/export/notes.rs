@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::source::hash_words;
 use crate::source::index::probe;
 use crate::storage::{Location, Seekable, attributes};
-use crate::{Interrupt, Result};
+use crate::{Error, Interrupt, Result};
 
 const VERSION: u32 = 1;
 const ORIGIN_ATTRIBUTE: &str = "user.shardline.origin";
@@ -118,7 +118,7 @@ impl Notes {
     /// Whether the local file at `path` could take them.
     pub fn set_attributes(&self, path: Option<&Path>) -> bool {
         let Some(path) = path else { return false };
-        let origin = self.origin.map(|_| Notes { checksum: None, ..self.clone() });
+        let origin = self.origin.map(|_| self.without_checksum());
         self.checksum.iter().all(|own| attributes::set(path, CHECKSUM_ATTRIBUTE, &json(own)))
             && origin.iter().all(|own| attributes::set(path, ORIGIN_ATTRIBUTE, &json(own)))
     }
@@ -126,9 +126,28 @@ impl Notes {
     pub fn write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
         file_beside(shard).write(&json(self), interrupt)
     }
+
+    /// For the sake of the checksum alone. If it fails, `verify` says that there is no hash.
+    pub fn try_write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
+        let file = file_beside(shard).with_one_retry();
+        file.write(&json(self), interrupt).or_else(Error::unless_write)
+    }
+
+    pub fn set_has_next(&mut self, has_next: bool) {
+        self.checksum.iter_mut().for_each(|own| own.has_next = has_next);
+    }
+
+    pub fn without_checksum(&self) -> Notes {
+        Notes { checksum: None, ..self.clone() }
+    }
 }
 
-pub fn file_beside(shard: &Location) -> Location {
+/// Credentials may allow only the shards' own names, so a failure is no error.
+pub fn delete_file(shard: &Location, interrupt: &Interrupt) -> Result<()> {
+    file_beside(shard).with_one_retry().delete(interrupt).or_else(Error::unless_write)
+}
+
+fn file_beside(shard: &Location) -> Location {
     shard.parent().join(format!(".{}.origin", shard.name().to_string_lossy()))
 }
 

@@ -53,7 +53,9 @@ pub fn measure_all(
     let is_remote = matches!(data.storage(), Storage::Remote { .. });
     let cuts: &[u64] = match (reads_headers, is_remote) {
         (true, false) => &HEADER_BYTES,
-        (true, true) if data.sample_bytes() > WORTH_A_REQUEST => &REMOTE_HEADER_BYTES,
+        (true, true) if data.sample_bytes() > REMOTE_HEADER_BYTES[0] + WORTH_A_REQUEST => {
+            &REMOTE_HEADER_BYTES
+        }
         _ => &[],
     };
     let pass = Pass { data, outputs, names, cuts, skips };
@@ -103,16 +105,22 @@ struct Pass<'a> {
 impl Pass<'_> {
     fn measure(&self, ids: &[u64], interrupt: &Interrupt) -> Result<Vec<f32>> {
         let (mut all, scratch) = (vec![f32::NAN; ids.len()], &mut Scratch::default());
+        // For these a longer header would not help.
+        let mut needs_all = vec![false; ids.len()];
         for cut in self.cuts.iter().copied().map(Some).chain([None]) {
-            let left = (0..ids.len()).filter(|&at| all[at].is_nan());
+            let left =
+                (0..ids.len()).filter(|&at| all[at].is_nan() && (cut.is_none() || !needs_all[at]));
             let (places, ids): (Vec<_>, Vec<_>) = left.map(|at| (at, ids[at])).unzip();
             if ids.is_empty() {
-                break;
+                continue;
             }
             let names = cut.map_or_else(|| self.names.clone(), |bytes| self.names.ends(bytes));
             for (at, sample) in places.into_iter().zip(self.data.fetch(&ids, &names, interrupt)?) {
                 let measure = |own: Box<dyn Sample>| match cut {
-                    Some(bytes) if self.outputs.needs_middle(&*own, bytes)? => Ok(f32::NAN),
+                    Some(bytes) if self.outputs.needs_middle(&*own, bytes)? => {
+                        needs_all[at] = true;
+                        Ok(f32::NAN)
+                    }
                     _ => self.outputs.measure(&*own, scratch),
                 };
                 all[at] = match sample.map_err(Error::Data).and_then(measure) {

@@ -49,6 +49,14 @@ impl Location {
         if let Location::Local(path) = self { Some(path) } else { None }
     }
 
+    /// For what is optional, and not worth waiting out an outage.
+    pub fn with_one_retry(self) -> Location {
+        match self {
+            Location::Remote(object) => Location::Remote(object.with_one_retry()),
+            local => local,
+        }
+    }
+
     pub fn name(&self) -> OsString {
         match self {
             Location::Local(path) => path.file_name().unwrap_or_default().into(),

@@ -6,6 +6,7 @@ use super::carry::{self, KEY, Kind};
 use crate::error::{DataError, Place};
 use crate::format::numerals::Numerals;
 use crate::source::samples::list;
+use crate::source::tar::TarSample;
 use crate::source::{Names, OwnedValue, PackedForm, Sample, Stored, Value};
 use crate::{Interrupt, Result};
 
@@ -48,12 +49,28 @@ pub fn map_all(
     let remade = samples.into_iter().zip(kinds).map(|(original, kind)| {
         let (kind, result) = (kind?, results.next().expect("each has one"));
         let values = result.map_err(|cause| original.place().blame(format!("map=: {cause}")))?;
-        Ok(values.map(|values| Arc::new(Edited { original, kind, values }) as _))
+        Ok(values.map(|values| Arc::new(Edited::new(original, kind, values)) as _))
     });
     Ok(remade.collect())
 }
 
 impl Edited {
+    /// A folder's file has several names. What the function stores under one, the others get too.
+    fn new(original: Arc<dyn Sample>, kind: Kind, mut values: Named) -> Edited {
+        if let Some((form, old)) = as_packed(&*original) {
+            let twins = form.aliases.iter().filter(|(_, twin)| !twin.is_empty());
+            let names = Vec::from_iter(twins.flat_map(|(alias, twin)| [alias, twin]));
+            let file = names.first().and_then(|name| old.member(name)?.data.as_deref());
+            let own = values.iter_mut().filter(|(name, _)| names.contains(&name));
+            let (same, changed): (Vec<_>, Vec<_>) =
+                own.partition(|(_, own)| Some(own.value().bytes()) == file);
+            if let [(_, new)] = &changed[..] {
+                same.into_iter().for_each(|(_, value)| *value = new.clone());
+            }
+        }
+        Edited { original, kind, values }
+    }
+
     fn get(&self, name: &[u8]) -> Option<Value<'_>> {
         let exact = self.values.iter().find(|(own, _)| own == name);
         let alike = || {
@@ -111,18 +128,23 @@ impl Sample for Edited {
         Ok(Stored::Values(self.values.clone()))
     }
 
-    /// An alias that the function has changed, or whose twin it has removed, is a field of its own.
+    /// An alias that differs from its twin, or whose twin is removed, is a field of its own.
     fn packed_form(&self) -> Option<PackedForm> {
-        let (mut form, Ok(Stored::Members(old))) =
-            (self.original.packed_form()?, self.original.stored())
-        else {
-            return None;
-        };
+        let (mut form, old) = as_packed(&*self.original)?;
         form.aliases.retain(|(alias, twin)| {
-            let before = old.member(alias).and_then(|member| member.data.as_deref());
-            self.get(alias).map(Value::bytes) == before
-                && (twin.is_empty() || self.get(twin).is_some())
+            let wanted = match &twin[..] {
+                [] => old.member(alias).and_then(|member| member.data.as_deref()),
+                twin => self.get(twin).map(Value::bytes),
+            };
+            wanted.is_some() && self.get(alias).map(Value::bytes) == wanted
         });
         Some(form)
+    }
+}
+
+fn as_packed(sample: &dyn Sample) -> Option<(PackedForm, Box<TarSample>)> {
+    match (sample.packed_form()?, sample.stored()) {
+        (form, Ok(Stored::Members(members))) => Some((form, members)),
+        _ => None,
     }
 }

@@ -12,6 +12,7 @@ use super::rewrite::Outcome;
 use super::{Job, stale};
 use crate::export::notes::Origin;
 use crate::export::writer::Series;
+use crate::runtime::scheduler::in_parallel;
 use crate::storage::Location;
 use crate::{Error, Interrupt, Result};
 
@@ -21,7 +22,20 @@ impl Job {
         span.written.is_none() && self.options.shards.is_some_and(|shards| shards > 1)
     }
 
-    /// A span for each shard that has yet to be written. `gaps` are the positions that are left
+    /// Whether shards that are `kept` and those of `left` differ by more than one sample, as they
+    /// do if samples that an earlier run skipped have been mended.
+    pub(super) fn is_uneven(&self, kept: &[(Location, Origin)], left: &[Span]) -> bool {
+        let planned = left.iter().filter(|span| self.notes_gaps(span)).flat_map(|span| {
+            let (count, shards) =
+                (span.positions.end - span.positions.start, span.shards.unwrap_or(1));
+            [count / shards, count.div_ceil(shards)]
+        });
+        let all = planned.clone().chain(kept.iter().map(|(_, origin)| origin.samples));
+        planned.count() > 0
+            && all.clone().max().zip(all.min()).is_some_and(|(max, min)| max - min > 1)
+    }
+
+    /// The spans that have yet to be written, of one shard each where their ends are known. `gaps` are the positions that are left
     /// out, but for those in `kept`, which loses the shards that no longer fit.
     pub(super) fn cut_evenly(
         &self,
@@ -34,7 +48,7 @@ impl Job {
         gaps.iter().for_each(|&position| is_written[position as usize] = false);
         let part = |origin: &Origin| origin.part.map_or(0..0, |[start, end, _]| start..end);
         for (_, origin) in kept.iter() {
-            // Where in a shard its gaps lie changes no cut.
+            // Only the number of its gaps is known, which is enough to tell whether it fits.
             let Range { start, end } = part(origin);
             is_written[end.min(start.saturating_add(origin.samples)) as usize..end as usize]
                 .fill(false);
@@ -42,7 +56,7 @@ impl Job {
         let count = is_written.iter().filter(|&&own| own).count() as u64;
         let shards = plan.outline.shards.expect("they were asked for");
         if count < shards {
-            let gap = gaps[0];
+            let gap = gaps.first().copied().unwrap_or(0);
             self.read(plan, gap..gap + 1, Work::Rewrite, interrupt, &mut |outcome, _, _| {
                 let Outcome::Lost(loss) = outcome else { return Ok(()) };
                 let cause = format!(
@@ -51,7 +65,7 @@ impl Job {
                 );
                 Err(loss.place.blame(cause).into())
             })?;
-            let advice = "; if map= leaves out others on a second try, it must keep no state";
+            let advice = "; map= has left out the others";
             return Err(too_few(
                 shards,
                 count,
@@ -64,6 +78,10 @@ impl Job {
         let mut left = cutter.cut(&whole, is_written.into_iter().map(u64::from))?;
         let series = Series::of(&self.destination)?.expect("there are several shards");
         let number = |shard: &Location| series.number_of(&shard.name().to_string_lossy());
+        let with_gaps = |all: &[(Location, Origin)]| {
+            all.iter().filter(|(_, own)| own.skipped + own.filtered > 0).count()
+        };
+        let guessed = with_gaps(kept);
         kept.retain(|(shard, origin)| {
             number(shard)
                 .and_then(|own| left.get(own as usize))
@@ -72,30 +90,33 @@ impl Job {
         left.retain(|span| {
             kept.binary_search_by_key(&Some(span.first_shard), |own| number(&own.0)).is_err()
         });
-        Ok(left)
+        Ok(if with_gaps(kept) == guessed { left } else { joined(&left) })
     }
 
     /// Deletes the shards of the first cut that are in the place of these.
     pub(super) fn make_way(&self, left: &[Span], interrupt: &Interrupt) -> Result<()> {
         let series = Series::of(&self.destination)?.expect("there are several shards");
-        let existing = series.existing(interrupt).map_err(Error::in_writing)?;
-        let taken = left.iter().map(|span| span.first_shard).filter(|own| existing.contains(own));
-        stale::delete(
-            &taken.map(|own| series.location(own)).collect::<Result<Vec<_>>>()?,
-            interrupt,
-        )
+        let numbers = left
+            .iter()
+            .flat_map(|span| span.first_shard..span.first_shard + span.shards.unwrap_or(1));
+        let shards = numbers.map(|own| series.location(own)).collect::<Result<Vec<_>>>()?;
+        // A web server has no listing.
+        let taken = in_parallel(shards.len(), 32, interrupt, |n, interrupt| {
+            Ok(shards[n].is_taken(interrupt)?.then(|| shards[n].clone()))
+        })?;
+        stale::delete(&Vec::from_iter(taken.into_iter().flatten()), interrupt)
     }
 }
 
-/// Joins the spans of single shards that follow each other.
+/// Joins the spans that follow each other.
 pub fn joined(spans: &[Span]) -> Vec<Span> {
     let join = |run: &[Span]| Span {
         first_shard: run[0].first_shard,
-        shards: Some(run.len() as u64),
+        shards: run.iter().map(|own| own.shards).sum(),
         positions: run[0].positions.start..run[run.len() - 1].positions.end,
         written: run.iter().map(|own| own.written).sum(),
     };
-    spans.chunk_by(|a, b| a.first_shard + 1 == b.first_shard).map(join).collect()
+    spans.chunk_by(|a, b| a.positions.end == b.positions.start).map(join).collect()
 }
 
 pub fn too_few(shards: u64, count: u64, advice: &str) -> Error {

@@ -47,7 +47,9 @@ impl Job {
         interrupt: &Interrupt,
     ) -> Result<Origin> {
         let reason = match Origin::read(shard, interrupt)? {
-            None => "has no note that this transform made it as it is",
+            None => {
+                "has no note that this transform made it as it is (if it is corrupt, delete it)"
+            }
             Some(origin) if origin.recipe != recipe => "was made with other fields or options",
             Some(origin) if origin.skipped > 0 && self.options.raises() => {
                 "lacks the bad samples that an earlier run skipped"

@@ -64,8 +64,11 @@ impl Parts {
         self.plan.order.ids(positions)
     }
 
-    /// Whether only the samples' sizes tell where shards end.
-    pub fn needs_sizes(&self) -> bool {
+    /// Whether only the samples' sizes tell where the shards of `span` end.
+    pub fn needs_sizes(&self, span: &Span) -> bool {
+        if span.written.is_some() {
+            return span.shards != Some(1);
+        }
         let Job { options, rewriter, .. } = &*self.job;
         let may_leave_out = !options.raises() || rewriter.edits.map.is_some();
         self.plan.outline.shards.is_none() && (options.writing.max_bytes.is_some() || may_leave_out)
@@ -73,21 +76,28 @@ impl Parts {
 
     /// A span for each shard of `span`. `sizes` is what [`Job::measure`] gave, if that is needed.
     pub fn cut(&self, span: &Span, sizes: &[u64]) -> Result<Vec<Span>> {
+        if span.written.is_some() && !self.needs_sizes(span) {
+            return Ok(vec![span.clone()]);
+        }
         let sizes = sizes.iter().copied().chain(std::iter::repeat(1));
         Cutter::new(self.plan.outline, self.job.options.writing, span).cut(span, sizes)
     }
 
-    /// After parts have met samples that are left out, which are at the positions `gaps`: deletes
-    /// what no longer fits, and gives the shards to write, and the names of those that are kept.
+    /// Comes after the first parts, which have met samples that are left out at the positions
+    /// `gaps`. If that calls for another cut, it deletes what no longer fits, and gives the spans
+    /// to write and the names of the shards that are kept.
     pub fn cut_again(
         &self,
         gaps: &[u64],
         interrupt: &Interrupt,
-    ) -> Result<(Vec<Span>, Vec<String>)> {
+    ) -> Result<Option<(Vec<Span>, Vec<String>)>> {
+        if gaps.is_empty() && !self.job.is_uneven(&self.kept, &self.left) {
+            return Ok(None);
+        }
         let mut kept = self.kept.clone();
         let left = self.job.cut_evenly(&self.plan, gaps, &mut kept, interrupt)?;
         self.job.make_way(&left, interrupt)?;
-        Ok((left, kept.iter().map(|(shard, _)| shard.shown().to_string()).collect()))
+        Ok(Some((left, kept.iter().map(|(shard, _)| shard.shown().to_string()).collect())))
     }
 
     /// Does what the parts leave to the whole: the checks of their sum, and the manifest.
@@ -157,7 +167,13 @@ impl Job {
             series.as_ref().map(|series| series.location(span.first_shard)).transpose()?
             && shard.is_taken(interrupt)?
         {
-            let (origin, _) = self.origin_of_part(&plan, &shard, interrupt)?;
+            let (origin, positions) = self.origin_of_part(&plan, &shard, interrupt)?;
+            if positions != span.positions {
+                return Err(Error::exists_and(
+                    shard.shown(),
+                    "does not follow the shards before it",
+                ));
+            }
             (report.samples, report.filtered) = (origin.samples, origin.filtered);
             report.written.names.push(shard.shown());
             return Ok((report, Vec::new()));

@@ -66,6 +66,7 @@ pub struct Order {
 }
 
 /// Neighbouring shards and their positions.
+#[derive(Clone)]
 pub struct Span {
     pub first_shard: u64,
     /// `None` for those that come last, if only their samples' sizes can tell.

@@ -44,9 +44,10 @@ impl Job {
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
         let mut run = Run { job: self, plan, tally, old: survey.old, gaps: Vec::new(), interrupt };
         run.write_all(&survey.left)?;
-        if !run.gaps.is_empty() {
+        if !run.gaps.is_empty() || self.is_uneven(&survey.kept, &survey.left) {
             let gaps = std::mem::take(&mut run.gaps);
             let left = self.cut_evenly(plan, &gaps, &mut survey.kept, interrupt)?;
+            run.tally.check_whole(None)?;
             // While old shards stand, none has been written.
             if run.old.is_empty() {
                 self.make_way(&left, interrupt)?;
@@ -121,7 +122,7 @@ impl Run<'_, '_> {
                     // The fields cannot leave a sample out, unless bad ones are skipped.
                     skips_fields.store(options.raises(), Relaxed);
                     position += 1;
-                    return Ok(());
+                    return self.tally.count_on_trial(outcome);
                 }
                 if let Some(shard) = cutter.add(position, outcome.bytes())? {
                     self.finish_shard(&mut writer, std::mem::take(&mut origin), shard.positions)?;

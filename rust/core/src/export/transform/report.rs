@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::options::TransformOptions;
+use super::rewrite::Outcome;
 use crate::error::{DataError, Notice, Place};
 use crate::export::notes::Origin;
 use crate::export::writer::Finished;
@@ -90,7 +91,18 @@ impl<'a, 'w> Tally<'a, 'w> {
     pub fn start_over(&mut self, report: Report) {
         self.budget = ErrorBudget::of_export(report.earlier.0, report.earlier.1);
         let Report { filtered, skipped, .. } = std::mem::take(&mut self.report);
-        self.report = Report { filtered, skipped, ..report };
+        (self.report, self.charged) = (Report { filtered, skipped, ..report }, 0);
+    }
+
+    /// For a sample that will come again: only `max_errors` sees it.
+    pub fn count_on_trial(&mut self, outcome: Outcome) -> Result<()> {
+        match outcome {
+            Outcome::Lost(loss) => self.charge(&[*loss], false),
+            _ => {
+                self.report.samples += 1;
+                Ok(())
+            }
+        }
     }
 
     pub fn count_good(&mut self, is_written: bool, origin: &mut Origin) {

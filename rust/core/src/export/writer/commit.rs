@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Writer;
-use crate::export::notes::{Notes, file_beside};
+use super::{Finished, Series, Writer};
+use crate::export::notes::{self, Notes};
+use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::source::index::Store;
 use crate::storage::Location;
-use crate::storage::sink::Pending;
+use crate::storage::sink::{Pending, Target};
 use crate::{Error, Result};
 
 /// A shard that does not have its name yet.
@@ -20,16 +21,17 @@ pub struct Whole {
 
 impl Writer {
     pub(super) fn commit(&mut self, Whole { location, pending, hash, notes }: Whole) -> Result<()> {
-        // No shard may be without its origin. A mere checksum comes afterwards, so that a writer
-        // which loses the name to another does not replace that one's.
-        let needs_file = !notes.set_attributes(pending.local_path());
-        if needs_file && notes.origin.is_some() {
-            notes.write_file(&location, &self.interrupt)?;
+        self.note_latest(true)?;
+        let mut later = None;
+        if notes.set_attributes(pending.local_path()) {
+            later = Some(notes).filter(|_| self.is_series);
+        } else if self.note_before(&location, &notes)? {
+            later = Some(notes);
         }
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
-        if needs_file && notes.origin.is_none() {
-            self.write_checksum(&location, &notes)?;
+        if self.options.append && self.first_number > 0 && self.finished.names.len() == 1 {
+            self.link_previous()?;
         }
         // What described the name's former shard would take a shorter one for truncated.
         store.forget_cached(&location);
@@ -47,38 +49,70 @@ impl Writer {
                 outcome => outcome?,
             }
         }
-        self.latest = Some((location, notes));
-        Ok(())
+        self.latest = later.map(|notes| (location, notes));
+        if self.is_series { Ok(()) } else { self.note_latest(false) }
     }
 
-    /// Notes on the latest shard of a series that no other follows.
-    pub(super) fn mark_last(&mut self) -> Result<()> {
-        let Some((location, mut notes)) = self.latest.take().filter(|_| self.is_series) else {
+    /// Sees to the hidden file before a shard gets its name, and tells whether a checksum must follow.
+    ///
+    /// No shard may be without its origin. A checksum must never stand beside another shard, as it
+    /// would if the name were lost to another writer, or if an old shard were not replaced after all.
+    fn note_before(&self, shard: &Location, notes: &Notes) -> Result<bool> {
+        // The URL of a web server may stand for one file alone.
+        let is_on_web = matches!(shard, Location::Remote(object) if !object.is_in_bucket());
+        // Other formats have checksums of their own, and a manifest has the hash too.
+        let has_hash = notes.checksum.as_ref().is_some_and(|own| own.xxh128.is_some());
+        let is_wanted = self.format == Format::Tar && has_hash && !is_on_web;
+        match (notes.origin, self.options.overwrite) {
+            (Some(_), false) if is_wanted => {
+                return notes.write_file(shard, &self.interrupt).map(|()| false);
+            }
+            (Some(_), _) => notes.without_checksum().write_file(shard, &self.interrupt)?,
+            (None, true) if !is_on_web => notes::delete_file(shard, &self.interrupt)?,
+            (None, _) => {}
+        }
+        Ok(is_wanted && !self.options.index)
+    }
+
+    /// Completes the notes of the latest shard, now that it is known whether another follows. A file
+    /// is written only then, since credentials may allow creating objects and not replacing them.
+    pub(super) fn note_latest(&mut self, has_next: bool) -> Result<()> {
+        let Some((shard, mut notes)) = self.latest.take() else { return Ok(()) };
+        notes.set_has_next(has_next);
+        self.renew(&shard, &notes)
+    }
+
+    /// Notes on the last shard of an earlier run that it is no longer the last.
+    fn link_previous(&self) -> Result<()> {
+        let Target::Location(shard) = self.destination.target(self.first_number - 1)? else {
             return Ok(());
         };
-        notes.checksum.iter_mut().for_each(|own| own.has_next = false);
-        match notes.set_attributes(location.local_path()) {
+        let mut notes = Notes::read(&shard, &self.interrupt)?;
+        notes.set_has_next(true);
+        if notes.checksum.is_some() { self.renew(&shard, &notes) } else { Ok(()) }
+    }
+
+    fn renew(&self, shard: &Location, notes: &Notes) -> Result<()> {
+        match notes.set_attributes(shard.local_path()) {
             true => Ok(()),
-            false => self.write_checksum(&location, &notes),
+            false => notes.try_write_file(shard, &self.interrupt),
         }
     }
 
-    /// Only a plain tar is worth a file for that, since the other formats have checksums of their
-    /// own. A manifest has the hash too, and the URL of a web server may stand for one file alone.
-    fn write_checksum(&self, shard: &Location, notes: &Notes) -> Result<()> {
-        let has_hash = notes.checksum.as_ref().is_some_and(|own| own.xxh128.is_some());
-        let outcome = match shard {
-            Location::Remote(object) if !object.is_in_bucket() => Ok(()),
-            _ if self.format == Format::Tar && has_hash && !self.options.index => {
-                notes.write_file(shard, &self.interrupt)
-            }
-            _ if self.options.overwrite => file_beside(shard).delete(&self.interrupt),
-            _ => Ok(()),
-        };
-        match outcome {
-            // Credentials may allow only the shards' names. `verify` then says that there is no hash.
-            Err(Error::Write { .. }) => Ok(()),
-            outcome => outcome,
-        }
+    /// Indexes the shards of earlier runs, since a manifest stands for all of them.
+    pub(super) fn adopt_earlier(&mut self, series: &Series) -> Result<()> {
+        let numbers =
+            Vec::from_iter(series.existing(&self.interrupt)?.range(..self.first_number).copied());
+        let adopted = in_parallel(numbers.len(), 32, &self.interrupt, |n, interrupt| {
+            let shard = series.location(numbers[n])?;
+            let hash = Notes::read(&shard, interrupt)?.checksum.and_then(|own| own.xxh128);
+            Finished::adopt(
+                &shard,
+                hash.and_then(|own| u128::from_str_radix(&own, 16).ok()),
+                interrupt,
+            )
+        })?;
+        adopted.into_iter().for_each(|own| self.finished.extend(own));
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::series::Series;
-use crate::export::notes::file_beside;
+use crate::export::notes;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::{Store, manifest};
 use crate::storage::Location;
@@ -65,7 +65,8 @@ impl Leftovers {
 pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let explain = |error| match error {
         Error::Write { url, cause, errno } => {
-            let why = "it is left from an earlier run and would be read with the new shards";
+            let why =
+                "it is left from an earlier run or pass, and would be read with the new shards";
             Error::Write { url, cause: format!("{why}, so it must be deleted, but {cause}"), errno }
         }
         error => error,
@@ -73,7 +74,7 @@ pub fn delete_shards(shards: &[Location], interrupt: &Interrupt) -> Result<()> {
     let store = Store::new(None);
     let delete = |n: usize, interrupt: &Interrupt| {
         shards[n].delete(interrupt).map_err(explain)?;
-        file_beside(&shards[n]).delete(interrupt)?;
+        notes::delete_file(&shards[n], interrupt)?;
         store.forget(&shards[n], interrupt)?;
         store.forget_foreign(&shards[n], interrupt)
     };

@@ -35,7 +35,7 @@ pub struct Writer {
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
     held_back: Vec<Whole>,
-    /// The latest that has its name.
+    /// The latest that has its name, while its notes lack whether another follows.
     latest: Option<(Location, Notes)>,
     /// Whether all do, whatever is there.
     pub holds_back: bool,
@@ -43,6 +43,8 @@ pub struct Writer {
     first_number: u64,
     /// Whether it is the only writer of numbered shards, and so knows which is the last.
     is_series: bool,
+    /// Whether it appends with an index to shards that have none.
+    adopts_earlier: bool,
     pub finished: Finished,
     pub samples: u64,
     /// How many have got a number after their key.
@@ -89,9 +91,8 @@ impl Writer {
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
-        let (mut first, mut leftovers) = (0, Leftovers::default());
+        let (mut first, mut is_indexed, mut leftovers) = (0, false, Leftovers::default());
         if let Some(series) = Series::of(&destination)?.filter(|_| options.append) {
-            let is_indexed;
             (first, is_indexed) = series.next_free(&interrupt).map_err(Error::in_writing)?;
             // One shard without an index would have remote data streamed, and `verify` call it extra.
             options.index |= is_indexed;
@@ -101,6 +102,7 @@ impl Writer {
         let mut writer = Writer {
             leftovers,
             is_series: options.rolls() || options.append,
+            adopts_earlier: first > 0 && options.index && !is_indexed,
             ..Writer::from_number(first, destination, format, options, interrupt)
         };
         if first == 0 {
@@ -129,6 +131,7 @@ impl Writer {
             holds_back: false,
             first_number,
             is_series: false,
+            adopts_earlier: false,
             finished: Finished::default(),
             samples: 0,
             renamed: 0,
@@ -178,7 +181,11 @@ impl Writer {
                 for shard in std::mem::take(&mut self.held_back) {
                     self.commit(shard)?;
                 }
-                self.mark_last()?;
+                self.note_latest(false)?;
+                let destination = self.destination.clone();
+                if let Some(series) = Series::of(&destination)?.filter(|_| self.adopts_earlier) {
+                    self.adopt_earlier(&series)?;
+                }
                 let count = self.finished.names.len() as u64;
                 match self.options.rolls() && !self.options.append {
                     true => self.leftovers.delete(&self.destination, count, &self.interrupt),
@@ -277,6 +284,7 @@ impl Writer {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
+                self.note_latest(true)?;
                 let target = self.destination.target(self.next_number())?;
                 let sink = Sink::open(&target, self.options.overwrite, &self.interrupt)?;
                 let (keys, copies, hash) = Default::default();

@@ -33,6 +33,8 @@ pub struct Folder {
     sample_bytes: u64,
     fingerprint: u64,
     content_hash: u64,
+    /// From a bucket's listing, which spares a request for each file.
+    listed_version: Option<u64>,
 }
 
 /// One file of a sample that is being fetched.
@@ -66,7 +68,9 @@ impl Folder {
         let content_hash = if restored.is_empty() { 0 } else { hash_of(&|_| true) };
         let prefix = bucket.as_ref().and_then(|bucket| bucket.object(root));
         let is_remote = prefix.is_some() || files.iter().any(|file| file.object.is_some());
+        let listed_version = bucket.as_ref().and_then(|bucket| bucket.version(root));
         let folder = Folder {
+            listed_version,
             listing: listing.into(),
             prefix,
             is_remote,
@@ -199,6 +203,9 @@ impl Indexed for Folder {
     }
 
     fn version(&self, interrupt: &Interrupt) -> Result<Option<Version>> {
+        if let Some(hash) = self.listed_version {
+            return Ok(Some(Version { hash, index_folder: None }));
+        }
         let files = &self.listing.files;
         super::versions::of_files(files.len(), |n| self.location(&files[n]), None, interrupt)
     }

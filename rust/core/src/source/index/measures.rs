@@ -29,24 +29,24 @@ impl MeasuresFile {
 
     /// From the cache folder or the index folder. The other gets a copy.
     pub fn read(&self, interrupt: &Interrupt) -> Result<Option<Vec<f32>>> {
-        let cached = self.cached().map(Location::Local);
-        let cached = self.read_from(cached, interrupt)?;
-        if cached.is_some() && !self.shared.as_ref().is_some_and(|own| own.is_named) {
-            return Ok(cached);
+        if let Some(all) = self.read_from(self.cached().map(Location::Local), interrupt)? {
+            if let Some(file) = self.to_share()
+                && file.exists(interrupt).is_ok_and(|exists| !exists)
+            {
+                file.write(&encode(&all), interrupt).or_else(Error::unless_write)?;
+            }
+            return Ok(Some(all));
         }
         let shared = self.read_from(self.beside_index(), interrupt)?;
-        match (&cached, &shared) {
-            (Some(all), None) => self.share(&encode(all), interrupt)?,
-            (None, Some(all)) => self.cache(&encode(all)),
-            _ => {}
-        }
-        Ok(cached.or(shared))
+        Ok(shared.inspect(|all| self.cache(&encode(all))))
     }
 
+    /// A failure costs only time.
     pub fn write(&self, all: &[f32], interrupt: &Interrupt) -> Result<()> {
         let bytes = encode(all);
         self.cache(&bytes);
-        self.share(&bytes, interrupt)
+        self.to_share()
+            .map_or(Ok(()), |file| file.write(&bytes, interrupt).or_else(Error::unless_write))
     }
 
     fn read_from(&self, file: Option<Location>, interrupt: &Interrupt) -> Result<Option<Vec<f32>>> {
@@ -59,7 +59,6 @@ impl MeasuresFile {
         Ok((bytes.len() as u64 == length).then(|| decode(&bytes)).flatten())
     }
 
-    /// A failure costs only time, as it does in `share`.
     fn cache(&self, bytes: &[u8]) {
         if let Some(path) = self.cached()
             && path.parent().is_some_and(|folder| create_private_folder(folder).is_ok())
@@ -68,13 +67,9 @@ impl MeasuresFile {
         }
     }
 
-    fn share(&self, bytes: &[u8], interrupt: &Interrupt) -> Result<()> {
-        let is_named = self.shared.as_ref().is_some_and(|own| own.is_named);
-        let file = self.beside_index().filter(|own| is_named && own.check_writable().is_ok());
-        match file.map(|own| own.write(bytes, interrupt)) {
-            None | Some(Err(Error::Write { .. })) => Ok(()),
-            Some(outcome) => outcome,
-        }
+    fn to_share(&self) -> Option<Location> {
+        let is_named = self.shared.as_ref()?.is_named;
+        self.beside_index().filter(|own| is_named && own.check_writable().is_ok())
     }
 
     fn cached(&self) -> Option<std::path::PathBuf> {
@@ -83,7 +78,7 @@ impl MeasuresFile {
 
     /// It is hidden, so that no pattern takes it for a shard.
     fn beside_index(&self) -> Option<Location> {
-        Some(self.shared.as_ref()?.location.join(format!(".{}", self.name)))
+        Some(self.shared.as_ref()?.location.join(format!(".{}", self.name)).with_one_retry())
     }
 }
 

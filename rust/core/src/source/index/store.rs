@@ -375,11 +375,7 @@ pub fn check_end(input: &Input) -> Result<()> {
     let Some(file) = input.file() else { return Ok(()) };
     let (shard, url, stamp) = (Location::of(&**file), file.url(), file.stamp());
     let (store, interrupt) = (Store::new(None), &input.interrupt());
-    let own = match store.own(&shard) {
-        Location::Remote(object) => Location::Remote(object.with_one_retry()),
-        local => local,
-    };
-    let own = match read(&own, interrupt) {
+    let own = match read(&store.own(&shard).with_one_retry(), interrupt) {
         // A stream needs no index, and some servers answer an unknown name with an error.
         Err(Error::Read { .. }) => None,
         own => own?.and_then(|mut own| own.summary(url)),

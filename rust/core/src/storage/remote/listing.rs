@@ -15,6 +15,8 @@ pub struct Listing {
     pub sizes: BTreeMap<String, u64>,
     /// As [`super::stores::Page`] has them.
     pub folders: BTreeSet<String>,
+    /// Changes whenever one of the objects does, if the store tells.
+    pub version: Option<u64>,
     /// `None` if it was not read to its end.
     pub side_files: Option<Arc<SideFiles>>,
 }
@@ -23,17 +25,23 @@ impl Listing {
     /// At least the keys that begin with `prefix`'s, and unless `is_deep` have no further slash.
     pub async fn read(prefix: Arc<Object>, is_deep: bool, max_pages: usize) -> Result<Listing> {
         let (mut sizes, mut next, mut seen) = (BTreeMap::new(), None, HashSet::new());
-        let mut folders = BTreeSet::new();
+        let (mut folders, mut version) = (BTreeSet::new(), Some(0u64));
         for _ in 0..max_pages {
             let (at, from) = (&prefix.address, &next);
             let ask =
                 |store: Arc<dyn Store>| async move { store.list(at, is_deep, from.clone()).await };
             let page = prefix.retry().until_done(|| prefix.bucket.with(ask)).await?;
+            version = version.zip(page.version).map(|(sum, own)| sum.wrapping_add(own));
             sizes.extend(page.objects);
             folders.extend(page.folders);
             if page.next.is_none() {
                 let side_files = SideFiles::new(&at.literal_key(), is_deep, sizes.keys());
-                return Ok(Listing { sizes, folders, side_files: Some(Arc::new(side_files)) });
+                return Ok(Listing {
+                    sizes,
+                    folders,
+                    version,
+                    side_files: Some(Arc::new(side_files)),
+                });
             }
             if !seen.insert(page.next.clone()) {
                 let cause = "the server repeats a page of its listing, so shards would be missed; name them with braces";
@@ -41,7 +49,7 @@ impl Listing {
             }
             next = page.next;
         }
-        Ok(Listing { sizes, folders, side_files: None })
+        Ok(Listing { sizes, folders, version: None, side_files: None })
     }
 
     /// For a listing that only spares other requests. Not all who may read may list.

@@ -157,6 +157,15 @@ impl RemoteTree {
         lock(&self.listed).iter().find_map(|old| old.listing.sizes.get(&key).copied())
     }
 
+    /// Changes whenever a file under `folder` does, if a listing of just that folder can tell.
+    pub fn version(&self, folder: &Path) -> Option<u64> {
+        let (key, listed) = (self.key(folder)?, lock(&self.listed));
+        let own =
+            listed.iter().find(|old| old.is_deep && old.prefix.trim_end_matches('/') == key)?;
+        let place = self.top.join(&key).identity();
+        Some(xxhash_rust::xxh3::xxh3_64_with_seed(place.as_bytes(), own.listing.version?))
+    }
+
     pub fn refused(&self) -> Option<PathBuf> {
         lock(&self.refused).clone()
     }

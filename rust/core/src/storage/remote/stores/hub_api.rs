@@ -109,6 +109,7 @@ impl Repository {
         let folders = entries.iter().filter(|entry| entry.r#type == "directory");
         let folders = folders.map(|entry| format!("{}/", entry.path)).collect();
         let files = entries.into_iter().filter(|entry| entry.r#type == "file");
-        Ok(Page { objects: files.map(|entry| (entry.path, entry.size)).collect(), folders, next })
+        let objects = files.map(|entry| (entry.path, entry.size)).collect();
+        Ok(Page { objects, version: None, folders, next })
     }
 }

@@ -9,6 +9,7 @@ use chrono::DateTime;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Failure, Page};
 
@@ -29,6 +30,8 @@ struct Objects {
 struct Entry {
     key: String,
     size: u64,
+    #[serde(rename = "ETag")]
+    tag: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +61,8 @@ struct Properties {
     size: u64,
     #[serde(rename = "ResourceType", default)]
     kind: String,
+    #[serde(rename = "Etag")]
+    tag: Option<String>,
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
@@ -89,6 +94,11 @@ pub fn page(body: &[u8]) -> Result<Page, Failure> {
         ));
     }
     let Blobs { blobs, prefixes } = blobs.unwrap_or_default();
+    let mut tags = (contents.iter().map(|own| (&own.key, &own.tag)))
+        .chain(blobs.iter().map(|own| (&own.name, &own.properties.tag)));
+    let version = tags.try_fold(0u64, |sum, (key, tag)| {
+        Some(sum.wrapping_add(xxh3_64_with_seed(tag.as_ref()?.as_bytes(), xxh3_64(key.as_bytes()))))
+    });
     let blobs = blobs.into_iter().map(|Blob { name, properties }| match &properties.kind[..] {
         "directory" => (format!("{}/", name.trim_end_matches('/')), 0),
         _ => (name, properties.size),
@@ -99,7 +109,7 @@ pub fn page(body: &[u8]) -> Result<Page, Failure> {
     let prefixes = common_prefixes.into_iter().chain(prefixes).map(|prefix| prefix.key);
     let folders = prefixes.chain(markers.into_iter().map(|(key, _)| key)).collect();
     let has_more = is_truncated != Some(false) && !next.is_empty();
-    Ok(Page { objects, folders, next: has_more.then_some(next) })
+    Ok(Page { objects, version, folders, next: has_more.then_some(next) })
 }
 
 /// The ids of the other uploads to `key` that began `within` that time before `own`, latest first.
