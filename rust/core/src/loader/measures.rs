@@ -15,7 +15,6 @@ use crate::runtime::scheduler::in_parallel;
 use crate::sampler::{Purpose, Rng};
 use crate::source::index::MeasuresFile;
 use crate::source::{BlockLayout, Indexed, Names, Sample, Storage, Version, hash_words};
-use crate::storage::ranges::WORTH_A_REQUEST;
 use crate::{Error, Interrupt, Result};
 
 /// The stored bytes that one thread reads at a time.
@@ -23,6 +22,8 @@ const TASK_BYTES: u64 = 8 << 20;
 const REMOTE_TASKS: usize = 16;
 /// What is read of an image before all of it: a plain header, and then one with a camera's metadata.
 const HEADER_BYTES: [u64; 2] = [3 << 10, 96 << 10];
+/// Smaller remote photos come more quickly whole, in large requests, than by a request for each header.
+const MAX_WHOLE_BYTES: u64 = 150_000;
 /// A second try costs a request there, so the first takes more.
 const REMOTE_HEADER_BYTES: [u64; 2] = [16 << 10, 96 << 10];
 
@@ -53,9 +54,7 @@ pub fn measure_all(
     let is_remote = matches!(data.storage(), Storage::Remote { .. });
     let cuts: &[u64] = match (reads_headers, is_remote) {
         (true, false) => &HEADER_BYTES,
-        (true, true) if data.sample_bytes() > REMOTE_HEADER_BYTES[0] + WORTH_A_REQUEST => {
-            &REMOTE_HEADER_BYTES
-        }
+        (true, true) if data.sample_bytes() > MAX_WHOLE_BYTES => &REMOTE_HEADER_BYTES,
         _ => &[],
     };
     let pass = Pass { data, outputs, names, cuts, skips };

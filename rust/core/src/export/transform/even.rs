@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::cutter::Cutter;
-use super::plan::{Plan, Span};
+use super::plan::{Plan, Span, too_few};
 use super::read::Work;
 use super::rewrite::Outcome;
 use super::{Job, stale};
@@ -14,7 +14,7 @@ use crate::export::notes::Origin;
 use crate::export::writer::Series;
 use crate::runtime::scheduler::in_parallel;
 use crate::storage::Location;
-use crate::{Error, Interrupt, Result};
+use crate::{Interrupt, Result};
 
 impl Job {
     /// Whether a sample that is left out of `span` calls for another cut.
@@ -117,10 +117,4 @@ pub fn joined(spans: &[Span]) -> Vec<Span> {
         written: run.iter().map(|own| own.written).sum(),
     };
     spans.chunk_by(|a, b| a.positions.end == b.positions.start).map(join).collect()
-}
-
-pub fn too_few(shards: u64, count: u64, advice: &str) -> Error {
-    Error::invalid(format!(
-        "{shards} shards were asked for, but there are only {count} samples to write{advice}"
-    ))
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::even::too_few;
 use super::hashes::source_stamp;
 use crate::error::DataError;
 use crate::export::writer::{USUAL_BYTES, USUAL_SAMPLES};
@@ -226,4 +225,10 @@ pub fn stored_format(data: &dyn Indexed, interrupt: &Interrupt) -> Result<Format
         }
     }
     Ok(Format::Tar)
+}
+
+pub fn too_few(shards: u64, count: u64, advice: &str) -> Error {
+    Error::invalid(format!(
+        "{shards} shards were asked for, but there are only {count} samples to write{advice}"
+    ))
 }
