@@ -212,6 +212,16 @@ def test_appended_shards_belong_to_the_earlier_ones(cli, index):
     assert "missing" in faults(cli, "verify out/")[0]
 
 
+def test_appending_hides_no_missing_shard_and_changes_no_linked_one(cli):
+    written(sl.TarWriter("v1/%d.tar", max_samples=2), numbered(6))
+    shutil.copytree("v1", "v2", copy_function=os.link)
+    written(sl.TarWriter("v2/%d.tar", append=True), numbered(7)[6:])
+    cli("verify v1/")
+    Path("v2/1.tar").unlink()
+    with pytest.raises(FileNotFoundError, match=r"1\.tar is missing"):
+        sl.TarWriter("v2/%d.tar", append=True, index=True)
+
+
 @needs_attributes
 def test_a_writer_that_was_stopped_shows(cli):
     with pytest.raises(ZeroDivisionError):

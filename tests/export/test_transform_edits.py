@@ -203,11 +203,13 @@ def test_a_folder_is_written_as_pack_writes_it(folder, tmp_path, function):
 
 
 @pytest.mark.parametrize("read", [None, "data", "jpg"])
-@pytest.mark.parametrize("changed", ["data", "jpg"])
+@pytest.mark.parametrize("changed", [["data"], ["jpg"], ["data", "jpg"]])
 def test_a_function_replaces_a_folders_file_under_all_its_names(folder, tmp_path, changed, read):
     fields = {"jpg": sl.Bytes(read)} if read else None
     data = sl.Folder(folder)[:1]
-    sl.transform(data, tmp_path / "a.tar", fields, map=lambda one: one | {changed: b"new"})
+    sl.transform(
+        data, tmp_path / "a.tar", fields, map=lambda one: one | dict.fromkeys(changed, b"new")
+    )
     assert [*tar_samples(tmp_path / "a.tar").values()] == [{"cls": b"0", "jpg": b"new"}]
 
 

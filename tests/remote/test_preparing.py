@@ -167,3 +167,13 @@ def test_a_failed_overwrite_leaves_no_wrong_hash(store_of, capfd, tmp_path, refu
     else:
         written(sl.TarWriter(name, **options), numbered(4))
     assert verified(store, capfd, 0)["hashes_checked"] == 0
+
+
+@pytest.mark.parametrize("count", [6, 7])
+def test_a_stopped_writer_shows(store_of, capfd, count):
+    store = store_of("s3-stand-in")
+    writer = sl.TarWriter(store.url("out/%d.tar"), max_samples=3, **store.options)
+    with pytest.raises(ZeroDivisionError):
+        written(writer, ({"__key__": f"{n}", "cls": 1 // (count - n)} for n in range(9)))
+    [fault] = verified(store, capfd, 1)["faults"]
+    assert fault["message"].endswith("or its writer was stopped")

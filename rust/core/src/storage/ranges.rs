@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// Reading through fewer unwanted bytes is quicker than another request.
 pub const WORTH_A_REQUEST: u64 = 128 << 10;
+/// What is kept of the end of a value whose middle is left out. It covers an image's upright mark.
+pub const TAIL_BYTES: u64 = 32;
 
 /// Splits `items` into groups. `joins` is given a group so far, and the item after it.
 pub fn coalesce<T>(

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
+use super::ranges::TAIL_BYTES;
 use super::remote::{Contents, Unreadable};
 use super::{LocalFile, Location, Seekable};
 use crate::{Error, Interrupt, Result, limits};
-
-/// What is kept of the end of a value whose middle is left out. It covers an image's upright mark.
-pub const TAIL_BYTES: u64 = 32;
 
 /// The contents of each file. One of more than `max_bytes` may lose its middle.
 pub fn read<'a>(

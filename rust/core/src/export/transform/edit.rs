@@ -64,7 +64,9 @@ impl Edited {
             let own = values.iter_mut().filter(|(name, _)| names.contains(&name));
             let (same, changed): (Vec<_>, Vec<_>) =
                 own.partition(|(_, own)| Some(own.value().bytes()) == file);
-            if let [(_, new)] = &changed[..] {
+            if let [(_, new), others @ ..] = &changed[..]
+                && others.iter().all(|(_, own)| own.value().bytes() == new.value().bytes())
+            {
                 same.into_iter().for_each(|(_, value)| *value = new.clone());
             }
         }

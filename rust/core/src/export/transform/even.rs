@@ -30,13 +30,14 @@ impl Job {
                 (span.positions.end - span.positions.start, span.shards.unwrap_or(1));
             [count / shards, count.div_ceil(shards)]
         });
-        let all = planned.clone().chain(kept.iter().map(|(_, origin)| origin.samples));
-        planned.count() > 0
+        let all = planned.chain(kept.iter().map(|(_, origin)| origin.samples));
+        self.options.shards.is_some()
             && all.clone().max().zip(all.min()).is_some_and(|(max, min)| max - min > 1)
     }
 
-    /// The spans that have yet to be written, of one shard each where their ends are known. `gaps` are the positions that are left
-    /// out, but for those in `kept`, which loses the shards that no longer fit.
+    /// The spans that have yet to be written, of one shard each where their ends are known.
+    /// `gaps` are the positions that are left out, but for those in `kept`, which loses the shards
+    /// that no longer fit.
     pub(super) fn cut_evenly(
         &self,
         plan: &Plan,

@@ -87,7 +87,9 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             if noted(first).is_some_and(|own| own.has_previous) {
                 add(first, "the shards before this one are missing");
             }
-            if noted(last).is_some_and(|own| own.has_next) {
+            // In a bucket, a shard is noted only once its writer goes on or closes.
+            let latest = names.iter().rev().take(2).find_map(|own| noted(own.0));
+            if latest.is_some_and(|own| own.has_next) {
                 add(last, "the shards after this one are missing, or its writer was stopped");
             }
             // The notes of a plan tell where each shard began and ended.

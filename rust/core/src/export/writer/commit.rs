@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Finished, Series, Writer};
+use super::Writer;
 use crate::export::notes::{self, Notes};
-use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::source::index::Store;
 use crate::storage::Location;
-use crate::storage::sink::{Pending, Target};
+use crate::storage::sink::Pending;
 use crate::{Error, Result};
 
 /// A shard that does not have its name yet.
@@ -55,8 +54,8 @@ impl Writer {
 
     /// Sees to the hidden file before a shard gets its name, and tells whether a checksum must follow.
     ///
-    /// No shard may be without its origin. A checksum must never stand beside another shard, as it
-    /// would if the name were lost to another writer, or if an old shard were not replaced after all.
+    /// No shard may be without its origin, so that comes first. Otherwise a checksum waits, lest it
+    /// stand beside an old shard that is not replaced after all, or one that another writer has made.
     fn note_before(&self, shard: &Location, notes: &Notes) -> Result<bool> {
         // The URL of a web server may stand for one file alone.
         let is_on_web = matches!(shard, Location::Remote(object) if !object.is_in_bucket());
@@ -82,37 +81,13 @@ impl Writer {
         self.renew(&shard, &notes)
     }
 
-    /// Notes on the last shard of an earlier run that it is no longer the last.
-    fn link_previous(&self) -> Result<()> {
-        let Target::Location(shard) = self.destination.target(self.first_number - 1)? else {
-            return Ok(());
-        };
-        let mut notes = Notes::read(&shard, &self.interrupt)?;
-        notes.set_has_next(true);
-        if notes.checksum.is_some() { self.renew(&shard, &notes) } else { Ok(()) }
-    }
-
-    fn renew(&self, shard: &Location, notes: &Notes) -> Result<()> {
-        match notes.set_attributes(shard.local_path()) {
+    pub(super) fn renew(&self, shard: &Location, notes: &Notes) -> Result<()> {
+        // The caller may have moved a finished shard away.
+        match notes.set_attributes(shard.local_path())
+            || shard.local_path().is_some_and(|own| !own.exists())
+        {
             true => Ok(()),
             false => notes.try_write_file(shard, &self.interrupt),
         }
-    }
-
-    /// Indexes the shards of earlier runs, since a manifest stands for all of them.
-    pub(super) fn adopt_earlier(&mut self, series: &Series) -> Result<()> {
-        let numbers =
-            Vec::from_iter(series.existing(&self.interrupt)?.range(..self.first_number).copied());
-        let adopted = in_parallel(numbers.len(), 32, &self.interrupt, |n, interrupt| {
-            let shard = series.location(numbers[n])?;
-            let hash = Notes::read(&shard, interrupt)?.checksum.and_then(|own| own.xxh128);
-            Finished::adopt(
-                &shard,
-                hash.and_then(|own| u128::from_str_radix(&own, 16).ok()),
-                interrupt,
-            )
-        })?;
-        adopted.into_iter().for_each(|own| self.finished.extend(own));
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Appends encoded samples to shards, and starts new ones by count or size.
 
+mod append;
 mod commit;
 mod finished;
 mod leftovers;
@@ -23,6 +24,7 @@ use crate::source::tar::Keys;
 use crate::storage::sink::{Destination, Sink, Target, is_compressed};
 use crate::storage::{Location, Seekable};
 use crate::{Error, Interrupt, Result};
+use append::Earlier;
 use commit::Whole;
 
 /// Dropping it discards the shard that is open.
@@ -35,16 +37,16 @@ pub struct Writer {
     leftovers: Leftovers,
     /// Shards that get their names only at the close, since they replace what may yet be read.
     held_back: Vec<Whole>,
-    /// The latest that has its name, while its notes lack whether another follows.
-    latest: Option<(Location, Notes)>,
     /// Whether all do, whatever is there.
     pub holds_back: bool,
+    /// The latest that has its name, while its notes lack whether another follows.
+    latest: Option<(Location, Notes)>,
     /// That of the first shard.
     first_number: u64,
     /// Whether it is the only writer of numbered shards, and so knows which is the last.
     is_series: bool,
-    /// Whether it appends with an index to shards that have none.
-    adopts_earlier: bool,
+    /// See [`Earlier::unlisted`].
+    unlisted: Vec<Location>,
     pub finished: Finished,
     pub samples: u64,
     /// How many have got a number after their key.
@@ -91,21 +93,21 @@ impl Writer {
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
-        let (mut first, mut is_indexed, mut leftovers) = (0, false, Leftovers::default());
+        let (mut earlier, mut leftovers) = (Earlier::default(), Leftovers::default());
         if let Some(series) = Series::of(&destination)?.filter(|_| options.append) {
-            (first, is_indexed) = series.next_free(&interrupt).map_err(Error::in_writing)?;
-            // One shard without an index would have remote data streamed, and `verify` call it extra.
-            options.index |= is_indexed;
+            earlier =
+                Earlier::find(&series, options.index, &interrupt).map_err(Error::in_writing)?;
+            options.index = earlier.indexes;
         } else if options.rolls() {
             leftovers = Leftovers::find(&destination, 0, options.overwrite, &interrupt)?;
         }
         let mut writer = Writer {
             leftovers,
             is_series: options.rolls() || options.append,
-            adopts_earlier: first > 0 && options.index && !is_indexed,
-            ..Writer::from_number(first, destination, format, options, interrupt)
+            unlisted: earlier.unlisted,
+            ..Writer::from_number(earlier.next, destination, format, options, interrupt)
         };
-        if first == 0 {
+        if earlier.next == 0 {
             writer.open_shard()?;
         }
         Ok(writer)
@@ -131,7 +133,7 @@ impl Writer {
             holds_back: false,
             first_number,
             is_series: false,
-            adopts_earlier: false,
+            unlisted: Vec::new(),
             finished: Finished::default(),
             samples: 0,
             renamed: 0,
@@ -182,10 +184,7 @@ impl Writer {
                     self.commit(shard)?;
                 }
                 self.note_latest(false)?;
-                let destination = self.destination.clone();
-                if let Some(series) = Series::of(&destination)?.filter(|_| self.adopts_earlier) {
-                    self.adopt_earlier(&series)?;
-                }
+                self.index_unlisted()?;
                 let count = self.finished.names.len() as u64;
                 match self.options.rolls() && !self.options.append {
                     true => self.leftovers.delete(&self.destination, count, &self.interrupt),

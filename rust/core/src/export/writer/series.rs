@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::source::index::manifest;
 use crate::storage::Location;
 use crate::storage::remote::in_use;
 use crate::storage::sink::{Destination, Target};
@@ -69,15 +68,6 @@ impl<'a> Series<'a> {
             count += 1;
         }
         Ok((0..count).collect())
-    }
-
-    /// The number after all that are or were taken, and whether the manifest lists any of those.
-    pub fn next_free(&self, interrupt: &Interrupt) -> Result<(u64, bool)> {
-        let listed = manifest::entries(&self.first, interrupt)?.unwrap_or_default();
-        // A shard that has gone missing must stay so, and not be taken for a new one.
-        let listed = listed.keys().filter_map(|name| self.number_of(name)).max();
-        let last = self.existing(interrupt)?.last().copied();
-        Ok((last.max(listed).map_or(0, |last| last + 1), listed.is_some()))
     }
 
     /// Whether this process may be reading some of them. Of local files that cannot be ruled out.

@@ -13,9 +13,8 @@ use crate::source::index::Spans;
 use crate::source::index::members::{self, WORTH_SKIPPING};
 use crate::source::tar::{self, Keep, Member, TarSample};
 use crate::source::{Fetched, Indexed, Names};
-use crate::storage::ranges::{WORTH_A_REQUEST, coalesce};
+use crate::storage::ranges::{TAIL_BYTES, WORTH_A_REQUEST, coalesce};
 use crate::storage::remote::{Object, RemoteFile};
-use crate::storage::whole_files::TAIL_BYTES;
 use crate::storage::{Input, Seekable};
 use crate::{Interrupt, Result, limits};
 

@@ -10,7 +10,7 @@ use crate::format::foreign::beginning;
 use crate::format::tar::{self, BLOCK, Header, Kind, Pax, Role};
 use crate::source::{corrupt_at, scan_for};
 use crate::storage::Input;
-use crate::storage::whole_files::TAIL_BYTES;
+use crate::storage::ranges::TAIL_BYTES;
 use crate::{Error, Result, limits};
 
 /// A member whose headers have been read. The cursor stands at its data.

@@ -9,8 +9,7 @@ use super::Object;
 use super::failure::{Failure, is_missing_object};
 use super::runtime::{Task, wait};
 use crate::runtime::memory::reserve;
-use crate::storage::ranges::WORTH_A_REQUEST;
-use crate::storage::whole_files::TAIL_BYTES;
+use crate::storage::ranges::{TAIL_BYTES, WORTH_A_REQUEST};
 use crate::{Error, Interrupt, Result, limits};
 
 /// Why a file gives no bytes, although its storage works.

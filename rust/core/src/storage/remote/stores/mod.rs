@@ -94,7 +94,7 @@ pub enum Upload {
 pub struct Page {
     /// Keys without percent-encoding, and sizes.
     pub objects: Vec<(String, u64)>,
-    /// The wrapping sum of a hash of each key and its ETag, if all have one.
+    /// The wrapping sum of a hash of each key, size and ETag, if all have one.
     pub version: Option<u64>,
     /// The folders that the store names as such, each with a last slash. Keys imply others.
     pub folders: Vec<String>,

@@ -9,7 +9,7 @@ use chrono::DateTime;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Failure, Page};
 
@@ -94,10 +94,11 @@ pub fn page(body: &[u8]) -> Result<Page, Failure> {
         ));
     }
     let Blobs { blobs, prefixes } = blobs.unwrap_or_default();
-    let mut tags = (contents.iter().map(|own| (&own.key, &own.tag)))
-        .chain(blobs.iter().map(|own| (&own.name, &own.properties.tag)));
-    let version = tags.try_fold(0u64, |sum, (key, tag)| {
-        Some(sum.wrapping_add(xxh3_64_with_seed(tag.as_ref()?.as_bytes(), xxh3_64(key.as_bytes()))))
+    let mut tags = (contents.iter().map(|own| (&own.key, own.size, &own.tag)))
+        .chain(blobs.iter().map(|own| (&own.name, own.properties.size, &own.properties.tag)));
+    let version = tags.try_fold(0u64, |sum, (key, size, tag)| {
+        let tag = tag.as_ref().filter(|tag| !tag.trim_matches('"').is_empty())?;
+        Some(sum.wrapping_add(xxh3_64(format!("{key}\0{size}\0{tag}").as_bytes())))
     });
     let blobs = blobs.into_iter().map(|Blob { name, properties }| match &properties.kind[..] {
         "directory" => (format!("{}/", name.trim_end_matches('/')), 0),
