@@ -207,7 +207,9 @@ def test_appended_shards_belong_to_the_earlier_ones(cli, index):
     written(sl.TarWriter("out/%d.tar", append=True, index=index), numbered(9)[6:])
     assert json.loads(cli("verify out/ --json").out)["hashes_checked"] == 3
     write(Path("new/a.txt"), b"a")
-    assert "name the shards that it should continue" in cli("pack new out/ --append", 2).err
+    write(Path("other/shard-0000.tar"), Path("out/0.tar").read_bytes())
+    for folder in "out", "other":
+        assert "name the shards that it should" in cli(f"pack new {folder}/ --append", 2).err
     Path("out/2.tar").unlink()
     assert "missing" in faults(cli, "verify out/")[0]
 
@@ -230,6 +232,70 @@ def test_a_writer_that_was_stopped_shows(cli):
             ({"__key__": f"{n}", "cls": 1 // (4 - n)} for n in range(9)),
         )
     assert faults(cli, "verify out/")[0].endswith("or its writer was stopped")
+    assert write_series(numbered(9)[4:], append=True)[0].endswith("2.tar")
+    assert cli("verify out/").err == "9 samples in 5 shards: no faults\n"
+
+
+def write_series(samples, **options):
+    return written(sl.TarWriter("out/%d.tar", max_samples=2, **options), samples).shards
+
+
+@needs_attributes
+def test_appending_does_not_take_the_number_of_a_lost_shard(cli):
+    os.unlink(write_series(numbered(6))[-1])
+    with pytest.raises(FileNotFoundError, match=r"2\.tar is missing"):
+        write_series([], append=True, index=True)
+    assert write_series(numbered(7)[6:], append=True)[0].endswith("3.tar")
+    [fault] = faults(cli, "verify out/")
+    assert "2.tar: the shard is missing" in fault
+
+
+@needs_attributes
+@pytest.mark.parametrize("fault", ["missing", "changed"])
+def test_a_first_manifest_hides_no_fault_unless_it_is_asked_for(cli, fault):
+    first = Path(write_series(numbered(6))[0])
+    first.unlink() if fault == "missing" else first.write_bytes(first.read_bytes() + bytes(512))
+    with pytest.raises((FileNotFoundError, sl.DataError), match=rf"0\.tar.* {fault}"):
+        write_series([], append=True, index=True)
+    cli(["index", *Path("out").glob("*.tar")])
+    write_series(numbered(7)[6:], append=True)
+    cli("verify out/")
+
+
+def test_appending_waits_for_a_stopped_transform(cli, scored):
+    cli("convert a.tar out/%d.tar --shards 3")
+    Path("out/2.tar").unlink()
+    with pytest.raises(FileNotFoundError, match="run its transform again"):
+        write_series([], append=True)
+    cli("convert a.tar out/%d.tar --shards 3")
+    write_series([{"__key__": "new", "cls": 1}], append=True)
+    cli("verify out/")
+
+
+@needs_attributes
+def test_notes_show_a_wide_gap_and_an_extra_shard(cli):
+    shards = write_series(numbered(20))
+    for name in shards[2:9]:
+        os.unlink(name)
+    tar_shard(Path("out/10.tar"), [{"cls": b"1"}], first=99)
+    gap, extra = faults(cli, "verify out/")
+    assert gap == f"{shards[9]}: the shards before this one are missing"
+    assert "10.tar: the shard is extra" in extra
+
+
+@needs_attributes
+def test_a_last_shard_from_a_plain_copy_is_no_fault(cli):
+    last = write_series(numbered(6))[-1]
+    os.replace(shutil.copyfile(last, "copy"), last)
+    assert "there is no hash of 1 shard" in cli("verify out/").err
+
+
+@needs_attributes
+def test_a_rewrite_deletes_the_notes_that_came_from_a_bucket():
+    write_series(numbered(2))
+    write(Path("out/.0.tar.origin"), (GOLDEN / "checksum-1" / "beside.json").read_bytes())
+    write_series(numbered(1), overwrite=True)
+    assert os.listdir("out") == ["0.tar"]
 
 
 @pytest.mark.parametrize("gone", ["0.tar", "2.tar", "val.tar"])

@@ -69,7 +69,7 @@ def test_a_function_that_answers_differently_is_an_error(tmp_path, count):
         number = int(one["cls"]) // 2
         return None if number in seen else seen.add(number) or one
 
-    with pytest.raises(ValueError, match="must keep no state|has left out the others"):
+    with pytest.raises(ValueError, match=r"must keep no state|has left out the others"):
         sl.transform(sources, f"{tmp_path}/out/", shards=2, map=first_only, threads=1)
 
 

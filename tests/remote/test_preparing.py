@@ -177,3 +177,18 @@ def test_a_stopped_writer_shows(store_of, capfd, count):
         written(writer, ({"__key__": f"{n}", "cls": 1 // (count - n)} for n in range(9)))
     [fault] = verified(store, capfd, 1)["faults"]
     assert fault["message"].endswith("or its writer was stopped")
+    more = sl.TarWriter(store.url("out/%d.tar"), append=True, **store.options)
+    assert written(more, numbered(9)[6:]).shards == [store.url("out/2.tar")]
+    verified(store, capfd, 0)
+
+
+def test_appending_does_not_take_the_numbers_of_lost_shards(store_of, capfd):
+    store = store_of("s3-stand-in")
+    name, options = store.url("out/%d.tar"), {"max_samples": 1, **store.options}
+    written(sl.TarWriter(name, **options), numbered(5))
+    for path in [own for own in store.back.objects if own.endswith(("/3.tar", "/4.tar"))]:
+        del store.back.objects[path]
+    added = written(sl.TarWriter(name, append=True, **options), numbered(6)[5:])
+    assert added.shards == [store.url("out/5.tar")]
+    lost = [own["url"] for own in verified(store, capfd, 1)["faults"]]
+    assert lost == [store.url("out/3.tar"), store.url("out/4.tar")]

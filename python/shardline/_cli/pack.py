@@ -67,8 +67,9 @@ def run(args: Namespace, console: Console) -> Status:
     if not found.count():
         raise ValueError(f"{args.folder} has no files to pack")
     remote = _arguments.remote(args)
-    if args.append and "shard-%06d." in destination and "%" not in args.destination:
-        _check_same_series(shards_beside(destination, remote))
+    earlier = shards_beside(destination, remote) if args.append else []
+    if "shard-%06d." in destination and "%" not in args.destination:
+        _check_same_series(earlier, format)
     classes = labels or found.classes()
     names = NamesFile((args.classes or beside(destination)) if classes else None, remote)
     has_numbers = bool(labels) and all(re.fullmatch(r"-?\d{1,18}", label) for label in labels)
@@ -78,7 +79,7 @@ def run(args: Namespace, console: Console) -> Status:
         raise ValueError(
             f"the labels are numbers, but the classes in {names.shown} have other names; use those"
         )
-    elif classes and args.append and names.known is None and shards_beside(destination, remote):
+    elif classes and earlier and names.known is None:
         raise FileNotFoundError(
             f"the shards that exist have no {CLASSES}, so the new labels cannot be numbered like "
             "theirs; pass a JSON list of their classes as --classes FILE"
@@ -124,11 +125,11 @@ def run(args: Namespace, console: Console) -> Status:
     return Status.OK
 
 
-def _check_same_series(names: list[str]) -> None:
-    if names and not any(name.startswith("shard-") for name in names):
+def _check_same_series(names: list[str], format: str) -> None:
+    if names and not any(re.fullmatch(rf"shard-\d{{6}}\.{format}", name) for name in names):
         raise ValueError(
-            f"--append would begin shard-000000 beside {some([*map(repr, names)])}; name the "
-            "shards that it should continue, as in FOLDER/train-%04d.tar"
+            f"--append would begin shard-000000.{format} beside {some([*map(repr, names)])}; "
+            "name the shards that it should continue, as in FOLDER/train-%04d.tar"
         )
 
 

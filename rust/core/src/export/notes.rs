@@ -28,6 +28,9 @@ pub struct Notes {
     pub origin: Option<Origin>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checksum: Option<Checksum>,
+    /// Whether the checksum was read from the hidden file.
+    #[serde(skip)]
+    pub is_in_file: bool,
 }
 
 /// What a shard was made from, so that a later transform can tell whether to keep it.
@@ -64,12 +67,15 @@ pub struct Checksum {
     pub has_previous: bool,
     /// It holds for the latest shard too, until its writer has closed.
     pub has_next: bool,
+    /// The next shard has got its name, so if that is missing, it is lost. Only an attribute has this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub next_was_written: bool,
 }
 
 impl Checksum {
     pub fn new(size: u64, hash: Option<u128>, has_previous: bool, has_next: bool) -> Checksum {
         let xxh128 = hash.map(|hash| format!("{hash:032x}"));
-        Checksum { version: VERSION, size, xxh128, has_previous, has_next }
+        Checksum { version: VERSION, size, xxh128, has_previous, has_next, next_was_written: false }
     }
 }
 
@@ -87,7 +93,7 @@ impl Origin {
 impl Notes {
     pub fn new(file: &dyn Seekable, checksum: Checksum, origin: Option<Origin>) -> Result<Notes> {
         let shard = origin.map(|_| shard_hash(file)).transpose()?;
-        Ok(Notes { version: VERSION, shard, origin, checksum: Some(checksum) })
+        Ok(Notes { version: VERSION, shard, origin, checksum: Some(checksum), is_in_file: false })
     }
 
     /// They may be of an earlier shard of this name, if another tool has written over that.
@@ -100,8 +106,10 @@ impl Notes {
                 serde_json::from_reader(std::io::BufReader::new(file.take(MAX_FILE_BYTES))).ok();
         }
         let notes = notes.filter(|own| own.version == VERSION).unwrap_or_default();
-        let checksum = attribute(shard, CHECKSUM_ATTRIBUTE).or(notes.checksum);
-        Ok(Notes { checksum: checksum.filter(|own| own.version == VERSION), ..notes })
+        let attribute: Option<Checksum> = attribute(shard, CHECKSUM_ATTRIBUTE);
+        let is_in_file = attribute.is_none() && notes.checksum.is_some();
+        let checksum = attribute.or(notes.checksum).filter(|own| own.version == VERSION);
+        Ok(Notes { checksum, is_in_file, ..notes })
     }
 
     pub fn current_origin(
@@ -127,7 +135,7 @@ impl Notes {
         file_beside(shard).write(&json(self), interrupt)
     }
 
-    /// For the sake of the checksum alone. If it fails, `verify` says that there is no hash.
+    /// For the sake of the checksum alone. A failure is no error, and `verify` tells of the missing note.
     pub fn try_write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
         let file = file_beside(shard).with_one_retry();
         file.write(&json(self), interrupt).or_else(Error::unless_write)
@@ -145,6 +153,14 @@ impl Notes {
 /// Credentials may allow only the shards' own names, so a failure is no error.
 pub fn delete_file(shard: &Location, interrupt: &Interrupt) -> Result<()> {
     file_beside(shard).with_one_retry().delete(interrupt).or_else(Error::unless_write)
+}
+
+/// Notes on a local shard that the next one has been written.
+pub fn note_next_written(shard: &Location) {
+    if let (Some(path), Some(own)) = (shard.local_path(), attribute(shard, CHECKSUM_ATTRIBUTE)) {
+        let checksum = Checksum { next_was_written: true, ..own };
+        attributes::set(path, CHECKSUM_ATTRIBUTE, &json(&checksum));
+    }
 }
 
 fn file_beside(shard: &Location) -> Location {

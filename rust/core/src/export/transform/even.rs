@@ -35,9 +35,10 @@ impl Job {
             && all.clone().max().zip(all.min()).is_some_and(|(max, min)| max - min > 1)
     }
 
-    /// The spans that have yet to be written, of one shard each where their ends are known.
-    /// `gaps` are the positions that are left out, but for those in `kept`, which loses the shards
-    /// that no longer fit.
+    /// Cuts the plan anew, and returns the spans to write: one for each shard, where its end is known.
+    ///
+    /// `gaps` are the positions that this run has found to be left out. `kept` has the shards of
+    /// earlier runs, and those that do not fit the new cut are removed from it.
     pub(super) fn cut_evenly(
         &self,
         plan: &Plan,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::fault;
+use super::{fault, series};
 use crate::error::DataError;
 use crate::export::notes::{Notes, name_hash};
 use crate::export::transform::format_in;
@@ -74,38 +74,17 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
         let notes = if is_short { BTreeMap::new() } else { notes(folder, &present, interrupt)? };
         let mut has_gaps = false;
-        for names in series(&present).into_iter().filter(|_| !is_short) {
-            let parts = Vec::from_iter(names.iter().map(|own| notes[own.0].origin?.part));
-            let gaps = if listed.is_none() { gaps(&names) } else { Vec::new() };
+        for names in series::find(&present).into_iter().filter(|_| !is_short) {
+            let gaps = if listed.is_none() { series::gaps(&names) } else { Vec::new() };
             has_gaps |= !gaps.is_empty();
             for name in &gaps {
                 add(name, "the shard is missing, though the numbers of the others call for it");
             }
-            let (first, last) = (names[0].0, names[names.len() - 1].0);
-            let is_unlisted = listed.is_none() && unfinished.is_none();
-            let noted = |name| notes[name].checksum.as_ref().filter(|_| is_unlisted);
-            if noted(first).is_some_and(|own| own.has_previous) {
-                add(first, "the shards before this one are missing");
+            let mut found = series::by_plan(&names, &notes, !gaps.is_empty());
+            if listed.is_none() && unfinished.is_none() {
+                found.extend(series::by_writers(&names, &notes, !gaps.is_empty()));
             }
-            // In a bucket, a shard is noted only once its writer goes on or closes.
-            let latest = names.iter().rev().take(2).find_map(|own| noted(own.0));
-            if latest.is_some_and(|own| own.has_next) {
-                add(last, "the shards after this one are missing, or its writer was stopped");
-            }
-            // The notes of a plan tell where each shard began and ended.
-            let mut end = Some(0);
-            for ((name, ..), part) in names.iter().zip(&parts) {
-                let is_told = end != Some(0) && !gaps.is_empty();
-                if end.zip(*part).is_some_and(|(end, [start, ..])| start > end) && !is_told {
-                    add(name, "the shards before this one are missing; run its transform again");
-                }
-                end = part.map(|[_, end, _]| end);
-            }
-            let last =
-                names.iter().zip(&parts).rev().find_map(|(own, part)| Some((own.0, (*part)?)));
-            if let Some((name, _)) = last.filter(|(_, [_, end, count])| end < count) {
-                add(name, "the shards after this one are missing; run its transform again");
-            }
+            found.into_iter().for_each(|(name, cause)| add(name, cause));
         }
         if listed.is_none() && !has_gaps {
             // A shard may have any name, and not only one that is taken for a shard's.
@@ -145,51 +124,4 @@ fn ends_as_shard(name: &str) -> bool {
     let is_numbered = |part: &str| !part.contains(|c: char| c.is_alphabetic() && !"of".contains(c));
     suffixes.contains(&&rest[..rest.len() - number.len()])
         && (is_numbered(number) || is_compressed(name))
-}
-
-/// A name, with where its number lies in it and that number.
-type Numbered<'a> = (&'a String, std::ops::Range<usize>, u64);
-
-/// The names that differ only in one number, in the order of that.
-fn series(names: &BTreeSet<String>) -> Vec<Vec<Numbered<'_>>> {
-    let mut all = BTreeMap::<_, Vec<Numbered>>::new();
-    for name in names {
-        let stem =
-            &name[..name.rfind("-of-").or(format_in(name).map(|own| own.0)).unwrap_or(name.len())];
-        let Some(end) = stem.rfind(|c: char| c.is_ascii_digit()).map(|last| last + 1) else {
-            continue;
-        };
-        let start = stem[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
-        let Ok(number) = name[start..end].parse() else { continue };
-        all.entry((&name[..start], &name[end..])).or_default().push((name, start..end, number));
-    }
-    all.values_mut().for_each(|names| names.sort_by_key(|own| own.2));
-    all.into_values().collect()
-}
-
-/// None if the numbers are too sparse to count shards, as dates are.
-fn gaps(names: &[Numbered]) -> Vec<String> {
-    let ((name, digits, first), last) = (&names[0], names[names.len() - 1].2);
-    let total = name[digits.end..]
-        .strip_prefix("-of-")
-        .and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
-    // Some tools count from 1.
-    let all = match total {
-        Some(total) if last < total => 0..total,
-        Some(total) => 1..last.max(total).saturating_add(1),
-        None => *first..last,
-    };
-    if all.end - all.start > if total.is_some() { 1 << 20 } else { 2 * names.len() as u64 } {
-        return Vec::new();
-    }
-    let is_absent = |number: &u64| names.binary_search_by_key(number, |own| own.2).is_err();
-    let named = |number| {
-        format!(
-            "{}{number:0width$}{}",
-            &name[..digits.start],
-            &name[digits.end..],
-            width = digits.len()
-        )
-    };
-    all.filter(is_absent).map(named).collect()
 }

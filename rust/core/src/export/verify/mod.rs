@@ -2,6 +2,7 @@
 
 mod checksums;
 mod folder;
+mod series;
 
 use std::collections::hash_map::{Entry, HashMap};
 

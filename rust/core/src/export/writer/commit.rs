@@ -22,16 +22,19 @@ impl Writer {
     pub(super) fn commit(&mut self, Whole { location, pending, hash, notes }: Whole) -> Result<()> {
         self.note_latest(true)?;
         let mut later = None;
-        if notes.set_attributes(pending.local_path()) {
+        let has_attributes = notes.set_attributes(pending.local_path());
+        if has_attributes {
             later = Some(notes).filter(|_| self.is_series);
         } else if self.note_before(&location, &notes)? {
             later = Some(notes);
         }
         let (file, store) = (pending.commit(&self.interrupt)?, Store::new(None));
         self.finished.names.push(location.shown());
-        if self.options.append && self.first_number > 0 && self.finished.names.len() == 1 {
-            self.link_previous()?;
+        if has_attributes {
+            // That of the name's former shard would go along with a copy of the folder.
+            notes::delete_file(&location, &self.interrupt)?;
         }
+        self.link_previous()?;
         // What described the name's former shard would take a shorter one for truncated.
         store.forget_cached(&location);
         if self.options.index {
@@ -52,10 +55,11 @@ impl Writer {
         if self.is_series { Ok(()) } else { self.note_latest(false) }
     }
 
-    /// Sees to the hidden file before a shard gets its name, and tells whether a checksum must follow.
+    /// Writes or deletes the hidden file before a shard gets its name. Returns whether its checksum
+    /// must be written afterwards.
     ///
-    /// No shard may be without its origin, so that comes first. Otherwise a checksum waits, lest it
-    /// stand beside an old shard that is not replaced after all, or one that another writer has made.
+    /// An origin is written first, since a shard without one could not be kept by a later run. A
+    /// checksum comes after the shard, so that a failed commit does not leave it beside another.
     fn note_before(&self, shard: &Location, notes: &Notes) -> Result<bool> {
         // The URL of a web server may stand for one file alone.
         let is_on_web = matches!(shard, Location::Remote(object) if !object.is_in_bucket());

@@ -46,7 +46,7 @@ pub struct Writer {
     /// Whether it is the only writer of numbered shards, and so knows which is the last.
     is_series: bool,
     /// See [`Earlier::unlisted`].
-    unlisted: Vec<Location>,
+    unlisted: Vec<(Location, Option<u128>)>,
     pub finished: Finished,
     pub samples: u64,
     /// How many have got a number after their key.
