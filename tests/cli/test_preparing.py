@@ -241,13 +241,15 @@ def write_series(samples, **options):
 
 
 @needs_attributes
-def test_appending_does_not_take_the_number_of_a_lost_shard(cli):
-    os.unlink(write_series(numbered(6))[-1])
+@pytest.mark.parametrize("index", [False, True])
+def test_appending_does_not_take_the_number_of_a_lost_shard(cli, index):
+    for name in write_series(numbered(10))[2:]:
+        os.unlink(name)
     with pytest.raises(FileNotFoundError, match=r"2\.tar is missing"):
-        write_series([], append=True, index=True)
-    assert write_series(numbered(7)[6:], append=True)[0].endswith("3.tar")
-    [fault] = faults(cli, "verify out/")
-    assert "2.tar: the shard is missing" in fault
+        write_series([], append=True, index=index)
+    cli("index out/*.tar --force")
+    write_series(numbered(11)[10:], append=True)
+    assert cli("verify out/").err == "5 samples in 3 shards: no faults\n"
 
 
 @needs_attributes
@@ -262,14 +264,57 @@ def test_a_first_manifest_hides_no_fault_unless_it_is_asked_for(cli, fault):
     cli("verify out/")
 
 
-def test_appending_waits_for_a_stopped_transform(cli, scored):
-    cli("convert a.tar out/%d.tar --shards 3")
-    Path("out/2.tar").unlink()
-    with pytest.raises(FileNotFoundError, match="run its transform again"):
-        write_series([], append=True)
-    cli("convert a.tar out/%d.tar --shards 3")
+@pytest.mark.parametrize("gone", ["0.tar", "2.tar"])
+@pytest.mark.parametrize("options", [{"shards": 3}, {}])
+def test_appending_hides_no_stopped_transform(cli, options, gone):
+    sources = written(sl.TarWriter("in/%d.tar", max_samples=2), numbered(6)).shards
+    sl.transform(sources, "out/%d.tar", **options)
+    Path("out", gone).unlink()
+    with pytest.raises(FileNotFoundError, match="is missing, which appending would hide"):
+        write_series([], append=True, index=True)
+    sl.transform(sources, "out/%d.tar", **options)
     write_series([{"__key__": "new", "cls": 1}], append=True)
     cli("verify out/")
+
+
+@needs_attributes
+def test_appending_hides_no_stopped_transform_of_a_stream(cli):
+    written(sl.TarWriter("in.tar.gz"), [*numbered(4), {"__key__": "bad", "cls": b"x"}])
+    with pytest.raises(sl.DataError):
+        sl.transform("in.tar.gz", "out/%d.tar", {"cls": sl.Int("cls")}, max_samples=2)
+    with pytest.raises(FileNotFoundError, match=r"2\.tar is missing"):
+        write_series([], append=True)
+
+
+def test_a_shard_of_a_plan_can_be_held_out(cli, scored):
+    cli("convert a.tar out/%d.tar --shards 3 --shuffle")
+    os.renames("out/2.tar", "val/2.tar")
+    assert ["index --force" in own for own in faults(cli, "verify out/ val/")] == [True] * 2
+    cli("index out/*.tar val/*.tar --force")
+    write_series([{"__key__": "new", "cls": 1}], append=True)
+    assert cli("verify out/ val/").err == "11 samples in 4 shards: no faults\n"
+    Path("out/1.tar").unlink()
+    assert "1.tar: the shard is missing" in faults(cli, "verify out/")[0]
+
+
+def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):
+    written(sl.TarWriter("out/val-%d.tar", max_samples=2), numbered(4))
+    written(sl.TarWriter("out/train.tar", index=True), numbered(6)[4:])
+    assert "run `shardline index`" in faults(cli, "verify out/")[0]
+    written(sl.TarWriter("out/val-%d.tar", append=True), numbered(7)[6:])
+    cli("verify out/")
+
+
+@needs_attributes
+@pytest.mark.parametrize("name", ["train-%04d_{}px.tar", "%05d-rank{}.tar", "rank{}-%05d.tar"])
+def test_a_name_may_have_other_numbers(cli, name):
+    for rank in range(4):
+        writer = sl.TarWriter(f"out/{name.format(rank)}", max_samples=1)
+        shards = written(writer, numbered(12)[rank::4]).shards
+    cli("verify out/")
+    os.unlink(shards[1])
+    [fault] = faults(cli, "verify out/")
+    assert fault.startswith(f"{shards[1]}: the shard is missing")
 
 
 @needs_attributes

@@ -182,13 +182,22 @@ def test_a_stopped_writer_shows(store_of, capfd, count):
     verified(store, capfd, 0)
 
 
-def test_appending_does_not_take_the_numbers_of_lost_shards(store_of, capfd):
+def test_appending_does_not_take_the_numbers_of_lost_shards(store_of):
     store = store_of("s3-stand-in")
     name, options = store.url("out/%d.tar"), {"max_samples": 1, **store.options}
     written(sl.TarWriter(name, **options), numbered(5))
     for path in [own for own in store.back.objects if own.endswith(("/3.tar", "/4.tar"))]:
         del store.back.objects[path]
-    added = written(sl.TarWriter(name, append=True, **options), numbered(6)[5:])
-    assert added.shards == [store.url("out/5.tar")]
-    lost = [own["url"] for own in verified(store, capfd, 1)["faults"]]
-    assert lost == [store.url("out/3.tar"), store.url("out/4.tar")]
+    with pytest.raises(FileNotFoundError, match=r"3\.tar is missing"):
+        sl.TarWriter(name, append=True, **options)
+
+
+def test_pack_appends_without_a_request_for_each_shard(store_of, tmp_path):
+    store = store_of("s3-stand-in")
+    name = store.url("out/%d.tar")
+    written(sl.TarWriter(name, max_samples=1, **store.options), numbered(40))
+    (tmp_path / "a.txt").write_text("a")
+    store.take_log()
+    endpoint = f"--storage-option=endpoint={store.front.url}"
+    assert main(["pack", str(tmp_path), name, "--append", endpoint]) == 0
+    assert sum(own.path.endswith(".origin") for own in store.take_log()) < 10

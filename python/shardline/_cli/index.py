@@ -12,7 +12,8 @@ DESCRIPTION = """
 Write NAME.slidx for each uncompressed shard, and a manifest of their counts.
 Loaders find these beside the shards, and start without a scan. It can be run
 again when shards are added. Replacing the index of a local shard that has
-changed, or any of DALI's index files, takes --force.
+changed, or any of DALI's index files, takes --force. That also tells verify
+that the other shards of a transform were taken away on purpose.
 """
 EXAMPLES = """
 shardline index 'train-*.tar'
@@ -41,6 +42,8 @@ def run(args: Namespace, console: Console) -> Status:
         if not args.force:
             _refuse_changed_shards(sources, args.folder)
         _native.write_index(sources, args.folder)
+        if args.force and not args.folder:
+            _native.accept_shards(sources)
     where = f" into {args.folder}" if args.folder else ""
     shards = [url for url, _ in sources.describe()]
     result = {"shards": shards, "faults": [*console.faults.values()]}

@@ -42,8 +42,7 @@ def shards_beside(destination: object, remote: Remote) -> list[str]:
     folder = folder_of(destination)
     if not folder or not ("://" in folder or os.path.isdir(folder)):
         return []
-    files, _ = _native.list_shards(posixpath.join(folder, ""), remote.native)
-    return [posixpath.basename(name) for name, _ in files]
+    return _native.shard_names(posixpath.join(folder, ""), remote.native)
 
 
 class NamesFile:

@@ -89,7 +89,7 @@ mod _native {
         text::open_text,
         tfds::{find_tfds, open_tfds},
         transform::{Parts, Transform, format_in, marked_upright},
-        verify::{Checksums, KeySet, check_npy, list_shards},
+        verify::{Checksums, KeySet, accept_shards, check_npy, list_shards, shard_names},
         webdataset::{ByteStream, RunReader},
         writer::Writer,
     };

@@ -40,6 +40,16 @@ pub fn list_shards<'py>(
     ))
 }
 
+#[pyfunction]
+pub fn shard_names(py: Python, folder: PathBuf, remote: &Remote) -> PyResult<Vec<String>> {
+    py.detach(|| verify::shard_names(&Location::at(&folder, &remote.0)?, &signals())).or_raise(py)
+}
+
+#[pyfunction]
+pub fn accept_shards(py: Python, sources: &Sources) -> PyResult<()> {
+    py.detach(|| verify::accept(&sources.0, &signals())).or_raise(py)
+}
+
 /// An array of a type that `Array` does not read, such as text, passes.
 #[pyfunction]
 pub fn check_npy(data: &Bound<PyAny>) -> PyResult<()> {

@@ -49,6 +49,9 @@ pub struct Origin {
     /// For a shard of a plan: its first position, the one after its last, and the count of all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<[u64; 3]>,
+    /// Whether the user has chosen to do without the shards of its plan that are missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_accepted: bool,
     /// With a shard for each source: the [`name_hash`] of the next, or for the last of the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<u64>,
@@ -67,15 +70,15 @@ pub struct Checksum {
     pub has_previous: bool,
     /// It holds for the latest shard too, until its writer has closed.
     pub has_next: bool,
-    /// The next shard has got its name, so if that is missing, it is lost. Only an attribute has this.
+    /// Whether samples are lost if the next shard is missing: it has been written, or a job owes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub next_was_written: bool,
+    pub needs_next: bool,
 }
 
 impl Checksum {
     pub fn new(size: u64, hash: Option<u128>, has_previous: bool, has_next: bool) -> Checksum {
         let xxh128 = hash.map(|hash| format!("{hash:032x}"));
-        Checksum { version: VERSION, size, xxh128, has_previous, has_next, next_was_written: false }
+        Checksum { version: VERSION, size, xxh128, has_previous, has_next, needs_next: false }
     }
 }
 
@@ -87,6 +90,20 @@ impl Origin {
     /// `None` if the shard has no such note, or has changed since.
     pub fn read(shard: &Location, interrupt: &Interrupt) -> Result<Option<Origin>> {
         Notes::read(shard, interrupt)?.current_origin(shard, interrupt)
+    }
+
+    /// Replaces the one that `shard` has.
+    pub fn save(self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
+        let notes = Notes { origin: Some(self), ..Notes::read(shard, interrupt)? };
+        match notes.set_attributes(shard.local_path()) {
+            true => Ok(()),
+            false => notes.write_file(shard, interrupt),
+        }
+    }
+
+    /// Its [`Origin::part`], unless the other parts may be missing.
+    pub fn binding_part(self) -> Option<[u64; 3]> {
+        self.part.filter(|_| !self.is_accepted)
     }
 }
 
@@ -142,7 +159,9 @@ impl Notes {
     }
 
     pub fn set_has_next(&mut self, has_next: bool) {
-        self.checksum.iter_mut().for_each(|own| own.has_next = has_next);
+        if let Some(own) = &mut self.checksum {
+            (own.has_next, own.needs_next) = (has_next, has_next && own.needs_next);
+        }
     }
 
     pub fn without_checksum(&self) -> Notes {
@@ -158,7 +177,7 @@ pub fn delete_file(shard: &Location, interrupt: &Interrupt) -> Result<()> {
 /// Notes on a local shard that the next one has been written.
 pub fn note_next_written(shard: &Location) {
     if let (Some(path), Some(own)) = (shard.local_path(), attribute(shard, CHECKSUM_ATTRIBUTE)) {
-        let checksum = Checksum { next_was_written: true, ..own };
+        let checksum = Checksum { needs_next: true, ..own };
         attributes::set(path, CHECKSUM_ATTRIBUTE, &json(&checksum));
     }
 }

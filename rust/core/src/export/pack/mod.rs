@@ -70,7 +70,7 @@ impl Found {
         if matches!(destination, Destination::Numbered { .. }) && !writing.rolls() {
             (writing.max_samples, writing.max_bytes) = (Some(USUAL_SAMPLES), Some(USUAL_BYTES));
         }
-        let mut writer = Writer::new(destination, format, writing, interrupt.clone())?;
+        let mut writer = Writer::of_job(destination, format, writing, interrupt.clone())?;
         on_open()?;
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));

@@ -44,7 +44,7 @@ impl<'a, 'w> Output<'a, 'w> {
             let own = self.targets.get(number).map(|own| Destination::One(own.0.clone()));
             let destination = own.unwrap_or_else(|| destination.clone());
             let (format, interrupt) = (options.format.unwrap_or(format), self.interrupt.clone());
-            self.writer = Some(Writer::new(destination, format, options.writing, interrupt)?);
+            self.writer = Some(Writer::of_job(destination, format, options.writing, interrupt)?);
         }
         let mut unused = Origin::default();
         let origin = self.targets.get_mut(number).map_or(&mut unused, |own| &mut own.1);

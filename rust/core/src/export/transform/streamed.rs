@@ -9,7 +9,7 @@ use super::output::Output;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Rewritten;
 use super::{Job, stale};
-use crate::export::notes::{Notes, Origin};
+use crate::export::notes::Origin;
 use crate::export::writer::Leftovers;
 use crate::loader::{self, Config, Decoder, Ranks};
 use crate::progress_bar::ProgressBar;
@@ -99,12 +99,7 @@ impl Job {
             if origin.next.is_none() || origin.next == next {
                 return Ok(());
             }
-            let mut notes = Notes::read(shard, interrupt)?;
-            notes.origin = Some(Origin { next, ..*origin });
-            match notes.set_attributes(shard.local_path()) {
-                true => Ok(()),
-                false => notes.write_file(shard, interrupt),
-            }
+            Origin { next, ..*origin }.save(shard, interrupt)
         };
         in_parallel(kept.len(), 32, interrupt, relink).map(drop)
     }

@@ -17,23 +17,33 @@ use crate::{Error, Interrupt, Result};
 /// One name of each kind that has a manifest of its own.
 const KINDS: [&str; 2] = ["a.tar", "a.parquet"];
 
+const UNLISTED: &str = "the shard is extra: the manifest does not list it; if it belongs here, run `shardline index` on it";
+
 const UNFINISHED: &str = "it has an index file but the folder has no manifest, so its writer was \
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
 const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
     run that again, with only the sources that belong here";
 
-/// The shards by name, and the faults of the whole.
-pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
-    let (mut shards, mut faults) = (Vec::new(), Vec::new());
-    let beside = folder.join("_").names_beside("", interrupt)?.map(BTreeSet::from_iter);
-    for kind in KINDS {
-        let listed = match manifest::entries(&folder.join(kind), interrupt) {
-            Err(Error::Data(corrupt)) => {
-                faults.push(*corrupt);
-                None
-            }
-            listed => listed?,
+/// The names of one of the [`KINDS`] in a folder.
+struct Names {
+    /// `None` without a manifest that has any.
+    listed: Option<BTreeSet<String>>,
+    present: BTreeSet<String>,
+    corrupt_manifest: Option<DataError>,
+}
+
+impl Names {
+    /// `beside` is the folder's listing, if it has one.
+    fn read(
+        folder: &Location,
+        beside: Option<&BTreeSet<String>>,
+        kind: &str,
+        interrupt: &Interrupt,
+    ) -> Result<Names> {
+        let (listed, corrupt_manifest) = match manifest::entries(&folder.join(kind), interrupt) {
+            Err(Error::Data(corrupt)) => (None, Some(*corrupt)),
+            listed => (listed?, None),
         };
         // A name in a manifest is data, and must stay within the folder.
         let is_plain =
@@ -50,11 +60,37 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
                     && !name.starts_with('.')
                     && !is_side_file(name.as_ref())
         };
-        let mut present = BTreeSet::from_iter(beside.iter().flatten().filter(is_shard).cloned());
+        let mut present =
+            BTreeSet::from_iter(beside.into_iter().flatten().filter(is_shard).cloned());
         // An HTTP server cannot list its files.
         for name in listed.iter().flatten().filter(|_| beside.is_none()) {
             present.extend(folder.join(name).exists(interrupt)?.then(|| name.clone()));
         }
+        Ok(Names { listed, present, corrupt_manifest })
+    }
+}
+
+fn listing(folder: &Location, interrupt: &Interrupt) -> Result<Option<BTreeSet<String>>> {
+    Ok(folder.join("_").names_beside("", interrupt)?.map(BTreeSet::from_iter))
+}
+
+/// The names of the shards that [`list`] gives, without a request for each.
+pub fn shard_names(folder: &Location, interrupt: &Interrupt) -> Result<Vec<String>> {
+    let (beside, mut names) = (listing(folder, interrupt)?, Vec::new());
+    for kind in KINDS {
+        names.extend(Names::read(folder, beside.as_ref(), kind, interrupt)?.present);
+    }
+    Ok(names)
+}
+
+/// The shards by name, and the faults of the whole.
+pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
+    let (mut shards, mut faults) = (Vec::new(), Vec::new());
+    let beside = listing(folder, interrupt)?;
+    for kind in KINDS {
+        let Names { listed, present, corrupt_manifest } =
+            Names::read(folder, beside.as_ref(), kind, interrupt)?;
+        faults.extend(corrupt_manifest);
         let mut add =
             |name: &String, cause: &str| faults.push(fault(folder.join(name).shown(), cause));
         if let Some(listed) = &listed {
@@ -63,7 +99,7 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             }
             // A compressed shard cannot be indexed.
             for name in present.difference(listed).filter(|name| !is_compressed(name)) {
-                add(name, "the shard is extra: the manifest does not list it");
+                add(name, UNLISTED);
             }
         }
         let has_index = |name: &&String| {
@@ -74,7 +110,7 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         let is_short = listed.as_ref().is_some_and(|all| !all.is_subset(&present));
         let notes = if is_short { BTreeMap::new() } else { notes(folder, &present, interrupt)? };
         let mut has_gaps = false;
-        for names in series::find(&present).into_iter().filter(|_| !is_short) {
+        for names in series::find(&notes) {
             let gaps = if listed.is_none() { series::gaps(&names) } else { Vec::new() };
             has_gaps |= !gaps.is_empty();
             for name in &gaps {

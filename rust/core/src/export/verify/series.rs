@@ -1,12 +1,17 @@
 //! Numbered shards, and what their numbers and notes show to be missing or extra.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::export::notes::Notes;
+use crate::export::notes::{Notes, Origin};
 use crate::export::transform::format_in;
+use crate::storage::lost::without_digits;
 
 const BEFORE: &str = "the shards before this one are missing";
 const AFTER: &str = "the shards after this one are missing, or its writer was stopped";
+const PLAN_BEFORE: &str = "the shards before this one are missing; run its transform again, or to do \
+    without them, run `shardline index --force` on the others";
+const PLAN_AFTER: &str = "the shards after this one are missing; run its transform again, or to do \
+    without them, run `shardline index --force` on the others";
 const NO_NOTE: &str = "it lacks the hidden note that the shard before it has; if all shards are \
     there, run `shardline index`. The note was deleted, or its writer was stopped";
 const EXTRA: &str = "the shard is extra: the writer of the others ended before it; if it belongs \
@@ -20,17 +25,35 @@ type Fault<'a> = (&'a String, &'static str);
 pub type Numbered<'a> = (&'a String, std::ops::Range<usize>, u64);
 
 /// The names that differ only in one number, in the order of that.
-pub fn find(names: &BTreeSet<String>) -> Vec<Vec<Numbered<'_>>> {
+///
+/// Of several numbers in a name it is the last, unless the notes fit another better.
+pub fn find<'a>(notes: &AllNotes<'a>) -> Vec<Vec<Numbered<'a>>> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    notes.keys().for_each(|&name| alike.entry(without_digits(name)).or_default().push(name));
+    let faults = |names: &Vec<Numbered<'a>>| {
+        by_plan(names, notes, false).len() + by_writers(names, notes, false).len()
+    };
+    let best = |names: &Vec<&'a String>| {
+        let ways = (0..).map(|skipped| by_number(names, skipped)).take_while(|all| !all.is_empty());
+        ways.min_by_key(|all| all.iter().map(faults).sum::<usize>())
+    };
+    alike.values().filter_map(best).flatten().collect()
+}
+
+/// The series if each name's number is the one before its last `skipped`.
+fn by_number<'a>(names: &[&'a String], skipped: usize) -> Vec<Vec<Numbered<'a>>> {
     let mut all = BTreeMap::<_, Vec<Numbered>>::new();
-    for name in names {
-        let stem =
-            &name[..name.rfind("-of-").or(format_in(name).map(|own| own.0)).unwrap_or(name.len())];
-        let Some(end) = stem.rfind(|c: char| c.is_ascii_digit()).map(|last| last + 1) else {
-            continue;
+    for &name in names {
+        let stem = name.rfind("-of-").or(format_in(name).map(|own| own.0)).unwrap_or(name.len());
+        let number_before = |limit: usize| {
+            let end = name[..limit].rfind(|c: char| c.is_ascii_digit())? + 1;
+            Some(name[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len()..end)
         };
-        let start = stem[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
-        let Ok(number) = name[start..end].parse() else { continue };
-        all.entry((&name[..start], &name[end..])).or_default().push((name, start..end, number));
+        let mut places = std::iter::successors(number_before(stem), |own| number_before(own.start));
+        let Some(place) = places.nth(skipped) else { continue };
+        let Ok(number) = name[place.clone()].parse() else { continue };
+        let around = (&name[..place.start], &name[place.end..]);
+        all.entry(around).or_default().push((name, place, number));
     }
     all.values_mut().for_each(|names| names.sort_by_key(|own| own.2));
     all.into_values().collect()
@@ -67,16 +90,16 @@ pub fn gaps(names: &[Numbered]) -> Vec<String> {
 pub fn by_plan<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
     let (mut faults, mut end, mut last) = (Vec::new(), Some(0), None);
     for &(name, ..) in names {
-        let part = notes[name].origin.and_then(|own| own.part);
+        let part = notes[name].origin.and_then(Origin::binding_part);
         let is_known = end != Some(0) && has_gaps;
         if end.zip(part).is_some_and(|(end, [start, ..])| start > end) && !is_known {
-            faults.push((name, "the shards before this one are missing; run its transform again"));
+            faults.push((name, PLAN_BEFORE));
         }
         end = part.map(|[_, end, _]| end);
         last = part.map(|own| (name, own)).or(last);
     }
     if let Some((name, _)) = last.filter(|(_, [_, end, count])| end < count) {
-        faults.push((name, "the shards after this one are missing; run its transform again"));
+        faults.push((name, PLAN_AFTER));
     }
     faults
 }
@@ -99,9 +122,13 @@ pub fn by_writers<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) 
             faults.extend(is_short.then_some((own.0, BEFORE)));
         } else if noted(own).is_none() && ends_series(before) {
             faults.push((own.0, EXTRA));
-        } else if noted(own).is_none() && own == last && notes[before.0].is_in_file {
+        } else if noted(own).is_none()
+            && own == last
+            && notes[before.0].is_in_file
+            && has_next(before)
+        {
             // A hidden file is written only once the writer goes on or closes.
-            faults.extend(has_next(before).then_some((own.0, NO_NOTE)));
+            faults.push((own.0, NO_NOTE));
         }
     }
     faults.extend(has_next(last).then_some((last.0, AFTER)));

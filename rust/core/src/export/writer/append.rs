@@ -2,11 +2,11 @@
 
 use super::{Finished, Series, Writer};
 use crate::error::Place;
-use crate::export::notes::{self, Notes};
+use crate::export::notes::{self, Notes, Origin, name_hash};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::Location;
-use crate::storage::sink::Target;
+use crate::storage::sink::{Target, is_compressed};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 32;
@@ -24,20 +24,18 @@ pub struct Earlier {
 }
 
 impl Earlier {
+    /// It is an error if new shards, or a manifest that lists the old ones, would hide a fault.
     pub fn find(series: &Series, indexes: bool, interrupt: &Interrupt) -> Result<Earlier> {
-        let listed = manifest::entries(&series.first, interrupt)?.unwrap_or_default();
-        let listed = listed.keys().filter_map(|name| series.number_of(name)).max();
+        let manifest = manifest::entries(&series.first, interrupt)?.unwrap_or_default();
+        let listed = manifest.keys().filter_map(|name| series.number_of(name)).max();
         let existing = series.existing(interrupt)?;
-        // A shard that has gone missing must stay so, and not be taken for a new one.
-        let next = match (existing.last(), listed) {
-            (Some(&last), _) if Some(last) > listed => after_lost(series, last, interrupt)?,
-            (Some(&last), Some(listed)) if last == listed => {
-                check_transform_ended(&series.location(last)?, interrupt)?;
-                last + 1
-            }
-            _ => listed.map_or(0, |last| last + 1),
-        };
-        let indexes = indexes || listed.is_some();
+        let last = existing.last().copied();
+        if let Some(last) = last.filter(|_| last >= listed) {
+            check_is_last(series, last, Some(last) == listed, interrupt)?;
+        }
+        // A listed shard that has gone missing stays so, and is not taken for a new one.
+        let next = last.max(listed).map_or(0, |last| last + 1);
+        let indexes = indexes || !manifest.is_empty() && can_index(&series.first);
         let first = listed.map(|last| last + 1).or(existing.first().copied()).filter(|_| indexes);
         let first = first.unwrap_or(next);
         if let Some(number) = (first..next).find(|number| !existing.contains(number)) {
@@ -46,12 +44,13 @@ impl Earlier {
         let shards = (first..next).map(|own| series.location(own)).collect::<Result<Vec<_>>>()?;
         let unlisted = in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
             let (shard, url) = (shards[n].clone(), shards[n].shown());
-            let Some(noted) = Notes::read(&shard, interrupt)?.checksum else {
-                return Ok((shard, None));
-            };
-            if n == 0 && first > 0 && listed.is_none() && noted.has_previous {
+            let Notes { checksum, origin, .. } = Notes::read(&shard, interrupt)?;
+            let has_previous = checksum.as_ref().is_some_and(|own| own.has_previous)
+                || origin.and_then(Origin::binding_part).is_some_and(|[start, ..]| start > 0);
+            if n == 0 && first > 0 && listed.is_none() && has_previous {
                 return Err(missing(&series.location(first - 1)?));
             }
+            let Some(noted) = checksum else { return Ok((shard, None)) };
             if shard.open(&url, interrupt)?.is_some_and(|file| file.stamp().size != noted.size) {
                 return Err(Place { url: Some(url), ..Place::default() }.blame(CHANGED).into());
             }
@@ -64,36 +63,49 @@ impl Earlier {
 const CHANGED: &str = "the shard has changed since it was written, which a new manifest would hide; \
     fetch it again, or to keep it as it is, run `shardline index` on all shards";
 
+fn can_index(shard: &Location) -> bool {
+    !is_compressed(&shard.name().to_string_lossy())
+}
+
 fn missing(shard: &Location) -> Error {
+    refusal(&shard.shown(), shard)
+}
+
+fn refusal(missing: &str, beside: &Location) -> Error {
+    let way_out = match can_index(beside) {
+        true => "run `shardline index --force` on the others",
+        false => "append under another name",
+    };
     Error::NotFound(format!(
-        "{} is missing, which a new manifest would hide; fetch it again, or to do without it, run \
-         `shardline index` on the others",
-        shard.shown()
+        "{missing} is missing, which appending would hide; fetch it again, or finish the run that \
+         was to write it, or to do without it, {way_out}"
     ))
 }
 
-/// The number after `last`, and after the shards that notes show to have followed it.
-fn after_lost(series: &Series, last: u64, interrupt: &Interrupt) -> Result<u64> {
-    let mut noted = check_transform_ended(&series.location(last)?, interrupt)?.checksum;
-    let mut next = last + 1;
-    while let Some(before) = noted.filter(|own| own.has_next) {
-        // A hidden file outlasts its shard. With neither sign, the writer was stopped.
-        noted = notes_of(&series.location(next)?, interrupt)?.checksum;
-        next += u64::from(noted.is_some() || before.next_was_written);
+/// Refuses a series of which more should be there. A writer that was stopped may go on.
+fn check_is_last(series: &Series, last: u64, is_listed: bool, interrupt: &Interrupt) -> Result<()> {
+    let (shard, next) = (series.location(last)?, series.location(last + 1)?);
+    let notes = notes_of(&shard, interrupt)?;
+    let origin = notes.current_origin(&shard, interrupt)?;
+    if origin.and_then(Origin::binding_part).is_some_and(|[_, end, count]| end < count) {
+        return Err(missing(&next));
     }
-    Ok(next)
-}
-
-/// A new shard must not take a number that a stopped transform needs. Gives the notes of `last`.
-fn check_transform_ended(last: &Location, interrupt: &Interrupt) -> Result<Notes> {
-    let notes = notes_of(last, interrupt)?;
-    match notes.current_origin(last, interrupt)?.and_then(|own| own.part) {
-        Some([_, end, count]) if end < count => Err(Error::NotFound(format!(
-            "the shards after {} are missing; run its transform again before appending",
-            last.shown()
-        ))),
-        _ => Ok(notes),
+    if is_listed {
+        return Ok(());
     }
+    // A hidden file outlasts its shard.
+    if let Some(own) = notes.checksum.filter(|own| own.has_next)
+        && (own.needs_next || notes_of(&next, interrupt)?.checksum.is_some())
+    {
+        return Err(missing(&next));
+    }
+    if let Some(hash) = origin.and_then(|own| own.next)
+        && let Some(names) = shard.names_beside("", interrupt)?
+        && !names.iter().any(|name| name_hash(name) == hash)
+    {
+        return Err(refusal(&format!("a shard of the transform of {}", shard.shown()), &shard));
+    }
+    Ok(())
 }
 
 /// Credentials may allow writing and not reading.

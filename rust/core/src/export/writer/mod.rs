@@ -45,6 +45,8 @@ pub struct Writer {
     first_number: u64,
     /// Whether it is the only writer of numbered shards, and so knows which is the last.
     is_series: bool,
+    /// See [`Writer::of_job`].
+    is_job: bool,
     /// See [`Earlier::unlisted`].
     unlisted: Vec<(Location, Option<u128>)>,
     pub finished: Finished,
@@ -113,6 +115,16 @@ impl Writer {
         Ok(writer)
     }
 
+    /// For samples that are known beforehand. If it is stopped, an append cannot make up for the rest.
+    pub fn of_job(
+        destination: Destination,
+        format: Format,
+        options: WriterOptions,
+        interrupt: Interrupt,
+    ) -> Result<Writer> {
+        Ok(Writer { is_job: true, ..Writer::new(destination, format, options, interrupt)? })
+    }
+
     /// For a caller that has seen to the other shards of the destination.
     pub fn from_number(
         first_number: u64,
@@ -133,6 +145,7 @@ impl Writer {
             holds_back: false,
             first_number,
             is_series: false,
+            is_job: false,
             unlisted: Vec::new(),
             finished: Finished::default(),
             samples: 0,
@@ -265,7 +278,8 @@ impl Writer {
         };
         let (file, has_previous) = (pending.open()?, self.is_series && self.next_number() > 0);
         let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
-        let checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
+        let mut checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
+        checksum.needs_next = self.is_job && self.is_series;
         let origin = origin.map(|own| Origin { xxh128: Some(hash), ..own });
         let notes = Notes::new(&file, checksum, origin)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;
