@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    BlockCache, BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, WithBlockCache,
-    hash_words,
+    BlockCache, BlockLayout, Fetched, Indexed, Names, Storage, StoredBlocks, Version,
+    WithBlockCache, hash_words,
 };
-use crate::source::Version;
 use crate::{Interrupt, Result};
 
 /// Like a subset, it has no corruption.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
-    BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks, WINDOW_BYTES,
-    WithBlockCache,
+    BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks, Version,
+    WINDOW_BYTES, WithBlockCache,
 };
 use crate::Interrupt;
 use crate::format::column::Classes;
-use crate::source::Version;
 use crate::strided::Strided;
 use crate::{Error, Result};
 

@@ -14,10 +14,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use listing::{By, Labels, Listing, is_remote_folder};
 
-use super::{BlockLayout, Fetched, Indexed, Names, Storage};
+use super::{BlockLayout, Fetched, Indexed, Names, Storage, Version};
 use crate::error::{Place, Quoted};
 use crate::format::signature::JPEG_SUFFIXES;
-use crate::source::Version;
 use crate::source::tar::{Member, TarSample};
 use crate::storage::remote::{Contents, Object, Unreadable};
 use crate::storage::{Location, paths, whole_files};

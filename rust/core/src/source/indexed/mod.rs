@@ -10,12 +10,11 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::index::{Found, PAGE, Spans, Store, probe};
-use super::{Fetched, Indexed, Names, Sample, Storage};
+use super::{Fetched, Indexed, Names, Sample, Storage, Version};
 use crate::error::{DataError, Place};
 use crate::runtime::cache::Cache;
 use crate::runtime::process::PerProcess;
 use crate::runtime::scheduler::in_parallel;
-use crate::source::Version;
 use crate::source::tar::{self, Links, TarSample};
 use crate::source::tfrecord::{Record, Records};
 use crate::source::{Format, OnCorruption, Walker, corrupt_at};

@@ -26,14 +26,13 @@ use rows::Rows;
 pub use stream::stream;
 
 use super::{
-    BlockCache, BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks,
+    BlockCache, BlockLayout, Fetched, Indexed, Names, NumberColumn, Storage, StoredBlocks, Version,
     WithBlockCache, hash_words,
 };
 use crate::error::DataError;
 use crate::format::column::Classes;
 use crate::runtime::cache::Cache;
 use crate::runtime::process::cores;
-use crate::source::Version;
 use crate::{Interrupt, Result};
 
 /// What is kept for whoever asks for samples one by one, outside a loader.

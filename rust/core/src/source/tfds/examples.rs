@@ -9,9 +9,8 @@ use super::features::{Content, Feature};
 use crate::array::Layout;
 use crate::error::{DataError, Place, Printable, Quoted};
 use crate::runtime::memory::Copier;
-use crate::source::Version;
 use crate::source::samples::list;
-use crate::source::{Fetched, Indexed, Names, Sample, Storage, Stored, Value};
+use crate::source::{Fetched, Indexed, Names, Sample, Storage, Stored, Value, Version};
 use crate::suggest::hint;
 use crate::{Error, Interrupt, Result};
 

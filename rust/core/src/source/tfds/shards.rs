@@ -8,8 +8,9 @@ use super::folder::{INFO, corrupt};
 use super::info::Info;
 use super::splits::Slice;
 use crate::error::{DataError, Place};
-use crate::source::Version;
-use crate::source::{self, Fetched, IndexMode, Indexed, Names, Opened, Storage, hash_words};
+use crate::source::{
+    self, Fetched, IndexMode, Indexed, Names, Opened, Storage, Version, hash_words,
+};
 use crate::storage::remote::Client;
 use crate::storage::{Location, Source};
 use crate::{Interrupt, Result};
