@@ -72,7 +72,8 @@ def test_mask_is_torchvisions_nearest_crop_of_the_images_box(tmp_path, dtype):
     batch = only_batch(tmp_path, [{"jpg": jpeg(37, 51), "png": MASKS["grey-16"][1]}] * 40, fields)
     whole = PIL.Image.fromarray(ids_below(65536).astype(np.int32))
     assert batch["mask"].dtype == dtype
-    for mask, (_, _, *box, flip) in zip(batch["mask"], batch["geometry"].astype(int), strict=True):
+    geometries = batch["geometry"].astype(int).tolist()
+    for mask, (_, _, *box, flip) in zip(batch["mask"], geometries, strict=True):
         expected = tv.resized_crop(whole, *box, [24, 30], InterpolationMode.NEAREST)
         np.testing.assert_array_equal(mask[:, ::-1] if flip else mask, expected)
 
