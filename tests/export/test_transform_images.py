@@ -165,6 +165,8 @@ def test_photo_is_turned_upright(format, orientation):
     upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(photo)))
     found = converted({"img": photo}, {"npy": sl.Image("img")})
     np.testing.assert_array_equal(array(found["npy"]), upright)
+    found = converted({"img": photo}, {"npy": sl.Image("img", exif_transpose=False)})
+    np.testing.assert_array_equal(array(found["npy"]), PIL.Image.open(io.BytesIO(photo)))
 
 
 def test_photo_and_its_mask_stay_aligned():

@@ -254,6 +254,8 @@ def test_kept_tells_which_instance_masks_have_a_box():
         ([{"box": [20, 20, 5, 5], "id": 1}], "check format="),
         ([{"box": [1, 1, 5, 5], "id": 1}, {"box": [1, 1, 5, 5]}], "item 1 has no value"),
         ([{"box": [1, 1, 5, 5], "id": [1, 2]}], "2 values for 1 boxes"),
+        ([{"box": [1, 1, 5, 5, 5], "id": 1}], r"holds 5 numbers, .* needs 4$"),
+        ([{"box": [1, 1, 5, 5], "id": "cat"}], r"labels=Int\(\.\.\., classes="),
     ],
 )
 def test_doubtful_boxes_are_bad_samples(document, message):

@@ -197,7 +197,7 @@ def _check_outside(destination: Destination, folders: list[str]) -> None:
 
 
 def _upright(field: Field) -> Field:
-    if isinstance(field, Image):
+    if isinstance(field, Image) and field.exif_transpose is None:
         field = copy.copy(field)
         field._set(exif_transpose=True)
     return field

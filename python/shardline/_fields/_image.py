@@ -63,7 +63,7 @@ class Image(Field):
         mean: One number, or one for each channel.
         std: Likewise.
         exif_transpose: Turn the image upright first, by its EXIF orientation. By default only
-            Hugging Face's image columns are, as `datasets` does it.
+            Hugging Face's image columns are, as `datasets` does it, and a `transform`'s images.
         lenient: Load what there is of a truncated or corrupt image, as Pillow does with
             `LOAD_TRUNCATED_IMAGES`. `stats()` counts them as `lenient_images`.
         raw: For a value that is uint8 pixels with no header: their (height, width, channels). Each

@@ -5,6 +5,8 @@ use crate::array::{DType, Layout};
 use crate::runtime::memory::OutOfMemory;
 use crate::{Error, Result};
 
+pub const ROW_ADVICE: &str = "; give shape= an axis for them, and pad= if rows differ";
+
 pub struct Arrangement {
     pub dtype: DType,
     /// A sample's, or if it is ragged a row's, before one-hot encoding.
@@ -173,7 +175,7 @@ impl<'a> Writer<'a> {
             count if count == wanted => Ok(()),
             count => Err(FieldError::Misfit(format!(
                 "its row {number} holds {count} numbers, but a row of shape {shape:?} needs \
-                 {wanted}; give shape= an axis for them, and pad= if rows differ"
+                 {wanted}{ROW_ADVICE}"
             ))),
         }
     }

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use super::arrangement::ROW_ADVICE;
 use super::frames::Choice;
 use super::numbers::{self, NumberOptions};
+use super::stored::TEXT_ADVICE;
 use super::{Context, Field, FieldError, Item, Shape, Slot, Unpacking, bad, unpacked};
 use crate::Result;
 use crate::array::{DType, Layout};
 use crate::error::Quoted;
 use crate::image::{Affine, Placement, Size};
 use crate::source::Value;
+
+const NAMES_ADVICE: &str = "; labels that are names need labels=Int(..., classes=[...])";
 
 /// Left, top, right and bottom.
 type Corners = [f64; 4];
@@ -149,8 +153,14 @@ fn rows<T: bytemuck::Pod>(
     context: &mut Context,
 ) -> Result<Vec<T>, FieldError> {
     let mut rows = Vec::new();
-    field.decode(value, context, Slot { layout: None, bytes: &mut [], rows: Some(&mut rows) })?;
-    Ok(bytemuck::pod_collect_to_vec(&rows))
+    let slot = Slot { layout: None, bytes: &mut [], rows: Some(&mut rows) };
+    // Advice for fields of numbers would mislead here.
+    match field.decode(value, context, slot) {
+        Ok(_) => Ok(bytemuck::pod_collect_to_vec(&rows)),
+        Err(FieldError::Misfit(cause)) => Err(FieldError::Misfit(cause.replace(ROW_ADVICE, ""))),
+        Err(FieldError::Bad(cause)) => Err(bad(cause.replace(TEXT_ADVICE, NAMES_ADVICE))),
+        Err(error) => Err(error),
+    }
 }
 
 /// `None` if nothing is left of it.

@@ -13,6 +13,8 @@ use crate::image::UPRIGHT_MARK;
 use crate::source::Value;
 use crate::source::samples::list;
 
+pub const TEXT_ADVICE: &str = "; for text use Text";
+
 /// The bytes of a tar member, or of a feature that holds one string.
 #[inline]
 pub fn one_string(value: Value<'_>) -> Result<&[u8], FieldError> {
@@ -217,7 +219,7 @@ pub fn advice(data: &[u8]) -> String {
             "; for binary data use Packed or Bytes"
         }
         _ if data.trim_ascii().iter().all(u8::is_ascii_digit) => "; for a number use Int",
-        _ => "; for text use Text",
+        _ => TEXT_ADVICE,
     }
     .into()
 }
