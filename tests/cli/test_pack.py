@@ -126,7 +126,8 @@ def test_nothing_is_replaced_without_force(cli, refused):
     cli("pack in out/val.tar")  # The same classes.
     Path("out/val.tar").unlink()
     lay_out("c/1.jpg")
-    assert "classes.json exists" in refused("pack in out/other.tar", 3)
+    message = refused("pack in out/other.tar", 3)
+    assert all(words in message for words in ("classes.json exists", "--append", "replaces all"))
     assert [path.read_bytes() for path in files_in(Path("out"))] == before
     cli("pack in out/ --force")
     assert [len(untar(shard)) for shard in shards()] == [3]

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -286,15 +289,75 @@ def test_appending_hides_no_stopped_transform_of_a_stream(cli):
         write_series([], append=True)
 
 
-def test_a_shard_of_a_plan_can_be_held_out(cli, scored):
-    cli("convert a.tar out/%d.tar --shards 3 --shuffle")
+@pytest.mark.parametrize("flags", ["", "--index"])
+def test_a_shard_of_a_plan_can_be_held_out(cli, scored, flags):
+    cli(f"convert a.tar out/%d.tar --shards 3 --shuffle {flags}")
     os.renames("out/2.tar", "val/2.tar")
-    assert ["index --force" in own for own in faults(cli, "verify out/ val/")] == [True] * 2
-    cli("index out/*.tar val/*.tar --force")
+    _, held_out = faults(cli, "verify out/ val/")
+    assert "index --force" in held_out
+    cli("index out/0.tar --force")
+    assert faults(cli, "verify out/")
+    cli("index out/0.tar out/1.tar val/2.tar --force")
+    cli("index out/*.tar")
     write_series([{"__key__": "new", "cls": 1}], append=True)
     assert cli("verify out/ val/").err == "11 samples in 4 shards: no faults\n"
     Path("out/1.tar").unlink()
     assert "1.tar: the shard is missing" in faults(cli, "verify out/")[0]
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_doing_without_a_shard_holds_for_one_folder(cli, scored, link):
+    cli("convert a.tar out/%d.tar --shards 3")
+    os.mkdir("small")
+    for name in ("0.tar", "1.tar"):
+        link(Path("out", name).resolve(), Path("small", name))
+    cli("index small/*.tar --force")
+    cli("verify small/")
+    os.unlink("out/2.tar")
+    assert "after this one are missing" in faults(cli, "verify out/")[0]
+
+
+def test_indexing_one_shard_of_a_plan_anew_is_no_fault(cli, scored):
+    cli("convert a.tar out/%d.tar --shards 3 --index")
+    cli("index out/2.tar --force")
+    cli("verify out/")
+
+
+@needs_attributes
+@pytest.mark.parametrize("flags", ["", "--index"])
+def test_a_stopped_pack_that_appends_shows_and_can_be_finished(cli, refused, capfd, flags):
+    for name in ("old/a", "old/b", "new/c", "new/d", "new/e"):
+        write(Path(f"{name}.txt"), bytes(99_000 if name == "new/e" else 1))
+    line = f"out/%d.tar --max-samples 1 --no-shuffle {flags}"
+    cli(f"pack old {line}")
+    on_a_full_disk = f'ulimit -f 30; "$0" -B -m shardline pack new {line} --append'
+    assert subprocess.call(["sh", "-c", on_a_full_disk, sys.executable]) == 3
+    assert "4.tar" in capfd.readouterr().err
+    assert "3.tar: the shards after this one are missing" in faults(cli, "verify out/")[-1]
+    if flags:
+        shutil.copytree("out", "indexed")
+        cli("index indexed/*.tar")
+        assert "after this one are missing" in faults(cli, "verify indexed/")[0]
+    assert re.search(
+        r"delete the shards from \S*2\.tar on", refused(f"pack new {line} --append", 3)
+    )
+    for name in ("out/2.tar", "out/3.tar"):
+        os.unlink(name)
+    cli(f"pack new {line} --append")
+    assert cli("verify out/").err == "5 samples in 5 shards: no faults\n"
+    for number in (2, 3, 4):
+        os.unlink(f"out/{number}.tar")
+    assert faults(cli, "verify out/")
+
+
+@needs_attributes
+def test_a_rank_is_not_taken_for_the_number_of_a_shard(cli):
+    for rank, count in enumerate([1, 2, 1, 1]):
+        writer = sl.TarWriter(f"out/rank{rank}-%05d.tar", max_samples=1)
+        written(writer, numbered(8)[rank::4][:count])
+    os.unlink("out/rank1-00001.tar")
+    [fault] = faults(cli, "verify out/")
+    assert "rank1-00000.tar: the shards after this one are missing" in fault
 
 
 def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):

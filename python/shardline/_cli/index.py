@@ -13,7 +13,7 @@ Write NAME.slidx for each uncompressed shard, and a manifest of their counts.
 Loaders find these beside the shards, and start without a scan. It can be run
 again when shards are added. Replacing the index of a local shard that has
 changed, or any of DALI's index files, takes --force. That also tells verify
-that the other shards of a transform were taken away on purpose.
+that missing shards were taken away on purpose, if you name all that are left.
 """
 EXAMPLES = """
 shardline index 'train-*.tar'

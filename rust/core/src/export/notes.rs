@@ -49,9 +49,6 @@ pub struct Origin {
     /// For a shard of a plan: its first position, the one after its last, and the count of all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<[u64; 3]>,
-    /// Whether the user has chosen to do without the shards of its plan that are missing.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_accepted: bool,
     /// With a shard for each source: the [`name_hash`] of the next, or for the last of the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<u64>,
@@ -70,15 +67,19 @@ pub struct Checksum {
     pub has_previous: bool,
     /// It holds for the latest shard too, until its writer has closed.
     pub has_next: bool,
-    /// Whether samples are lost if the next shard is missing: it has been written, or a job owes it.
+    /// Whether the next shard has been written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_next: bool,
+    /// The number of the first shard of the job that owes the next one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_start: Option<u64>,
 }
 
 impl Checksum {
     pub fn new(size: u64, hash: Option<u128>, has_previous: bool, has_next: bool) -> Checksum {
         let xxh128 = hash.map(|hash| format!("{hash:032x}"));
-        Checksum { version: VERSION, size, xxh128, has_previous, has_next, needs_next: false }
+        let (needs_next, job_start) = (false, None);
+        Checksum { version: VERSION, size, xxh128, has_previous, has_next, needs_next, job_start }
     }
 }
 
@@ -99,11 +100,6 @@ impl Origin {
             true => Ok(()),
             false => notes.write_file(shard, interrupt),
         }
-    }
-
-    /// Its [`Origin::part`], unless the other parts may be missing.
-    pub fn binding_part(self) -> Option<[u64; 3]> {
-        self.part.filter(|_| !self.is_accepted)
     }
 }
 
@@ -158,9 +154,14 @@ impl Notes {
         file.write(&json(self), interrupt).or_else(Error::unless_write)
     }
 
+    pub fn job_start(&self) -> Option<u64> {
+        self.checksum.as_ref()?.job_start
+    }
+
     pub fn set_has_next(&mut self, has_next: bool) {
         if let Some(own) = &mut self.checksum {
             (own.has_next, own.needs_next) = (has_next, has_next && own.needs_next);
+            own.job_start.take_if(|_| !has_next);
         }
     }
 

@@ -22,6 +22,9 @@ const UNLISTED: &str = "the shard is extra: the manifest does not list it; if it
 const UNFINISHED: &str = "it has an index file but the folder has no manifest, so its writer was \
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
+const DO_WITHOUT: &str =
+    ", or to do without them, run `shardline index --force` on all that are left";
+
 const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
     run that again, with only the sources that belong here";
 
@@ -29,6 +32,8 @@ const NEXT_MISSING: &str = "the transform that wrote it has another shard, which
 struct Names {
     /// `None` without a manifest that has any.
     listed: Option<BTreeSet<String>>,
+    /// See [`manifest::Entry::accepted`].
+    accepted: HashSet<String>,
     present: BTreeSet<String>,
     corrupt_manifest: Option<DataError>,
 }
@@ -45,6 +50,8 @@ impl Names {
             Err(Error::Data(corrupt)) => (None, Some(*corrupt)),
             listed => (listed?, None),
         };
+        let accepted = listed.iter().flatten().filter(|(_, entry)| entry.accepted);
+        let accepted = accepted.map(|(name, _)| name.clone()).collect();
         // A name in a manifest is data, and must stay within the folder.
         let is_plain =
             |name: &String| std::path::Path::new(name).file_name() == Some(name.as_ref());
@@ -66,7 +73,7 @@ impl Names {
         for name in listed.iter().flatten().filter(|_| beside.is_none()) {
             present.extend(folder.join(name).exists(interrupt)?.then(|| name.clone()));
         }
-        Ok(Names { listed, present, corrupt_manifest })
+        Ok(Names { listed, accepted, present, corrupt_manifest })
     }
 }
 
@@ -88,7 +95,7 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
     let (mut shards, mut faults) = (Vec::new(), Vec::new());
     let beside = listing(folder, interrupt)?;
     for kind in KINDS {
-        let Names { listed, present, corrupt_manifest } =
+        let Names { listed, accepted, present, corrupt_manifest } =
             Names::read(folder, beside.as_ref(), kind, interrupt)?;
         faults.extend(corrupt_manifest);
         let mut add =
@@ -116,11 +123,17 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             for name in &gaps {
                 add(name, "the shard is missing, though the numbers of the others call for it");
             }
-            let mut found = series::by_plan(&names, &notes, !gaps.is_empty());
-            if listed.is_none() && unfinished.is_none() {
-                found.extend(series::by_writers(&names, &notes, !gaps.is_empty()));
+            for (name, cause) in series::by_jobs(&names, &notes, !gaps.is_empty()) {
+                if !accepted.contains(name) {
+                    add(name, &[cause, if is_compressed(name) { "" } else { DO_WITHOUT }].concat());
+                }
             }
-            found.into_iter().for_each(|(name, cause)| add(name, cause));
+            for (name, cause) in series::by_writers(&names, &notes, !gaps.is_empty()) {
+                let is_settled = |all: &BTreeSet<_>| all.contains(name) || cause == series::EXTRA;
+                if unfinished.is_none() && !listed.as_ref().is_some_and(is_settled) {
+                    add(name, cause);
+                }
+            }
         }
         if listed.is_none() && !has_gaps {
             // A shard may have any name, and not only one that is taken for a shard's.

@@ -9,23 +9,9 @@ use std::collections::hash_map::{Entry, HashMap};
 pub use checksums::Checksums;
 pub use folder::{list, shard_names};
 
-use super::notes::Origin;
-use crate::error::{DataError, Place};
-use crate::runtime::scheduler::in_parallel;
-use crate::storage::Source;
-use crate::{Interrupt, Result};
+pub use crate::source::index::manifest::accept;
 
-/// Notes on those that a plan has made that they are whole without its other shards.
-pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
-    let shards = Vec::from_iter(sources.iter().filter_map(Source::location));
-    let accept = |n: usize, interrupt: &Interrupt| match Origin::read(&shards[n], interrupt)? {
-        Some(own) if own.binding_part().is_some() => {
-            Origin { is_accepted: true, ..own }.save(&shards[n], interrupt)
-        }
-        _ => Ok(()),
-    };
-    in_parallel(shards.len(), 32, interrupt, accept).map(drop)
-}
+use crate::error::{DataError, Place};
 
 fn fault(url: std::sync::Arc<str>, cause: impl std::fmt::Display) -> DataError {
     Place { url: Some(url), ..Place::default() }.blame(cause)

@@ -1,20 +1,20 @@
 //! Numbered shards, and what their numbers and notes show to be missing or extra.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::export::notes::{Notes, Origin};
+use crate::export::notes::Notes;
 use crate::export::transform::format_in;
 use crate::storage::lost::without_digits;
 
 const BEFORE: &str = "the shards before this one are missing";
 const AFTER: &str = "the shards after this one are missing, or its writer was stopped";
-const PLAN_BEFORE: &str = "the shards before this one are missing; run its transform again, or to do \
-    without them, run `shardline index --force` on the others";
-const PLAN_AFTER: &str = "the shards after this one are missing; run its transform again, or to do \
-    without them, run `shardline index --force` on the others";
+const PLAN_BEFORE: &str = "the shards before this one are missing; run its transform again";
+const PLAN_AFTER: &str = "the shards after this one are missing; run its transform again";
+const JOB_AFTER: &str = "the shards after this one are missing; run its pack or transform again";
 const NO_NOTE: &str = "it lacks the hidden note that the shard before it has; if all shards are \
     there, run `shardline index`. The note was deleted, or its writer was stopped";
-const EXTRA: &str = "the shard is extra: the writer of the others ended before it; if it belongs \
+pub const EXTRA: &str = "the shard is extra: the writer of the others ended before it; if it belongs \
     here, run `shardline index`";
 
 type AllNotes<'a> = BTreeMap<&'a String, Notes>;
@@ -26,18 +26,25 @@ pub type Numbered<'a> = (&'a String, std::ops::Range<usize>, u64);
 
 /// The names that differ only in one number, in the order of that.
 ///
-/// Of several numbers in a name it is the last, unless the notes fit another better.
+/// Of several numbers in a name it is the last, unless the notes join more neighbours by another.
 pub fn find<'a>(notes: &AllNotes<'a>) -> Vec<Vec<Numbered<'a>>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     notes.keys().for_each(|&name| alike.entry(without_digits(name)).or_default().push(name));
-    let faults = |names: &Vec<Numbered<'a>>| {
-        by_plan(names, notes, false).len() + by_writers(names, notes, false).len()
+    let joins = |names: &Vec<Numbered>| {
+        names.windows(2).filter(|pair| are_joined(&notes[pair[0].0], &notes[pair[1].0])).count()
     };
     let best = |names: &Vec<&'a String>| {
         let ways = (0..).map(|skipped| by_number(names, skipped)).take_while(|all| !all.is_empty());
-        ways.min_by_key(|all| all.iter().map(faults).sum::<usize>())
+        ways.min_by_key(|all| Reverse(all.iter().map(joins).sum::<usize>()))
     };
     alike.values().filter_map(best).flatten().collect()
+}
+
+fn are_joined(first: &Notes, second: &Notes) -> bool {
+    let parts = first.origin.and_then(|own| own.part).zip(second.origin.and_then(|own| own.part));
+    let checksums = first.checksum.as_ref().zip(second.checksum.as_ref());
+    parts.is_some_and(|([_, end, _], [start, ..])| end == start)
+        || checksums.is_some_and(|(first, second)| first.has_next && second.has_previous)
 }
 
 /// The series if each name's number is the one before its last `skipped`.
@@ -86,11 +93,11 @@ pub fn gaps(names: &[Numbered]) -> Vec<String> {
     all.filter(is_absent).map(named).collect()
 }
 
-/// The notes of a plan tell where each shard began and ended. With `has_gaps`, those are known.
-pub fn by_plan<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
+/// What a plan or another job still owes. With `has_gaps`, the shards between others are known.
+pub fn by_jobs<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
     let (mut faults, mut end, mut last) = (Vec::new(), Some(0), None);
     for &(name, ..) in names {
-        let part = notes[name].origin.and_then(Origin::binding_part);
+        let part = notes[name].origin.and_then(|own| own.part);
         let is_known = end != Some(0) && has_gaps;
         if end.zip(part).is_some_and(|(end, [start, ..])| start > end) && !is_known {
             faults.push((name, PLAN_BEFORE));
@@ -101,6 +108,8 @@ pub fn by_plan<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> 
     if let Some((name, _)) = last.filter(|(_, [_, end, count])| end < count) {
         faults.push((name, PLAN_AFTER));
     }
+    let last = names[names.len() - 1].0;
+    faults.extend(notes[last].job_start().map(|_| (last, JOB_AFTER)));
     faults
 }
 
@@ -131,6 +140,7 @@ pub fn by_writers<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) 
             faults.push((own.0, NO_NOTE));
         }
     }
-    faults.extend(has_next(last).then_some((last.0, AFTER)));
+    let is_stopped = has_next(last) && notes[last.0].job_start().is_none();
+    faults.extend(is_stopped.then_some((last.0, AFTER)));
     faults
 }

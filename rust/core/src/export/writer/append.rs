@@ -2,9 +2,9 @@
 
 use super::{Finished, Series, Writer};
 use crate::error::Place;
-use crate::export::notes::{self, Notes, Origin, name_hash};
+use crate::export::notes::{self, Notes, name_hash};
 use crate::runtime::scheduler::in_parallel;
-use crate::source::index::manifest;
+use crate::source::index::manifest::{self, Entry};
 use crate::storage::Location;
 use crate::storage::sink::{Target, is_compressed};
 use crate::{Error, Interrupt, Result};
@@ -31,7 +31,8 @@ impl Earlier {
         let existing = series.existing(interrupt)?;
         let last = existing.last().copied();
         if let Some(last) = last.filter(|_| last >= listed) {
-            check_is_last(series, last, Some(last) == listed, interrupt)?;
+            let entry = manifest.get(&*series.location(last)?.name().to_string_lossy());
+            check_is_last(series, last, entry, interrupt)?;
         }
         // A listed shard that has gone missing stays so, and is not taken for a new one.
         let next = last.max(listed).map_or(0, |last| last + 1);
@@ -46,7 +47,7 @@ impl Earlier {
             let (shard, url) = (shards[n].clone(), shards[n].shown());
             let Notes { checksum, origin, .. } = Notes::read(&shard, interrupt)?;
             let has_previous = checksum.as_ref().is_some_and(|own| own.has_previous)
-                || origin.and_then(Origin::binding_part).is_some_and(|[start, ..]| start > 0);
+                || origin.and_then(|own| own.part).is_some_and(|[start, ..]| start > 0);
             if n == 0 && first > 0 && listed.is_none() && has_previous {
                 return Err(missing(&series.location(first - 1)?));
             }
@@ -67,30 +68,47 @@ fn can_index(shard: &Location) -> bool {
     !is_compressed(&shard.name().to_string_lossy())
 }
 
+const TRANSFORM_AGAIN: &str = "if a transform was stopped, run it again";
+
 fn missing(shard: &Location) -> Error {
-    refusal(&shard.shown(), shard)
+    refusal(&shard.shown(), shard, TRANSFORM_AGAIN)
 }
 
-fn refusal(missing: &str, beside: &Location) -> Error {
+fn refusal(missing: &str, beside: &Location, advice: &str) -> Error {
     let way_out = match can_index(beside) {
-        true => "run `shardline index --force` on the others",
+        true => "run `shardline index --force` on all that are left",
         false => "append under another name",
     };
     Error::NotFound(format!(
-        "{missing} is missing, which appending would hide; fetch it again, or finish the run that \
-         was to write it, or to do without it, {way_out}"
+        "{missing} is missing, which appending would hide; fetch it again; or {advice}; or to do \
+         without it, {way_out}"
     ))
 }
 
 /// Refuses a series of which more should be there. A writer that was stopped may go on.
-fn check_is_last(series: &Series, last: u64, is_listed: bool, interrupt: &Interrupt) -> Result<()> {
+fn check_is_last(
+    series: &Series,
+    last: u64,
+    listed: Option<&Entry>,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    if listed.is_some_and(|own| own.accepted) {
+        return Ok(());
+    }
     let (shard, next) = (series.location(last)?, series.location(last + 1)?);
     let notes = notes_of(&shard, interrupt)?;
     let origin = notes.current_origin(&shard, interrupt)?;
-    if origin.and_then(Origin::binding_part).is_some_and(|[_, end, count]| end < count) {
+    if origin.and_then(|own| own.part).is_some_and(|[_, end, count]| end < count) {
         return Err(missing(&next));
     }
-    if is_listed {
+    if let Some(start) = notes.job_start() {
+        let advice = format!(
+            "if its pack or transform was stopped, delete the shards from {} on, and run that again",
+            series.location(start)?.shown()
+        );
+        return Err(refusal(&next.shown(), &next, &advice));
+    }
+    if listed.is_some() {
         return Ok(());
     }
     // A hidden file outlasts its shard.
@@ -103,7 +121,8 @@ fn check_is_last(series: &Series, last: u64, is_listed: bool, interrupt: &Interr
         && let Some(names) = shard.names_beside("", interrupt)?
         && !names.iter().any(|name| name_hash(name) == hash)
     {
-        return Err(refusal(&format!("a shard of the transform of {}", shard.shown()), &shard));
+        let what = format!("a shard of the transform of {}", shard.shown());
+        return Err(refusal(&what, &shard, TRANSFORM_AGAIN));
     }
     Ok(())
 }
@@ -119,23 +138,36 @@ fn notes_of(shard: &Location, interrupt: &Interrupt) -> Result<Notes> {
 impl Writer {
     /// Notes on the shard before the one that has just got its name that this one follows.
     pub(super) fn link_previous(&self) -> Result<()> {
-        let number = self.first_number + self.finished.names.len() as u64 - 1;
-        let Some(previous) = number.checked_sub(1).filter(|_| self.is_series) else {
-            return Ok(());
-        };
-        let Target::Location(shard) = self.destination.target(previous)? else { return Ok(()) };
-        if previous < self.first_number {
-            if is_linked(&shard) {
-                return Ok(());
-            }
-            let mut notes = notes_of(&shard, &self.interrupt)?;
-            if notes.checksum.is_some() {
-                notes.set_has_next(true);
-                self.renew(&shard, &notes)?;
+        match self.finished.names.len() as u64 {
+            1 if self.is_job => Ok(()),
+            1 => self.link_earlier(),
+            count => {
+                self.before(self.first_number + count - 1)?.inspect(notes::note_next_written);
+                Ok(())
             }
         }
-        notes::note_next_written(&shard);
+    }
+
+    /// Notes on the last shard of earlier runs that this writer's follow.
+    pub(super) fn link_earlier(&self) -> Result<()> {
+        let Some(shard) = self.before(self.first_number)?.filter(|own| !is_linked(own)) else {
+            return Ok(());
+        };
+        let mut notes = notes_of(&shard, &self.interrupt)?;
+        if notes.checksum.is_some() {
+            notes.set_has_next(true);
+            self.renew(&shard, &notes)?;
+            notes::note_next_written(&shard);
+        }
         Ok(())
+    }
+
+    fn before(&self, number: u64) -> Result<Option<Location>> {
+        let previous = number.checked_sub(1).filter(|_| self.is_series);
+        Ok(match previous.map(|own| self.destination.target(own)).transpose()? {
+            Some(Target::Location(shard)) => Some(shard),
+            _ => None,
+        })
     }
 
     pub(super) fn index_unlisted(&mut self) -> Result<()> {

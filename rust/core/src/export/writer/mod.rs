@@ -116,6 +116,7 @@ impl Writer {
     }
 
     /// For samples that are known beforehand. If it is stopped, an append cannot make up for the rest.
+    /// It leaves earlier shards alone until it closes, so that deleting its own undoes it.
     pub fn of_job(
         destination: Destination,
         format: Format,
@@ -197,6 +198,9 @@ impl Writer {
                     self.commit(shard)?;
                 }
                 self.note_latest(false)?;
+                if self.is_job && !self.finished.names.is_empty() {
+                    self.link_earlier()?;
+                }
                 self.index_unlisted()?;
                 let count = self.finished.names.len() as u64;
                 match self.options.rolls() && !self.options.append {
@@ -279,7 +283,7 @@ impl Writer {
         let (file, has_previous) = (pending.open()?, self.is_series && self.next_number() > 0);
         let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
         let mut checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
-        checksum.needs_next = self.is_job && self.is_series;
+        checksum.job_start = (self.is_job && self.is_series).then_some(self.first_number);
         let origin = origin.map(|own| Origin { xxh128: Some(hash), ..own });
         let notes = Notes::new(&file, checksum, origin)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;

@@ -12,6 +12,7 @@ use super::{Found, Store, Summary};
 use crate::error::Place;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
+use crate::storage::lost::without_digits;
 use crate::storage::own_files::{
     cache_folder, create_private_folder, is_side_file, manifest_name, write_atomically,
 };
@@ -44,6 +45,9 @@ pub struct Entry {
     /// Of the whole file, in hexadecimal. Only its writer knows that without reading it all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub xxh128: Option<String>,
+    /// Whether the user has said that no shard which belongs beside it is missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -76,6 +80,7 @@ impl From<&Summary> for Entry {
             corrupt,
             table: None,
             xxh128: None,
+            accepted: false,
         }
     }
 }
@@ -219,6 +224,31 @@ pub fn remove(
     Manifest::update(&Store::new(None), shard, &by_index_file, interrupt, change)
 }
 
+/// Marks listed shards as [`Entry::accepted`]. Where they are all that is left of a series, its
+/// other names are taken out.
+pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
+    let (store, shards) =
+        (Store::new(None), Vec::from_iter(sources.iter().flat_map(Source::location)));
+    for (_, numbers) in by_manifest(&store, shards.iter().enumerate()) {
+        let names = numbers.iter().map(|&number| shards[number].name().to_string_lossy().into());
+        let (names, first): (HashSet<String>, _) = (names.collect(), &shards[numbers[0]]);
+        let mut whole = HashSet::new();
+        if let Some(beside) = first.names_beside("", interrupt)? {
+            whole.extend(names.iter().map(|name| without_digits(name)));
+            for other in beside.iter().filter(|name| !names.contains(*name)) {
+                whole.remove(&without_digits(other));
+            }
+        }
+        Manifest::update(&store, first, &by_index_file, interrupt, |manifest| {
+            manifest.shards.retain(|name, entry| {
+                entry.accepted |= names.contains(name);
+                names.contains(name) || !whole.contains(&without_digits(name))
+            });
+        })?;
+    }
+    Ok(())
+}
+
 fn location_for(store: &Store, shard: &Location) -> Location {
     store.folder_of(shard).join(manifest_name(shard.name()))
 }
@@ -356,6 +386,7 @@ impl Manifest {
                 .filter(|old| entry.xxh128.is_none() && old.size == entry.size)
             {
                 entry.xxh128.clone_from(&old.xxh128);
+                entry.accepted = old.accepted;
             }
             self.shards.insert(name, entry);
         }

@@ -145,6 +145,7 @@ fn entry_of(summary: &Summary) -> Entry {
         corrupt: false,
         table: Some(table),
         xxh128: None,
+        accepted: false,
     }
 }
 
