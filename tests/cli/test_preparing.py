@@ -351,13 +351,19 @@ def test_a_stopped_pack_that_appends_shows_and_can_be_finished(cli, refused, cap
 
 
 @needs_attributes
-def test_a_rank_is_not_taken_for_the_number_of_a_shard(cli):
+@pytest.mark.parametrize("has_plan", [False, True])
+@pytest.mark.parametrize("name", ["rank{}-%d.tar", "%d-rank{}.tar"])
+def test_a_rank_is_not_taken_for_the_number_of_a_shard(cli, scored, name, has_plan):
     for rank, count in enumerate([1, 2, 1, 1]):
-        writer = sl.TarWriter(f"out/rank{rank}-%05d.tar", max_samples=1)
-        written(writer, numbered(8)[rank::4][:count])
-    os.unlink("out/rank1-00001.tar")
+        ids, own = [rank, rank + 4][:count], f"out/{name.format(rank)}"
+        if has_plan:
+            sl.transform(sl.Dataset("a.tar").select(ids), own, shards=count)
+        else:
+            written(sl.TarWriter(own, max_samples=1), [numbered(8)[n] for n in ids])
+    cli("verify out/")
+    os.unlink(f"out/{name.format(1) % 1}")
     [fault] = faults(cli, "verify out/")
-    assert "rank1-00000.tar: the shards after this one are missing" in fault
+    assert f"{name.format(1) % 0}: the shards after this one are missing" in fault
 
 
 def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):

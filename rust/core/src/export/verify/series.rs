@@ -96,18 +96,20 @@ pub fn gaps(names: &[Numbered]) -> Vec<String> {
 /// What a plan or another job still owes. With `has_gaps`, the shards between others are known.
 pub fn by_jobs<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
     let (mut faults, mut end, mut last) = (Vec::new(), Some(0), None);
+    let owes = |(_, [_, end, count]): &(&String, [u64; 3])| end < count;
     for &(name, ..) in names {
         let part = notes[name].origin.and_then(|own| own.part);
         let is_known = end != Some(0) && has_gaps;
         if end.zip(part).is_some_and(|(end, [start, ..])| start > end) && !is_known {
             faults.push((name, PLAN_BEFORE));
         }
+        if part.is_some_and(|[start, ..]| start == 0) {
+            faults.extend(last.filter(owes).map(|(name, _)| (name, PLAN_AFTER)));
+        }
         end = part.map(|[_, end, _]| end);
         last = part.map(|own| (name, own)).or(last);
     }
-    if let Some((name, _)) = last.filter(|(_, [_, end, count])| end < count) {
-        faults.push((name, PLAN_AFTER));
-    }
+    faults.extend(last.filter(owes).map(|(name, _)| (name, PLAN_AFTER)));
     let last = names[names.len() - 1].0;
     faults.extend(notes[last].job_start().map(|_| (last, JOB_AFTER)));
     faults
@@ -129,6 +131,8 @@ pub fn by_writers<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) 
         if own.2 - before.2 > 1 {
             let is_short = !has_gaps && (has_next(before) || has_previous(own));
             faults.extend(is_short.then_some((own.0, BEFORE)));
+        } else if has_next(before) && noted(own).is_some() && !has_previous(own) {
+            faults.push((before.0, AFTER));
         } else if noted(own).is_none() && ends_series(before) {
             faults.push((own.0, EXTRA));
         } else if noted(own).is_none()
