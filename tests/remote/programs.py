@@ -37,11 +37,19 @@ def _is_free(port):
     return not any(Path("/tmp").glob(f"seaweedfs-*-{port}.sock"))
 
 
-def _free_ports(count):
-    return list(itertools.islice(filter(_is_free, _ports), count))
-
-
 class _Program:
+    def _reserve_ports(self, count):
+        """Holds the UDP port of each number, so that no other worker takes that number."""
+        self._reserved = {}
+        while len(self._reserved) < count:
+            port, holder = next(filter(_is_free, _ports)), socket.socket(type=socket.SOCK_DGRAM)
+            try:
+                holder.bind(("127.0.0.1", port))
+                self._reserved[port] = holder
+            except OSError:
+                holder.close()
+        return list(self._reserved)
+
     def _start(self, folder, command):
         self._log = folder / "output.log"
         with self._log.open("wb") as log:
@@ -66,13 +74,15 @@ class _Program:
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
+        for holder in self._reserved.values():
+            holder.close()
 
 
 class Nginx(_Program):
     """Serves `root` at `url`, and at `tls_url` with a certificate that `ca_bundle` vouches for."""
 
     def __init__(self, folder):
-        self._port, tls_port = _free_ports(2)
+        self._port, tls_port = self._reserve_ports(2)
         self.url, self.tls_url = f"http://127.0.0.1:{self._port}", f"https://127.0.0.1:{tls_port}"
         self.root, self.ca_bundle = folder / "root", folder / "ca.pem"
         authority = trustme.CA()
@@ -114,7 +124,7 @@ class Seaweed(_Program):
 
     def __init__(self, folder):
         names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
-        ports = dict(zip(names, _free_ports(len(names)), strict=True))
+        ports = dict(zip(names, self._reserve_ports(len(names)), strict=True))
         self._ports = ports
         self.url = f"http://127.0.0.1:{ports['s3.port']}"
         self.options = {
