@@ -151,6 +151,17 @@ def test_each_note_is_written_once(store_of, capfd, count):
     assert len(puts) == len(set(puts)) == 2 * verified(store, capfd, 0)["hashes_checked"]
 
 
+def test_a_note_replaces_only_a_note(store_of, capfd):
+    store = store_of("s3-stand-in")
+    store.put("out/.0.tar.origin", (GOLDEN / "checksum-1" / "beside.json").read_bytes())
+    store.put("out/.1.tar.origin", b"not a note")
+    written(sl.TarWriter(store.url("out/%d.tar"), max_samples=3, **store.options), numbered(9))
+    assert verified(store, capfd, 0)["hashes_checked"] == 2
+    assert b"not a note" in [own.data for own in store.back.objects.values()]
+    puts = [own for own in store.take_log() if own.method == "PUT"]
+    assert sum(own.headers.get("If-None-Match") != "*" for own in puts) == 1
+
+
 @pytest.mark.parametrize("refused", [".tar", ".origin"])
 def test_a_failed_overwrite_leaves_no_wrong_hash(store_of, capfd, tmp_path, refused):
     store = store_of("s3-stand-in")

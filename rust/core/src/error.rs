@@ -7,7 +7,7 @@ use crate::wording::{OVERWRITE, SKIP};
 
 /// The `errno` of a URL that names nothing.
 pub const ENOENT: i32 = 2;
-const EEXIST: i32 = 17;
+pub const EEXIST: i32 = 17;
 /// Those of a request that a server denies (EACCES), or otherwise refuses (EINVAL).
 pub const REFUSALS: [i32; 2] = [13, 22];
 

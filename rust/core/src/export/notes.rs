@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::error::EEXIST;
 use crate::source::hash_words;
 use crate::source::index::probe;
 use crate::storage::{Location, Seekable, attributes};
@@ -98,7 +99,7 @@ impl Origin {
         let notes = Notes { origin: Some(self), ..Notes::read(shard, interrupt)? };
         match notes.set_attributes(shard.local_path()) {
             true => Ok(()),
-            false => notes.write_file(shard, interrupt),
+            false => notes.write_file(shard, true, interrupt),
         }
     }
 }
@@ -144,14 +145,38 @@ impl Notes {
             && origin.iter().all(|own| attributes::set(path, ORIGIN_ATTRIBUTE, &json(own)))
     }
 
-    pub fn write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
-        file_beside(shard).write(&json(self), interrupt)
+    pub fn write_file(
+        &self,
+        shard: &Location,
+        overwrite: bool,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        self.write_to(&file_beside(shard), overwrite, interrupt)
     }
 
     /// For the sake of the checksum alone. A failure is no error, and `verify` tells of the missing note.
     pub fn try_write_file(&self, shard: &Location, interrupt: &Interrupt) -> Result<()> {
-        let file = file_beside(shard).with_one_retry();
-        file.write(&json(self), interrupt).or_else(Error::unless_write)
+        self.write_to(&file_beside(shard).with_one_retry(), false, interrupt)
+            .or_else(Error::unless_write)
+    }
+
+    /// Unless `overwrite`, it first asks for a new object, as a bucket's policy may demand, and
+    /// replaces only a note.
+    fn write_to(&self, file: &Location, overwrite: bool, interrupt: &Interrupt) -> Result<()> {
+        if let Location::Remote(object) = file
+            && !overwrite
+        {
+            match object.write(json(self).into(), false, interrupt) {
+                Err(taken @ Error::Write { errno: Some(EEXIST), .. }) => {
+                    let old = object.side_file(&[b""], interrupt).map_err(Error::in_writing)?;
+                    if old.is_some_and(|old| !old.starts_with(b"{")) {
+                        return Err(taken);
+                    }
+                }
+                outcome => return outcome,
+            }
+        }
+        file.write(&json(self), interrupt)
     }
 
     pub fn job_start(&self) -> Option<u64> {

@@ -68,9 +68,11 @@ impl Writer {
         let is_wanted = self.format == Format::Tar && has_hash && !is_on_web;
         match (notes.origin, self.options.overwrite) {
             (Some(_), false) if is_wanted => {
-                return notes.write_file(shard, &self.interrupt).map(|()| false);
+                return notes.write_file(shard, false, &self.interrupt).map(|()| false);
             }
-            (Some(_), _) => notes.without_checksum().write_file(shard, &self.interrupt)?,
+            (Some(_), overwrite) => {
+                notes.without_checksum().write_file(shard, overwrite, &self.interrupt)?
+            }
             (None, true) if !is_on_web => notes::delete_file(shard, &self.interrupt)?,
             (None, _) => {}
         }
