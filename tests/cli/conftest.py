@@ -1,6 +1,8 @@
 """The command line, run in this process."""
 
+import json
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -60,3 +62,12 @@ def tar(tmp_path, photos):
 def records(tmp_path, photos):
     samples = [{"image/encoded": data, "label": n} for n, data in enumerate(photos)]
     return tfrecord_shard(tmp_path / "a.tfrecord", samples)
+
+
+@pytest.fixture
+def scored():
+    def sample(n):
+        meta = json.dumps({"score": n / 10, "lang": ["en", "de"][n % 2], "ok": n < 2}).encode()
+        return {"cls": b"%d" % n, "json": meta, "meta": meta, "jpg": jpeg(20, 20)}
+
+    return tar_shard(Path("a.tar"), map(sample, range(10)))
