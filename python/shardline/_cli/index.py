@@ -12,8 +12,9 @@ DESCRIPTION = """
 Write NAME.slidx for each uncompressed shard, and a manifest of their counts.
 Loaders find these beside the shards, and start without a scan. It can be run
 again when shards are added. Replacing the index of a local shard that has
-changed, or any of DALI's index files, takes --force. That also tells verify
-that missing shards were taken away on purpose, if you name all that are left.
+changed, or any of DALI's index files, takes --force. If you removed shards on
+purpose, run it with --force on all remaining shards, and verify stops reporting
+the removed ones.
 """
 EXAMPLES = """
 shardline index 'train-*.tar'

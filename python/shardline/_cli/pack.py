@@ -91,8 +91,8 @@ def run(args: Namespace, console: Console) -> Status:
     if names.known is not None and len(numbers) > len(first) and not (args.force or args.append):
         new = some([repr(name) for name in classes if numbers[name] >= len(first)])
         raise FileExistsError(
-            f"{names.shown} exists, and lacks {new}; --append adds shards and classes to those "
-            "that exist, and --force adds the classes but replaces all shards of this name"
+            f"{names.shown} exists, and lacks {new}; pass --append to add the new classes and "
+            "keep the existing shards. --force also adds them, but replaces all shards of this name"
         )
     names.names = list(numbers) if classes else []
     limits = {"max_samples": args.max_samples, "max_bytes": args.max_bytes}

@@ -102,8 +102,8 @@ def run(args: Namespace, console: Console) -> Status:
     if totals["unhashed"]:
         console.warn(
             f"there is no hash of {counted(totals['unhashed'], 'shard')}, so a changed value may "
-            "go unnoticed; shards that `pack` or `convert` write with --index keep their hashes "
-            "wherever they are copied"
+            "go unnoticed; write shards with `pack --index` or `convert --index` to store their "
+            "hashes in the manifest"
         )
     result = {
         "samples": counts.total(),

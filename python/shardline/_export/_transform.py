@@ -77,8 +77,8 @@ def transform(
         destination: As for `TarWriter`, or a folder. Unless other arguments decide about the
             shards, a folder or a numbered name gets one for each source.
         fields: For each name to store, what to put there. Its suffix, such as npy or jpg, says how.
-            An `Image` is turned upright by its EXIF orientation, which the output does not keep,
-            unless it has `exif_transpose=False`.
+            An `Image` is turned upright by its EXIF orientation, unless `exif_transpose=False`.
+            The output has no EXIF tag.
         where: Conditions that a sample must meet, as for `Loader`.
         map: A function from a sample's dict to a dict, or to None to leave it out. It comes after
             `where` and before `fields`.

@@ -62,8 +62,8 @@ class Image(Field):
         layout: "HWC" or "CHW".
         mean: One number, or one for each channel.
         std: Likewise.
-        exif_transpose: Turn the image upright first, by its EXIF orientation. By default only
-            Hugging Face's image columns are, as `datasets` does it, and a `transform`'s images.
+        exif_transpose: Turn the image upright first, by its EXIF orientation. By default this is
+            done only in `transform`, and for Hugging Face's image columns, as `datasets` does it.
         lenient: Load what there is of a truncated or corrupt image, as Pillow does with
             `LOAD_TRUNCATED_IMAGES`. `stats()` counts them as `lenient_images`.
         raw: For a value that is uint8 pixels with no header: their (height, width, channels). Each

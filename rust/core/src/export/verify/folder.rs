@@ -23,7 +23,7 @@ const UNFINISHED: &str = "it has an index file but the folder has no manifest, s
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
 const DO_WITHOUT: &str =
-    ", or to do without them, run `shardline index --force` on all that are left";
+    ". To go on without them, run `shardline index --force` on the remaining shards";
 
 const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
     run that again, with only the sources that belong here";

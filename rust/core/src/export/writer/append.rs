@@ -76,11 +76,11 @@ fn missing(shard: &Location) -> Error {
 
 fn refusal(missing: &str, beside: &Location, advice: &str) -> Error {
     let way_out = match can_index(beside) {
-        true => "run `shardline index --force` on all that are left",
+        true => "run `shardline index --force` on the remaining shards",
         false => "append under another name",
     };
     Error::NotFound(format!(
-        "{missing} is missing, which appending would hide; fetch it again; or {advice}; or to do \
+        "{missing} is missing, which appending would hide; fetch it again, or {advice}. To go on \
          without it, {way_out}"
     ))
 }
@@ -103,7 +103,7 @@ fn check_is_last(
     }
     if let Some(start) = notes.job_start() {
         let advice = format!(
-            "if its pack or transform was stopped, delete the shards from {} on, and run that again",
+            "if a pack or transform was stopped, delete the shards from {} on and run it again",
             series.location(start)?.shown()
         );
         return Err(refusal(&next.shown(), &next, &advice));
