@@ -65,6 +65,8 @@ def test_detection():
     shard = tar_shard(Path("train.tar"), [sample] * 2)
     with documented("detection.md") as page:
         assert page.python()["targets"][0]["labels"].tolist() == [3]
+        [batch] = sl.Loader("small.tar", page.python()["fields"], 2)
+        assert batch["target"][0]["labels"].tolist() == [3]
         [batch] = sl.Loader(shard, page.python()["fields"], 2)
         assert batch["mask"].shape == (2, 480, 480)
         image = sl.Image("jpg", size=224, crop=sl.Stretch(), hflip=1)

@@ -55,10 +55,10 @@ class Job:
         for name, field in fields.items():
             if isinstance(field, Shape) and fields[field.of]._apply_to_column():
                 raise ValueError(f"{name!r}: transform stores no Shape of the results of apply=")
-        # A mask has no tag by which to turn with its photo.
-        masked = {field.like for field in fields.values() if isinstance(field, Mask)}
+        # Masks and boxes have no tag that tells whether they are of the upright photo.
+        followed = {field.like for field in fields.values() if isinstance(field, Mask | Boxes)}
         self._fields = {
-            name: field if name in masked else _upright(field) for name, field in fields.items()
+            name: field if name in followed else _upright(field) for name, field in fields.items()
         }
         self._destination, self._where, self._map = destination, _where.checked(where), map
         self._sources: Expanded | Dataset
@@ -217,10 +217,14 @@ def _as_wav(output: Output, field: Audio, suffix: str) -> Output:
 
 def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     """The output, the bytes of its default, and whether its input stays."""
-    keeps_input = getattr(field, "path", None) is not None
+    has_lists = isinstance(field, Boxes) and isinstance(field.name, tuple)
+    keeps_input = has_lists or getattr(field, "path", None) is not None
     suffix = output.name.lower().removesuffix(".gz").rpartition(".")[2]
     if isinstance(field, Audio) and suffix in _native.audio_suffixes():
         return _as_wav(output, field, suffix), None, False
+    if isinstance(field, Boxes) and not field.apply:
+        apply = functools.partial(_edits.applied, output.name, lambda boxes, rng: boxes)
+        return output._replace(apply=apply), None, keeps_input
     if function := field._apply_to_column():
         if (uneven := field._uneven()).shape is not None and not uneven.ragged:
             function = functools.partial(_edits.fitted, Joiner.of(output, field), function)
@@ -228,7 +232,7 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
             function = functools.partial(_edits.as_json, function)
         apply = functools.partial(_edits.applied, output.name, function)
         return output._replace(apply=apply), None, keeps_input
-    if isinstance(field, Boxes) or (isinstance(field, Image | Mask) and field.ragged):
+    if isinstance(field, Image | Mask) and field.ragged:
         raise ValueError(f"output {output.name!r}: {field!r} gives no single value to store")
     if field._holds in ("text", "objects") and suffix in ("npy", "jpg", "jpeg", "png"):
         raise ValueError(f"output {output.name!r}: text cannot be stored as {suffix}; name it txt")
