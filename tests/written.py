@@ -8,6 +8,7 @@ import lzma
 import struct
 import tarfile
 import zlib
+from pathlib import Path
 
 import pytest
 import shardline as sl
@@ -71,6 +72,16 @@ def features(tf, record):
 def names_in(folder):
     """Hidden files included."""
     return sorted(path.name for path in folder.iterdir())
+
+
+def markers_in(folder):
+    return sorted(Path(folder).glob(".shardline-unfinished-*"))
+
+
+def names_beside_marker(folder):
+    """For the folder of a run that was stopped."""
+    [marker] = markers_in(folder)
+    return [name for name in names_in(folder) if name != marker.name]
 
 
 def written(writer, samples):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import shardline as sl
 from builders import (
     write,
 )
-from written import numbered, written
+from written import names_in, numbered, written
 
 from .folders import faults, labels, needs_attributes, write_series
 
@@ -88,40 +87,68 @@ def test_appending_hides_no_stopped_transform(cli, options, gone):
     cli("verify out/")
 
 
-@needs_attributes
 def test_appending_hides_no_stopped_transform_of_a_stream(cli):
     written(sl.TarWriter("in.tar.gz"), [*numbered(4), {"__key__": "bad", "cls": b"x"}])
     with pytest.raises(sl.DataError):
         sl.transform("in.tar.gz", "out/%d.tar", {"cls": sl.Int("cls")}, max_samples=2)
-    with pytest.raises(FileNotFoundError, match=r"2\.tar is missing"):
+    with pytest.raises(FileNotFoundError, match="a transform that has not finished"):
         write_series([], append=True)
+    cli("index out/0.tar --force")
+    assert "has not finished" in faults(cli, "verify out/")[0]
+    cli("index out/*.tar --force")
+    write_series([{"__key__": "new", "cls": 1}], append=True)
+    cli("verify out/")
 
 
-@needs_attributes
 @pytest.mark.parametrize("flags", ["", "--index"])
-def test_a_stopped_pack_that_appends_shows_and_can_be_finished(cli, refused, capfd, flags):
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_stopped_pack_shows_and_can_be_finished(cli, refused, capfd, flags, is_first):
     for name in ("old/a", "old/b", "new/c", "new/d", "new/e"):
         write(Path(f"{name}.txt"), bytes(99_000 if name == "new/e" else 1))
     line = f"out/%d.tar --max-samples 1 --no-shuffle {flags}"
-    cli(f"pack old {line}")
-    on_a_full_disk = f'ulimit -f 30; "$0" -B -m shardline pack new {line} --append'
-    assert subprocess.call(["sh", "-c", on_a_full_disk, sys.executable]) == 3
-    assert "4.tar" in capfd.readouterr().err
-    assert "3.tar: the shards after this one are missing" in faults(cli, "verify out/")[-1]
-    if flags:
-        shutil.copytree("out", "indexed")
-        cli("index indexed/*.tar")
-        assert "after this one are missing" in faults(cli, "verify indexed/")[0]
-    assert re.search(
-        r"delete the shards from \S*2\.tar on", refused(f"pack new {line} --append", 3)
-    )
-    for name in ("out/2.tar", "out/3.tar"):
-        os.unlink(name)
-    cli(f"pack new {line} --append")
+    if not is_first:
+        cli(f"pack old {line}")
+    pack_on_a_full_disk(f"new {line}" + " --append" * (not is_first), capfd)
+    [fault] = faults(cli, "verify out/")
+    for message in fault, refused("ls out/*.tar", 3), refused(f"pack old {line} --append", 3):
+        assert "a pack that has not finished" in message
+    done = json.loads(cli(f"pack new {line} --append --no-key-check --json").out)
+    assert (done["samples"], done["already_packed"], done["fields"]) == (1, 2, {"txt": 1})
+    cli(f"pack old {line} --append")
     assert cli("verify out/").err == "5 samples in 5 shards: no faults\n"
-    for number in (2, 3, 4):
-        os.unlink(f"out/{number}.tar")
-    assert faults(cli, "verify out/")
+
+
+def pack_on_a_full_disk(line, capfd):
+    command = f'ulimit -f 30; "$0" -B -m shardline pack {line}'
+    assert subprocess.call(["sh", "-c", command, sys.executable]) == 3
+    assert "File too large" in capfd.readouterr().err
+
+
+def test_a_stopped_pack_is_finished_even_if_nothing_is_left_to_write(cli, capfd):
+    for name in "abc":
+        write(Path(f"new/{name}.txt"), bytes(99_000 if name == "c" else 1))
+    pack_on_a_full_disk("new out/ --max-samples 1 --no-shuffle", capfd)
+    os.unlink("new/c.txt")
+    assert "packed 0 samples into 0 shards" in cli("pack new out/ --append").err
+    cli("verify out/")
+
+
+@pytest.mark.parametrize("name", ["%d.tar", "%d.tar.gz", "%d.tfrecord"])
+def test_packing_a_folder_that_has_grown_repeats_no_key(cli, refused, name):
+    line = f"pack photos out/{name} --append"
+    for path in ("cat/a.1.jpg", "dog/b.jpg", "dog/b.json"):
+        write(Path("photos", path), path.encode())
+    cli(line)
+    write(Path("photos/bird/c.jpg"), b"c")
+    assert "have 2 samples of the folder already" in cli(line).err
+    assert cli("verify out/").err.endswith("3 samples in 2 shards: no faults\n")
+    write(Path("photos/dog/b.json"), b"changed")
+    write(Path("photos/dog/d.jpg"), b"d")
+    before = names_in(Path("out"))
+    assert "has the key 'dog/b' already" in refused(line, 3)
+    assert names_in(Path("out")) == before
+    cli(f"{line} --no-key-check")
+    assert len(faults(cli, "verify out/")) == 3
 
 
 def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):

@@ -100,7 +100,10 @@ def test_a_writer_that_was_stopped_shows(cli):
             sl.TarWriter("out/%d.tar", max_samples=2),
             ({"__key__": f"{n}", "cls": 1 // (4 - n)} for n in range(9)),
         )
-    assert faults(cli, "verify out/")[0].endswith("or its writer was stopped")
+    [fault] = faults(cli, "verify out/")
+    assert "a writer that has not finished" in fault
+    shutil.copytree("out", "copy", ignore=shutil.ignore_patterns(".*"))
+    assert faults(cli, "verify copy/")[0].endswith("or its writer was stopped")
     assert write_series(numbered(9)[4:], append=True)[0].endswith("2.tar")
     assert cli("verify out/").err == "9 samples in 5 shards: no faults\n"
 

@@ -16,7 +16,7 @@ from builders import (
     write,
 )
 from transforms import CROP, PHOTO, crops, photos, transformed
-from written import names_in, records, tar_samples
+from written import names_beside_marker, names_in, records, tar_samples
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_first_bad_sample_is_raised_and_only_its_shard_is_lost(tmp_path, flawed)
     with pytest.raises(sl.DataError) as caught:
         sl.transform(flawed, f"{tmp_path}/out/", {"npy": CROP}, threads=4)
     assert (caught.value.url, caught.value.key) == (str(flawed[1]), "000001")
-    assert names_in(tmp_path / "out") == ["sound.tar"]
+    assert names_beside_marker(tmp_path / "out") == ["sound.tar"]
 
 
 def test_skip_leaves_out_each_bad_sample_with_a_warning(tmp_path, flawed):
@@ -129,7 +129,7 @@ def test_run_stops_exactly_at_its_first_loss_too_many(tmp_path, fault, options, 
     if fault == "repeated field" and store is bytes:  # Indexing has found it.
         assert not (tmp_path / "out").exists()
     else:
-        assert names_in(tmp_path / "out") == ["0.tar", "1.tar"]
+        assert names_beside_marker(tmp_path / "out") == ["0.tar", "1.tar"]
 
 
 def test_reading_stops_soon_after_max_errors_of_nothing_but_corruption():

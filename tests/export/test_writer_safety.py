@@ -13,7 +13,7 @@ import pytest
 import shardline as sl
 from builders import files_in, noise, run_code, write
 from loops import loaded
-from written import names_in, numbered, writer_of, written
+from written import names_beside_marker, names_in, numbered, writer_of, written
 
 LARGE = noise(3_000_000)
 PRELUDE = """
@@ -41,7 +41,7 @@ def old(tmp_path):
 
 
 def assert_has_only_the_first_shard(folder):
-    assert names_in(folder) == ["0.x"]
+    assert names_beside_marker(folder) == ["0.x"]
     assert loaded(folder / "0.x") == [0, 1, 2]
 
 

@@ -349,6 +349,8 @@ def test_transform_raises_at_corruption_and_then_does_only_what_is_unfinished(cl
     with pytest.raises(sl.DataError) as caught:
         cluster("transform", shards, out, fields)
     assert caught.value.key == "000004"
+    with pytest.raises(FileNotFoundError, match="has not finished"):
+        sl.Dataset(f"{out}*.tar")
     second = cluster("transform", shards, out, fields, on_error="skip")
     assert [fault["key"] for fault in second.pop("skipped_samples")] == ["000004"]
     assert second == {
@@ -357,6 +359,7 @@ def test_transform_raises_at_corruption_and_then_does_only_what_is_unfinished(cl
         "written": [f"{out}shard-1.tar"],
         "kept": first["written"],
     }
+    assert len(sl.Dataset(f"{out}*.tar")) == 8
 
 
 def test_limits_and_names_are_judged_for_the_whole(cluster, tmp_path):
@@ -478,6 +481,7 @@ def test_the_example_prepares_a_messy_folder_in_s3_though_it_is_killed(cluster, 
     assert (status, "no faults" in output) == (0, True), output
     assert f"{len(finished)} shards kept, {12 - len(finished)} written" in output
     assert finished.items() <= objects.items()
+    assert [sum("unfinished" in key for key in own) for own in (first[2], objects)] == [1, 0]
     numbers = []
     for name, count in [("train", 12), ("val", 3)]:
         shards = [tar_samples(objects[f"clean/{name}-{n:04}.tar"]) for n in range(count)]

@@ -61,6 +61,8 @@ def test_a_rewrite_that_fails_leaves_no_mix_of_two_runs(store_of):
             map=lambda one: 1 / (int(one["cls"]) - 45) and one,
             **store.options,
         )
+    [marker] = [path for path in store.back.objects if "unfinished" in path]
+    del store.back.objects[marker]
     left = loaded(store.url("out/*.tar"), index=False, **store.options)
     assert left == list(range(len(left)))
     assert 0 < len(left) < 45
@@ -148,7 +150,7 @@ def test_each_note_is_written_once(store_of, capfd, count):
     store = store_of("s3-stand-in")
     written(sl.TarWriter(store.url("out/%d.tar"), max_samples=3, **store.options), numbered(count))
     puts = [own.path for own in store.take_log() if own.method == "PUT"]
-    assert len(puts) == len(set(puts)) == 2 * verified(store, capfd, 0)["hashes_checked"]
+    assert len(puts) == len(set(puts)) == 1 + 2 * verified(store, capfd, 0)["hashes_checked"]
 
 
 def test_a_note_replaces_only_a_note(store_of, capfd):
@@ -187,7 +189,7 @@ def test_a_stopped_writer_shows(store_of, capfd, count):
     with pytest.raises(ZeroDivisionError):
         written(writer, ({"__key__": f"{n}", "cls": 1 // (count - n)} for n in range(9)))
     [fault] = verified(store, capfd, 1)["faults"]
-    assert fault["message"].endswith("or its writer was stopped")
+    assert "a writer that has not finished" in fault["message"]
     more = sl.TarWriter(store.url("out/%d.tar"), append=True, **store.options)
     assert written(more, numbered(9)[6:]).shards == [store.url("out/2.tar")]
     verified(store, capfd, 0)
@@ -210,5 +212,14 @@ def test_pack_appends_without_a_request_for_each_shard(store_of, tmp_path):
     (tmp_path / "a.txt").write_text("a")
     store.take_log()
     endpoint = f"--storage-option=endpoint={store.front.url}"
-    assert main(["pack", str(tmp_path), name, "--append", endpoint]) == 0
-    assert sum(own.path.endswith(".origin") for own in store.take_log()) < 10
+    assert main(["pack", str(tmp_path), name, "--append", "--no-key-check", endpoint]) == 0
+    assert sum(".tar" in own.path for own in store.take_log()) < 15
+
+
+def test_pack_appends_only_what_the_bucket_lacks(store_of, tmp_path):
+    store = store_of("s3-stand-in")
+    line = ["pack", str(tmp_path), store.url("out/"), "--append"]
+    for number in range(3):
+        (tmp_path / f"{number}.cls").write_text(str(number))
+        assert main([*line, f"--storage-option=endpoint={store.front.url}"]) == 0
+    assert loaded(store.url("out/*.tar"), index=False, **store.options) == [0, 1, 2]

@@ -25,6 +25,10 @@ names are saved in {CLASSES}. If that file is there, its classes keep their
 numbers, and with --force or --append new ones are added after them. A folder
 such as val/ takes the numbers of the train/ beside it.
 
+--append reads the keys of the shards that exist, and adds only the samples that
+they lack. So it also finishes a pack that was stopped. A key that they have for
+other content is an error.
+
 Hidden files are ignored. Any other file that is left out gets a warning. A
 folder/ or a name with %d gets shards of 10,000 samples or 1 GiB by default.
 """
@@ -47,6 +51,11 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--encoding", metavar="NAME", help="of that table, such as cp1252 (default: UTF-8)")
     add("--append", action="store_true", help="add shards after those that exist")
+    add(
+        "--no-key-check",
+        action="store_true",
+        help="append all files, without reading the shards that exist",
+    )
     add("--classes", metavar="FILE", help="keep class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
     add("--no-shuffle", action="store_true", help="keep the samples in order of their keys")
@@ -58,6 +67,8 @@ def run(args: Namespace, console: Console) -> Status:
     is_local = destination != "-" and not re.match(r"pipe:|\w+://", destination)
     if is_local and Path(destination).resolve().is_relative_to(args.folder.resolve()):
         raise ValueError(f"the shards would lie among the files of {args.folder}; put them outside")
+    if args.no_key_check and not args.append:
+        raise ValueError("--no-key-check needs --append")
     if args.labels and args.by == "class":
         raise ValueError("--labels and --by class would both give labels; choose one")
     rows, labels = _labels.read(args.labels, args.encoding) if args.labels else (None, [])
@@ -101,23 +112,28 @@ def run(args: Namespace, console: Console) -> Status:
         "seed": None if args.no_shuffle else seed_of(args.seed),
         "class_numbers": [numbers[name] for name in classes] or [*map(int, labels)],
         "optimize_jpeg": args.optimize_jpeg,
+        "checks_keys": not args.no_key_check,
+        "progress": console.shows_progress,
         "writing": {**limits, "index": args.index, "overwrite": args.force, "append": args.append},
     }
     flush_stdout_for(destination)
-    written = found.write(destination, encode(options), remote.native, names.save)
+    written, kept, fields = found.write(destination, encode(options), remote.native, names.save)
 
-    listed = some([f"{count:,} {field}" for field, count in found.fields()])
+    samples = found.count() - kept
+    listed = f" ({some([f'{count:,} {field}' for field, count in fields])})" if fields else ""
     console.report(
         {
-            "samples": found.count(),
-            "fields": dict(found.fields()),
+            "samples": samples,
+            "already_packed": kept,
+            "fields": dict(fields),
             "classes": names.names if classes else [],
             "written": written,
             "warnings": console.warnings,
         },
-        f"packed {counted(found.count(), 'sample')} ({listed}) "
-        f"into {counted(len(written), 'shard')}",
+        f"packed {counted(samples, 'sample')}{listed} into {counted(len(written), 'shard')}",
     )
+    if kept:
+        console.note(f"the shards that exist have {counted(kept, 'sample')} of the folder already")
     if classes and names.shown:
         console.note(f"saved the names of {counted(len(numbers), 'class')} in {names.shown}")
     elif classes:

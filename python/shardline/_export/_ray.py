@@ -62,9 +62,9 @@ def transform(
         if begun:
             report = whole.joined(_write_plan(tasks, whole.with_options(**in_task), *begun))
         else:
-            whole.core.delete_stale()
+            whole.core.begin_by_source()
             report = whole.joined(tasks.run((_pickled(job), "run") for job in jobs))
-    # What the parts leave to the whole: the checks of their sum, and the manifest.
+    # What the parts leave to the whole: the checks of their sum, the manifest and the marker.
     if begun:
         begun[0].finish()
     else:

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use shardline_core::error::Printable;
-use shardline_core::export::pack::Found;
+use shardline_core::export::pack::{Found, Packed};
 use shardline_core::options;
 use shardline_core::progress_bar::ProgressBar;
 
@@ -17,8 +17,9 @@ use crate::remote::Remote;
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Pack {
     found: Found,
-    progress: bool,
 }
+
+type FieldCounts = Vec<(String, u64)>;
 
 #[pymethods]
 impl Pack {
@@ -37,7 +38,7 @@ impl Pack {
         let mut found = found.or_raise(py)?;
         labels.map_or(Ok(()), |rows| py.detach(|| found.label(rows))).or_raise(py)?;
         warn_of_usage(py, found.notices.drain(..))?;
-        Ok(Pack { found, progress })
+        Ok(Pack { found })
     }
 
     fn count(&self) -> usize {
@@ -52,25 +53,19 @@ impl Pack {
         self.found.classes_of_all_splits().or_raise(py)
     }
 
-    fn fields(&self) -> Vec<(String, u64)> {
-        let fields = self.found.fields().into_iter();
-        fields.map(|(field, count)| (Printable(field).to_string(), count)).collect()
-    }
-
-    /// Gives the names of the shards.
+    /// Gives the names of the shards, how many samples earlier ones hold, and the fields' counts.
     fn write(
         &self,
         target: &Bound<PyAny>,
         options: &str,
         remote: &Remote,
         on_open: Py<PyAny>,
-    ) -> PyResult<Vec<String>> {
+    ) -> PyResult<(Vec<String>, usize, FieldCounts)> {
         let (py, target) = (target.py(), destination(target, remote)?);
-        let bar = self.progress.then(|| ProgressBar::new("packing", Some(self.count() as u64)));
         let on_open = || in_python(|py| on_open.call0(py).map(drop));
-        let write = move || {
-            self.found.pack(target, options::parse(options)?, on_open, bar.as_ref(), &signals())
-        };
-        py.detach(write).or_raise(py).map(|written| crate::values::strings(&written.names))
+        let write = move || self.found.pack(target, options::parse(options)?, on_open, &signals());
+        let Packed { shards, kept, fields } = py.detach(write).or_raise(py)?;
+        let fields = fields.into_iter().map(|(field, count)| (Printable(field).to_string(), count));
+        Ok((crate::values::strings(&shards), kept, fields.collect()))
     }
 }

@@ -9,9 +9,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use shardline_core::Result;
 use shardline_core::storage::remote::Client;
-use shardline_core::storage::{Source, expand, look_up, lost};
+use shardline_core::storage::{Source, expand, look_up, lost, unfinished};
 
-use crate::error::OrRaise;
+use crate::error::{OrRaise, warn_of_usage};
 use crate::file_object::FileObject;
 use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
@@ -45,11 +45,14 @@ impl Sources {
                 )));
             }
         }
+        unfinished::drop_markers(&mut sources);
         if sources.is_empty() {
             return Err(PyValueError::new_err("sources is empty"));
         }
         if !takes_gaps {
+            let notices = py.detach(|| unfinished::check(&sources, &signals())).or_raise(py)?;
             py.detach(|| lost::check_globs(&sources, None, &signals())).or_raise(py)?;
+            warn_of_usage(py, notices)?;
         }
         Ok(Sources(sources, client.clone()))
     }

@@ -80,8 +80,8 @@ impl Transform {
         self.job.would_write(name).or_raise(py)
     }
 
-    fn delete_stale(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.job.delete_stale(&signals())).or_raise(py)
+    fn begin_by_source(&self, py: Python) -> PyResult<()> {
+        py.detach(|| self.job.begin_by_source(&signals())).or_raise(py)
     }
 
     fn run<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

@@ -64,8 +64,7 @@ impl Writer {
         if writer.is_closed() {
             return Ok(());
         }
-        let close = || writer.close().and_then(|()| writer.finished.publish(&signals()));
-        self.core().detached(py, close).or_raise(py)
+        self.core().detached(py, || writer.close()).or_raise(py)
     }
 
     fn would_replace(&self, py: Python) -> PyResult<bool> {

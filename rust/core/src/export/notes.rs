@@ -71,16 +71,12 @@ pub struct Checksum {
     /// Whether the next shard has been written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_next: bool,
-    /// The number of the first shard of the job that owes the next one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job_start: Option<u64>,
 }
 
 impl Checksum {
     pub fn new(size: u64, hash: Option<u128>, has_previous: bool, has_next: bool) -> Checksum {
         let xxh128 = hash.map(|hash| format!("{hash:032x}"));
-        let (needs_next, job_start) = (false, None);
-        Checksum { version: VERSION, size, xxh128, has_previous, has_next, needs_next, job_start }
+        Checksum { version: VERSION, size, xxh128, has_previous, has_next, needs_next: false }
     }
 }
 
@@ -179,14 +175,9 @@ impl Notes {
         file.write(&json(self), interrupt)
     }
 
-    pub fn job_start(&self) -> Option<u64> {
-        self.checksum.as_ref()?.job_start
-    }
-
     pub fn set_has_next(&mut self, has_next: bool) {
         if let Some(own) = &mut self.checksum {
             (own.has_next, own.needs_next) = (has_next, has_next && own.needs_next);
-            own.job_start.take_if(|_| !has_next);
         }
     }
 

@@ -13,7 +13,8 @@ mod locked_update;
 pub mod lost;
 mod mapped;
 mod mapping;
-mod numbering;
+pub(crate) mod marker;
+pub(crate) mod numbering;
 mod open_files;
 pub(crate) mod own_files;
 pub mod paths;
@@ -28,6 +29,7 @@ pub mod sink;
 mod source;
 mod stream;
 pub(crate) mod tree;
+pub mod unfinished;
 pub(crate) mod whole_files;
 
 pub use file::LocalFile;

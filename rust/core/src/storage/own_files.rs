@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::format::signature::table_named;
 
 pub const INDEX_SUFFIX: &str = "slidx";
+pub const MARKER_PREFIX: &str = ".shardline-unfinished-";
 const MANIFEST_NAME: &str = "shardline-manifest.json";
 /// Whatever reads a whole folder of tables, such as pandas or Spark, leaves out a name like this.
 const TABLE_MANIFEST_NAME: &str = "_shardline-manifest.json";

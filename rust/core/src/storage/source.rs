@@ -83,6 +83,14 @@ impl Source {
         }
     }
 
+    pub fn of(location: &Location) -> Source {
+        let kind = match location.clone() {
+            Location::Local(path) => SourceKind::File(path),
+            Location::Remote(object) => SourceKind::Remote(object),
+        };
+        Source::new(location.shown(), kind)
+    }
+
     fn remote(object: Arc<Object>) -> Source {
         remote::in_use::note_source(&object);
         Source::new(object.url.clone(), SourceKind::Remote(object))

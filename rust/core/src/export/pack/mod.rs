@@ -1,16 +1,18 @@
 //! A folder of files to shards.
 
+mod earlier;
 mod find;
 mod labels;
 mod names;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 pub use find::{By, Found};
 
 use crate::export::transform::from_tar;
-use crate::export::writer::{self, Finished, USUAL_BYTES, USUAL_SAMPLES, Writer};
+use crate::export::writer::{self, Series, USUAL_BYTES, USUAL_SAMPLES, Writer};
 use crate::format::write::example::{self, List};
 use crate::format::write::tar;
 use crate::image::optimize_jpeg;
@@ -20,6 +22,7 @@ use crate::runtime::scheduler::in_order;
 use crate::sampler::{Permutation, Purpose, Rng};
 use crate::source::Format;
 use crate::storage::LocalFile;
+use crate::storage::marker::Run;
 use crate::storage::sink::Destination;
 use crate::{Error, Interrupt, Result, runtime::memory};
 use names::Group;
@@ -38,7 +41,18 @@ pub struct PackOptions {
     /// The number to store for each class.
     class_numbers: Vec<i64>,
     optimize_jpeg: bool,
+    /// Whether an append reads the keys of the earlier shards.
+    checks_keys: bool,
+    progress: bool,
     writing: writer::WriterOptions,
+}
+
+pub struct Packed<'a> {
+    pub shards: Vec<Arc<str>>,
+    /// The samples that earlier shards hold, and that were not written again.
+    pub kept: usize,
+    /// Each with the number of its files that were written, the commonest first.
+    pub fields: Vec<(&'a [u8], u64)>,
 }
 
 impl Found {
@@ -46,10 +60,10 @@ impl Found {
         self.samples.len()
     }
 
-    /// Each with the number of its files, the commonest first.
-    pub fn fields(&self) -> Vec<(&[u8], u64)> {
+    fn fields(&self, kept: &HashSet<usize>) -> Vec<(&[u8], u64)> {
         let mut counts = BTreeMap::<&[u8], u64>::new();
-        for (field, _) in self.samples.iter().flat_map(|(_, group)| &group.files) {
+        let written = self.samples.iter().enumerate().filter(|(n, _)| !kept.contains(n));
+        for (field, _) in written.flat_map(|(_, (_, group))| &group.files) {
             *counts.entry(field).or_default() += 1;
         }
         let mut counts = Vec::from_iter(counts);
@@ -63,23 +77,32 @@ impl Found {
         destination: Destination,
         options: PackOptions,
         on_open: impl FnOnce() -> Result<()>,
-        bar: Option<&ProgressBar>,
         interrupt: &Interrupt,
-    ) -> Result<Finished> {
+    ) -> Result<Packed<'_>> {
         let PackOptions { format, seed, mut writing, .. } = options;
         if matches!(destination, Destination::Numbered { .. }) && !writing.rolls() {
             (writing.max_samples, writing.max_bytes) = (Some(USUAL_SAMPLES), Some(USUAL_BYTES));
         }
-        let mut writer = Writer::of_job(destination, format, writing, interrupt.clone())?;
+        let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
+        let run = Run::Pack(xxhash_rust::xxh3::xxh3_64(root.as_os_str().as_encoded_bytes()));
+        let mut writer =
+            Writer::of_run(run, destination.clone(), format, writing, interrupt.clone())?;
+        let checks_keys = writing.append && (options.checks_keys || writer.resumes);
+        let series = Series::of(&destination)?.filter(|_| checks_keys);
+        let kept = series.map(|own| self.packed_in(&own, &options, interrupt));
+        let kept = kept.transpose()?.unwrap_or_default();
         on_open()?;
         let count = self.count() as u64;
         let order = seed.map(|seed| Permutation::new(count, Rng::new(seed, Purpose::Pack)));
-        let numbers = (0..count).map(|n| Ok(order.as_ref().map_or(n, |order| order.get(n))));
+        let numbers = (0..count).map(|n| order.as_ref().map_or(n, |order| order.get(n)) as usize);
+        let numbers = numbers.filter(|number| !kept.contains(number)).map(Ok);
+        let bar =
+            options.progress.then(|| ProgressBar::new("packing", Some(count - kept.len() as u64)));
         let encode = |key: &[u8], group: &Group| self.encode(key, group, &options);
         // Rewriting a large photo takes too long for one thread to do them all.
         let max_ahead = if options.optimize_jpeg { 4 * MAX_AHEAD_BYTES } else { MAX_AHEAD_BYTES };
-        let read_ahead = |number: u64, (): &mut (), _: &Interrupt| {
-            let (key, group) = &self.samples[number as usize];
+        let read_ahead = |number: usize, (): &mut (), _: &Interrupt| {
+            let (key, group) = &self.samples[number];
             let sizes = group.files.iter().flat_map(|(_, path)| self.root.join(path).metadata());
             let is_small = sizes.map(|file| file.len()).sum::<u64>() <= max_ahead;
             Ok((key, group, is_small.then(|| encode(key, group)).transpose()?))
@@ -87,11 +110,11 @@ impl Found {
         let threads = if options.optimize_jpeg { READERS.max(cores()) } else { READERS };
         in_order(numbers, threads, interrupt, read_ahead, |(key, group, bytes)| {
             let bytes = bytes.map_or_else(|| encode(key, group), Ok)?;
-            bar.inspect(|bar| bar.advance(1));
+            bar.iter().for_each(|bar| bar.advance(1));
             writer.append(key, &bytes, false)?.map_err(|repeated| Error::Internal(repeated.0))
         })?;
         writer.close()?;
-        writer.finished.publish(interrupt).map(|()| writer.finished)
+        Ok(Packed { shards: writer.finished.names, kept: kept.len(), fields: self.fields(&kept) })
     }
 
     fn encode(&self, key: &[u8], group: &Group, options: &PackOptions) -> Result<Vec<u8>> {

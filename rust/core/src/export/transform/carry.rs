@@ -173,6 +173,14 @@ pub fn take_key(values: &mut Values) -> Result<Option<Vec<u8>>, String> {
     }
 }
 
+/// That of a tar's sample, or the `__key__` of an Example.
+pub fn stored_key(sample: &dyn Sample) -> Option<Vec<u8>> {
+    match sample.stored() {
+        Ok(record @ Stored::Record(_)) => take_key(&mut values(&record).ok()?).ok()?,
+        _ => Some(sample.key()),
+    }
+}
+
 /// For a sample that has only its file, and its offset or row.
 pub fn key_of_place(place: &[u8]) -> Vec<u8> {
     place.iter().map(|&byte| if b".:/".contains(&byte) { b'_' } else { byte }).collect()

@@ -27,8 +27,8 @@ mod survey;
 
 use std::sync::Arc;
 
-pub(crate) use carry::from_tar;
 pub use carry::marked_upright;
+pub(crate) use carry::{from_tar, stored_key, values as stored_values};
 pub use edit::{Map, Named};
 pub use options::TransformOptions;
 pub use parts::Parts;
@@ -39,11 +39,12 @@ pub use routes::format_in;
 
 use crate::error::require;
 use crate::export::notes::name_hash;
-use crate::export::writer::Series;
+use crate::export::writer::{Marking, Series};
 use crate::loader::{LoaderOptions, OnError};
 use crate::progress_bar::ProgressBar;
 use crate::sampler::Last;
 use crate::source::{Format, Indexed};
+use crate::storage::marker::{Marker, Run, Shards};
 use crate::storage::remote::Client;
 use crate::storage::sink::{Destination, Target};
 use crate::storage::{Location, Source};
@@ -143,6 +144,25 @@ impl Job {
         match self.plan(interrupt)? {
             Some(plan) => self.run_plan(&plan, interrupt, warn),
             None => self.run_streamed(interrupt, warn),
+        }
+    }
+
+    /// A part leaves that to the whole.
+    fn marking(&self) -> Result<Marking> {
+        let overwrite = self.options.writing.overwrite;
+        match (&self.destination, &self.targets) {
+            _ if self.options.is_part => Ok(Marking::default()),
+            (Destination::Folder(folder), Some(targets)) => {
+                let names = Shards::Names(targets.iter().map(Target::name).collect());
+                Ok(Marking::new(
+                    Marker::new(Run::Transform, overwrite, names),
+                    folder.clone(),
+                    overwrite,
+                ))
+            }
+            (destination, _) => {
+                Marking::of_series(Run::Transform, overwrite, destination, overwrite)
+            }
         }
     }
 

@@ -6,8 +6,9 @@ use super::report::{Report, Tally};
 use super::rewrite::{Outcome, Rewritten};
 use crate::error::Place;
 use crate::export::notes::Origin;
-use crate::export::writer::{RepeatedKey, Writer};
+use crate::export::writer::{Marking, RepeatedKey, Writer};
 use crate::storage::Source;
+use crate::storage::marker::Run;
 use crate::storage::sink::{Destination, Target};
 use crate::wording::SHARDS;
 use crate::{Interrupt, Result};
@@ -23,6 +24,7 @@ pub struct Output<'a, 'w> {
     interrupt: &'a Interrupt,
     writer: Option<Writer>,
     tally: Tally<'a, 'w>,
+    pub marking: Marking,
 }
 
 impl<'a, 'w> Output<'a, 'w> {
@@ -34,7 +36,8 @@ impl<'a, 'w> Output<'a, 'w> {
         tally: Tally<'a, 'w>,
         interrupt: &'a Interrupt,
     ) -> Self {
-        Output { job, sources, inputs, source: 0, targets, interrupt, writer: None, tally }
+        let (source, writer, marking) = Default::default();
+        Output { job, sources, inputs, source, targets, interrupt, writer, tally, marking }
     }
 
     /// Gives the batch's buffer back.
@@ -44,7 +47,10 @@ impl<'a, 'w> Output<'a, 'w> {
             let own = self.targets.get(number).map(|own| Destination::One(own.0.clone()));
             let destination = own.unwrap_or_else(|| destination.clone());
             let (format, interrupt) = (options.format.unwrap_or(format), self.interrupt.clone());
-            self.writer = Some(Writer::of_job(destination, format, options.writing, interrupt)?);
+            let mut writer =
+                Writer::of_run(Run::Transform, destination, format, options.writing, interrupt)?;
+            writer.marking = self.marking.clone();
+            self.writer = Some(writer);
         }
         let mut unused = Origin::default();
         let origin = self.targets.get_mut(number).map_or(&mut unused, |own| &mut own.1);

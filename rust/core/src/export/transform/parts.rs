@@ -14,7 +14,7 @@ use super::rewrite::Outcome;
 use super::{Job, stale};
 use crate::error::{Notice, Place};
 use crate::export::notes::Origin;
-use crate::export::writer::{Leftovers, Series, USUAL_BYTES};
+use crate::export::writer::{Leftovers, Marking, Series, USUAL_BYTES};
 use crate::source::{BlockLayout, Ids, Indexed};
 use crate::storage::Location;
 use crate::{Error, Interrupt, Result};
@@ -24,6 +24,7 @@ pub struct Parts {
     job: Arc<Job>,
     plan: Plan,
     kept: Vec<(Location, Origin)>,
+    marking: Marking,
     pub left: Vec<Span>,
 }
 
@@ -48,9 +49,13 @@ impl Parts {
         }
         let mut tally = Tally::new(&job.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
+        let marking = job.marking()?;
+        if !survey.left.is_empty() {
+            marking.mark(interrupt)?;
+        }
         stale::delete(&survey.old, interrupt)?;
         Ok(Some((
-            Parts { job: job.clone(), plan, kept: survey.kept, left: survey.left },
+            Parts { job: job.clone(), plan, kept: survey.kept, marking, left: survey.left },
             tally.report,
         )))
     }
@@ -96,6 +101,7 @@ impl Parts {
         }
         let mut kept = self.kept.clone();
         let left = self.job.cut_evenly(&self.plan, gaps, &mut kept, interrupt)?;
+        self.marking.mark(interrupt)?;
         self.job.make_way(&left, interrupt)?;
         Ok(Some((left, kept.iter().map(|(shard, _)| shard.shown().to_string()).collect())))
     }
@@ -120,7 +126,8 @@ impl Parts {
         tally.check_any_good()?;
         tally.check_whole(None)?;
         Leftovers::default().delete(&job.destination, survey.kept.len() as u64, interrupt)?;
-        tally.finish(interrupt).map(drop)
+        tally.finish(interrupt)?;
+        self.marking.finish(interrupt)
     }
 }
 
@@ -181,8 +188,8 @@ impl Job {
         // Its share of bad samples is of the whole, whose sum is judged at the end.
         report.earlier.0 = outline.count - (span.positions.end - span.positions.start);
         let tally = Tally::new(&self.options, report, warn);
-        let mut run =
-            Run { job: self, plan: &plan, tally, old: Vec::new(), gaps: Vec::new(), interrupt };
+        let (old, gaps, marking) = Default::default();
+        let mut run = Run { job: self, plan: &plan, tally, old, gaps, marking, interrupt };
         run.write(&span, true)?;
         // The manifest comes last, so that it lists no half of a data set.
         let report =

@@ -12,7 +12,7 @@ use super::rewrite::Outcome;
 use super::{Job, even, stale};
 use crate::error::Place;
 use crate::export::notes::Origin;
-use crate::export::writer::{Leftovers, RepeatedKey, Writer, WriterOptions};
+use crate::export::writer::{Leftovers, Marking, RepeatedKey, Writer, WriterOptions};
 use crate::progress_bar::ProgressBar;
 use crate::storage::Location;
 use crate::storage::sink::Destination;
@@ -28,6 +28,7 @@ pub struct Run<'a, 'w> {
     pub old: Vec<Location>,
     /// The positions of samples that are left out, where that calls for another cut.
     pub gaps: Vec<u64>,
+    pub marking: Marking,
     pub interrupt: &'a Interrupt,
 }
 
@@ -42,7 +43,8 @@ impl Job {
         report.keep(&survey.kept, self.options.writing.index, interrupt)?;
         let mut tally = Tally::new(&self.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
-        let mut run = Run { job: self, plan, tally, old: survey.old, gaps: Vec::new(), interrupt };
+        let (old, gaps, marking) = (survey.old, Vec::new(), self.marking()?);
+        let mut run = Run { job: self, plan, tally, old, gaps, marking, interrupt };
         run.write_all(&survey.left)?;
         if !run.gaps.is_empty() || self.is_uneven(&survey.kept, &survey.left) {
             let gaps = std::mem::take(&mut run.gaps);
@@ -50,6 +52,7 @@ impl Job {
             run.tally.check_whole(None)?;
             // While old shards stand, none has been written.
             if run.old.is_empty() {
+                run.marking.mark(interrupt)?;
                 self.make_way(&left, interrupt)?;
             }
             let mut report = Report::default();
@@ -64,7 +67,8 @@ impl Job {
         let count = run.tally.report.kept.len() + run.tally.report.written.names.len();
         stale::delete(&self.beyond(run.old, count as u64)?, interrupt)?;
         Leftovers::default().delete(&self.destination, count as u64, interrupt)?;
-        run.tally.finish(interrupt)
+        let report = run.tally.finish(interrupt)?;
+        run.marking.finish(interrupt).map(|()| report)
     }
 
     /// Those of `old` that `count` new shards have not replaced.
@@ -155,7 +159,10 @@ impl Run<'_, '_> {
             self.tally.check_whole(typo)?;
         }
         self.finish_shard(&mut writer, origin, last.positions)?;
-        writer.close()?;
+        if writer.holds_back {
+            self.marking.mark(self.interrupt)?;
+        }
+        writer.close_with(None)?;
         self.tally.report.renamed += writer.renamed;
         self.tally.report.written.extend(writer.finished);
         Ok(())
@@ -172,6 +179,7 @@ impl Run<'_, '_> {
             self.tally.check_any_good()?;
         }
         if !writer.holds_back {
+            self.marking.mark(self.interrupt)?;
             stale::delete(&std::mem::take(&mut self.old), self.interrupt)?;
         }
         let (recipe, outline) = (self.job.options.recipe(true), self.plan.outline);

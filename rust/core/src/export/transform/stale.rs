@@ -18,16 +18,6 @@ use crate::{Error, Interrupt, Result};
 const SHARDS_AT_ONCE: usize = 32;
 
 impl Job {
-    /// For a job that is about to run in parts, none of which can tell what the others replace.
-    pub fn delete_stale(&self, interrupt: &Interrupt) -> Result<()> {
-        if self.options.keeps_finished {
-            return Ok(());
-        }
-        let targets = self.targets.clone().unwrap_or_default();
-        let targets = self.with_origins(&self.sources, targets, interrupt)?;
-        delete(&self.stale(&targets, interrupt)?, interrupt)
-    }
-
     /// Those made with the fields and options that this run replaces. One whose source is gone
     /// cannot be made again, and is an error.
     pub(super) fn stale(

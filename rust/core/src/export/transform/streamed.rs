@@ -1,6 +1,6 @@
 //! A job that reads its sources in one pass.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use super::hashes::source_stamp;
@@ -47,6 +47,15 @@ impl Job {
             Mutex::new(Vec::new()),
             Output::new(self, &sources, &inputs, targets, tally, interrupt),
         );
+        let marking = self.marking()?;
+        // One shard appears at once.
+        if sources.len() > 1
+            || self.targets.is_none()
+            || !stale.is_empty()
+            || leftovers.iter().any(|own| !own.is_empty())
+        {
+            output.marking = marking.clone();
+        }
         let encode = |samples: Vec<_>, decoder: Decoder| {
             // All through one writer have the first source's format.
             let first = || inputs.formats.iter().find_map(|format| format.get().copied());
@@ -65,7 +74,25 @@ impl Job {
         let report = output.finish(self.rewriter.typo(&config.outputs))?;
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
         stale::delete(&stale, interrupt)?;
-        Ok(report)
+        marking.finish(interrupt).map(|()| report)
+    }
+
+    /// Comes before a part is run for each source. None of those can tell what the others replace.
+    pub fn begin_by_source(&self, interrupt: &Interrupt) -> Result<()> {
+        let targets = self.targets.clone().unwrap_or_default();
+        if !self.options.keeps_finished {
+            let stale =
+                self.stale(&self.with_origins(&self.sources, targets, interrupt)?, interrupt)?;
+            self.marking()?.mark(interrupt)?;
+            return stale::delete(&stale, interrupt);
+        }
+        let Some(Target::Location(first)) = targets.first() else { return Ok(()) };
+        let present =
+            HashSet::<_>::from_iter(first.names_beside("", interrupt)?.into_iter().flatten());
+        match targets.iter().all(|target| present.contains(&target.name())) {
+            true => Ok(()),
+            false => self.marking()?.mark(interrupt),
+        }
     }
 
     /// Each target, with what it is about to be made from.

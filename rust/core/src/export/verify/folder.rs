@@ -10,6 +10,7 @@ use crate::format::signature::table_named;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::Location;
+use crate::storage::marker::Unfinished;
 use crate::storage::own_files::{INDEX_SUFFIX, is_side_file, manifest_name};
 use crate::storage::sink::is_compressed;
 use crate::{Error, Interrupt, Result};
@@ -93,13 +94,23 @@ pub fn shard_names(folder: &Location, interrupt: &Interrupt) -> Result<Vec<Strin
 /// The shards by name, and the faults of the whole.
 pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
     let (mut shards, mut faults) = (Vec::new(), Vec::new());
-    let beside = listing(folder, interrupt)?;
+    let (beside, runs) = (listing(folder, interrupt)?, Unfinished::find(folder, interrupt)?);
     for kind in KINDS {
         let Names { listed, accepted, present, corrupt_manifest } =
             Names::read(folder, beside.as_ref(), kind, interrupt)?;
         faults.extend(corrupt_manifest);
-        let mut add =
-            |name: &String, cause: &str| faults.push(fault(folder.join(name).shown(), cause));
+        let mut open = Vec::new();
+        for run in runs.iter().filter(|_| table_named(kind).is_none()) {
+            let Some(shard) = run.shard(&present, |_| true) else { continue };
+            faults.push(fault(run.file.shown(), run.explain(&shard, "this file")));
+            open.push(run);
+        }
+        // Until a run has finished, its marker explains whatever its shards lack.
+        let mut add = |name: &String, cause: &str| {
+            if !open.iter().any(|run| run.includes(name)) {
+                faults.push(fault(folder.join(name).shown(), cause));
+            }
+        };
         if let Some(listed) = &listed {
             for name in listed.difference(&present) {
                 add(name, "the shard is missing, though the manifest lists it");
@@ -123,7 +134,7 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             for name in &gaps {
                 add(name, "the shard is missing, though the numbers of the others call for it");
             }
-            for (name, cause) in series::by_jobs(&names, &notes, !gaps.is_empty()) {
+            for (name, cause) in series::by_plans(&names, &notes, !gaps.is_empty()) {
                 if !accepted.contains(name) {
                     add(name, &[cause, if is_compressed(name) { "" } else { DO_WITHOUT }].concat());
                 }

@@ -11,7 +11,6 @@ const BEFORE: &str = "the shards before this one are missing";
 const AFTER: &str = "the shards after this one are missing, or its writer was stopped";
 const PLAN_BEFORE: &str = "the shards before this one are missing; run its transform again";
 const PLAN_AFTER: &str = "the shards after this one are missing; run its transform again";
-const JOB_AFTER: &str = "the shards after this one are missing; run its pack or transform again";
 const NO_NOTE: &str = "it lacks the hidden note that the shard before it has; if all shards are \
     there, run `shardline index`. The note was deleted, or its writer was stopped";
 pub const EXTRA: &str = "the shard is extra: the writer of the others ended before it; if it belongs \
@@ -93,8 +92,8 @@ pub fn gaps(names: &[Numbered]) -> Vec<String> {
     all.filter(is_absent).map(named).collect()
 }
 
-/// What a plan or another job still owes. With `has_gaps`, the shards between others are known.
-pub fn by_jobs<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
+/// What a plan lacks. With `has_gaps`, the shards between others are known.
+pub fn by_plans<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> Vec<Fault<'a>> {
     let (mut faults, mut end, mut last) = (Vec::new(), Some(0), None);
     let owes = |(_, [_, end, count]): &(&String, [u64; 3])| end < count;
     for &(name, ..) in names {
@@ -110,8 +109,6 @@ pub fn by_jobs<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) -> 
         last = part.map(|own| (name, own)).or(last);
     }
     faults.extend(last.filter(owes).map(|(name, _)| (name, PLAN_AFTER)));
-    let last = names[names.len() - 1].0;
-    faults.extend(notes[last].job_start().map(|_| (last, JOB_AFTER)));
     faults
 }
 
@@ -144,7 +141,6 @@ pub fn by_writers<'a>(names: &[Numbered<'a>], notes: &AllNotes, has_gaps: bool) 
             faults.push((own.0, NO_NOTE));
         }
     }
-    let is_stopped = has_next(last) && notes[last.0].job_start().is_none();
-    faults.extend(is_stopped.then_some((last.0, AFTER)));
+    faults.extend(has_next(last).then_some((last.0, AFTER)));
     faults
 }

@@ -1,11 +1,14 @@
 //! Makes one data set of a writer's shards and those of earlier runs.
 
+use std::collections::BTreeSet;
+
 use super::{Finished, Series, Writer};
 use crate::error::Place;
 use crate::export::notes::{self, Notes, name_hash};
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest::{self, Entry};
 use crate::storage::Location;
+use crate::storage::marker::{Run, Unfinished};
 use crate::storage::sink::{Target, is_compressed};
 use crate::{Error, Interrupt, Result};
 
@@ -21,15 +24,23 @@ pub struct Earlier {
     pub indexes: bool,
     /// The earlier shards that a new manifest must list too, with their noted hashes.
     pub unlisted: Vec<(Location, Option<u128>)>,
+    /// Whether the latest run was stopped, and this one may take its place.
+    pub is_stopped: bool,
 }
 
 impl Earlier {
     /// It is an error if new shards, or a manifest that lists the old ones, would hide a fault.
-    pub fn find(series: &Series, indexes: bool, interrupt: &Interrupt) -> Result<Earlier> {
+    pub fn find(
+        series: &Series,
+        run: Run,
+        indexes: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Earlier> {
         let manifest = manifest::entries(&series.first, interrupt)?.unwrap_or_default();
         let listed = manifest.keys().filter_map(|name| series.number_of(name)).max();
         let existing = series.existing(interrupt)?;
-        let last = existing.last().copied();
+        let (last, is_stopped) =
+            (existing.last().copied(), is_stopped(series, &existing, run, interrupt)?);
         if let Some(last) = last.filter(|_| last >= listed) {
             let entry = manifest.get(&*series.location(last)?.name().to_string_lossy());
             check_is_last(series, last, entry, interrupt)?;
@@ -57,7 +68,7 @@ impl Earlier {
             }
             Ok((shard, noted.xxh128.and_then(|own| u128::from_str_radix(&own, 16).ok())))
         })?;
-        Ok(Earlier { next, indexes, unlisted })
+        Ok(Earlier { next, indexes, unlisted, is_stopped })
     }
 }
 
@@ -85,6 +96,27 @@ fn refusal(missing: &str, beside: &Location, advice: &str) -> Error {
     ))
 }
 
+/// Only a writer's run may be continued by any other, and a pack's by one of the same folder.
+fn is_stopped(
+    series: &Series,
+    existing: &BTreeSet<u64>,
+    run: Run,
+    interrupt: &Interrupt,
+) -> Result<bool> {
+    let mut is_stopped = false;
+    for other in Unfinished::find_for(&series.shards(), &series.first.parent(), interrupt)? {
+        let mut names = existing.iter().map(|&number| series.name(number));
+        let Some(shard) = names.rfind(|name| other.includes(name)) else { continue };
+        let is_same = other.marker.as_ref().is_some_and(|own| own.run == run && !own.replaces);
+        if !is_same && !other.is_usable() {
+            let cause = other.explain(&shard, &other.file.shown());
+            return Err(Error::NotFound(format!("cannot append: {cause}")));
+        }
+        is_stopped = true;
+    }
+    Ok(is_stopped)
+}
+
 /// Refuses a series of which more should be there. A writer that was stopped may go on.
 fn check_is_last(
     series: &Series,
@@ -100,13 +132,6 @@ fn check_is_last(
     let origin = notes.current_origin(&shard, interrupt)?;
     if origin.and_then(|own| own.part).is_some_and(|[_, end, count]| end < count) {
         return Err(missing(&next));
-    }
-    if let Some(start) = notes.job_start() {
-        let advice = format!(
-            "if a pack or transform was stopped, delete the shards from {} on and run it again",
-            series.location(start)?.shown()
-        );
-        return Err(refusal(&next.shown(), &next, &advice));
     }
     if listed.is_some() {
         return Ok(());
@@ -140,7 +165,7 @@ impl Writer {
     pub(super) fn link_previous(&self) -> Result<()> {
         match self.finished.names.len() as u64 {
             1 if self.is_job => Ok(()),
-            1 => self.link_earlier(),
+            1 => self.link_earlier(true),
             count => {
                 self.before(self.first_number + count - 1)?.inspect(notes::note_next_written);
                 Ok(())
@@ -148,16 +173,18 @@ impl Writer {
         }
     }
 
-    /// Notes on the last shard of earlier runs that this writer's follow.
-    pub(super) fn link_earlier(&self) -> Result<()> {
+    /// Notes on the last shard of earlier runs whether this writer's follow.
+    pub(super) fn link_earlier(&self, has_next: bool) -> Result<()> {
         let Some(shard) = self.before(self.first_number)?.filter(|own| !is_linked(own)) else {
             return Ok(());
         };
         let mut notes = notes_of(&shard, &self.interrupt)?;
         if notes.checksum.is_some() {
-            notes.set_has_next(true);
+            notes.set_has_next(has_next);
             self.renew(&shard, &notes)?;
-            notes::note_next_written(&shard);
+            if has_next {
+                notes::note_next_written(&shard);
+            }
         }
         Ok(())
     }

@@ -20,6 +20,9 @@ pub struct Whole {
 
 impl Writer {
     pub(super) fn commit(&mut self, Whole { location, pending, hash, notes }: Whole) -> Result<()> {
+        if !self.is_one_step {
+            self.marking.mark(&self.interrupt)?;
+        }
         self.note_latest(true)?;
         let mut later = None;
         let has_attributes = notes.set_attributes(pending.local_path());

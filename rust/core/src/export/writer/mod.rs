@@ -4,6 +4,7 @@ mod append;
 mod commit;
 mod finished;
 mod leftovers;
+mod marking;
 mod options;
 mod series;
 
@@ -13,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use finished::Finished;
 pub use leftovers::{Leftovers, delete_shards};
+pub use marking::Marking;
 pub use options::{USUAL_BYTES, USUAL_SAMPLES, WriterOptions};
 pub use series::Series;
 
@@ -21,6 +23,7 @@ use crate::export::notes::{Checksum, Notes, Origin};
 use crate::format::write::{keys, tar};
 use crate::source::Format;
 use crate::source::tar::Keys;
+use crate::storage::marker::Run;
 use crate::storage::sink::{Destination, Sink, Target, is_compressed};
 use crate::storage::{Location, Seekable};
 use crate::{Error, Interrupt, Result};
@@ -45,8 +48,13 @@ pub struct Writer {
     first_number: u64,
     /// Whether it is the only writer of numbered shards, and so knows which is the last.
     is_series: bool,
-    /// See [`Writer::of_job`].
+    /// Whether it leaves earlier shards alone until it closes, so that deleting its own undoes it.
     is_job: bool,
+    pub marking: Marking,
+    /// Whether its only change is one new shard, which needs no marker.
+    is_one_step: bool,
+    /// See [`Earlier::is_stopped`].
+    pub(crate) resumes: bool,
     /// See [`Earlier::unlisted`].
     unlisted: Vec<(Location, Option<u128>)>,
     pub finished: Finished,
@@ -91,21 +99,38 @@ impl Writer {
     pub fn new(
         destination: Destination,
         format: Format,
+        options: WriterOptions,
+        interrupt: Interrupt,
+    ) -> Result<Writer> {
+        Writer::of_run(Run::Writer, destination, format, options, interrupt)
+    }
+
+    pub(crate) fn of_run(
+        run: Run,
+        destination: Destination,
+        format: Format,
         mut options: WriterOptions,
         interrupt: Interrupt,
     ) -> Result<Writer> {
         options.check(&destination)?;
         let (mut earlier, mut leftovers) = (Earlier::default(), Leftovers::default());
         if let Some(series) = Series::of(&destination)?.filter(|_| options.append) {
-            earlier =
-                Earlier::find(&series, options.index, &interrupt).map_err(Error::in_writing)?;
+            earlier = Earlier::find(&series, run, options.index, &interrupt)
+                .map_err(Error::in_writing)?;
             options.index = earlier.indexes;
         } else if options.rolls() {
             leftovers = Leftovers::find(&destination, 0, options.overwrite, &interrupt)?;
         }
+        let is_series = options.rolls() || options.append;
+        let marking = is_series.then(|| {
+            Marking::of_series(run, !leftovers.is_empty(), &destination, options.overwrite)
+        });
         let mut writer = Writer {
             leftovers,
-            is_series: options.rolls() || options.append,
+            is_series,
+            is_job: run != Run::Writer,
+            marking: marking.transpose()?.unwrap_or_default(),
+            resumes: earlier.is_stopped,
             unlisted: earlier.unlisted,
             ..Writer::from_number(earlier.next, destination, format, options, interrupt)
         };
@@ -113,17 +138,6 @@ impl Writer {
             writer.open_shard()?;
         }
         Ok(writer)
-    }
-
-    /// For samples that are known beforehand. If it is stopped, an append cannot make up for the rest.
-    /// It leaves earlier shards alone until it closes, so that deleting its own undoes it.
-    pub fn of_job(
-        destination: Destination,
-        format: Format,
-        options: WriterOptions,
-        interrupt: Interrupt,
-    ) -> Result<Writer> {
-        Ok(Writer { is_job: true, ..Writer::new(destination, format, options, interrupt)? })
     }
 
     /// For a caller that has seen to the other shards of the destination.
@@ -147,6 +161,9 @@ impl Writer {
             first_number,
             is_series: false,
             is_job: false,
+            marking: Marking::default(),
+            is_one_step: false,
+            resumes: false,
             unlisted: Vec::new(),
             finished: Finished::default(),
             samples: 0,
@@ -184,22 +201,29 @@ impl Writer {
         })
     }
 
-    /// Finishes the last shard.
+    /// Finishes the last shard, and then the run: for a writer that is all of its run.
     pub fn close(&mut self) -> Result<()> {
-        self.close_with(None)
+        self.close_with(None)?;
+        self.finished.publish(&self.interrupt)?;
+        self.marking.finish(&self.interrupt)
     }
 
-    /// `origin` is that of the last shard.
+    /// Finishes the last shard, whose origin is `origin`.
     pub fn close_with(&mut self, origin: Option<Origin>) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
             State::Open => {
+                self.is_one_step = self.is_series
+                    && self.next_number() == self.first_number
+                    && self.leftovers.is_empty();
                 self.finish_shard(origin).inspect_err(|_| self.discard())?;
                 for shard in std::mem::take(&mut self.held_back) {
                     self.commit(shard)?;
                 }
                 self.note_latest(false)?;
-                if self.is_job && !self.finished.names.is_empty() {
-                    self.link_earlier()?;
+                if self.finished.names.is_empty() && self.resumes {
+                    self.link_earlier(false)?;
+                } else if !self.finished.names.is_empty() && self.is_job {
+                    self.link_earlier(true)?;
                 }
                 self.index_unlisted()?;
                 let count = self.finished.names.len() as u64;
@@ -282,8 +306,7 @@ impl Writer {
         };
         let (file, has_previous) = (pending.open()?, self.is_series && self.next_number() > 0);
         let plain = Some(hash).filter(|_| !is_compressed(&location.name().to_string_lossy()));
-        let mut checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
-        checksum.job_start = (self.is_job && self.is_series).then_some(self.first_number);
+        let checksum = Checksum::new(file.stamp().size, plain, has_previous, self.is_series);
         let origin = origin.map(|own| Origin { xxh128: Some(hash), ..own });
         let notes = Notes::new(&file, checksum, origin)?;
         let is_first = self.finished.names.is_empty() && self.state == State::Open;

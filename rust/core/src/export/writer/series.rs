@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::storage::Location;
+use crate::storage::marker::Shards;
+use crate::storage::numbering::Numbering;
 use crate::storage::remote::in_use;
 use crate::storage::sink::{Destination, Target};
 use crate::{Interrupt, Result};
@@ -10,9 +12,7 @@ use crate::{Interrupt, Result};
 pub struct Series<'a> {
     destination: &'a Destination,
     pub(super) first: Location,
-    /// What a file's name has before and after its number.
-    before: String,
-    after: String,
+    numbering: Numbering,
 }
 
 impl<'a> Series<'a> {
@@ -26,8 +26,13 @@ impl<'a> Series<'a> {
         let name = first.name().to_string_lossy().into_owned();
         let last_digit = name.bytes().zip(second.name().bytes()).position(|(a, b)| a != b);
         Ok(last_digit.map(|last| {
-            let (before, after) = (&name[..last + 1 - width.max(&1)], &name[last + 1..]);
-            Series { destination, first, before: before.into(), after: after.into() }
+            let width = *width.max(&1);
+            let (before, after) = (name[..last + 1 - width].into(), name[last + 1..].into());
+            Series {
+                destination,
+                first,
+                numbering: Numbering { before, width: width as u8, after },
+            }
         }))
     }
 
@@ -38,22 +43,26 @@ impl<'a> Series<'a> {
         }
     }
 
+    pub fn name(&self, number: u64) -> String {
+        self.numbering.name(number)
+    }
+
     pub fn number_of(&self, name: &str) -> Option<u64> {
-        let number = name.strip_prefix(&self.before)?.strip_suffix(&self.after)?.parse().ok()?;
-        // After a digit, a longer number may be another series': `part1` and `10000`, or `part11` and `0000`.
-        let is_ambiguous = self.before.ends_with(|c: char| c.is_ascii_digit())
-            && name.len() > self.first.name().len();
-        (!is_ambiguous && self.location(number).ok()?.name() == name).then_some(number)
+        self.numbering.number_of(name)
+    }
+
+    pub fn shards(&self) -> Shards {
+        Shards::Series(self.numbering.clone())
     }
 
     /// The numbers that are taken. Where there is no listing, those that follow on from 0.
     pub fn existing(&self, interrupt: &Interrupt) -> Result<BTreeSet<u64>> {
-        if let Some(names) = self.first.names_beside(&self.before, interrupt)? {
+        if let Some(names) = self.first.names_beside(&self.numbering.before, interrupt)? {
             let mut numbers: BTreeSet<_> =
                 names.iter().filter_map(|name| self.number_of(name)).collect();
             let names = BTreeSet::from_iter(names);
             let mut next = (0..).find(|number| !numbers.contains(number)).unwrap_or(0);
-            while next > 0 && names.contains(&*self.location(next)?.name().to_string_lossy()) {
+            while next > 0 && names.contains(&self.name(next)) {
                 numbers.insert(next);
                 next += 1;
             }

@@ -13,6 +13,7 @@ use crate::error::Place;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::storage::lost::without_digits;
+use crate::storage::marker::{self, Shards};
 use crate::storage::own_files::{
     cache_folder, create_private_folder, is_side_file, manifest_name, write_atomically,
 };
@@ -225,7 +226,7 @@ pub fn remove(
 }
 
 /// Marks listed shards as [`Entry::accepted`]. Where they are all that is left of a series, its
-/// other names are taken out.
+/// other names are taken out, and so is its marker.
 pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
     let (store, shards) =
         (Store::new(None), Vec::from_iter(sources.iter().flat_map(Source::location)));
@@ -245,6 +246,8 @@ pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
                 names.contains(name) || !whole.contains(&without_digits(name))
             });
         })?;
+        let names = Shards::Names(names.into_iter().collect());
+        marker::remove_for(&names, &first.parent(), None, interrupt)?;
     }
     Ok(())
 }

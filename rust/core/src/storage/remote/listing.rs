@@ -7,6 +7,7 @@ use super::Object;
 use super::listed_side_files::SideFiles;
 use super::runtime::run;
 use super::stores::Store;
+use crate::storage::own_files::MARKER_PREFIX;
 use crate::{Error, Interrupt, Result};
 
 #[derive(Default)]
@@ -77,6 +78,11 @@ impl Object {
     /// Whether the listing of a shard beside it has shown that there is no such side file.
     pub fn is_listed_as_absent(&self) -> bool {
         self.side_files.get().is_some_and(|files| files.lacks(&self.address.literal_key()))
+    }
+
+    /// The names of the markers in this folder, if the listing of a shard in it would have shown them.
+    pub fn listed_markers(&self) -> Option<Vec<String>> {
+        self.side_files.get()?.markers(&self.address.join(MARKER_PREFIX).literal_key())
     }
 
     /// The same name, with what one request shows of the side files that begin with `start`.
