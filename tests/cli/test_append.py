@@ -12,7 +12,7 @@ import shardline as sl
 from builders import (
     write,
 )
-from written import names_in, numbered, written
+from written import markers_in, names_in, numbered, written
 
 from .folders import faults, labels, needs_attributes, write_series
 
@@ -93,9 +93,9 @@ def test_appending_hides_no_stopped_transform_of_a_stream(cli):
         sl.transform("in.tar.gz", "out/%d.tar", {"cls": sl.Int("cls")}, max_samples=2)
     with pytest.raises(FileNotFoundError, match="a transform that has not finished"):
         write_series([], append=True)
-    cli("index out/0.tar --force")
+    cli("index out/0.tar out/1.tar --force")
     assert "has not finished" in faults(cli, "verify out/")[0]
-    cli("index out/*.tar --force")
+    os.unlink(*markers_in("out"))
     write_series([{"__key__": "new", "cls": 1}], append=True)
     cli("verify out/")
 
@@ -116,6 +116,16 @@ def test_a_stopped_pack_shows_and_can_be_finished(cli, refused, capfd, flags, is
     assert (done["samples"], done["already_packed"], done["fields"]) == (1, 2, {"txt": 1})
     cli(f"pack old {line} --append")
     assert cli("verify out/").err == "5 samples in 5 shards: no faults\n"
+
+
+def test_a_stopped_pack_that_repeats_keys_on_purpose_can_be_finished(cli, capfd):
+    for name, size in [("old/a", 1), ("old/b", 1), ("new/a", 2), ("new/b", 99_000)]:
+        write(Path(f"{name}.txt"), bytes(size))
+    cli("pack old out/")
+    line = "new out/ --max-samples 1 --no-shuffle --append --no-key-check"
+    pack_on_a_full_disk(line, capfd)
+    cli(f"pack {line}")
+    assert [len(own["txt"]) for own in sl.read_tar("out/*.tar")] == [1, 1, 2, 99_000]
 
 
 def pack_on_a_full_disk(line, capfd):
@@ -141,14 +151,24 @@ def test_packing_a_folder_that_has_grown_repeats_no_key(cli, refused, name):
     cli(line)
     write(Path("photos/bird/c.jpg"), b"c")
     assert "have 2 samples of the folder already" in cli(line).err
-    assert cli("verify out/").err.endswith("3 samples in 2 shards: no faults\n")
+    assert cli("verify out/").err == "3 samples in 2 shards: no faults\n"
     write(Path("photos/dog/b.json"), b"changed")
     write(Path("photos/dog/d.jpg"), b"d")
     before = names_in(Path("out"))
-    assert "has the key 'dog/b' already" in refused(line, 3)
+    assert "has its key 'dog/b' already" in (message := refused(line))
+    assert "--force" not in message
     assert names_in(Path("out")) == before
     cli(f"{line} --no-key-check")
     assert len(faults(cli, "verify out/")) == 3
+
+
+def test_an_append_notices_another_width_and_forgotten_labels(cli):
+    for name in ("old/cat/a.jpg", "new/b.jpg"):
+        write(Path(name), b"x")
+    cli("pack old out/%02d.tar")
+    assert "the new samples have none" in cli("pack new out/%02d.tar --append").err
+    assert "have 1 sample of the folder already" in cli("pack old out/%04d.tar --append").err
+    assert len(sl.Dataset("out/*.tar")) == 2
 
 
 def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):

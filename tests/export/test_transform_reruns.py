@@ -113,6 +113,17 @@ def test_overwriting_some_of_a_folder_leaves_none_with_the_old_options(tmp_path,
     assert [path.name for path in files_in(Path(out))] == ["shard-0.tar", "shard-1.tar", "val.tar"]
 
 
+@pytest.mark.parametrize(("sizes", "left"), [([3, 3, 3], 1), ([2, 2, 2], 3), ([3, 2, 2], 3)])
+def test_overwriting_with_new_sources_leaves_no_output_of_the_old(tmp_path, out, sizes, left):
+    sl.transform(numbered_shards(tmp_path / "v1", [2, 2, 2]), out)
+    sources = numbered_shards(tmp_path / "v2", sizes)
+    if sizes == [3, 2, 2]:  # Only the first has changed.
+        for own in sources[1:]:
+            own.write_bytes((tmp_path / "v1" / own.name).read_bytes())
+    sl.transform(sources[0], out, overwrite=True)
+    assert len(files_in(Path(out))) == left
+
+
 def test_earlier_output_whose_source_is_gone_is_neither_deleted_nor_mixed_in(tmp_path, out):
     *_, last = numbered_shards(tmp_path / "in", [2, 2, 2])
     sl.transform(f"{tmp_path}/in/*", out)

@@ -24,6 +24,7 @@ FORMS = {
 }
 each_form = pytest.mark.parametrize(("name", "options"), FORMS.values(), ids=FORMS)
 ALL = list(range(20))
+LATER = b'{"version": 2, "run": "writer", "replaces": false, "shards": {"names": []}}'
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +82,7 @@ def test_a_kill_leaves_the_marker():
 def test_a_stream_that_is_cut_into_shards_is_marked(sources):
     sources[0].write_bytes(gzip.compress(sources[0].read_bytes()))
     stop(sources, "out/", max_samples=5)
-    refused()
+    assert "again with overwrite=True" in refused()
     run(sources, "out/", max_samples=5, overwrite=True)
     assert loaded("out/*.tar") == ALL
 
@@ -167,7 +168,7 @@ def test_golden_markers_are_understood(sources, kind, words):
     assert loaded("out/?.tar") == ALL
 
 
-@pytest.mark.parametrize("content", [b"", b"{", b'{"version": 2}'])
+@pytest.mark.parametrize("content", [b"", b"{", LATER])
 def test_a_marker_that_cannot_be_read_stands_for_every_shard(content):
     write(Path("in/.shardline-unfinished-\x1b[2J"), content)
     assert "\x1b" not in refused("in/*.tar")

@@ -74,6 +74,23 @@ def test_kill_leaves_no_half_shard(tmp_path, format):
     assert loaded(f"{tmp_path}/*") == list(range(5))
 
 
+def test_shards_that_a_killed_rewrite_held_back_are_deleted_by_the_next(tmp_path, format):
+    def rewrite(name):
+        written(writer_of(format)(tmp_path / name, max_samples=1, overwrite=True), numbered(2))
+        return [name for name in names_in(tmp_path) if name[0] == "."]
+
+    code = """
+        writer = Writer(destination, max_samples=1, overwrite=True)
+        for number in range(3):
+            writer.write(sample(number))
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    rewrite("%d.x")
+    run(code, format, tmp_path / "%d.x")
+    assert len(rewrite("other-%d.x")) == 3
+    assert rewrite("%d.x") == []
+
+
 @pytest.mark.parametrize("size", [20_000, 3_000_000], ids=["at-the-close", "in-a-write"])
 def test_full_disk_leaves_no_half_shard(tmp_path, format, size):
     code = f"""

@@ -19,7 +19,7 @@ from docs.pages import documented
 from remote.programs import GET_WEED, WEED
 from shardline._cli import main
 from tables import parquet
-from written import tar_samples
+from written import names_beside_marker, tar_samples
 
 pytestmark = pytest.mark.slow
 
@@ -378,7 +378,7 @@ def test_an_error_stops_the_other_tasks(cluster, tmp_path):
     # No third worker comes, so the good shard's download would never end.
     with pytest.raises(sl.DataError):
         cluster("served", *arguments, hold=3, timeout=TIMEOUT)
-    assert not written(tmp_path / "out")
+    assert names_beside_marker(tmp_path / "out") == []
 
 
 def test_the_driver_survives_errors_that_meet_tasks_as_they_end(cluster, tmp_path):

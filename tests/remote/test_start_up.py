@@ -141,7 +141,7 @@ def test_listing_of_other_objects_is_given_up_early(store, many):
     store.front.objects |= {f"/bucket/data/shard-00-{n}.txt": Blob(b"") for n in range(300)}
     put(store, many[:8], ".slidx")
     assert read(next(patterns(store, 8)), "dataset", **store.options) == read(many[:8])
-    assert sum(map(is_listing, store.take_log())) == 2
+    assert sum(is_listing(own) and "unfinished" not in own.target for own in store.take_log()) == 2
 
 
 def test_missing_shards_are_named_without_asking_for_each(store, many):

@@ -96,8 +96,37 @@ def test_a_writer_that_has_replaced_some_shards_leaves_an_error(store_of):
 
 
 @pytest.mark.parametrize(("pattern", "listings"), [("out/*.tar", 0), ("out/a-*.tar", 1)])
-def test_a_reader_looks_for_markers_with_one_request_at_most(store_of, run, pattern, listings):
+def test_a_reader_looks_for_markers_with_few_requests(store_of, run, pattern, listings):
     run(store := store_of("s3-stand-in"))
     assert sum("unfinished" in own.target for own in store.take_log()) < 10
     read(store, pattern)
     assert sum("unfinished" in own.target for own in store.take_log()) == listings
+
+
+@pytest.mark.parametrize("pattern", ["out/*.tar", "out/a-*.tar"])
+def test_a_run_that_ends_after_a_glob_is_read_whole(store_of, run, pattern):
+    stop(run, store := store_of("s3-stand-in"))
+    unfinished, answer = dict(store.back.objects), store.back.answer
+    run(store)
+    finished, store.front.page = dict(store.back.objects), 1000
+
+    def become(objects):
+        store.back.objects.clear()
+        store.back.objects.update(objects)
+
+    def ending(one):
+        reply = answer(one)
+        if "prefix=" in one.target and "unfinished" not in one.target:
+            become(finished)
+        return reply
+
+    become(unfinished)
+    store.back.answer = ending
+    assert read(store, pattern) == ALL
+
+
+def test_a_marker_that_is_listed_but_cannot_be_read_stands_for_every_shard(store_of, run):
+    stop(run, store := store_of("s3-stand-in"))
+    refuse(store, lambda one: "unfinished" in one.path)
+    with pytest.raises(FileNotFoundError, match="a run that has not finished"):
+        read(store)

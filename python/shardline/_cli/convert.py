@@ -16,7 +16,8 @@ shuffled.
 
 A folder/ or a name with %d gets one shard for each source, unless --shards,
 --max-samples or --max-bytes is given. A run can be stopped and run again:
-finished shards are kept if their samples and the flags are the same.
+finished shards are kept if their samples and the flags are the same. Streams
+that are cut by --max-samples or --max-bytes must start anew, with --force.
 """
 EXAMPLES = """
 shardline convert 'train-*.tar' records/ --format tfrecord

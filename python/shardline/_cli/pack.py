@@ -54,7 +54,7 @@ def configure(parser: ArgumentParser) -> None:
     add(
         "--no-key-check",
         action="store_true",
-        help="append all files, without reading the shards that exist",
+        help="append all files, even those that the shards have already",
     )
     add("--classes", metavar="FILE", help="keep class names here, not beside the shards")
     add("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
@@ -134,6 +134,9 @@ def run(args: Namespace, console: Console) -> Status:
     )
     if kept:
         console.note(f"the shards that exist have {counted(kept, 'sample')} of the folder already")
+    has_labels = not fields or options["class_numbers"] or "cls" in dict(fields)
+    if earlier and not has_labels and NamesFile(args.classes or beside(destination), remote).known:
+        console.warn("the shards that exist have classes, but the new samples have none")
     if classes and names.shown:
         console.note(f"saved the names of {counted(len(numbers), 'class')} in {names.shown}")
     elif classes:

@@ -87,7 +87,7 @@ def run(args: Namespace, console: Console) -> Status:
         for fault in checksums.changed(is_folder):
             console.fault(fault)
         totals["hashed"] += checksums.count()
-        totals["unhashed"] += (len(own) - checksums.count()) * compares_keys
+        totals["unhashed"] += checksums.unchecked() * compares_keys
     if not console.faults:
         for url in urls:
             if not counts[url]:

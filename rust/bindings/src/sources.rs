@@ -16,6 +16,9 @@ use crate::file_object::FileObject;
 use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
 
+/// Other runs in a folder may keep finishing.
+const MAX_EXPANSIONS: usize = 5;
+
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Sources(pub Vec<Source>, pub Arc<Client>);
 
@@ -29,32 +32,23 @@ impl Sources {
         remote: &Remote,
         takes_gaps: bool,
     ) -> PyResult<Self> {
-        let (mut sources, client) = (Vec::new(), &remote.0);
-        for item in items {
-            // A string that is not UTF-8 can only be the name of a file.
-            if let Some(text) = item.cast::<PyString>().ok().and_then(|text| text.to_str().ok()) {
-                sources.extend(py.detach(|| expand(text, client, &signals())).or_raise(py)?);
-            } else if item.is_instance_of::<PyString>() || item.hasattr("__fspath__")? {
-                sources.push(Source::local(&item.extract::<PathBuf>()?).or_raise(py)?);
-            } else if item.hasattr("read")? {
-                sources.push(in_python(|_| FileObject::source(item)).or_raise(py)?);
-            } else {
-                let kind = item.get_type().name()?;
-                return Err(PyTypeError::new_err(format!(
-                    "a source is a path, a string or a binary file object, not {kind}"
-                )));
+        let mut tries = 1..MAX_EXPANSIONS;
+        let (sources, notices) = loop {
+            let mut sources = expanded(py, &items, &remote.0)?;
+            if takes_gaps {
+                unfinished::take_markers(&mut sources);
+                break (sources, Vec::new());
             }
-        }
-        unfinished::drop_markers(&mut sources);
+            let checked = py.detach(|| unfinished::check(&mut sources, &signals())).or_raise(py)?;
+            if !checked.is_outdated || tries.next().is_none() {
+                py.detach(|| lost::check_globs(&sources, None, &signals())).or_raise(py)?;
+                break (sources, checked.notices);
+            }
+        };
         if sources.is_empty() {
             return Err(PyValueError::new_err("sources is empty"));
         }
-        if !takes_gaps {
-            let notices = py.detach(|| unfinished::check(&sources, &signals())).or_raise(py)?;
-            py.detach(|| lost::check_globs(&sources, None, &signals())).or_raise(py)?;
-            warn_of_usage(py, notices)?;
-        }
-        Ok(Sources(sources, client.clone()))
+        warn_of_usage(py, notices).map(|()| Sources(sources, remote.0.clone()))
     }
 
     /// The absolute path or whole URL of each shard, and the name that it is shown by, if all have one.
@@ -85,4 +79,24 @@ impl Sources {
     fn shown(text: &str) -> String {
         Source::shown(text)
     }
+}
+
+fn expanded(py: Python, items: &[Bound<PyAny>], client: &Client) -> PyResult<Vec<Source>> {
+    let mut sources = Vec::new();
+    for item in items {
+        // A string that is not UTF-8 can only be the name of a file.
+        if let Some(text) = item.cast::<PyString>().ok().and_then(|text| text.to_str().ok()) {
+            sources.extend(py.detach(|| expand(text, client, &signals())).or_raise(py)?);
+        } else if item.is_instance_of::<PyString>() || item.hasattr("__fspath__")? {
+            sources.push(Source::local(&item.extract::<PathBuf>()?).or_raise(py)?);
+        } else if item.hasattr("read")? {
+            sources.push(in_python(|_| FileObject::source(item.clone())).or_raise(py)?);
+        } else {
+            let kind = item.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "a source is a path, a string or a binary file object, not {kind}"
+            )));
+        }
+    }
+    Ok(sources)
 }

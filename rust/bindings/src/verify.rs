@@ -75,6 +75,10 @@ impl Checksums {
         self.0.count()
     }
 
+    fn unchecked(&self) -> usize {
+        self.0.unchecked()
+    }
+
     fn changed<'py>(&self, py: Python<'py>, is_strict: bool) -> PyResult<Faults<'py>> {
         faults(py, &self.0.changed(is_strict))
     }

@@ -11,6 +11,7 @@ use super::own_files::MARKER_PREFIX;
 use super::sink::{Sink, Target};
 use crate::error::{EEXIST, Quoted, REFUSALS};
 use crate::runtime::scheduler::in_parallel;
+use crate::wording::OVERWRITE;
 use crate::{Error, Interrupt, Result};
 
 const VERSION: u32 = 1;
@@ -32,6 +33,8 @@ pub struct Marker {
 #[serde(rename_all = "lowercase")]
 pub enum Run {
     Transform,
+    /// A transform that cuts a stream into shards, and so cannot keep those of an earlier run.
+    Stream,
     /// With a hash of its folder's path.
     Pack(u64),
     Writer,
@@ -114,6 +117,10 @@ impl Unfinished {
         read(folder, &names, interrupt)
     }
 
+    pub fn name(&self) -> String {
+        self.file.name().to_string_lossy().into()
+    }
+
     pub fn includes(&self, name: &str) -> bool {
         self.marker.as_ref().is_none_or(|own| own.shards.includes(name))
     }
@@ -140,11 +147,15 @@ impl Unfinished {
     /// What is wrong with `shard`, which it includes, and what to do. `file` names the marker.
     pub fn explain(&self, shard: &str, file: &str) -> String {
         let replaces = self.marker.as_ref().is_some_and(|own| own.replaces);
+        let anew = format!("run it again with {OVERWRITE}");
         let (run, advice) = match (self.marker.as_ref().map(|own| own.run), replaces) {
             (Some(Run::Transform), _) => ("transform", "run it again"),
-            (Some(Run::Pack(_)), false) => ("pack", "run it again with --append"),
+            (Some(Run::Stream), _) => ("transform", &*anew),
+            (Some(Run::Pack(_)), false) => ("pack", "pack the same folder again with --append"),
             (Some(Run::Pack(_)), true) => ("pack", "run it again with --force"),
-            (Some(Run::Writer), false) => ("writer", "write the other samples with append=True"),
+            (Some(Run::Writer), false) => {
+                ("writer", "write the samples that they lack with append=True")
+            }
             (Some(Run::Writer), true) => ("writer", "run it again with overwrite=True"),
             (None, _) => ("run", "run it again"),
         };
@@ -167,7 +178,7 @@ pub fn remove_for(
 ) -> Result<()> {
     let (found, stem) = (Unfinished::find_for(shards, folder, interrupt)?, shards.stem());
     let (own, others): (Vec<_>, Vec<_>) =
-        found.iter().partition(|own| own.file.name().to_string_lossy().starts_with(&stem));
+        found.iter().partition(|own| own.name().starts_with(&stem));
     let present = if others.is_empty() { BTreeSet::new() } else { listing(folder, "", interrupt)? };
     let superseded = others.into_iter().filter(|other| {
         let mut left = present.iter().filter(|name| other.includes(name)).peekable();
@@ -196,15 +207,19 @@ fn listing(folder: &Location, start: &str, interrupt: &Interrupt) -> Result<BTre
         }
         Location::Local(_) => None,
     };
-    let names = match names {
-        None => folder.join("_").names_beside(start, interrupt)?,
-        listed => listed,
-    };
-    Ok(names.into_iter().flatten().filter(|name| name.starts_with(start)).collect())
+    match names {
+        Some(names) => Ok(names.into_iter().filter(|name| name.starts_with(start)).collect()),
+        None => new_listing(folder, start, interrupt),
+    }
+}
+
+fn new_listing(folder: &Location, start: &str, interrupt: &Interrupt) -> Result<BTreeSet<String>> {
+    let names = folder.join("_").names_beside(start, interrupt)?.into_iter().flatten();
+    Ok(names.filter(|name| name.starts_with(start)).collect())
 }
 
 /// Those that are not cancelled.
-fn standing(names: BTreeSet<String>) -> Vec<String> {
+pub(super) fn standing(names: BTreeSet<String>) -> Vec<String> {
     let stands =
         |name: &&String| !name.ends_with(DONE) && !names.contains(&format!("{name}{DONE}"));
     names.iter().filter(stands).cloned().collect()
@@ -214,12 +229,18 @@ fn read(folder: &Location, names: &[String], interrupt: &Interrupt) -> Result<Ve
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    in_parallel(names.len(), MARKERS_AT_ONCE, interrupt, |n, interrupt| {
+    let mut found = in_parallel(names.len(), MARKERS_AT_ONCE, interrupt, |n, interrupt| {
         let file = folder.join(&names[n]);
         let bytes = file.side_file(&[b"{"], interrupt)?.map(std::io::BufReader::new);
         let marker = bytes.and_then(|bytes| serde_json::from_reader::<_, Marker>(bytes).ok());
         Ok(Unfinished { file, marker: marker.filter(|own| own.version == VERSION) })
-    })
+    })?;
+    // A run may have finished since the listing.
+    if found.iter().any(|own| own.marker.is_none()) {
+        let left = new_listing(folder, MARKER_PREFIX, interrupt)?;
+        found.retain(|own| own.marker.is_some() || left.contains(&own.name()));
+    }
+    Ok(found)
 }
 
 fn create(file: &Location, bytes: &[u8], overwrite: bool, interrupt: &Interrupt) -> Result<()> {

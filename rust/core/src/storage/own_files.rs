@@ -7,6 +7,7 @@ use crate::format::signature::table_named;
 
 pub const INDEX_SUFFIX: &str = "slidx";
 pub const MARKER_PREFIX: &str = ".shardline-unfinished-";
+pub const INTERIM_PREFIX: &str = ".shardline-";
 const MANIFEST_NAME: &str = "shardline-manifest.json";
 /// Whatever reads a whole folder of tables, such as pandas or Spark, leaves out a name like this.
 const TABLE_MANIFEST_NAME: &str = "_shardline-manifest.json";
@@ -23,6 +24,11 @@ pub fn manifest_name(file: impl AsRef<Path>) -> &'static str {
 
 pub fn is_manifest(path: impl AsRef<Path>) -> bool {
     [MANIFEST_NAME, TABLE_MANIFEST_NAME].iter().any(|name| path.as_ref().ends_with(name))
+}
+
+pub fn is_marker(path: impl AsRef<Path>) -> bool {
+    let name = path.as_ref().file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(MARKER_PREFIX.as_bytes())
 }
 
 /// Whether it is named like an index file or a manifest.
@@ -62,19 +68,29 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     // Made as any other file is, since a private one would shut out those who share the data.
-    let (mut file, interim) = hidden(folder, |path| std::fs::File::create_new(path))?;
+    let (mut file, interim) = hidden(path, |path| std::fs::File::create_new(path))?;
     file.write_all(bytes)?;
     Ok(interim.persist(path)?)
 }
 
-/// Has `make` create a file under a new hidden name, which is removed unless it is persisted.
+/// Has `make` create a file under a new hidden name beside `path`, which is removed unless it is
+/// persisted.
 pub fn hidden<T>(
-    folder: &Path,
+    path: &Path,
     make: impl FnMut(&Path) -> io::Result<T>,
 ) -> io::Result<(T, tempfile::TempPath)> {
+    const MAX_NAME_BYTES: usize = 200;
     // Forked processes draw the same random names.
-    let prefix = format!(".shardline-{}-", std::process::id());
-    Ok(tempfile::Builder::new().prefix(&prefix).suffix(".part").make_in(folder, make)?.into_parts())
+    let prefix = format!("{INTERIM_PREFIX}{}-", std::process::id());
+    let name = path.file_name().and_then(|name| name.to_str());
+    let suffix = format!("+{}.part", name.filter(|own| own.len() <= MAX_NAME_BYTES).unwrap_or(""));
+    let folder = path.parent().unwrap_or(Path::new("."));
+    Ok(tempfile::Builder::new().prefix(&prefix).suffix(&suffix).make_in(folder, make)?.into_parts())
+}
+
+/// The name that a file from [`hidden`] was to get.
+pub fn final_name(interim: &str) -> Option<&str> {
+    Some(interim.strip_prefix(INTERIM_PREFIX)?.strip_suffix(".part")?.split_once('+')?.1)
 }
 
 /// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
+use super::own_files::is_marker;
 use crate::{Error, Result};
 
 /// Takes `file:` off `text`, and gives `~` its meaning.
@@ -60,9 +61,9 @@ pub fn name_pattern(glob: &str) -> Option<Arc<Pattern>> {
     Pattern::new(glob.rsplit(std::path::is_separator).next()?).ok().map(Arc::new)
 }
 
-/// The files that match, sorted bytewise. The glob crate's own walk panics at a name that is not UTF-8.
-pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = vec![PathBuf::new()];
+/// The files that match, sorted bytewise, and the markers that it has come across. The glob crate's own walk panics at a name that is not UTF-8.
+pub fn glob(pattern: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let (mut paths, mut markers) = (vec![PathBuf::new()], Vec::new());
     for part in pattern.components().filter(|part| *part != Component::CurDir) {
         let text = part.as_os_str().to_string_lossy();
         if !matches!(part, Component::Normal(_)) || !has_wildcard(&text) {
@@ -73,7 +74,7 @@ pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
             let shown = super::redact::name(&pattern.to_string_lossy());
             Error::NotFound(format!("{shown}: no such file ({})", error.msg))
         })?;
-        let found = paths.iter().map(|folder| matches_in(folder, &wanted));
+        let found = paths.iter().map(|folder| matches_in(folder, &wanted, &mut markers));
         paths = found.collect::<Result<Vec<_>>>()?.concat();
     }
     let mut files = Vec::new();
@@ -85,7 +86,7 @@ pub fn glob(pattern: &Path) -> Result<Vec<PathBuf>> {
     }
     files.sort_by(|a, b| portable(a).cmp(&portable(b)));
     files.dedup();
-    Ok(files)
+    Ok((files, markers))
 }
 
 /// `None` if there is no such thing. What may not be looked at could be a shard, and is an error.
@@ -101,7 +102,7 @@ pub(crate) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
 }
 
 /// `**` is `folder` and all folders below it. A hidden name matches only a pattern with its dot.
-fn matches_in(folder: &Path, wanted: &Pattern) -> Result<Vec<PathBuf>> {
+fn matches_in(folder: &Path, wanted: &Pattern, markers: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let (root, is_deep) = (Path::new(".").join(folder), wanted.as_str() == "**");
     if !looked_up(&root)?.is_some_and(|found| found.is_dir()) {
@@ -111,6 +112,10 @@ fn matches_in(folder: &Path, wanted: &Pattern) -> Result<Vec<PathBuf>> {
     let walk = walk.max_depth(if is_deep { usize::MAX } else { 1 }).into_iter();
     let mut found = Vec::from_iter(is_deep.then(|| folder.to_owned()));
     for entry in walk.filter_entry(|entry| {
+        if !is_deep && is_marker(entry.file_name()) {
+            markers.push(folder.join(entry.file_name()));
+            return false;
+        }
         (!is_deep || entry.file_type().is_dir())
             && wanted.matches_with(&entry.file_name().to_string_lossy(), options)
     }) {

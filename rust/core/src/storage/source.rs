@@ -182,7 +182,8 @@ pub fn admit(text: &str, client: &Client) -> Result<()> {
     split_alternatives(text).into_iter().try_for_each(|part| client.admit(part))
 }
 
-/// The shards that a string names, after braces, `::` and globs.
+/// The shards that a string names, after braces, `::` and globs. A glob also gives the markers that
+/// were there, for [`super::unfinished::check`].
 ///
 /// `pipe:` starts a command, so the name of a file, which a glob may have handed to the caller,
 /// stands for that file alone.
@@ -253,12 +254,15 @@ fn resolve(name: &str) -> Result<Vec<Source>> {
     if !paths::has_wildcard(name) || path.exists() {
         return Ok(vec![Source::local(&path)?]);
     }
-    let mut files = paths::glob(&path)?;
+    let (mut files, markers) = paths::glob(&path)?;
     drop_indexes(&mut files);
     if files.is_empty() {
         let shown = redact::name(&path.to_string_lossy());
         return Err(Error::NotFound(format!("{shown}: no file matches")));
     }
     let glob = paths::name_pattern(name);
-    files.iter().map(|path| Ok(Source { glob: glob.clone(), ..Source::local(path)? })).collect()
+    let markers = markers.iter().flat_map(std::path::absolute);
+    let markers = markers.map(|path| Ok(Source::of(&Location::Local(path))));
+    let all = files.iter().map(|path| Source::local(path)).chain(markers);
+    all.map(|source| Ok(Source { glob: glob.clone(), ..source? })).collect()
 }

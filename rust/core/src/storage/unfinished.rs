@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use glob::Pattern;
 
-use super::marker::Unfinished;
-use super::own_files::MARKER_PREFIX;
+use super::marker::{Unfinished, standing};
+use super::own_files::{MARKER_PREFIX, is_marker};
 use super::redact::has_shard_suffix;
 use super::{Location, Source};
 use crate::error::Printable;
@@ -22,29 +22,43 @@ struct Folder<'a> {
     location: Location,
     globs: Vec<&'a Pattern>,
     names: BTreeSet<String>,
+    /// Those that the globs have seen.
+    markers: BTreeSet<String>,
 }
 
-/// A list of all the files in a folder has its markers too.
-pub fn drop_markers(sources: &mut Vec<Source>) {
-    let is_marker =
-        |own: Location| own.name().as_encoded_bytes().starts_with(MARKER_PREFIX.as_bytes());
-    sources.retain(|source| {
-        !(source.url.contains(MARKER_PREFIX) && source.location().is_some_and(is_marker))
-    });
+#[derive(Default)]
+pub struct Checked {
+    /// One for each folder whose unfinished shards were named, or are a writer's.
+    pub notices: Vec<String>,
+    /// Whether a run has ended since a glob saw its marker, so that the glob may lack shards.
+    pub is_outdated: bool,
 }
 
-/// Fails if a glob has found such shards. Gives a notice instead if they were named, or are a writer's.
-pub fn check(sources: &[Source], interrupt: &Interrupt) -> Result<Vec<String>> {
+/// Gives those that globs have seen. A list of all the files in a folder has markers too.
+pub fn take_markers(sources: &mut Vec<Source>) -> Vec<Location> {
+    let is_one = |source: &mut Source| is_marker(&*source.url) && source.location().is_some();
+    let markers = sources.extract_if(.., is_one).filter(|own| own.glob.is_some());
+    markers.flat_map(|own| own.location()).collect()
+}
+
+/// Takes the markers out of `sources`, and fails if a glob has found the shards of an unfinished run.
+pub fn check(sources: &mut Vec<Source>, interrupt: &Interrupt) -> Result<Checked> {
+    let markers = take_markers(sources);
     let mut folders = BTreeMap::new();
-    for source in sources {
+    for source in &*sources {
         let Some(shard) = source.location() else { continue };
         let (location, name) = (shard.parent(), shard.name().to_string_lossy().into_owned());
         // No run writes tables.
         if table_named(&name).is_none() && (source.glob.is_some() || has_shard_suffix(&name)) {
-            let (key, (globs, names)) = (location.identity(), Default::default());
-            let own = folders.entry(key).or_insert(Folder { location, globs, names });
+            let (key, (globs, names, markers)) = (location.identity(), Default::default());
+            let own = folders.entry(key).or_insert(Folder { location, globs, names, markers });
             own.globs.extend(source.glob.as_deref().filter(|glob| !own.globs.contains(glob)));
             own.names.insert(name);
+        }
+    }
+    for marker in markers {
+        if let Some(own) = folders.get_mut(&marker.parent().identity()) {
+            own.markers.insert(marker.name().to_string_lossy().into());
         }
     }
     let mut folders = Vec::from_iter(folders.into_values());
@@ -55,24 +69,42 @@ pub fn check(sources: &[Source], interrupt: &Interrupt) -> Result<Vec<String>> {
         folders.retain(|own| !is_optional(own));
     }
     if folders.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Checked::default());
     }
     let check = |number: usize, interrupt: &Interrupt| folders[number].check(interrupt);
-    Ok(in_parallel(folders.len(), FOLDERS_AT_ONCE, interrupt, check)?.concat())
+    let each = in_parallel(folders.len(), FOLDERS_AT_ONCE, interrupt, check)?;
+    let is_outdated = each.iter().any(|own| own.is_outdated);
+    Ok(Checked { notices: each.into_iter().flat_map(|own| own.notices).collect(), is_outdated })
 }
 
 impl Folder<'_> {
-    fn check(&self, interrupt: &Interrupt) -> Result<Vec<String>> {
-        let is_globbed = |name: &str| self.globs.iter().any(|glob| glob.matches(name));
-        let mut notices = Vec::new();
-        for run in Unfinished::find(&self.location, interrupt)? {
-            let explain = |shard: String| run.explain(&shard, &run.file.shown());
-            if let Some(shard) = run.shard(&self.names, is_globbed).filter(|_| !run.is_usable()) {
-                return Err(Error::NotFound(explain(shard)));
+    /// Shards that are named load without a listing, so one that fails is given up soon.
+    fn to_list(&self, interrupt: &Interrupt) -> Result<Option<Location>> {
+        match &self.location {
+            Location::Remote(folder) if self.globs.is_empty() && folder.is_writable() => {
+                let listed = folder.join("_").with_side_files(MARKER_PREFIX, interrupt)?.parent();
+                Ok(listed.listed_markers().map(|_| Location::Remote(listed)))
             }
-            let notice = run.shard(&self.names, |name| self.names.contains(name)).map(explain);
-            notices.extend(notice.map(|text| Printable(text.as_bytes()).to_string()));
+            location => Ok(Some(location.clone())),
         }
-        Ok(notices)
+    }
+
+    fn check(&self, interrupt: &Interrupt) -> Result<Checked> {
+        let Some(location) = self.to_list(interrupt)? else { return Ok(Checked::default()) };
+        let runs = Unfinished::find(&location, interrupt)?;
+        let explain = |run: &Unfinished, is_wanted: &dyn Fn(&str) -> bool| {
+            run.shard(&self.names, is_wanted).map(|shard| run.explain(&shard, &run.file.shown()))
+        };
+        let is_globbed = |name: &str| self.globs.iter().any(|glob| glob.matches(name));
+        let mut unusable = runs.iter().filter(|run| !run.is_usable());
+        if let Some(cause) = unusable.find_map(|run| explain(run, &is_globbed)) {
+            return Err(Error::NotFound(cause));
+        }
+        let notice = runs.iter().find_map(|run| explain(run, &|name| self.names.contains(name)));
+        let left = BTreeSet::from_iter(runs.iter().map(Unfinished::name));
+        Ok(Checked {
+            notices: Vec::from_iter(notice.map(|text| Printable(text.as_bytes()).to_string())),
+            is_outdated: standing(self.markers.clone()).iter().any(|name| !left.contains(name)),
+        })
     }
 }

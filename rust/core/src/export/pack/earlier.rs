@@ -3,35 +3,43 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Found, PackOptions};
-use crate::error::{EEXIST, Quoted};
+use crate::error::{Printable, Quoted};
 use crate::export::transform::{stored_key, stored_values};
 use crate::export::writer::Series;
 use crate::format::write::{example, tar};
 use crate::progress_bar::ProgressBar;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::tar::Keep;
-use crate::source::{self, AnyWalker, OnCorruption, Sample, Stored};
+use crate::source::{self, AnyWalker, Format, OnCorruption, Sample, Stored};
+use crate::storage::sink::is_compressed;
 use crate::storage::{IoMode, Location, Source};
 use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 8;
 
 impl Found {
-    /// The numbers of the samples that `series` holds as they are. One whose key it has for other
-    /// content is an error.
+    /// The numbers of the samples that `series` or its namesakes hold as they are. One whose key it has for other
+    /// content is an error if `options` say so.
     pub(super) fn packed_in(
         &self,
         series: &Series,
         options: &PackOptions,
         interrupt: &Interrupt,
     ) -> Result<HashSet<usize>> {
-        let shards = series.existing(interrupt)?.into_iter().map(|own| series.location(own));
-        let shards = shards.collect::<Result<Vec<_>>>()?;
+        let shards = series.with_namesakes(interrupt)?;
         let bar =
             options.progress.then(|| ProgressBar::new("comparing keys", Some(shards.len() as u64)));
         let found = in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
             self.compare(&shards[n], options, interrupt)
                 .inspect(|_| bar.iter().for_each(|bar| bar.advance(1)))
+        });
+        let found = found.map_err(|error| match error {
+            Error::Read { url, cause, errno } => Error::Read {
+                url,
+                cause: cause + "; --no-key-check appends without reading it",
+                errno,
+            },
+            error => error,
         })?;
         let (mut same, mut others) = (HashSet::new(), BTreeMap::new());
         for (shard, found) in shards.iter().zip(found) {
@@ -40,19 +48,20 @@ impl Found {
             }
         }
         others.retain(|number, _| !same.contains(number));
-        let Some((&number, shard)) = others.first_key_value() else { return Ok(same) };
+        let taken = others.first_key_value().filter(|_| options.checks_keys);
+        let Some((&number, shard)) = taken else { return Ok(same) };
         let (key, group) = &self.samples[number];
         let more = match others.len() - 1 {
             0 => String::new(),
             count => format!(", and {count} more keys are taken"),
         };
-        let cause = format!(
-            "{} has the key {} already, with other files or another label{more}. Rename the new \
-             files, or to store both samples under one key, pass --no-key-check",
-            shard.shown(),
+        Err(Error::invalid(format!(
+            "{} cannot be appended: {} has its key {} already, with other content{more}. If the \
+             file is new, rename it. If not, pack it with the same labels and --optimize-jpeg as before",
+            self.shown(&group.files[0].1),
+            Printable(shard.shown().as_bytes()),
             Quoted(key)
-        );
-        Err(Error::Write { url: self.shown(&group.files[0].1).into(), cause, errno: Some(EEXIST) })
+        )))
     }
 
     /// The number of each sample whose key `shard` has, and whether its content is the same too.
@@ -75,7 +84,10 @@ impl Found {
             Ok::<_, Error>(numbered.filter_map(Result::transpose))
         };
         // Most shards have none, and the data of a local tar need not be read to tell.
-        if with_our_keys(Keep::only([]))?.next().transpose()?.is_none() {
+        let can_skip = options.format == Format::Tar
+            && !shard.is_remote()
+            && !is_compressed(&shard.name().to_string_lossy());
+        if can_skip && with_our_keys(Keep::only([]))?.next().transpose()?.is_none() {
             return Ok(Vec::new());
         }
         let compared = with_our_keys(Keep::All)?.map(|found| {

@@ -41,7 +41,8 @@ pub struct PackOptions {
     /// The number to store for each class.
     class_numbers: Vec<i64>,
     optimize_jpeg: bool,
-    /// Whether an append reads the keys of the earlier shards.
+    /// Whether an append reads the keys of the earlier shards. One that finishes a stopped run
+    /// reads them anyway, but allows a key to repeat.
     checks_keys: bool,
     progress: bool,
     writing: writer::WriterOptions,

@@ -59,7 +59,12 @@ impl Job {
         Err(Error::exists_and(shard.shown(), reason))
     }
 
-    fn is_source_of(&self, origin: Origin, source: &Source, interrupt: &Interrupt) -> Result<bool> {
+    pub(super) fn is_source_of(
+        &self,
+        origin: Origin,
+        source: &Source,
+        interrupt: &Interrupt,
+    ) -> Result<bool> {
         if origin.source_stamp.is_some() && origin.source_stamp == source_stamp(source, interrupt)?
         {
             return Ok(true);

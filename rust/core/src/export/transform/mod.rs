@@ -148,21 +148,15 @@ impl Job {
     }
 
     /// A part leaves that to the whole.
-    fn marking(&self) -> Result<Marking> {
+    fn marking(&self, run: Run) -> Result<Marking> {
         let overwrite = self.options.writing.overwrite;
         match (&self.destination, &self.targets) {
             _ if self.options.is_part => Ok(Marking::default()),
             (Destination::Folder(folder), Some(targets)) => {
                 let names = Shards::Names(targets.iter().map(Target::name).collect());
-                Ok(Marking::new(
-                    Marker::new(Run::Transform, overwrite, names),
-                    folder.clone(),
-                    overwrite,
-                ))
+                Ok(Marking::new(Marker::new(run, overwrite, names), folder.clone(), overwrite))
             }
-            (destination, _) => {
-                Marking::of_series(Run::Transform, overwrite, destination, overwrite)
-            }
+            (destination, _) => Marking::of_series(run, overwrite, destination, overwrite),
         }
     }
 

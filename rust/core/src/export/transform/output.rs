@@ -48,7 +48,7 @@ impl<'a, 'w> Output<'a, 'w> {
             let destination = own.unwrap_or_else(|| destination.clone());
             let (format, interrupt) = (options.format.unwrap_or(format), self.interrupt.clone());
             let mut writer =
-                Writer::of_run(Run::Transform, destination, format, options.writing, interrupt)?;
+                Writer::of_run(Run::Stream, destination, format, options.writing, interrupt)?;
             writer.marking = self.marking.clone();
             self.writer = Some(writer);
         }

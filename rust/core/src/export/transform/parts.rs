@@ -16,7 +16,7 @@ use crate::error::{Notice, Place};
 use crate::export::notes::Origin;
 use crate::export::writer::{Leftovers, Marking, Series, USUAL_BYTES};
 use crate::source::{BlockLayout, Ids, Indexed};
-use crate::storage::Location;
+use crate::storage::{Location, marker};
 use crate::{Error, Interrupt, Result};
 
 /// The side that hands the parts out.
@@ -49,7 +49,7 @@ impl Parts {
         }
         let mut tally = Tally::new(&job.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
-        let marking = job.marking()?;
+        let marking = job.marking(marker::Run::Transform)?;
         if !survey.left.is_empty() {
             marking.mark(interrupt)?;
         }

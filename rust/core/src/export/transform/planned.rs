@@ -14,8 +14,8 @@ use crate::error::Place;
 use crate::export::notes::Origin;
 use crate::export::writer::{Leftovers, Marking, RepeatedKey, Writer, WriterOptions};
 use crate::progress_bar::ProgressBar;
-use crate::storage::Location;
 use crate::storage::sink::Destination;
+use crate::storage::{Location, marker};
 use crate::{Interrupt, Result};
 
 /// One run's writing.
@@ -43,7 +43,7 @@ impl Job {
         report.keep(&survey.kept, self.options.writing.index, interrupt)?;
         let mut tally = Tally::new(&self.options, report, warn);
         tally.begin(plan.outline.count, plan.filtered, &plan.losses)?;
-        let (old, gaps, marking) = (survey.old, Vec::new(), self.marking()?);
+        let (old, gaps, marking) = (survey.old, Vec::new(), self.marking(marker::Run::Transform)?);
         let mut run = Run { job: self, plan, tally, old, gaps, marking, interrupt };
         run.write_all(&survey.left)?;
         if !run.gaps.is_empty() || self.is_uneven(&survey.kept, &survey.left) {

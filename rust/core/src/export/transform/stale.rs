@@ -1,9 +1,10 @@
 //! Outputs in a folder that belong with those which a run replaces, and that it does not write.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 
 use super::Job;
+use super::hashes::source_stamp;
 use super::routes::name_for;
 use crate::export::notes::Origin;
 use crate::export::writer::delete_shards;
@@ -18,8 +19,8 @@ use crate::{Error, Interrupt, Result};
 const SHARDS_AT_ONCE: usize = 32;
 
 impl Job {
-    /// Those made with the fields and options that this run replaces. One whose source is gone
-    /// cannot be made again, and is an error.
+    /// Those made with the fields, options or version of the sources that this run replaces. One
+    /// whose source is gone cannot be made again, and is an error. There is a target for each source.
     pub(super) fn stale(
         &self,
         targets: &[(Target, Origin)],
@@ -31,12 +32,13 @@ impl Job {
         }
         let written: Vec<_> = targets
             .iter()
-            .filter_map(|(target, origin)| match target {
-                Target::Location(location) => Some((location, origin)),
+            .zip(&self.sources)
+            .filter_map(|((target, origin), source)| match target {
+                Target::Location(location) => Some((location, origin, source)),
                 _ => None,
             })
             .collect();
-        let names: HashSet<_> = written.iter().map(|(location, _)| location.name()).collect();
+        let names: HashSet<_> = written.iter().map(|(location, ..)| location.name()).collect();
         let series: HashSet<_> =
             names.iter().map(|name| without_digits(&name.to_string_lossy())).collect();
         let listed = folder.join("_").names_beside("", interrupt)?.into_iter().flatten();
@@ -48,32 +50,58 @@ impl Job {
             return Ok(others);
         }
         let replaced = in_parallel(written.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-            let (location, new) = written[n];
+            let (location, new, _) = written[n];
             let differs =
                 |old: &Origin| (old.recipe, old.source_stamp) != (new.recipe, new.source_stamp);
-            Ok(origin_of(location, interrupt)?.filter(differs).map(|old| old.recipe))
+            Ok(origin_of(location, interrupt)?
+                .filter(differs)
+                .map(|old| (old, written[n].2.clone())))
         })?;
-        let replaced: HashSet<_> = replaced.into_iter().flatten().collect();
-        if replaced.is_empty() {
+        let replaced = Vec::from_iter(replaced.into_iter().flatten());
+        let recipes: HashSet<_> = replaced.iter().map(|(old, _)| old.recipe).collect();
+        if recipes.is_empty() {
             return Ok(Vec::new());
         }
-        let recipes = in_parallel(others.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-            Ok(origin_of(&others[n], interrupt)?.map(|origin| origin.recipe))
+        let origins = in_parallel(others.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+            origin_of(&others[n], interrupt)
         })?;
-        let (with_a_source, mut stale) = (self.names_with_a_source(interrupt)?, Vec::new());
-        for (location, recipe) in others.into_iter().zip(recipes) {
-            let Some(recipe) = recipe.filter(|recipe| replaced.contains(recipe)) else { continue };
-            if !with_a_source.contains(&location.name()) {
+        let (by_output, mut stale) = (self.sources_beside(interrupt)?, Vec::new());
+        let (mut doubtful, mut doubtful_origins) = (Vec::new(), Vec::new());
+        for (location, origin) in others.into_iter().zip(origins) {
+            let Some(origin) = origin.filter(|own| recipes.contains(&own.recipe)) else { continue };
+            let Some(source) = by_output.get(&location.name()).map(Source::of) else {
                 return Err(Error::invalid(format!(
                     "{} is left from the run that this one replaces, and would be read with the \
                      new shards, but its source is not beside the others; move or delete it, or \
                      write to another folder",
                     location.shown()
                 )));
+            };
+            if origin.recipe != self.options.recipe(false) {
+                stale.push(location);
+            } else if origin.source_stamp != source_stamp(&source, interrupt)? {
+                doubtful.push(location);
+                doubtful_origins.push((origin, source));
             }
-            stale.extend((recipe != self.options.recipe(false)).then_some(location));
+        }
+        // Sources that were only moved have new stamps too.
+        if !doubtful.is_empty()
+            && self.has_any_changed(&replaced, interrupt)?
+            && self.has_any_changed(&doubtful_origins, interrupt)?
+        {
+            stale.extend(doubtful);
         }
         Ok(stale)
+    }
+
+    /// Whether some source has other samples now than its output was made from.
+    fn has_any_changed(&self, all: &[(Origin, Source)], interrupt: &Interrupt) -> Result<bool> {
+        for (origin, source) in all {
+            if !self.is_source_of(*origin, source, interrupt)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A folder must not get both a shard for each source and numbered ones, since a glob would
@@ -108,15 +136,17 @@ impl Job {
         Ok(())
     }
 
-    /// What the files beside the sources would become.
-    fn names_with_a_source(&self, interrupt: &Interrupt) -> Result<HashSet<OsString>> {
+    /// The files beside the sources, by the names of their outputs.
+    fn sources_beside(&self, interrupt: &Interrupt) -> Result<HashMap<OsString, Location>> {
         let locations = self.sources.iter().filter_map(Source::location);
         let folders: BTreeMap<_, _> =
             locations.map(|location| (location.parent().identity(), location)).collect();
-        let mut names = HashSet::new();
+        let mut names = HashMap::new();
         for location in folders.values() {
             let beside = location.names_beside("", interrupt)?.into_iter().flatten();
-            names.extend(beside.map(|name| name_for(name.into(), self.options.format)));
+            names.extend(beside.map(|name| {
+                (name_for((&name).into(), self.options.format), location.parent().join(name))
+            }));
         }
         Ok(names)
     }

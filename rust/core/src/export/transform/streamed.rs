@@ -16,6 +16,7 @@ use crate::progress_bar::ProgressBar;
 use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Data;
+use crate::storage::marker::Run;
 use crate::storage::sink::Target;
 use crate::storage::{Location, Source, look_up};
 use crate::{Interrupt, Result};
@@ -47,7 +48,8 @@ impl Job {
             Mutex::new(Vec::new()),
             Output::new(self, &sources, &inputs, targets, tally, interrupt),
         );
-        let marking = self.marking()?;
+        let marking =
+            self.marking(if self.targets.is_some() { Run::Transform } else { Run::Stream })?;
         // One shard appears at once.
         if sources.len() > 1
             || self.targets.is_none()
@@ -83,7 +85,7 @@ impl Job {
         if !self.options.keeps_finished {
             let stale =
                 self.stale(&self.with_origins(&self.sources, targets, interrupt)?, interrupt)?;
-            self.marking()?.mark(interrupt)?;
+            self.marking(Run::Transform)?.mark(interrupt)?;
             return stale::delete(&stale, interrupt);
         }
         let Some(Target::Location(first)) = targets.first() else { return Ok(()) };
@@ -91,7 +93,7 @@ impl Job {
             HashSet::<_>::from_iter(first.names_beside("", interrupt)?.into_iter().flatten());
         match targets.iter().all(|target| present.contains(&target.name())) {
             true => Ok(()),
-            false => self.marking()?.mark(interrupt),
+            false => self.marking(Run::Transform)?.mark(interrupt),
         }
     }
 

@@ -14,6 +14,7 @@ use crate::runtime::process::lock;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::index::manifest;
 use crate::storage::own_files::manifest_name;
+use crate::storage::sink::is_compressed;
 use crate::storage::{Input, Source, look_up};
 use crate::{Error, Interrupt, Result};
 
@@ -74,6 +75,11 @@ impl Checksums {
     /// How many shards have a hash.
     pub fn count(&self) -> usize {
         lock(&self.found).len()
+    }
+
+    /// How many have none, and no checksum of a compression either.
+    pub fn unchecked(&self) -> usize {
+        self.listed.iter().filter(|own| own.xxh128.is_none() && !is_compressed(&own.url)).count()
     }
 
     /// The same bytes, which are hashed on their way if there is a hash to compare with.

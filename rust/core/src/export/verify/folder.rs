@@ -24,7 +24,9 @@ const UNFINISHED: &str = "it has an index file but the folder has no manifest, s
     stopped before the end; run that again, or if all shards are there, run `shardline index`";
 
 const DO_WITHOUT: &str =
-    ". To go on without them, run `shardline index --force` on the remaining shards";
+    ". To go on without what is missing, run `shardline index --force` on the remaining shards";
+
+const GAP: &str = "the shard is missing, though the numbers of the others call for it";
 
 const NEXT_MISSING: &str = "the transform that wrote it has another shard, which is missing; \
     run that again, with only the sources that belong here";
@@ -132,11 +134,11 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
             let gaps = if listed.is_none() { series::gaps(&names) } else { Vec::new() };
             has_gaps |= !gaps.is_empty();
             for name in &gaps {
-                add(name, "the shard is missing, though the numbers of the others call for it");
+                add(name, &with_way_out(name, GAP));
             }
             for (name, cause) in series::by_plans(&names, &notes, !gaps.is_empty()) {
                 if !accepted.contains(name) {
-                    add(name, &[cause, if is_compressed(name) { "" } else { DO_WITHOUT }].concat());
+                    add(name, &with_way_out(name, cause));
                 }
             }
             for (name, cause) in series::by_writers(&names, &notes, !gaps.is_empty()) {
@@ -158,6 +160,10 @@ pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, 
         shards.extend(present.iter().map(|name| folder.join(name)));
     }
     Ok((shards, faults))
+}
+
+fn with_way_out(name: &str, cause: &str) -> String {
+    [cause, if is_compressed(name) { "" } else { DO_WITHOUT }].concat()
 }
 
 /// The notes of each of these, without an origin that is another shard's.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::storage::Location;
+use crate::storage::lost::is_same_series;
 use crate::storage::marker::Shards;
 use crate::storage::numbering::Numbering;
 use crate::storage::remote::in_use;
@@ -77,6 +78,17 @@ impl<'a> Series<'a> {
             count += 1;
         }
         Ok((0..count).collect())
+    }
+
+    /// Its shards, and those whose names differ only in their digits, as any glob for them finds.
+    pub fn with_namesakes(&self, interrupt: &Interrupt) -> Result<Vec<Location>> {
+        let Some(mut names) = self.first.names_beside("", interrupt)? else {
+            return self.existing(interrupt)?.into_iter().map(|own| self.location(own)).collect();
+        };
+        let (first, folder) = (self.name(0), self.first.parent());
+        names.retain(|name| is_same_series(name, &first));
+        names.sort();
+        Ok(names.into_iter().map(|name| folder.join(name)).collect())
     }
 
     /// Whether this process may be reading some of them. Of local files that cannot be ruled out.

@@ -13,7 +13,6 @@ use crate::error::Place;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::Format;
 use crate::storage::lost::without_digits;
-use crate::storage::marker::{self, Shards};
 use crate::storage::own_files::{
     cache_folder, create_private_folder, is_side_file, manifest_name, write_atomically,
 };
@@ -226,7 +225,7 @@ pub fn remove(
 }
 
 /// Marks listed shards as [`Entry::accepted`]. Where they are all that is left of a series, its
-/// other names are taken out, and so is its marker.
+/// other names are taken out.
 pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
     let (store, shards) =
         (Store::new(None), Vec::from_iter(sources.iter().flat_map(Source::location)));
@@ -246,8 +245,6 @@ pub fn accept(sources: &[Source], interrupt: &Interrupt) -> Result<()> {
                 names.contains(name) || !whole.contains(&without_digits(name))
             });
         })?;
-        let names = Shards::Names(names.into_iter().collect());
-        marker::remove_for(&names, &first.parent(), None, interrupt)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::storage::own_files::{MARKER_PREFIX, is_manifest, is_side_file};
 
@@ -11,6 +11,8 @@ pub struct SideFiles {
     is_deep: bool,
     keys: HashSet<String>,
     markers: Vec<String>,
+    /// A listing of the folder's markers, if they lie outside this one.
+    pub of_markers: OnceLock<Arc<SideFiles>>,
     /// A manifest that lies outside the listing, and was not found.
     absent: OnceLock<String>,
 }
@@ -24,7 +26,14 @@ impl SideFiles {
     ) -> Self {
         let markers = keys.clone().filter(|key| key.contains(MARKER_PREFIX)).cloned().collect();
         let keys = keys.filter(|key| is_side_file(Path::new(key))).cloned().collect();
-        SideFiles { prefix: prefix.into(), is_deep, keys, markers, absent: OnceLock::new() }
+        SideFiles {
+            prefix: prefix.into(),
+            is_deep,
+            keys,
+            markers,
+            of_markers: OnceLock::new(),
+            absent: OnceLock::new(),
+        }
     }
 
     /// A folder's manifest is wanted twice at the start.
@@ -45,7 +54,9 @@ impl SideFiles {
         let rests = self.markers.iter().filter_map(|key| key.strip_prefix(start));
         let names =
             rests.filter(|rest| !rest.contains('/')).map(|rest| [MARKER_PREFIX, rest].concat());
-        self.covers(start).then(|| names.collect())
+        self.covers(start)
+            .then(|| names.collect())
+            .or_else(|| self.of_markers.get()?.markers(start))
     }
 
     fn covers(&self, key: &str) -> bool {

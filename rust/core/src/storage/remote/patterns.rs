@@ -9,7 +9,7 @@ use super::runtime::run;
 use super::stores::Scheme;
 use super::{Client, Object};
 use crate::storage::folder_advice;
-use crate::storage::own_files::drop_indexes;
+use crate::storage::own_files::{MARKER_PREFIX, drop_indexes, is_marker};
 use crate::storage::{braces, paths};
 use crate::{Error, Interrupt, Result};
 
@@ -60,8 +60,18 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     let address = pattern.address.clone();
     let (prefix, rest) = address.key.split_at(address.key.find(WILD).unwrap_or(0));
     let is_deep = rest.contains('/') || rest.contains("**");
+    let folder = prefix.trim_end_matches(|c| c != '/');
+    // Markers come first, since a run that ends after the listing of its shards leaves no trace.
+    let mut markers = Listing::default();
+    if folder != prefix && !is_deep && pattern.is_writable() {
+        let start = pattern.at(address.with_key([folder, MARKER_PREFIX].concat()));
+        markers = run(Listing::if_allowed(start, false, usize::MAX), interrupt)?;
+    }
     let prefix = pattern.at(address.with_key(prefix.into()));
     let listing = run(Listing::read(prefix, is_deep, usize::MAX), interrupt)?;
+    if let Some((own, markers)) = listing.side_files.as_ref().zip(markers.side_files) {
+        _ = own.of_markers.set(markers);
+    }
     if listing.sizes.contains_key(&address.key) {
         return Ok(vec![pattern.at(address)]);
     }
@@ -73,6 +83,7 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     let matcher = glob::Pattern::new(&address.key).ok();
     let mut keys: Vec<_> = listing.sizes.keys().collect();
     keys.retain(|key| matcher.as_ref().is_some_and(|matcher| matcher.matches_with(key, options)));
+    keys.retain(|key| !is_marker(key));
     drop_indexes(&mut keys);
     if keys.is_empty() {
         return Err(Error::NotFound(format!("{}: no object matches", pattern.url)));
@@ -82,5 +93,7 @@ fn glob(pattern: &Object, interrupt: &Interrupt) -> Result<Vec<Arc<Object>>> {
     if objects.len() > FEW {
         objects.iter().for_each(|object| _ = listing.inform(object));
     }
-    Ok(objects)
+    let markers =
+        markers.sizes.into_keys().chain(listing.sizes.into_keys()).filter(|key| is_marker(key));
+    Ok(objects.into_iter().chain(markers.map(|key| pattern.at(address.with_key(key)))).collect())
 }

@@ -27,7 +27,7 @@ impl Unnamed {
         if let Some(file) = create_unnamed(folder) {
             return Ok(Unnamed { behind: None, file, path, interim: None });
         }
-        let (file, interim) = hidden(folder, |path| File::create_new(path))?;
+        let (file, interim) = hidden(&path, |path| File::create_new(path))?;
         Ok(Unnamed { behind: None, file, path, interim: Some(interim) })
     }
 
@@ -53,7 +53,7 @@ impl Unnamed {
         file.sync_data()?;
         let interim = match interim {
             Some(interim) => interim,
-            None => hidden(path.parent().unwrap_or(&path), |name| link(&file, name))?.1,
+            None => hidden(&path, |name| link(&file, name))?.1,
         };
         Ok((interim, path))
     }
