@@ -169,6 +169,8 @@ def test_an_append_notices_another_width_and_forgotten_labels(cli):
     assert "the new samples have none" in cli("pack new out/%02d.tar --append").err
     assert "have 1 sample of the folder already" in cli("pack old out/%04d.tar --append").err
     assert len(sl.Dataset("out/*.tar")) == 2
+    for fold in (1, 11):
+        assert "packed 1 sample" in cli(f"pack old out/fold{fold}%02d.tar --append").err
 
 
 def test_appending_indexes_in_a_folder_that_has_a_manifest(cli):

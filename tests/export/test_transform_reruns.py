@@ -113,15 +113,40 @@ def test_overwriting_some_of_a_folder_leaves_none_with_the_old_options(tmp_path,
     assert [path.name for path in files_in(Path(out))] == ["shard-0.tar", "shard-1.tar", "val.tar"]
 
 
-@pytest.mark.parametrize(("sizes", "left"), [([3, 3, 3], 1), ([2, 2, 2], 3), ([3, 2, 2], 3)])
-def test_overwriting_with_new_sources_leaves_no_output_of_the_old(tmp_path, out, sizes, left):
+def test_outputs_of_other_sources_that_have_changed_stay_with_a_warning(tmp_path, out):
     sl.transform(numbered_shards(tmp_path / "v1", [2, 2, 2]), out)
-    sources = numbered_shards(tmp_path / "v2", sizes)
-    if sizes == [3, 2, 2]:  # Only the first has changed.
-        for own in sources[1:]:
-            own.write_bytes((tmp_path / "v1" / own.name).read_bytes())
-    sl.transform(sources[0], out, overwrite=True)
-    assert len(files_in(Path(out))) == left
+    sources = numbered_shards(tmp_path / "v2", [3, 3, 3])
+    with pytest.warns(UserWarning, match=r"leaves 2 of the folder's shards .*shard-\d\.tar"):
+        sl.transform(sources[0], out, overwrite=True)
+    assert len(files_in(Path(out))) == 3
+
+
+def test_a_run_deletes_no_shard_that_another_has_renewed_meanwhile(tmp_path, out):
+    slow, *others = sources = numbered_shards(tmp_path / "in", [1, 2, 2])
+    sl.transform(sources, out)
+
+    def field(meanwhile):
+        def apply(number, rng):
+            if number == 0:
+                meanwhile.run()
+            return number
+
+        return {"cls": sl.Int("cls", apply=apply)}
+
+    class Other:
+        def run(self):
+            sl.transform(others, out, field(self), overwrite=True)
+
+    sl.transform(slow, out, field(Other()), overwrite=True)
+    assert loaded(f"{out}*") == list(range(5))
+
+
+def test_an_output_beside_the_sources_is_not_taken_for_its_own_source(tmp_path):
+    first, last = numbered_shards(tmp_path, [2, 2])
+    sl.transform([first, last], tmp_path, format="tfrecord")
+    last.unlink()
+    with pytest.raises(ValueError, match=r"shard-1\.tfrecord is left from the run"):
+        sl.transform(first, tmp_path, {"n": sl.Int("cls")}, format="tfrecord", overwrite=True)
 
 
 def test_earlier_output_whose_source_is_gone_is_neither_deleted_nor_mixed_in(tmp_path, out):

@@ -88,7 +88,12 @@ def test_shards_that_a_killed_rewrite_held_back_are_deleted_by_the_next(tmp_path
     rewrite("%d.x")
     run(code, format, tmp_path / "%d.x")
     assert len(rewrite("other-%d.x")) == 3
-    assert rewrite("%d.x") == []
+    written(writer_of(format)(tmp_path / "%d.x", append=True), numbered(1))
+    assert len(rewrite("other-%d.x")) == 3
+    with writer_of(format)(tmp_path / "%d.x", max_samples=1, overwrite=True) as running:
+        running.write(*numbered(1))
+        assert len(rewrite("%d.x")) == 1
+    assert loaded(tmp_path / "0.x") == [0]
 
 
 @pytest.mark.parametrize("size", [20_000, 3_000_000], ids=["at-the-close", "in-a-write"])

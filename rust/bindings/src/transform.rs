@@ -81,7 +81,7 @@ impl Transform {
     }
 
     fn begin_by_source(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.job.begin_by_source(&signals())).or_raise(py)
+        py.detach(|| self.job.begin_by_source(&signals(), &mut warn_in_python)).or_raise(py)
     }
 
     fn run<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

@@ -75,7 +75,7 @@ impl Error {
     /// `reason` tells why it cannot be kept.
     pub fn exists_and(url: Arc<str>, reason: &str) -> Self {
         let cause = format!(
-            "it exists already, and {reason}; {OVERWRITE} writes all anew, and deletes the other shards of its name"
+            "it exists already, and {reason}; {OVERWRITE} writes all anew, and may delete the other shards of its name"
         );
         Error::Write { url, cause, errno: Some(EEXIST) }
     }

@@ -7,7 +7,7 @@ use crate::format::signature::table_named;
 
 pub const INDEX_SUFFIX: &str = "slidx";
 pub const MARKER_PREFIX: &str = ".shardline-unfinished-";
-pub const INTERIM_PREFIX: &str = ".shardline-";
+pub const TEMPORARY_PREFIX: &str = ".shardline-";
 const MANIFEST_NAME: &str = "shardline-manifest.json";
 /// Whatever reads a whole folder of tables, such as pandas or Spark, leaves out a name like this.
 const TABLE_MANIFEST_NAME: &str = "_shardline-manifest.json";
@@ -81,16 +81,29 @@ pub fn hidden<T>(
 ) -> io::Result<(T, tempfile::TempPath)> {
     const MAX_NAME_BYTES: usize = 200;
     // Forked processes draw the same random names.
-    let prefix = format!("{INTERIM_PREFIX}{}-", std::process::id());
+    let prefix = format!("{TEMPORARY_PREFIX}{}-", std::process::id());
     let name = path.file_name().and_then(|name| name.to_str());
     let suffix = format!("+{}.part", name.filter(|own| own.len() <= MAX_NAME_BYTES).unwrap_or(""));
     let folder = path.parent().unwrap_or(Path::new("."));
     Ok(tempfile::Builder::new().prefix(&prefix).suffix(&suffix).make_in(folder, make)?.into_parts())
 }
 
-/// The name that a file from [`hidden`] was to get.
-pub fn final_name(interim: &str) -> Option<&str> {
-    Some(interim.strip_prefix(INTERIM_PREFIX)?.strip_suffix(".part")?.split_once('+')?.1)
+/// The name that a file from [`hidden`] was to get, unless its process still runs on this host.
+pub fn abandoned_for(name: &str) -> Option<&str> {
+    let (pid, rest) =
+        name.strip_prefix(TEMPORARY_PREFIX)?.strip_suffix(".part")?.split_once('-')?;
+    rest.split_once('+').map(|(_, name)| name).filter(|_| !pid.parse().is_ok_and(is_running))
+}
+
+#[cfg(unix)]
+fn is_running(pid: i32) -> bool {
+    use rustix::process::{Pid, test_kill_process};
+    Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
+#[cfg(not(unix))]
+fn is_running(_: i32) -> bool {
+    true
 }
 
 /// Index files lie beside their shards, where a pattern such as `train-*` would take them for more.

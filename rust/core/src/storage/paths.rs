@@ -61,7 +61,8 @@ pub fn name_pattern(glob: &str) -> Option<Arc<Pattern>> {
     Pattern::new(glob.rsplit(std::path::is_separator).next()?).ok().map(Arc::new)
 }
 
-/// The files that match, sorted bytewise, and the markers that it has come across. The glob crate's own walk panics at a name that is not UTF-8.
+/// The files that match, sorted bytewise, and the markers that it has come across.
+/// The glob crate's own walk panics at a name that is not UTF-8.
 pub fn glob(pattern: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let (mut paths, mut markers) = (vec![PathBuf::new()], Vec::new());
     for part in pattern.components().filter(|part| *part != Component::CurDir) {

@@ -18,15 +18,16 @@ use crate::{Error, Interrupt, Result};
 const SHARDS_AT_ONCE: usize = 8;
 
 impl Found {
-    /// The numbers of the samples that `series` or its namesakes hold as they are. One whose key it has for other
-    /// content is an error if `options` say so.
+    /// The numbers of the samples that `series` holds as they are. If `options` check keys, one whose
+    /// key it has for other content is an error. `is_required` tells that no flag skips this.
     pub(super) fn packed_in(
         &self,
         series: &Series,
+        is_required: bool,
         options: &PackOptions,
         interrupt: &Interrupt,
     ) -> Result<HashSet<usize>> {
-        let shards = series.with_namesakes(interrupt)?;
+        let shards = series.of_any_width(interrupt)?;
         let bar =
             options.progress.then(|| ProgressBar::new("comparing keys", Some(shards.len() as u64)));
         let found = in_parallel(shards.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
@@ -34,11 +35,15 @@ impl Found {
                 .inspect(|_| bar.iter().for_each(|bar| bar.advance(1)))
         });
         let found = found.map_err(|error| match error {
-            Error::Read { url, cause, errno } => Error::Read {
-                url,
-                cause: cause + "; --no-key-check appends without reading it",
-                errno,
-            },
+            Error::Read { url, cause, errno }
+                if !is_required && shards.iter().any(|own| own.shown() == url) =>
+            {
+                Error::Read {
+                    url,
+                    cause: cause + "; --no-key-check appends without reading it",
+                    errno,
+                }
+            }
             error => error,
         })?;
         let (mut same, mut others) = (HashSet::new(), BTreeMap::new());

@@ -90,7 +90,7 @@ impl Found {
             Writer::of_run(run, destination.clone(), format, writing, interrupt.clone())?;
         let checks_keys = writing.append && (options.checks_keys || writer.resumes);
         let series = Series::of(&destination)?.filter(|_| checks_keys);
-        let kept = series.map(|own| self.packed_in(&own, &options, interrupt));
+        let kept = series.map(|own| self.packed_in(&own, writer.resumes, &options, interrupt));
         let kept = kept.transpose()?.unwrap_or_default();
         on_open()?;
         let count = self.count() as u64;

@@ -59,12 +59,7 @@ impl Job {
         Err(Error::exists_and(shard.shown(), reason))
     }
 
-    pub(super) fn is_source_of(
-        &self,
-        origin: Origin,
-        source: &Source,
-        interrupt: &Interrupt,
-    ) -> Result<bool> {
+    fn is_source_of(&self, origin: Origin, source: &Source, interrupt: &Interrupt) -> Result<bool> {
         if origin.source_stamp.is_some() && origin.source_stamp == source_stamp(source, interrupt)?
         {
             return Ok(true);

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 
 use super::Job;
 use super::hashes::source_stamp;
+use super::report::Warn;
 use super::routes::name_for;
+use crate::error::{Notice, Printable};
 use crate::export::notes::Origin;
 use crate::export::writer::delete_shards;
 use crate::runtime::scheduler::in_parallel;
@@ -18,13 +20,22 @@ use crate::{Error, Interrupt, Result};
 
 const SHARDS_AT_ONCE: usize = 32;
 
+/// How an output that a run does not write compares with those that it does.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Current,
+    OtherRecipe,
+    OtherSource,
+}
+
 impl Job {
-    /// Those made with the fields, options or version of the sources that this run replaces. One
-    /// whose source is gone cannot be made again, and is an error. There is a target for each source.
+    /// Those made with the fields and options that this run replaces. One whose source is gone
+    /// cannot be made again, and is an error.
     pub(super) fn stale(
         &self,
         targets: &[(Target, Origin)],
         interrupt: &Interrupt,
+        warn: Warn,
     ) -> Result<Vec<Location>> {
         let Destination::Folder(folder) = &self.destination else { return Ok(Vec::new()) };
         if self.options.keeps_finished || self.options.is_part {
@@ -32,13 +43,12 @@ impl Job {
         }
         let written: Vec<_> = targets
             .iter()
-            .zip(&self.sources)
-            .filter_map(|((target, origin), source)| match target {
-                Target::Location(location) => Some((location, origin, source)),
+            .filter_map(|(target, origin)| match target {
+                Target::Location(location) => Some((location, origin)),
                 _ => None,
             })
             .collect();
-        let names: HashSet<_> = written.iter().map(|(location, ..)| location.name()).collect();
+        let names: HashSet<_> = written.iter().map(|(location, _)| location.name()).collect();
         let series: HashSet<_> =
             names.iter().map(|name| without_digits(&name.to_string_lossy())).collect();
         let listed = folder.join("_").names_beside("", interrupt)?.into_iter().flatten();
@@ -50,58 +60,58 @@ impl Job {
             return Ok(others);
         }
         let replaced = in_parallel(written.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-            let (location, new, _) = written[n];
+            let (location, new) = written[n];
             let differs =
                 |old: &Origin| (old.recipe, old.source_stamp) != (new.recipe, new.source_stamp);
-            Ok(origin_of(location, interrupt)?
-                .filter(differs)
-                .map(|old| (old, written[n].2.clone())))
+            Ok(origin_of(location, interrupt)?.filter(differs).map(|old| old.recipe))
         })?;
-        let replaced = Vec::from_iter(replaced.into_iter().flatten());
-        let recipes: HashSet<_> = replaced.iter().map(|(old, _)| old.recipe).collect();
-        if recipes.is_empty() {
+        let replaced: HashSet<_> = replaced.into_iter().flatten().collect();
+        if replaced.is_empty() {
             return Ok(Vec::new());
         }
-        let origins = in_parallel(others.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
-            origin_of(&others[n], interrupt)
-        })?;
-        let (by_output, mut stale) = (self.sources_beside(interrupt)?, Vec::new());
-        let (mut doubtful, mut doubtful_origins) = (Vec::new(), Vec::new());
-        for (location, origin) in others.into_iter().zip(origins) {
-            let Some(origin) = origin.filter(|own| recipes.contains(&own.recipe)) else { continue };
-            let Some(source) = by_output.get(&location.name()).map(Source::of) else {
+        let sources = self.sources_beside(folder, interrupt)?;
+        let found = in_parallel(others.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+            let origin = origin_of(&others[n], interrupt)?;
+            let Some(origin) = origin.filter(|own| replaced.contains(&own.recipe)) else {
+                return Ok(State::Current);
+            };
+            let Some(source) = sources.get(&others[n].name()).map(Source::of) else {
                 return Err(Error::invalid(format!(
                     "{} is left from the run that this one replaces, and would be read with the \
                      new shards, but its source is not beside the others; move or delete it, or \
                      write to another folder",
-                    location.shown()
+                    others[n].shown()
                 )));
             };
-            if origin.recipe != self.options.recipe(false) {
-                stale.push(location);
+            Ok(if origin.recipe != self.options.recipe(false) {
+                State::OtherRecipe
             } else if origin.source_stamp != source_stamp(&source, interrupt)? {
-                doubtful.push(location);
-                doubtful_origins.push((origin, source));
-            }
+                State::OtherSource
+            } else {
+                State::Current
+            })
+        })?;
+        let with =
+            |state| others.iter().zip(&found).filter(move |own| *own.1 == state).map(|own| own.0);
+        // They stay: a copied source has a new stamp too, and a corrupt one could not replace them.
+        if let Some(first) = with(State::OtherSource).next() {
+            warn(Notice::Usage(format!(
+                "this run leaves {} of the folder's shards as they are, such as {}, though their \
+                 sources have changed or were copied; to replace them too, name all the sources",
+                with(State::OtherSource).count(),
+                Printable(first.shown().as_bytes())
+            )))?;
         }
-        // Sources that were only moved have new stamps too.
-        if !doubtful.is_empty()
-            && self.has_any_changed(&replaced, interrupt)?
-            && self.has_any_changed(&doubtful_origins, interrupt)?
-        {
-            stale.extend(doubtful);
-        }
-        Ok(stale)
+        Ok(with(State::OtherRecipe).cloned().collect())
     }
 
-    /// Whether some source has other samples now than its output was made from.
-    fn has_any_changed(&self, all: &[(Origin, Source)], interrupt: &Interrupt) -> Result<bool> {
-        for (origin, source) in all {
-            if !self.is_source_of(*origin, source, interrupt)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// Leaves those that another run has written anew since they were found.
+    pub(super) fn delete_stale(&self, stale: &[Location], interrupt: &Interrupt) -> Result<()> {
+        let left = in_parallel(stale.len(), SHARDS_AT_ONCE, interrupt, |n, interrupt| {
+            let is_stale = |own: &Origin| own.recipe != self.options.recipe(false);
+            Ok(origin_of(&stale[n], interrupt)?.filter(is_stale).map(|_| stale[n].clone()))
+        })?;
+        delete(&Vec::from_iter(left.into_iter().flatten()), interrupt)
     }
 
     /// A folder must not get both a shard for each source and numbered ones, since a glob would
@@ -136,19 +146,27 @@ impl Job {
         Ok(())
     }
 
-    /// The files beside the sources, by the names of their outputs.
-    fn sources_beside(&self, interrupt: &Interrupt) -> Result<HashMap<OsString, Location>> {
+    /// The files beside the sources, by the names of their outputs in `folder`.
+    fn sources_beside(
+        &self,
+        folder: &Location,
+        interrupt: &Interrupt,
+    ) -> Result<HashMap<OsString, Location>> {
         let locations = self.sources.iter().filter_map(Source::location);
         let folders: BTreeMap<_, _> =
             locations.map(|location| (location.parent().identity(), location)).collect();
-        let mut names = HashMap::new();
+        let mut sources = HashMap::new();
         for location in folders.values() {
-            let beside = location.names_beside("", interrupt)?.into_iter().flatten();
-            names.extend(beside.map(|name| {
-                (name_for((&name).into(), self.options.format), location.parent().join(name))
-            }));
+            for name in location.names_beside("", interrupt)?.into_iter().flatten() {
+                let source = location.parent().join(&name);
+                let output = name_for(name.into(), self.options.format);
+                // Outputs may lie beside their sources.
+                if folder.join(&output).identity() != source.identity() {
+                    sources.insert(output, source);
+                }
+            }
         }
-        Ok(names)
+        Ok(sources)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use super::Job;
 use super::hashes::source_stamp;
 use super::inputs::Inputs;
 use super::output::Output;
 use super::report::{Report, Tally, Warn};
 use super::rewrite::Rewritten;
-use super::{Job, stale};
 use crate::export::notes::Origin;
 use crate::export::writer::Leftovers;
 use crate::loader::{self, Config, Decoder, Ranks};
@@ -33,7 +33,7 @@ impl Job {
         let mut report = Report::default();
         let (sources, targets) = self.unfinished(&mut report, interrupt)?;
         let targets = self.with_origins(&sources, targets, interrupt)?;
-        let stale = self.stale(&targets, interrupt)?;
+        let stale = self.stale(&targets, interrupt, warn)?;
         let bar = self
             .bar(|| ProgressBar::of_bytes("transforming", sources.iter().map(Source::size).sum()));
         let inputs =
@@ -75,18 +75,21 @@ impl Job {
         }
         let report = output.finish(self.rewriter.typo(&config.outputs))?;
         leftovers.iter().try_for_each(|found| found.delete(&self.destination, count, interrupt))?;
-        stale::delete(&stale, interrupt)?;
+        self.delete_stale(&stale, interrupt)?;
         marking.finish(interrupt).map(|()| report)
     }
 
     /// Comes before a part is run for each source. None of those can tell what the others replace.
-    pub fn begin_by_source(&self, interrupt: &Interrupt) -> Result<()> {
+    pub fn begin_by_source(&self, interrupt: &Interrupt, warn: Warn) -> Result<()> {
         let targets = self.targets.clone().unwrap_or_default();
         if !self.options.keeps_finished {
-            let stale =
-                self.stale(&self.with_origins(&self.sources, targets, interrupt)?, interrupt)?;
+            let stale = self.stale(
+                &self.with_origins(&self.sources, targets, interrupt)?,
+                interrupt,
+                warn,
+            )?;
             self.marking(Run::Transform)?.mark(interrupt)?;
-            return stale::delete(&stale, interrupt);
+            return self.delete_stale(&stale, interrupt);
         }
         let Some(Target::Location(first)) = targets.first() else { return Ok(()) };
         let present =

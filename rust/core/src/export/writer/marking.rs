@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::Series;
 use crate::storage::Location;
 use crate::storage::marker::{self, Marker, Run};
-use crate::storage::own_files::{INTERIM_PREFIX, final_name};
+use crate::storage::own_files::{TEMPORARY_PREFIX, abandoned_for};
 use crate::storage::sink::Destination;
 use crate::{Error, Interrupt, Result};
 
@@ -23,10 +23,11 @@ struct State {
 
 impl State {
     /// A run that was killed while it held its shards back has left them all under hidden names.
-    fn delete_interim_files(&self, interrupt: &Interrupt) -> Result<()> {
-        let names = self.folder.join("_").names_beside(INTERIM_PREFIX, interrupt)?;
+    /// They may be the only copy of some samples until the whole series is replaced.
+    fn delete_abandoned(&self, interrupt: &Interrupt) -> Result<()> {
+        let names = self.folder.join("_").names_beside(TEMPORARY_PREFIX, interrupt)?;
         let is_ours =
-            |name: &String| final_name(name).is_some_and(|own| self.marker.shards.includes(own));
+            |name: &String| abandoned_for(name).is_some_and(|own| self.marker.shards.includes(own));
         let mut names = names.into_iter().flatten().filter(is_ours);
         names.try_for_each(|name| {
             self.folder.join(name).delete(interrupt).or_else(Error::unless_write)
@@ -67,8 +68,8 @@ impl Marking {
     /// Comes after all else. It also removes what stopped runs have left for these shards.
     pub fn finish(&self, interrupt: &Interrupt) -> Result<()> {
         let Some(own) = &self.0 else { return Ok(()) };
-        if !own.folder.is_remote() {
-            own.delete_interim_files(interrupt)?;
+        if own.marker.replaces && !own.folder.is_remote() {
+            own.delete_abandoned(interrupt)?;
         }
         let written = own.file.get().and_then(Option::as_ref);
         marker::remove_for(&own.marker.shards, &own.folder, written, interrupt)

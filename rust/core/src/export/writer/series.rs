@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::storage::Location;
-use crate::storage::lost::is_same_series;
 use crate::storage::marker::Shards;
 use crate::storage::numbering::Numbering;
 use crate::storage::remote::in_use;
@@ -80,15 +79,20 @@ impl<'a> Series<'a> {
         Ok((0..count).collect())
     }
 
-    /// Its shards, and those whose names differ only in their digits, as any glob for them finds.
-    pub fn with_namesakes(&self, interrupt: &Interrupt) -> Result<Vec<Location>> {
-        let Some(mut names) = self.first.names_beside("", interrupt)? else {
+    /// Its shards, and those whose numbers have another width.
+    pub fn of_any_width(&self, interrupt: &Interrupt) -> Result<Vec<Location>> {
+        let Numbering { before, after, .. } = &self.numbering;
+        let Some(mut names) = self.first.names_beside(before, interrupt)? else {
             return self.existing(interrupt)?.into_iter().map(|own| self.location(own)).collect();
         };
-        let (first, folder) = (self.name(0), self.first.parent());
-        names.retain(|name| is_same_series(name, &first));
+        let has_digit_before = before.ends_with(|c: char| c.is_ascii_digit());
+        names.retain(|name| {
+            let digits = name.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
+            self.number_of(name).is_some()
+                || !has_digit_before && digits.is_some_and(|own| own.parse::<u64>().is_ok())
+        });
         names.sort();
-        Ok(names.into_iter().map(|name| folder.join(name)).collect())
+        Ok(names.into_iter().map(|name| self.first.parent().join(name)).collect())
     }
 
     /// Whether this process may be reading some of them. Of local files that cannot be ruled out.
