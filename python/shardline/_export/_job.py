@@ -222,10 +222,8 @@ def _stored(output: Output, field: Field) -> tuple[Output, bytes | None, bool]:
     suffix = output.name.lower().removesuffix(".gz").rpartition(".")[2]
     if isinstance(field, Audio) and suffix in _native.audio_suffixes():
         return _as_wav(output, field, suffix), None, False
-    if isinstance(field, Boxes) and not field.apply:
-        apply = functools.partial(_edits.applied, output.name, lambda boxes, rng: boxes)
-        return output._replace(apply=apply), None, keeps_input
-    if function := field._apply_to_column():
+    as_they_are = (lambda boxes, rng: boxes) if isinstance(field, Boxes) else None
+    if function := field._apply_to_column() or as_they_are:
         if (uneven := field._uneven()).shape is not None and not uneven.ragged:
             function = functools.partial(_edits.fitted, Joiner.of(output, field), function)
         if isinstance(field, Json) and suffix in ("json", "jsn"):

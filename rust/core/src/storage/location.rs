@@ -45,6 +45,11 @@ impl Location {
         matches!(self, Location::Remote(_))
     }
 
+    /// Whether it is on a web server, and not in a bucket.
+    pub fn is_on_web(&self) -> bool {
+        matches!(self, Location::Remote(object) if !object.is_in_bucket())
+    }
+
     pub fn local_path(&self) -> Option<&Path> {
         if let Location::Local(path) = self { Some(path) } else { None }
     }

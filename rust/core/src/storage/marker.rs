@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Location;
 use super::numbering::Numbering;
-use super::own_files::MARKER_PREFIX;
+use super::own_files::{MARKER_PREFIX, is_marker};
 use super::sink::{Sink, Target};
 use crate::error::{EEXIST, Quoted, REFUSALS};
 use crate::runtime::scheduler::in_parallel;
@@ -100,7 +100,20 @@ pub struct Unfinished {
 impl Unfinished {
     /// All in `folder`, as far as it can be listed.
     pub fn find(folder: &Location, interrupt: &Interrupt) -> Result<Vec<Unfinished>> {
-        read(folder, &standing(listing(folder, MARKER_PREFIX, interrupt)?), interrupt)
+        Unfinished::among(listing(folder, MARKER_PREFIX, interrupt)?, folder, interrupt)
+    }
+
+    /// Likewise, for a caller that has listed `folder`.
+    pub fn among(
+        names: impl IntoIterator<Item = String>,
+        folder: &Location,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<Unfinished>> {
+        read(
+            folder,
+            &standing(names.into_iter().filter(|name| is_marker(name)).collect()),
+            interrupt,
+        )
     }
 
     /// Those that may stand for some of `shards`. Each of many ranks may be writing a series, so
@@ -179,7 +192,8 @@ pub fn remove_for(
     let (found, stem) = (Unfinished::find_for(shards, folder, interrupt)?, shards.stem());
     let (own, others): (Vec<_>, Vec<_>) =
         found.iter().partition(|own| own.name().starts_with(&stem));
-    let present = if others.is_empty() { BTreeSet::new() } else { listing(folder, "", interrupt)? };
+    let present =
+        if others.is_empty() { BTreeSet::new() } else { new_listing(folder, "", interrupt)? };
     let superseded = others.into_iter().filter(|other| {
         let mut left = present.iter().filter(|name| other.includes(name)).peekable();
         left.peek().is_some() && left.all(|name| shards.includes(name))
@@ -197,13 +211,12 @@ pub fn remove_for(
     })
 }
 
-/// It costs no request if the listing of a glob has covered these names, or on a store that
+/// Of markers. It costs no request if the listing of a glob has covered these names, or on a store that
 /// cannot be written.
 fn listing(folder: &Location, start: &str, interrupt: &Interrupt) -> Result<BTreeSet<String>> {
     let names = match folder {
         Location::Remote(object) => {
-            let listed = object.listed_markers().filter(|_| start.starts_with(MARKER_PREFIX));
-            listed.or_else(|| (!object.is_writable()).then(Vec::new))
+            object.listed_markers().or_else(|| (!object.is_writable()).then(Vec::new))
         }
         Location::Local(_) => None,
     };

@@ -16,11 +16,15 @@ impl Numbering {
     }
 
     pub fn number_of(&self, name: &str) -> Option<u64> {
+        self.number_at_any_width(name).filter(|&number| self.name(number) == name)
+    }
+
+    pub fn number_at_any_width(&self, name: &str) -> Option<u64> {
         let digits = name.strip_prefix(&self.before)?.strip_suffix(&self.after)?;
-        // After a digit, a longer number may be another series': `part1` and `10000`, or `part11` and `0000`.
-        let is_ambiguous =
-            self.before.ends_with(|c: char| c.is_ascii_digit()) && digits.len() > self.width.into();
-        digits.parse().ok().filter(|&number| !is_ambiguous && self.name(number) == name)
+        // After a digit, another width may be another series': `part1` and `10000`, or `part11` and `0000`.
+        let is_ambiguous = self.before.ends_with(|c: char| c.is_ascii_digit())
+            && digits.len() != usize::from(self.width);
+        digits.parse().ok().filter(|_| !is_ambiguous)
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Found, PackOptions};
 use crate::error::{Printable, Quoted};
-use crate::export::transform::{stored_key, stored_values};
+use crate::export::transform::{stored_key, stored_values, write_members};
 use crate::export::writer::Series;
-use crate::format::write::{example, tar};
+use crate::format::write::example;
 use crate::progress_bar::ProgressBar;
 use crate::runtime::scheduler::in_parallel;
 use crate::source::tar::Keep;
@@ -107,14 +107,9 @@ impl Found {
 /// As a writer would store it, if it could.
 fn encoded(sample: &dyn Sample) -> Result<Option<Vec<u8>>> {
     let (stored, mut out) = (sample.stored()?, Vec::new());
-    let written = match &stored {
-        Stored::Members(own) => {
-            let members = own.members.iter();
-            let members =
-                members.flat_map(|own| Some((own.field[..].into(), own.data.as_deref()?.into())));
-            tar::sample(&mut out, &sample.key(), &mut Vec::from_iter(members))
-        }
-        _ => stored_values(&stored).and_then(|mut values| example::sample(&mut out, &mut values)),
-    };
+    let written = stored_values(&stored).and_then(|mut values| match stored {
+        Stored::Members(_) => write_members(&mut out, &sample.key(), values, false),
+        _ => example::sample(&mut out, &mut values),
+    });
     Ok(written.ok().map(|()| out))
 }

@@ -28,7 +28,7 @@ mod survey;
 use std::sync::Arc;
 
 pub use carry::marked_upright;
-pub(crate) use carry::{from_tar, stored_key, values as stored_values};
+pub(crate) use carry::{from_tar, stored_key, values as stored_values, write_members};
 pub use edit::{Map, Named};
 pub use options::TransformOptions;
 pub use parts::Parts;

@@ -96,7 +96,8 @@ pub fn shard_names(folder: &Location, interrupt: &Interrupt) -> Result<Vec<Strin
 /// The shards by name, and the faults of the whole.
 pub fn list(folder: &Location, interrupt: &Interrupt) -> Result<(Vec<Location>, Vec<DataError>)> {
     let (mut shards, mut faults) = (Vec::new(), Vec::new());
-    let (beside, runs) = (listing(folder, interrupt)?, Unfinished::find(folder, interrupt)?);
+    let beside = listing(folder, interrupt)?;
+    let runs = Unfinished::among(beside.iter().flatten().cloned(), folder, interrupt)?;
     for kind in KINDS {
         let Names { listed, accepted, present, corrupt_manifest } =
             Names::read(folder, beside.as_ref(), kind, interrupt)?;

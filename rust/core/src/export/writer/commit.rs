@@ -20,7 +20,9 @@ pub struct Whole {
 
 impl Writer {
     pub(super) fn commit(&mut self, Whole { location, pending, hash, notes }: Whole) -> Result<()> {
-        if !self.is_one_step {
+        // A series' only new shard appears at once, and needs no marker.
+        let is_only = self.is_closed() && self.finished.names.is_empty();
+        if !(self.is_series && is_only && self.leftovers.is_empty()) {
             self.marking.mark(&self.interrupt)?;
         }
         self.note_latest(true)?;
@@ -65,7 +67,7 @@ impl Writer {
     /// checksum comes after the shard, so that a failed commit does not leave it beside another.
     fn note_before(&self, shard: &Location, notes: &Notes) -> Result<bool> {
         // The URL of a web server may stand for one file alone.
-        let is_on_web = matches!(shard, Location::Remote(object) if !object.is_in_bucket());
+        let is_on_web = shard.is_on_web();
         // Other formats have checksums of their own, and a manifest has the hash too.
         let has_hash = notes.checksum.as_ref().is_some_and(|own| own.xxh128.is_some());
         let is_wanted = self.format == Format::Tar && has_hash && !is_on_web;

@@ -38,7 +38,7 @@ impl State {
 impl Marking {
     /// No glob finds shards on a web server, so they need no marker.
     pub fn new(marker: Marker, folder: Location, overwrite: bool) -> Marking {
-        let is_on_web = matches!(&folder, Location::Remote(object) if !object.is_in_bucket());
+        let is_on_web = folder.is_on_web();
         let state = State { marker, folder, overwrite, file: OnceLock::new() };
         Marking((!is_on_web).then(|| state.into()))
     }

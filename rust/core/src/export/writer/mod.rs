@@ -51,8 +51,6 @@ pub struct Writer {
     /// Whether it leaves earlier shards alone until it closes, so that deleting its own undoes it.
     is_job: bool,
     pub marking: Marking,
-    /// Whether its only change is one new shard, which needs no marker.
-    is_one_step: bool,
     /// See [`Earlier::is_stopped`].
     pub(crate) resumes: bool,
     /// See [`Earlier::unlisted`].
@@ -162,7 +160,6 @@ impl Writer {
             is_series: false,
             is_job: false,
             marking: Marking::default(),
-            is_one_step: false,
             resumes: false,
             unlisted: Vec::new(),
             finished: Finished::default(),
@@ -212,9 +209,6 @@ impl Writer {
     pub fn close_with(&mut self, origin: Option<Origin>) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Closed) {
             State::Open => {
-                self.is_one_step = self.is_series
-                    && self.next_number() == self.first_number
-                    && self.leftovers.is_empty();
                 self.finish_shard(origin).inspect_err(|_| self.discard())?;
                 for shard in std::mem::take(&mut self.held_back) {
                     self.commit(shard)?;

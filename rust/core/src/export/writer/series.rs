@@ -81,16 +81,10 @@ impl<'a> Series<'a> {
 
     /// Its shards, and those whose numbers have another width.
     pub fn of_any_width(&self, interrupt: &Interrupt) -> Result<Vec<Location>> {
-        let Numbering { before, after, .. } = &self.numbering;
-        let Some(mut names) = self.first.names_beside(before, interrupt)? else {
+        let Some(mut names) = self.first.names_beside(&self.numbering.before, interrupt)? else {
             return self.existing(interrupt)?.into_iter().map(|own| self.location(own)).collect();
         };
-        let has_digit_before = before.ends_with(|c: char| c.is_ascii_digit());
-        names.retain(|name| {
-            let digits = name.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
-            self.number_of(name).is_some()
-                || !has_digit_before && digits.is_some_and(|own| own.parse::<u64>().is_ok())
-        });
+        names.retain(|name| self.numbering.number_at_any_width(name).is_some());
         names.sort();
         Ok(names.into_iter().map(|name| self.first.parent().join(name)).collect())
     }
