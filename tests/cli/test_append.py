@@ -150,7 +150,7 @@ def test_packing_a_folder_that_has_grown_repeats_no_key(cli, refused, name):
         write(Path("photos", path), path.encode())
     cli(line)
     write(Path("photos/bird/c.jpg"), b"c")
-    assert "have 2 samples of the folder already" in cli(line).err
+    assert "skipped 2 samples that the existing shards" in cli(line).err
     assert cli("verify out/").err == "3 samples in 2 shards: no faults\n"
     write(Path("photos/dog/b.json"), b"changed")
     write(Path("photos/dog/d.jpg"), b"d")
@@ -167,7 +167,7 @@ def test_an_append_notices_another_width_and_forgotten_labels(cli):
         write(Path(name), b"x")
     cli("pack old out/%02d.tar")
     assert "the new samples have none" in cli("pack new out/%02d.tar --append").err
-    assert "have 1 sample of the folder already" in cli("pack old out/%04d.tar --append").err
+    assert "skipped 1 sample that the existing shards" in cli("pack old out/%04d.tar --append").err
     assert len(sl.Dataset("out/*.tar")) == 2
     for fold in (1, 11):
         assert "packed 1 sample" in cli(f"pack old out/fold{fold}%02d.tar --append").err

@@ -130,3 +130,21 @@ def test_a_marker_that_is_listed_but_cannot_be_read_stands_for_every_shard(store
     refuse(store, lambda one: "unfinished" in one.path)
     with pytest.raises(FileNotFoundError, match="a run that has not finished"):
         read(store)
+
+
+def test_a_folder_in_which_runs_never_stop_finishing_is_an_error(store_of, run):
+    run(store := store_of("s3-stand-in"))
+    store.front.page, answer = 1000, store.back.answer
+
+    def with_a_passing_marker(one):
+        if "prefix=" not in one.target or "unfinished" in one.target:
+            return answer(one)
+        store.back.objects[marker] = next(iter(store.back.objects.values()))
+        reply = answer(one)
+        del store.back.objects[marker]
+        return reply
+
+    marker = "/bucket/data/out/.shardline-unfinished-names-0-0"
+    store.back.answer = with_a_passing_marker
+    with pytest.raises(FileNotFoundError, match="runs keep finishing"):
+        read(store, "out/*.tar")

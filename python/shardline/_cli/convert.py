@@ -16,8 +16,9 @@ shuffled.
 
 A folder/ or a name with %d gets one shard for each source, unless --shards,
 --max-samples or --max-bytes is given. A run can be stopped and run again:
-finished shards are kept if their samples and the flags are the same. Streams
-that are cut by --max-samples or --max-bytes must start anew, with --force.
+finished shards are kept if their samples and the flags are the same. With
+--max-samples or --max-bytes, a run over compressed shards or pipes cannot be
+resumed; restart it with --force.
 """
 EXAMPLES = """
 shardline convert 'train-*.tar' records/ --format tfrecord

@@ -133,10 +133,10 @@ def run(args: Namespace, console: Console) -> Status:
         f"packed {counted(samples, 'sample')}{listed} into {counted(len(written), 'shard')}",
     )
     if kept:
-        console.note(f"the shards that exist have {counted(kept, 'sample')} of the folder already")
+        console.note(f"skipped {counted(kept, 'sample')} that the existing shards already have")
     has_labels = not fields or options["class_numbers"] or "cls" in dict(fields)
     if earlier and not has_labels and NamesFile(args.classes or beside(destination), remote).known:
-        console.warn("the shards that exist have classes, but the new samples have none")
+        console.warn("the existing shards have class labels, but the new samples have none")
     if classes and names.shown:
         console.note(f"saved the names of {counted(len(numbers), 'class')} in {names.shown}")
     elif classes:

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use shardline_core::Result;
 use shardline_core::storage::remote::Client;
 use shardline_core::storage::{Source, expand, look_up, lost, unfinished};
+use shardline_core::{Error, Result};
 
 use crate::error::{OrRaise, warn_of_usage};
 use crate::file_object::FileObject;
@@ -17,7 +17,7 @@ use crate::interpreter::{in_python, signals};
 use crate::remote::Remote;
 
 /// Other runs in a folder may keep finishing.
-const MAX_EXPANSIONS: usize = 5;
+const MAX_EXPANSIONS: usize = 10;
 
 #[pyclass(frozen, module = "shardline._native")]
 pub struct Sources(pub Vec<Source>, pub Arc<Client>);
@@ -40,9 +40,14 @@ impl Sources {
                 break (sources, Vec::new());
             }
             let checked = py.detach(|| unfinished::check(&mut sources, &signals())).or_raise(py)?;
-            if !checked.is_outdated || tries.next().is_none() {
+            if !checked.is_outdated {
                 py.detach(|| lost::check_globs(&sources, None, &signals())).or_raise(py)?;
                 break (sources, checked.notices);
+            }
+            if tries.next().is_none() {
+                let cause = "runs keep finishing in the folder while it is listed, so the glob may \
+                    lack shards; try again when they are done";
+                return Err(Error::NotFound(cause.into())).or_raise(py);
             }
         };
         if sources.is_empty() {

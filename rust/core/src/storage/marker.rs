@@ -167,7 +167,7 @@ impl Unfinished {
             (Some(Run::Pack(_)), false) => ("pack", "pack the same folder again with --append"),
             (Some(Run::Pack(_)), true) => ("pack", "run it again with --force"),
             (Some(Run::Writer), false) => {
-                ("writer", "write the samples that they lack with append=True")
+                ("writer", "write the remaining samples with append=True")
             }
             (Some(Run::Writer), true) => ("writer", "run it again with overwrite=True"),
             (None, _) => ("run", "run it again"),

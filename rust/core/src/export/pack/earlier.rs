@@ -62,7 +62,7 @@ impl Found {
         };
         Err(Error::invalid(format!(
             "{} cannot be appended: {} has its key {} already, with other content{more}. If the \
-             file is new, rename it. If not, pack it with the same labels and --optimize-jpeg as before",
+             file is new, rename it. Otherwise, use the same label and --optimize-jpeg setting as before",
             self.shown(&group.files[0].1),
             Printable(shard.shown().as_bytes()),
             Quoted(key)
